@@ -1,0 +1,1 @@
+"""Code generation: from a graph of terms to C."""

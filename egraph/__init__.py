@@ -1,0 +1,1 @@
+"""Equality saturation: encoding in egglog, saturation, cost, extraction, explanation."""

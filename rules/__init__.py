@@ -1,0 +1,1 @@
+"""Rewrite rules, and the language that they are written in."""

@@ -1,0 +1,1 @@
+"""Front ends: NumPy functions, ONNX models and index expressions become graphs of terms."""

@@ -1,0 +1,155 @@
+"""The functions that a map applies to each element, and the meaning of a cast."""
+
+import math
+from collections.abc import Callable
+from enum import Enum
+
+import numpy as np
+
+from tensoregg.ir.types import BOOL, FLOAT16, FLOAT32, INT32, INT64, UINT32, UINT64
+
+# The dtype kinds that a function accepts, in NumPy's letters.
+_FLOAT, _INTEGER, _NUMBER, _BITS, _ANY = "f", "iu", "iuf", "biu", "biuf"
+
+
+def _erf(x: np.ndarray) -> np.ndarray:
+    return np.vectorize(math.erf, otypes=[np.float64])(x).astype(x.dtype)
+
+
+def _trunc_div(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return (a - np.fmod(a, b)) // b
+
+
+def _power(base: np.ndarray, exponent: np.ndarray) -> np.ndarray:
+    if base.dtype.kind != "i":
+        # NumPy turns a zero-stride exponent of 0.5 into sqrt, which differs at -0.0 and -inf.
+        exponents = np.array(exponent, ndmin=1)
+        return np.power(np.array(base, ndmin=1), exponents).reshape(base.shape)
+    # NumPy refuses a negative integer exponent. Ours truncates: only 1 and -1 survive it.
+    reciprocal = np.where(np.abs(base) == 1, np.power(base, exponent & 1), 0)
+    return np.where(exponent < 0, reciprocal, np.power(base, np.maximum(exponent, 0)))
+
+
+class Fn(Enum):
+    """An elementwise function. Its operands share one dtype, save the condition of `WHERE`.
+
+    Integers wrap, an integer divided by zero is zero, and a shift by a negative count or by the
+    width or more shifts every bit out. `MAX` and `MIN` keep a NaN; between zeros of opposite
+    sign they may give either.
+    """
+
+    # meaning, number of operands, dtype kinds, vector instructions (roughly) an application
+    ADD = np.add, 2, _NUMBER, 1
+    SUB = np.subtract, 2, _NUMBER, 1
+    MUL = np.multiply, 2, _NUMBER, 1
+    DIV = np.divide, 2, _FLOAT, 10
+    FLOOR_DIV = np.floor_divide, 2, _NUMBER, 100
+    MOD = np.remainder, 2, _NUMBER, 100
+    TRUNC_DIV = _trunc_div, 2, _INTEGER, 100
+    FMOD = np.fmod, 2, _NUMBER, 100
+    POW = _power, 2, _NUMBER, 120
+    MAX = np.maximum, 2, _NUMBER, 2
+    MIN = np.minimum, 2, _NUMBER, 2
+    NEG = np.negative, 1, _NUMBER, 1
+    ABS = np.absolute, 1, _NUMBER, 1
+    SIGN = np.sign, 1, _NUMBER, 4
+    COPYSIGN = np.copysign, 2, _FLOAT, 2
+    FLOOR = np.floor, 1, _FLOAT, 1
+    CEIL = np.ceil, 1, _FLOAT, 1
+    TRUNC = np.trunc, 1, _FLOAT, 1
+    RINT = np.rint, 1, _FLOAT, 1
+    SQRT = np.sqrt, 1, _FLOAT, 16
+    CBRT = np.cbrt, 1, _FLOAT, 120
+    HYPOT = np.hypot, 2, _FLOAT, 40
+    EXP = np.exp, 1, _FLOAT, 16
+    EXP2 = np.exp2, 1, _FLOAT, 16
+    EXPM1 = np.expm1, 1, _FLOAT, 24
+    LOG = np.log, 1, _FLOAT, 28
+    LOG2 = np.log2, 1, _FLOAT, 28
+    LOG10 = np.log10, 1, _FLOAT, 28
+    LOG1P = np.log1p, 1, _FLOAT, 40
+    SIN = np.sin, 1, _FLOAT, 28
+    COS = np.cos, 1, _FLOAT, 28
+    TAN = np.tan, 1, _FLOAT, 48
+    ASIN = np.arcsin, 1, _FLOAT, 60
+    ACOS = np.arccos, 1, _FLOAT, 60
+    ATAN = np.arctan, 1, _FLOAT, 40
+    ATAN2 = np.arctan2, 2, _FLOAT, 48
+    SINH = np.sinh, 1, _FLOAT, 48
+    COSH = np.cosh, 1, _FLOAT, 48
+    TANH = np.tanh, 1, _FLOAT, 28
+    ASINH = np.arcsinh, 1, _FLOAT, 80
+    ACOSH = np.arccosh, 1, _FLOAT, 80
+    ATANH = np.arctanh, 1, _FLOAT, 60
+    ERF = _erf, 1, _FLOAT, 32
+    EQ = np.equal, 2, _ANY, 1
+    NE = np.not_equal, 2, _ANY, 1
+    LT = np.less, 2, _ANY, 1
+    LE = np.less_equal, 2, _ANY, 1
+    AND = np.bitwise_and, 2, _BITS, 1
+    OR = np.bitwise_or, 2, _BITS, 1
+    XOR = np.bitwise_xor, 2, _BITS, 1
+    NOT = np.invert, 1, _BITS, 1
+    SHL = np.left_shift, 2, _INTEGER, 2
+    SHR = np.right_shift, 2, _INTEGER, 2
+    WHERE = np.where, 3, _ANY, 1
+
+    def __init__(
+        self, meaning: Callable[..., np.ndarray], arity: int, kinds: str, work: int
+    ) -> None:
+        self.meaning = meaning
+        self.arity = arity
+        self.kinds = kinds
+        self.work = work
+
+    def __repr__(self) -> str:
+        return self.name.lower()
+
+    @property
+    def ufunc(self) -> np.ufunc:
+        """The meaning of one of `REDUCERS`, which has `reduce`, `accumulate` and `at`."""
+        assert isinstance(self.meaning, np.ufunc)
+        return self.meaning
+
+    def result_dtype(self, operand: np.dtype) -> np.dtype:
+        return BOOL if self in COMPARISONS else operand
+
+    def identity(self, dtype: np.dtype) -> np.generic:
+        """The result of reducing no elements with this function, one of `REDUCERS`."""
+        match self:
+            case Fn.MUL:
+                return dtype.type(1)
+            case Fn.AND:
+                return ~dtype.type(0)
+            case Fn.MAX:
+                return dtype.type(-np.inf if dtype.kind == "f" else np.iinfo(dtype).min)
+            case Fn.MIN:
+                return dtype.type(np.inf if dtype.kind == "f" else np.iinfo(dtype).max)
+        return dtype.type(0)
+
+
+COMPARISONS = frozenset({Fn.EQ, Fn.NE, Fn.LT, Fn.LE})
+REDUCERS = frozenset({Fn.ADD, Fn.MUL, Fn.MAX, Fn.MIN, Fn.AND, Fn.OR, Fn.XOR})
+COMMUTATIVE = REDUCERS | {Fn.EQ, Fn.NE, Fn.HYPOT}
+
+
+def accumulator(dtype: np.dtype) -> np.dtype:
+    """The dtype in which sums and products of `dtype` are accumulated."""
+    return FLOAT32 if dtype == FLOAT16 else dtype
+
+
+def convert(x: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """`x.astype(dtype)`, with one answer on every machine where NumPy leaves it to the CPU.
+
+    A float is truncated to a signed carrier, int32 if that holds the whole of `dtype` and int64
+    if not, which then wraps into `dtype`. A NaN, or a value outside the carrier, becomes the
+    carrier's minimum; but a value that uint64 holds reaches it exactly.
+    """
+    if x.dtype.kind != "f" or dtype.kind not in "iu":
+        return x.astype(dtype)
+    carrier = INT64 if dtype in (INT64, UINT32, UINT64) else INT32
+    lowest = float(np.iinfo(carrier).min)
+    whole = np.trunc(x.astype(np.float64))
+    if dtype == UINT64:
+        whole = np.where((whole >= 2.0**63) & (whole < 2.0**64), whole - 2.0**64, whole)
+    return np.where(np.abs(whole) < -lowest, whole, lowest).astype(carrier).astype(dtype)

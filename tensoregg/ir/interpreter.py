@@ -1,0 +1,39 @@
+"""Terms evaluated in NumPy: the meaning that rules and generated code must keep.
+
+It folds constants and checks rules. A compiled program never runs through it.
+"""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from tensoregg.ir.graph import Graph, postorder
+from tensoregg.ir.term import Term
+
+
+def evaluate(
+    roots: Sequence[Term], known: Mapping[Term, np.ndarray] | None = None
+) -> list[np.ndarray]:
+    """The values of `roots`, which may be read-only views, given those of the `known` terms."""
+    values = dict(known or {})
+    pending = [term for term in postorder(roots, values.__contains__) if term not in values]
+    uses = Counter([*roots, *(arg for term in pending for arg in term.args)])
+    with np.errstate(all="ignore"):
+        for term in pending:
+            values[term] = np.asarray(term.op.evaluate(*(values[arg] for arg in term.args)))
+            for arg in term.args:
+                uses[arg] -= 1
+                if not uses[arg]:
+                    del values[arg]
+    return [values[root] for root in roots]
+
+
+def interpret(graph: Graph, arguments: Sequence[np.ndarray]) -> list[np.ndarray]:
+    """The graph's outputs, given one array for each of its inputs."""
+    return evaluate(graph.outputs, dict(zip(graph.inputs, map(np.asarray, arguments), strict=True)))
+
+
+def value_of(term: Term) -> np.ndarray:
+    """The value of a term that depends on no input."""
+    return evaluate([term])[0]

@@ -1,0 +1,46 @@
+"""The operators. One class holds each one's attributes, type rule and NumPy meaning."""
+
+from tensoregg.ir.ops.base import Op
+from tensoregg.ir.ops.contractions import Conv, MatMul
+from tensoregg.ir.ops.indexing import Gather, Position, Scatter
+from tensoregg.ir.ops.leaves import Constant, Input, Iota, Scalar
+from tensoregg.ir.ops.maps import Cast, Combine, Map
+from tensoregg.ir.ops.reductions import ArgReduce, Reduce, Scan, Sort
+from tensoregg.ir.ops.views import (
+    Broadcast,
+    Concat,
+    Pad,
+    Reshape,
+    Slice,
+    Transpose,
+    Update,
+    Windows,
+)
+
+__all__ = [
+    "ArgReduce",
+    "Broadcast",
+    "Cast",
+    "Combine",
+    "Concat",
+    "Constant",
+    "Conv",
+    "Gather",
+    "Input",
+    "Iota",
+    "Map",
+    "MatMul",
+    "Op",
+    "Pad",
+    "Position",
+    "Reduce",
+    "Reshape",
+    "Scalar",
+    "Scan",
+    "Scatter",
+    "Slice",
+    "Sort",
+    "Transpose",
+    "Update",
+    "Windows",
+]

@@ -1,0 +1,102 @@
+"""Sums of products. They stay whole, so that no rule has to find them again."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tensoregg.ir.elementwise import accumulator
+from tensoregg.ir.ops.base import Op
+from tensoregg.ir.ops.views import Windows
+from tensoregg.ir.types import Axes, Shape, TensorType
+
+
+@dataclass(frozen=True)
+class MatMul(Op):
+    """[*batch, m, k] @ [*batch, k, n], with equal batch shapes."""
+
+    def infer(self, a: TensorType, b: TensorType) -> TensorType:
+        _check_factors(self, a, b)
+        fits = a.ndim == b.ndim >= 2 and (*a.shape[:-2], a.shape[-1]) == b.shape[:-1]
+        self.check_shape(fits, "shapes [..., m, k] and [..., k, n]", a, b)
+        return a.with_shape((*a.shape[:-1], b.shape[-1]))
+
+    def evaluate(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        return np.matmul(a, b, dtype=accumulator(a.dtype)).astype(a.dtype, copy=False)
+
+
+@dataclass(frozen=True)
+class Conv(Op):
+    """Grouped cross-correlation over one or more spatial axes, padded with zeros.
+
+    layout          x                w                         result
+    channels first  [n, c, *space]   [o, c / groups, *kernel]  [n, o, *space]
+    channels last   [n, *space, c]   [*kernel, c / groups, o]  [n, *space, o]
+    """
+
+    strides: tuple[int, ...]
+    dilations: tuple[int, ...]
+    low: tuple[int, ...]
+    high: tuple[int, ...]
+    groups: int
+    channels_last: bool
+
+    @property
+    def rank(self) -> int:
+        """The number of spatial axes."""
+        return len(self.strides)
+
+    @property
+    def spatial_axes(self) -> Axes:
+        """The spatial axes of x and of the result."""
+        first = 1 if self.channels_last else 2
+        return tuple(range(first, first + self.rank))
+
+    @property
+    def channel_axis(self) -> int:
+        """The channel axis of x and of the result."""
+        return self.rank + 1 if self.channels_last else 1
+
+    def filter_shape(self, w: Shape) -> tuple[Shape, int, int]:
+        """The kernel's shape, the input channels of a group, and all the output channels."""
+        return (w[:-2], w[-2], w[-1]) if self.channels_last else (w[2:], w[1], w[0])
+
+    def padding(self) -> tuple[Shape, Shape]:
+        """`low` and `high`, for every axis of x."""
+        before, after = ((0,), (0,)) if self.channels_last else ((0, 0), ())
+        return (*before, *self.low, *after), (*before, *self.high, *after)
+
+    def windows(self, kernel: Shape) -> Windows:
+        """The view of the padded x that the kernel slides over."""
+        return Windows(self.spatial_axes, kernel, self.strides, self.dilations)
+
+    def infer(self, x: TensorType, w: TensorType) -> TensorType:
+        _check_factors(self, x, w)
+        self.check_shape(x.ndim == w.ndim == self.rank + 2 > 2, f"{self.rank} spatial axes", x, w)
+        valid = len(self.low) == len(self.high) == self.rank and min(self.low + self.high) >= 0
+        self.check_shape(valid, f"two pads >= 0 an axis, not {self.low} and {self.high}", x, w)
+        kernel, inputs, outputs = self.filter_shape(w.shape)
+        fits = self.groups > 0 and outputs % self.groups == 0
+        fits = fits and x.shape[self.channel_axis] == inputs * self.groups
+        self.check_shape(fits, f"channels that match its weights in {self.groups} group(s)", x, w)
+        padded = x.with_shape(tuple(map(sum, zip(x.shape, *self.padding(), strict=True))))
+        shape = list(self.windows(kernel).infer(padded).shape[: x.ndim])
+        shape[self.channel_axis] = outputs
+        return x.with_shape(tuple(shape))
+
+    def evaluate(self, x: np.ndarray, w: np.ndarray) -> np.ndarray:
+        kernel, inputs, outputs = self.filter_shape(w.shape)
+        padded = np.pad(x.astype(accumulator(x.dtype)), list(zip(*self.padding(), strict=True)))
+        patches = np.moveaxis(self.windows(kernel).evaluate(padded), self.channel_axis, -1)
+        filters = w if self.channels_last else np.moveaxis(w, (1, 0), (-2, -1))
+        positions, width = patches.shape[: self.rank + 1], outputs // self.groups
+        result = np.empty((*positions, outputs), x.dtype)
+        for group in range(self.groups):
+            taken = slice(group * inputs, (group + 1) * inputs)
+            made = slice(group * width, (group + 1) * width)
+            result[..., made] = np.tensordot(patches[..., taken], filters[..., made], self.rank + 1)
+        return np.moveaxis(result, -1, self.channel_axis)
+
+
+def _check_factors(op: Op, a: TensorType, b: TensorType) -> None:
+    op.check_same_dtype(a, b)
+    op.check_dtype(a.dtype.kind != "b", "numbers", a, b)

@@ -1,0 +1,84 @@
+"""Operators with no operands."""
+
+import hashlib
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from tensoregg.errors import ArgumentError
+from tensoregg.ir.ops.base import Op
+from tensoregg.ir.types import INT64, TensorType
+
+
+@dataclass(frozen=True)
+class Input(Op):
+    """An argument of the program."""
+
+    name: str
+    type: TensorType
+
+    def infer(self) -> TensorType:
+        return self.type
+
+    def evaluate(self) -> np.ndarray:
+        raise ArgumentError(f"input {self.name!r} has no value")
+
+
+@dataclass(frozen=True)
+class Constant(Op):
+    """A known array, named by a hash of its bits."""
+
+    digest: str
+    type: TensorType
+    data: np.ndarray = field(compare=False, repr=False)
+
+    @classmethod
+    def of(cls, data: np.ndarray) -> "Constant":
+        """The constant that holds `data`, which must be row-major and must never change."""
+        digest = hashlib.sha256(data.reshape(-1).view(np.uint8).data).hexdigest()
+        return cls(digest[:32], TensorType.of(data), data)
+
+    def infer(self) -> TensorType:
+        return self.type
+
+    def evaluate(self) -> np.ndarray:
+        return self.data
+
+
+@dataclass(frozen=True)
+class Scalar(Op):
+    """One number at every position of a shape. It reaches C as a literal.
+
+    The number is held as its bits, so that -0.0 differs from 0.0 and a NaN equals itself.
+    """
+
+    bits: int
+    type: TensorType
+
+    @classmethod
+    def of(cls, value: np.generic, shape: tuple[int, ...]) -> "Scalar":
+        return cls(int(value.view(f"u{value.itemsize}")), TensorType(value.dtype, shape))
+
+    @property
+    def value(self) -> np.generic:
+        dtype = self.type.dtype
+        return np.dtype(f"u{dtype.itemsize}").type(self.bits).view(dtype)
+
+    def infer(self) -> TensorType:
+        return self.type
+
+    def evaluate(self) -> np.ndarray:
+        return np.broadcast_to(self.value, self.type.shape)
+
+
+@dataclass(frozen=True)
+class Iota(Op):
+    """0, 1, ..., extent - 1, as int64."""
+
+    extent: int
+
+    def infer(self) -> TensorType:
+        return TensorType(INT64, (self.extent,))
+
+    def evaluate(self) -> np.ndarray:
+        return np.arange(self.extent, dtype=INT64)

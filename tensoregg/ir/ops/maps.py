@@ -1,0 +1,73 @@
+"""Operators that compute each element from a few elements of their operands."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tensoregg.ir.elementwise import Fn, accumulator, convert
+from tensoregg.ir.ops.base import Op
+from tensoregg.ir.types import BOOL, TensorType, replaced
+
+
+@dataclass(frozen=True)
+class Map(Op):
+    """An elementwise function of operands that all have one shape."""
+
+    fn: Fn
+
+    @property
+    def label(self) -> str:
+        return repr(self.fn)
+
+    def infer(self, *operands: TensorType) -> TensorType:
+        self.check_shape(len(operands) == self.fn.arity, f"{self.fn.arity} operands", *operands)
+        self.check_shape(len({x.shape for x in operands}) == 1, "equal shapes", *operands)
+        if self.fn is Fn.WHERE:
+            self.check_dtype(operands[0].dtype == BOOL, "a bool condition", *operands)
+            operands = operands[1:]
+        self.check_same_dtype(*operands)
+        x = operands[0]
+        self.check_dtype(x.dtype.kind in self.fn.kinds, "another kind of element", *operands)
+        return x.with_dtype(self.fn.result_dtype(x.dtype))
+
+    def evaluate(self, *operands: np.ndarray) -> np.ndarray:
+        return self.fn.meaning(*operands)
+
+
+@dataclass(frozen=True)
+class Cast(Op):
+    """Each element in another dtype; see `elementwise.convert`."""
+
+    dtype: np.dtype
+
+    def infer(self, x: TensorType) -> TensorType:
+        return x.with_dtype(self.dtype)
+
+    def evaluate(self, x: np.ndarray) -> np.ndarray:
+        return convert(x, self.dtype)
+
+
+@dataclass(frozen=True)
+class Combine(Op):
+    """Linear combinations along a short axis, on which y[i] = sum over j of matrix[i][j] * x[j].
+
+    The coefficients reach C as literals, and a zero one drops its element, even a NaN. This is
+    how Winograd's transforms are one term each, where slices and sums would be a hundred.
+    """
+
+    axis: int
+    matrix: tuple[tuple[float, ...], ...]
+
+    def infer(self, x: TensorType) -> TensorType:
+        self.check_axes((self.axis,), x)
+        self.check_dtype(x.dtype.kind == "f", "floats", x)
+        fits = {len(row) for row in self.matrix} == {x.shape[self.axis]}
+        self.check_shape(fits, f"a matrix with a column for each element of axis {self.axis}", x)
+        return x.with_shape(replaced(x.shape, self.axis, len(self.matrix)))
+
+    def evaluate(self, x: np.ndarray) -> np.ndarray:
+        parts = np.moveaxis(x, self.axis, 0).astype(accumulator(x.dtype), copy=False)
+        rows = np.zeros((len(self.matrix), *parts.shape[1:]), parts.dtype)
+        for i, j in zip(*np.nonzero(np.array(self.matrix)), strict=True):
+            rows[i] += self.matrix[i][j] * parts[j]
+        return np.moveaxis(rows, 0, self.axis).astype(x.dtype, copy=False)

@@ -1,0 +1,183 @@
+"""Operators that move elements and compute nothing."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from tensoregg.ir.ops.base import Op
+from tensoregg.ir.types import Axes, Shape, TensorType, replaced, without
+
+
+@dataclass(frozen=True)
+class Reshape(Op):
+    """The same elements, in the same row-major order."""
+
+    shape: Shape
+
+    def infer(self, x: TensorType) -> TensorType:
+        size = math.prod(self.shape)
+        self.check_shape(size == x.size, f"{size} elements to make shape {self.shape}", x)
+        return x.with_shape(self.shape)
+
+    def evaluate(self, x: np.ndarray) -> np.ndarray:
+        return x.reshape(self.shape)
+
+
+@dataclass(frozen=True)
+class Transpose(Op):
+    """Axis i of the result is axis `permutation[i]` of the operand."""
+
+    permutation: Axes
+
+    def infer(self, x: TensorType) -> TensorType:
+        valid = sorted(self.permutation) == list(range(x.ndim))
+        self.check_shape(valid, f"each axis once, not {self.permutation}", x)
+        return x.with_shape(tuple(x.shape[axis] for axis in self.permutation))
+
+    def evaluate(self, x: np.ndarray) -> np.ndarray:
+        return x.transpose(self.permutation)
+
+
+@dataclass(frozen=True)
+class Broadcast(Op):
+    """Axes of extent one, repeated. The rank does not change."""
+
+    shape: Shape
+
+    def infer(self, x: TensorType) -> TensorType:
+        fits = x.ndim == len(self.shape) and all(
+            old in (1, new) for old, new in zip(x.shape, self.shape, strict=True)
+        )
+        self.check_shape(fits, f"a shape that stretches to {self.shape}", x)
+        return x.with_shape(self.shape)
+
+    def evaluate(self, x: np.ndarray) -> np.ndarray:
+        return np.broadcast_to(x, self.shape)
+
+
+@dataclass(frozen=True)
+class Slice(Op):
+    """y[i] = x[starts + steps * i], for i within `shape`. A step may be negative."""
+
+    starts: tuple[int, ...]
+    steps: tuple[int, ...]
+    shape: Shape
+
+    def infer(self, x: TensorType) -> TensorType:
+        self.check_shape(self.lies_within(x.shape), f"an operand that holds {self}", x)
+        return x.with_shape(self.shape)
+
+    def evaluate(self, x: np.ndarray) -> np.ndarray:
+        return x[self.key()]
+
+    def lies_within(self, outer: Shape) -> bool:
+        if not len(self.starts) == len(self.steps) == len(self.shape) == len(outer):
+            return False
+        return all(
+            step != 0 and (count == 0 or (0 <= start < n and 0 <= start + step * (count - 1) < n))
+            for start, step, count, n in zip(
+                self.starts, self.steps, self.shape, outer, strict=True
+            )
+        )
+
+    def key(self) -> tuple[slice, ...]:
+        """The same selection, as NumPy writes it."""
+        key = []
+        for start, step, count in zip(self.starts, self.steps, self.shape, strict=True):
+            stop = start + step * count
+            key.append(slice(start, stop if stop >= 0 else None, step) if count else slice(0))
+        return tuple(key)
+
+
+@dataclass(frozen=True)
+class Update(Op):
+    """A copy of x in which x[starts + steps * i] = patch[i]."""
+
+    starts: tuple[int, ...]
+    steps: tuple[int, ...]
+
+    def infer(self, x: TensorType, patch: TensorType) -> TensorType:
+        self.check_same_dtype(x, patch)
+        fits = Slice(self.starts, self.steps, patch.shape).lies_within(x.shape)
+        self.check_shape(fits, f"a patch that fits at {self.starts} by {self.steps}", x, patch)
+        return x
+
+    def evaluate(self, x: np.ndarray, patch: np.ndarray) -> np.ndarray:
+        result = x.copy()
+        result[Slice(self.starts, self.steps, patch.shape).key()] = patch
+        return result
+
+
+@dataclass(frozen=True)
+class Pad(Op):
+    """x with `low` and `high` copies of the 0-d `fill` before and after each axis."""
+
+    low: tuple[int, ...]
+    high: tuple[int, ...]
+
+    def infer(self, x: TensorType, fill: TensorType) -> TensorType:
+        self.check_same_dtype(x, fill)
+        self.check_shape(fill.ndim == 0, "a 0-d fill value", x, fill)
+        valid = len(self.low) == len(self.high) == x.ndim and min((0, *self.low, *self.high)) == 0
+        self.check_shape(valid, f"two widths >= 0 an axis, not {self.low} and {self.high}", x)
+        return x.with_shape(tuple(map(sum, zip(self.low, x.shape, self.high, strict=True))))
+
+    def evaluate(self, x: np.ndarray, fill: np.ndarray) -> np.ndarray:
+        result = np.full(self.infer(TensorType.of(x), TensorType.of(fill)).shape, fill)
+        result[Slice(self.low, (1,) * x.ndim, x.shape).key()] = x
+        return result
+
+
+@dataclass(frozen=True)
+class Concat(Op):
+    """One or more operands, end to end along an axis."""
+
+    axis: int
+
+    def infer(self, *parts: TensorType) -> TensorType:
+        self.check_shape(len(parts) > 0, "an operand")
+        self.check_same_dtype(*parts)
+        self.check_axes((self.axis,), parts[0])
+        others = {(part.ndim, without(part.shape, (self.axis,))) for part in parts}
+        self.check_shape(len(others) == 1, f"shapes that differ at axis {self.axis} alone", *parts)
+        extent = sum(part.shape[self.axis] for part in parts)
+        return parts[0].with_shape(replaced(parts[0].shape, self.axis, extent))
+
+    def evaluate(self, *parts: np.ndarray) -> np.ndarray:
+        return np.concatenate(parts, self.axis)
+
+
+@dataclass(frozen=True)
+class Windows(Op):
+    """Sliding windows. Each of `axes` counts positions, and gains a last axis within the window.
+
+    In one dimension, y[i, k] = x[i * stride + k * dilation].
+    """
+
+    axes: Axes
+    sizes: Shape
+    strides: tuple[int, ...]
+    dilations: tuple[int, ...]
+
+    @property
+    def spans(self) -> Shape:
+        return tuple((k - 1) * d + 1 for k, d in zip(self.sizes, self.dilations, strict=True))
+
+    def infer(self, x: TensorType) -> TensorType:
+        self.check_axes(self.axes, x)
+        settings = (self.sizes, self.strides, self.dilations)
+        valid = all(len(s) == len(self.axes) and min(s, default=1) > 0 for s in settings)
+        self.check_shape(valid, f"a positive size, stride and dilation an axis, not {settings}", x)
+        shape = list(x.shape)
+        for axis, span, stride in zip(self.axes, self.spans, self.strides, strict=True):
+            self.check_shape(span <= shape[axis], f"axis {axis} to hold a window of {span}", x)
+            shape[axis] = (shape[axis] - span) // stride + 1
+        return x.with_shape((*shape, *self.sizes))
+
+    def evaluate(self, x: np.ndarray) -> np.ndarray:
+        strides = dict(zip(self.axes, self.strides, strict=True))
+        steps = [*(strides.get(axis, 1) for axis in range(x.ndim)), *self.dilations]
+        dense = sliding_window_view(x, self.spans, self.axes)
+        return dense[tuple(slice(None, None, step) for step in steps)]

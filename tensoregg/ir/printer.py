@@ -1,0 +1,41 @@
+"""Graphs as text, one term a line."""
+
+from dataclasses import fields
+
+from tensoregg.ir import ops
+from tensoregg.ir.graph import Graph
+from tensoregg.ir.term import Term
+
+# Attributes that the label or the result's type already shows.
+_SHOWN_ELSEWHERE = frozenset({"shape", "dtype", "type"})
+
+
+def listing(graph: Graph) -> str:
+    """The graph as a sequence of assignments, with scalars written where they are used."""
+    names = {term: term.op.name for term in graph.inputs if isinstance(term.op, ops.Input)}
+    lines = [f"input {names[term]}: {term.type}" for term in graph.inputs]
+    for term in graph.terms:
+        if isinstance(term.op, ops.Scalar):
+            names[term] = str(term.op.value)
+        elif term not in names:
+            names[term] = f"%{len(lines) - len(graph.inputs)}"
+            arguments = [*(names[arg] for arg in term.args), *attributes(term)]
+            lines.append(f"{names[term]}: {term.type} = {term.op.label}({', '.join(arguments)})")
+    return "\n".join([*lines, f"return {', '.join(names[term] for term in graph.outputs)}"])
+
+
+def attributes(term: Term) -> list[str]:
+    """The attributes of the term's operator that its label and type leave unsaid."""
+    match op := term.op:
+        case ops.Constant():
+            return [f"#{op.digest[:6]}"]
+        case ops.Scalar():
+            return [str(op.value)]
+        case ops.Combine():
+            return [f"axis={op.axis}"]
+    values = {field.name: getattr(op, field.name) for field in fields(op)}
+    return [
+        f"{name}={value!r}"
+        for name, value in values.items()
+        if name not in _SHOWN_ELSEWHERE and not (name == "fn" and op.label.endswith(repr(value)))
+    ]

@@ -1,0 +1,231 @@
+"""Terms: immutable, typed and hash-consed, with NumPy's syntax for building them.
+
+The methods here spell out what NumPy leaves implicit (broadcasts, negative axes) and leave out an
+operator that would do nothing. They never promote dtypes, and they leave rewriting to the rules.
+"""
+
+import math
+import operator
+import threading
+import weakref
+from collections.abc import Callable, Iterable, Sequence
+from types import EllipsisType
+from typing import Any, NoReturn, TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from tensoregg.errors import ShapeError
+from tensoregg.ir import ops
+from tensoregg.ir.elementwise import Fn
+from tensoregg.ir.types import Axes, Shape, TensorType
+
+Number: TypeAlias = bool | int | float | np.generic
+Operand: TypeAlias = "Term | Number"
+_Subscript: TypeAlias = int | slice | EllipsisType | None
+
+_interned: "weakref.WeakValueDictionary[object, Term]" = weakref.WeakValueDictionary()
+_interning = threading.Lock()
+
+
+def _infix(fn: Fn, *, reflected: bool = False) -> "Callable[[Term, Operand], Term]":
+    return lambda a, b: apply(fn, b, a) if reflected else apply(fn, a, b)
+
+
+class Term:
+    """An operator applied to terms. Equal terms are one object, so `==` is identity."""
+
+    __slots__ = ("__weakref__", "args", "is_constant", "op", "type")
+    __array_ufunc__ = None  # a NumPy scalar on the left defers to the reflected operators
+
+    op: ops.Op
+    args: "tuple[Term, ...]"
+    type: TensorType
+    is_constant: bool
+    """Whether the term depends on no input."""
+
+    def __new__(cls, op: ops.Op, *args: "Term") -> "Term":
+        # Keyed by id, so that the table keeps no operand alive. The term itself does.
+        key = (op, *map(id, args))
+        if (known := _interned.get(key)) is not None:
+            return known
+        term = super().__new__(cls)
+        term.op, term.args, term.type = op, args, op.infer(*(arg.type for arg in args))
+        term.is_constant = not isinstance(op, ops.Input) and all(a.is_constant for a in args)
+        with _interning:
+            return _interned.setdefault(key, term)
+
+    def __repr__(self) -> str:
+        return f"<{self.op.label}: {self.type}>"
+
+    def __iter__(self) -> NoReturn:
+        raise TypeError("a term is not iterable")
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.type.dtype
+
+    @property
+    def shape(self) -> Shape:
+        return self.type.shape
+
+    @property
+    def ndim(self) -> int:
+        return self.type.ndim
+
+    @property
+    def size(self) -> int:
+        return self.type.size
+
+    __add__, __radd__ = _infix(Fn.ADD), _infix(Fn.ADD, reflected=True)
+    __sub__, __rsub__ = _infix(Fn.SUB), _infix(Fn.SUB, reflected=True)
+    __mul__, __rmul__ = _infix(Fn.MUL), _infix(Fn.MUL, reflected=True)
+    __truediv__, __rtruediv__ = _infix(Fn.DIV), _infix(Fn.DIV, reflected=True)
+    __floordiv__, __mod__, __pow__ = _infix(Fn.FLOOR_DIV), _infix(Fn.MOD), _infix(Fn.POW)
+    __and__, __or__, __xor__ = _infix(Fn.AND), _infix(Fn.OR), _infix(Fn.XOR)
+    __lshift__, __rshift__ = _infix(Fn.SHL), _infix(Fn.SHR)
+    __lt__, __gt__ = _infix(Fn.LT), _infix(Fn.LT, reflected=True)
+    __le__, __ge__ = _infix(Fn.LE), _infix(Fn.LE, reflected=True)
+
+    def __neg__(self) -> "Term":
+        return apply(Fn.NEG, self)
+
+    def __invert__(self) -> "Term":
+        return apply(Fn.NOT, self)
+
+    def __matmul__(self, other: "Term") -> "Term":
+        """`np.matmul`: vectors gain an axis and batch axes broadcast."""
+        a, b = self, other
+        if 0 in (a.ndim, b.ndim) or a.shape[-1] != b.shape[-min(b.ndim, 2)]:
+            raise ShapeError(
+                f"matmul needs shapes [..., m, k] and [..., k, n], but got {a.type} and {b.type}"
+            )
+        if b.ndim == 1:
+            return (a @ b[:, None]).reshape(a.shape[:-1])
+        if a.ndim == 1:
+            return (a[None] @ b).reshape((*b.shape[:-2], b.shape[-1]))
+        if b.ndim == 2:
+            rows = a.reshape((math.prod(a.shape[:-1]), a.shape[-1]))
+            return Term(ops.MatMul(), rows, b).reshape((*a.shape[:-1], b.shape[-1]))
+        batch = common_shape(a.shape[:-2], b.shape[:-2])
+        return Term(ops.MatMul(), *(x.broadcast_to(batch + x.shape[-2:]) for x in (a, b)))
+
+    def __getitem__(self, key: _Subscript | tuple[_Subscript, ...]) -> "Term":
+        """NumPy's basic indexing: integers, slices, `None` and `...`."""
+        items = list(key) if isinstance(key, tuple) else [key]
+        unnamed = self.ndim - sum(item is not None and item is not ... for item in items)
+        if unnamed < 0:
+            raise ShapeError(f"{self.ndim - unnamed} indices are too many for {self.type}")
+        gap = items.index(...) if ... in items else len(items)
+        items[gap : gap + 1] = [slice(None)] * unnamed
+        ranges: list[range] = []
+        shape: list[int] = []
+        for item in items:
+            if item is None:
+                shape.append(1)
+            elif isinstance(item, slice):
+                ranges.append(range(self.shape[len(ranges)])[item])
+                shape.append(len(ranges[-1]))
+            else:
+                position = ops.Position(self.shape[len(ranges)]).evaluate(np.asarray(item))
+                ranges.append(range(int(position), int(position) + 1))
+        return self.select(ranges).reshape(shape)
+
+    def select(self, ranges: Sequence[range]) -> "Term":
+        """The slice that takes the positions in one range for each axis."""
+        if list(ranges) == [range(extent) for extent in self.shape]:
+            return self
+        starts = tuple(r.start if r else 0 for r in ranges)
+        steps = tuple(r.step if len(r) > 1 else 1 for r in ranges)
+        return Term(ops.Slice(starts, steps, tuple(map(len, ranges))), self)
+
+    def astype(self, dtype: DTypeLike) -> "Term":
+        dtype = np.dtype(dtype)
+        return self if dtype == self.dtype else Term(ops.Cast(dtype), self)
+
+    def reshape(self, shape: Iterable[int]) -> "Term":
+        """One extent may be -1, for whatever is left."""
+        extents = integers(shape)
+        if extents.count(-1) == 1 and (rest := -math.prod(extents)) > 0 and self.size % rest == 0:
+            extents = tuple(self.size // rest if n == -1 else n for n in extents)
+        return self if extents == self.shape else Term(ops.Reshape(extents), self)
+
+    def transpose(self, permutation: Iterable[int]) -> "Term":
+        order = tuple(map(self.axis, permutation))
+        return self if order == tuple(range(self.ndim)) else Term(ops.Transpose(order), self)
+
+    def moveaxis(self, source: int, destination: int) -> "Term":
+        order = list(range(self.ndim))
+        order.insert(self.axis(destination), order.pop(self.axis(source)))
+        return self.transpose(order)
+
+    @property
+    def mT(self) -> "Term":
+        """The last two axes, swapped."""
+        return self.moveaxis(-1, -2)
+
+    def broadcast_to(self, shape: Iterable[int]) -> "Term":
+        extents = integers(shape)
+        x = self.reshape((1,) * (len(extents) - self.ndim) + self.shape)
+        return x if x.shape == extents else Term(ops.Broadcast(extents), x)
+
+    def reduce(
+        self, fn: Fn, axes: int | Iterable[int] | None = None, *, keepdims: bool = False
+    ) -> "Term":
+        reduced = self.axes(axes)
+        result = Term(ops.Reduce(fn, reduced), self)
+        kept = (1 if axis in reduced else n for axis, n in enumerate(self.shape))
+        return result.reshape(kept) if keepdims else result
+
+    def sum(self, axes: int | Iterable[int] | None = None, *, keepdims: bool = False) -> "Term":
+        return self.reduce(Fn.ADD, axes, keepdims=keepdims)
+
+    def max(self, axes: int | Iterable[int] | None = None, *, keepdims: bool = False) -> "Term":
+        return self.reduce(Fn.MAX, axes, keepdims=keepdims)
+
+    def min(self, axes: int | Iterable[int] | None = None, *, keepdims: bool = False) -> "Term":
+        return self.reduce(Fn.MIN, axes, keepdims=keepdims)
+
+    def axis(self, axis: int) -> int:
+        """`axis`, counted from the front."""
+        if not -self.ndim <= axis < self.ndim:
+            raise ShapeError(f"{self.type} has no axis {axis}")
+        return operator.index(axis) % self.ndim
+
+    def axes(self, axes: int | Iterable[int] | None) -> Axes:
+        """`axes`, counted from the front and ascending. `None` is every axis."""
+        if axes is None:
+            return tuple(range(self.ndim))
+        return tuple(sorted(map(self.axis, axes if isinstance(axes, Iterable) else [axes])))
+
+
+def scalar(value: Number, dtype: DTypeLike, shape: Iterable[int] = ()) -> Term:
+    """`value` at every position of `shape`."""
+    with np.errstate(over="ignore"):
+        return Term(ops.Scalar.of(np.array(value, dtype).flat[0], integers(shape)))
+
+
+def apply(fn: Fn, *operands: Operand) -> Term:
+    """`fn` of operands that broadcast together. A number takes the dtype of the term beside it."""
+    terms = [x for x in operands if isinstance(x, Term)]
+    shape, dtype = common_shape(*(x.shape for x in terms)), terms[-1].dtype
+    args = (
+        x.broadcast_to(shape) if isinstance(x, Term) else scalar(x, dtype, shape) for x in operands
+    )
+    return Term(ops.Map(fn), *args)
+
+
+def common_shape(*shapes: Shape) -> Shape:
+    """The shape that `shapes` broadcast to."""
+    if len(set(shapes)) == 1:
+        return shapes[0]
+    try:
+        return np.broadcast_shapes(*shapes)
+    except ValueError:
+        listed = " and ".join(map(str, shapes))
+        raise ShapeError(f"shapes {listed} do not broadcast together") from None
+
+
+def integers(values: Iterable[Any]) -> tuple[int, ...]:
+    """Plain ints, so that equal attributes also print alike."""
+    return tuple(map(operator.index, values))

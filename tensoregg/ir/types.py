@@ -1,0 +1,81 @@
+"""The type of a tensor: an element type and a static shape."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from tensoregg.errors import ShapeError, UnsupportedError
+
+Shape = tuple[int, ...]
+Axes = tuple[int, ...]
+
+BOOL = np.dtype("bool")
+INT8, INT16, INT32, INT64 = (np.dtype(f"int{bits}") for bits in (8, 16, 32, 64))
+UINT8, UINT16, UINT32, UINT64 = (np.dtype(f"uint{bits}") for bits in (8, 16, 32, 64))
+FLOAT16, FLOAT32, FLOAT64 = (np.dtype(f"float{bits}") for bits in (16, 32, 64))
+DTYPES = (BOOL, INT8, INT16, INT32, INT64, UINT8, UINT16, UINT32, UINT64, FLOAT16, FLOAT32, FLOAT64)
+
+# Every byte offset, and the sum of a few, then fits a signed 64-bit integer.
+MAX_ELEMENTS = 2**56
+
+
+@dataclass(frozen=True, slots=True)
+class TensorType:
+    dtype: np.dtype
+    shape: Shape
+
+    def __post_init__(self) -> None:
+        if self.dtype not in DTYPES:
+            raise UnsupportedError(
+                f"arrays of {self.dtype} are not supported. "
+                "Use bool, an integer type, float16, float32 or float64."
+            )
+        if any(extent < 0 for extent in self.shape):
+            raise ShapeError(f"shape {self.shape} has a negative extent")
+        if self.size > MAX_ELEMENTS:
+            raise ShapeError(f"shape {self.shape} has more than {MAX_ELEMENTS} elements")
+
+    @classmethod
+    def of(cls, array: np.ndarray | np.generic) -> "TensorType":
+        return cls(array.dtype, array.shape)
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    def with_shape(self, shape: Shape) -> "TensorType":
+        return TensorType(self.dtype, shape)
+
+    def with_dtype(self, dtype: np.dtype) -> "TensorType":
+        return TensorType(dtype, self.shape)
+
+    def __repr__(self) -> str:
+        return f"{self.dtype}[{', '.join(map(str, self.shape))}]"
+
+
+def without(shape: Shape, axes: Axes) -> Shape:
+    """`shape` less the extents at `axes`."""
+    return tuple(extent for axis, extent in enumerate(shape) if axis not in axes)
+
+
+def replaced(shape: Shape, axis: int, *extents: int) -> Shape:
+    """`shape` with `extents` in place of the one at `axis`."""
+    return (*shape[:axis], *extents, *shape[axis + 1 :])
+
+
+def inverse(permutation: Axes) -> Axes:
+    """The permutation that undoes `permutation`."""
+    return tuple(sorted(range(len(permutation)), key=permutation.__getitem__))
+
+
+def ceil_div(dividend: int, divisor: int) -> int:
+    return -(-dividend // divisor)
