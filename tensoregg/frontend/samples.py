@@ -1,0 +1,81 @@
+"""Random inputs on which a program is valid."""
+
+import numpy as np
+
+from tensoregg.errors import OutOfRangeError, UnsupportedError
+from tensoregg.ir import Graph, TensorType, Term, ops
+from tensoregg.ir.interpreter import evaluate
+
+# An integer input that indexes nothing is drawn from [0, this), which every integer dtype holds.
+_INTEGER_LIMIT = 128
+
+
+def sample_inputs(graph: Graph, seed: int = 0) -> list[np.ndarray]:
+    """An array for each input of `graph`. One that indexes stays within all that it indexes."""
+    rng = np.random.default_rng(seed)
+    uses = [use for term in graph.terms if (use := _index_use(term))]
+    limits = _limits(graph, uses)
+    feed = {x: _draw(rng, x.type, limits.get(x)) for x in graph.inputs}
+    # Arithmetic on an index, as in x[i + 2], leaves it less room: narrow it until it fits.
+    while limits and (fault := _fault(uses, feed)):
+        if max(limits.values()) <= 1:
+            raise UnsupportedError(
+                f"found no inputs that keep the program's indices in range: {fault}. "
+                "Pass inputs of your own."
+            )
+        limits = {x: max(limit // 2, 1) for x, limit in limits.items()}
+        feed |= {x: _draw(rng, x.type, limit) for x, limit in limits.items()}
+    return list(feed.values())
+
+
+def _index_use(term: Term) -> tuple[Term, int] | None:
+    """The indices that `term` reads, and the extent that they must stay within."""
+    match term.op:
+        case ops.Position(extent):
+            return term.args[0], extent
+        case ops.Gather(axis):
+            return term.args[1], term.args[0].shape[axis]
+        case ops.Scatter():
+            return term.args[1], term.args[0].shape[0]
+    return None
+
+
+def _limits(graph: Graph, uses: list[tuple[Term, int]]) -> dict[Term, int]:
+    """For each integer input whose values reach an index, the least extent that they reach."""
+    limits: dict[Term, int] = {}
+    for indices, extent in uses:
+        limits[indices] = min(extent, limits.get(indices, extent))
+    for term in reversed(graph.terms):
+        if (limit := limits.get(term)) is not None:
+            for source in _value_sources(term):
+                limits[source] = min(limit, limits.get(source, limit))
+    return {x: limits[x] for x in graph.inputs if x in limits and x.dtype.kind in "iu"}
+
+
+def _value_sources(term: Term) -> list[Term]:
+    """The operands whose magnitude carries over to `term`'s."""
+    match term.op:
+        case ops.Position() | ops.ArgReduce() | ops.Sort(positions=True):
+            return []
+        case ops.Gather():
+            return [term.args[0]]
+        case ops.Scatter():
+            return [term.args[0], term.args[2]]
+    return [arg for arg in term.args if arg.dtype.kind != "b"]
+
+
+def _fault(uses: list[tuple[Term, int]], feed: dict[Term, np.ndarray]) -> OutOfRangeError | None:
+    try:
+        evaluate([Term(ops.Position(extent), indices) for indices, extent in uses], feed)
+    except OutOfRangeError as error:
+        return error
+    return None
+
+
+def _draw(rng: np.random.Generator, type: TensorType, limit: int | None) -> np.ndarray:
+    if type.dtype.kind == "f":
+        drawn = np.promote_types(type.dtype, np.float32)  # NumPy draws no float16
+        return rng.standard_normal(type.shape, drawn).astype(type.dtype, copy=False)
+    room = 2 if type.dtype.kind == "b" else np.iinfo(type.dtype).max + 1
+    high = min(room, _INTEGER_LIMIT if limit is None else max(limit, 1))
+    return rng.integers(high, size=type.shape, dtype=type.dtype)
