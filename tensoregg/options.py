@@ -1,0 +1,75 @@
+"""The options of `compile`, `jit` and `optimize`, checked."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass, fields
+from numbers import Integral
+from typing import Any, get_args
+
+from tensoregg.codegen.target import Target
+from tensoregg.egraph import CostModel, Limits
+from tensoregg.errors import ArgumentError
+from tensoregg.ir.machine import Machine
+from tensoregg.ir.precision import Precision
+from tensoregg.rules import DEFAULT, Rule, RuleSet
+
+# Far beyond any machine's cores, and short of what exhausts a process's threads.
+MAX_THREADS = 1024
+
+
+@dataclass(frozen=True)
+class Options:
+    threads: int
+    precision: Precision
+    rules: RuleSet
+    cost_model: CostModel | None
+    limits: Limits
+    target: Target
+
+    @classmethod
+    def of(
+        cls,
+        *,
+        threads: int | None = None,
+        precision: Precision = "default",
+        rules: Iterable[Rule | RuleSet] = DEFAULT,
+        cost_model: CostModel | None = None,
+        limits: Limits | None = None,
+        target: str | None = None,
+        **unknown: Any,
+    ) -> "Options":
+        if unknown:
+            raise ArgumentError(
+                f"there is no option {', '.join(map(repr, unknown))}. "
+                f"The options are {', '.join(OPTION_NAMES)}."
+            )
+        threads = _available_cores() if threads is None else threads
+        if not isinstance(threads, Integral) or not 1 <= threads <= MAX_THREADS:
+            raise ArgumentError(f"threads must be an integer in 1..{MAX_THREADS}, not {threads!r}")
+        if precision not in get_args(Precision):
+            raise ArgumentError(
+                f"precision must be one of {get_args(Precision)}, not {precision!r}"
+            )
+        if not isinstance(limits, Limits | None):
+            raise ArgumentError(f"limits must be a tensoregg.Limits, not {limits!r}")
+        return cls(
+            int(threads),
+            precision,
+            RuleSet(rules),
+            cost_model,
+            limits or Limits(),
+            Target.host() if target is None else Target.named(target),
+        )
+
+    @property
+    def machine(self) -> Machine:
+        return self.target.machine(self.threads)
+
+
+OPTION_NAMES = tuple(field.name for field in fields(Options))
+
+
+def _available_cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
