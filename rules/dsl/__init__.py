@@ -1,0 +1,68 @@
+"""The language in which rules are written. `tensoregg.rules` exports all of it."""
+
+from tensoregg.ir import Axes, Fn, Shape, ops, scalar
+from tensoregg.ir.build import constant
+from tensoregg.ir.types import inverse, replaced, without
+from tensoregg.rules.dsl.constants import as_scalar, compact, number_of, value_of
+from tensoregg.rules.dsl.definition import Rule, rule
+from tensoregg.rules.dsl.guards import prefer, require
+from tensoregg.rules.dsl.ruleset import RuleSet
+from tensoregg.rules.dsl.shapes import axis_groups, long_axes, other_axes, picked, ranks
+from tensoregg.rules.dsl.syntax import (
+    Constant,
+    Rewrite,
+    Scalar,
+    Tensor,
+    Tensors,
+    apply,
+    concatenate,
+    exp,
+    gather,
+    log,
+    maximum,
+    minimum,
+    pad,
+    sqrt,
+    where,
+)
+
+__all__ = [
+    "Axes",
+    "Constant",
+    "Fn",
+    "Rewrite",
+    "Rule",
+    "RuleSet",
+    "Scalar",
+    "Shape",
+    "Tensor",
+    "Tensors",
+    "apply",
+    "as_scalar",
+    "axis_groups",
+    "compact",
+    "concatenate",
+    "constant",
+    "exp",
+    "gather",
+    "inverse",
+    "log",
+    "long_axes",
+    "maximum",
+    "minimum",
+    "number_of",
+    "ops",
+    "other_axes",
+    "pad",
+    "picked",
+    "prefer",
+    "ranks",
+    "replaced",
+    "require",
+    "rule",
+    "scalar",
+    "sqrt",
+    "value_of",
+    "where",
+    "without",
+]

@@ -1,0 +1,155 @@
+"""What a rule may ask about a constant, answered from its structure wherever that is enough.
+
+Weights are large and most rewrites of them lose on cost, so they are not evaluated here.
+"""
+
+import math
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from tensoregg.errors import OutOfRangeError, RuleError
+from tensoregg.ir import Fn, Term, interpreter, ops, postorder, scalar
+from tensoregg.ir.build import constant
+from tensoregg.ir.term import common_shape
+from tensoregg.rules.dsl.shapes import axis_groups, picked
+
+# Evaluating this many elements takes microseconds, and it covers any vector of channels.
+SMALL = 2**14
+
+_REARRANGEMENTS = (ops.Reshape, ops.Transpose, ops.Broadcast, ops.Slice)
+_peaks: WeakKeyDictionary[Term, float] = WeakKeyDictionary()
+
+
+def value_of(c: Term) -> np.ndarray:
+    """The elements of a constant."""
+    if not c.is_constant:
+        raise RuleError(f"{c.type} depends on an input, so it has no value. Annotate it Constant.")
+    return np.broadcast_to(interpreter.value_of(compact(c)), c.shape)
+
+
+def number_of(s: Term) -> int | float:
+    """The one value of a scalar."""
+    if not isinstance(s.op, ops.Scalar):
+        raise RuleError(f"{s.type} is not known to hold one number. Annotate it Scalar.")
+    return s.op.value.item()
+
+
+def compact(c: Term) -> Term:
+    """The constant `c` with extent one on each axis along which it is only repeated."""
+    cores: dict[Term, Term] = {}
+    for term in postorder(
+        [c], lambda t: not isinstance(t.op, (*_REARRANGEMENTS, ops.Map, ops.Cast))
+    ):
+        cores[term] = _core(term, [cores.get(arg, arg) for arg in term.args])
+    return cores[c]
+
+
+def as_scalar(c: Term) -> Term | None:
+    """The scalar that equals the constant `c`, if all its elements have the same bits."""
+    core = compact(c)
+    if core.size == 0:
+        return scalar(0, c.dtype, c.shape)
+    leaves = [term for term in postorder([core]) if not term.args]
+    if not _is_cheap(core) and not all(_is_uniform(leaf.op.evaluate()) for leaf in leaves):
+        return None
+    values = _evaluated(core)
+    if values is None or not _is_uniform(values):
+        return None
+    return Term(ops.Scalar.of(values.flat[0], c.shape))
+
+
+def normalized(c: Term) -> Term:
+    """One spelling for the constants that rules reach by different routes."""
+    core = compact(c)
+    if _is_cheap(core) and (values := _evaluated(core)) is not None:
+        if values.size and _is_uniform(values):
+            return Term(ops.Scalar.of(values.flat[0], c.shape))
+        core = constant(values)
+    return core.broadcast_to(c.shape)
+
+
+def peak(c: Term) -> float:
+    """The largest magnitude in the constant `c`; for a large product or sum, a bound on it."""
+    core = compact(c)
+    for term in postorder([core], lambda t: t in _peaks or _is_cheap_leaf(t)):
+        if term not in _peaks:
+            _peaks[term] = _peak(term)
+    return _peaks[core]
+
+
+def _core(term: Term, cores: list[Term]) -> Term:
+    match term.op:
+        case ops.Scalar() as number:
+            return Term(ops.Scalar.of(number.value, tuple(min(n, 1) for n in term.shape)))
+        case ops.Broadcast():
+            return cores[0]
+        case ops.Map() | ops.Cast():
+            shape = common_shape(*(core.shape for core in cores))
+            return Term(term.op, *(core.broadcast_to(shape) for core in cores))
+        case ops.Transpose(order) if isinstance(inner := cores[0].op, ops.Transpose):
+            return cores[0].args[0].transpose(picked(inner.permutation, order))
+        case ops.Transpose(order):
+            return cores[0].transpose(order)
+        case ops.Slice(starts, steps, shape):
+            axes = zip(cores[0].shape, starts, steps, shape, strict=True)
+            return cores[0].select(
+                [range(1) if n == 1 else range(at, at + by * k, by) for n, at, by, k in axes]
+            )
+        case ops.Reshape(shape) if term.size:
+            return _reshaped_core(cores[0], term.args[0].shape, shape)
+    return term
+
+
+def _reshaped_core(core: Term, old: tuple[int, ...], new: tuple[int, ...]) -> Term:
+    before, after = [1] * len(old), [1] * len(new)
+    for ours, theirs in axis_groups(old, new):
+        if any(core.shape[axis] > 1 for axis in ours):
+            before[ours[0] : ours[-1] + 1] = old[ours[0] : ours[-1] + 1]
+            after[theirs[0] : theirs[-1] + 1] = new[theirs[0] : theirs[-1] + 1]
+    core = core.broadcast_to(before)
+    return (core.args[0] if isinstance(core.op, ops.Reshape) else core).reshape(after)
+
+
+def _is_cheap(c: Term) -> bool:
+    return c.size <= SMALL and all(term.size <= SMALL for term in postorder([c]))
+
+
+def _is_cheap_leaf(c: Term) -> bool:
+    return not c.args or _is_cheap(c)
+
+
+def _evaluated(c: Term) -> np.ndarray | None:
+    try:
+        return interpreter.value_of(c)
+    except OutOfRangeError:  # the program's own fault, which is reported when it is compiled
+        return None
+
+
+def _is_uniform(values: np.ndarray) -> bool:
+    bits = values.view(f"u{values.itemsize}")
+    return values.size == 0 or all(
+        (part == bits.flat[0]).all() for part in (bits.flat[:SMALL], bits)
+    )
+
+
+def _peak(term: Term) -> float:
+    if not _is_cheap_leaf(term):
+        peaks = [_peaks[arg] for arg in term.args]
+        match term.op:
+            case ops.Reshape() | ops.Transpose() | ops.Broadcast() | ops.Slice() | ops.Gather():
+                return peaks[0]
+            case ops.Cast() if term.dtype.itemsize > term.args[0].dtype.itemsize:
+                return peaks[0]
+            case ops.Concat() | ops.Pad() | ops.Map(Fn.ADD | Fn.SUB):
+                return sum(peaks)
+            case ops.Map(Fn.MUL):
+                return math.prod(peaks)
+            case ops.MatMul():
+                return math.prod(peaks) * term.args[0].shape[-1]
+            case ops.Combine(matrix=matrix):
+                return peaks[0] * max(sum(map(abs, row)) for row in matrix)
+    values = _evaluated(term)
+    if values is None:
+        return math.nan
+    return max(float(values.max(initial=0)), -float(values.min(initial=0)))

@@ -1,0 +1,180 @@
+"""A rule: one function, called on variables for its pattern and on each match for a replacement."""
+
+import inspect
+import traceback
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, get_args
+
+import numpy as np
+
+from tensoregg.errors import RuleError
+from tensoregg.ir import Term, ops, postorder, scalar
+from tensoregg.ir.precision import Precision
+from tensoregg.ir.term import Number
+from tensoregg.rules.dsl.constants import normalized
+from tensoregg.rules.dsl.guards import GuardFailed
+from tensoregg.rules.dsl.numerics import (
+    ALLOWED,
+    Numerics,
+    require_foldable,
+    require_free_to_round,
+)
+from tensoregg.rules.dsl.pattern import Pattern, Run
+from tensoregg.rules.dsl.pinning import Pinned, pinned
+from tensoregg.rules.dsl.query import Bindings, Query, queries, run_of
+from tensoregg.rules.dsl.tracing import trace
+
+Phase = Literal["simplify", "explore", "lower"]
+
+
+@dataclass(frozen=True)
+class Declined:
+    """A guard's answer to a match."""
+
+    reason: str
+
+
+@dataclass(frozen=True, eq=False)
+class Rule:
+    """An equation between terms, which the optimizer applies from left to right."""
+
+    name: str
+    family: str
+    numerics: Numerics
+    trades_infinities: bool
+    phase: Phase
+    function: Callable[..., Any] = field(repr=False)
+    variables: dict[str, object] = field(repr=False)
+    roots: tuple[Pattern, ...] = field(repr=False)
+
+    @property
+    def description(self) -> str:
+        return inspect.getdoc(self.function) or ""
+
+    def allowed(self, precision: Precision) -> bool:
+        return self.numerics in ALLOWED[precision]
+
+    def queries(self, concat_arities: Iterable[int] = (2, 3)) -> tuple[Query, ...]:
+        """The forms of the pattern, where concatenations have these numbers of parts."""
+        return queries(self.roots, sorted(set(concat_arities)))
+
+    def rewrite(self, query: Query, roots: Sequence[Term]) -> tuple[Term, ...] | Declined | None:
+        """A replacement for each of `roots`, or a guard's reason; None if they do not match."""
+        bindings = query.bind(roots)
+        if bindings is None:
+            return None
+        operands = {value for value in bindings.values() if isinstance(value, Term)}
+        matched = set(postorder(roots, operands.__contains__))
+        try:
+            if self.numerics != "exact":
+                require_free_to_round(self.numerics, roots, matched - operands)
+            replacements = self._typed(self._call(bindings, roots), roots)
+            return self._finished(replacements, matched, operands)
+        except GuardFailed as failure:
+            return Declined(str(failure))
+
+    def _call(self, bindings: Bindings, roots: Sequence[Term]) -> object:
+        arguments = {
+            name: run_of(name, bindings) if isinstance(variable, Run) else bindings[name]
+            for name, variable in self.variables.items()
+        }
+        try:
+            with np.errstate(all="ignore"):
+                _, replacement = self.function(**arguments)
+                return replacement() if callable(replacement) else replacement
+        except GuardFailed:
+            raise
+        except Exception as error:
+            match = ", ".join(f"{name}={value}" for name, value in arguments.items())
+            raise RuleError(
+                f"rule {self.name} raised {type(error).__name__}: {error}\n"
+                f"{self._place(error)}    on {match}\n"
+                "Use require(condition, reason) to decline the matches that it cannot handle."
+            ) from error
+
+    def _place(self, error: Exception) -> str:
+        """The last line of the rule's own file that the error passed through."""
+        file = self.function.__code__.co_filename
+        frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename == file]
+        return "".join(f"    at {file}:{f.lineno}: {f.line}\n" for f in frames[-1:])
+
+    def _typed(self, result: object, roots: Sequence[Term]) -> tuple[Term, ...]:
+        """The result as one term a root, of that root's type. A number fills the root's shape."""
+        parts = tuple(result) if isinstance(result, tuple | list) else (result,)
+        if len(parts) != len(roots) or not all(isinstance(p, Term | Number) for p in parts):
+            raise RuleError(
+                f"rule {self.name} must give {len(roots)} tensor(s) for its pattern, but gave "
+                f"{result!r}. To decline a match, use require(condition, reason)."
+            )
+        terms = tuple(
+            part if isinstance(part, Term) else scalar(part, root.dtype, root.shape)
+            for part, root in zip(parts, roots, strict=True)
+        )
+        for term, root in zip(terms, roots, strict=True):
+            if term.type != root.type:
+                raise RuleError(
+                    f"rule {self.name} replaces {root.op.label} of type {root.type} with "
+                    f"{term.type}. Both sides must have one dtype and one shape: correct the "
+                    "replacement, or decline this match with require(condition, reason)."
+                )
+        return terms
+
+    def _finished(
+        self, terms: Sequence[Term], matched: set[Term], operands: set[Term]
+    ) -> tuple[Term, ...]:
+        """The replacements with new constants in normal form, and pinned if the match was."""
+        fresh = [term for term in postorder(terms, matched.__contains__) if term not in matched]
+        if self.numerics != "exact":
+            for term in fresh:
+                if term.is_constant:
+                    require_foldable(term)
+        pinning = self.numerics == "exact" and any(
+            isinstance(term.op, Pinned) for term in matched - operands
+        )
+        new: dict[Term, Term] = {}
+
+        def finished(term: Term) -> Term:
+            is_new_constant = term.is_constant and term not in matched
+            return normalized(term) if is_new_constant else new.get(term, term)
+
+        for term in fresh:
+            if not term.is_constant:
+                op: ops.Op = pinned(term) if pinning else term.op
+                new[term] = Term(op, *map(finished, term.args))
+        return tuple(map(finished, terms))
+
+
+def rule(
+    *misplaced: object,
+    numerics: Numerics | None = None,
+    trades_infinities: bool = False,
+    phase: Phase = "simplify",
+    family: str | None = None,
+) -> Callable[[Callable[..., Any]], Rule]:
+    """Make a rule of a function that returns a pattern and its replacement.
+
+    Args:
+        numerics: "exact" if every result keeps its bits, but for the order of a sum; "rounding" if
+            results may round differently; "finite" if it assumes finite, well-scaled values.
+        trades_infinities: whether a "rounding" rule may trade an infinity for a NaN, or back.
+        phase: "simplify" runs throughout; "explore" waits until the program has been simplified;
+            "lower" runs once at the end, and so never sees its own results.
+        family: a name that selects it from a rule set. By default, the name of its module.
+    """
+    if misplaced or numerics not in get_args(Numerics):
+        raise RuleError(
+            'a rule declares its numerics: write @rule(numerics="exact"), "rounding" or "finite"'
+        )
+    if phase not in get_args(Phase):
+        raise RuleError(f"a rule's phase is one of {get_args(Phase)}, not {phase!r}")
+    declared: Any = numerics
+
+    def define(function: Callable[..., Any]) -> Rule:
+        variables, roots = trace(function)
+        group = family or function.__module__.rpartition(".")[2]
+        return Rule(
+            function.__name__, group, declared, trades_infinities, phase, function, variables, roots
+        )
+
+    return define

@@ -1,0 +1,35 @@
+"""Guards: how a rule declines a match, and says why."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+_weighing_profit = ContextVar("weighing_profit", default=True)
+
+
+class GuardFailed(Exception):
+    """Carries a guard's reason out of a rule's function."""
+
+
+def require(condition: object, reason: str) -> None:
+    """Decline the match, for `reason`, unless `condition` holds: the rule would be wrong."""
+    if not condition:
+        raise GuardFailed(reason)
+
+
+def prefer(condition: object, reason: str) -> None:
+    """Decline the match, for `reason`, unless `condition` holds: the rule could not pay.
+
+    The checker ignores this guard, so a rule that is meant for large tensors is checked on small.
+    """
+    if _weighing_profit.get():
+        require(condition, reason)
+
+
+@contextmanager
+def ignoring_profit() -> Iterator[None]:
+    token = _weighing_profit.set(False)
+    try:
+        yield
+    finally:
+        _weighing_profit.reset(token)

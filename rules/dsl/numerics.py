@@ -1,0 +1,47 @@
+"""What each precision allows, and the guards that every rule which changes rounding gets."""
+
+from collections.abc import Collection, Sequence
+from typing import Literal
+
+import numpy as np
+
+from tensoregg.ir import Fn, Term, ops
+from tensoregg.ir.precision import Precision
+from tensoregg.ir.types import FLOAT16
+from tensoregg.rules.dsl.constants import peak
+from tensoregg.rules.dsl.guards import require
+from tensoregg.rules.dsl.pinning import Pinned
+
+Numerics = Literal["exact", "rounding", "finite"]
+
+ALLOWED: dict[Precision, tuple[Numerics, ...]] = {
+    "exact": ("exact",),
+    "default": ("exact", "rounding"),
+    "fast": ("exact", "rounding", "finite"),
+}
+
+
+def require_free_to_round(
+    numerics: Numerics, roots: Sequence[Term], matched: Collection[Term]
+) -> None:
+    """Decline a match whose rounding must stay as it is."""
+    require(
+        not any(isinstance(root.op, Pinned) for root in roots)
+        and not any(term.op == Pinned(Fn.DIV) for term in matched),
+        "the result feeds a rounding, a comparison or a cast to an integer",
+    )
+    require(
+        numerics == "finite" or all(root.dtype != FLOAT16 for root in roots),
+        "float16 has too little range to be computed in another order",
+    )
+
+
+def require_foldable(c: Term) -> None:
+    """Decline to fold the constant `c` if that overflows, or loses digits to underflow."""
+    arithmetic = ops.Map | ops.MatMul | ops.Conv | ops.Combine | ops.Reduce
+    if c.dtype.kind != "f" or c.size == 0 or not isinstance(c.op, arithmetic):
+        return
+    limits, largest = np.finfo(c.dtype), peak(c)
+    require(largest <= float(limits.max), "the folded constant would not be finite")
+    if c.op in (ops.Map(Fn.MUL), ops.Map(Fn.DIV), ops.MatMul()) and all(map(peak, c.args)):
+        require(largest >= float(limits.tiny / limits.eps), "the folded constant would underflow")

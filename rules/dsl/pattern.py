@@ -1,0 +1,197 @@
+"""Patterns: what a rule's function returns when it is called on variables in place of terms.
+
+A pattern has the syntax of a term, so one function both states what to match and builds the
+replacement.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, Literal, NoReturn
+
+from tensoregg.errors import RuleError
+from tensoregg.ir import Fn, Term, ops
+from tensoregg.ir.term import Number
+
+Kind = Literal["any", "constant", "scalar"]
+
+
+def _infix(fn: Fn, *, reflected: bool = False) -> "Callable[[Pattern, object], Node]":
+    return lambda a, b: map_node(fn, b, a) if reflected else map_node(fn, a, b)
+
+
+class Unknown:
+    """Something that only a match will tell. Asking about it before then is an error."""
+
+    __array_ufunc__ = None
+
+    def _too_early(self, *_: object) -> NoReturn:
+        raise RuleError("it asks about something that is only known once the pattern has matched")
+
+    __bool__ = __len__ = __iter__ = __index__ = _too_early
+
+
+@dataclass(frozen=True, eq=False)
+class Attribute(Unknown):
+    """A variable for an operator's attribute, such as its axes."""
+
+    name: str
+    is_integer: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Operator(Unknown):
+    """A variable for a whole operator of one class, with all its attributes."""
+
+    name: str
+    operator: type[ops.Op]
+
+
+@dataclass(frozen=True)
+class Run:
+    """A variable for any number of neighbouring operands. It unpacks to itself."""
+
+    name: str
+
+    def __iter__(self) -> Iterator["Run"]:
+        yield self
+
+
+class Pattern(Unknown):
+    """A `Variable` or a `Node`."""
+
+    __add__, __radd__ = _infix(Fn.ADD), _infix(Fn.ADD, reflected=True)
+    __sub__, __rsub__ = _infix(Fn.SUB), _infix(Fn.SUB, reflected=True)
+    __mul__, __rmul__ = _infix(Fn.MUL), _infix(Fn.MUL, reflected=True)
+    __truediv__, __rtruediv__ = _infix(Fn.DIV), _infix(Fn.DIV, reflected=True)
+    __floordiv__, __mod__, __pow__ = _infix(Fn.FLOOR_DIV), _infix(Fn.MOD), _infix(Fn.POW)
+    __and__, __or__, __xor__ = _infix(Fn.AND), _infix(Fn.OR), _infix(Fn.XOR)
+    __lshift__, __rshift__ = _infix(Fn.SHL), _infix(Fn.SHR)
+    __lt__, __gt__ = _infix(Fn.LT), _infix(Fn.LT, reflected=True)
+    __le__, __ge__ = _infix(Fn.LE), _infix(Fn.LE, reflected=True)
+
+    dtype = shape = ndim = size = is_constant = property(Unknown._too_early)
+
+    def __neg__(self) -> "Node":
+        return map_node(Fn.NEG, self)
+
+    def __invert__(self) -> "Node":
+        return map_node(Fn.NOT, self)
+
+    def __matmul__(self, other: "Pattern") -> "Node":
+        return Node(ops.MatMul, (self, operand(other)))
+
+    def __getitem__(self, key: Any) -> "Node":
+        items = key if isinstance(key, tuple) else (key,)
+        if not all(isinstance(item, slice) or item is ... for item in items):
+            raise RuleError("it indexes with something other than slices and `...`")
+        return Node(ops.Slice, (self,), spell=lambda x: x[key])
+
+    def astype(self, dtype: Any) -> "Node":
+        return self._unary(ops.Cast, "dtype", dtype, lambda x: x.astype(dtype))
+
+    def reshape(self, shape: Any) -> "Node":
+        return self._unary(ops.Reshape, "shape", shape, lambda x: x.reshape(shape))
+
+    def broadcast_to(self, shape: Any) -> "Node":
+        return self._unary(ops.Broadcast, "shape", shape, lambda x: x.broadcast_to(shape))
+
+    def transpose(self, permutation: Any) -> "Node":
+        return self._unary(
+            ops.Transpose, "permutation", permutation, lambda x: x.transpose(permutation)
+        )
+
+    def moveaxis(self, source: int, destination: int) -> "Node":
+        return Node(ops.Transpose, (self,), spell=lambda x: x.moveaxis(source, destination))
+
+    @property
+    def mT(self) -> "Node":
+        return self.moveaxis(-1, -2)
+
+    def reduce(self, fn: Fn | Attribute, axes: Any = None, *, keepdims: bool = False) -> "Node":
+        listed = (axes,) if isinstance(axes, Attribute) and axes.is_integer else axes
+        fixed = fn if isinstance(fn, Fn) else None
+        if fixed is None or has_variables(axes):
+            node = Node(ops.Reduce, (self,), fixed, (("fn", fn), ("axes", listed)))
+        else:
+            node = Node(ops.Reduce, (self,), fixed, spell=lambda x: x.reduce(fixed, axes))
+        return Node(ops.Reshape, (node,), spell=_keep_axes) if keepdims else node
+
+    def sum(self, axes: Any = None, *, keepdims: bool = False) -> "Node":
+        return self.reduce(Fn.ADD, axes, keepdims=keepdims)
+
+    def max(self, axes: Any = None, *, keepdims: bool = False) -> "Node":
+        return self.reduce(Fn.MAX, axes, keepdims=keepdims)
+
+    def min(self, axes: Any = None, *, keepdims: bool = False) -> "Node":
+        return self.reduce(Fn.MIN, axes, keepdims=keepdims)
+
+    def _unary(
+        self, operator: type[ops.Op], field: str, value: object, spell: Callable[[Term], Term]
+    ) -> "Node":
+        if has_variables(value):
+            return Node(operator, (self,), attributes=((field, value),))
+        return Node(operator, (self,), spell=spell)
+
+
+@dataclass(frozen=True, eq=False)
+class Variable(Pattern):
+    """Any tensor of one `kind`. Wherever its name recurs, the tensor is the same."""
+
+    name: str
+    kind: Kind = "any"
+    number: Number | None = None
+    """For a number written in the pattern: the one scalar that it matches."""
+
+
+@dataclass(frozen=True, eq=False)
+class Node(Pattern):
+    """An operator of one class, and of one `fn` if that is given, applied to patterns."""
+
+    operator: type[ops.Op]
+    operands: tuple[Pattern, ...]
+    fn: Fn | None = None
+    attributes: tuple[tuple[str, Any], ...] = ()
+    """Fields of the operator, each with a value, an `Attribute`, or a tuple of these."""
+    name: str | None = None
+    """The variable that is bound to the whole operator."""
+    spell: Callable[..., Term] | None = None
+    """Builds the one term that matches from its operands, since `x.sum(-1)` depends on x's rank."""
+
+
+def operand(value: Any) -> Any:
+    """`value` as an operand of a `Node`."""
+    if isinstance(value, Pattern | Run):
+        return value
+    if isinstance(value, Number):
+        # Unnamed, since one number may be written beside tensors of different types.
+        return Variable("", "scalar", value)
+    raise RuleError(f"it uses {value!r} where a tensor or a number belongs")
+
+
+def map_node(fn: Fn | Attribute, *operands: object) -> Node:
+    """An elementwise function. As in a term, a reduction with `keepdims` is broadcast to fit."""
+    fitted = tuple(
+        Node(ops.Broadcast, (x,))
+        if len(operands) > 1 and isinstance(x, Node) and x.spell is _keep_axes
+        else operand(x)
+        for x in operands
+    )
+    return Node(ops.Map, fitted, fn if isinstance(fn, Fn) else None, (("fn", fn),))
+
+
+def has_variables(template: object) -> bool:
+    parts = template if isinstance(template, tuple | list) else [template]
+    return any(isinstance(part, Attribute) for part in parts)
+
+
+def walk(roots: Iterable[Pattern]) -> Iterator[Pattern]:
+    """Every part of the patterns, each before its operands."""
+    for root in roots:
+        yield root
+        if isinstance(root, Node):
+            yield from walk(root.operands)
+
+
+def _keep_axes(reduced: Term) -> Term:
+    assert isinstance(reduced.op, ops.Reduce)
+    return reduced.args[0].reduce(reduced.op.fn, reduced.op.axes, keepdims=True)

@@ -1,0 +1,60 @@
+"""Arithmetic whose last bit matters, because a step follows: `floor(x / 0.1)` must not move.
+
+Equality in an e-graph knows no context, so the context is written into the operator before
+saturation, and taken out again after extraction.
+"""
+
+from dataclasses import dataclass
+
+from tensoregg.ir import Fn, Graph, Term, ops
+from tensoregg.ir.elementwise import COMPARISONS
+
+ARITHMETIC = frozenset({Fn.ADD, Fn.SUB, Fn.MUL, Fn.DIV})
+_ROUNDINGS = frozenset({Fn.FLOOR, Fn.CEIL, Fn.TRUNC, Fn.RINT})
+_STEPS = COMPARISONS | _ROUNDINGS | {Fn.SIGN, Fn.FLOOR_DIV, Fn.MOD, Fn.FMOD}
+
+
+@dataclass(frozen=True)
+class Pinned(ops.Map):
+    """A map that must round as it is written."""
+
+
+def pin(graph: Graph) -> Graph:
+    """The graph with `Pinned` for the arithmetic that feeds a rounding, comparison or integer cast.
+
+    The search ends at a sum of products, whose last bits no precision promises.
+    """
+    feeding: set[Term] = set()
+    for term in reversed(graph.terms):
+        if _is_step(term) or (term in feeding and not isinstance(term.op, ops.MatMul | ops.Conv)):
+            feeding.update(x for x in term.args if x.dtype.kind == "f" and not x.is_constant)
+    new: dict[Term, Term] = {}
+    for term in graph.terms:
+        op = pinned(term) if term in feeding else term.op
+        new[term] = Term(op, *(new[arg] for arg in term.args))
+    return Graph(graph.inputs, tuple(new[output] for output in graph.outputs))
+
+
+def unpin(graph: Graph) -> Graph:
+    return graph.rewritten(
+        lambda term: Term(ops.Map(term.op.fn), *term.args) if isinstance(term.op, Pinned) else term
+    )
+
+
+def pinned(term: Term) -> ops.Op:
+    """The term's operator, pinned if it is arithmetic on floats."""
+    match term.op:
+        case ops.Map(fn) if fn in ARITHMETIC and term.dtype.kind == "f":
+            return Pinned(fn)
+    return term.op
+
+
+def _is_step(term: Term) -> bool:
+    match term.op:
+        case ops.Map(fn):
+            return fn in _STEPS
+        case ops.Cast(dtype):
+            return dtype.kind != "f"
+        case ops.Sort(positions=positions):
+            return positions
+    return isinstance(term.op, ops.ArgReduce)

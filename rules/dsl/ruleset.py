@@ -1,0 +1,96 @@
+"""Sets of rules, which add, subtract and select by name."""
+
+import difflib
+from collections.abc import Iterable, Iterator
+from fnmatch import fnmatchcase
+from typing import TypeAlias
+
+from tensoregg.errors import ArgumentError, RuleError
+from tensoregg.ir.precision import Precision
+from tensoregg.rules.dsl.definition import Rule
+
+Rules: TypeAlias = "Rule | Iterable[Rules]"
+Selection: TypeAlias = "str | Rule | Iterable[Selection]"
+
+
+class RuleSet:
+    """Rules in order, no two with one name. A name selects a rule or a family, and may be a glob.
+
+    DEFAULT + my_rule,  DEFAULT - "winograd_*",  DEFAULT["scalars", "reassociate_left"]
+    """
+
+    def __init__(self, rules: Rules = ()) -> None:
+        self._rules: dict[str, Rule] = {}
+        for rule in _flattened(rules):
+            if not isinstance(rule, Rule):
+                raise ArgumentError(
+                    f"{rule!r} is not a rule. Decorate a function with @rule(numerics=...), "
+                    "or select built-in rules by name with DEFAULT[name]."
+                )
+            if self._rules.setdefault(rule.name, rule) is not rule:
+                raise RuleError(
+                    f"two different rules are named {rule.name}. "
+                    f'Rename one, or take the other out first: rules - "{rule.name}".'
+                )
+
+    def __iter__(self) -> Iterator[Rule]:
+        return iter(self._rules.values())
+
+    def __len__(self) -> int:
+        return len(self._rules)
+
+    def __contains__(self, item: object) -> bool:
+        return item in self._rules if isinstance(item, str) else item in self._rules.values()
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, RuleSet) and self._rules == other._rules
+
+    def __hash__(self) -> int:
+        return hash(frozenset(self))
+
+    def __repr__(self) -> str:
+        return f"<RuleSet of {len(self)}: {', '.join(self.families)}>"
+
+    def __add__(self, other: Rules) -> "RuleSet":
+        return RuleSet([self, other])
+
+    def __radd__(self, other: Rules) -> "RuleSet":
+        return RuleSet([other, self])
+
+    def __sub__(self, selection: Selection) -> "RuleSet":
+        dropped = self._select(selection)
+        return RuleSet(rule for rule in self if rule not in dropped)
+
+    def __getitem__(self, selection: Selection) -> "RuleSet":
+        kept = self._select(selection)
+        return RuleSet(rule for rule in self if rule in kept)
+
+    @property
+    def families(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(rule.family for rule in self))
+
+    def allowed(self, precision: Precision) -> "RuleSet":
+        """The rules whose numerics `precision` allows."""
+        return RuleSet(rule for rule in self if rule.allowed(precision))
+
+    def _select(self, selection: Selection) -> set[Rule]:
+        chosen: set[Rule] = set()
+        for item in _flattened(selection):
+            chosen.update([item] if isinstance(item, Rule) else self._named(str(item)))
+        return chosen
+
+    def _named(self, name: str) -> list[Rule]:
+        found = [r for r in self if fnmatchcase(r.name, name) or fnmatchcase(r.family, name)]
+        if not found:
+            close = difflib.get_close_matches(name, [*self._rules, *self.families])
+            hint = f"Did you mean {' or '.join(close)}?" if close else f"It is {self!r}."
+            raise RuleError(f"this rule set has no rule or family named {name!r}. {hint}")
+        return found
+
+
+def _flattened(items: object) -> Iterator[object]:
+    if isinstance(items, Iterable) and not isinstance(items, str):
+        for item in items:
+            yield from _flattened(item)
+    else:
+        yield items
