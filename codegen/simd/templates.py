@@ -1,0 +1,184 @@
+"""Finds the best definition of an operation for a type, and instantiates the templates in `c/`.
+
+A template is a C function over these names:
+
+    V, T       the vector, and one of its lanes
+    I, U, M    signed and unsigned integers of the same width, and the mask of a comparison
+    BITS, ...  the constants of `_constants`
+
+It may call any other template, instruction or primitive. A prefix, as in `U_lt(a, b)`, picks the
+integer version. A number given as an argument fills every lane, and a float literal takes the
+precision of `T`. `polynomial(x, NAME)` evaluates `coefficients.POLYNOMIALS`, and `libm_sin(x)`
+calls the C library for each lane.
+"""
+
+import functools
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from tensoregg.codegen.simd import primitives
+from tensoregg.codegen.simd.instructions import instruction, lane_suffix
+from tensoregg.codegen.simd.vector import SMALLEST_REGISTER_BYTES, Helper, Vector, wrapped
+
+_FOLDER = Path(__file__).with_name("c")
+_DEFINITION = re.compile(r"^(?://.*\n)*(?:INLINE|static) \w+ (\w+)\((?s:.*?)^}", re.M)
+_CALL = re.compile(r"(?<![\w%])(?!(?:if|for|while|return)\b)(?:([IU])_)?([a-z]\w*)\(")
+_FLOAT = re.compile(r"(?<![\w.])(0x[\da-f.]+p[-+]?\d+|\d+\.\d+(?:e[-+]?\d+)?)(?![\w.])")
+_NUMBER = re.compile(r"-?(\d[\w.]*([ep][-+]\d+f?)?|__builtin_(inf|nan)f?\((\"\")?\))")
+
+# What C itself does well for one float, with the same result as a vector's.
+_SCALAR_BUILTINS = {"abs": "fabs"} | {
+    verb: verb for verb in ("sqrt", "floor", "ceil", "trunc", "rint", "copysign")
+}
+
+
+def call(verb: str, v: Vector, *arguments: str) -> str:
+    """The C expression that does `verb` on operands of type `v`."""
+    match verb:
+        case "eq" | "ne" | "lt" | "le":
+            return primitives.compare(verb, v, *arguments)
+        case "where":
+            return primitives.where(v, *arguments)
+        case "fma":
+            return primitives.fma(v, *arguments)
+        case "any":
+            return primitives.any_lane(v, *arguments)
+        case "splat":
+            return arguments[0]
+        case _ if verb.startswith("libm_"):
+            return _libm(verb.removeprefix("libm_"), v, len(arguments))(*arguments)
+    if v.name(verb) in v.unit.functions:
+        return Helper(v.name(verb))(*arguments)
+    if helper := instruction(verb, v):
+        return helper(*arguments)
+    if template := _find(verb, v):
+        return _instantiate(verb, template, v)(*arguments)
+    if v.lanes > 1:
+        return _libm(verb, v, len(arguments))(*arguments)
+    if verb in _SCALAR_BUILTINS:
+        return _libm(_SCALAR_BUILTINS[verb], v, len(arguments))(*arguments)
+    if _find(verb, _smallest_vector(v)):
+        return _through_vector(verb, v, len(arguments))(*arguments)
+    return _libm(verb, v, len(arguments))(*arguments)
+
+
+def _smallest_vector(v: Vector) -> Vector:
+    return replace(v, lanes=SMALLEST_REGISTER_BYTES // v.dtype.itemsize)
+
+
+def _find(verb: str, v: Vector) -> str | None:
+    """The most specific template for `verb`."""
+    if v.dtype.kind != "f":
+        files = ["signed" if v.dtype.kind == "i" else "unsigned", "integer"]
+    elif v.lanes == 1:
+        files = ["scalar"]
+    else:
+        files = [v.target.name, "float", "exponential", "trigonometric"]
+    specific = [_templates(file).get(name) for file in files for name in (f"{verb}_{v.code}", verb)]
+    return next(filter(None, specific), None)
+
+
+@functools.cache
+def _templates(file: str) -> dict[str, str]:
+    path = _FOLDER / f"{file}.h"
+    text = path.read_text(encoding="utf-8") if path.exists() else ""
+    return {match[1]: match[0] for match in _DEFINITION.finditer(text)}
+
+
+def _instantiate(verb: str, template: str, v: Vector) -> Helper:
+    def rename(code: str) -> str:
+        code = re.sub(r"\b[VTIUM]\b", lambda match: _type(match[0], v), code)
+        code = re.sub(r"\b[A-Z_]{2,}\b", lambda match: constants.get(match[0], match[0]), code)
+        return _FLOAT.sub(r"\1f", code) if v.bits == 32 else code
+
+    constants = _constants(v)
+    # A template's comments are for its maintainer, not for every generated program.
+    head, body = re.sub(r"\s*//.*", "", template).strip().split("{", 1)
+    head = re.sub(r"\w+(?=\()", v.name(verb), rename(head), count=1)
+    head = head.replace("static ", "static __attribute__((noinline)) ")
+    text = head + "{" + _expand_calls(rename(body), v)
+    v.unit.functions[v.name(verb)] = "\n".join(map(wrapped, text.splitlines()))
+    return Helper(v.name(verb))
+
+
+def _type(letter: str, v: Vector) -> str:
+    if letter in "TM":
+        return v.element if letter == "T" else v.mask
+    return str({"V": v, "I": v.signed, "U": v.unsigned}[letter])
+
+
+def _constants(v: Vector) -> dict[str, str]:
+    constants = {"BITS": str(v.bits), "LAST_BIT": str(v.bits - 1)}
+    if v.dtype.kind == "f":
+        info = np.finfo(v.dtype)
+        suffix = "f" if v.bits == 32 else ""
+        constants |= {
+            "INFINITY": f"__builtin_inf{suffix}()",
+            "NAN": f'__builtin_nan{suffix}("")',
+            "SIGN_BIT": f"INT{v.bits}_MIN",
+            "LANE_SUFFIX": f'"{lane_suffix(v)}"',
+            "FRACTION_BITS": str(info.nmant),
+            "EXPONENT_BIAS": str(info.maxexp - 1),
+            "SMALLEST_NORMAL": f"0x1p{info.minexp}",
+            # Every float from here up is whole.
+            "WHOLE": f"0x1p{info.nmant}",
+            # Adding this rounds a small float to a whole number, and leaves it in the low bits.
+            "ROUNDER": f"0x1.8p{info.nmant}",
+        }
+    return constants
+
+
+def _expand_calls(code: str, v: Vector) -> str:
+    """`code` with each call replaced by the expression that does it for `v`."""
+    done = ""
+    while match := _CALL.search(code):
+        arguments, end = _split_arguments(code, match.end())
+        typed = {"I": v.signed, "U": v.unsigned, None: v}[match[1]]
+        operands = [_operand(argument, v, typed) for argument in arguments]
+        done += code[: match.start()] + call(match[2], typed, *operands)
+        code = code[end:]
+    return done + code
+
+
+def _operand(argument: str, v: Vector, typed: Vector) -> str:
+    if _NUMBER.fullmatch(argument):
+        return primitives.splat(typed, argument) if typed.lanes > 1 else argument
+    expanded = _expand_calls(argument, v)
+    is_atom = argument.isidentifier() or (
+        (match := _CALL.match(argument))
+        and _split_arguments(argument, match.end())[1] == len(argument)
+    )
+    return expanded if is_atom else f"({expanded})"
+
+
+def _split_arguments(code: str, start: int) -> tuple[list[str], int]:
+    """The arguments that begin at `start`, and the position after their closing parenthesis."""
+    arguments, depth = [], 0
+    for position in range(start, len(code)):
+        character = code[position]
+        if depth == 0 and character in ",)":
+            arguments.append(" ".join(code[start:position].split()))
+            start = position + 1
+            if character == ")":
+                return arguments, start
+        depth += (character in "({") - (character in ")}")
+    raise AssertionError(f"a template has unbalanced parentheses: {code}")
+
+
+def _libm(function: str, v: Vector, arity: int) -> Helper:
+    scalar = Helper(f"__builtin_{function}{'f' if v.bits == 32 else ''}")
+    if v.lanes == 1:
+        return scalar
+    names = "ab"[:arity]
+    loop = f"for (int l = 0; l < {v.lanes}; l++) a[l] = {scalar(*(f'{x}[l]' for x in names))};"
+    return v.helper(f"libm_{function}", v, ", ".join(f"{v} {x}" for x in names), loop, "return a;")
+
+
+def _through_vector(verb: str, v: Vector, arity: int) -> Helper:
+    """`verb` for one float, done in a vector so that a loop's tail gets its body's bits."""
+    vector, names = _smallest_vector(v), "ab"[:arity]
+    result = call(verb, vector, *(primitives.splat(vector, name) for name in names))
+    return v.helper(verb, v, ", ".join(f"{v} {name}" for name in names), f"return {result}[0];")

@@ -1,0 +1,168 @@
+"""The CPUs that code is generated for, as data."""
+
+import functools
+import platform
+import re
+import subprocess
+import sys
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from tensoregg.errors import ArgumentError
+from tensoregg.ir.machine import Machine
+
+KIB, MIB = 2**10, 2**20
+
+
+@dataclass(frozen=True)
+class Target:
+    """An instruction set, and the caches to tile for. The default sizes are a modest server's."""
+
+    name: str
+    vector_bytes: int
+    vector_registers: int
+    flags: tuple[str, ...] = ()
+    """What the C compiler needs to be told, `features` included."""
+    features: frozenset[str] = frozenset()
+    """Optional extensions: "vnni" on x86, "dotprod" on NEON."""
+    l1_bytes: int = 32 * KIB
+    l2_bytes: int = 512 * KIB
+    l3_bytes: int = 8 * MIB
+
+    @staticmethod
+    @functools.cache
+    def host() -> "Target":
+        """The best target that runs here, with this CPU's extensions and caches."""
+        target = next(target for target in _BASELINES.values() if target.runs_here)
+        for extension in _EXTENSIONS:
+            if extension.target == target.name and extension.cpu_flag in _cpu_flags():
+                target = replace(
+                    target,
+                    features=target.features | {extension.feature},
+                    flags=(*target.flags, extension.compiler_flag),
+                )
+        return _with_host_caches(target)
+
+    @staticmethod
+    def named(name: str) -> "Target":
+        """The host if that is its name, and otherwise the instruction set with no extensions."""
+        if not isinstance(name, str) or name not in _BASELINES:
+            raise ArgumentError(
+                f"there is no target {name!r}. Use one of {', '.join(map(repr, _BASELINES))}."
+            )
+        if name == Target.host().name:
+            return Target.host()
+        target = _BASELINES[name]
+        return _with_host_caches(target) if target.runs_here else target
+
+    @property
+    def runs_here(self) -> bool:
+        extensions = {
+            extension.cpu_flag
+            for extension in _EXTENSIONS
+            if extension.target == self.name and extension.feature in self.features
+        }
+        return extensions.union(_NEEDS[self.name]) <= _cpu_flags()
+
+    @property
+    def is_x86(self) -> bool:
+        return self.name in ("avx512", "avx2")
+
+    def machine(self, threads: int) -> Machine:
+        return Machine(
+            threads,
+            self.vector_bytes,
+            self.vector_registers,
+            self.l1_bytes,
+            self.l2_bytes,
+            self.l3_bytes,
+        )
+
+
+@dataclass(frozen=True)
+class _Extension:
+    target: str
+    feature: str
+    cpu_flag: str
+    compiler_flag: str
+
+
+# CPU flags are spelled as Linux spells them, which on x86 is also how compilers do.
+_AVX2 = ("avx2", "fma", "f16c", "bmi2")
+_AVX512 = (*_AVX2, "avx512f", "avx512vl", "avx512bw", "avx512dq")
+_NEEDS = {"avx512": _AVX512, "avx2": _AVX2, "neon": ("asimd",), "portable": ()}
+
+# Best first.
+_BASELINES = {
+    "avx512": Target("avx512", 64, 32, (*(f"-m{f}" for f in _AVX512), "-mprefer-vector-width=512")),
+    "avx2": Target("avx2", 32, 16, tuple(f"-m{flag}" for flag in _AVX2)),
+    "neon": Target("neon", 16, 32),
+    "portable": Target("portable", 16, 16),
+}
+_EXTENSIONS = (
+    _Extension("avx512", "vnni", "avx512_vnni", "-mavx512vnni"),
+    _Extension("neon", "dotprod", "asimddp", "-march=armv8.2-a+dotprod"),
+)
+
+_DARWIN_FLAGS = {
+    "hw.optional.arm64": "asimd",
+    "hw.optional.arm.FEAT_DotProd": "asimddp",
+    "hw.optional.avx2_0": "avx2",
+} | {f"hw.optional.{flag}": flag for flag in _AVX512}
+
+
+@functools.cache
+def _cpu_flags() -> frozenset[str]:
+    if sys.platform == "darwin":
+        return frozenset(flag for key, flag in _DARWIN_FLAGS.items() if _sysctl().get(key))
+    try:
+        with Path("/proc/cpuinfo").open() as lines:
+            # Stop at the first CPU: the kernel is slow to describe a hundred.
+            line = next((line for line in lines if line.startswith(("flags", "Features"))), "")
+    except OSError:
+        line = ""
+    baseline = ["asimd"] if platform.machine() == "aarch64" else []
+    return frozenset([*line.partition(":")[2].split(), *baseline])
+
+
+def _with_host_caches(target: Target) -> Target:
+    sizes = _darwin_caches() if sys.platform == "darwin" else _linux_caches()
+    l2_bytes = sizes.get(2) or target.l2_bytes
+    return replace(
+        target,
+        l1_bytes=sizes.get(1) or target.l1_bytes,
+        l2_bytes=l2_bytes,
+        l3_bytes=max(sizes.get(3) or target.l3_bytes, l2_bytes),
+    )
+
+
+def _linux_caches() -> dict[int, int]:
+    """Bytes of data cache by level, for the levels that the system reports."""
+    sizes = {}
+    for cache in Path("/sys/devices/system/cpu/cpu0/cache").glob("index*"):
+        try:
+            kind, level, size = ((cache / name).read_text() for name in ("type", "level", "size"))
+            if kind.strip() != "Instruction":
+                sizes[int(level)] = int(size.strip().removesuffix("K")) * KIB
+        except (OSError, ValueError):
+            continue
+    return sizes
+
+
+def _darwin_caches() -> dict[int, int]:
+    values = _sysctl()
+    if cluster := values.get("hw.perflevel0.cpusperl2"):
+        # Apple's cores share their second level, and have no third.
+        shared = values.get("hw.perflevel0.l2cachesize", 0)
+        return {1: values.get("hw.perflevel0.l1dcachesize", 0), 2: shared // cluster, 3: shared}
+    names = {1: "hw.l1dcachesize", 2: "hw.l2cachesize", 3: "hw.l3cachesize"}
+    return {level: values.get(name, 0) for level, name in names.items()}
+
+
+@functools.cache
+def _sysctl() -> dict[str, int]:
+    try:
+        run = subprocess.run(["/usr/sbin/sysctl", "hw"], capture_output=True, text=True)
+    except OSError:
+        return {}
+    return {key: int(value) for key, value in re.findall(r"^(\S+): (\d+)$", run.stdout, re.M)}

@@ -1,0 +1,175 @@
+"""A cache on disk of folders of files, which any number of processes may share.
+
+An entry is written under a staging name, listed in a manifest, and renamed into place, so it is
+whole or absent. There are no locks for a killed process to leave behind: processes that race each
+do the work, and all then use the entry that was renamed first.
+"""
+
+import atexit
+import contextlib
+import hashlib
+import os
+import re
+import shutil
+import sys
+import tempfile
+import time
+import zlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from tensoregg.errors import ArgumentError
+
+DEFAULT_LIMIT_BYTES = 4 * 2**30
+
+# A hit must cost milliseconds, so of a file larger than this only evenly spread samples are summed.
+_SUMMED_BYTES = 8 * 2**20
+_SAMPLES, _SAMPLE_BYTES = 64, 4096
+# An entry used this recently may be between its lookup and its loading, so it is not evicted.
+_IN_USE_SECONDS = 60
+# A staging folder this old belongs to a process that was killed.
+_ABANDONED_SECONDS = 3600
+
+_MANIFEST = ".manifest"
+_STAGING = ".staging-"
+_ENTRY_NAME = re.compile(r"[0-9a-f]{40}")
+
+
+@dataclass(frozen=True)
+class Cache:
+    folder: Path
+    limit_bytes: int = DEFAULT_LIMIT_BYTES
+
+    @classmethod
+    def default(cls) -> "Cache":
+        """The cache in `TENSOREGG_CACHE`, of at most `TENSOREGG_CACHE_MB` mebibytes."""
+        setting = os.environ.get("TENSOREGG_CACHE") or _user_cache()
+        folder = Path(os.path.expanduser(setting)).absolute()  # noqa: PTH111, never raises
+        limit = os.environ.get("TENSOREGG_CACHE_MB", "").strip()
+        if limit and not limit.isdecimal():
+            raise ArgumentError(f"TENSOREGG_CACHE_MB is {limit!r}. Set it to a whole number.")
+        return cls(folder, int(limit) * 2**20 if limit else DEFAULT_LIMIT_BYTES)
+
+    def entry(self, key: str, produce: Callable[[Path], None]) -> Path:
+        """The folder of files for `key`, which `produce` writes if no sound one exists.
+
+        `produce` is given an empty folder that is renamed afterwards. If the cache cannot be
+        written, it is called (perhaps again) on a folder that lasts as long as this process.
+        """
+        name = hashlib.sha256(key.encode(errors="backslashreplace")).hexdigest()[:40]
+        with contextlib.suppress(OSError):
+            if self._is_private():
+                return self._entry(name, produce)
+        return Cache(_temporary_folder(), self.limit_bytes)._entry(name, produce)
+
+    def _entry(self, name: str, produce: Callable[[Path], None]) -> Path:
+        entry = self.folder / name
+        if _is_sound(entry):
+            with contextlib.suppress(OSError):
+                os.utime(entry)
+            return entry
+        staging = Path(tempfile.mkdtemp(prefix=_STAGING, dir=self.folder))
+        try:
+            produce(staging)
+            (staging / _MANIFEST).write_bytes(_manifest(staging))
+            self._publish(staging, entry)
+        finally:
+            shutil.rmtree(staging, ignore_errors=True)
+        self._evict()
+        return entry
+
+    def _is_private(self) -> bool:
+        """Create the folder, and say whether only its user can plant a library in it."""
+        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        status = self.folder.stat()
+        if status.st_uid != os.geteuid():
+            return False
+        if status.st_mode & 0o022:
+            self.folder.chmod(0o700)
+        return True
+
+    def _publish(self, staging: Path, entry: Path) -> None:
+        if entry.exists() and not _is_sound(entry):
+            self._remove(entry)
+        try:
+            staging.rename(entry)
+        except OSError:
+            if not _is_sound(entry):
+                raise
+
+    def _remove(self, entry: Path) -> None:
+        """Rename first, so that no process sees half an entry."""
+        doomed = Path(tempfile.mkdtemp(prefix=_STAGING, dir=self.folder))
+        with contextlib.suppress(FileNotFoundError):
+            entry.rename(doomed / entry.name)
+        shutil.rmtree(doomed, ignore_errors=True)
+
+    def _evict(self) -> None:
+        """Remove what killed processes left, and the least recently used entries over the limit."""
+        entries = []
+        for path in self.folder.iterdir():
+            with contextlib.suppress(OSError):
+                age = time.time() - path.stat().st_mtime
+                if _ENTRY_NAME.fullmatch(path.name):
+                    entries.append((age, sum(f.stat().st_size for f in _files(path)), path))
+                elif path.name.startswith(_STAGING) and age > _ABANDONED_SECONDS:
+                    shutil.rmtree(path, ignore_errors=True)
+        total = 0
+        for age, size, path in sorted(entries):
+            total += size
+            if total > self.limit_bytes and age > _IN_USE_SECONDS:
+                with contextlib.suppress(OSError):
+                    self._remove(path)
+
+
+def _user_cache() -> str:
+    if sys.platform == "darwin":
+        return "~/Library/Caches/tensoregg"
+    return f"{os.environ.get('XDG_CACHE_HOME') or '~/.cache'}/tensoregg"
+
+
+def _files(entry: Path) -> list[Path]:
+    return sorted(path for path in entry.rglob("*") if path.is_file() and path.name != _MANIFEST)
+
+
+def _manifest(entry: Path) -> bytes:
+    lines = [
+        f"{path.relative_to(entry)} {path.stat().st_size} {_checksum(path):08x}\n"
+        for path in _files(entry)
+    ]
+    return os.fsencode("".join(lines))
+
+
+def _checksum(path: Path) -> int:
+    size = path.stat().st_size
+    if size <= _SUMMED_BYTES:
+        return zlib.crc32(path.read_bytes())
+    starts = ((size - _SAMPLE_BYTES) * sample // (_SAMPLES - 1) for sample in range(_SAMPLES))
+    with path.open("rb") as file:
+        return zlib.crc32(b"".join(os.pread(file.fileno(), _SAMPLE_BYTES, at) for at in starts))
+
+
+def _is_sound(entry: Path) -> bool:
+    try:
+        is_ours = entry.stat().st_uid == os.geteuid()
+        return is_ours and (entry / _MANIFEST).read_bytes() == _manifest(entry)
+    except OSError:
+        return False
+
+
+_temporary_folders: dict[int, Path] = {}
+
+
+def _temporary_folder() -> Path:
+    """A folder of this process, not shared with those it forks, and removed when it ends."""
+
+    def remove() -> None:
+        if os.getpid() == owner:
+            shutil.rmtree(folder, ignore_errors=True)
+
+    owner = os.getpid()
+    if owner not in _temporary_folders or not _temporary_folders[owner].is_dir():
+        folder = _temporary_folders[owner] = Path(tempfile.mkdtemp(prefix="tensoregg-"))
+        atexit.register(remove)
+    return _temporary_folders[owner]
