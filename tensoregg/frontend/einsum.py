@@ -3,16 +3,17 @@
 import itertools
 import math
 import re
+import string
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass
 
 from tensoregg.errors import DTypeError, ShapeError
-from tensoregg.ir import Fn, Term, ops
+from tensoregg.ir import Fn, Term
 from tensoregg.ir.elementwise import accumulator
 from tensoregg.ir.types import BOOL, replaced
 
-Labels = tuple[str, ...]
+Labels = tuple[Hashable, ...]
 
 _SUBSCRIPT = re.compile(r"([a-zA-Z]*)(\.\.\.)?([a-zA-Z]*)")
 
@@ -25,7 +26,7 @@ class Labelled:
     labels: Labels
 
     @classmethod
-    def diagonal(cls, term: Term, labels: Sequence[str]) -> "Labelled":
+    def diagonal(cls, term: Term, labels: Sequence[Hashable]) -> "Labelled":
         """The elements of `term` at which axes that share a label have one position."""
         names = list(labels)
         for second in reversed(range(len(names))):
@@ -38,20 +39,25 @@ class Labelled:
         return cls(term, tuple(names))
 
     @property
-    def extents(self) -> dict[str, int]:
+    def extents(self) -> dict[Hashable, int]:
         return dict(zip(self.labels, self.term.shape, strict=True))
 
-    def arranged(self, labels: Sequence[str]) -> Term:
+    def arranged(self, labels: Sequence[Hashable]) -> Term:
         """The term with an axis for each of `labels`, of extent one where it had none."""
         order = [self.labels.index(label) for label in labels if label in self.labels]
         return self.term.transpose(order).reshape(self.extents.get(label, 1) for label in labels)
 
-    def reduced(self, fn: Fn, kept: Collection[str]) -> "Labelled":
+    def grouped(self, *groups: Labels) -> Term:
+        """The term with one axis for each group of labels."""
+        shape = (math.prod(self.extents[label] for label in group) for group in groups)
+        return self.arranged([label for group in groups for label in group]).reshape(shape)
+
+    def reduced(self, fn: Fn, kept: Collection[Hashable]) -> "Labelled":
         """`fn` over the axes that are not `kept`."""
         axes = [axis for axis, label in enumerate(self.labels) if label not in kept]
         if not axes:
             return self
-        return Labelled(self.term.reduce(fn, axes), _among(self.labels, kept))
+        return Labelled(self.term.reduce(fn, axes), among(self.labels, kept))
 
 
 def einsum(subscripts: str, *operands: Term) -> Term:
@@ -88,44 +94,41 @@ def contract(factors: Sequence[Labelled], output: Labels) -> Labelled:
 
 def _work(a: Labelled, b: Labelled) -> tuple[bool, int]:
     """An outer product sums nothing away, so it waits however small it is."""
-    is_outer = bool(a.labels and b.labels) and not _among(a.labels, b.labels)
+    is_outer = bool(a.labels and b.labels) and not among(a.labels, b.labels)
     return is_outer, math.prod((a.extents | b.extents).values())
 
 
 def _contract_pair(a: Labelled, b: Labelled, needed: Labels) -> Labelled:
     a, b = _summed(a, (*needed, *b.labels)), _summed(b, (*needed, *a.labels))
     larger = max(a, b, key=lambda x: x.term.size)
-    shared = _among(larger.labels, _among(a.labels, b.labels))
-    batch, inner = _among(shared, needed), _except(shared, needed)
-    rows, columns = _except(a.labels, shared), _except(b.labels, shared)
+    shared = among(larger.labels, among(a.labels, b.labels))
+    batch, inner = among(shared, needed), outside(shared, needed)
+    rows, columns = outside(a.labels, shared), outside(b.labels, shared)
     if not inner or not (rows or columns) or a.term.dtype == BOOL:
-        order = (*_among(needed, (*a.labels, *b.labels)), *inner)
+        order = (*among(needed, (*a.labels, *b.labels)), *inner)
         if set(order) == set(larger.labels):
             order = larger.labels
         x, y = a.arranged(order), b.arranged(order)
         return _summed(Labelled(x & y if x.dtype == BOOL else x * y, order), needed)
-    if rows and columns and _among(needed, rows + columns)[-1] in rows:
+    if rows and columns and among(needed, rows + columns)[-1] in rows:
         a, b, rows, columns = b, a, columns, rows  # the result's last axis is then the last needed
-    product = Term(ops.MatMul(), _matrix(a, batch, rows, inner), _matrix(b, batch, inner, columns))
+    stacks = [(label,) for label in batch]
+    product = a.grouped(*stacks, rows, inner) @ b.grouped(*stacks, inner, columns)
     labels, extents = (*batch, *rows, *columns), a.extents | b.extents
     return Labelled(product.reshape(extents[label] for label in labels), labels)
-
-
-def _matrix(x: Labelled, batch: Labels, rows: Labels, columns: Labels) -> Term:
-    groups = (*([label] for label in batch), rows, columns)
-    shape = (math.prod(x.extents[label] for label in group) for group in groups)
-    return x.arranged((*batch, *rows, *columns)).reshape(shape)
 
 
 def _summed(x: Labelled, kept: Labels) -> Labelled:
     return x.reduced(Fn.OR if x.term.dtype == BOOL else Fn.ADD, kept)
 
 
-def _among(labels: Labels, others: Collection[str]) -> Labels:
+def among(labels: Labels, others: Collection[Hashable]) -> Labels:
+    """Those of `labels` that are in `others`, in their own order."""
     return tuple(label for label in labels if label in others)
 
 
-def _except(labels: Labels, others: Collection[str]) -> Labels:
+def outside(labels: Labels, others: Collection[Hashable]) -> Labels:
+    """Those of `labels` that are not in `others`, in their own order."""
     return tuple(label for label in labels if label not in others)
 
 
@@ -144,7 +147,8 @@ def _parse(subscripts: str, operands: Sequence[Term]) -> tuple[list[Labels], Lab
     texts = left.split(",")
     if len(texts) != len(operands):
         raise malformed(f"it names {len(texts)} operand(s), but got {len(operands)}")
-    inputs, batch = [], 0
+    inputs: list[Labels] = []
+    batch = 0
     for text, x in zip(texts, operands, strict=True):
         head, dots, tail = split(text)
         unnamed = x.ndim - len(head + tail)
@@ -170,17 +174,20 @@ def _ellipsis(count: int) -> Labels:
     return tuple(f"...{n}" for n in reversed(range(count)))
 
 
-def _extents(subscripts: str, inputs: Sequence[Labels], operands: Sequence[Term]) -> dict[str, int]:
+def _extents(
+    subscripts: str, inputs: Sequence[Labels], operands: Sequence[Term]
+) -> dict[Hashable, int]:
     """Each label's extent. An extent of one broadcasts between operands, but not within one."""
-    extents: dict[str, int] = {}
+    extents: dict[Hashable, int] = {}
     for labels, x in zip(inputs, operands, strict=True):
-        own: dict[str, int] = {}
+        own: dict[Hashable, int] = {}
         for label, n in zip(labels, x.shape, strict=True):
             known = extents.get(label, 1)
             if own.setdefault(label, n) != n or (1 not in (known, n) and known != n):
                 listed = " and ".join(str(operand.type) for operand in operands)
+                name = str(label).rstrip(string.digits)
                 raise ShapeError(
-                    f"einsum {subscripts!r}: the axes labelled {label.rstrip('0123456789')!r} "
+                    f"einsum {subscripts!r}: the axes labelled {name!r} "
                     f"must have one extent, but they have {known} and {n} in {listed}"
                 )
             extents[label] = n if known == 1 else known

@@ -1,0 +1,107 @@
+"""Programs written as index expressions."""
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from tensoregg.errors import ArgumentError, Error
+from tensoregg.frontend.index import import_expression
+from tensoregg.frontend.samples import sample_inputs
+from tensoregg.ir import Graph, TensorType
+from tensoregg.ir.term import integers
+from tensoregg.options import Options
+from tensoregg.pipeline import Compiled, build
+from tensoregg.program import Program
+
+_TYPE = re.compile(r"\s*(\w+)\s*\[([\d,\s]*)\]\s*")
+
+
+class ExpressionProgram(Program):
+    """A compiled index expression. It takes its inputs by name, or in the order first given."""
+
+    def __init__(
+        self,
+        text: str,
+        arrays: Mapping[str, Any],
+        options: Options,
+        extra_outputs: Iterable[str] = (),
+    ) -> None:
+        imported = import_expression(text, _types(arrays), extra_outputs)
+        self._inputs, self._outputs = imported.input_names, imported.output_names
+        self._program = build(imported.graph, options)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        """The one output, or a tuple of the outputs."""
+        if kwargs or len(args) != len(self._inputs):
+            args = self._bind(args, kwargs)
+        results = self._program.call(*map(np.asarray, args))
+        return results[0] if len(results) == 1 else tuple(results)
+
+    def run(self, feed: Mapping[str, Any]) -> dict[str, np.ndarray]:
+        results = self._program.call(*map(np.asarray, self._bind((), feed)))
+        return dict(zip(self._outputs, results, strict=True))
+
+    def sample_inputs(self, seed: int = 0) -> dict[str, np.ndarray]:
+        return dict(zip(self._inputs, sample_inputs(self._program.graph, seed), strict=True))
+
+    def _compiled(self) -> Compiled:
+        return self._program
+
+    def _bind(self, args: tuple[Any, ...], named: Mapping[str, Any]) -> tuple[Any, ...]:
+        rest = self._inputs[len(args) :]
+        if len(args) > len(self._inputs) or set(named) != set(rest):
+            raise ArgumentError(
+                f"the expression's inputs are ({', '.join(self._inputs)}), but it was given "
+                f"{len(args)} by position and ({', '.join(map(str, named))}) by name"
+            )
+        return (*args, *(named[name] for name in rest))
+
+
+def expression_graph(text: str, arrays: Mapping[str, Any]) -> Graph:
+    """The expression as written, for inputs of the types that `arrays` have."""
+    return import_expression(text, _types(arrays)).graph
+
+
+def einstein_v2(
+    exprss: str,
+    input_dict: Mapping[str, Any],
+    extra_outputs: Iterable[str] = (),
+    **options: Any,
+) -> Program:
+    """Compile an index expression from the arguments, and by the names, that Antares takes.
+
+    Each input is described as `{"dtype": "float32", "shape": [3, 4]}` or as `"float32[3, 4]"`.
+    `extra_outputs` names tensors to return although a later statement reads them. The options
+    are those of `tensoregg.compile`.
+    """
+    if not isinstance(exprss, str) or not isinstance(input_dict, Mapping):
+        raise ArgumentError(
+            "einstein_v2 takes the expression's text and a dict that describes its inputs, "
+            f"not {type(exprss).__name__} and {type(input_dict).__name__}"
+        )
+    types = {name: _described(name, description) for name, description in input_dict.items()}
+    names = [extra_outputs] if isinstance(extra_outputs, str) else extra_outputs
+    return ExpressionProgram(exprss, types, Options.of(**options), names)
+
+
+def _types(arrays: Mapping[str, Any]) -> dict[str, TensorType]:
+    return {
+        name: x if isinstance(x, TensorType) else TensorType.of(np.asarray(x))
+        for name, x in arrays.items()
+    }
+
+
+def _described(name: str, description: Any) -> TensorType:
+    if isinstance(description, str) and (parts := _TYPE.fullmatch(description)):
+        description = {"dtype": parts[1], "shape": list(map(int, re.findall(r"\d+", parts[2])))}
+    try:
+        return TensorType(np.dtype(description["dtype"]), integers(description["shape"]))
+    except Error as error:
+        raise type(error)(f"input {name!r}: {error}") from None
+    except (TypeError, LookupError):
+        raise ArgumentError(
+            f"input_dict describes {name!r} as {description!r}. "
+            "Write {'dtype': 'float32', 'shape': [3, 4]}, with a NumPy dtype and whole numbers."
+        ) from None
