@@ -1,1 +1,10 @@
-"""Equality saturation: encoding in egglog, saturation, cost, extraction, explanation."""
+"""Equality saturation in egglog, and extraction of the cheapest program."""
+
+from tensoregg.egraph.cost import CostModel
+from tensoregg.egraph.explanation import Explanation
+from tensoregg.egraph.limits import Limits
+from tensoregg.egraph.optimizer import Optimized, optimize
+from tensoregg.egraph.rates import Rates
+from tensoregg.egraph.report import Report, Stop
+
+__all__ = ["CostModel", "Explanation", "Limits", "Optimized", "Rates", "Report", "Stop", "optimize"]

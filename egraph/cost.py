@@ -1,0 +1,122 @@
+"""The cost of a program: an estimate of the seconds that one call takes."""
+
+import math
+from collections.abc import Callable
+from numbers import Real
+
+from tensoregg.egraph import kernels
+from tensoregg.egraph.rates import Rates
+from tensoregg.errors import ArgumentError, Error
+from tensoregg.ir import Graph, Term, ops
+from tensoregg.ir.fusion import Stage, partition
+from tensoregg.ir.machine import Machine
+
+
+class CostModel:
+    """Estimates seconds. To steer the optimizer, override a method in a subclass.
+
+    Extraction searches with `compute`, `load` and `store`, and ranks the programs that it finds
+    with `program`, which adds up the same three.
+    """
+
+    def rates(self, graph: Graph, machine: Machine) -> Rates:
+        """How fast `machine` is when it runs a program like `graph`."""
+        return Rates.of(machine, _weight_bytes(graph))
+
+    def compute(self, term: Term, rates: Rates) -> float:
+        """Applying `term`'s own operator once, with its operands at hand."""
+        return kernels.seconds(term, rates)
+
+    def load(self, term: Term, rates: Rates) -> float:
+        """Reading `term`'s elements from memory."""
+        return rates.load(term.type.nbytes, constant=term.is_constant)
+
+    def store(self, term: Term, rates: Rates) -> float:
+        """Running a kernel that writes `term`'s elements to memory, its arithmetic aside."""
+        return rates.store(term.type.nbytes)
+
+    def stage(self, stage: Stage, rates: Rates) -> float:
+        """One fused kernel."""
+        computing = sum(
+            self.compute(term, rates) * evaluations / term.size
+            for term, evaluations in stage.computed.items()
+        )
+        loading = sum(
+            self.load(term, rates) * min(1.0, loads / term.size)
+            for term, loads in stage.reads.items()
+            if term.size
+        )
+        return computing + loading + self.store(stage.result, rates)
+
+    def program(self, graph: Graph, rates: Rates) -> float:
+        """A whole program, fused as the code generator will fuse it."""
+        return sum(self.stage(stage, rates) for stage in partition(graph))
+
+
+class Prices:
+    """A cost model at fixed rates, with its answers checked and remembered."""
+
+    def __init__(self, model: CostModel | None, graph: Graph, machine: Machine) -> None:
+        if not isinstance(model, CostModel | None):
+            raise ArgumentError(
+                f"cost_model must be an instance of tensoregg.CostModel, not {model!r}. "
+                "Subclass it, override `compute`, and pass cost_model=YourModel()."
+            )
+        self._model = model or CostModel()
+        self._rates = self._model.rates(graph, machine)
+        self._known: dict[tuple[str, Term], float] = {}
+
+    def compute(self, term: Term) -> float:
+        return self._remembered(self._model.compute, term)
+
+    def load(self, term: Term) -> float:
+        return self._remembered(self._model.load, term)
+
+    def store(self, term: Term) -> float:
+        return self._remembered(self._model.store, term)
+
+    def constant(self, term: Term, *, in_memory: bool) -> float:
+        """Having a term of constants in memory, or else in an expression."""
+        source = _source(term)
+        is_literal = isinstance(source.op, ops.Scalar)
+        if in_memory:
+            return self.store(term) if is_literal or source.size < term.size else 0.0
+        return 0.0 if is_literal else self.load(source)
+
+    def program(self, graph: Graph) -> float:
+        return self._checked(self._model.program, graph)
+
+    def _remembered(self, method: Callable[[Term, Rates], float], term: Term) -> float:
+        key = method.__name__, term
+        if key not in self._known:
+            self._known[key] = self._checked(method, term) if term.size else 0.0
+        return self._known[key]
+
+    def _checked(self, method: Callable[..., float], subject: Term | Graph) -> float:
+        def blame(what: str) -> str:
+            on = repr(subject) if isinstance(subject, Term) else "a program"
+            return f"the cost model's {method.__qualname__} {what} for {on}"
+
+        try:
+            seconds = method(subject, self._rates)
+        except Error:
+            raise
+        except Exception as error:
+            raise ArgumentError(blame(f"raised {type(error).__name__} ({error})")) from error
+        if not isinstance(seconds, Real) or math.isnan(seconds) or seconds < 0:
+            raise ArgumentError(f"{blame(f'gave {seconds!r}')}. Return seconds, a number >= 0.")
+        return float(seconds)
+
+
+def _source(constant: Term) -> Term:
+    """The smallest term under a constant's views: the data that a kernel really reads."""
+    views = [constant]
+    while isinstance(views[-1].op, ops.Broadcast | ops.Reshape | ops.Transpose | ops.Slice):
+        views.append(views[-1].args[0])
+    if isinstance(views[-1].op, ops.Scalar):
+        return views[-1]
+    return min(views, key=lambda view: view.size)
+
+
+def _weight_bytes(graph: Graph) -> int:
+    return sum(term.type.nbytes for term in graph.terms if isinstance(term.op, ops.Constant))

@@ -1,0 +1,174 @@
+"""The e-graph: egglog's equivalences, joined to the attributes and types that stay in Python.
+
+Nodes and unions are queued here, and `rebuild` hands them to egglog in bulk. It answers with the
+nodes whose e-class changed, congruence included, so no step reads the whole graph back.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import count
+from typing import NamedTuple
+
+from tensoregg.egraph import encoding
+from tensoregg.egraph.encoding import FIRST_CONSTANT, FIRST_SCALAR, FIRST_VARYING, Head
+from tensoregg.egraph.engine import RESET, Engine, Insert, Row, Step
+from tensoregg.ir import Graph, Term, ops, postorder
+from tensoregg.ir.build import placeholder
+
+Id = int
+"""Names a node. The least id in an e-class, its leader, also names the e-class."""
+
+
+@dataclass(frozen=True, eq=False)
+class Rewrite:
+    """One application of a rule."""
+
+    rule: str
+    premises: tuple[tuple[Id, Id], ...]
+    """The equalities that the match relied on: a node's operand, and the node found there."""
+    before: tuple[Term, ...]
+    after: tuple[Term, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class ENode:
+    """An operator on e-classes, or else a whole term of constants, which has no operands."""
+
+    term: Term
+    """The operator on terms of the operands' types."""
+    operands: tuple[Id, ...]
+    origin: Rewrite | None
+
+
+class Union(NamedTuple):
+    old: Id
+    new: Id
+    cause: Rewrite | None
+    """None for congruence."""
+
+
+class EGraph:
+    """It takes over `engine` from any earlier e-graph, which can then only be read."""
+
+    def __init__(self, graph: Graph, engine: Engine) -> None:
+        self.nodes: dict[Id, ENode] = {}
+        self.unions: list[Union] = []
+        self.heads: set[Head] = set()
+        self._engine = engine
+        self._leaders: dict[Id, Id] = {}
+        self._new_ids = {n: count(n) for n in (FIRST_SCALAR, FIRST_CONSTANT, FIRST_VARYING)}
+        self._op_numbers: dict[ops.Op, int] = {}
+        # Nodes by their operator's number and their operands' leaders, and the reverse.
+        self._by_key: dict[Row, Id] = {}
+        self._keys: dict[Id, Row] = {}
+        self._users: dict[Id, list[Id]] = defaultdict(list)
+        self._constants: dict[Term, Id] = {}
+        self._stand_ins: dict[Id, Term] = {}
+        self._tables: set[str] = set()
+        self._declarations: list[Step] = [RESET, encoding.PRELUDE]
+        self._queued: dict[str, list[Row]] = defaultdict(list)
+        self.inputs = graph.inputs
+        self.roots = self.add(graph.outputs, {}, None)
+
+    def __len__(self) -> int:
+        """The number of distinct nodes."""
+        return len(self._keys) + len(self._constants)
+
+    def find(self, node: Id) -> Id:
+        return self._leaders.get(node, node)
+
+    def classes(self) -> dict[Id, list[Id]]:
+        """Each e-class's distinct nodes, oldest first."""
+        members = defaultdict(list)
+        for node in sorted([*self._constants.values(), *self._keys]):
+            members[self.find(node)].append(node)
+        return dict(members)
+
+    def lookup(self, op_number: int, operands: Iterable[Id]) -> Id:
+        """The node that egglog reported by its operator's number."""
+        return self._by_key[(op_number, *map(self.find, operands))]
+
+    def stand_in(self, eclass: Id) -> Term:
+        """What a rule sees of an e-class: its constant if it has one, or else only its type."""
+        term = self.nodes[eclass].term
+        if term.is_constant:
+            return term
+        if eclass not in self._stand_ins:
+            name = f"class{eclass - FIRST_VARYING}"
+            self._stand_ins[eclass] = placeholder(name, term.dtype, term.shape)
+        return self._stand_ins[eclass]
+
+    def add(self, roots: Sequence[Term], known: dict[Term, Id], origin: Rewrite | None) -> list[Id]:
+        """Add what lies between `roots` and the `known` terms, which it joins."""
+        for term in postorder(roots, lambda term: term.is_constant or term in known):
+            if term in known:
+                continue
+            if term.is_constant:
+                known[term] = self._add_constant(term, origin)
+            else:
+                operands = tuple(self.find(known[arg]) for arg in term.args)
+                known[term] = self._add_node(ENode(term, operands, origin))
+        return [known[root] for root in roots]
+
+    def union(self, old: Id, new: Id, cause: Rewrite) -> bool:
+        """Queue the union of two nodes' e-classes, unless they are one already."""
+        if self.find(old) == self.find(new):
+            return False
+        self.unions.append(Union(old, new, cause))
+        self._queued["NewUnion"].append((old, new))
+        return True
+
+    def rebuild(self) -> None:
+        """Send egglog what is queued, and learn which e-classes merged."""
+        if not self._queued and not self._declarations:
+            return
+        steps = [*self._declarations, *(Insert(*queued) for queued in self._queued.items())]
+        steps += ["(run load 1) (run report 1)", encoding.print_table("Moved"), "(run forget 1)"]
+        moves = sorted(self._engine.run(steps))
+        self._declarations, self._queued = [], defaultdict(list)
+        self._leaders.update((node, leader) for node, leader in moves)
+        for node, leader in moves:
+            users = self._users.pop(node, [])
+            self._users[leader] += (user for user in users if self._file_again(user))
+
+    def _add_constant(self, term: Term, origin: Rewrite | None) -> Id:
+        if term not in self._constants:
+            first = FIRST_SCALAR if isinstance(term.op, ops.Scalar) else FIRST_CONSTANT
+            new = self._constants[term] = next(self._new_ids[first])
+            self.nodes[new] = ENode(term, (), origin)
+            self._queued["NewLeaf"].append((new,))
+        return self._constants[term]
+
+    def _add_node(self, node: ENode) -> Id:
+        key = (self._op_numbers.setdefault(node.term.op, len(self._op_numbers)), *node.operands)
+        if key not in self._by_key:
+            new = self._by_key[key] = next(self._new_ids[FIRST_VARYING])
+            self.nodes[new], self._keys[new] = node, key
+            for operand in node.operands:
+                self._users[operand].append(new)
+            head = Head.of(node.term.op, len(node.operands))
+            self._declare(head)
+            self._queued[f"New{head.table}"].append((new, head.fn_number, *key))
+        return self._by_key[key]
+
+    def _declare(self, head: Head) -> None:
+        if head not in self.heads:
+            self.heads |= {head, head._replace(fn=None)}
+            if head.table not in self._tables:
+                self._tables.add(head.table)
+                self._declarations.append(encoding.declare_table(head))
+
+    def _file_again(self, node: Id) -> bool:
+        """File a node under its operands' new leaders. Return whether it is still distinct."""
+        if (old_key := self._keys.pop(node, None)) is None:
+            return False
+        del self._by_key[old_key]
+        key = (old_key[0], *map(self.find, old_key[1:]))
+        twin = self._by_key.get(key, node)
+        if twin != node:
+            self.unions.append(Union(twin, node, None))
+            del self._keys[twin]
+        oldest = self._by_key[key] = min(twin, node)
+        self._keys[oldest] = key
+        return oldest == node

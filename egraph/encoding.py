@@ -1,0 +1,159 @@
+"""Terms and patterns in egglog's language.
+
+Attributes and types stay in Python, so every column that crosses over is an integer:
+
+    (Ref id)                the e-class of the node with this id
+    (Map2 fn op a b)        a node: one table for each operator and arity; `op` numbers attributes
+    (Leader class)          the least id in an e-class
+    (Moved id leader)       reports that a node's e-class has a new leader
+    (Match5 search ...)     reports a match: its nodes' `op`s and its variables' leaders
+
+Rows go in through staging relations, which is 40 times faster than a command for each.
+"""
+
+from functools import cache
+from typing import NamedTuple
+
+from tensoregg.ir import Fn, ops
+from tensoregg.rules.dsl.pattern import Kind, Node, Pattern, Variable
+from tensoregg.rules.dsl.query import Query
+
+# Ids come from three ranges. So an e-class is led by its scalar if it has one, or else by a
+# constant, and a pattern asks for either with one comparison.
+FIRST_SCALAR, FIRST_CONSTANT, FIRST_VARYING = 0, 1 << 28, 1 << 29
+_ID_BOUNDS = {"scalar": FIRST_CONSTANT, "constant": FIRST_VARYING}
+
+_FN_NUMBERS: dict[Fn | None, int] = {fn: number for number, fn in enumerate([None, *Fn])}
+_ALL_ROWS = 1 << 40
+
+PRELUDE = """
+(sort Class)
+(constructor Ref (i64) Class)
+(function Leader (Class) i64 :merge (min old new))
+(ruleset load) (ruleset report) (ruleset forget)
+(ruleset simplify) (ruleset explore) (ruleset lower)
+(relation NewLeaf (i64))
+(rule ((NewLeaf i)) ((set (Leader (Ref i)) i) (delete (NewLeaf i))) :ruleset load)
+(relation NewUnion (i64 i64))
+(rule ((NewUnion i j)) ((union (Ref i) (Ref j)) (delete (NewUnion i j))) :ruleset load)
+(relation Moved (i64 i64))
+(rule ((= c (Ref i)) (= j (Leader c)) (!= i j)) ((Moved i j)) :ruleset report)
+(rule ((Moved i j)) ((delete (Moved i j))) :ruleset forget)
+"""
+
+
+class Head(NamedTuple):
+    """What egglog can tell of a node without its attributes."""
+
+    operator: str
+    arity: int
+    fn: Fn | None
+
+    @classmethod
+    def of(cls, op: ops.Op, arity: int) -> "Head":
+        return cls(_operator_name(type(op)), arity, getattr(op, "fn", None))
+
+    @classmethod
+    def sought_by(cls, pattern: Node) -> "Head":
+        return cls(_operator_name(pattern.operator), len(pattern.operands), pattern.fn)
+
+    @property
+    def table(self) -> str:
+        return f"{self.operator}{self.arity}"
+
+    @property
+    def fn_number(self) -> int:
+        return _FN_NUMBERS[self.fn]
+
+
+@cache
+def _operator_name(operator: type) -> str:
+    """A subclass of an operator shares its table."""
+    return next(base.__name__ for base in operator.__mro__ if base.__name__ in ops.__all__)
+
+
+def declare_table(head: Head) -> str:
+    """An operator's table, and the relation `New<table>` through which it is filled."""
+    operands = [f"a{i}" for i in range(head.arity)]
+    row = f"(New{head.table} i fn op {' '.join(operands)})"
+    node = f"({head.table} fn op {' '.join(f'(Ref {a})' for a in operands)})"
+    return (
+        f"(constructor {head.table} (i64 i64{' Class' * head.arity}) Class)"
+        f"(relation New{head.table} (i64 i64 i64{' i64' * head.arity}))"
+        f"(rule ({row}) ((union (Ref i) {node}) (set (Leader (Ref i)) i) (delete {row}))"
+        " :ruleset load)"
+    )
+
+
+class Part(NamedTuple):
+    """A node of a pattern, or with no head, a variable."""
+
+    head: Head | None
+    operands: tuple[int, ...] = ()
+    """Positions of earlier parts."""
+    kind: Kind = "any"
+
+
+class Skeleton(NamedTuple):
+    """All that egglog sees of a query. The rule itself checks attributes."""
+
+    parts: tuple[Part, ...]
+    roots: tuple[int, ...]
+
+    @classmethod
+    def of(cls, query: Query) -> "Skeleton":
+        parts: list[Part] = []
+        named: dict[str, int] = {}
+
+        def place(pattern: Pattern) -> int:
+            match pattern:
+                case Variable(name=name) if name in named:
+                    return named[name]
+                case Variable(name=name, kind=kind):
+                    if name:
+                        named[name] = len(parts)
+                    parts.append(Part(None, kind=kind))
+                case Node():
+                    parts.append(Part(Head.sought_by(pattern), tuple(map(place, pattern.operands))))
+            return len(parts) - 1
+
+        roots = tuple(map(place, query.roots))
+        return cls(tuple(parts), roots)
+
+    @property
+    def heads(self) -> set[Head]:
+        return {part.head for part in self.parts if part.head}
+
+    @property
+    def table(self) -> str:
+        """The relation that its matches are reported in."""
+        return f"Match{len(self.parts)}"
+
+
+def declare_matches(skeleton: Skeleton) -> str:
+    columns = [f"a{i}" for i in range(len(skeleton.parts) + 1)]
+    row = f"({skeleton.table} {' '.join(columns)})"
+    return (
+        f"(relation {skeleton.table} ({' i64' * len(columns)}))"
+        f"(rule ({row}) ((delete {row})) :ruleset forget)"
+    )
+
+
+def declare_search(number: int, skeleton: Skeleton, ruleset: str) -> str:
+    """A rule that reports each new match as `number` and a column for each part."""
+    facts = []
+    for i, (head, operands, kind) in enumerate(skeleton.parts):
+        if head is None:
+            facts.append(f"(= n{i} (Leader c{i}))")
+            if kind in _ID_BOUNDS:
+                facts.append(f"(< n{i} {_ID_BOUNDS[kind]})")
+        else:
+            fn = f"fn{i}" if head.fn is None else head.fn_number
+            classes = " ".join(f"c{operand}" for operand in operands)
+            facts.append(f"(= c{i} ({head.table} {fn} n{i} {classes}))")
+    columns = " ".join(f"n{i}" for i in range(len(skeleton.parts)))
+    return f"(rule ({' '.join(facts)}) (({skeleton.table} {number} {columns})) :ruleset {ruleset})"
+
+
+def print_table(name: str) -> str:
+    return f"(print-function {name} {_ALL_ROWS})"

@@ -1,0 +1,42 @@
+"""Choosing the cheapest program in an e-graph.
+
+`placement` states the task as a `problem`, with what fuses built into its costs. `greedy` solves
+it quickly, and `refinement` improves that answer piece by piece with the `exact` solver.
+"""
+
+from dataclasses import dataclass
+
+from tensoregg.egraph.cost import Prices
+from tensoregg.egraph.egraph import EGraph, Id, Rewrite
+from tensoregg.egraph.extraction.greedy import greedy
+from tensoregg.egraph.extraction.placement import Placement
+from tensoregg.egraph.provenance import rewrites_behind
+from tensoregg.ir import Graph
+
+
+@dataclass(frozen=True)
+class Extraction:
+    graph: Graph
+    cost: float
+    nodes: frozenset[Id]
+    """The nodes that it is made of, reshapes aside."""
+    rewrites: tuple[Rewrite, ...]
+    """Those that led to it."""
+
+
+def extract(egraph: EGraph, written: Graph, cost: float, prices: Prices, work: int) -> Extraction:
+    """The cheapest of the programs found and the one that the e-graph began as, at `cost`."""
+    originals = frozenset(node for node, enode in egraph.nodes.items() if enode.origin is None)
+    best = Extraction(written, cost, originals, ())
+    if not egraph.unions:
+        return best
+    placement = Placement(egraph, prices)
+    first = greedy(placement.problem)
+    assert first is not None, "the program as written is a solution"
+    for selection in [first]:
+        graph = placement.graph(selection)
+        if (price := prices.program(graph)) < best.cost:
+            links = list(placement.links(selection))
+            nodes = frozenset(node for _, node in links)
+            best = Extraction(graph, price, nodes, tuple(rewrites_behind(egraph, links)))
+    return best

@@ -1,0 +1,208 @@
+"""An e-graph as an extraction problem that knows what fuses.
+
+Whether a result costs a trip to memory depends on its users. So a goal is a value in a place, and
+moving between places is a choice like any other:
+
+    FUSED --write--> STORED --read--> INLINED --> FUSED            STORED --> ADDRESSED
+
+A value is an e-class together with its reshapes, which are free in every place. This follows
+`tensoregg.ir.fusion` as closely as a sum over choices can; `CostModel.program` has the last word.
+"""
+
+from collections.abc import Iterator, Mapping
+from enum import IntEnum
+
+from tensoregg.egraph.cost import Prices
+from tensoregg.egraph.egraph import EGraph, Id
+from tensoregg.egraph.extraction.problem import Choice, Goal, Problem, Selection
+from tensoregg.ir import Graph, Term, ops
+from tensoregg.ir.fusion import ANCHORS, role_of
+from tensoregg.ir.roles import Role, keeps_rows
+
+# Costs are whole picoseconds. The cap keeps a sum of a million of them within 64 bits.
+_TICKS_PER_SECOND, _MAX_TICKS = 1e12, 1 << 43
+# Ties go to the program as written, and to a map that any number of stages can inline.
+_REWRITTEN_TICKS, _FUSED_TICKS = 2, 1
+
+
+class Place(IntEnum):
+    STORED = 0
+    """In memory, row-major."""
+    ADDRESSED = 1
+    """In memory, behind views that a contraction's microkernel can follow."""
+    INLINED = 2
+    """An expression in stored values, which any stage can evaluate."""
+    FUSED = 3
+    """That, or else an anchor with its epilogue so far."""
+
+
+class Placement:
+    def __init__(self, egraph: EGraph, prices: Prices) -> None:
+        self._egraph, self._prices = egraph, prices
+        self._members: dict[Id, list[Id]] = {}
+        classes = egraph.classes()
+        self._values = _values(egraph, classes)
+        for eclass, nodes in classes.items():
+            # A constant has no need of the nodes that would compute it at run time.
+            known = [node for node in nodes if egraph.nodes[node].term.is_constant]
+            computed = (node for node in nodes if not self.is_reshape(node))
+            self._members.setdefault(self._values[eclass], []).extend(known or computed)
+        self.problem = self._problem()
+
+    def value_of(self, node: Id) -> Id:
+        return self._values[self._egraph.find(node)]
+
+    def is_reshape(self, node: Id) -> bool:
+        return _is_reshape(self._egraph, node)
+
+    def graph(self, selection: Selection) -> Graph:
+        """The program that a selection stands for."""
+        nodes = self._egraph.nodes
+        terms: dict[Goal, Term] = {}
+        for goal, choice in selection.items():
+            match choice.label:
+                case None:
+                    terms[goal] = terms[choice.needs[0]]
+                case (node, ()):
+                    terms[goal] = nodes[node].term
+                case (node, operands):
+                    model = nodes[node].term
+                    pairs = zip(operands, model.args, strict=True)
+                    terms[goal] = Term(model.op, *(terms[g].reshape(x.shape) for g, x in pairs))
+        roots = zip(self.problem.roots, self._egraph.roots, strict=True)
+        outputs = (terms[goal].reshape(nodes[root].term.shape) for goal, root in roots)
+        return Graph(self._egraph.inputs, tuple(outputs))
+
+    def links(self, selection: Selection) -> Iterator[tuple[Id, Id]]:
+        """For each root and operand, the node that it named and the node that now serves it."""
+        serving: dict[Goal, Id] = {}
+        for goal, choice in selection.items():
+            match choice.label:
+                case None:
+                    serving[goal] = serving[choice.needs[0]]
+                case (node, operands):
+                    serving[goal] = node
+                    named = self._egraph.nodes[node].operands
+                    yield from zip(named, map(serving.__getitem__, operands), strict=True)
+        yield from zip(self._egraph.roots, (serving[g] for g in self.problem.roots), strict=True)
+
+    def restricted(self, forced: Mapping[Id, Id]) -> Problem:
+        """The problem in which each of some values has only one node to compute it."""
+
+        def is_allowed(choice: Choice) -> bool:
+            value = choice.goal // len(Place)
+            return choice.label is None or forced.get(value, choice.label[0]) == choice.label[0]
+
+        return Problem(list(filter(is_allowed, self.problem.choices)), self.problem.roots)
+
+    def _problem(self) -> Problem:
+        roots = tuple(self._goal(root, Place.STORED) for root in self._egraph.roots)
+        choices: list[Choice] = []
+        pending = list(dict.fromkeys(roots))
+        seen = set(pending)
+        while pending:
+            for choice in self._choices(pending.pop()):
+                choices.append(choice)
+                fresh = [need for need in choice.needs if need not in seen]
+                seen.update(fresh)
+                pending += fresh
+        return Problem(choices, roots)
+
+    def _goal(self, node: Id, place: Place) -> Goal:
+        return self.value_of(node) * len(Place) + place
+
+    def _choices(self, goal: Goal) -> Iterator[Choice]:
+        value, place = goal // len(Place), _PLACES[goal % len(Place)]
+        members = self._members[value]
+        if not any(self._egraph.nodes[node].term.is_constant for node in members):
+            source, seconds = self._move(self._egraph.nodes[value].term, place)
+            yield Choice(goal, _ticks(seconds), (self._goal(value, source),))
+        for node in members:
+            enode = self._egraph.nodes[node]
+            for places, seconds in self._recipes(enode.term, place):
+                operands = tuple(map(self._goal, enode.operands, places))
+                cost = _ticks(seconds) + _REWRITTEN_TICKS * (enode.origin is not None)
+                cost += _FUSED_TICKS * (place is Place.FUSED)
+                yield Choice(goal, cost, tuple(dict.fromkeys(operands)), (node, operands))
+
+    def _move(self, term: Term, place: Place) -> tuple[Place, float]:
+        """Where a value can come from to reach `place`, and at what cost."""
+        match place:
+            case Place.STORED:
+                return Place.FUSED, self._prices.store(term)
+            case Place.ADDRESSED:
+                return Place.STORED, 0.0
+            case Place.INLINED:
+                return Place.STORED, self._prices.load(term)
+        return Place.INLINED, 0.0
+
+    def _recipes(self, term: Term, place: Place) -> Iterator[tuple[list[Place], float]]:
+        """The ways to compute a node straight into `place`: its operands' places, and the cost."""
+        prices, op, arity = self._prices, term.op, len(term.args)
+        if term.is_constant:
+            yield [], prices.constant(term, in_memory=place in (Place.STORED, Place.ADDRESSED))
+            return
+        inlined = [Place.INLINED] * arity
+        role = role_of(term)
+        match place:
+            case Place.STORED if not arity:
+                yield [], 0.0
+            case Place.STORED if role is Role.OPAQUE:
+                yield inlined, prices.compute(term) + prices.store(term)
+            case Place.ADDRESSED if is_addressable(term):
+                yield [Place.ADDRESSED, *inlined[1:]], prices.compute(term)
+            case Place.INLINED if arity and role not in ANCHORS:
+                yield inlined, prices.compute(term)
+                if isinstance(op, ops.Slice | ops.Gather):  # these read only a part of memory
+                    yield [Place.STORED, *inlined[1:]], prices.compute(term) + prices.load(term)
+            case Place.FUSED if role is Role.TILED:
+                yield (
+                    [Place.ADDRESSED, *inlined[1:]],
+                    prices.compute(term) + prices.load(term.args[0]),
+                )
+            case Place.FUSED if role is Role.REDUCTION:
+                yield inlined, prices.compute(term)
+            case Place.FUSED if arity and _joins_epilogue(term):
+                yield [Place.FUSED] * arity, prices.compute(term)
+
+
+_PLACES = tuple(Place)
+
+
+def is_addressable(term: Term) -> bool:
+    match op := term.op:
+        case ops.Slice() | ops.Broadcast() | ops.Windows() | ops.Gather(axis=0):
+            return True
+    return bool(term.args) and keeps_rows(op, term.args[0].type)
+
+
+def _joins_epilogue(term: Term) -> bool:
+    return isinstance(term.op, ops.Map | ops.Cast) or keeps_rows(term.op, term.args[0].type)
+
+
+def _ticks(seconds: float) -> int:
+    return int(min(seconds * _TICKS_PER_SECOND, _MAX_TICKS))
+
+
+def _is_reshape(egraph: EGraph, node: Id) -> bool:
+    enode = egraph.nodes[node]
+    return bool(enode.operands) and isinstance(enode.term.op, ops.Reshape)
+
+
+def _values(egraph: EGraph, classes: Mapping[Id, list[Id]]) -> dict[Id, Id]:
+    """For each e-class, the least of those that are reshapes of it."""
+    neighbours: dict[Id, list[Id]] = {eclass: [] for eclass in classes}
+    for eclass, nodes in classes.items():
+        for node in nodes:
+            if _is_reshape(egraph, node):
+                operand = egraph.find(egraph.nodes[node].operands[0])
+                neighbours[eclass].append(operand)
+                neighbours[operand].append(eclass)
+    values: dict[Id, Id] = {}
+    for least in sorted(classes):
+        pending = [least]
+        while pending:
+            if (eclass := pending.pop()) not in values:
+                values[eclass] = least
+                pending += neighbours[eclass]
+    return values

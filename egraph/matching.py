@@ -1,0 +1,153 @@
+"""Finding the new matches of rules, and applying them."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from tensoregg.egraph import encoding
+from tensoregg.egraph.egraph import EGraph, Id, Rewrite
+from tensoregg.egraph.encoding import FIRST_VARYING, Skeleton
+from tensoregg.egraph.engine import Engine, Row
+from tensoregg.ir import Term
+from tensoregg.rules.dsl import Rule
+from tensoregg.rules.dsl.definition import Declined, Phase
+from tensoregg.rules.dsl.query import Query
+
+# A pattern has a form for each way to spread over a concatenation's parts, and egglog plans a
+# join for each form. Wider concatenations are left as they are.
+MAX_MATCHED_PARTS = 16
+
+
+class Match(NamedTuple):
+    rule: Rule
+    query: Query
+    skeleton: Skeleton
+    row: Row
+
+
+@dataclass
+class Activity:
+    """What one rule did in one e-graph."""
+
+    matches: int = 0
+    nodes: int = 0
+    """The number that it added."""
+    rewrites: list[Rewrite] = field(default_factory=list)
+    """The applications that changed the e-graph."""
+    refusals: Counter[str] = field(default_factory=Counter)
+    first_refused: dict[str, Term] = field(default_factory=dict)
+
+
+class Matcher:
+    """A query is declared to egglog only once the e-graph has every operator that it names."""
+
+    def __init__(self, egraph: EGraph, engine: Engine, rules: Iterable[Rule]) -> None:
+        self.egraph, self.engine = egraph, engine
+        self.activity: dict[str, Activity] = defaultdict(Activity)
+        self._rules = list(rules)
+        self._arities: set[int] = set()
+        self._waiting = list(self._forms())
+        # Queries with one skeleton share a search.
+        self._searches: dict[tuple[Phase, Skeleton], int] = {}
+        self._listeners: list[list[tuple[Rule, Query, Skeleton]]] = []
+        self._tables: dict[str, None] = {}
+        self._seen: set[tuple[Query, tuple[Id, ...]]] = set()
+
+    def search(self, phases: Collection[Phase]) -> list[Match]:
+        """The matches that are new since the last search, in an order that never varies."""
+        steps = [*self._declarations(phases), *(f"(run {phase} 1)" for phase in phases)]
+        steps += [*map(encoding.print_table, self._tables), "(run forget 1)"]
+        return [
+            Match(*listener, row[1:])
+            for row in sorted(self.engine.run(steps))
+            for listener in self._listeners[row[0]]
+        ]
+
+    def apply(self, match: Match) -> bool:
+        """Queue what the rule makes of a match. Return whether any of that is new."""
+        rule, query, skeleton, _ = match
+        ids = self._resolve(match)
+        # A new leader makes an old match new only if it is a constant, which a rule can read.
+        pairs = list(zip(skeleton.parts, ids, strict=True))
+        key = (query, tuple(i for part, i in pairs if part.head or i < FIRST_VARYING))
+        if key in self._seen and skeleton.heads:
+            return False
+        self._seen.add(key)
+        terms = self._terms(skeleton, ids)
+        roots = tuple(terms[root] for root in skeleton.roots)
+        outcome = rule.rewrite(query, roots)
+        if outcome is None:
+            return False
+        activity = self.activity[rule.name]
+        activity.matches += 1
+        if isinstance(outcome, Declined):
+            activity.refusals[outcome.reason] += 1
+            activity.first_refused.setdefault(outcome.reason, roots[0])
+            return False
+        premises = tuple(
+            (named, ids[operand])
+            for part, node in pairs
+            if part.head
+            for named, operand in zip(self.egraph.nodes[node].operands, part.operands, strict=True)
+        )
+        rewrite = Rewrite(rule.name, premises, roots, outcome)
+        size = len(self.egraph)
+        results = self.egraph.add(outcome, dict(zip(terms, ids, strict=True)), rewrite)
+        activity.nodes += len(self.egraph) - size
+        unions = zip(skeleton.roots, results, strict=True)
+        changed = [self.egraph.union(ids[root], result, rewrite) for root, result in unions]
+        if any(changed):
+            activity.rewrites.append(rewrite)
+        return any(changed)
+
+    def _resolve(self, match: Match) -> list[Id]:
+        """The node for each part of the pattern, and the leader for each variable."""
+        ids: list[Id] = []
+        for part, column in zip(match.skeleton.parts, match.row, strict=True):
+            if part.head is None:
+                ids.append(self.egraph.find(column))
+            else:
+                ids.append(self.egraph.lookup(column, (ids[i] for i in part.operands)))
+        return ids
+
+    def _terms(self, skeleton: Skeleton, ids: list[Id]) -> list[Term]:
+        terms: list[Term] = []
+        for part, node in zip(skeleton.parts, ids, strict=True):
+            if part.head is None:
+                terms.append(self.egraph.stand_in(node))
+            else:
+                op = self.egraph.nodes[node].term.op
+                terms.append(Term(op, *(terms[i] for i in part.operands)))
+        return terms
+
+    def _forms(self, *arities: int) -> Iterator[tuple[Rule, Query, Skeleton]]:
+        for rule in self._rules:
+            for query in rule.queries(arities):
+                yield rule, query, Skeleton.of(query)
+
+    def _declarations(self, phases: Collection[Phase]) -> Iterator[str]:
+        self._await_new_arities()
+        waiting, self._waiting = self._waiting, []
+        for form in waiting:
+            rule, _, skeleton = form
+            if rule.phase not in phases or not skeleton.heads <= self.egraph.heads:
+                self._waiting.append(form)
+                continue
+            if skeleton.table not in self._tables:
+                self._tables[skeleton.table] = None
+                yield encoding.declare_matches(skeleton)
+            if (rule.phase, skeleton) not in self._searches:
+                number = self._searches[rule.phase, skeleton] = len(self._listeners)
+                self._listeners.append([])
+                yield encoding.declare_search(number, skeleton, rule.phase)
+            self._listeners[self._searches[rule.phase, skeleton]].append(form)
+
+    def _await_new_arities(self) -> None:
+        present = {head.arity for head in self.egraph.heads if head.operator == "Concat"}
+        new = {arity for arity in present - self._arities if arity <= MAX_MATCHED_PARTS}
+        if new:
+            known = {(rule, skeleton) for rule, _, skeleton in self._forms(*self._arities)}
+            self._arities |= new
+            forms = self._forms(*self._arities)
+            self._waiting += (form for form in forms if (form[0], form[2]) not in known)

@@ -1,0 +1,92 @@
+"""Applying rules until nothing is new, or a limit is reached."""
+
+from collections import Counter
+from collections.abc import Callable, Collection
+
+from tensoregg.egraph.engine import OutOfTime
+from tensoregg.egraph.matching import Match, Matcher
+from tensoregg.egraph.report import Saturation, Stop
+from tensoregg.rules.dsl.definition import Phase
+
+# A rule that has added this share of the allowed nodes backs off until the others are done, so
+# that one which grows without end starves no other.
+FIRST_SHARE = 0.125
+# The number of rules that a report blames for a limit.
+BLAMED = 3
+
+
+def saturate(
+    matcher: Matcher, phases: Collection[Phase], *, nodes: int, iterations: int
+) -> Saturation:
+    """Run the rules of `phases`, adding about `nodes` nodes at most."""
+    run = _Run(matcher, phases, nodes)
+    return run.reported(lambda: run.to_fixpoint(iterations))
+
+
+def sweep(matcher: Matcher, phase: Phase, *, nodes: int) -> Saturation:
+    """Apply the rules of `phase` to the e-graph as it is, and not to their own results."""
+    run = _Run(matcher, [phase], nodes)
+    return run.reported(run.once)
+
+
+class _Run:
+    def __init__(self, matcher: Matcher, phases: Collection[Phase], nodes: int) -> None:
+        self.matcher, self.egraph, self.phases = matcher, matcher.egraph, phases
+        self.ceiling = len(self.egraph) + nodes
+        self.share = max(1.0, nodes * FIRST_SHARE)
+        self.iterations = 0
+        self.growth: Counter[str] = Counter()
+        """The nodes that each rule has added."""
+        self.latest: Counter[str] = Counter()
+        """Each rule's rewrites in the last iteration."""
+        self.deferred: list[Match] = []
+
+    def reported(self, schedule: Callable[[], Stop]) -> Saturation:
+        try:
+            self.egraph.rebuild()
+            stop = schedule()
+        except OutOfTime:
+            stop = Stop.TIME_LIMIT
+        culprits = self.latest if stop is Stop.ITERATION_LIMIT else self.growth
+        blamed = [] if stop is Stop.SATURATED else culprits.most_common(BLAMED)
+        names = tuple(name for name, _ in blamed)
+        return Saturation("+".join(self.phases), stop, self.iterations, len(self.egraph), names)
+
+    def to_fixpoint(self, iterations: int) -> Stop:
+        while self.iterations < iterations:
+            self.iterate(until=lambda: bool(self.latest))
+            if self.deferred and self.is_full:
+                return Stop.NODE_LIMIT
+            if not self.latest:
+                return Stop.SATURATED
+        return Stop.ITERATION_LIMIT
+
+    def once(self) -> Stop:
+        self.iterate(until=lambda: False)
+        return Stop.NODE_LIMIT if self.deferred else Stop.SATURATED
+
+    def iterate(self, until: Callable[[], bool]) -> None:
+        """Apply the new matches, and then let rules that backed off go on `until` it holds."""
+        self.iterations += 1
+        self.latest = Counter()
+        self.apply([*self.deferred, *self.matcher.search(self.phases)])
+        while self.deferred and not self.is_full and not until():
+            self.share *= 2
+            self.apply(self.deferred)
+        self.egraph.rebuild()
+
+    @property
+    def is_full(self) -> bool:
+        return len(self.egraph) >= self.ceiling
+
+    def apply(self, matches: list[Match]) -> None:
+        self.deferred = []
+        for match in matches:
+            name, size = match.rule.name, len(self.egraph)
+            if size >= self.ceiling or self.growth[name] >= self.share:
+                self.deferred.append(match)
+                continue
+            self.matcher.engine.check_time()
+            if self.matcher.apply(match):
+                self.latest[name] += 1
+                self.growth[name] += len(self.egraph) - size
