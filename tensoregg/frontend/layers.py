@@ -170,7 +170,7 @@ class Sliding:
         if x.ndim < len(self.sizes):
             raise ShapeError(f"{x.type} has too few axes for a window of shape {self.sizes}")
         lead = (0,) * (x.ndim - len(self.sizes))
-        overhang = self._overhang(x.shape[len(lead) :])
+        overhang = self.overhang(x.shape[len(lead) :])
         if beyond is None:
             high = (a + b for a, b in zip(self.high, overhang, strict=True))
             x = build.pad(x, lead + self.low, (*lead, *high), fill)
@@ -179,7 +179,8 @@ class Sliding:
             x = build.pad(x, (0,) * x.ndim, lead + overhang, beyond)
         return build.windows(x, self.axes, self.sizes, self.strides, self.dilations)
 
-    def _overhang(self, extents: Shape) -> Shape:
+    def overhang(self, extents: Shape) -> Shape:
+        """How far the last window on each axis reaches past the padding."""
         overhang = []
         for extent, span, stride, low, high in zip(
             extents, self.spans, self.strides, self.low, self.high, strict=True

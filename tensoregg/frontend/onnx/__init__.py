@@ -1,0 +1,5 @@
+"""ONNX models as terms.
+
+file ─> ModelProto ─> Model ─> Graph
+    files        reader    importer, operators/
+"""

@@ -1,0 +1,165 @@
+"""A model's nodes turned into terms, one after another."""
+
+from collections import ChainMap
+from collections.abc import Mapping, MutableMapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from tensoregg.errors import Error, ModelError, UnsupportedError
+from tensoregg.frontend.onnx.folding import Knowledge, Oracle, folded
+from tensoregg.frontend.onnx.functions import standard_function
+from tensoregg.frontend.onnx.limits import MAX_NESTING, MAX_STEPS, require_within
+from tensoregg.frontend.onnx.schemas import schema_of
+from tensoregg.frontend.onnx.support import entry_for, refusal_of
+from tensoregg.frontend.onnx.syntax import Body, Function, Model, Node, Reference
+from tensoregg.frontend.onnx.table import Value
+from tensoregg.frontend.onnx.tensors import Stored, check_size
+from tensoregg.ir import Graph, Shape, Term, build
+
+
+def import_model(model: Model, shapes: Mapping[str, Shape], oracle: Oracle | None = None) -> Graph:
+    """The graph of the model, with one input for each of `shapes`, in their order.
+
+    Where an input's value decides a shape or a branch, `oracle` is asked for it. With no oracle,
+    that is an `UndecidedError`.
+    """
+    inputs = {}
+    for name, shape in shapes.items():
+        check_size(shape, model.inputs[name].dtype, f"the input {name!r}")
+        inputs[name] = build.placeholder(name, model.inputs[name].dtype, shape)
+    outputs = []
+    values = _Scope(model, Knowledge(oracle), {}, {}).run(model.body, inputs)
+    for name, value in zip(model.body.outputs, values, strict=True):
+        if not isinstance(value, Term):
+            raise UnsupportedError(f"the output {name!r} is not a tensor")
+        outputs.append(value)
+    return Graph(tuple(inputs.values()), tuple(outputs))
+
+
+@dataclass(frozen=True)
+class _Scope:
+    """What the nodes of one graph, subgraph or function call can see."""
+
+    model: Model
+    knowledge: Knowledge
+    values: MutableMapping[str, Value | Stored]
+    attributes: Mapping[str, Any]
+    """Those of the node that called the enclosing function."""
+    depth: int = 0
+    steps: int = 1
+    """How many times the enclosing loops run it."""
+
+    def run(self, body: Body, arguments: Mapping[str, Value]) -> list[Value]:
+        self.values.update(body.stored)
+        self.values.update(arguments)
+        for node in body.nodes:
+            try:
+                self._import(node)
+            except Error as error:
+                raise type(error)(f"{error}\n{self._whereabouts(node, body)}") from None
+            except (ArithmeticError, LookupError, ValueError) as error:
+                # Operators count on Python for the rarer misfits, such as lists of unequal length.
+                cause = f"a node's attributes and inputs do not fit together ({error})"
+                raise ModelError(f"{cause}\n{self._whereabouts(node, body)}") from error
+        return [self._value(name) for name in body.outputs]
+
+    def _import(self, node: Node) -> None:
+        inputs = [self._value(name) for name in node.inputs]
+        results = self._results(node, inputs, self._attributes(node))
+        if any(node.outputs[len(results) :]):
+            raise UnsupportedError(f"only the first {len(results)} of its outputs can be computed")
+        for name, value in zip(node.outputs, results, strict=False):
+            if name and isinstance(value, Term):
+                check_size(value.shape, value.dtype, repr(name))
+                value = folded(value)
+            self.values[name] = value
+
+    def _results(self, node: Node, inputs: list[Value], attributes: dict[str, Any]) -> list[Value]:
+        if function := self.model.functions.get(node.callee):
+            return self._call(function, inputs, attributes)
+        assert node.opset is not None
+        if reason := refusal_of(node.operator, node.opset):  # within a standard function
+            raise UnsupportedError(reason)
+        schema = schema_of(node.operator, node.opset)
+        assert schema is not None
+        attributes = schema.completed(node, attributes)
+        if entry := entry_for(node.operator, node.opset):
+            return entry(
+                inputs, attributes, _Context(node.opset, len(node.outputs), self.knowledge)
+            )
+        return self._call(standard_function(schema, node, inputs, attributes), inputs, attributes)
+
+    def _value(self, name: str) -> Value:
+        value = self.values[name] if name else None
+        return value.term if isinstance(value, Stored) else value
+
+    def _attributes(self, node: Node) -> dict[str, Any]:
+        attributes = {}
+        for name, value in node.attributes.items():
+            if isinstance(value, Reference):
+                value = self.attributes.get(value.name)
+            if isinstance(value, Stored):
+                attributes[name] = value.term
+            elif isinstance(value, Body):
+                attributes[name] = partial(self._enter, value)
+            elif value is not None:
+                attributes[name] = value
+        return attributes
+
+    def _call(
+        self, function: Function, inputs: Sequence[Value], attributes: Mapping[str, Any]
+    ) -> list[Value]:
+        names = function.body.inputs
+        if len(inputs) > len(names):
+            raise ModelError(f"it has {len(inputs)} inputs, but its function takes {len(names)}")
+        scope = self._nested(values={}, attributes={**function.attributes, **attributes})
+        return scope.run(
+            function.body, dict.fromkeys(names) | dict(zip(names, inputs, strict=False))
+        )
+
+    def _enter(self, body: Body, *arguments: Value, steps: int = 1) -> list[Value]:
+        """Import a subgraph, which sees the tensors of this scope."""
+        require_within(self.steps * steps, MAX_STEPS, "steps of an unrolled loop")
+        names = [name for name in body.inputs if name not in body.stored]
+        if len(arguments) != len(names):
+            raise ModelError(f"its subgraph takes {len(names)} inputs, not {len(arguments)}")
+        scope = self._nested(values=ChainMap({}, self.values), steps=self.steps * steps)
+        return scope.run(body, dict(zip(names, arguments, strict=True)))
+
+    def _nested(self, **changes: Any) -> "_Scope":
+        require_within(self.depth + 1, MAX_NESTING, "nested functions and subgraphs")
+        return replace(self, depth=self.depth + 1, **changes)
+
+    def _whereabouts(self, node: Node, body: Body) -> str:
+        """The lines that place an error: the node, its inputs, and the model's inputs behind it."""
+        lines = [f"    in {node.label} ({node.operator})"]
+        if inputs := [self._described(name) for name in node.inputs if name]:
+            lines.append(f"    whose inputs are {', '.join(inputs)}")
+        if body is self.model.body:
+            behind = set(node.reads)
+            for earlier in reversed(body.nodes):
+                if not behind.isdisjoint(earlier.outputs):
+                    behind.update(earlier.reads)
+            fed = [name for name in body.inputs if isinstance(self.values[name], Term)]
+            if origins := [self._described(name) for name in fed if name in behind]:
+                lines.append(f"    which come from the model's input {' and '.join(origins)}")
+        return "\n".join(lines)
+
+    def _described(self, name: str) -> str:
+        value = self.values[name]
+        if isinstance(value, Stored):
+            return repr(name) if value.data is None else f"{name!r}: {value.term.type}"
+        return f"{name!r}: {value.type}" if isinstance(value, Term) else repr(name)
+
+
+@dataclass(frozen=True, slots=True)
+class _Context:
+    opset: int
+    outputs: int
+    knowledge: Knowledge
+
+    def known(self, term: Term) -> np.ndarray:
+        return self.knowledge.value(term)

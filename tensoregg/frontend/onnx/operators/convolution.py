@@ -1,0 +1,147 @@
+"""Convolutions, and the geometry of a sliding window, which pooling shares."""
+
+import math
+from dataclasses import replace
+from typing import Literal
+
+from tensoregg.errors import ModelError, ShapeError
+from tensoregg.frontend import layers
+from tensoregg.frontend.layers import Sliding
+from tensoregg.frontend.onnx.positions import rows
+from tensoregg.frontend.onnx.table import Flag, Ints, operator
+from tensoregg.ir import Fn, Shape, Term, build, scalar
+from tensoregg.ir.types import ceil_div
+
+AutoPad = Literal["NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID", ""]
+
+
+def sliding(
+    image: Shape,
+    kernel: Ints,
+    strides: Ints,
+    dilations: Ints,
+    pads: Ints,
+    auto_pad: AutoPad = "NOTSET",
+    ceil_mode: Flag = 0,
+) -> Sliding:
+    """The window that a node's attributes describe, over an image of shape [n, c, *space]."""
+    if len(image) != (rank := len(kernel)) + 2:
+        raise ShapeError(f"a kernel of shape {kernel} needs an image of {rank + 2} axes: {image}")
+    if any(pads) and auto_pad not in ("NOTSET", ""):
+        raise ModelError(f"it has both pads={pads} and auto_pad={auto_pad!r}. Remove one.")
+    ones, pads = (1,) * rank, pads or (0,) * (2 * rank)
+    low, high = pads[:rank], pads[rank:]
+    window = Sliding(kernel, strides or ones, dilations or ones, low, high, bool(ceil_mode))
+    if not auto_pad.startswith("SAME"):
+        return window
+    totals = [
+        max((ceil_div(extent, stride) - 1) * stride + span - extent, 0)
+        for extent, stride, span in zip(image[2:], window.strides, window.spans, strict=True)
+    ]
+    low, high = _halves(totals, auto_pad)
+    return replace(window, low=low, high=high)
+
+
+def _halves(totals: list[int], auto_pad: AutoPad) -> tuple[Ints, Ints]:
+    lesser, greater = tuple(n // 2 for n in totals), tuple(n - n // 2 for n in totals)
+    return (lesser, greater) if auto_pad == "SAME_UPPER" else (greater, lesser)
+
+
+def kernel_of(w: Term, kernel_shape: Ints) -> Shape:
+    if kernel_shape and kernel_shape != w.shape[2:]:
+        raise ShapeError(f"kernel_shape={kernel_shape} is not that of the weights {w.type}")
+    return w.shape[2:]
+
+
+def convolved(x: Term, w: Term, window: Sliding, groups: int) -> Term:
+    return build.conv(
+        x,
+        w,
+        strides=window.strides,
+        dilations=window.dilations,
+        low=window.low,
+        high=window.high,
+        groups=groups,
+    )
+
+
+def biased(y: Term, bias: Term | None) -> Term:
+    return y if bias is None else y + layers.per_channel(bias, y)
+
+
+@operator("Conv")
+def conv(
+    x: Term,
+    w: Term,
+    bias: Term | None = None,
+    *,
+    auto_pad: AutoPad,
+    group: int,
+    kernel_shape: Ints = (),
+    strides: Ints = (),
+    dilations: Ints = (),
+    pads: Ints = (),
+) -> Term:
+    window = sliding(x.shape, kernel_of(w, kernel_shape), strides, dilations, pads, auto_pad)
+    return biased(convolved(x, w, window, group), bias)
+
+
+@operator("ConvTranspose")
+def conv_transpose(
+    x: Term,
+    w: Term,
+    bias: Term | None = None,
+    *,
+    auto_pad: AutoPad,
+    group: int,
+    kernel_shape: Ints = (),
+    strides: Ints = (),
+    dilations: Ints = (),
+    pads: Ints = (),
+    output_padding: Ints = (),
+    output_shape: Ints = (),
+) -> Term:
+    window = sliding(x.shape, kernel_of(w, kernel_shape), strides, dilations, pads, auto_pad)
+    low, high, extra = window.low, window.high, output_padding or (0,) * (x.ndim - 2)
+    if output_shape or auto_pad.startswith("SAME"):
+        axes = list(zip(x.shape[2:], window.strides, window.spans, extra, strict=True))
+        wanted = output_shape[-len(axes) :] or [n * stride for n, stride, _, _ in axes]
+        full = [(n - 1) * stride + span + more for n, stride, span, more in axes]
+        surplus = [have - want for have, want in zip(full, wanted, strict=True)]
+        low, _ = _halves([max(n, 0) for n in surplus], auto_pad)
+        high = tuple(total - before for total, before in zip(surplus, low, strict=True))
+    y = layers.conv_transpose(
+        x,
+        w,
+        strides=window.strides,
+        dilations=window.dilations,
+        low=low,
+        high=[cut - more for cut, more in zip(high, extra, strict=True)],
+        groups=group,
+    )
+    return biased(y, bias)
+
+
+@operator("Col2Im")
+def columns_to_image(
+    columns: Term,
+    image_shape: Ints,
+    block_shape: Ints,
+    *,
+    strides: Ints = (),
+    dilations: Ints = (),
+    pads: Ints = (),
+) -> Term:
+    batch, depth, _ = columns.shape
+    channels, size = depth // math.prod(block_shape), math.prod(image_shape)
+    window = sliding((batch, channels, *image_shape), block_shape, strides, dilations, pads)
+    # What falls on the padding is summed into one place past the end.
+    places = window.over(build.iota(size).reshape(image_shape), size)
+    blocks = columns.reshape((batch * channels, math.prod(block_shape), columns.shape[2]))
+    image = build.scatter(
+        scalar(0, columns.dtype, (size + 1, batch * channels)),
+        rows(places, places.ndim),
+        rows(blocks.transpose((2, 1, 0)), 2),
+        Fn.ADD,
+    )
+    return image[:size].mT.reshape((batch, channels, *image_shape))

@@ -1,0 +1,114 @@
+"""The operators of object detectors."""
+
+from functools import reduce
+from typing import Literal
+
+import numpy as np
+
+from tensoregg.errors import ShapeError
+from tensoregg.frontend import layers
+from tensoregg.frontend.onnx.limits import MAX_STEPS, require_within
+from tensoregg.frontend.onnx.operators.sampling import Tap, corners, linear_taps
+from tensoregg.frontend.onnx.operators.selection import SIZED_BY_DATA, chosen
+from tensoregg.frontend.onnx.positions import coordinates, rows, stacked, taken_along, unraveled
+from tensoregg.frontend.onnx.table import Context, Flag, operator
+from tensoregg.ir import Fn, Term, apply, build, scalar
+from tensoregg.ir.types import BOOL, INT64
+
+
+@operator("RoiAlign", note="With no `sampling_ratio`, the largest region decides the variant.")
+def roi_align(
+    x: Term,
+    regions: Term,
+    items: Term,
+    *,
+    mode: Literal["avg", "max"],
+    output_height: int,
+    output_width: int,
+    sampling_ratio: int,
+    spatial_scale: float,
+    coordinate_transformation_mode: Literal[
+        "half_pixel", "output_half_pixel"
+    ] = "output_half_pixel",
+    node: Context,
+) -> Term:
+    if x.ndim != 4 or regions.shape != (items.size, 4):
+        raise ShapeError(f"{regions.type} is not four edges for each of {items.size} regions")
+    centred = coordinate_transformation_mode == "half_pixel"
+    # The axes are: region, row of bins, column of bins, row in a bin, column in a bin.
+    edges = (layers.widened(regions) * spatial_scale - 0.5 * centred).mT[..., *[None] * 4]
+    taps, counts, used = [], [], scalar(True, BOOL)
+    for axis, bins in enumerate((output_height, output_width)):
+        start, size = edges[1 - axis], edges[3 - axis] - edges[1 - axis]
+        width = (size if centred else build.maximum(size, 1)) / bins
+        count = scalar(sampling_ratio, width.dtype) if sampling_ratio else apply(Fn.CEIL, width)
+        most = int(node.known(build.maximum(count.max(), 1)))
+        shape = (1, bins, 1, most, 1) if axis == 0 else (1, 1, bins, 1, most)
+        bin, sample = (i.astype(width.dtype) for i in coordinates(shape)[1 + axis :: 2])
+        taps.append(
+            _clamped_taps(start + bin * width + (sample + 0.5) * width / count, x.shape[2 + axis])
+        )
+        counts.append(count)
+        used = used & (sample < count)
+
+    item = build.position(items, x.shape[0])[..., *[None] * 4]
+    pixels, used = corners(layers.widened(x), item, taps), used[..., None]
+    if mode == "avg":
+        shares = reduce(Term.__add__, pixels) / build.maximum(counts[0] * counts[1], 1)[..., None]
+        y = build.where(used, shares, 0).sum((3, 4))
+    else:  # of the weighted corners, not of their sums, as the standard's tests have it
+        y = build.where(used, reduce(build.maximum, pixels), -np.inf).max((3, 4))
+        y = build.where(used.reduce(Fn.OR, (3, 4)), y, 0)
+    return y.moveaxis(-1, 1).astype(x.dtype)
+
+
+def _clamped_taps(place: Term, extent: int) -> list[Tap]:
+    """Within one pixel of the image, a sample moves to its edge. Further out it is zero."""
+    near = (place >= -1) & (place <= extent)
+    return linear_taps(build.where(near, layers.clip(place, 0, extent - 1), -2))
+
+
+@operator("NonMaxSuppression", note=f"Unrolled, one step a box kept. {SIZED_BY_DATA}")
+def non_max_suppression(
+    boxes: Term,
+    scores: Term,
+    most: int = 0,
+    overlap_limit: Term | None = None,
+    score_limit: Term | None = None,
+    *,
+    center_point_box: Flag,
+    node: Context,
+) -> Term:
+    if scores.ndim != 3 or boxes.shape != (scores.shape[0], scores.shape[2], 4):
+        raise ShapeError(f"{boxes.type} and {scores.type} are not boxes and their scores")
+    if (steps := min(most, scores.shape[2])) <= 0:
+        return scalar(0, INT64, (0, 3))
+    require_within(steps, MAX_STEPS, "boxes that a class may keep")
+    a, b = boxes[:, None, :, :2], boxes[:, None, :, 2:]
+    a, b = (a - b / 2, a + b / 2) if center_point_box else (a, b)
+    low, high = (fn(a, b).broadcast_to((*scores.shape, 2)) for fn in (build.minimum, build.maximum))
+    limit = 0 if overlap_limit is None else overlap_limit.reshape(())
+
+    alive = (
+        scalar(True, BOOL, scores.shape)
+        if score_limit is None
+        else scores > score_limit.reshape(())
+    )
+    picks, found = [], []
+    for _ in range(steps):
+        best = build.arg_reduce(Fn.MAX, build.where(alive, scores, -np.inf), 2)
+        picks.append(best)
+        found.append(taken_along(alive, best[..., None], 2)[..., 0])
+        twice = best[..., None, None].broadcast_to((*best.shape, 1, 2))
+        kept = taken_along(low, twice, 2), taken_along(high, twice, 2)
+        common = _area(build.maximum(low, kept[0]), build.minimum(high, kept[1]))
+        overlaps = common / (_area(low, high) + _area(*kept) - common) > limit
+        alive = alive & ~overlaps & apply(Fn.NE, build.iota(scores.shape[2]), best[..., None])
+    offsets = chosen(rows(stacked(found, 2), 3), node)
+    image, kind, _ = unraveled(offsets, (*scores.shape[:2], steps))
+    return stacked([image, kind, build.gather(rows(stacked(picks, 2), 3), offsets)], 1)
+
+
+def _area(low: Term, high: Term) -> Term:
+    sides = layers.relu(high - low)
+    return sides[..., 0] * sides[..., 1]

@@ -1,0 +1,168 @@
+"""Quantized operators, spelled out. A product of integers is exact, in int32."""
+
+import numpy as np
+
+from tensoregg.errors import DTypeError, ShapeError
+from tensoregg.frontend import layers
+from tensoregg.frontend.onnx.operators.convolution import (
+    AutoPad,
+    biased,
+    convolved,
+    kernel_of,
+    sliding,
+)
+from tensoregg.frontend.onnx.positions import along, sliced, with_axis
+from tensoregg.frontend.onnx.table import Flag, Ints, operator
+from tensoregg.frontend.onnx.tensors import dtype_of
+from tensoregg.ir import Fn, Term, apply, build
+from tensoregg.ir.types import FLOAT32, INT32, UINT8, ceil_div, replaced
+
+_WHOLE_BYTES = "Integers of 8 bits or more."
+
+
+@operator("QuantizeLinear", note=_WHOLE_BYTES)
+def quantize(
+    x: Term,
+    scale: Term,
+    zero: Term | None = None,
+    *,
+    axis: int = 1,
+    block_size: int = 0,
+    output_dtype: int = 0,
+    precision: int = 0,
+    saturate: Flag = 1,  # integers always do
+) -> Term:
+    dtype = dtype_of(output_dtype) if output_dtype else UINT8 if zero is None else zero.dtype
+    real = dtype_of(precision) if precision else scale.dtype if scale.dtype.kind == "f" else float
+    steps = x.astype(real) / _spread(scale, x, axis, block_size).astype(real)
+    return _rounded(steps, None if zero is None else _spread(zero, x, axis, block_size), dtype)
+
+
+@operator("DequantizeLinear", note=_WHOLE_BYTES)
+def dequantize(
+    x: Term,
+    scale: Term,
+    zero: Term | None = None,
+    *,
+    axis: int = 1,
+    block_size: int = 0,
+    output_dtype: int = 0,
+) -> Term:
+    dtype = dtype_of(output_dtype) if output_dtype else scale.dtype
+    step = layers.widened(_spread(scale, x, axis, block_size).astype(dtype))
+    return (_centred(x, zero, axis, block_size).astype(step.dtype) * step).astype(dtype)
+
+
+@operator("DynamicQuantizeLinear")
+def dynamic_quantize(x: Term) -> list[Term]:
+    low, high, top = build.minimum(x.min(), 0), build.maximum(x.max(), 0), np.iinfo(UINT8).max
+    scale = build.where(apply(Fn.EQ, low, high), 1, (high - low) / top)
+    zero = _rounded(-low / scale, None, UINT8)
+    return [_rounded(x / scale, zero, UINT8), scale, zero]
+
+
+@operator("MatMulInteger")
+def integer_matmul(
+    a: Term, b: Term, a_zero: Term | None = None, b_zero: Term | None = None
+) -> Term:
+    return _centred(a, a_zero, -2) @ _centred(b, b_zero, -1)
+
+
+@operator("QLinearMatMul")
+def quantized_matmul(
+    a: Term,
+    a_scale: Term,
+    a_zero: Term,
+    b: Term,
+    b_scale: Term,
+    b_zero: Term,
+    y_scale: Term,
+    y_zero: Term,
+) -> Term:
+    y = integer_matmul(a, b, a_zero, b_zero)
+    scales = _spread(a_scale, y, -2), _spread(b_scale, y, -1), _spread(y_scale, y, -2)
+    return _requantized(y, *scales, _spread(y_zero, y, -2))
+
+
+@operator("ConvInteger")
+def integer_conv(
+    x: Term,
+    w: Term,
+    x_zero: Term | None = None,
+    w_zero: Term | None = None,
+    *,
+    auto_pad: AutoPad,
+    group: int,
+    kernel_shape: Ints = (),
+    strides: Ints = (),
+    dilations: Ints = (),
+    pads: Ints = (),
+) -> Term:
+    window = sliding(x.shape, kernel_of(w, kernel_shape), strides, dilations, pads, auto_pad)
+    return convolved(_centred(x, x_zero, 1), _centred(w, w_zero, 0), window, group)
+
+
+@operator("QLinearConv")
+def quantized_conv(
+    x: Term,
+    x_scale: Term,
+    x_zero: Term,
+    w: Term,
+    w_scale: Term,
+    w_zero: Term,
+    y_scale: Term,
+    y_zero: Term,
+    bias: Term | None = None,
+    *,
+    auto_pad: AutoPad,
+    group: int,
+    kernel_shape: Ints = (),
+    strides: Ints = (),
+    dilations: Ints = (),
+    pads: Ints = (),
+) -> Term:
+    window = sliding(x.shape, kernel_of(w, kernel_shape), strides, dilations, pads, auto_pad)
+    y = biased(convolved(_centred(x, x_zero, 1), _centred(w, w_zero, 0), window, group), bias)
+    scales = x_scale.reshape(()), _spread(w_scale, y, 1), y_scale.reshape(())
+    return _requantized(y, *scales, y_zero.reshape(()))
+
+
+def _spread(parameter: Term, x: Term, axis: int, block_size: int = 0) -> Term:
+    """A scale or a zero point of the whole of `x`, its slices or its blocks, made to broadcast."""
+    if parameter.size == 1:
+        return parameter.reshape(())
+    axis = x.axis(axis)
+    if block_size > 0:
+        blocks = ceil_div(x.shape[axis], block_size)
+        if parameter.shape == replaced(x.shape, axis, blocks):
+            each = with_axis(parameter, axis + 1)
+            each = each.broadcast_to(replaced(x.shape, axis, blocks, block_size))
+            each = each.reshape(replaced(x.shape, axis, blocks * block_size))
+            return sliced(each, axis, slice(x.shape[axis]))
+    elif parameter.shape == (x.shape[axis],):
+        return along(parameter, axis, x.ndim)
+    elif parameter.ndim > 1:  # one for each row or column of each matrix in a batch
+        return parameter.broadcast_to(x.shape)
+    part = f"block of {block_size}" if block_size else "slice"
+    raise ShapeError(
+        f"{parameter.type} is not one value for each {part} on axis {axis} of {x.type}"
+    )
+
+
+def _centred(x: Term, zero: Term | None, axis: int, block_size: int = 0) -> Term:
+    if x.dtype.kind not in "iu" or (zero is not None and zero.dtype != x.dtype):
+        raise DTypeError(f"it needs integers and a zero point of their dtype, but got {x.type}")
+    wide = x.astype(INT32)
+    return wide if zero is None else wide - _spread(zero, x, axis, block_size).astype(INT32)
+
+
+def _requantized(y: Term, a_scale: Term, b_scale: Term, y_scale: Term, y_zero: Term) -> Term:
+    factor = a_scale.astype(FLOAT32) * b_scale.astype(FLOAT32) / y_scale.astype(FLOAT32)
+    return _rounded(y.astype(FLOAT32) * factor, y_zero, y_zero.dtype)
+
+
+def _rounded(steps: Term, zero: Term | None, dtype: np.dtype) -> Term:
+    """The nearest whole number of steps from `zero`, saturated to `dtype`."""
+    whole, bounds = apply(Fn.RINT, layers.widened(steps)), np.iinfo(dtype)
+    whole = whole if zero is None else whole + zero.astype(whole.dtype)
+    return layers.clip(whole, bounds.min, bounds.max).astype(dtype)

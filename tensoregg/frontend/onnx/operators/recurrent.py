@@ -1,0 +1,197 @@
+"""RNN, GRU and LSTM, unrolled. The inputs of all steps are multiplied by their weights at once."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Literal
+
+from tensoregg.errors import ModelError, ShapeError, UnsupportedError
+from tensoregg.frontend import layers
+from tensoregg.frontend.onnx.limits import MAX_STEPS, require_within
+from tensoregg.frontend.onnx.operators import activations as functions
+from tensoregg.frontend.onnx.positions import stacked
+from tensoregg.frontend.onnx.table import Flag, Floats, operator
+from tensoregg.ir import Fn, Shape, Term, apply, build, scalar
+
+_Activation = Callable[[Term], Term]
+_Direction = Literal["forward", "reverse", "bidirectional"]
+
+# Each activation, with the default of each parameter that it takes.
+_ACTIVATIONS: dict[str, tuple[Callable[..., Term], dict[str, float]]] = {
+    "relu": (layers.relu, {}),
+    "tanh": (partial(apply, Fn.TANH), {}),
+    "sigmoid": (layers.sigmoid, {}),
+    "softsign": (functions.softsign, {}),
+    "softplus": (layers.softplus, {}),
+    "elu": (functions.elu, {"alpha": 1.0}),
+    "leakyrelu": (functions.leaky_relu, {"alpha": 0.01}),
+    "thresholdedrelu": (functions.thresholded_relu, {"alpha": 1.0}),
+    "hardsigmoid": (functions.hard_sigmoid, {"alpha": 0.2, "beta": 0.5}),
+    "affine": (lambda x, alpha, beta: x * alpha + beta, {"alpha": 1.0, "beta": 0.0}),
+    "scaledtanh": (
+        lambda x, alpha, beta: apply(Fn.TANH, x * beta) * alpha,
+        {"alpha": 1, "beta": 1},
+    ),
+}
+
+
+@dataclass(frozen=True)
+class _Cell:
+    """One direction of a layer."""
+
+    weights: Term
+    """[hidden, gates * hidden], for the state."""
+    bias: Term
+    peepholes: Term | None
+    activations: Sequence[_Activation]
+    clip: float | None
+
+    def gate(self, activation: int, x: Term) -> Term:
+        x = x if self.clip is None else layers.clip(x, -self.clip, self.clip)
+        return self.activations[activation](x)
+
+    def parts(self, x: Term) -> list[Term]:
+        hidden = self.weights.shape[0]
+        return [x[..., start : start + hidden] for start in range(0, x.shape[-1], hidden)]
+
+
+def _rnn_step(cell: _Cell, x: Term, h: Term) -> list[Term]:
+    return [cell.gate(0, x + (h @ cell.weights + cell.bias))]
+
+
+def _gru_step(cell: _Cell, x: Term, h: Term, *, linear_before_reset: Flag) -> list[Term]:
+    (xz, xr, xn), gated = cell.parts(x), slice(None if linear_before_reset else 2 * h.shape[1])
+    hz, hr, *hn = cell.parts(h @ cell.weights[:, gated] + cell.bias[gated])
+    update, reset = cell.gate(0, xz + hz), cell.gate(0, xr + hr)
+    if linear_before_reset:
+        recalled = reset * hn[0]
+    else:
+        recalled = (reset * h) @ cell.parts(cell.weights)[2] + cell.parts(cell.bias)[2]
+    return [(1 - update) * cell.gate(1, xn + recalled) + update * h]
+
+
+def _lstm_step(cell: _Cell, x: Term, h: Term, c: Term, *, input_forget: Flag) -> list[Term]:
+    def peeping(gate: int, memory: Term) -> Term:
+        extra = cell.peepholes and cell.parts(cell.peepholes)[gate] * memory
+        return cell.gate(0, sums[gate] if extra is None else sums[gate] + extra)
+
+    sums = cell.parts(x + (h @ cell.weights + cell.bias))  # input, output, forget, candidate
+    admitted = peeping(0, c)
+    c = (1 - admitted if input_forget else peeping(2, c)) * c + admitted * cell.gate(1, sums[3])
+    return [peeping(1, c) * cell.activations[2](c), c]
+
+
+@dataclass(frozen=True)
+class _Kind:
+    step: Callable[..., list[Term]]
+    """The next states, from a cell, the weighted input and the states."""
+    gates: int
+    states: int
+    activations: tuple[str, ...]
+
+
+def _layer(
+    kind: _Kind,
+    x: Term,
+    w: Term,
+    r: Term,
+    b: Term | None = None,
+    lengths: Term | None = None,
+    h: Term | None = None,
+    c: Term | None = None,
+    peepholes: Term | None = None,
+    *,
+    direction: _Direction,
+    hidden_size: int | None = None,
+    layout: Flag = 0,
+    clip: float | None = None,
+    activations: tuple[str, ...] = (),
+    activation_alpha: Floats = (),
+    activation_beta: Floats = (),
+    linear_before_reset: Flag | None = None,
+    input_forget: Flag | None = None,
+) -> list[Term]:
+    """The three operators differ in `kind`, and in which of these their schemas allow."""
+    x, hidden = _time_first(x, layout), hidden_size or r.shape[-1]
+    (steps, batch, features), width = x.shape, kind.gates * hidden
+    backwards = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}[direction]
+    sides = len(backwards)
+    require_within(steps, MAX_STEPS, "steps of an unrolled layer")
+
+    def given(name: str, term: Term | None, shape: Shape) -> Term:
+        if term is not None and term.shape != shape:
+            raise ShapeError(f"`{name}` is {term.type}, but must have the shape {shape}")
+        return scalar(0, x.dtype, shape) if term is None else term
+
+    w, r = given("W", w, (sides, width, features)), given("R", r, (sides, width, hidden))
+    b = given("B", b, (sides, 2 * width))
+    peepholes = peepholes and given("P", peepholes, (sides, 3 * hidden))
+    lengths = lengths and given("sequence_lens", lengths, (batch,))
+    initial = [
+        given(name, state and _time_first(state, layout), (sides, batch, hidden))
+        for name, state in (("initial_h", h), ("initial_c", c))[: kind.states]
+    ]
+    options = {"linear_before_reset": linear_before_reset, "input_forget": input_forget}
+    step = partial(kind.step, **{name: flag for name, flag in options.items() if flag is not None})
+    each = len(kind.activations)
+    names = activations or kind.activations * sides
+    chosen = list(_activations(names, iter(activation_alpha), iter(activation_beta)))
+    if len(chosen) < each * sides:
+        raise ModelError(f"it needs {each * sides} activations, but has {names}")
+
+    results = []
+    for i, backward in enumerate(backwards):
+        cell = _Cell(r[i].mT, b[i, width:], peepholes and peepholes[i], chosen[i * each :], clip)
+        inputs, states = x @ w[i].mT + b[i, :width], [state[i] for state in initial]
+        results.append(_unrolled(partial(step, cell), inputs, states, lengths, backward))
+    sequences, *finals = zip(*results, strict=True)
+    y = stacked(sequences, 1)
+    return [y.moveaxis(2, 0) if layout else y, *(stacked(final, layout) for final in finals)]
+
+
+def _unrolled(
+    step: Callable[..., list[Term]],
+    inputs: Term,
+    states: list[Term],
+    lengths: Term | None,
+    backward: bool,
+) -> list[Term]:
+    """The first state after each step, and then the last states."""
+    times, outputs = range(inputs.shape[0]), {}
+    for time in reversed(times) if backward else times:
+        new = step(inputs[time], *states)
+        if lengths is None:
+            outputs[time], states = new[0], new
+        else:
+            active = (lengths > time)[:, None]
+            outputs[time] = build.where(active, new[0], 0)
+            states = [build.where(active, *pair) for pair in zip(new, states, strict=True)]
+    sequence = stacked([outputs[time] for time in times], 0) if times else states[0][None][:0]
+    return [sequence, *states]
+
+
+def _time_first(x: Term, layout: Flag) -> Term:
+    if x.ndim != 3:
+        raise ShapeError(f"its input and its states need three axes, but one is {x.type}")
+    return x.moveaxis(0, 1) if layout else x
+
+
+def _activations(
+    names: Sequence[str], alphas: Iterator[float], betas: Iterator[float]
+) -> Iterator[_Activation]:
+    """Each activation that has parameters takes the next that are left."""
+    left = {"alpha": alphas, "beta": betas}
+    for name in names:
+        if name.lower() not in _ACTIVATIONS:
+            raise UnsupportedError(f"the activation {name!r} is not supported")
+        function, defaults = _ACTIVATIONS[name.lower()]
+        yield partial(function, **{key: next(left[key], value) for key, value in defaults.items()})
+
+
+_KINDS = {
+    "RNN": _Kind(_rnn_step, gates=1, states=1, activations=("Tanh",)),
+    "GRU": _Kind(_gru_step, gates=3, states=1, activations=("Sigmoid", "Tanh")),
+    "LSTM": _Kind(_lstm_step, gates=4, states=2, activations=("Sigmoid", "Tanh", "Tanh")),
+}
+for _name, _kind in _KINDS.items():
+    operator(_name, note="Unrolled.")(partial(_layer, _kind))

@@ -1,0 +1,77 @@
+"""Fourier transforms, as products with a table. A complex number is a last axis of extent two."""
+
+import numpy as np
+
+from tensoregg.errors import ShapeError
+from tensoregg.frontend import layers
+from tensoregg.frontend.onnx.limits import MAX_TABLE, require_within
+from tensoregg.frontend.onnx.table import Flag, operator
+from tensoregg.frontend.onnx.tensors import dtype_of
+from tensoregg.ir import Term, build
+
+_QUADRATIC = "A matrix product, for lengths up to 4,096."
+
+
+@operator("DFT", note=_QUADRATIC)
+def fourier_transform(
+    x: Term, length: int | None = None, axis: int = -2, *, inverse: Flag, onesided: Flag
+) -> Term:
+    if x.shape[-1:] not in ((1,), (2,)) or x.axis(axis) == x.ndim - 1:
+        raise ShapeError(f"{x.type} is not a real or complex signal along axis {axis}")
+    signal = layers.widened(x).moveaxis(axis, -2)
+    *batch, given, parts = signal.shape
+    if length is None:
+        length = 2 * (given - 1) if inverse and onesided else given
+    if length < 1:
+        raise ShapeError(f"the length of a transform must be positive, not {length}")
+    require_within(length * length, MAX_TABLE, "entries in the table of a Fourier transform")
+    table = _fourier_table(length, inverse, onesided)[:given, :parts]
+    used, _, made, made_parts = table.shape
+    matrix = build.constant(table.reshape(used * parts, made * made_parts), signal.dtype)
+    y = signal[..., :used, :].reshape((*batch, used * parts)) @ matrix
+    return y.reshape((*batch, made, made_parts)).moveaxis(-2, axis).astype(x.dtype)
+
+
+def _fourier_table(length: int, inverse: Flag, onesided: Flag) -> np.ndarray:
+    """What each part of each input adds to each part of each output."""
+    units = np.array([1, 1j])[:, None]
+    if inverse and onesided:
+        impulses = np.eye(length // 2 + 1)[:, None] * units
+        return np.fft.irfft(impulses, length)[..., None]
+    responses = (np.fft.ifft if inverse else np.fft.fft)(np.eye(length))[:, None]
+    responses = responses[..., : length // 2 + 1 if onesided else length] * units
+    return np.stack([responses.real, responses.imag], -1)
+
+
+@operator("STFT", note=_QUADRATIC)
+def short_time_transform(
+    signal: Term,
+    step: int,
+    window: Term | None = None,
+    length: int | None = None,
+    *,
+    onesided: Flag,
+) -> Term:
+    if length is None:
+        length = signal.shape[1] if window is None else window.size
+    frames = build.windows(signal, [1], [length], [step]).mT
+    frames = frames if window is None else frames * window.reshape((length, 1))
+    return fourier_transform(frames, inverse=0, onesided=onesided)
+
+
+@operator("MelWeightMatrix")
+def mel_weights(
+    bands: int, length: int, rate: int, lowest: float, highest: float, *, output_datatype: int
+) -> Term:
+    """Triangular filters, whose corners are evenly spaced in mels and lie on whole bins."""
+    require_within(bands * (length // 2 + 1), MAX_TABLE, "mel weights")
+    low, high = np.log10(1 + np.array([lowest, highest]) / 700)
+    hertz = 700 * (10 ** np.linspace(low, high, bands + 2, endpoint=False) - 1)
+    corners, bins = (length + 1) * hertz // rate, np.arange(length // 2 + 1)[:, None]
+    left, peak, right = corners[:-2], corners[1:-1], corners[2:]
+    rising, falling = (
+        (bins - left) / np.maximum(peak - left, 1),
+        (right - bins) / np.maximum(right - peak, 1),
+    )
+    weights = np.select([bins < peak, bins > peak], [rising, falling], 1).clip(0)
+    return build.constant(weights, dtype_of(output_datatype))

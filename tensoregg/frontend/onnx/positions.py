@@ -1,0 +1,69 @@
+"""Terms that address elements by position, which many operators are made of."""
+
+import math
+from collections.abc import Sequence
+
+from tensoregg.errors import ShapeError
+from tensoregg.ir import Shape, Term, build
+from tensoregg.ir.types import replaced
+
+
+def sliced(x: Term, axis: int, key: slice | int) -> Term:
+    """`x[key]`, along `axis`."""
+    return x[(*[slice(None)] * x.axis(axis), key)]
+
+
+def flipped(x: Term, axis: int) -> Term:
+    return sliced(x, axis, slice(None, None, -1))
+
+
+def with_axis(x: Term, axis: int) -> Term:
+    """`x` with a new axis of extent one, which is `axis` of the result."""
+    place = x[None].axis(axis)
+    return x.reshape((*x.shape[:place], 1, *x.shape[place:]))
+
+
+def stacked(parts: Sequence[Term], axis: int) -> Term:
+    return build.concatenate([with_axis(part, axis) for part in parts], axis)
+
+
+def along(values: Term, axis: int, rank: int) -> Term:
+    """A vector shaped to lie along `axis` of a tensor with `rank` axes."""
+    return values.reshape(replaced((1,) * rank, axis, values.size))
+
+
+def coordinates(shape: Shape) -> list[Term]:
+    """For each axis, the position of every element on it, shaped to broadcast."""
+    return [along(build.iota(extent), axis, len(shape)) for axis, extent in enumerate(shape)]
+
+
+def raveled(position: Sequence[Term], shape: Shape) -> Term:
+    """Coordinates within `shape`, as a row-major offset."""
+    offset = position[0]
+    for coordinate, extent in zip(position[1:], shape[1:], strict=True):
+        offset = offset * extent + coordinate
+    return offset
+
+
+def unraveled(offset: Term, shape: Shape) -> list[Term]:
+    return [offset // math.prod(shape[axis + 1 :]) % extent for axis, extent in enumerate(shape)]
+
+
+def rows(x: Term, count: int) -> Term:
+    """`x` with its first `count` axes merged into one."""
+    return x.reshape((math.prod(x.shape[:count]), *x.shape[count:]))
+
+
+def offsets_along(x: Term, indices: Term, axis: int) -> Term:
+    """For each index, the offset in `x` of its own position with itself as coordinate `axis`."""
+    axis = x.axis(axis)
+    others = (i for i in range(x.ndim) if i != axis)
+    if indices.ndim != x.ndim or any(indices.shape[i] > x.shape[i] for i in others):
+        raise ShapeError(f"indices {indices.type} do not lie within {x.type} beside axis {axis}")
+    position = coordinates(indices.shape)
+    position[axis] = build.position(indices, x.shape[axis])
+    return raveled(position, x.shape)
+
+
+def taken_along(x: Term, indices: Term, axis: int) -> Term:
+    return build.gather(rows(x, x.ndim), offsets_along(x, indices, axis))

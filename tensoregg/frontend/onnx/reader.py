@@ -1,0 +1,193 @@
+"""Protobuf messages turned into a `Model`, with whatever is malformed refused by name."""
+
+import graphlib
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+import onnx
+from onnx import AttributeProto
+
+from tensoregg.errors import ModelError, ShapeError, UnsupportedError
+from tensoregg.frontend.onnx.files import ExternalData, read_model_file
+from tensoregg.frontend.onnx.schemas import plain_value
+from tensoregg.frontend.onnx.support import check_support
+from tensoregg.frontend.onnx.syntax import (
+    STANDARD,
+    Body,
+    Declared,
+    Function,
+    Model,
+    Node,
+    Reference,
+)
+from tensoregg.frontend.onnx.tensors import Stored, dtype_of, read_sparse_tensor, read_tensor
+
+Source: TypeAlias = str | PathLike[str] | onnx.ModelProto
+
+
+def read_model(source: Source) -> Model:
+    """The model, checked as far as it can be without the shapes of its inputs."""
+    if isinstance(source, onnx.ModelProto):
+        path, proto, weights = None, source, None
+    else:
+        path = Path(source)
+        proto, weights = read_model_file(path)
+    if not proto.graph.output:
+        raise ModelError(
+            f"{path or 'the ModelProto'} is not an ONNX model, or is truncated: "
+            "it holds no graph with an output. Export or download it again."
+        )
+    if not proto.opset_import:
+        raise ModelError(
+            f"{path or 'the model'} imports no opset, so it is truncated or incomplete. "
+            "Export or download it again."
+        )
+    reader = _Reader(_opsets(proto.opset_import), ExternalData(path))
+    body = reader.graph(proto.graph, weights)
+    _require_closed(body, "the model")
+    functions = {
+        (_domain(f.domain), f.name, f.overload): read_function(f, reader.opsets, reader.external)
+        for f in proto.functions
+    }
+    for (_, name, _), function in functions.items():
+        _require_closed(function.body, f"the function {name!r}")
+    check_support(body, functions)
+    for value in proto.graph.output:
+        if value.type.WhichOneof("value"):
+            _require_tensor(value, "output")
+    return Model(body, functions, {value.name: _declared(value) for value in proto.graph.input})
+
+
+def read_function(
+    proto: onnx.FunctionProto, opsets: Mapping[str, int], external: ExternalData
+) -> Function:
+    """The function, in `opsets` where it imports none of its own."""
+    reader = _Reader({**opsets, **_opsets(proto.opset_import)}, external)
+    body = _body(proto.input, proto.output, [], list(map(reader.node, proto.node)))
+    defaults = {attribute.name: reader.attribute(attribute) for attribute in proto.attribute_proto}
+    return Function(body, dict.fromkeys(proto.attribute) | defaults)
+
+
+@dataclass(frozen=True)
+class _Reader:
+    opsets: Mapping[str, int]
+    external: ExternalData
+
+    def graph(
+        self, proto: onnx.GraphProto, weights: Sequence[np.ndarray | None] | None = None
+    ) -> Body:
+        stored = [
+            read_tensor(tensor, self.external, weights[index] if weights else None)
+            for index, tensor in enumerate(proto.initializer)
+        ]
+        stored += (read_sparse_tensor(tensor, self.external) for tensor in proto.sparse_initializer)
+        inputs, outputs = ([value.name for value in side] for side in (proto.input, proto.output))
+        return _body(inputs, outputs, stored, list(map(self.node, proto.node)))
+
+    def node(self, proto: onnx.NodeProto) -> Node:
+        domain = _domain(proto.domain)
+        return Node(
+            proto.name,
+            domain,
+            proto.op_type,
+            proto.overload,
+            self.opsets.get(domain),
+            tuple(proto.input),
+            tuple(proto.output),
+            {attribute.name: self.attribute(attribute) for attribute in proto.attribute},
+        )
+
+    def attribute(self, proto: AttributeProto) -> Any:
+        if proto.ref_attr_name:
+            return Reference(proto.ref_attr_name)
+        match proto.type:
+            case AttributeProto.TENSOR:
+                return read_tensor(proto.t, self.external)
+            case AttributeProto.SPARSE_TENSOR:
+                return read_sparse_tensor(proto.sparse_tensor, self.external)
+            case AttributeProto.GRAPH:
+                return self.graph(proto.g)
+        return plain_value(proto)
+
+
+def _body(
+    inputs: Iterable[str], outputs: Iterable[str], stored: list[Stored], nodes: list[Node]
+) -> Body:
+    inputs, outputs = tuple(inputs), tuple(outputs)
+    tensors = {tensor.name: tensor for tensor in stored}
+    makers: dict[str, int] = dict.fromkeys([*inputs, *tensors], -1)
+    for index, node in enumerate(nodes):
+        for name in filter(None, node.outputs):
+            if makers.setdefault(name, index) != index:
+                raise ModelError(
+                    f"the tensor {name!r} is defined twice, the second time by {node.label}. "
+                    "Give each tensor a name of its own."
+                )
+    reads = [node.reads for node in nodes]
+    captured = dict.fromkeys(n for names in [*reads, outputs] for n in names if n not in makers)
+    needs = {i: [makers.get(name, -1) for name in names] for i, names in enumerate(reads)}
+    if any(maker >= index for index, earlier in needs.items() for maker in earlier):
+        nodes = _sorted(nodes, needs)
+    return Body(inputs, outputs, tensors, tuple(nodes), tuple(captured))
+
+
+def _sorted(nodes: list[Node], needs: Mapping[int, list[int]]) -> list[Node]:
+    try:
+        return [nodes[i] for i in graphlib.TopologicalSorter(needs).static_order() if i >= 0]
+    except graphlib.CycleError as error:
+        cycle = [f"{nodes[i].label} ({nodes[i].operator})" for i in error.args[1]]
+        shown = cycle if len(cycle) < 8 else [*cycle[:4], "...", *cycle[-2:]]
+        raise ModelError(
+            f"the graph has a cycle: {' feeds '.join(shown)}. Write it as a Loop or a Scan."
+        ) from None
+
+
+def _require_closed(body: Body, owner: str) -> None:
+    for name in body.captured:
+        readers = (node for node in body.every_node() if name in node.inputs)
+        user = next((f"{node.label} ({node.operator})" for node in readers), "an output")
+        raise ModelError(
+            f"the tensor {name!r} is missing: {user} needs it, but no input, initializer or node "
+            f"of {owner} defines it. Export the model again."
+        )
+
+
+def _declared(value: onnx.ValueInfoProto) -> Declared:
+    dtype, tensor = _require_tensor(value, "input"), value.type.tensor_type
+    if not tensor.HasField("shape"):
+        return Declared(value.name, dtype, None)
+    # Several exporters write -1 for a dimension that is open.
+    dimensions = tuple(
+        d.dim_value if d.HasField("dim_value") and d.dim_value != -1 else d.dim_param or "?"
+        for d in tensor.shape.dim
+    )
+    declared = Declared(value.name, dtype, dimensions)
+    if any(isinstance(extent, int) and extent < 0 for extent in dimensions):
+        raise ShapeError(
+            f"the input {value.name!r} has a negative dimension: it is declared as {declared}. "
+            "Give the dimension a size or a name."
+        )
+    return declared
+
+
+def _require_tensor(value: onnx.ValueInfoProto, role: str) -> np.dtype:
+    what, kind = f"the {role} {value.name!r}", value.type.WhichOneof("value")
+    if kind is None:
+        raise ModelError(f"{what} has no type. Declare its element type.")
+    if kind != "tensor_type":
+        raise UnsupportedError(
+            f"{what} has a {kind.replace('_', ' ')}, but a program takes and gives only tensors"
+        )
+    return dtype_of(value.type.tensor_type.elem_type, what)
+
+
+def _opsets(imports: Iterable[onnx.OperatorSetIdProto]) -> dict[str, int]:
+    return {_domain(entry.domain): entry.version for entry in imports}
+
+
+def _domain(name: str) -> str:
+    return STANDARD if name == "ai.onnx" else name

@@ -1,0 +1,145 @@
+"""The shapes of a model's inputs: those it declares, those of `shapes=`, and those of a call."""
+
+import operator
+import reprlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from tensoregg.errors import ArgumentError, DTypeError, ShapeError
+from tensoregg.frontend.onnx.folding import UndecidedError
+from tensoregg.frontend.onnx.syntax import Declared, Model
+from tensoregg.ir import Shape
+
+Shapes: TypeAlias = Mapping[str, Sequence[int | None] | int]
+"""A shape for an input's name, in which None leaves a dimension open, or a size for a symbol."""
+
+
+@dataclass(frozen=True)
+class Signature:
+    """What a call must pass."""
+
+    required: tuple[str, ...]
+    inputs: Mapping[str, Declared]
+    """The required inputs, and those that have a default in the model."""
+    symbols: Mapping[str, int]
+    """The likely sizes of open dimensions, which have the name of one that `shapes=` fixed."""
+
+    @classmethod
+    def of(cls, model: Model, shapes: Shapes | None) -> "Signature":
+        if not isinstance(shapes := {} if shapes is None else shapes, Mapping):
+            raise ArgumentError(f"shapes must map the names of inputs to shapes, but is {shapes!r}")
+        inputs, symbols = dict(model.inputs), {}
+        for name, wish in shapes.items():
+            if name in inputs:
+                old, inputs[name] = model.inputs[name], _narrowed(inputs[name], wish)
+                pairs = zip(old.dimensions or (), inputs[name].dimensions or (), strict=False)
+                symbols |= {a: b for a, b in pairs if isinstance(a, str) and isinstance(b, int)}
+                continue
+            sharing = [x for x in model.inputs.values() if name in (x.dimensions or ())]
+            if not sharing:
+                raise ArgumentError(
+                    f"shapes names {name!r}, which is neither an input of the model nor a "
+                    f"dimension. Its inputs are {_listed(model.inputs)}."
+                )
+            for x in sharing:
+                sizes = [wish if extent == name else None for extent in x.dimensions or ()]
+                inputs[x.name] = _narrowed(inputs[x.name], sizes)
+        symbols.pop("?", None)
+        return cls(tuple(name for name in inputs if name not in model.body.stored), inputs, symbols)
+
+    def expected_shapes(self) -> dict[str, Shape]:
+        """The shapes of the required inputs, if they can be told before a call."""
+        shapes = {}
+        for x in map(self.inputs.__getitem__, self.required):
+            extents = [self.symbols.get(n) if isinstance(n, str) else n for n in x.dimensions or ()]
+            if x.dimensions is None or None in extents:
+                raise UndecidedError(f"the shape of the input {x.name!r}, {x}, is open")
+            shapes[x.name] = tuple(extent for extent in extents if extent is not None)
+        return shapes
+
+    def named(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
+        """The arguments of a call, by the names of the inputs."""
+        if len(args) > len(self.required):
+            raise ArgumentError(
+                f"the model takes {len(self.required)} input(s), but got {len(args)}. {self._usage}"
+            )
+        feed = dict(zip(self.required, args, strict=False))
+        if twice := feed.keys() & kwargs.keys():
+            raise ArgumentError(f"the input {min(twice)!r} is given both by position and by name")
+        return feed | dict(kwargs)
+
+    def arrays(self, feed: Mapping[str, Any]) -> dict[str, np.ndarray]:
+        """The feed in the model's order, if it fits the model."""
+        if not isinstance(feed, Mapping):
+            kind = type(feed).__name__
+            raise ArgumentError(f"run needs a dict of inputs by name, not a {kind}. {self._usage}")
+        if unknown := [name for name in feed if name not in self.inputs]:
+            raise ArgumentError(f"the model has no input {unknown[0]!r}. {self._usage}")
+        if missing := [name for name in self.required if name not in feed]:
+            raise ArgumentError(f"the input {missing[0]!r} is missing. {self._usage}")
+        return {name: _fitted(feed[name], x) for name, x in self.inputs.items() if name in feed}
+
+    @property
+    def _usage(self) -> str:
+        return f"Pass {_listed({name: self.inputs[name] for name in self.required})}."
+
+
+def _listed(inputs: Mapping[str, Declared]) -> str:
+    return ", ".join(f"{name!r}: {x}" for name, x in inputs.items()) or "nothing"
+
+
+def _narrowed(x: Declared, wish: Any) -> Declared:
+    try:
+        sizes = tuple(None if size is None else operator.index(size) for size in wish)
+    except TypeError:
+        raise ArgumentError(f"the shape for {x.name!r} must hold integers: {wish!r}") from None
+    if any(size is not None and size < 0 for size in sizes):
+        raise ShapeError(
+            f"the shape {sizes} for the input {x.name!r} has a negative dimension. "
+            "Give its size, or None to take it from each call."
+        )
+    if not _admits(x, sizes):
+        raise ShapeError(
+            f"the shape {sizes} does not fit the input {x.name!r}, which is {x}. "
+            "Only a dimension that the model leaves open can be chosen."
+        )
+    pairs = zip(x.dimensions or ("?",) * len(sizes), sizes, strict=True)
+    return replace(x, dimensions=tuple(old if new is None else new for old, new in pairs))
+
+
+def _admits(x: Declared, shape: Sequence[int | None]) -> bool:
+    if x.dimensions is None or x.dimensions == shape:
+        return True
+    pairs = zip(x.dimensions, shape, strict=False)
+    return len(x.dimensions) == len(shape) and all(
+        isinstance(declared, str) or size in (declared, None) for declared, size in pairs
+    )
+
+
+def _fitted(value: Any, x: Declared) -> np.ndarray:
+    array = np.asarray(value) if hasattr(value, "dtype") else _from_python(value, x)
+    if array.dtype != x.dtype:
+        raise DTypeError(
+            f"the input {x.name!r} must be {x}, but has the dtype {array.dtype}. "
+            f"Convert it with .astype(np.{x.dtype})."
+        )
+    if not _admits(x, array.shape):
+        raise ShapeError(
+            f"the input {x.name!r} must be {x}, but has the shape {array.shape}. "
+            "Reshape it, or compile a model that leaves these dimensions open."
+        )
+    return array
+
+
+def _from_python(value: Any, x: Declared) -> np.ndarray:
+    """Numbers and lists have no dtype of their own, and take the input's if it is of their kind."""
+    try:
+        kind = np.asarray(value).dtype.kind
+        if kind == x.dtype.kind or (kind == "i" and x.dtype.kind in "uf"):
+            return np.asarray(value, x.dtype)
+    except (ValueError, OverflowError):
+        pass
+    raise DTypeError(f"the input {x.name!r} must be {x}, but is {reprlib.repr(value)}")

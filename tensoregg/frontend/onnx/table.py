@@ -1,0 +1,150 @@
+"""The table of operators, and how a node's inputs and attributes reach an entry's function.
+
+An entry is a function whose signature is its whole declaration:
+
+    @operator("Squeeze")
+    def squeeze(x: Term, axes: Ints | None = None) -> Term: ...
+
+Inputs are passed by position and attributes by name, so `axes` here serves both the opsets in
+which it is an input and those in which it is an attribute. An attribute that the function does not
+name is refused, and one that the node leaves out has the default of the node's opset.
+
+annotation                      receives
+Term, Tensors, Value            a tensor, a sequence, or either or an empty optional
+int, float, bool, Ints, Floats  an attribute, or an input whose value is needed at import
+Literal[...]                    an attribute with one of these values; any other is refused
+Subgraph                        an attribute that is a graph
+Context                         the importer, as the parameter `node`
+"""
+
+import inspect
+import typing
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from types import NoneType, UnionType
+from typing import Any, Literal, Protocol, TypeAlias, TypeVar
+
+import numpy as np
+
+from tensoregg.errors import DTypeError, ShapeError, UnsupportedError
+from tensoregg.frontend.onnx.limits import FIRST_OPSET
+from tensoregg.ir import Term
+
+Ints: TypeAlias = tuple[int, ...]
+Floats: TypeAlias = tuple[float, ...]
+Tensors: TypeAlias = tuple[Term, ...]
+Value: TypeAlias = Term | Tensors | None
+Flag: TypeAlias = Literal[0, 1]
+
+KNOWN_KINDS = (int, float, bool, Ints, Floats)
+
+_Function = TypeVar("_Function", bound=Callable[..., Value | list[Any]])
+
+
+class Subgraph(Protocol):
+    def __call__(self, *arguments: Value, steps: int = 1) -> list[Value]:
+        """Its outputs. `steps` is how many times the loop that it belongs to runs it."""
+
+
+class Context(Protocol):
+    """What an operator may ask of the importer."""
+
+    @property
+    def opset(self) -> int: ...
+
+    @property
+    def outputs(self) -> int:
+        """How many outputs the node has."""
+
+    def known(self, term: Term) -> np.ndarray:
+        """The value of `term`. If an input decides it, the program is specialised to it."""
+
+
+@dataclass(frozen=True)
+class Operator:
+    """An entry of the table. Its function returns one output, or a list of them."""
+
+    name: str
+    since: int
+    function: Callable[..., Value | list[Any]]
+    note: str
+    """What users should know of it, for the manual."""
+
+    @cached_property
+    def kinds(self) -> dict[str, Any]:
+        """The annotation of each parameter, less any `| None`."""
+        return {name: _required(p.annotation) for name, p in self._parameters.items()}
+
+    @cached_property
+    def choices(self) -> dict[str, tuple[Any, ...]]:
+        literals = {k: v for k, v in self.kinds.items() if typing.get_origin(v) is Literal}
+        return {name: typing.get_args(kind) for name, kind in literals.items()}
+
+    @cached_property
+    def inputs(self) -> list[inspect.Parameter]:
+        """The parameters that take inputs. The last may take any number."""
+        return [p for p in self._parameters.values() if p.kind is not p.KEYWORD_ONLY]
+
+    @cached_property
+    def _parameters(self) -> Mapping[str, inspect.Parameter]:
+        return inspect.signature(self.function).parameters
+
+    def __call__(
+        self, inputs: Sequence[Value], attributes: dict[str, Any], node: Context
+    ) -> list[Value]:
+        for name, choices in self.choices.items():
+            if name in attributes and attributes[name] not in choices:
+                raise UnsupportedError(
+                    f"{name}={attributes[name]!r} is not supported. "
+                    f"It may be {', '.join(map(repr, choices))}."
+                )
+        last = len(self.inputs) - 1
+        arguments = [self._taken(self.inputs[min(i, last)], x, node) for i, x in enumerate(inputs)]
+        extra = {"node": node} if "node" in self.kinds else {}
+        result = self.function(*arguments, **attributes, **extra)
+        return result if isinstance(result, list) else [result]
+
+    def _taken(self, parameter: inspect.Parameter, value: Value, node: Context) -> Any:
+        name, kind = parameter.name, self.kinds[parameter.name]
+        if kind is Term and isinstance(value, Term):
+            return value
+        if value is None and parameter.default is not parameter.empty:
+            return parameter.default
+        if kind == Value or (kind == Tensors and isinstance(value, tuple)):
+            return value
+        if kind == Tensors or not isinstance(value, Term):
+            raise DTypeError(f"`{name}` must be a {'sequence' if kind == Tensors else 'tensor'}")
+        if kind == Ints and value.dtype.kind not in "iu":
+            raise DTypeError(f"`{name}` must hold integers, but is {value.type}")
+        if kind in (Ints, Floats):
+            return tuple(node.known(value).reshape(-1).tolist())
+        if value.size != 1:
+            raise ShapeError(f"`{name}` must be one number, but is {value.type}")
+        return kind(node.known(value).item())
+
+
+def _required(annotation: Any) -> Any:
+    if typing.get_origin(annotation) in (UnionType, typing.Union):
+        members = [member for member in typing.get_args(annotation) if member is not NoneType]
+        if len(members) == 1:
+            return members[0]
+    return annotation
+
+
+OPERATORS: dict[str, list[Operator]] = defaultdict(list)
+"""The entries for each name, which `operators` fills when it is imported."""
+
+
+def operator(
+    *names: str, since: int = FIRST_OPSET, note: str = ""
+) -> Callable[[_Function], _Function]:
+    """Enter a function as the meaning of operators, from opset `since` until a later entry's."""
+
+    def enter(function: _Function) -> _Function:
+        for name in names:
+            OPERATORS[name].append(Operator(name, since, function, note))
+        return function
+
+    return enter

@@ -1,0 +1,92 @@
+"""ONNX's element types, and the tensors that a model stores."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+from tensoregg.errors import ModelError, UnsupportedError
+from tensoregg.frontend.onnx.files import ExternalData
+from tensoregg.frontend.onnx.limits import MAX_RANK, MAX_TABLE, MAX_TENSOR_BYTES, require_within
+from tensoregg.ir import Shape, Term, build
+from tensoregg.ir.types import DTYPES
+
+_DTYPES = {helper.np_dtype_to_tensor_dtype(dtype): dtype for dtype in DTYPES}
+
+
+def dtype_of(element_type: int, holder: str = "its result") -> np.dtype:
+    if element_type in _DTYPES:
+        return _DTYPES[element_type]
+    names = {number: name for name, number in onnx.TensorProto.DataType.items()}
+    name = names.get(element_type, f"number {element_type}").lower()
+    raise UnsupportedError(
+        f"{holder} has the element type {name}, which is not supported. "
+        "Export the model with bool, integers of 8 to 64 bits, float16, float32 or float64."
+    )
+
+
+def check_size(shape: Shape, dtype: np.dtype, holder: str) -> None:
+    require_within(len(shape), MAX_RANK, f"axes of {holder}")
+    if (size := math.prod(shape) * dtype.itemsize) > MAX_TENSOR_BYTES:
+        require_within(size, MAX_TENSOR_BYTES, f"bytes in {holder}, of shape {shape},")
+
+
+@dataclass(frozen=True, eq=False)
+class Stored:
+    """A tensor in the model. It is hashed when first used, and every variant then shares it."""
+
+    name: str
+    element_type: int
+    data: np.ndarray | None
+    """None for an element type that is not supported, which matters only if it is used."""
+
+    @cached_property
+    def term(self) -> Term:
+        dtype = dtype_of(self.element_type, f"the tensor {self.name!r}")
+        assert self.data is not None
+        return build.constant(self.data, dtype, borrow=True)
+
+
+def read_tensor(
+    tensor: onnx.TensorProto, external: ExternalData, raw: np.ndarray | None = None
+) -> Stored:
+    """The tensor, whose bytes are `raw` if they were taken out of it."""
+    shape, dtype = tuple(tensor.dims), _DTYPES.get(tensor.data_type)
+    if dtype is None:
+        return Stored(tensor.name, tensor.data_type, None)
+    what = f"the tensor {tensor.name!r}"
+    if min(shape, default=0) < 0:
+        raise ModelError(f"{what} has a negative dimension: its shape is {shape}")
+    check_size(shape, dtype, what)
+    if tensor.data_location == onnx.TensorProto.EXTERNAL:
+        raw = external.bytes_of(tensor, math.prod(shape) * dtype.itemsize)
+    try:
+        data = numpy_helper.to_array(tensor) if raw is None else raw.view(dtype).reshape(shape)
+    except ValueError:
+        raise ModelError(
+            f"the data of {what} do not fill its shape {shape} of {dtype}. "
+            "The model is damaged: export it again."
+        ) from None
+    # Generated code takes a bool to be 0 or 1, and an element to be aligned.
+    data = data.view(np.uint8) != 0 if dtype.kind == "b" else np.require(data, requirements="A")
+    return Stored(tensor.name, tensor.data_type, data)
+
+
+def read_sparse_tensor(tensor: onnx.SparseTensorProto, external: ExternalData) -> Stored:
+    values, indices = (read_tensor(part, external) for part in (tensor.values, tensor.indices))
+    if values.data is None:
+        return values
+    shape, positions = tuple(tensor.dims), np.asarray(indices.data)
+    require_within(math.prod(shape), MAX_TABLE, f"elements of the sparse tensor {values.name!r}")
+    try:
+        dense = np.zeros(shape, values.data.dtype)
+        flat = positions if positions.ndim == 1 else np.ravel_multi_index(tuple(positions.T), shape)
+        dense.reshape(-1)[flat] = values.data
+    except (IndexError, TypeError, ValueError):
+        raise ModelError(
+            f"the indices of the sparse tensor {values.name!r} do not fit its shape {shape}"
+        ) from None
+    return Stored(values.name, values.element_type, dense)
