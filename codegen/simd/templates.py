@@ -2,14 +2,14 @@
 
 A template is a C function over these names:
 
-    V, T       the vector, and one of its lanes
+    V, T, W    the vector, one of its lanes, and the target's widest vector of them
     I, U, M    signed and unsigned integers of the same width, and the mask of a comparison
-    BITS, ...  the constants of `_constants`
+    BITS, ...  the constants of `_constants` and of `fitted.h`
 
 It may call any other template, instruction or primitive. A prefix, as in `U_lt(a, b)`, picks the
 integer version. A number given as an argument fills every lane, and a float literal takes the
-precision of `T`. `polynomial(x, NAME)` evaluates `coefficients.POLYNOMIALS`, and `libm_sin(x)`
-calls the C library for each lane.
+precision of `T`. `libm_sin(x)` calls the C library for each lane. A template named `f_f32` is `f`
+for that dtype alone, and one in a target's own file overrides the general one.
 """
 
 import functools
@@ -24,7 +24,7 @@ from tensoregg.codegen.simd.instructions import instruction, lane_suffix
 from tensoregg.codegen.simd.vector import SMALLEST_REGISTER_BYTES, Helper, Vector, wrapped
 
 _FOLDER = Path(__file__).with_name("c")
-_DEFINITION = re.compile(r"^(?://.*\n)*(?:INLINE|static) \w+ (\w+)\((?s:.*?)^}", re.M)
+_DEFINITION = re.compile(r"^INLINE \w+ (\w+)\((?s:.*?)^}", re.M)
 _CALL = re.compile(r"(?<![\w%])(?!(?:if|for|while|return)\b)(?:([IU])_)?([a-z]\w*)\(")
 _FLOAT = re.compile(r"(?<![\w.])(0x[\da-f.]+p[-+]?\d+|\d+\.\d+(?:e[-+]?\d+)?)(?![\w.])")
 _NUMBER = re.compile(r"-?(\d[\w.]*([ep][-+]\d+f?)?|__builtin_(inf|nan)f?\((\"\")?\))")
@@ -46,8 +46,6 @@ def call(verb: str, v: Vector, *arguments: str) -> str:
             return primitives.fma(v, *arguments)
         case "any":
             return primitives.any_lane(v, *arguments)
-        case "splat":
-            return arguments[0]
         case _ if verb.startswith("libm_"):
             return _libm(verb.removeprefix("libm_"), v, len(arguments))(*arguments)
     if v.name(verb) in v.unit.functions:
@@ -76,29 +74,36 @@ def _find(verb: str, v: Vector) -> str | None:
     elif v.lanes == 1:
         files = ["scalar"]
     else:
-        files = [v.target.name, "float", "exponential", "trigonometric"]
+        files = [v.target.name, "float", "exponential", "trigonometric", "fitted"]
     specific = [_templates(file).get(name) for file in files for name in (f"{verb}_{v.code}", verb)]
     return next(filter(None, specific), None)
 
 
 @functools.cache
 def _templates(file: str) -> dict[str, str]:
+    return {match[1]: match[0] for match in _DEFINITION.finditer(_read(file))}
+
+
+@functools.cache
+def _fitted_constants(bits: int) -> dict[str, str]:
+    return dict(re.findall(rf"^#define (\w+)_{bits} (.*)", _read("fitted"), re.M))
+
+
+def _read(file: str) -> str:
     path = _FOLDER / f"{file}.h"
-    text = path.read_text(encoding="utf-8") if path.exists() else ""
-    return {match[1]: match[0] for match in _DEFINITION.finditer(text)}
+    return path.read_text(encoding="utf-8") if path.exists() else ""
 
 
 def _instantiate(verb: str, template: str, v: Vector) -> Helper:
     def rename(code: str) -> str:
-        code = re.sub(r"\b[VTIUM]\b", lambda match: _type(match[0], v), code)
-        code = re.sub(r"\b[A-Z_]{2,}\b", lambda match: constants.get(match[0], match[0]), code)
+        code = re.sub(r"\b[VTWIUM]\b", lambda match: _type(match[0], v), code)
+        code = re.sub(r"\b[A-Z]\w+", lambda match: constants.get(match[0], match[0]), code)
         return _FLOAT.sub(r"\1f", code) if v.bits == 32 else code
 
     constants = _constants(v)
     # A template's comments are for its maintainer, not for every generated program.
     head, body = re.sub(r"\s*//.*", "", template).strip().split("{", 1)
     head = re.sub(r"\w+(?=\()", v.name(verb), rename(head), count=1)
-    head = head.replace("static ", "static __attribute__((noinline)) ")
     text = head + "{" + _expand_calls(rename(body), v)
     v.unit.functions[v.name(verb)] = "\n".join(map(wrapped, text.splitlines()))
     return Helper(v.name(verb))
@@ -107,7 +112,8 @@ def _instantiate(verb: str, template: str, v: Vector) -> Helper:
 def _type(letter: str, v: Vector) -> str:
     if letter in "TM":
         return v.element if letter == "T" else v.mask
-    return str({"V": v, "I": v.signed, "U": v.unsigned}[letter])
+    widest = replace(v, lanes=v.target.vector_bytes // v.dtype.itemsize)
+    return str({"V": v, "W": widest, "I": v.signed, "U": v.unsigned}[letter])
 
 
 def _constants(v: Vector) -> dict[str, str]:
@@ -115,7 +121,7 @@ def _constants(v: Vector) -> dict[str, str]:
     if v.dtype.kind == "f":
         info = np.finfo(v.dtype)
         suffix = "f" if v.bits == 32 else ""
-        constants |= {
+        constants |= _fitted_constants(v.bits) | {
             "INFINITY": f"__builtin_inf{suffix}()",
             "NAN": f'__builtin_nan{suffix}("")',
             "SIGN_BIT": f"INT{v.bits}_MIN",
@@ -123,6 +129,8 @@ def _constants(v: Vector) -> dict[str, str]:
             "FRACTION_BITS": str(info.nmant),
             "EXPONENT_BIAS": str(info.maxexp - 1),
             "SMALLEST_NORMAL": f"0x1p{info.minexp}",
+            # No sum of two floats up to this overflows, and its inverse is normal.
+            "LARGE": f"0x1p{info.maxexp - 2}",
             # Every float from here up is whole.
             "WHOLE": f"0x1p{info.nmant}",
             # Adding this rounds a small float to a whole number, and leaves it in the low bits.
@@ -137,8 +145,11 @@ def _expand_calls(code: str, v: Vector) -> str:
     while match := _CALL.search(code):
         arguments, end = _split_arguments(code, match.end())
         typed = {"I": v.signed, "U": v.unsigned, None: v}[match[1]]
-        operands = [_operand(argument, v, typed) for argument in arguments]
-        done += code[: match.start()] + call(match[2], typed, *operands)
+        if match[2] == "splat":
+            expansion = primitives.splat(typed, *arguments)
+        else:
+            expansion = call(match[2], typed, *(_operand(x, v, typed) for x in arguments))
+        done += code[: match.start()] + expansion
         code = code[end:]
     return done + code
 

@@ -53,8 +53,12 @@ INLINE V trunc(V x) {
     return copysign(floor(abs(x)), x);
 }
 
-INLINE V fmod(V a, V b) {
-    return libm_fmod(a, b);
+// While the quotient is small, it is right or one too large, and the FMA's result is exact.
+INLINE V fmod(V x, V y) {
+    V a = abs(x), b = abs(y), quotient = a / b;
+    if (__builtin_expect(any(le(WHOLE, quotient) | eq(b, INFINITY)), 0)) return libm_fmod(x, y);
+    V remainder = fma(-trunc(quotient), b, a);
+    return copysign(where(lt(remainder, 0.0), remainder + b, remainder), x);
 }
 
 INLINE V mod(V a, V b) {

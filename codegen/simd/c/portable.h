@@ -1,0 +1,23 @@
+// Templates for vectors of floats on the portable target. templates.py explains the dialect.
+//
+// The vector forms of these rely on a fused multiply-add, which this target cannot count on.
+
+INLINE V fmod(V a, V b) {
+    return libm_fmod(a, b);
+}
+
+INLINE V pow(V x, V y) {
+    return libm_pow(x, y);
+}
+
+INLINE V sin(V x) {
+    return libm_sin(x);
+}
+
+INLINE V cos(V x) {
+    return libm_cos(x);
+}
+
+INLINE V tan(V x) {
+    return libm_tan(x);
+}
