@@ -1,10 +1,44 @@
 """Rewrite rules: the language that they are written in, their checker, and the built-in ones."""
 
-from tensoregg.rules import dsl
+from tensoregg.rules import (
+    contractions,
+    convolution,
+    dsl,
+    folding,
+    identities,
+    layout,
+    linear_algebra,
+    normalization,
+    reductions,
+    scalars,
+    selection,
+    transposed_convolution,
+    views,
+    winograd,
+)
+from tensoregg.rules.checker.verdict import check
 from tensoregg.rules.dsl import *  # noqa: F403
-from tensoregg.rules.dsl import RuleSet
+from tensoregg.rules.dsl import Rule, RuleSet
 
-DEFAULT = RuleSet()
+_TOPICS = (
+    scalars,
+    identities,
+    views,
+    layout,
+    selection,
+    reductions,
+    contractions,
+    normalization,
+    linear_algebra,
+    folding,
+    convolution,
+    transposed_convolution,
+    winograd,
+)
 
-__all__ = ["DEFAULT"]
+DEFAULT = RuleSet(
+    value for topic in _TOPICS for value in vars(topic).values() if isinstance(value, Rule)
+)
+
+__all__ = ["DEFAULT", "check"]
 __all__ += dsl.__all__

@@ -3,9 +3,9 @@
 from tensoregg.ir import Axes, Fn, Shape, ops, scalar
 from tensoregg.ir.build import constant
 from tensoregg.ir.types import inverse, replaced, without
-from tensoregg.rules.dsl.constants import as_scalar, compact, number_of, value_of
+from tensoregg.rules.dsl.constants import as_scalar, compact, number_of, peak, value_of
 from tensoregg.rules.dsl.definition import Rule, rule
-from tensoregg.rules.dsl.guards import prefer, require
+from tensoregg.rules.dsl.guards import is_ordered, prefer, require
 from tensoregg.rules.dsl.ruleset import RuleSet
 from tensoregg.rules.dsl.shapes import axis_groups, long_axes, other_axes, picked, ranks
 from tensoregg.rules.dsl.syntax import (
@@ -46,6 +46,7 @@ __all__ = [
     "exp",
     "gather",
     "inverse",
+    "is_ordered",
     "log",
     "long_axes",
     "maximum",
@@ -54,6 +55,7 @@ __all__ = [
     "ops",
     "other_axes",
     "pad",
+    "peak",
     "picked",
     "prefer",
     "ranks",

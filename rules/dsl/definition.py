@@ -68,7 +68,7 @@ class Rule:
         matched = set(postorder(roots, operands.__contains__))
         try:
             if self.numerics != "exact":
-                require_free_to_round(self.numerics, roots, matched - operands)
+                require_free_to_round(self.numerics, roots, matched, operands)
             replacements = self._typed(self._call(bindings, roots), roots)
             return self._finished(replacements, matched, operands)
         except GuardFailed as failure:

@@ -3,6 +3,9 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from itertools import pairwise
+
+from tensoregg.ir import Graph, Term
 
 _weighing_profit = ContextVar("weighing_profit", default=True)
 
@@ -24,6 +27,12 @@ def prefer(condition: object, reason: str) -> None:
     """
     if _weighing_profit.get():
         require(condition, reason)
+
+
+def is_ordered(*tensors: Term) -> bool:
+    """True for just one order of different tensors, so that a symmetric pattern is taken once."""
+    digests = [Graph((), (tensor,)).digest for tensor in tensors]
+    return all(a < b for a, b in pairwise(digests))
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 """What each precision allows, and the guards that every rule which changes rounding gets."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
@@ -22,14 +22,15 @@ ALLOWED: dict[Precision, tuple[Numerics, ...]] = {
 
 
 def require_free_to_round(
-    numerics: Numerics, roots: Sequence[Term], matched: Collection[Term]
+    numerics: Numerics, roots: Sequence[Term], matched: set[Term], operands: set[Term]
 ) -> None:
     """Decline a match whose rounding must stay as it is."""
     require(
         not any(isinstance(root.op, Pinned) for root in roots)
-        and not any(term.op == Pinned(Fn.DIV) for term in matched),
+        and not any(term.op == Pinned(Fn.DIV) for term in matched - operands),
         "the result feeds a rounding, a comparison or a cast to an integer",
     )
+    require(all(term.size for term in matched), "a tensor is empty")
     require(
         numerics == "finite" or all(root.dtype != FLOAT16 for root in roots),
         "float16 has too little range to be computed in another order",

@@ -28,7 +28,7 @@ class Query:
         """The value of each variable, if `terms` match the roots."""
         bindings: Bindings = {}
         pairs = zip(self.roots, terms, strict=True)
-        return bindings if all(_matches(root, term, bindings) for root, term in pairs) else None
+        return bindings if all(matches(root, term, bindings) for root, term in pairs) else None
 
 
 def queries(roots: Sequence[Pattern], concat_arities: Sequence[int]) -> tuple[Query, ...]:
@@ -86,7 +86,8 @@ def _spread(node: Node, concat_arities: Sequence[int]) -> Iterator[tuple[Pattern
                 )
 
 
-def _matches(pattern: Pattern, term: Term, bindings: Bindings) -> bool:
+def matches(pattern: Pattern, term: Term, bindings: Bindings) -> bool:
+    """Whether `term` matches, given `bindings`, to which new variables are added."""
     match pattern:
         case Variable(number=number) if number is not None:
             return literal(number, term.dtype, term.shape) is term
@@ -102,7 +103,7 @@ def _matches(pattern: Pattern, term: Term, bindings: Bindings) -> bool:
         and len(term.args) == len(pattern.operands)
         and (pattern.name is None or bindings.setdefault(pattern.name, term.op) == term.op)
         and all(_fits(wanted, getattr(term.op, f), bindings) for f, wanted in pattern.attributes)
-        and all(_matches(p, t, bindings) for p, t in zip(pattern.operands, term.args, strict=True))
+        and all(matches(p, t, bindings) for p, t in zip(pattern.operands, term.args, strict=True))
         and _is_spelled(pattern, term)
     )
 

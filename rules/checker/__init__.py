@@ -1,0 +1,1 @@
+"""The checker of rules: random matches, awkward values, and the smallest counterexample."""

@@ -1,0 +1,88 @@
+"""The search for matches that get past a rule's guards."""
+
+import random
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from tensoregg.errors import DTypeError, ShapeError
+from tensoregg.ir import Term, postorder
+from tensoregg.rules.checker.choices import Choices
+from tensoregg.rules.checker.examples import Example
+from tensoregg.rules.checker.operators import Operators, Wanted
+from tensoregg.rules.dsl.definition import Declined, Rule
+from tensoregg.rules.dsl.guards import ignoring_profit
+
+# Equal extents let a pattern's axes fit each other; unequal ones tell one axis from another.
+EXTENTS = ((1, 2, 3), (2, 3), (2,), (3,), (2, 3, 4, 5), (1, 2, 4, 6), (3, 4, 5, 7), (0, 1, 2, 3))
+MAX_ELEMENTS = 5000
+
+Script = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A match of a rule's pattern, and what the rule makes of it."""
+
+    script: Script
+    before: tuple[Term, ...]
+    after: tuple[Term, ...] | Declined
+    inputs: dict[Term, Wanted]
+
+
+class Search:
+    """Makes random matches, and varies those that reached a new guard or got past them all."""
+
+    def __init__(
+        self, rule: Rule, seed: int, extents: Sequence[Sequence[int]] = EXTENTS, prefix: str = ""
+    ) -> None:
+        self.rule, self.extents, self.prefix = rule, extents, prefix
+        self.queries = rule.queries((1, 2, 3))
+        self.rng = random.Random(seed)
+        self.reasons: Counter[str] = Counter()
+        self._scripts: dict[str | None, list[Script]] = {}
+
+    def rewrites(self, attempts: int) -> Iterator[Trial]:
+        """The different matches that the rule rewrites, among this many attempts."""
+        seen: set[tuple[Term, ...]] = set()
+        for _ in range(attempts):
+            trial = self.trial(Choices(self.rng, self._next_script()))
+            if trial is None or trial.before in seen:
+                continue
+            seen.add(trial.before)
+            reason = trial.after.reason if isinstance(trial.after, Declined) else None
+            self._scripts.setdefault(reason, []).append(trial.script)
+            if reason is None:
+                yield trial
+            else:
+                self.reasons[reason] += 1
+
+    def trial(self, choices: Choices) -> Trial | None:
+        operators = Operators(choices, choices.pick(self.extents))
+        query, example = choices.pick(self.queries), Example(operators, self.prefix)
+        wanted = operators.tensor_type()
+        try:
+            roots = [example.fill(query.roots[0], Wanted(wanted))]
+            roots += [example.fill(root, Wanted(roots[0].type)) for root in query.roots[1:]]
+        except (ShapeError, DTypeError):
+            return None
+        if any(term.size > MAX_ELEMENTS for term in postorder(roots)):
+            return None
+        with ignoring_profit():
+            after = self.rule.rewrite(query, roots)
+        if after is None:
+            return None
+        return Trial(tuple(choices.made), tuple(roots), after, example.inputs)
+
+    def _next_script(self) -> Script:
+        rng = self.rng
+        if not self._scripts or rng.random() < 1 / 3:
+            return ()
+        # The rarer an outcome, the further it is likely to have got.
+        pools = list(self._scripts.values())
+        weights = [1 / len(pool) for pool in pools]
+        fired = self._scripts.get(None) if rng.random() < 1 / 2 else None
+        script = list(rng.choice(fired or rng.choices(pools, weights)[0]))
+        for _ in range(rng.randint(1, 3)):
+            script[rng.randrange(len(script))] = rng.randrange(1000)
+        return tuple(script)

@@ -1,0 +1,133 @@
+"""Arrays and constants that tempt a rule to be wrong."""
+
+from enum import Enum
+
+import numpy as np
+
+from tensoregg.ir import TensorType, Term, scalar
+from tensoregg.ir.build import constant
+from tensoregg.rules.checker.choices import Choices
+from tensoregg.rules.checker.operators import Wanted
+
+_ORDINARY_NUMBERS = (2, 1, 0, -1, 3, 0.5, 4, 0.1, -2, -0.5, 1.5, -7.3)
+
+
+class Data(Enum):
+    """Kinds of input, the easiest to read first."""
+
+    WHOLE = "small whole numbers"
+    ORDINARY = "ordinary numbers"
+    NANS = "NaNs and zeros of both signs"
+    INFINITIES = "infinities"
+    OFFSET = "numbers that are large and nearly equal"
+    HUGE = "numbers whose squares overflow"
+    TINY = "numbers whose squares underflow"
+    LIMITS = "the limits of the dtype"
+
+
+def array(wanted: Wanted, data: Data, rng: np.random.Generator) -> np.ndarray:
+    dtype, shape = wanted.type.dtype, wanted.type.shape
+    if wanted.indexes is not None:
+        end = min(wanted.indexes, np.iinfo(dtype).max)
+        return rng.integers(-end if dtype.kind == "i" else 0, max(end, 1), shape).astype(dtype)
+    if dtype.kind == "b":
+        return np.asarray(rng.random(shape) < 0.5)
+    values = (
+        _floats(dtype, shape, data, rng)
+        if dtype.kind == "f"
+        else _integers(dtype, shape, data, rng)
+    )
+    return np.asarray(values).astype(dtype)
+
+
+def random_scalar(tensor: TensorType, choices: Choices) -> Term:
+    dtype = tensor.dtype
+    if dtype.kind == "b":
+        return scalar(choices.one_in(2), dtype, tensor.shape)
+    if choices.one_in(4):
+        return scalar(choices.pick(_special_numbers(dtype)), dtype, tensor.shape)
+    number = np.array(choices.pick(_ORDINARY_NUMBERS))
+    number = number if dtype.kind == "f" else number.astype(np.int64)
+    return scalar(number.astype(dtype)[()], dtype, tensor.shape)
+
+
+def random_constant(wanted: Wanted, choices: Choices) -> Term:
+    """A constant as programs hold them: dense, one number, a repeated vector, or of rank one."""
+    tensor, form = wanted.type, choices.below(6)
+    if form == 0 and wanted.indexes is None:
+        number = random_scalar(tensor, choices)
+        return constant(number.op.evaluate()) if choices.one_in(2) else number
+    rng = np.random.default_rng(choices.below(1000))
+    data = choices.pick([Data.WHOLE, *[Data.ORDINARY] * 6, *Data])
+
+    def along(axes: tuple[int, ...]) -> np.ndarray:
+        shape = tuple(n if axis in axes else 1 for axis, n in enumerate(tensor.shape))
+        return array(wanted._replace(type=tensor.with_shape(shape)), data, rng)
+
+    if form == 1 and tensor.dtype.kind == "f":
+        product = np.ones(tensor.shape, tensor.dtype)
+        with np.errstate(all="ignore"):
+            for axis in range(tensor.ndim):
+                product *= along((axis,))
+        return constant(product)
+    if form in (2, 3):
+        axes = choices.subset(tensor.ndim) if form == 2 else (choices.below(tensor.ndim + 1),)
+        return constant(along(axes)).broadcast_to(tensor.shape)
+    return constant(along(tuple(range(tensor.ndim))))
+
+
+def _special_numbers(dtype: np.dtype) -> list[np.generic]:
+    if dtype.kind != "f":
+        info = np.iinfo(dtype)
+        return [dtype.type(n) for n in (info.max, info.min, info.max // 2 + 1, 8)]
+    limits = np.finfo(dtype)
+    extremes = (limits.max, limits.max**0.6, -(limits.tiny**0.6), limits.smallest_subnormal)
+    return [dtype.type(x) for x in (-0.0, np.inf, -np.inf, np.nan, -_offset(dtype), *extremes)]
+
+
+def _offset(dtype: np.dtype) -> float:
+    return round(float(np.finfo(dtype).eps) ** -0.6)
+
+
+def _floats(
+    dtype: np.dtype, shape: tuple[int, ...], data: Data, rng: np.random.Generator
+) -> np.ndarray:
+    limits, normal = np.finfo(dtype), rng.standard_normal(shape)
+    match data:
+        case Data.WHOLE:
+            return rng.integers(-4, 10, shape)
+        case Data.NANS:
+            return _sprinkled(normal, [np.nan, np.nan, 0.0, -0.0], rng)
+        case Data.INFINITIES:
+            return _sprinkled(normal, [np.inf, -np.inf, 0.0, -0.0], rng)
+        case Data.OFFSET:
+            return normal + _offset(dtype)
+        case Data.HUGE:
+            return normal * float(limits.max) ** 0.6
+        case Data.TINY:
+            return normal * float(limits.tiny) ** 0.6
+        case Data.LIMITS:
+            return rng.choice(
+                [limits.max, limits.min, limits.tiny, limits.smallest_subnormal], shape
+            )
+    return normal
+
+
+def _integers(
+    dtype: np.dtype, shape: tuple[int, ...], data: Data, rng: np.random.Generator
+) -> np.ndarray:
+    info = np.iinfo(dtype)
+    match data:
+        case Data.HUGE | Data.OFFSET:
+            return rng.integers(info.min, info.max, shape, dtype, endpoint=True)
+        case Data.LIMITS | Data.INFINITIES:
+            return rng.choice(
+                np.array([info.min, info.max, info.max - 1, max(info.min, -1), 0, 1], dtype), shape
+            )
+    return rng.integers(max(info.min, -4), 10, shape)
+
+
+def _sprinkled(values: np.ndarray, specials: list[float], rng: np.random.Generator) -> np.ndarray:
+    """About two specials in each array: more would leave nothing but NaN in a sum."""
+    chosen = rng.random(np.shape(values)) < 2 / (np.size(values) + 2)
+    return np.where(chosen, rng.choice(specials, np.shape(values)), values)

@@ -1,0 +1,169 @@
+"""Checking a rule: both sides are run on many matches, and a difference is made small."""
+
+import textwrap
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+
+from tensoregg.errors import ArgumentError, OutOfRangeError, RuleError
+from tensoregg.ir import Graph, Term, ops, postorder
+from tensoregg.ir.printer import listing
+from tensoregg.rules.checker.choices import Choices
+from tensoregg.rules.checker.comparison import Fault, Values, compare, run
+from tensoregg.rules.checker.search import Script, Search, Trial
+from tensoregg.rules.checker.values import Data, array
+from tensoregg.rules.dsl.definition import Declined, Rule
+
+ATTEMPTS_A_MATCH, MIN_ATTEMPTS = 30, 10_000
+# A smaller example has fewer elements to be wrong in, so it gets several sets of values.
+SHRINKING_SEEDS = 4
+
+
+@dataclass(frozen=True)
+class Checked:
+    """What the checker tried, without finding a counterexample."""
+
+    rule: str
+    matches: int
+    undeclared_trade: bool
+    """Whether the rule traded an infinity for a NaN without `trades_infinities=True`."""
+
+    def __str__(self) -> str:
+        advice = " It trades infinities and NaNs: declare trades_infinities=True."
+        return f"{self.rule} holds on {self.matches} matches.{advice * self.undeclared_trade}"
+
+
+@dataclass(frozen=True)
+class Counterexample:
+    fault: Fault
+    before: Term
+    after: Term
+    values: Values
+    script: Script
+
+    @property
+    def size(self) -> tuple[int, int]:
+        terms = postorder([self.before])
+        return sum(term.size + term.ndim for term in terms), sum(self.script)
+
+    def __str__(self) -> str:
+        leaves = [t for t in postorder([self.before]) if isinstance(t.op, ops.Input | ops.Constant)]
+        sections = {
+            "pattern": _program(self.before),
+            "replacement": _program(self.after),
+            **{f"{_name(leaf)}: {leaf.type}": _shown(self.values[leaf]) for leaf in leaves},
+            "the pattern gives": _shown(self.values[self.before]),
+            "the replacement gives": _shown(self.values[self.after]),
+        }
+        return "\n".join(f"  {k}\n{textwrap.indent(v, '    ')}" for k, v in sections.items())
+
+
+def check(rule: Rule, *, matches: int = 200, seed: int = 0) -> Checked:
+    """Run both sides of `rule` on up to `matches` random matches, each with awkward values.
+
+    Raises:
+        RuleError: with the smallest counterexample that was found, or if nothing matched.
+    """
+    if not isinstance(rule, Rule) or not isinstance(matches, int) or matches < 1:
+        raise ArgumentError(
+            f"check needs one rule and a positive number of matches, not {rule!r} and {matches!r}. "
+            "Decorate a function with @rule(numerics=...); check a rule set one rule at a time."
+        )
+    search, count, traded = Search(rule, seed), 0, False
+    for trial in islice(search.rewrites(max(matches * ATTEMPTS_A_MATCH, MIN_ATTEMPTS)), matches):
+        count += 1
+        for found in _differences(rule, trial, seed + count):
+            if _is_unsound(rule, found):
+                smallest = _shrunk(search, found)
+                raise RuleError(
+                    f'rule {rule.name} is not "{rule.numerics}": {smallest.fault.value}.\n'
+                    f"{smallest}\n"
+                    "Correct it, guard it with require(...), or declare weaker numerics."
+                )
+            traded = True
+    if not count:
+        reasons = "".join(f"\n    {n} times: {why}" for why, n in search.reasons.most_common())
+        raise RuleError(
+            f"rule {rule.name} could not be checked: "
+            + (f"its guards declined every match.{reasons}" if reasons else "nothing matched it.")
+            + "\nThe checker's tensors are small: state a guard that is only about speed with prefer."
+        )
+    return Checked(rule.name, count, traded)
+
+
+def _is_unsound(rule: Rule, found: Counterexample) -> bool:
+    return found.fault is not Fault.TRADED or rule.numerics == "exact"
+
+
+def _differences(rule: Rule, trial: Trial, seed: int) -> Iterator[Counterexample]:
+    if isinstance(trial.after, Declined):
+        return
+    rng = np.random.default_rng(seed)
+    for data in Data:
+        if data is Data.LIMITS and rule.numerics != "exact" and _has_floats(trial):
+            continue  # any change in the order of operations overflows somewhere
+        inputs = {term: array(wanted, data, rng) for term, wanted in trial.inputs.items()}
+        try:
+            values = run([*trial.before, *trial.after], inputs)
+        except OutOfRangeError as error:
+            if _is_in_range(trial, inputs):
+                raise RuleError(f"in the replacement of rule {rule.name}, {error}") from None
+            continue
+        for before, after in zip(trial.before, trial.after, strict=True):
+            fault = compare(before, after, values, inputs, rule.numerics, rule.trades_infinities)
+            if fault:
+                yield Counterexample(fault, before, after, values, trial.script)
+
+
+def _has_floats(trial: Trial) -> bool:
+    return any(term.dtype.kind == "f" for term in trial.inputs)
+
+
+def _is_in_range(trial: Trial, inputs: Values) -> bool:
+    try:
+        run(trial.before, inputs)
+    except OutOfRangeError:
+        return False
+    return True
+
+
+def _shrunk(search: Search, found: Counterexample) -> Counterexample:
+    """Simplify the choices that made `found`, for as long as that gives a smaller counterexample."""
+    while True:
+        trials = (search.trial(Choices(None, script)) for script in _simpler(found.script))
+        smaller = (
+            candidate
+            for trial in filter(None, trials)
+            for seed in range(SHRINKING_SEEDS)
+            for candidate in _differences(search.rule, trial, seed)
+            if _is_unsound(search.rule, candidate) and candidate.size < found.size
+        )
+        if (better := next(smaller, None)) is None:
+            return found
+        found = better
+
+
+def _simpler(script: Script) -> Iterator[Script]:
+    for i, choice in enumerate(script):
+        yield script[:i]
+        yield script[:i] + script[i + 1 :]
+        for lower in range(min(choice, 8)):
+            yield (*script[:i], lower, *script[i + 1 :])
+            yield (*script[:i], lower, *script[i + 2 :])
+            yield (*script[:i], lower, *[0] * (len(script) - i))
+
+
+def _program(root: Term) -> str:
+    inputs = tuple(term for term in postorder([root]) if isinstance(term.op, ops.Input))
+    return "\n".join(listing(Graph(inputs, (root,))).splitlines()[len(inputs) :])
+
+
+def _name(leaf: Term) -> str:
+    assert isinstance(leaf.op, ops.Input | ops.Constant)
+    return leaf.op.name if isinstance(leaf.op, ops.Input) else f"#{leaf.op.digest[:6]}"
+
+
+def _shown(values: np.ndarray) -> str:
+    return np.array2string(values, floatmode="unique", separator=", ")

@@ -1,0 +1,161 @@
+"""Pads, scales and biases folded into a convolution or a matrix product, and so batch norm."""
+
+from dataclasses import replace
+
+from tensoregg.rules.conditions import merged, merged_shift, require_invariant, require_moderate
+from tensoregg.rules.dsl import (
+    Constant,
+    Fn,
+    Rewrite,
+    Shape,
+    Tensor,
+    apply,
+    ops,
+    pad,
+    picked,
+    prefer,
+    replaced,
+    require,
+    rule,
+    without,
+)
+
+
+@rule(numerics="exact")
+def fold_pad_into_conv(conv: ops.Conv, x: Tensor, low: Shape, high: Shape, w: Tensor) -> Rewrite:
+    """Zeros around an image are the convolution's own padding."""
+
+    def padded() -> Tensor:
+        axes = conv.spatial_axes
+        require(not any(without(low, axes) + without(high, axes)), "it pads batch or channels")
+        before = tuple(map(sum, zip(conv.low, picked(low, axes), strict=True)))
+        after = tuple(map(sum, zip(conv.high, picked(high, axes), strict=True)))
+        return apply(replace(conv, low=before, high=after), x, w)
+
+    return apply(conv, pad(x, low, high, 0), w), padded
+
+
+@rule(numerics="rounding", trades_infinities=True)
+def fold_scale_after_conv(conv: ops.Conv, x: Tensor, w: Constant, s: Constant) -> Rewrite:
+    """conv(x, w) · s = conv(x, w · s), for a scale of each output channel."""
+    return apply(conv, x, w) * s, lambda: apply(conv, x, _scale_filters(conv, w, s))
+
+
+@rule(numerics="rounding", trades_infinities=True)
+def fold_scale_after_conv_bias(
+    conv: ops.Conv, x: Tensor, w: Constant, b: Constant, s: Constant
+) -> Rewrite:
+    """(conv(x, w) + b) · s = conv(x, w · s) + b · s"""
+
+    def folded() -> Tensor:
+        return apply(conv, x, _scale_filters(conv, w, s)) + merged(Fn.MUL, b, s)
+
+    return (apply(conv, x, w) + b) * s, folded
+
+
+@rule(numerics="rounding")
+def merge_conv_biases(conv: ops.Conv, x: Tensor, w: Tensor, a: Constant, b: Constant) -> Rewrite:
+    """(conv(x, w) + a) + b = conv(x, w) + (a + b)"""
+    y = apply(conv, x, w)
+    return (y + a) + b, lambda: y + merged_shift(a, b)
+
+
+@rule(numerics="rounding", trades_infinities=True)
+def fold_scale_before_conv(conv: ops.Conv, x: Tensor, s: Constant, w: Constant) -> Rewrite:
+    """conv(x · s, w) = conv(x, w · s), for a scale of each input channel."""
+
+    def folded() -> Tensor:
+        kernel, inputs, outputs = conv.filter_shape(w.shape)
+        scales = _per_channel(conv, s).reshape((conv.groups, 1, inputs))
+        scales = scales.broadcast_to((conv.groups, outputs // conv.groups, inputs))
+        scales = scales.reshape((outputs, inputs))
+        ones = (1,) * len(kernel)
+        scales = scales.mT if conv.channels_last else scales.reshape((*scales.shape, *ones))
+        return apply(conv, x, w * scales)
+
+    return apply(conv, x * s, w), folded
+
+
+@rule(numerics="rounding", trades_infinities=True)
+def fold_bias_before_conv(
+    conv: ops.Conv, x: Tensor, s: Constant, b: Constant, w: Constant
+) -> Rewrite:
+    """conv(x · s + b, w) = conv(x · s, w) + conv(b, w), where no padding breaks b's pattern."""
+
+    def folded() -> Tensor:
+        require(not any(conv.low + conv.high), "the padding is not shifted")
+        bias = require_invariant(b, (0, *conv.spatial_axes), "the bias is not one for a channel")
+        spans = conv.windows(conv.filter_shape(w.shape)[0]).spans
+        channels = b.shape[conv.channel_axis]
+        patch = (1, *spans, channels) if conv.channels_last else (1, channels, *spans)
+        return apply(conv, x * s, w) + apply(conv, bias.broadcast_to(patch), w)
+
+    return apply(conv, x * s + b, w), folded
+
+
+@rule(numerics="rounding", trades_infinities=True)
+def fold_scale_after_matmul(a: Tensor, b: Tensor, s: Constant) -> Rewrite:
+    """(a @ b) · s = a @ (b · s), for a scale of each column."""
+    return (a @ b) * s, lambda: a @ _scale_columns(b, s)
+
+
+@rule(numerics="rounding", trades_infinities=True)
+def fold_scale_after_matmul_bias(a: Tensor, w: Constant, b: Constant, s: Constant) -> Rewrite:
+    """(a @ w + b) · s = a @ (w · s) + b · s"""
+    return (a @ w + b) * s, lambda: a @ _scale_columns(w, s) + merged(Fn.MUL, b, s)
+
+
+@rule(numerics="rounding")
+def merge_matmul_biases(x: Tensor, w: Tensor, a: Constant, b: Constant) -> Rewrite:
+    """(x @ w + a) + b = x @ w + (a + b)"""
+    return (x @ w + a) + b, lambda: x @ w + merged_shift(a, b)
+
+
+@rule(numerics="rounding", trades_infinities=True)
+def fold_row_scale_after_matmul(a: Tensor, b: Tensor, s: Constant) -> Rewrite:
+    """(a @ b) · s = (a · s) @ b, for a scale of each row."""
+
+    def folded() -> Tensor:
+        prefer(a.is_constant or not b.is_constant, "the scale folds into the other operand")
+        require_moderate(s)
+        return (a * require_invariant(s, (s.ndim - 1,), "the scale varies along a row")) @ b
+
+    return (a @ b) * s, folded
+
+
+@rule(numerics="rounding", trades_infinities=True)
+def fold_scale_before_matmul(a: Tensor, s: Constant, w: Constant) -> Rewrite:
+    """(a · s) @ w = a @ (sᵀ · w), for a scale of each column of a."""
+
+    def folded() -> Tensor:
+        return a @ (w * require_invariant(s, (s.ndim - 2,), "the scale varies down a column").mT)
+
+    return (a * s) @ w, folded
+
+
+@rule(numerics="rounding", trades_infinities=True)
+def fold_bias_between_matmuls(x: Tensor, v: Constant, b: Constant, w: Constant) -> Rewrite:
+    """(x @ v + b) @ w = (x @ v) @ w + b @ w, after which two linear layers can become one."""
+
+    def folded() -> Tensor:
+        row = require_invariant(b, (b.ndim - 2,), "the bias varies down a column")
+        return (x @ v) @ w + row.broadcast_to(replaced(b.shape, b.ndim - 2, 1)) @ w
+
+    return (x @ v + b) @ w, folded
+
+
+def _per_channel(conv: ops.Conv, s: Tensor) -> Tensor:
+    """The vector that `s` repeats over an image."""
+    core = require_invariant(s, (0, *conv.spatial_axes), "the scale is not one for a channel")
+    return core.reshape((-1,)).broadcast_to((s.shape[conv.channel_axis],))
+
+
+def _scale_filters(conv: ops.Conv, w: Tensor, s: Tensor) -> Tensor:
+    ones = () if conv.channels_last else (1,) * (w.ndim - 1)
+    return w * _per_channel(conv, s).reshape((-1, *ones))
+
+
+def _scale_columns(b: Tensor, s: Tensor) -> Tensor:
+    if not b.is_constant:
+        require_moderate(s)
+    return b * require_invariant(s, (s.ndim - 2,), "the scale varies down a column")

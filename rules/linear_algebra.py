@@ -1,0 +1,182 @@
+"""Matrix products reordered, factored and merged."""
+
+import math
+
+from tensoregg.rules.conditions import merged, require_invariant, require_moderate
+from tensoregg.rules.dsl import (
+    Constant,
+    Fn,
+    Rewrite,
+    Scalar,
+    Shape,
+    Tensor,
+    apply,
+    concatenate,
+    is_ordered,
+    number_of,
+    prefer,
+    require,
+    rule,
+    scalar,
+)
+
+
+@rule(numerics="rounding", trades_infinities=True, phase="explore")
+def reassociate_right(a: Tensor, b: Tensor, c: Tensor) -> Rewrite:
+    """(a @ b) @ c = a @ (b @ c)"""
+    return (a @ b) @ c, a @ (b @ c)
+
+
+@rule(numerics="rounding", trades_infinities=True, phase="explore")
+def reassociate_left(a: Tensor, b: Tensor, c: Tensor) -> Rewrite:
+    """a @ (b @ c) = (a @ b) @ c"""
+    return a @ (b @ c), (a @ b) @ c
+
+
+@rule(numerics="rounding", trades_infinities=True, phase="explore")
+def factor_left(fn: Fn, a: Tensor, b: Tensor, c: Tensor) -> Rewrite:
+    """a @ b ± a @ c = a @ (b ± c), which folds a low-rank update into its weights."""
+    return apply(fn, a @ b, a @ c), lambda: a @ _sum(fn, b, c)
+
+
+@rule(numerics="rounding", trades_infinities=True, phase="explore")
+def factor_right(fn: Fn, a: Tensor, b: Tensor, c: Tensor) -> Rewrite:
+    """a @ c ± b @ c = (a ± b) @ c"""
+    return apply(fn, a @ c, b @ c), lambda: _sum(fn, a, b) @ c
+
+
+@rule(numerics="rounding", trades_infinities=True, phase="explore")
+def factor_left_past_bias(a: Tensor, b: Tensor, bias: Constant, c: Tensor) -> Rewrite:
+    """(a @ b + bias) + a @ c = a @ (b + c) + bias"""
+    return (a @ b + bias) + a @ c, a @ (b + c) + bias
+
+
+# Distributing over any sum would cancel: (x - mean) @ w. A product was rounded already.
+@rule(numerics="rounding", trades_infinities=True, phase="explore")
+def distribute_left(a: Tensor, w: Tensor, u: Tensor, v: Tensor) -> Rewrite:
+    """a @ (w + u @ v) = a @ w + (a @ u) @ v, which spares a few rows the whole update."""
+
+    def separate() -> Tensor:
+        prefer(a.shape[-2] < min(w.shape[-2:]), "the update is cheaper to make once")
+        return a @ w + (a @ u) @ v
+
+    return a @ (w + u @ v), separate
+
+
+@rule(numerics="rounding", trades_infinities=True, phase="explore")
+def distribute_right(w: Tensor, u: Tensor, v: Tensor, b: Tensor) -> Rewrite:
+    """(w + u @ v) @ b = w @ b + u @ (v @ b)"""
+
+    def separate() -> Tensor:
+        prefer(b.shape[-1] < min(w.shape[-2:]), "the update is cheaper to make once")
+        return w @ b + u @ (v @ b)
+
+    return (w + u @ v) @ b, separate
+
+
+@rule(numerics="rounding", trades_infinities=True)
+def factor_constants(x: Tensor, a: Constant, b: Constant) -> Rewrite:
+    """x · a + x · b = x · (a + b)"""
+    return x * a + x * b, lambda: x * merged(Fn.ADD, a, b)
+
+
+@rule(numerics="rounding", trades_infinities=True, phase="explore")
+def pull_scalar_from_left(a: Tensor, s: Scalar, b: Tensor) -> Rewrite:
+    """(a · s) @ b = (a @ b) · s"""
+    return (a * s) @ b, lambda: _scaled(a @ b, s)
+
+
+@rule(numerics="rounding", trades_infinities=True, phase="explore")
+def pull_scalar_from_right(a: Tensor, b: Tensor, s: Scalar) -> Rewrite:
+    """a @ (b · s) = (a @ b) · s"""
+    return a @ (b * s), lambda: _scaled(a @ b, s)
+
+
+@rule(numerics="exact")
+def stack_rows(a: Tensor, b: Tensor, shape: Shape) -> Rewrite:
+    """A batch of products with one right operand is one product of all the rows."""
+
+    def one_product() -> Tensor:
+        require(b.shape[-2:] == shape[-2:], "the matrix itself is stretched")
+        require(math.prod(b.shape[:-2]) == 1, "the operand varies over the batch")
+        return a @ b.reshape(shape[-2:])
+
+    return a @ b.broadcast_to(shape), one_product
+
+
+@rule(numerics="exact")
+def stack_rows_on_constant(a: Tensor, w: Constant) -> Rewrite:
+    """A batch of products with one constant matrix is one product of all the rows."""
+
+    def one_product() -> Tensor:
+        prefer(w.ndim > 2, "there is no batch")
+        core = require_invariant(w, tuple(range(w.ndim - 2)), "the weights vary over the batch")
+        return a @ core.reshape(core.shape[-2:]).broadcast_to(w.shape[-2:])
+
+    return a @ w, one_product
+
+
+@rule(numerics="exact", phase="lower")
+def outer_product(a: Tensor, b: Tensor) -> Rewrite:
+    """A column times a row sums nothing."""
+
+    def elementwise() -> Tensor:
+        require(a.shape[-1] == 1, "the inner extent is not one")
+        return a * b
+
+    return a @ b, elementwise
+
+
+@rule(numerics="exact")
+def empty_product(a: Tensor, b: Tensor) -> Rewrite:
+    """A product with an inner extent of zero is zero."""
+
+    def zeros() -> Tensor:
+        require(a.shape[-1] == 0, "the inner extent is not zero")
+        return scalar(0, a.dtype, (a @ b).shape)
+
+    return a @ b, zeros
+
+
+@rule(numerics="exact", phase="lower")
+def merge_two_matmuls(x: Tensor, u: Constant, v: Constant) -> Rewrite:
+    """x @ u and x @ v are slices of x @ [u v]."""
+    return (x @ u, x @ v), lambda: _side_by_side(x, u, v)
+
+
+@rule(numerics="exact", phase="lower")
+def merge_three_matmuls(x: Tensor, u: Constant, v: Constant, w: Constant) -> Rewrite:
+    """x @ u, x @ v and x @ w, such as queries, keys and values, are slices of x @ [u v w]."""
+    return (x @ u, x @ v, x @ w), lambda: _side_by_side(x, u, v, w)
+
+
+@rule(numerics="exact", phase="lower")
+def merge_stacked_matmuls(x: Tensor, y: Tensor, w: Tensor) -> Rewrite:
+    """x @ w and y @ w are slices of [x; y] @ w, which reads w once."""
+
+    def slices() -> tuple[Tensor, Tensor]:
+        prefer(x.size + y.size < w.size, "the shared operand is the smaller")
+        prefer(is_ordered(x, y), "the pair is merged in the other order")
+        both, cut = concatenate([x, y], -2) @ w, x.shape[-2]
+        return both[..., :cut, :], both[..., cut:, :]
+
+    return (x @ w, y @ w), slices
+
+
+def _sum(fn: Fn, a: Tensor, b: Tensor) -> Tensor:
+    require(fn in (Fn.ADD, Fn.SUB), "the products are not added or subtracted")
+    return apply(fn, a, b)
+
+
+def _scaled(x: Tensor, s: Tensor) -> Tensor:
+    require_moderate(s)
+    return x * number_of(s)
+
+
+def _side_by_side(x: Tensor, *weights: Tensor) -> tuple[Tensor, ...]:
+    prefer(is_ordered(*weights), "they are merged in another order")
+    product, start, slices = x @ concatenate(weights, -1), 0, []
+    for w in weights:
+        slices.append(product[..., start : start + w.shape[-1]])
+        start += w.shape[-1]
+    return tuple(slices)
