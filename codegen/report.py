@@ -2,6 +2,13 @@
 
 from dataclasses import dataclass
 
+from tensoregg.codegen.schedule.kernels import Kernel
+from tensoregg.codegen.verify import inner_width
+from tensoregg.ir import ops
+
+# These say little about a kernel, and there are many of them.
+_UNLISTED = (ops.Scalar, ops.Reshape, ops.Broadcast)
+
 
 @dataclass(frozen=True)
 class KernelInfo:
@@ -22,3 +29,22 @@ class KernelInfo:
             f"{self.name}: {self.kind} -> {self.result}, {self.width} lanes, "
             f"{self.threads} thread(s): {' '.join(self.operators)}"
         )
+
+
+def kernel_info(kernel: Kernel, name: str) -> KernelInfo:
+    result = str(kernel.nests[-1].terms[-1].type)
+    width, threads = inner_width(kernel), kernel.part.extent
+    return KernelInfo(name, kind_of(kernel), _operators(kernel), result, width, threads)
+
+
+def kind_of(kernel: Kernel) -> str:
+    return "+".join(nest.kind for nest in kernel.nests)
+
+
+def describe(kernel: Kernel) -> str:
+    return f"{kernel.nests[-1].terms[-1].type} from {', '.join(_operators(kernel))}"
+
+
+def _operators(kernel: Kernel) -> tuple[str, ...]:
+    terms = dict.fromkeys(term for nest in kernel.nests for term in nest.terms)
+    return tuple(t.op.label for t in terms if not isinstance(t.op, _UNLISTED)) or ("copy",)

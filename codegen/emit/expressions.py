@@ -1,0 +1,180 @@
+"""Values and indices as C expressions."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+
+from tensoregg.codegen.loops.affine import Atom, Division, Index, Lane, Quotient, Var
+from tensoregg.codegen.loops.values import (
+    Across,
+    Apply,
+    Buffer,
+    Convert,
+    IndexValue,
+    Literal,
+    Load,
+    Lookup,
+    MultiplyAdd,
+    Register,
+    Substitution,
+    Value,
+    Within,
+    walk,
+)
+from tensoregg.codegen.simd import Simd
+from tensoregg.ir import Fn
+from tensoregg.ir.types import BOOL, INT64
+
+# An expression that is used once stands where it is used, unless it is longer than this.
+MAX_INLINE_CHARACTERS = 60
+
+Name = Buffer | Register | int
+"""What a C identifier stands for. A loop variable is known by its serial."""
+
+
+class Expressions:
+    """Writes the values of one run of straight-line code, each shared value once.
+
+    `declare(type, text)` adds a temporary before the current statement and returns its name.
+    """
+
+    def __init__(
+        self,
+        simd: Simd,
+        names: Mapping[Name, str],
+        declare: Callable[[str, str], str],
+        roots: Sequence[Value],
+        written: set[Buffer],
+    ) -> None:
+        self.simd, self._names, self._declare = simd, names, declare
+        values = walk(roots)
+        self._uses = Counter([*roots, *(operand for value in values for operand in value.operands)])
+        self._texts: dict[tuple[Value, int], str] = {}
+        self._mutable: set[Value] = set()
+        for value in values:
+            changes = isinstance(value, Register) or (
+                isinstance(value, Load) and value.buffer in written
+            )
+            if changes or not self._mutable.isdisjoint(value.operands):
+                self._mutable.add(value)
+        self._stale: list[tuple[Value, int]] = []
+
+    def next_statement(self) -> None:
+        """Forgets the values that the last statement may have changed."""
+        for key in self._stale:
+            del self._texts[key]
+        self._stale.clear()
+
+    def value(self, value: Value, lanes: int) -> str:
+        """`value` in `lanes` lanes: one element is repeated in all, and of a vector one is the first."""
+        key = (value, lanes)
+        if key not in self._texts:
+            text = self._text(value, lanes)
+            is_shared = self._uses[value] > 1 or len(text) > MAX_INLINE_CHARACTERS
+            if is_shared and not text.isidentifier() and not isinstance(value, Literal):
+                text = self._declare(self.simd.type(value.dtype, lanes), text)
+            self._texts[key] = text
+            if value in self._mutable:
+                self._stale.append(key)
+        return self._texts[key]
+
+    def index(self, index: Index) -> str:
+        parts = [
+            (coefficient, self._atom(atom) + (f" * {abs(coefficient)}" * (abs(coefficient) != 1)))
+            for atom, coefficient in sorted(index.terms, key=lambda term: -abs(term[1]))
+        ]
+        if index.constant or not parts:
+            parts.append((index.constant, str(abs(index.constant))))
+        text = "".join(f" {'-' if sign < 0 else '+'} {part}" for sign, part in parts)
+        return text.removeprefix(" + ") if parts[0][0] >= 0 else f"-{text[3:]}"
+
+    def address(self, buffer: Buffer, index: Index) -> str:
+        """Where the first lane of an access lies."""
+        first = index - index.lane_part
+        name = self._names[buffer]
+        return name if first is Index.of(0) else f"&{name}[{self.index(first)}]"
+
+    def test(self, conditions: Iterable[Value]) -> str:
+        """A C condition that holds if all do. None may depend on a lane."""
+        return " && ".join(self.value(condition, 1) for condition in conditions)
+
+    def mask(self, conditions: Sequence[Value], lane: Lane | None) -> str | None:
+        """The lanes of an access that are active and meet its conditions; None if all do."""
+        lanes = lane.width if lane else 1
+        masks = [self.value(condition, lanes) for condition in conditions if condition.lanes > 1]
+        if uniform := [condition for condition in conditions if condition.lanes == 1]:
+            masks.append(self.simd.splat(BOOL, lanes, self.test(uniform)))
+        if lane and lane.extent < lanes:
+            masks.append(self.simd.lane_range(lanes, "0", str(lane.extent)))
+        while len(masks) > 1:
+            masks.append(self.simd.apply(Fn.AND, BOOL, lanes, [masks.pop(), masks.pop()]))
+        return masks[0] if masks else None
+
+    def _text(self, value: Value, lanes: int) -> str:
+        simd, dtype = self.simd, value.dtype
+        if isinstance(value, Literal):
+            return simd.literal(value.scalar.value, lanes)
+        if value.lanes != lanes:
+            own = self.value(value, value.lanes)
+            return (
+                simd.splat(dtype, lanes, own)
+                if lanes > 1
+                else simd.lane(dtype, value.lanes, own, "0")
+            )
+        match value:
+            case Register():
+                return self._names[value]
+            case Apply(fn, operands):
+                known = [x.scalar.value if isinstance(x, Literal) else None for x in operands]
+                return simd.apply(fn, operands[-1].dtype, lanes, self._operands(value), known)
+            case MultiplyAdd():
+                return simd.fma(dtype, lanes, *self._operands(value))
+            case Convert(_, operand):
+                return simd.cast(operand.dtype, dtype, lanes, self.value(operand, lanes))
+            case Across(fn, operand):
+                return simd.reduce(fn, dtype, operand.lanes, self.value(operand, operand.lanes))
+        return self._indexed(value, lanes)
+
+    def _operands(self, value: Value) -> list[str]:
+        return [self.value(operand, value.lanes) for operand in value.operands]
+
+    def _indexed(self, value: Value, lanes: int) -> str:
+        """A value that holds an index: a whole vector at once if the index is affine in the lane."""
+        simd, (index,) = self.simd, value.indices
+        lane = next((var for var in value.variables if isinstance(var, Lane)), None)
+        stride = index.stride(lane) if lane else 0
+        if lane and not stride:
+            copies = (Substitution({lane: Index.of(i)})(value) for i in range(lane.extent))
+            scalars = [self.value(copy, 1) for copy in copies]
+            return simd.from_lanes(value.dtype, lanes, scalars + ["0"] * (lanes - lane.extent))
+        first = index - index.lane_part
+        match value:
+            case Load(buffer, _, conditions):
+                mask = self.mask(conditions, lane)
+                return simd.load(value.dtype, lanes, self.address(buffer, index), mask, stride or 1)
+            case Within(_, start, stop) if stride:
+                low, high = first * -1 + start, first * -1 + (stop - 1)
+                if stride < 0:
+                    low, high, stride = high * -1, low * -1, -stride
+                edges = (low + (stride - 1)) // stride, high // stride + 1
+                return simd.lane_range(lanes, *map(self.index, edges))
+            case Within(_, start, stop):
+                text, (least, greatest) = self.index(index), index.bounds
+                tests = [f"{text} >= {start}"] * (least < start) + [f"{text} < {stop}"] * (
+                    greatest >= stop
+                )
+                return f"({' && '.join(tests)})"
+        assert isinstance(value, IndexValue)
+        start_text = simd.splat(INT64, lanes, self.index(first))
+        return f"({start_text} + {simd.iota(INT64, lanes)} * {stride})" if stride else start_text
+
+    def _atom(self, atom: Atom) -> str:
+        match atom:
+            case Var():
+                return self._names[atom.serial]
+            case Lookup():
+                return self.value(atom.position, 1)
+        assert isinstance(atom, Division)
+        dividend = self.index(atom.dividend)
+        if not dividend.isidentifier():
+            dividend = f"({dividend})"
+        return f"{dividend} {'/' if isinstance(atom, Quotient) else '%'} {atom.divisor}"

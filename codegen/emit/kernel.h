@@ -1,0 +1,10 @@
+struct team {
+    int thread, size;
+};
+
+// A kernel is cut into parts at compile time, and any number of threads can run them.
+#define EACH_PART(parts) for (int64_t part = team.thread; part < (parts); part += team.size)
+#define KERNEL __attribute__((noinline, visibility("hidden"))) void
+#define PREFETCH(address) __builtin_prefetch(address, 0, 2)
+#define MIN(a, b) ((a) < (b) ? (a) : (b))
+#define MAX(a, b) ((a) > (b) ? (a) : (b))

@@ -1,0 +1,95 @@
+"""A whole program as C: its kernels, each distinct one once, and the entry point that calls them."""
+
+import textwrap
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from tensoregg.codegen.emit.functions import INDENT, function_text
+from tensoregg.codegen.emit.support import Support, team_definitions
+from tensoregg.codegen.memory import MemoryPlan, Place, Region, barriers
+from tensoregg.codegen.report import describe, kind_of
+from tensoregg.codegen.schedule.kernels import Kernel
+from tensoregg.codegen.target import Target
+from tensoregg.ir.layout import ENTRY_POINT
+
+# A translation unit of about this many characters takes long enough to repay starting a compiler.
+UNIT_CHARACTERS = 40_000
+MAX_UNITS = 16
+LINE_WIDTH = 100
+
+
+@dataclass(frozen=True)
+class Source:
+    text: str
+    """The whole program as one translation unit."""
+    units: tuple[str, ...]
+    """The same in several, which compile in parallel."""
+    names: tuple[str, ...]
+    """The function that runs each kernel."""
+
+
+def emit(kernels: Sequence[Kernel], plan: MemoryPlan, target: Target) -> Source:
+    support = Support(target)
+    named: dict[tuple[str, ...], str] = {}
+    prototypes, functions, names = [], [], []
+    for kernel in kernels:
+        parameters, body = function_text(kernel, support)
+        if (key := (*parameters, body)) not in named:
+            named[key] = name = f"{kind_of(kernel).split('+')[-1]}_{len(named)}"
+            prototypes.append(_call(f"KERNEL {name}", parameters, ""))
+            comment = textwrap.fill(describe(kernel), LINE_WIDTH - 3)
+            functions.append(
+                f"{textwrap.indent(comment, '// ')}\n{prototypes[-1]} {{\n{body}\n}}\n"
+            )
+        names.append(named[key])
+    definitions, entry = support.definitions(), _entry_point(kernels, names, plan)
+    text = "\n".join([definitions, *functions, entry])
+    declared = "".join(f"{prototype};\n" for prototype in prototypes) + entry
+    shares = _divided([*functions, declared])
+    return Source(text, tuple("\n".join([definitions, *share]) for share in shares), tuple(names))
+
+
+def _entry_point(kernels: Sequence[Kernel], names: Sequence[str], plan: MemoryPlan) -> str:
+    is_parallel = any(kernel.part.extent > 1 for kernel in kernels)
+    lines = [f"const struct team team = {'TEAM' if is_parallel else '{0, 1}'};"]
+    if plan.scratch_bytes:
+        own = f"(int64_t)team.thread * {plan.scratch_bytes}"
+        lines.append(f"char *scratch = arena + {plan.shared_bytes} + {own};")
+    for kernel, name, waits in zip(kernels, names, barriers(kernels, plan), strict=True):
+        if waits:
+            lines.append("#pragma omp barrier")
+        places = [_pointer(plan.places[buffer]) for buffer in kernel.buffers]
+        lines.append(f"{_call(name, ['team', *places], INDENT * 2)};")
+    body = textwrap.indent("\n".join(lines), INDENT)
+    if not is_parallel:
+        return f"{ENTRY_POINT} {{\n{body}\n}}\n"
+    region = textwrap.indent(f"#pragma omp parallel num_threads(threads)\n{{\n{body}\n}}", INDENT)
+    return f"{team_definitions()}\n{ENTRY_POINT} {{\n{region}\n}}\n"
+
+
+def _pointer(place: Place) -> str:
+    if place.region is Region.ARGUMENTS:
+        return f"arguments[{place.offset}]"
+    return f"(void *)&{place.region.value}[{place.offset}]"
+
+
+def _call(head: str, arguments: Sequence[str], margin: str) -> str:
+    """`head(arguments)`, broken between arguments where it would overrun a line at `margin`."""
+    lines = [f"{head}("]
+    for i, argument in enumerate(arguments):
+        if i and len(margin + lines[-1] + argument) + 4 > LINE_WIDTH:
+            lines[-1:] = [lines[-1].rstrip(), INDENT * 2]
+        lines[-1] += f"{argument}, "
+    return "\n".join(lines).removesuffix(", ") + ")"
+
+
+def _divided(texts: Sequence[str]) -> list[list[str]]:
+    """`texts` in shares of about equal length."""
+    count = min(MAX_UNITS, len(texts), 1 + sum(map(len, texts)) // UNIT_CHARACTERS)
+    shares: list[list[str]] = [[] for _ in range(count)]
+    lengths = [0] * count
+    for text in sorted(texts, key=len, reverse=True):
+        shortest = lengths.index(min(lengths))
+        shares[shortest].append(text)
+        lengths[shortest] += len(text)
+    return shares

@@ -1,0 +1,37 @@
+"""The C that kernels rely on: vector helpers, the team of threads, and sorting."""
+
+from importlib.resources import files
+from string import Template
+
+import numpy as np
+
+from tensoregg.codegen.simd import Simd
+from tensoregg.codegen.target import Target
+
+
+class Support:
+    """Remembers which definitions a program's kernels have asked for."""
+
+    def __init__(self, target: Target) -> None:
+        self.simd = Simd(target)
+        self._sorts: dict[str, str] = {}
+
+    def sort(self, dtype: np.dtype) -> str:
+        """The name of the function that sorts keys of `dtype`."""
+        name = f"sort_{dtype}"
+        if name not in self._sorts:
+            key = self.simd.element(dtype)
+            self._sorts[name] = Template(_header("sort.h")).substitute(name=name, key=key)
+        return name
+
+    def definitions(self) -> str:
+        return "\n".join([self.simd.definitions(), _header("kernel.h"), *self._sorts.values()])
+
+
+def team_definitions() -> str:
+    """What the entry point needs to start threads and to make them wait."""
+    return _header("team.h")
+
+
+def _header(name: str) -> str:
+    return files(__package__).joinpath(name).read_text(encoding="utf-8")

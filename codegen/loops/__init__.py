@@ -1,0 +1,1 @@
+"""The loop IR: affine indices, the values computed from them, and statements."""

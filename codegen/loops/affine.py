@@ -1,0 +1,307 @@
+"""Indices: integer combinations of loop variables and of quotients and remainders of indices.
+
+Every variable knows its range, and every constructor simplifies with it. So splitting a loop, or
+narrowing it to an interior, is a substitution, after which divisions and guards fall away.
+"""
+
+import itertools
+import math
+from abc import ABCMeta, abstractmethod
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeAlias
+
+from tensoregg.codegen.loops.interning import Interned
+
+Bindings: TypeAlias = Mapping["Var", "Index"]
+
+_serials = itertools.count()
+
+
+class _AbstractInterned(Interned, ABCMeta):
+    pass
+
+
+class Atom(metaclass=_AbstractInterned):
+    """A term of an index that is no sum or multiple."""
+
+    @property
+    @abstractmethod
+    def bounds(self) -> tuple[int, int]:
+        """The least and the greatest value."""
+
+    @property
+    @abstractmethod
+    def variables(self) -> "frozenset[Var]": ...
+
+    @property
+    @abstractmethod
+    def order(self) -> tuple:
+        """A sort key that puts a sum's terms in one order."""
+
+    @abstractmethod
+    def substitute(self, bindings: Bindings) -> "Index": ...
+
+    @property
+    def index(self) -> "Index":
+        low, high = self.bounds
+        return Index.of(low) if low == high else Index(((self, 1),), 0)
+
+
+@dataclass(frozen=True, eq=False)
+class Var(Atom):
+    """A loop variable in [start, stop). Those with one serial are one variable in C."""
+
+    serial: int
+    start: int
+    stop: int
+
+    @staticmethod
+    def fresh(extent: int) -> "Var":
+        return Var(next(_serials), 0, extent)
+
+    @property
+    def extent(self) -> int:
+        return self.stop - self.start
+
+    def narrowed(self, start: int, stop: int) -> "Var":
+        return Var(self.serial, start, stop)
+
+    @property
+    def bounds(self) -> tuple[int, int]:
+        return self.start, self.stop - 1
+
+    @property
+    def variables(self) -> "frozenset[Var]":
+        return frozenset((self,))
+
+    @property
+    def order(self) -> tuple:
+        return 0, self.serial, self.start, self.stop
+
+    def substitute(self, bindings: Bindings) -> "Index":
+        return bindings[self]
+
+
+@dataclass(frozen=True, eq=False)
+class Lane(Var):
+    """The position in a vector of `width` lanes, of which the first `stop` are active.
+
+    Whatever depends on a lane is a vector, so to vectorise a loop is to substitute one.
+    """
+
+    width: int
+
+    @staticmethod
+    def first(count: int, width: int) -> "Lane":
+        return Lane(-1, 0, count, width)
+
+    @property
+    def index(self) -> "Index":
+        return Index(((self, 1),), 0) if self.width > 1 else Index.of(0)
+
+
+@dataclass(frozen=True, eq=False)
+class Division(Atom):
+    """An index that is never negative, divided by a constant."""
+
+    dividend: "Index"
+    divisor: int
+
+    @property
+    def variables(self) -> "frozenset[Var]":
+        return self.dividend.variables
+
+    @cached_property
+    def order(self) -> tuple:
+        return 1, self.dividend.order, self.divisor, isinstance(self, Remainder)
+
+
+class Quotient(Division):
+    @property
+    def bounds(self) -> tuple[int, int]:
+        low, high = self.dividend.bounds
+        return low // self.divisor, high // self.divisor
+
+    def substitute(self, bindings: Bindings) -> "Index":
+        return self.dividend.substitute(bindings) // self.divisor
+
+
+class Remainder(Division):
+    @property
+    def bounds(self) -> tuple[int, int]:
+        return 0, self.divisor - 1
+
+    def substitute(self, bindings: Bindings) -> "Index":
+        return self.dividend.substitute(bindings) % self.divisor
+
+
+@dataclass(frozen=True, eq=False)
+class Index(metaclass=Interned):
+    """constant + the sum of coefficient * atom."""
+
+    terms: tuple[tuple[Atom, int], ...]
+    constant: int
+
+    @staticmethod
+    def of(constant: int) -> "Index":
+        return Index((), constant)
+
+    @staticmethod
+    def sum(parts: "Iterable[tuple[Index, int]]", constant: int = 0) -> "Index":
+        """The sum of index * factor over `parts`."""
+        terms: dict[Atom, int] = {}
+        for index, factor in parts:
+            constant += index.constant * factor
+            for atom, coefficient in index.terms:
+                terms[atom] = terms.get(atom, 0) + coefficient * factor
+        kept = sorted((term for term in terms.items() if term[1]), key=lambda t: t[0].order)
+        return _rejoined(Index(tuple(kept), constant))
+
+    def __add__(self, other: "Index | int") -> "Index":
+        if isinstance(other, int):
+            return Index(self.terms, self.constant + other)
+        return Index.sum([(self, 1), (other, 1)])
+
+    def __sub__(self, other: "Index | int") -> "Index":
+        return self + other * -1
+
+    def __mul__(self, factor: int) -> "Index":
+        return Index.sum([(self, factor)])
+
+    def __floordiv__(self, divisor: int) -> "Index":
+        whole, rest = self._split(divisor)
+        if rest.bounds[1] < divisor:
+            return whole
+        if found := rest._common_factor(divisor):
+            factor, coarse, _ = found
+            return whole + coarse // (divisor // factor)
+        match rest:
+            case Index(((Quotient(dividend, inner), 1),), offset):
+                return whole + (dividend + offset * inner) // (inner * divisor)
+        return whole + Quotient(rest, divisor).index
+
+    def __mod__(self, divisor: int) -> "Index":
+        _, rest = self._split(divisor)
+        if rest.bounds[1] < divisor:
+            return rest
+        if found := rest._common_factor(divisor):
+            factor, coarse, fine = found
+            return coarse % (divisor // factor) * factor + fine
+        match rest:
+            case Index(((Remainder(dividend, inner), 1),), offset) if inner % divisor == 0:
+                return (dividend + offset) % divisor
+        return Remainder(rest, divisor).index
+
+    @cached_property
+    def bounds(self) -> tuple[int, int]:
+        low = high = self.constant
+        for atom, coefficient in self.terms:
+            least, greatest = sorted(bound * coefficient for bound in atom.bounds)
+            low, high = low + least, high + greatest
+        return low, high
+
+    @cached_property
+    def variables(self) -> frozenset[Var]:
+        return frozenset().union(*(atom.variables for atom, _ in self.terms))
+
+    @property
+    def order(self) -> tuple:
+        return tuple((atom.order, coefficient) for atom, coefficient in self.terms), self.constant
+
+    @property
+    def lane(self) -> Lane | None:
+        return next((var for var in self.variables if isinstance(var, Lane)), None)
+
+    @property
+    def lane_part(self) -> "Index":
+        return self.part_in(var for var in self.variables if isinstance(var, Lane))
+
+    def lies_within(self, start: int, stop: int) -> bool:
+        return start <= self.bounds[0] and self.bounds[1] < stop
+
+    def stride(self, var: Var) -> int | None:
+        """How far the index moves as `var` grows by one; None if that varies."""
+        if any(atom is not var and var in atom.variables for atom, _ in self.terms):
+            return None
+        return dict(self.terms).get(var, 0)
+
+    def part_in(self, variables: Iterable[Var]) -> "Index":
+        """The sum of the terms that depend on any of `variables`."""
+        chosen = frozenset(variables)
+        return Index(tuple(term for term in self.terms if term[0].variables & chosen), 0)
+
+    def divisions(self) -> Iterator[Division]:
+        """Every quotient and remainder, nested ones included."""
+        for atom, _ in self.terms:
+            if isinstance(atom, Division):
+                yield atom
+                yield from atom.dividend.divisions()
+
+    def substitute(self, bindings: Bindings) -> "Index":
+        if self.variables.isdisjoint(bindings):
+            return self
+        parts = (
+            (atom.index if atom.variables.isdisjoint(bindings) else atom.substitute(bindings), c)
+            for atom, c in self.terms
+        )
+        return Index.sum(parts, self.constant)
+
+    def _split(self, divisor: int) -> "tuple[Index, Index]":
+        """(whole, rest), where self = whole * divisor + rest, and rest's least is in [0, divisor)."""
+        rest = Index(tuple(term for term in self.terms if term[1] % divisor), self.constant)
+        carry = rest.bounds[0] // divisor
+        whole = tuple((atom, c // divisor) for atom, c in self.terms if c % divisor == 0)
+        return Index(whole, carry), rest - carry * divisor
+
+    def _common_factor(self, divisor: int) -> "tuple[int, Index, Index] | None":
+        """(f, coarse, fine), where f divides `divisor`, self = coarse * f + fine, and fine < f."""
+        factors = {math.gcd(coefficient, divisor) for _, coefficient in self.terms} - {1}
+        for factor in sorted(factors, reverse=True):
+            coarse, fine = self._split(factor)
+            if fine.bounds[1] < factor:
+                return factor, coarse, fine
+        return None
+
+
+def _rejoined(index: Index) -> Index:
+    """`index`, with x in place of every (x // d) * d + x % d."""
+    for atom, coefficient in index.terms:
+        if isinstance(atom, Remainder):
+            quotient, present = atom.dividend // atom.divisor, dict(index.terms)
+            scale = coefficient * atom.divisor
+            if all(present.get(part) == c * scale for part, c in quotient.terms):
+                removed = [(atom.index, -coefficient), (quotient, -scale)]
+                return Index.sum([(index, 1), *removed, (atom.dividend, coefficient)])
+    return index
+
+
+def flatten(indices: Sequence[Index], shape: Sequence[int]) -> Index:
+    """The row-major offset of `indices` in `shape`."""
+    return Index.sum((index, math.prod(shape[axis + 1 :])) for axis, index in enumerate(indices))
+
+
+def unflatten(offset: Index, shape: Sequence[int]) -> tuple[Index, ...]:
+    """The indices in `shape` at a row-major offset."""
+    quotients = (offset // math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+    return tuple(q % shape[axis] if axis else q for axis, q in enumerate(quotients))
+
+
+def reshape(indices: Sequence[Index], old: Sequence[int], new: Sequence[int]) -> tuple[Index, ...]:
+    """The indices in shape `new` of the element at `indices` in shape `old`.
+
+    Runs of axes with equal products convert apart, so that no division mixes unrelated axes.
+    """
+    sources = [(index, extent) for index, extent in zip(indices, old, strict=True) if extent > 1]
+    result: list[Index] = []
+    while len(result) < len(new):
+        taken: list[tuple[Index, int]] = []
+        run = [new[len(result)]]
+        while (have := math.prod(extent for _, extent in taken)) != math.prod(run):
+            if have < math.prod(run):
+                taken.append(sources.pop(0))
+            else:
+                run.append(new[len(result) + len(run)])
+        result += unflatten(flatten([i for i, _ in taken], [n for _, n in taken]), run)
+    return tuple(result)

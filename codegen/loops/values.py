@@ -1,0 +1,302 @@
+"""Values: pure expressions in loads, literals and registers, shared as a DAG."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property, reduce
+from typing import TypeAlias
+
+import numpy as np
+
+from tensoregg.codegen.loops.affine import Atom, Bindings, Index, Var
+from tensoregg.codegen.loops.interning import Interned
+from tensoregg.ir import Fn, ops
+from tensoregg.ir.types import BOOL, INT64
+
+Conditions: TypeAlias = tuple["Within", ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Buffer:
+    """A flat array. Where it lives is settled later, by the memory plan."""
+
+    dtype: np.dtype
+    size: int
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+
+class Value(metaclass=Interned):
+    """One element, or a vector of them if it depends on a lane."""
+
+    dtype: np.dtype
+    operands: "tuple[Value, ...]" = ()
+    indices: tuple[Index, ...] = ()
+
+    @cached_property
+    def variables(self) -> frozenset[Var]:
+        return frozenset().union(*(part.variables for part in (*self.operands, *self.indices)))
+
+    @cached_property
+    def lanes(self) -> int:
+        own = (lane.width for index in self.indices if (lane := index.lane))
+        return max((1, *own, *(operand.lanes for operand in self.operands)))
+
+    def rebuilt(self, operands: "list[Value]", indices: list[Index]) -> "Value":
+        """The same operation on other operands and indices, simplified."""
+        return self
+
+
+@dataclass(frozen=True, eq=False)
+class Literal(Value):
+    scalar: ops.Scalar
+
+    def __post_init__(self) -> None:
+        _describe(self, self.scalar.type.dtype)
+
+
+@dataclass(frozen=True, eq=False)
+class Register(Value):
+    """A mutable variable: an accumulator."""
+
+    dtype: np.dtype
+    width: int
+    identity: object = field(repr=False)
+
+    @staticmethod
+    def fresh(dtype: np.dtype, width: int = 1) -> "Register":
+        return Register(dtype, width, object())
+
+    @property
+    def lanes(self) -> int:
+        return self.width
+
+
+@dataclass(frozen=True, eq=False)
+class IndexValue(Value):
+    """An index as an int64."""
+
+    index: Index
+
+    def __post_init__(self) -> None:
+        _describe(self, INT64, indices=(self.index,))
+
+    def rebuilt(self, operands: list[Value], indices: list[Index]) -> Value:
+        return IndexValue(indices[0])
+
+
+@dataclass(frozen=True, eq=False)
+class Within(Value):
+    """Whether start <= index < stop."""
+
+    index: Index
+    start: int
+    stop: int
+
+    def __post_init__(self) -> None:
+        _describe(self, BOOL, indices=(self.index,))
+
+    def rebuilt(self, operands: list[Value], indices: list[Index]) -> Value:
+        return within(indices[0], self.start, self.stop)
+
+
+@dataclass(frozen=True, eq=False)
+class Load(Value):
+    """An element of a buffer; zero, with no memory touched, unless all the conditions hold."""
+
+    buffer: Buffer
+    index: Index
+    conditions: Conditions
+
+    def __post_init__(self) -> None:
+        _describe(self, self.buffer.dtype, self.conditions, (self.index,))
+
+    def rebuilt(self, operands: list[Value], indices: list[Index]) -> Value:
+        return load(self.buffer, indices[0], operands)
+
+
+@dataclass(frozen=True, eq=False)
+class Apply(Value):
+    fn: Fn
+    operands: tuple[Value, ...] = field()
+
+    def __post_init__(self) -> None:
+        _describe(self, self.fn.result_dtype(self.operands[-1].dtype), self.operands)
+
+    def rebuilt(self, operands: list[Value], indices: list[Index]) -> Value:
+        return apply(self.fn, *operands)
+
+
+@dataclass(frozen=True, eq=False)
+class MultiplyAdd(Value):
+    """a * b + c, rounded once where the target can."""
+
+    a: Value
+    b: Value
+    c: Value
+
+    def __post_init__(self) -> None:
+        _describe(self, self.c.dtype, (self.a, self.b, self.c))
+
+    def rebuilt(self, operands: list[Value], indices: list[Index]) -> Value:
+        return MultiplyAdd(*operands)
+
+
+@dataclass(frozen=True, eq=False)
+class Convert(Value):
+    dtype: np.dtype
+    operand: Value
+
+    def __post_init__(self) -> None:
+        _describe(self, self.dtype, (self.operand,))
+
+    def rebuilt(self, operands: list[Value], indices: list[Index]) -> Value:
+        return Convert(self.dtype, operands[0])
+
+
+@dataclass(frozen=True, eq=False)
+class Across(Value):
+    """A vector reduced to one element."""
+
+    fn: Fn
+    operand: Value
+
+    def __post_init__(self) -> None:
+        _describe(self, self.operand.dtype, (self.operand,))
+
+    @property
+    def lanes(self) -> int:
+        return 1
+
+    def rebuilt(self, operands: list[Value], indices: list[Index]) -> Value:
+        return Across(self.fn, operands[0])
+
+
+@dataclass(frozen=True, eq=False)
+class Lookup(Atom):
+    """A value that is known to lie in [0, extent), as part of an index."""
+
+    position: Value
+    extent: int
+
+    @property
+    def bounds(self) -> tuple[int, int]:
+        return 0, self.extent - 1
+
+    @property
+    def variables(self) -> frozenset[Var]:
+        return self.position.variables
+
+    @property
+    def order(self) -> tuple:
+        return 2, self.extent
+
+    def substitute(self, bindings: Bindings) -> Index:
+        return Lookup(Substitution(bindings)(self.position), self.extent).index
+
+
+def _describe(
+    value: Value, dtype: np.dtype, operands: tuple[Value, ...] = (), indices: tuple[Index, ...] = ()
+) -> None:
+    vars(value).update(dtype=dtype, operands=operands, indices=indices)
+
+
+def literal(number: bool | int | float | np.generic, dtype: np.dtype) -> Literal:
+    return Literal(ops.Scalar.of(np.array(number, dtype).flat[0], ()))
+
+
+TRUE, FALSE = literal(True, BOOL), literal(False, BOOL)
+
+
+def within(index: Index, start: int, stop: int) -> Value:
+    low, high = index.bounds
+    if start <= low and high < stop:
+        return TRUE
+    if high < start or stop <= low or stop <= start:
+        return FALSE
+    return Within(Index(index.terms, 0), start - index.constant, stop - index.constant)
+
+
+def conjunction(conditions: Iterable[Value]) -> Conditions | None:
+    """Those of `conditions` that are still open; None if one is known to fail."""
+    unique = dict.fromkeys(conditions)
+    return None if FALSE in unique else tuple(c for c in unique if isinstance(c, Within))
+
+
+def load(buffer: Buffer, index: Index, conditions: Iterable[Value] = ()) -> Value:
+    still_open = conjunction(conditions)
+    return literal(0, buffer.dtype) if still_open is None else Load(buffer, index, still_open)
+
+
+def apply(fn: Fn, *operands: Value) -> Value:
+    if fn is Fn.WHERE:
+        condition, then, otherwise = operands
+        if condition in (TRUE, FALSE) or then is otherwise:
+            return otherwise if condition is FALSE else then
+        masked = isinstance(then, Load) and condition in then.conditions
+        if masked and otherwise is literal(0, otherwise.dtype):
+            return then
+    return Apply(fn, operands)
+
+
+def where(conditions: Iterable[Value], then: Value, otherwise: Value) -> Value:
+    """`then` if all the conditions hold."""
+    return reduce(lambda inner, c: apply(Fn.WHERE, c, inner, otherwise), conditions, then)
+
+
+class Substitution:
+    """Rewrites values, each shared subexpression once.
+
+    It binds variables to indices, then replaces the values in `replacements`, then gives each
+    load to `on_load`.
+    """
+
+    def __init__(
+        self,
+        bindings: Bindings | None = None,
+        replacements: Mapping[Value, Value] | None = None,
+        on_load: Callable[[Load], Value] | None = None,
+    ) -> None:
+        self._bindings = bindings or {}
+        self._done = dict(replacements or {})
+        self._on_load = on_load
+        self._binds_only = not replacements and on_load is None
+
+    def index(self, index: Index) -> Index:
+        return index.substitute(self._bindings)
+
+    def __call__(self, value: Value) -> Value:
+        if value not in self._done:
+            self._done[value] = self._rewritten(value)
+        return self._done[value]
+
+    def _rewritten(self, value: Value) -> Value:
+        if self._binds_only and value.variables.isdisjoint(self._bindings):
+            return value
+        if isinstance(value, Apply) and value.fn is Fn.WHERE:
+            condition, then, otherwise = value.operands
+            if (known := self(condition)) in (TRUE, FALSE):
+                return self(then if known is TRUE else otherwise)
+        operands = [self(operand) for operand in value.operands]
+        result = value.rebuilt(operands, [self.index(index) for index in value.indices])
+        return self._on_load(result) if self._on_load and isinstance(result, Load) else result
+
+
+def walk(roots: Iterable[Value]) -> list[Value]:
+    """The values under `roots`, each once and after its operands. Indices are not entered."""
+    order: dict[Value, None] = {}
+    stack = list(roots)[::-1]
+    while stack:
+        pending = [operand for operand in stack[-1].operands if operand not in order]
+        if pending:
+            stack += pending[::-1]
+        else:
+            order[stack.pop()] = None
+    return list(order)
+
+
+def looked_up(index: Index) -> Iterator[Value]:
+    """The values that `index` holds."""
+    for part in (index, *(division.dividend for division in index.divisions())):
+        yield from (atom.position for atom, _ in part.terms if isinstance(atom, Lookup))

@@ -1,0 +1,1 @@
+"""From terms to nests: what each stage computes, element by element, in no order as yet."""

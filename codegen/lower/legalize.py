@@ -1,0 +1,125 @@
+"""Restates a graph in the operators and dtypes that have kernels. Nothing here is a choice."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from tensoregg.ir import Fn, Graph, Term, apply, build, ops, scalar
+from tensoregg.ir.elementwise import convert
+from tensoregg.ir.folding import folded_terms
+from tensoregg.ir.fusion import role_of
+from tensoregg.ir.roles import Role
+from tensoregg.ir.types import BOOL, FLOAT16, FLOAT32, INT32, INT64, UINT8, replaced
+
+# A longer reduction is summed in chunks of about this many elements. That bounds its rounding
+# error, and shares it among threads in a way that does not depend on how many there are.
+CHUNK = 8192
+# With fewer input channels, finding a row for each tap costs more than a padded copy of the input.
+MIN_CHANNELS_PADDED_IN_PLACE = 8
+
+
+@dataclass(frozen=True)
+class Legal:
+    graph: Graph
+    """The outputs as before, then the least and the greatest index of each check."""
+    index_extents: tuple[int, ...]
+    """For each check, the extent of the axis that its indices must lie within."""
+
+
+def legalize(graph: Graph) -> Legal:
+    for step in (_without_arg_reduce, _without_half_arithmetic, _with_positions, _padded_apart):
+        folded = folded_terms(graph)
+        graph = graph.rewritten(lambda term: term if term in folded else step(term))  # noqa: B023
+    folded = folded_terms(graph)
+    checks = [
+        (term.args[0], term.op.extent)
+        for term in graph.terms
+        if isinstance(term.op, ops.Position) and term.size and term not in folded
+    ]
+    extremes = [extreme for indices, _ in checks for extreme in (indices.min(), indices.max())]
+    graph = Graph(graph.inputs, (*graph.outputs, *extremes))
+    graph = graph.rewritten(lambda term: term if term in folded else _in_chunks(term))
+    return Legal(graph, tuple(extent for _, extent in checks))
+
+
+def _without_arg_reduce(term: Term) -> Term:
+    """The first position that holds the extreme, or a NaN: two reductions, both in vectors."""
+    if not isinstance(op := term.op, ops.ArgReduce):
+        return term
+    x = term.args[0].astype(UINT8) if term.args[0].dtype == BOOL else term.args[0]
+    found = apply(Fn.EQ, x, x.reduce(op.fn, op.axis, keepdims=True))
+    if x.dtype.kind == "f":
+        found |= apply(Fn.NE, x, x)
+    extent = x.shape[op.axis]
+    positions = build.iota(extent).astype(INT32 if extent <= np.iinfo(INT32).max else INT64)
+    positions = positions.reshape(replaced((1,) * x.ndim, op.axis, extent))
+    return build.where(found, positions, extent).min(op.axis).astype(INT64)
+
+
+def _without_half_arithmetic(term: Term) -> Term:
+    """float16 is only stored: each operator works in float32, and rounds its result."""
+    moves = role_of(term) in (Role.LEAF, Role.VIEW) or term.op == ops.Map(Fn.WHERE)
+    moves = moves or isinstance(term.op, ops.Cast | ops.Concat | ops.Update)
+    if moves or all(arg.dtype != FLOAT16 for arg in term.args):
+        return term
+    args = (_widened(arg) if arg.dtype == FLOAT16 else arg for arg in term.args)
+    return Term(term.op, *args).astype(term.dtype)
+
+
+def _widened(half: Term) -> Term:
+    match half.op:
+        case ops.Scalar():
+            return scalar(convert(np.asarray(half.op.value), FLOAT32)[()], FLOAT32, half.shape)
+        case ops.Broadcast():
+            return Term(half.op, half.args[0].astype(FLOAT32))
+    return half.astype(FLOAT32)
+
+
+def _with_positions(term: Term) -> Term:
+    """Gather and Scatter read checked positions, so that no index can stray."""
+    if not isinstance(op := term.op, ops.Gather | ops.Scatter):
+        return term
+    x, indices, *updates = term.args
+    check = ops.Position(x.shape[op.axis if isinstance(op, ops.Gather) else 0])
+    return term if indices.op == check else Term(op, x, Term(check, indices), *updates)
+
+
+def _padded_apart(term: Term) -> Term:
+    if not isinstance(op := term.op, ops.Conv) or role_of(term) is not Role.TILED:
+        return term
+    x, w = term.args
+    if op.filter_shape(w.shape)[1] >= MIN_CHANNELS_PADDED_IN_PLACE:
+        return term
+    none = (0,) * op.rank
+    return Term(replace(op, low=none, high=none), build.pad(x, *op.padding()), w)
+
+
+def _in_chunks(term: Term) -> Term:
+    if role_of(term) is not Role.REDUCTION:
+        return term
+    match term.op:
+        case ops.Reduce(fn, axes):
+            return _reduce_in_chunks(fn, term.args[0], axes)
+        case ops.MatMul() if term.args[0].shape[-1] > 2 * CHUNK:
+            a, b = term.args
+            products = a[..., None] * b[..., None, :, :]
+            return _reduce_in_chunks(Fn.ADD, products, (products.ndim - 2,))
+    return term
+
+
+def _reduce_in_chunks(fn: Fn, x: Term, axes: tuple[int, ...]) -> Term:
+    extents = [x.shape[axis] for axis in axes]
+    if math.prod(extents) <= 2 * CHUNK:
+        return x.reduce(fn, axes)
+    # Cut the innermost axis from which on the elements fill a chunk.
+    cut = max(i for i in range(len(axes)) if math.prod(extents[i:]) > CHUNK)
+    axis, extent, most = axes[cut], extents[cut], CHUNK // math.prod(extents[cut + 1 :])
+    length = next((n for n in range(most, most // 2, -1) if extent % n == 0), most)
+    whole, before = extent - extent % length, (slice(None),) * axis
+    chunks = x[(*before, slice(whole))].reshape(replaced(x.shape, axis, whole // length, length))
+    partial = chunks.reduce(fn, [later + 1 for later in axes[cut:]])
+    total = _reduce_in_chunks(fn, partial, axes[: cut + 1])
+    if whole == extent:
+        return total
+    return apply(fn, total, _reduce_in_chunks(fn, x[(*before, slice(whole, None))], axes))

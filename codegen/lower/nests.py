@@ -1,0 +1,121 @@
+"""Nests: a stage's loops and the values inside them, before any is tiled, ordered or shared."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import ClassVar, Self
+
+from tensoregg.codegen.loops.affine import Bindings, Index, Var
+from tensoregg.codegen.loops.statements import Store, values_in
+from tensoregg.codegen.loops.values import Buffer, Load, Register, Substitution, Value, looked_up
+from tensoregg.ir import Fn, Term
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Nest:
+    """For every value of `axes`, in any order, the `stores`: a plain map."""
+
+    kind: ClassVar[str] = "map"
+
+    terms: tuple[Term, ...]
+    """What it computes, the result last."""
+    axes: tuple[Var, ...]
+    stores: tuple[Store, ...]
+    inner: tuple[Var, ...] = ()
+    """The variables that each result runs over."""
+    operands: tuple[Value, ...] = ()
+    """What is evaluated for each value of `inner`."""
+    lane: Var | None = None
+    """The variable that vectors run along, once one is chosen."""
+    width: int = 1
+    work: float = 0
+    """Roughly, the instructions for each vector, once a lane is chosen."""
+
+    @cached_property
+    def values(self) -> list[Value]:
+        carriers = (replace(self.stores[0], value=operand) for operand in self.operands)
+        return values_in([*self.stores, *carriers])
+
+    @cached_property
+    def accesses(self) -> list[Load | Store]:
+        return [*(value for value in self.values if isinstance(value, Load)), *self.stores]
+
+    @cached_property
+    def reads(self) -> dict[Buffer, None]:
+        return dict.fromkeys(a.buffer for a in self.accesses if isinstance(a, Load))
+
+    @property
+    def result(self) -> Buffer:
+        return self.stores[0].buffer
+
+    @property
+    def has_lookups(self) -> bool:
+        return any(True for index in self.indices() for _ in looked_up(index))
+
+    def indices(self) -> Iterator[Index]:
+        yield from (index for value in self.values for index in value.indices)
+        yield from (store.index for store in self.stores)
+
+    def substituted(self, substitution: Substitution) -> Self:
+        stores = (new for store in self.stores for new in store.substituted(substitution))
+        operands = tuple(map(substitution, self.operands))
+        return replace(self, stores=tuple(stores), operands=operands)
+
+    def rebound(self, bindings: Bindings, successors: Mapping[Var, Sequence[Var]]) -> Self:
+        """The nest after `bindings`, with each variable's successors in its place as loops.
+
+        The lane passes to the last successor of its variable.
+        """
+
+        def after(variables: Sequence[Var]) -> tuple[Var, ...]:
+            return tuple(new for var in variables for new in successors.get(var, [var]))
+
+        lane = self.lane and next(reversed(after([self.lane])), None)
+        renamed = replace(self, axes=after(self.axes), inner=after(self.inner), lane=lane)
+        return renamed.substituted(Substitution(bindings))
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Accumulation(Nest):
+    """A nest whose stores read `total`: `fn` over its operand, or over the product of two."""
+
+    fn: Fn
+    total: Register
+
+
+class Reduction(Accumulation):
+    kind = "reduction"
+
+
+class Scan(Accumulation):
+    """Stores the total at every step, in order."""
+
+    kind = "scan"
+
+
+class Scatter(Nest):
+    """Runs its stores for every value of `inner`, in order."""
+
+    kind = "scatter"
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Contraction(Accumulation):
+    """A sum of products, in which the first factor is the same for all columns: the last axis."""
+
+    kind = "contraction"
+
+    vectors: int
+    """How many vectors of columns make a panel."""
+    packed: bool
+    """Whether the second factor lies panel by panel, padded to whole vectors."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Sorting(Nest):
+    """Sorts its operand along `inner`. The stores read each `key`, or its old `position`."""
+
+    kind = "sort"
+
+    key: Register
+    position: Register

@@ -1,0 +1,253 @@
+"""Lowers the stages of a graph to nests, and gives every stored term a buffer."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from tensoregg.codegen.loops import affine
+from tensoregg.codegen.loops.affine import Index, Var
+from tensoregg.codegen.loops.statements import Store
+from tensoregg.codegen.loops.values import (
+    Buffer,
+    Load,
+    Lookup,
+    Register,
+    Value,
+    apply,
+    load,
+)
+from tensoregg.codegen.lower import nests
+from tensoregg.codegen.lower.elements import Elements, Indices
+from tensoregg.codegen.lower.nests import Nest
+from tensoregg.codegen.lower.packing import as_matrices, pack, packed_offset, pays_to_pack
+from tensoregg.codegen.tiles import choose_tile
+from tensoregg.ir import Fn, Graph, Term, ops
+from tensoregg.ir.folding import folded_terms
+from tensoregg.ir.fusion import Stage, partition, role_of, storage_of
+from tensoregg.ir.machine import Machine
+from tensoregg.ir.precision import Precision
+from tensoregg.ir.roles import Role, reduced_shape
+from tensoregg.ir.types import INT64
+
+
+@dataclass
+class Lowered:
+    nests: list[Nest] = field(default_factory=list)
+    arguments: list[Buffer] = field(default_factory=list)
+    """The caller's arrays: the inputs, then the outputs."""
+    constants: dict[Buffer, Term] = field(default_factory=dict)
+
+
+def lower(graph: Graph, machine: Machine, precision: Precision) -> Lowered:
+    lowering = _Lowering(graph, machine, precision)
+    for stage in partition(graph):
+        lowering.add_stage(stage)
+    for output in graph.outputs:
+        lowering.add_output(output)
+    return lowering.lowered
+
+
+class _Lowering:
+    def __init__(self, graph: Graph, machine: Machine, precision: Precision) -> None:
+        self.machine = machine
+        self.folded = folded_terms(graph)
+        self.fusible = set() if precision == "exact" else _products_used_once(graph)
+        self.buffers: dict[Term, Buffer] = {}
+        self.packed: dict[Term, Buffer] = {}
+        self.lowered = Lowered(arguments=[self.buffer(term) for term in graph.inputs])
+
+    def buffer(self, term: Term) -> Buffer:
+        if term not in self.buffers:
+            self.buffers[term] = Buffer(term.dtype, term.size)
+            if term in self.folded:
+                self.lowered.constants[self.buffers[term]] = term
+        return self.buffers[term]
+
+    def add_output(self, output: Term) -> None:
+        """Has a stage write straight into the caller's array, or else adds a copy."""
+        stored = storage_of(output, self.folded)
+        buffer = self.buffer(stored)
+        if buffer in self.lowered.arguments or stored in self.folded:
+            elements, buffer = Elements({stored: buffer}, ()), Buffer(output.dtype, output.size)
+            if output.size:
+                self.lowered.nests.append(_map((output,), stored, buffer, elements))
+        self.lowered.arguments.append(buffer)
+
+    def add_stage(self, stage: Stage) -> None:
+        elements = Elements({term: self.buffer(term) for term in stage.reads}, self.fusible)
+        terms, result = tuple(stage.computed), self.buffer(stage.result)
+        match (anchor := stage.anchor) and anchor.op:
+            case None | ops.Position():
+                added = [_map(terms, stage.result, result, elements)]
+            case ops.Scan() | ops.Sort():
+                added = [_along_axis(terms, result, elements)]
+            case ops.Scatter():
+                added = _scatter(terms, result, elements)
+            case _ if anchor and role_of(anchor) is Role.TILED:
+                added = self._contraction(stage, anchor, elements)
+            case _:
+                assert anchor is not None
+                added = [_reduction(stage, anchor, result, elements)]
+        self.lowered.nests += added
+
+    def _contraction(self, stage: Stage, anchor: Term, elements: Elements) -> list[Nest]:
+        """The contraction, after the nest that packs its second operand if it needs one."""
+        inner, steps = _loops(_reduced_shape(anchor))
+        matrices = as_matrices(anchor, stage.reads)
+        *_, columns = matrices.shape
+        axes, indices, batch, column = _contraction_axes(anchor, matrices)
+        rows = anchor.size // (columns * math.prod(matrices.shape[:-2]))
+        tile = choose_tile(rows, columns, anchor.dtype, self.machine)
+        depth = affine.flatten(steps, _reduced_shape(anchor))
+        before: list[Nest] = []
+        weight = elements.at(matrices, (*batch, depth, column.index))
+        is_folded = isinstance(weight, Load) and weight.buffer in self.lowered.constants
+        packed = is_folded or pays_to_pack(weight, column, matrices, rows, tile, self.machine)
+        if packed:
+            panels = pack(matrices, tile.columns)
+            if panels not in self.packed:
+                self.packed[panels] = buffer = Buffer(panels.dtype, panels.size)
+                if is_folded:
+                    self.lowered.constants[buffer] = panels
+                else:
+                    before = [_map((panels,), panels, buffer, elements)]
+            weight = load(self.packed[panels], packed_offset(panels, batch, depth, column.index))
+        total = Register.fresh(anchor.dtype)
+        nest = nests.Contraction(
+            terms=tuple(stage.computed),
+            axes=(*axes, column),
+            inner=inner,
+            operands=(elements.first_factor(anchor, indices, steps), weight),
+            stores=(_epilogue(stage, indices, total, self.buffer(stage.result), elements),),
+            lane=column,
+            width=tile.width,
+            fn=Fn.ADD,
+            total=total,
+            vectors=tile.vectors,
+            packed=packed,
+        )
+        return [*before, nest]
+
+
+def _loops(shape: Sequence[int]) -> tuple[tuple[Var, ...], Indices]:
+    """A variable for each extent above one, and an index for every extent."""
+    variables = [Var.fresh(extent) for extent in shape]
+    return tuple(v for v in variables if v.extent > 1), tuple(v.index for v in variables)
+
+
+def _reduced_shape(term: Term) -> tuple[int, ...]:
+    return reduced_shape(term.op, [arg.type for arg in term.args])
+
+
+def _map(terms: tuple[Term, ...], term: Term, result: Buffer, elements: Elements) -> Nest:
+    axes, indices = _loops(term.shape)
+    store = Store(result, affine.flatten(indices, term.shape), elements.at(term, indices))
+    return Nest(terms=terms, axes=axes, stores=(store,))
+
+
+def _reduction(stage: Stage, anchor: Term, result: Buffer, elements: Elements) -> Nest:
+    (axes, indices), (inner, steps) = _loops(anchor.shape), _loops(_reduced_shape(anchor))
+    total = Register.fresh(anchor.dtype)
+    return nests.Reduction(
+        terms=tuple(stage.computed),
+        axes=axes,
+        inner=inner,
+        operands=elements.reduced(anchor, indices, steps),
+        stores=(_epilogue(stage, indices, total, result, elements),),
+        fn=anchor.op.fn if isinstance(anchor.op, ops.Reduce) else Fn.ADD,
+        total=total,
+    )
+
+
+def _contraction_axes(
+    anchor: Term, matrices: Term
+) -> tuple[tuple[Var, ...], Indices, Indices, Var]:
+    """The loops but for the columns; the anchor's indices; which matrix applies; the column."""
+    column = Var.fresh(matrices.shape[-1])
+    channel = anchor.op.channel_axis if isinstance(anchor.op, ops.Conv) else anchor.ndim - 1
+    others = [extent for axis, extent in enumerate(anchor.shape) if axis != channel]
+    axes, (*indices, group) = _loops([*others, anchor.shape[channel] // column.extent])
+    indices.insert(channel, group * column.extent + column.index)
+    if isinstance(anchor.op, ops.Conv):
+        return axes, tuple(indices), (group,), column
+    extents = matrices.shape[:-2]
+    batch = (i if n > 1 else Index.of(0) for i, n in zip(indices, extents, strict=False))
+    return axes, tuple(indices), tuple(batch), column
+
+
+def _epilogue(
+    stage: Stage, indices: Indices, total: Value, result: Buffer, elements: Elements
+) -> Store:
+    """The store of the stage's result, from the element of its anchor at `indices`."""
+    known: dict[Term | None, tuple[Indices, Value]] = {stage.anchor: (indices, total)}
+    for term in stage.epilogue:
+        at, value = next(known[arg] for arg in term.args if arg in known)
+        match term.op:
+            case ops.Reshape():
+                at = affine.reshape(at, term.args[0].shape, term.shape)
+            case ops.Transpose(permutation):
+                at = tuple(at[axis] for axis in permutation)
+            case _:
+                values = {a: known[a][1] if a in known else elements.at(a, at) for a in term.args}
+                value = elements.mapped(term, values.__getitem__)
+        known[term] = at, value
+    at, value = known[stage.result]
+    return Store(result, affine.flatten(at, stage.result.shape), value)
+
+
+def _along_axis(terms: tuple[Term, ...], result: Buffer, elements: Elements) -> Nest:
+    term = terms[-1]
+    assert isinstance(term.op, ops.Scan | ops.Sort)
+    variables, indices = _loops(term.shape)
+    inner = tuple(indices[term.op.axis].variables)
+    x, offset = elements.at(term.args[0], indices), affine.flatten(indices, term.shape)
+    axes = tuple(var for var in variables if var not in inner)
+    total, position = Register.fresh(x.dtype), Register.fresh(INT64)
+    if isinstance(term.op, ops.Scan):
+        stores = (Store(result, offset, total),)
+        return nests.Scan(
+            terms=terms,
+            axes=axes,
+            inner=inner,
+            operands=(x,),
+            stores=stores,
+            fn=term.op.fn,
+            total=total,
+        )
+    stores = (Store(result, offset, position if term.op.positions else total),)
+    return nests.Sorting(
+        terms=terms,
+        axes=axes,
+        inner=inner,
+        operands=(x,),
+        stores=stores,
+        key=total,
+        position=position,
+    )
+
+
+def _scatter(terms: tuple[Term, ...], result: Buffer, elements: Elements) -> list[Nest]:
+    """A copy of the operand, and then the updates, row by row."""
+    term = terms[-1]
+    assert isinstance(term.op, ops.Scatter)
+    x, positions, updates = term.args
+    copy = _map(terms[:-1] or (x,), x, result, elements)
+    if not updates.size:
+        return [copy]
+    (axes, indices), (inner, steps) = _loops(x.shape[1:]), _loops(positions.shape)
+    row = Lookup(elements.at(positions, steps), x.shape[0]).index
+    offset, value = affine.flatten((row, *indices), x.shape), elements.at(updates, steps + indices)
+    if term.op.fn is not None:
+        value = apply(term.op.fn, load(result, offset), value)
+    stores = (Store(result, offset, value),)
+    return [copy, nests.Scatter(terms=(term,), axes=axes, inner=inner, stores=stores)]
+
+
+def _products_used_once(graph: Graph) -> set[Term]:
+    """A product with a second use is rounded for that one, and both must see the same number."""
+    uses = Counter([*graph.outputs, *(arg for term in graph.terms for arg in term.args)])
+    multiply = ops.Map(Fn.MUL)
+    return {
+        t for t, count in uses.items() if count == 1 and t.op == multiply and t.dtype.kind == "f"
+    }

@@ -1,0 +1,1 @@
+"""From nests to kernels: loops reshaped, vectorised, tiled, shared among threads and fused."""

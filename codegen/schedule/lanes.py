@@ -1,0 +1,81 @@
+"""Chooses the loop that a nest's vectors run along, and their width."""
+
+import math
+from dataclasses import replace
+
+from tensoregg.codegen.loops.affine import Var
+from tensoregg.codegen.loops.statements import Store
+from tensoregg.codegen.loops.values import Apply, Literal, Load, Register, Value
+from tensoregg.codegen.lower.nests import Contraction, Nest, Reduction, Sorting
+from tensoregg.codegen.schedule.estimate import compute_cycles
+from tensoregg.codegen.tiles import vector_width
+from tensoregg.ir.machine import Machine
+from tensoregg.ir.types import ceil_div
+
+# In instructions: a vector from a stride of 2 or -1, or from a transposed tile; a sum across lanes.
+SHUFFLED_ACCESS_WORK, ACROSS_WORK = 4, 12
+# A transposed tile repeats the nest's body for each of its rows.
+MAX_TRANSPOSED_VALUES = 80
+
+
+def choose_lane(nest: Nest, machine: Machine) -> Nest:
+    """The nest with the lane that takes the fewest instructions; of equals, the innermost."""
+    if isinstance(nest, Contraction | Sorting):
+        return _with_work(nest)
+    candidates = [*nest.axes, *(nest.inner if isinstance(nest, Reduction) else ())]
+    options = [
+        replace(nest, lane=var, width=vector_width(var.extent, widest(nest, var), machine))
+        for var in reversed(candidates)
+    ]
+    return min(
+        map(_with_work, [*options, nest]), key=lambda option: compute_cycles(option, machine)
+    )
+
+
+def _with_work(nest: Nest) -> Nest:
+    work = sum(_access_work(nest, access) for access in nest.accesses)
+    work += sum(_arithmetic_work(value) for value in nest.values) + bool(nest.inner)
+    if nest.lane in nest.inner:
+        steps = math.prod(
+            ceil_div(v.extent, nest.width if v is nest.lane else 1) for v in nest.inner
+        )
+        work += ACROSS_WORK / steps
+    return replace(nest, work=work)
+
+
+def crosswise(nest: Nest, access: Load | Store) -> Var | None:
+    """The axis along which a load is contiguous, if it is not along the lane and a tile can turn it."""
+    if type(nest) is not Nest or isinstance(access, Store) or nest.lane is None:
+        return None
+    if access.index.stride(nest.lane) in (0, 1, -1, 2) or len(nest.values) > MAX_TRANSPOSED_VALUES:
+        return None
+    long = (var for var in nest.axes if 2 * var.extent >= nest.width)
+    return next((var for var in long if access.index.stride(var) == 1), None)
+
+
+def widest(nest: Nest, var: Var | None) -> int:
+    """The size of the widest element that is a vector when vectors run along `var`."""
+    vectors: set[Value] = set()
+    for value in nest.values:
+        follows = any(operand in vectors for operand in value.operands)
+        if follows or var in value.variables or isinstance(value, Register):
+            vectors.add(value)
+    spread = (operand for value in vectors for operand in (value, *value.operands))
+    return max(value.dtype.itemsize for value in (*spread, nest.result))
+
+
+def _access_work(nest: Nest, access: Load | Store) -> float:
+    is_inner = not nest.inner or not access.index.variables.isdisjoint(nest.inner)
+    frequency = 1 if is_inner else 1 / math.prod(var.extent for var in nest.inner)
+    stride = access.index.stride(nest.lane) if nest.lane else 0
+    if stride in (0, 1):
+        return frequency
+    if isinstance(access, Load) and (stride in (-1, 2) or crosswise(nest, access)):
+        return frequency * SHUFFLED_ACCESS_WORK
+    return frequency * min(nest.width, nest.lane.extent if nest.lane else 1) * (2 if stride else 4)
+
+
+def _arithmetic_work(value: Value) -> int:
+    if isinstance(value, Apply):
+        return value.fn.work
+    return 0 if isinstance(value, Load | Literal | Register) else 1

@@ -1,0 +1,58 @@
+"""Divides a kernel's tiles into parts, one for each thread."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+from tensoregg.codegen.loops.affine import Index, Var, unflatten
+from tensoregg.codegen.loops.statements import Window
+from tensoregg.codegen.schedule.tiling import Tiling
+
+# An axis is preferred to a later one unless it leaves the threads this much less balanced.
+TOLERATED_IMBALANCE = 1.04
+# A part shorter than this, in cycles, costs more in barriers and cache misses than it saves.
+MIN_PART_CYCLES = 3000
+
+
+def useful_parts(cycles: float, threads: int) -> int:
+    return max(1, min(threads, int(cycles // MIN_PART_CYCLES)))
+
+
+def shared(tilings: Sequence[Tiling], part: Var) -> list[Tiling]:
+    """The tilings with windows that give each value of `part` a box of tiles, as equal as may be."""
+    counts = part_counts(tilings, part.extent)
+    coordinates = unflatten(part.index, counts)
+    return [
+        tiling if count == 1 else replace(tiling, window=window(tiling.tiles, at, count))
+        for tiling, count, at in zip(tilings, counts, coordinates, strict=True)
+    ]
+
+
+def part_counts(tilings: Sequence[Tiling], parts: int) -> list[int]:
+    """Into how many parts to cut each axis. Each prime factor goes where it balances best."""
+    counts = [1] * len(tilings)
+    for prime in _prime_factors(parts) if tilings else ():
+        shrinkage = [
+            _largest_part(tiling, count * prime) / _largest_part(tiling, count)
+            for tiling, count in zip(tilings, counts, strict=True)
+        ]
+        good_enough = min(shrinkage) * TOLERATED_IMBALANCE
+        counts[next(i for i, ratio in enumerate(shrinkage) if ratio <= good_enough)] *= prime
+    return counts
+
+
+def window(tiles: int, part: Index, parts: int) -> Window:
+    return part * tiles // parts, (part + 1) * tiles // parts
+
+
+def _largest_part(tiling: Tiling, parts: int) -> int:
+    edges = [tiling.tiles * p // parts * tiling.length for p in range(parts)]
+    return max(b - a for a, b in zip(edges, [*edges[1:], tiling.axis.extent], strict=True))
+
+
+def _prime_factors(number: int) -> list[int]:
+    """Largest first."""
+    for prime in range(2, math.isqrt(number) + 1):
+        if number % prime == 0:
+            return [*_prime_factors(number // prime), prime]
+    return [number] if number > 1 else []

@@ -1,0 +1,103 @@
+"""Cuts loops into tiles, and tiles into interior and border, so that interiors hold no guards."""
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from tensoregg.codegen.loops.affine import Bindings, Index, Lane, Var
+from tensoregg.codegen.loops.statements import Body, Loop, Window
+from tensoregg.codegen.loops.values import Value, Within
+from tensoregg.ir.types import ceil_div
+
+# Borders get code of their own until a nest's code holds about this many values.
+MAX_SPECIALISED_VALUES = 2500
+
+
+@dataclass(frozen=True)
+class Piece:
+    """A run of tiles that share their code."""
+
+    counter: Var
+    positions: tuple[Index, ...]
+    """The places along the axis that one tile covers, each a vector's if the axis has lanes."""
+
+
+@dataclass(frozen=True)
+class Tiling:
+    """An axis in tiles of `copies` vectors of `width` lanes."""
+
+    axis: Var
+    width: int = 1
+    copies: int = 1
+    cuts: tuple[int, ...] = ()
+    """The tiles at which a new piece starts."""
+    window: Window | None = None
+    """The tiles that fall to this thread or block."""
+
+    @property
+    def length(self) -> int:
+        return self.width * self.copies
+
+    @property
+    def tiles(self) -> int:
+        return ceil_div(self.axis.extent, self.length)
+
+    def pieces(self) -> list[Piece]:
+        whole, counter = self.axis.extent // self.length, Var.fresh(self.tiles)
+        edges = sorted({0, *self.cuts, whole, self.tiles})
+        pieces = []
+        for start, stop in itertools.pairwise(edges):
+            tile = counter.narrowed(start, stop)
+            covered = min(self.length, self.axis.extent - start * self.length)
+            lanes = (
+                Lane.first(min(self.width, covered - offset), self.width).index + offset
+                for offset in range(0, covered, self.width)
+            )
+            pieces.append(Piece(tile, tuple(tile.index * self.length + lane for lane in lanes)))
+        return pieces
+
+
+def tiled(
+    tilings: Sequence[Tiling],
+    tile_body: Callable[[list[Bindings]], Body],
+    outer: Sequence[Bindings] = ({},),
+) -> Body:
+    """Nested loops over the tiles. `tile_body` is given each position in a tile, the last fastest."""
+    if not tilings:
+        return tile_body(list(outer))
+    tiling, *rest = tilings
+    statements = []
+    for piece in tiling.pieces():
+        positions = [{**so_far, tiling.axis: at} for so_far in outer for at in piece.positions]
+        statements.append(Loop(piece.counter, tiled(rest, tile_body, positions), tiling.window))
+    return tuple(statements)
+
+
+def with_borders(tilings: Sequence[Tiling], values: Sequence[Value]) -> list[Tiling]:
+    """The tilings, cut where guards start or stop to matter: the innermost first, while code is short."""
+    guards = [value for value in values if isinstance(value, Within)]
+    result, size = list(tilings), len(values)
+    for tiling in tilings:
+        size *= tiling.copies
+    for i, tiling in reversed(list(enumerate(tilings))):
+        edges = [edge for edge in _edges(tiling.axis, guards) if 0 < edge < tiling.axis.extent]
+        around = {n for e in edges for n in (e // tiling.length, ceil_div(e, tiling.length))}
+        cut = replace(tiling, cuts=tuple(sorted(around)))
+        pieces = len(cut.pieces())
+        # The pieces of a concatenation each keep only their own share of the values.
+        growth = min(pieces, 3) if len(guards) >= pieces else pieces
+        if around and size * growth <= MAX_SPECIALISED_VALUES:
+            result[i], size = cut, size * growth
+    return result
+
+
+def _edges(axis: Var, guards: Iterable[Within]) -> Iterator[int]:
+    """Where each guard starts and stops holding, whatever the other variables are."""
+    for guard in guards:
+        if stride := guard.index.stride(axis):
+            least, greatest = (guard.index - axis.index * stride).bounds
+            low, high = guard.start - least, guard.stop - 1 - greatest
+            if stride < 0:
+                low, high, stride = -high, -low, -stride
+            if low <= high:
+                yield from (ceil_div(low, stride), high // stride + 1)

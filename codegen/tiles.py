@@ -1,0 +1,66 @@
+"""The shape of a contraction's register tile, from the machine's registers and ports."""
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from tensoregg.ir.machine import Machine
+from tensoregg.ir.types import ceil_div
+
+# What a recent x86 or Arm core issues each cycle, and the cycles before a sum can be added to again.
+FMAS_PER_CYCLE, LOADS_PER_CYCLE, FMA_LATENCY = 2, 2, 4
+# Each row needs a general register for its address.
+MAX_ROWS = 8
+MAX_VECTORS = 8
+# Loads that are free on paper still wait for the second-level cache: a tie goes to fewer of them.
+LOAD_PENALTY = 0.04
+
+
+@dataclass(frozen=True)
+class Tile:
+    rows: int
+    vectors: int
+    width: int
+
+    @property
+    def columns(self) -> int:
+        return self.vectors * self.width
+
+
+def choose_tile(rows: int, columns: int, dtype: np.dtype, machine: Machine) -> Tile:
+    """The tile that covers a result of `rows` by `columns` in the fewest cycles."""
+    width = vector_width(columns, dtype.itemsize, machine)
+    needed = ceil_div(columns, width)
+
+    def cycles(tile: Tile) -> float:
+        panels, rest = divmod(needed, tile.vectors)
+        last = panel_cycles(rows, tile.rows, rest) if rest else 0
+        return panels * panel_cycles(rows, tile.rows, tile.vectors) + last
+
+    counts = range(min(needed, MAX_VECTORS), 0, -1)
+    return min((Tile(tile_rows(rows, n, machine), n, width) for n in counts), key=cycles)
+
+
+@cache
+def tile_rows(rows: int, vectors: int, machine: Machine) -> int:
+    """The best height for tiles of `vectors`: a register each sum, each column vector, and a row."""
+    most = max(1, min((machine.vector_registers - vectors - 1) // vectors, MAX_ROWS, rows))
+    return min(range(most, 0, -1), key=lambda height: panel_cycles(rows, height, vectors))
+
+
+def panel_cycles(rows: int, height: int, vectors: int) -> float:
+    """The cycles of one step in depth, over all the tiles of one panel."""
+
+    def step(n: int) -> float:
+        loads = n + vectors
+        busiest = max(n * vectors / FMAS_PER_CYCLE, loads / LOADS_PER_CYCLE, FMA_LATENCY)
+        return busiest + LOAD_PENALTY * loads
+
+    whole, rest = divmod(rows, height)
+    return whole * step(height) + (step(rest) if rest else 0)
+
+
+def vector_width(extent: int, itemsize: int, machine: Machine) -> int:
+    """The lanes of a full vector, or of the shortest vector that holds `extent` elements."""
+    return min(machine.vector_bytes // itemsize, 1 << (extent - 1).bit_length())

@@ -1,0 +1,69 @@
+"""Checks on scheduled kernels."""
+
+from tensoregg.codegen.loops.affine import Index, Lane, Var
+from tensoregg.codegen.loops.statements import (
+    Assign,
+    Body,
+    Branch,
+    Loop,
+    Store,
+    flattened,
+    parts_of,
+    values_in,
+)
+from tensoregg.codegen.loops.values import Across, Apply, Convert, Load, Register
+from tensoregg.codegen.schedule.kernels import Kernel
+from tensoregg.codegen.simd.memory import MAX_SHUFFLED_STRIDE
+from tensoregg.ir.machine import Machine
+
+
+def inner_width(kernel: Kernel) -> int:
+    """The fewest lanes in any innermost loop, as scheduled. Lanes that move one by one count as one."""
+    loops = [s for s in flattened(kernel.body) if isinstance(s, Loop)]
+    innermost = [s.body for s in loops if not any(isinstance(i, Loop) for i in flattened(s.body))]
+    widths = []
+    for body in innermost or [kernel.body]:
+        statements = list(flattened(body))
+        widths += [s.register.width for s in statements if isinstance(s, Assign)]
+        widths += [_moved_together(s.index) for s in statements if isinstance(s, Store)]
+        loads = (v for v in values_in(body) if isinstance(v, Load) and v.index.lane)
+        widths += [_moved_together(read.index) for read in loads]
+    return min(widths, default=1)
+
+
+def _moved_together(index: Index) -> int:
+    lane = index.lane
+    stride = lane and index.stride(lane)
+    return lane.width if lane and stride and abs(stride) <= MAX_SHUFFLED_STRIDE else 1
+
+
+def validate(kernel: Kernel, machine: Machine) -> None:
+    """Asserts that variables and registers are in scope, and that every vector fits the machine."""
+    _check_scope(kernel.body, {kernel.part}, set())
+    for value in values_in(kernel.body):
+        widths = {operand.lanes for operand in value.operands} - {1}
+        assert len(widths) <= 1, f"{value} mixes vectors of {widths} lanes"
+        if isinstance(value, Load | Apply | Convert | Across):
+            widest = max(part.dtype.itemsize for part in (value, *value.operands))
+            assert value.lanes * widest <= machine.vector_bytes, f"{value} fits no register"
+
+
+def _check_scope(body: Body, bound: set[Var], registers: set[Register]) -> None:
+    registers = set(registers)
+    for statement in body:
+        values, indices = parts_of(statement)
+        used = {
+            v for part in (*values, *indices) for v in part.variables if not isinstance(v, Lane)
+        }
+        assert used <= bound, f"{used - bound} used outside its loop"
+        match statement:
+            case Loop():
+                _check_scope(statement.body, bound | {statement.var}, registers)
+            case Branch():
+                _check_scope(statement.then, bound, registers)
+                _check_scope(statement.otherwise, bound, registers)
+            case _:
+                read = {v for v in values_in([statement]) if isinstance(v, Register)}
+                assert read <= registers, f"{read - registers} read before it is assigned"
+                if isinstance(statement, Assign):
+                    registers.add(statement.register)

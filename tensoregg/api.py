@@ -1,0 +1,111 @@
+"""`compile`, `jit` and `optimize`: they tell what kind of program they were given, and pass it on."""
+
+import os
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from enum import Enum, auto
+from functools import partial
+from typing import Any, ParamSpec, TypeVar, overload
+
+from tensoregg import expression, function, pipeline
+from tensoregg.egraph import Optimized
+from tensoregg.errors import ArgumentError
+from tensoregg.options import OPTION_NAMES, Options
+from tensoregg.program import Program
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+Shapes = Mapping[str, Sequence[int]]
+
+
+def compile(source: Any, /, *args: Any, **keywords: Any) -> Program:
+    """Optimize a program, compile it to C and load it.
+
+        compile(function, x, w)                    example arguments give the types
+        compile("model.onnx", shapes={"image": (1, 3, 224, 224)})        or a ModelProto
+        compile("y[N, M] +=! a[N, K] * b[K, M]", a=a, b=b)               an index expression
+
+    The options are keywords: `threads`, `precision`, `rules`, `cost_model`, `limits`, `target`.
+    """
+    options, rest = _split(keywords)
+    match _kind(source, args):
+        case _Kind.FUNCTION:
+            return function.FunctionProgram(source, args, rest, options)
+        case _Kind.EXPRESSION:
+            return expression.ExpressionProgram(source, rest, options)
+    from tensoregg.model import ModelProgram  # importing onnx takes a quarter of a second
+
+    return ModelProgram(source, _shapes(rest), options)
+
+
+def optimize(source: Any, /, *args: Any, **keywords: Any) -> Optimized:
+    """What `compile` would generate code for, with the optimizer's report. It takes the same arguments."""
+    options, rest = _split(keywords)
+    match _kind(source, args):
+        case _Kind.FUNCTION:
+            graph = function.function_graph(source, args, rest)
+        case _Kind.EXPRESSION:
+            graph = expression.expression_graph(source, rest)
+        case _Kind.MODEL:
+            from tensoregg.model import model_graph
+
+            graph = model_graph(source, _shapes(rest))
+    return pipeline.optimize(graph, options)
+
+
+@overload
+def jit(source: Callable[P, R], /, **options: Any) -> Callable[P, R]: ...
+@overload
+def jit(**options: Any) -> Callable[[Callable[P, R]], Callable[P, R]]: ...
+def jit(source: Any = None, /, **options: Any) -> Any:
+    """A decorator that compiles a NumPy function, once for each set of shapes and dtypes.
+
+    Write `@jit`, or `@jit(threads=1)` with any of the options of `compile`.
+    """
+    checked = Options.of(**options)
+    if source is None:
+        return partial(jit, **options)
+    if not callable(source):
+        raise ArgumentError(f"jit takes a function, not {source!r}. For a model, use compile.")
+    return function.jit(source, checked)
+
+
+class _Kind(Enum):
+    FUNCTION = auto()
+    EXPRESSION = auto()
+    MODEL = auto()
+
+
+def _kind(source: Any, args: Sequence[Any]) -> _Kind:
+    if callable(source):
+        return _Kind.FUNCTION
+    onnx = sys.modules.get("onnx")
+    if not isinstance(source, str | os.PathLike) and not (
+        onnx and isinstance(source, onnx.ModelProto)
+    ):
+        raise ArgumentError(
+            f"cannot compile a {type(source).__name__}. "
+            "Give a function, the path of an ONNX file, an onnx.ModelProto or an index expression."
+        )
+    looks_like_code = isinstance(source, str) and "[" in source and not source.endswith(".onnx")
+    is_expression = looks_like_code and not os.path.isfile(source)  # noqa: PTH113, never raises
+    if args:
+        remedy = "Name each array, as in a=a." if is_expression else "Give shapes={name: shape}."
+        raise ArgumentError(f"only a function takes example arguments by position. {remedy}")
+    return _Kind.EXPRESSION if is_expression else _Kind.MODEL
+
+
+def _split(keywords: Mapping[str, Any]) -> tuple[Options, dict[str, Any]]:
+    """The options, and the keywords that belong to the program."""
+    options = Options.of(**{name: keywords[name] for name in OPTION_NAMES if name in keywords})
+    return options, {name: value for name, value in keywords.items() if name not in OPTION_NAMES}
+
+
+def _shapes(keywords: Mapping[str, Any]) -> Shapes | None:
+    if unknown := sorted(keywords.keys() - {"shapes"}):
+        raise ArgumentError(
+            f"there is no option {', '.join(map(repr, unknown))} for a model. "
+            f"The options are shapes, {', '.join(OPTION_NAMES)}."
+        )
+    return keywords.get("shapes")

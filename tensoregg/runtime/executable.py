@@ -1,0 +1,121 @@
+"""Loads a compiled library and calls it."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tensoregg.errors import ArgumentError, CompilerError, DTypeError, OutOfRangeError, ShapeError
+from tensoregg.ir import TensorType
+from tensoregg.ir.layout import ENTRY_POINT, Layout
+from tensoregg.runtime.memory import ResultPool, allocate
+
+# From this size on, a result is worth aligning, and malloc may map and unmap it on every call.
+POOLED_BYTES = 1 << 16
+
+# OpenMP's threads do not survive a fork, and a child that waits for them hangs.
+_is_forked = False
+
+
+def _note_fork() -> None:
+    global _is_forked
+    _is_forked = True
+
+
+os.register_at_fork(after_in_child=_note_fork)
+
+
+class Executable:
+    """A loaded program. Threads may call it at once: each call borrows an arena of its own."""
+
+    def __init__(
+        self, library: Path, layout: Layout, inputs: Mapping[str, TensorType], weights: np.ndarray
+    ) -> None:
+        ffi = _ffi()
+        try:
+            # Never unloaded: that could unload the OpenMP runtime from under its idle threads.
+            self._library = ffi.dlopen(str(library), ffi.RTLD_NOW | ffi.RTLD_NODELETE)
+        except OSError as error:
+            raise CompilerError(
+                f"the compiled program could not be loaded: {error}\n"
+                "Set TENSOREGG_CACHE to a folder from which code may run."
+            ) from None
+        self._run, self._pointer = self._library.tensoregg_run, partial(_from_buffer(), ffi.BCharA)
+        self._layout, self._inputs = layout, dict(inputs)
+        self._types = [(x.dtype, x.shape) for x in inputs.values()]
+        self._makers = [_maker(output) for output in layout.outputs]
+        self._weights, self._weights_pointer = weights, self._pointer(weights)
+        self._arenas: list[Any] = []
+
+    def __call__(self, *arrays: Any) -> list[np.ndarray]:
+        try:
+            is_plain = [(array.dtype, array.shape) for array in arrays] == self._types
+            pointers = list(map(self._pointer, arrays if is_plain else self._conformed(arrays)))
+        except (AttributeError, TypeError, ValueError, BufferError):
+            pointers = list(map(self._pointer, self._conformed(arrays)))
+        results = [make() for make in self._makers]
+        pointers += map(self._pointer, results)
+        try:
+            arena = self._arenas.pop()
+        except IndexError:
+            arena = self._pointer(allocate(self._layout.arena_bytes))
+        self._run(pointers, self._weights_pointer, arena, 1 if _is_forked else self._layout.threads)
+        self._arenas.append(arena)
+        return self._checked(results) if self._layout.index_extents else results
+
+    def _conformed(self, arrays: Sequence[Any]) -> list[np.ndarray]:
+        """The arguments, row-major, or an error that says how one differs from what is expected."""
+        if len(arrays) != len(self._inputs):
+            raise ArgumentError(
+                f"the program takes {len(self._inputs)} array(s) ({', '.join(self._inputs)}), "
+                f"but was given {len(arrays)}"
+            ) from None
+        conformed = []
+        for (name, expected), given in zip(self._inputs.items(), arrays, strict=True):
+            array = np.asarray(given)
+            if array.dtype.newbyteorder("=") != expected.dtype:
+                raise DTypeError(
+                    f"input {name!r} is {array.dtype}, but the program was compiled for "
+                    f"{expected.dtype}. Convert it with .astype(np.{expected.dtype}), or compile again."
+                ) from None
+            if array.shape != expected.shape:
+                raise ShapeError(
+                    f"input {name!r} has shape {array.shape}, but the program was compiled for "
+                    f"{expected.shape}. Reshape it, or compile again for the new shape."
+                ) from None
+            conformed.append(np.asarray(array, expected.dtype, order="C"))
+        return conformed
+
+    def _checked(self, results: list[np.ndarray]) -> list[np.ndarray]:
+        """The program's own results, unless the extremes that follow them show a bad index."""
+        count = len(results) - 2 * len(self._layout.index_extents)
+        for i, extreme in enumerate(results[count:]):
+            index, extent = extreme.item(), self._layout.index_extents[i // 2]
+            if not -extent <= index < extent:
+                raise OutOfRangeError.of(index, extent)
+        return results[:count]
+
+
+def _maker(result: TensorType) -> Callable[[], np.ndarray]:
+    if result.nbytes >= POOLED_BYTES:
+        return ResultPool(result)
+    return partial(np.empty, result.shape, result.dtype)
+
+
+@cache
+def _ffi() -> Any:
+    import cffi
+
+    ffi = cffi.FFI()
+    ffi.cdef(f"{ENTRY_POINT};")
+    return ffi
+
+
+def _from_buffer() -> Any:
+    """What `FFI.from_buffer` calls, without a wrapper that costs as much as a small program."""
+    import _cffi_backend
+
+    return _cffi_backend.from_buffer
