@@ -1,0 +1,13 @@
+"""The NumPy front end: a Python function is run on stand-ins, and leaves a graph behind.
+
+    values/      the stand-ins: arrays as views of buffers, Python numbers, masked selections
+    functions/   what each NumPy function means in terms, one file a topic
+    capture/     the copy of the function and of all that it can reach, and the way back out
+    trace.py     one run of the function, from its arguments to a graph and a script that calls it
+
+The names below let a function of terms, such as a layer of `tensoregg.nn`, take part in a trace.
+"""
+
+from tensoregg.frontend.numpy.values.array import Traced, as_term, is_traced
+
+__all__ = ["Traced", "as_term", "is_traced"]

@@ -1,0 +1,1 @@
+"""The border between a trace and the Python objects around it."""

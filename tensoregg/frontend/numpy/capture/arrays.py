@@ -1,0 +1,141 @@
+"""The caller's arrays and NumPy scalars, as inputs of the graph."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from tensoregg.errors import ArgumentError, DTypeError, ShapeError, UnsupportedError
+from tensoregg.frontend.numpy.capture.overlap import Stretch, memory_around
+from tensoregg.frontend.numpy.capture.source import Source
+from tensoregg.frontend.numpy.recording import Feed, Recording
+from tensoregg.frontend.numpy.script import same
+from tensoregg.frontend.numpy.values.array import Traced
+from tensoregg.frontend.numpy.values.buffer import Buffer
+from tensoregg.frontend.numpy.values.layout import Layout
+from tensoregg.ir import TensorType, Term
+from tensoregg.ir.types import DTYPES
+
+
+@dataclass(frozen=True)
+class ArrayInput:
+    source: Source
+    array: np.ndarray
+    traced: Traced
+    memory: str
+    """The script's expression for the elements of the traced array's buffer."""
+    layout: Layout
+    """Where the array lies in the buffer, even if the function assigns to its `shape`."""
+
+    @property
+    def term(self) -> Term:
+        return self.traced.buffer.read(self.layout)
+
+
+class Arrays:
+    def __init__(
+        self,
+        recording: Recording,
+        stretches: tuple[Stretch, ...],
+        snapshots: dict[str, np.ndarray] | None,
+        required_types: Mapping[str, TensorType],
+    ) -> None:
+        """With `snapshots`, captured arrays are constants, as they were when first seen."""
+        self.inputs: list[ArrayInput] = []
+        self._recording = recording
+        self._script = recording.script
+        self._places = {i: (s, layout) for s in stretches for i, layout in s.members}
+        self._shared: dict[Stretch, tuple[Buffer, str]] = {}
+        self._snapshots = snapshots
+        self._required_types = required_types
+        self._constants: list[tuple[Traced, np.ndarray]] = []
+
+    def check_type(self, value: object, source: Source) -> None:
+        """Refuse an argument that is not what the program was compiled for."""
+        if not source.is_argument or (wanted := self._required_types.get(source.path)) is None:
+            return
+        expectation = f"but the program was compiled for {wanted}"
+        if not isinstance(value, np.ndarray):
+            kind = type(value).__name__
+            raise ArgumentError(f"{source.path} is a {kind}, {expectation}. Pass a NumPy array.")
+        if value.shape != wanted.shape:
+            raise ShapeError(
+                f"{source.path} has shape {value.shape}, {expectation}. Compile it again for this "
+                "shape, or use tensoregg.jit, which does that by itself."
+            )
+        if value.dtype.newbyteorder("=") != wanted.dtype:
+            raise DTypeError(
+                f"{source.path} has dtype {value.dtype}, {expectation}. "
+                f"Convert it with .astype(np.{wanted.dtype}), or compile it again."
+            )
+
+    def array(self, array: np.ndarray, source: Source) -> Traced:
+        if type(array) not in (np.ndarray, np.memmap):
+            raise UnsupportedError(
+                f"{source.path} is a {type(array).__name__}, whose operations differ from an "
+                "array's. Convert it with np.asarray."
+            )
+        if self._snapshots is not None and not source.is_argument:
+            if source.path not in self._snapshots:
+                self._snapshots[source.path] = np.array(array)
+            constant = Traced.known(self._snapshots[source.path])
+            self._constants.append((constant, self._snapshots[source.path]))
+            return constant
+        dtype = array.dtype.newbyteorder("=")
+        if dtype not in DTYPES:
+            return self._unsupported(array, source)
+        variable, constant_of = source.variable, self._script.constant
+        self._script.require(
+            f"type({variable}) is {constant_of(type(array))} and "
+            f"{variable}.shape == {array.shape} and {variable}.dtype == {constant_of(array.dtype)}"
+        )
+        if place := self._places.get(len(self.inputs)):
+            buffer, memory = self._stretch(place[0], place[1].offset, array, source)
+            traced = Traced(buffer, place[1], writeable=array.flags.writeable)
+        else:
+            is_plain = type(array) is np.ndarray and array.dtype.isnative
+            memory = (
+                variable
+                if is_plain
+                else self._script.call(np.asarray, variable, constant_of(dtype))
+            )
+            buffer = self._input(memory, np.asarray(array, dtype), source)
+            traced = Traced(buffer, writeable=array.flags.writeable)
+        self.inputs.append(ArrayInput(source, array, traced, memory, traced.layout))
+        return traced
+
+    def scalar(self, value: np.generic, source: Source) -> Traced:
+        self._script.require_type(source.variable, type(value))
+        array = self._script.let(self._script.call(np.array, source.variable))
+        feed = Feed(array, np.array(value), is_data=False)
+        return Traced.result(self._recording.add_input(source.path, feed))
+
+    @property
+    def changes_constants(self) -> bool:
+        return any(
+            not traced.is_known or not same(traced.concrete("", ""), snapshot)
+            for traced, snapshot in self._constants
+        )
+
+    def _input(self, expression: str, example: np.ndarray, source: Source) -> Buffer:
+        feed = Feed(expression, example, is_data=source.is_argument)
+        return Buffer(self._recording.add_input(source.path, feed))
+
+    def _stretch(
+        self, stretch: Stretch, offset: int, array: np.ndarray, source: Source
+    ) -> tuple[Buffer, str]:
+        if stretch not in self._shared:
+            memory = self._script.call(memory_around, source.variable, f"{offset}, {stretch.size}")
+            example = memory_around(array, offset, stretch.size)
+            self._shared[stretch] = self._input(memory, example, source), memory
+        return self._shared[stretch]
+
+    def _unsupported(self, array: np.ndarray, source: Source) -> Traced:
+        """A captured array of any dtype can still be computed with by NumPy itself."""
+        if source.is_argument:
+            raise UnsupportedError(
+                f"{source.path} is an array of {array.dtype}, which is not supported. "
+                "Use bool, an integer type, float16, float32 or float64."
+            )
+        self._script.require_equal(source.variable, array.copy())
+        return Traced(Traced.known(array).buffer, writeable=False)

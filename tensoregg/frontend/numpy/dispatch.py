@@ -1,0 +1,65 @@
+"""A call of a NumPy function inside a trace: run by NumPy if all is known, else by the table."""
+
+from typing import Any
+
+import numpy as np
+
+from tensoregg.errors import UnsupportedError
+from tensoregg.frontend.numpy.functions.selections import call_on_selections
+from tensoregg.frontend.numpy.functions.table import TABLE, name_of
+from tensoregg.frontend.numpy.functions.ufuncs import call_ufunc, meaning_of
+from tensoregg.frontend.numpy.values.array import Traced
+from tensoregg.frontend.numpy.values.layout import Layout, address
+from tensoregg.frontend.numpy.values.selection import Selection
+from tensoregg.frontend.numpy.values.symbolic import Symbolic, leaves, real_type, substitute
+
+
+def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    symbols, entry = list(leaves((args, kwargs))), TABLE.get(function)
+    if all(symbol.is_known for symbol in symbols) and (entry is None or entry.eager):
+        return _eagerly(function, args, kwargs)
+    if any(isinstance(symbol, Selection) for symbol in symbols):
+        return call_on_selections(function, args, kwargs)
+    if entry:
+        return entry(*args, **kwargs)
+    if isinstance(function, np.ufunc) and meaning_of(function):
+        return call_ufunc(function, *args, **kwargs)
+    try:
+        return _eagerly(function, args, kwargs)  # it may be enough to specialise on a number
+    except UnsupportedError:
+        raise UnsupportedError(
+            f"{name_of(function)} is not supported on arrays that depend on the function's "
+            "arguments. Write it with the functions listed in docs/numpy.md, or call it outside "
+            "the compiled function and pass its result in."
+        ) from None
+
+
+def _eagerly(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """NumPy's own result. An array in it that is a view of an argument shares its buffer."""
+    given: list[tuple[Traced, np.ndarray]] = []
+
+    def unwrapped(value: Any) -> Any:
+        if not isinstance(value, Symbolic):
+            return real_type(value)
+        real = value.concrete(name_of(function), "")
+        if isinstance(value, Traced):
+            given.append((value, real))
+        return real
+
+    def wrapped(value: Any) -> Any:
+        if type(value) is not np.ndarray:
+            return value
+        for traced, real in given:
+            memory = traced.buffer.memory
+            if value is real:
+                return traced
+            if memory is not None and np.may_share_memory(value, memory):
+                if value.dtype != memory.dtype:
+                    return Traced(Traced.known(value).buffer, writeable=False)
+                layout = Layout.of(value, address(memory))
+                return Traced(traced.buffer, layout, writeable=value.flags.writeable)
+        is_fresh = value.flags.owndata and value.flags.forc and name_of(function).startswith("np.")
+        return Traced.known(value, copy=not is_fresh or not value.flags.writeable)
+
+    args, kwargs = substitute((args, kwargs), unwrapped)
+    return substitute(function(*args, **kwargs), wrapped)

@@ -1,0 +1,223 @@
+"""New arrays, copies and conversions, and questions about dtypes."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tensoregg.errors import ArgumentError, ShapeError
+from tensoregg.frontend.numpy.functions.table import Operand, check_cast, implements
+from tensoregg.frontend.numpy.functions.views import order_of
+from tensoregg.frontend.numpy.recording import apply, current
+from tensoregg.frontend.numpy.values.array import (
+    Kind,
+    Traced,
+    as_term,
+    asarray,
+    is_weak,
+    result_type,
+)
+from tensoregg.frontend.numpy.values.symbolic import Symbolic, static, substitute
+from tensoregg.ir import Term
+from tensoregg.ir.types import inverse
+
+
+@implements(np.array)
+def array(
+    object: Operand,
+    dtype: Any = None,
+    *,
+    copy: bool | None = True,
+    order: str | None = "K",
+    subok: bool = False,
+    ndmin: int = 0,
+) -> Traced:
+    if not isinstance(object, Traced) or object.kind is not Kind.ARRAY:
+        a = Traced.array(as_term(object, dtype))
+    else:
+        a, axes = object, order_of(object, order or "K")
+        if order in ("C", "F"):
+            current().reshaped.append(a.buffer)
+        suits = order not in ("C", "F") or a.layout.is_contiguous(order)
+        if copy or not suits or (dtype is not None and np.dtype(dtype) != a.dtype):
+            if copy is False:
+                raise ArgumentError("unable to avoid a copy. Pass copy=None to allow one.")
+            a = Traced.array(as_term(a, dtype), axes)
+    return a if ndmin <= a.ndim else a[(None,) * (ndmin - a.ndim)]
+
+
+@implements(np.asarray, np.asanyarray)
+def asarray_(
+    a: Operand, dtype: Any = None, order: str | None = None, *, copy: bool | None = None
+) -> Traced:
+    return array(a, dtype, copy=copy, order=order)
+
+
+@implements(np.ascontiguousarray)
+def ascontiguousarray(a: Operand, dtype: Any = None) -> Traced:
+    return array(a, dtype, copy=None, order="C", ndmin=1)
+
+
+@implements(np.asfortranarray)
+def asfortranarray(a: Operand, dtype: Any = None) -> Traced:
+    return array(a, dtype, copy=None, order="F", ndmin=1)
+
+
+@implements(np.copy)
+def copy(a: Traced, order: str = "K", subok: bool = False) -> Traced:
+    return Traced.array(a.term, order_of(a, order))
+
+
+@implements(np.ndarray.copy)
+def copy_method(a: Traced, order: str = "C") -> Traced:
+    return copy(a, order) if a.kind is Kind.ARRAY else a
+
+
+@implements(np.ndarray.astype, np.astype)
+def astype(
+    a: Traced,
+    dtype: Any,
+    order: str = "K",
+    casting: str = "unsafe",
+    subok: bool = True,
+    copy: bool = True,
+) -> Traced | Term:
+    check_cast(a.dtype, np.dtype(dtype), casting)
+    if a.kind is not Kind.ARRAY:
+        return a.term.astype(dtype)
+    if copy:
+        return Traced.array(a.term.astype(dtype), order_of(a, order))
+    return array(a, dtype, copy=None, order=order)
+
+
+@implements(np.fromiter, eager=False)
+def fromiter(iter: Operand, dtype: Any, count: int = -1) -> Any:
+    return apply(np.array, list(iter)[: None if count < 0 else count], dtype)
+
+
+@implements(np.ndarray.item)
+def item(a: Traced, *index: Operand) -> Traced:
+    if index:
+        a = a.flatten()[index] if len(index) == 1 and not isinstance(index[0], tuple) else a[index]
+    if a.size != 1:
+        raise ShapeError(f"only an array of one element is a Python number, not {a!r}")
+    return Traced.python(a.term)
+
+
+@implements(np.ndarray.tolist)
+def tolist(a: Traced) -> Any:
+    return [tolist(row) for row in a] if a.ndim else Traced.python(a.term)
+
+
+def _blank_like(value: int) -> Callable[..., Any]:
+    def blank_like(
+        a: Traced, dtype: Any = None, order: str = "K", subok: bool = True, shape: Any = None
+    ) -> Traced:
+        dtype = a.dtype if dtype is None else dtype
+        if shape is not None:
+            return Traced.known(np.full(shape, value, dtype), copy=False)
+        axes = order_of(a, order)
+        blank = (np.ones if value else np.zeros)([a.shape[axis] for axis in axes], dtype)
+        return Traced.known(blank.transpose(inverse(axes)), copy=False)
+
+    return blank_like
+
+
+zeros_like = implements(np.zeros_like, np.empty_like)(_blank_like(0))
+implements(np.ones_like)(_blank_like(1))
+
+
+@implements(np.empty, eager=False)
+def empty(shape: Any, dtype: Any = float, order: Any = "C") -> Traced:
+    """Zeros, so that the same function always gives the same program."""
+    return Traced.known(np.zeros(shape, dtype, order), copy=False)
+
+
+@implements(np.full_like)
+def full_like(
+    a: Traced,
+    fill_value: Operand,
+    dtype: Any = None,
+    order: str = "K",
+    subok: bool = True,
+    shape: Any = None,
+) -> Traced:
+    filled = zeros_like(a, dtype, order, subok, shape)
+    apply(np.copyto, filled, fill_value, casting="unsafe")
+    return filled
+
+
+@implements(np.full)
+def full(shape: Any, fill_value: Operand, dtype: Any = None, order: Any = "C") -> Traced:
+    return full_like(asarray(fill_value), fill_value, dtype, shape=shape)
+
+
+@implements(np.linspace)
+def linspace(
+    start: Operand,
+    stop: Operand,
+    num: int = 50,
+    endpoint: bool = True,
+    retstep: bool = False,
+    dtype: Any = None,
+    axis: int = 0,
+) -> Any:
+    if num < 0:
+        raise ArgumentError(f"np.linspace needs a number of samples >= 0, not {num}")
+    inexact = result_type(start, stop, 1.0)
+    first, last = Traced.result(as_term(start, inexact)), Traced.result(as_term(stop, inexact))
+    intervals = num - 1 if endpoint else num
+    step = (last - first) / max(intervals, 1)
+    y = np.arange(num, dtype=inexact).reshape(-1, *[1] * step.ndim) * step + first
+    if endpoint and num > 1:
+        y[-1] = last
+    y = np.moveaxis(y, 0, axis)
+    if dtype is not None:
+        y = (np.floor(y) if np.dtype(dtype).kind in "iu" else y).astype(dtype)
+    return (y, step if intervals > 0 else np.nan) if retstep else y
+
+
+@implements(np.logspace)
+def logspace(
+    start: Operand, stop: Operand, num: int = 50, endpoint: bool = True, base: Operand = 10.0
+) -> Any:
+    return np.power(base, linspace(start, stop, num, endpoint))
+
+
+@implements(np.meshgrid)
+def meshgrid(
+    *xi: Traced, copy: bool = True, sparse: bool = False, indexing: str = "xy"
+) -> tuple[Any, ...]:
+    if indexing not in ("xy", "ij"):
+        raise ArgumentError(f"indexing must be 'xy' or 'ij', not {indexing!r}")
+    axes = list(range(len(xi)))
+    axes[:2] = axes[1::-1] if indexing == "xy" else axes[:2]
+    grids = [
+        x.reshape([x.size if other == axis else 1 for other in range(len(xi))])
+        for x, axis in zip(xi, axes, strict=True)
+    ]
+    shape = np.broadcast_shapes(*(grid.shape for grid in grids))
+    spread = (grid if sparse else apply(np.broadcast_to, grid, shape) for grid in grids)
+    return tuple(grid.copy() if copy else grid for grid in spread)
+
+
+def _about_types(function: Callable[..., Any]) -> Callable[..., Any]:
+    """For a function that looks at its arguments' types, and never at their values."""
+
+    def specimen(value: Any) -> Any:
+        if not isinstance(value, Symbolic):
+            return static(value, "")
+        if is_weak(value):
+            return value.__class__(0)
+        blank = np.zeros((), value.dtype)  # type: ignore[attr-defined]
+        return blank if isinstance(value, np.ndarray) else blank[()]
+
+    def ask(*args: Operand, **kwargs: Operand) -> Any:
+        return function(*substitute(args, specimen), **substitute(kwargs, specimen))
+
+    return ask
+
+
+TYPE_QUESTIONS = (np.result_type, np.can_cast, np.isscalar, np.iscomplexobj, np.isrealobj)
+for _function in TYPE_QUESTIONS:
+    implements(_function)(_about_types(_function))

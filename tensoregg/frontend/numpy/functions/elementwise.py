@@ -1,0 +1,178 @@
+"""Elementwise functions that are not ufuncs."""
+
+from typing import Any
+
+import numpy as np
+
+from tensoregg.errors import ArgumentError
+from tensoregg.frontend.numpy.functions.table import Operand, Out, implements
+from tensoregg.frontend.numpy.functions.ufuncs import is_infinite, is_nan
+from tensoregg.frontend.numpy.recording import apply as call
+from tensoregg.frontend.numpy.values.array import (
+    Traced,
+    as_term,
+    asarray,
+    common_order,
+    is_weak,
+    operand,
+    result_type,
+)
+from tensoregg.frontend.numpy.values.buffer import spread
+from tensoregg.frontend.numpy.values.number import compute
+from tensoregg.ir import Fn, Term, apply, build, scalar
+from tensoregg.ir.term import common_shape
+from tensoregg.ir.types import BOOL, FLOAT64
+
+
+@implements(np.where)
+def where(condition: Traced, *choices: Operand) -> Any:
+    if not choices:
+        return call(np.nonzero, condition)
+    if len(choices) != 2:
+        raise ArgumentError("np.where takes both of x and y, or neither")
+    dtype = result_type(*choices)
+    # Unlike a ufunc, np.where wraps a Python integer that is out of range.
+    x, y = (as_term(c).astype(dtype) if dtype.kind in "iu" else as_term(c, dtype) for c in choices)
+    shape = common_shape(condition.shape, x.shape, y.shape)
+    chosen = build.where(condition.term.astype(BOOL), spread(x, shape), spread(y, shape))
+    return Traced.array(chosen, common_order(chosen.shape, condition, *choices))
+
+
+@implements(np.clip, np.ndarray.clip)
+def clip(
+    a: Traced,
+    a_min: Operand = None,
+    a_max: Operand = None,
+    out: Out = None,
+    *,
+    min: Operand = None,
+    max: Operand = None,
+    dtype: Any = None,
+) -> Traced:
+    bounds = {
+        np.maximum: min if a_min is None else a_min,
+        np.minimum: max if a_max is None else a_max,
+    }
+    given = {
+        fn: _attainable(bound, a.dtype, fn) for fn, bound in bounds.items() if bound is not None
+    }
+    clipped = a.astype(result_type(a, *given.values()) if dtype is None else dtype)
+    for fn, bound in given.items():
+        clipped = fn(clipped, bound)
+    return clipped if clipped.ndim else clipped[()]
+
+
+def _attainable(bound: Any, dtype: np.dtype, fn: np.ufunc) -> Any:
+    """A Python integer beyond the dtype's range bounds nothing."""
+    if dtype.kind not in "iu" or bound.__class__ is not int or isinstance(bound, Traced):
+        return bound
+    limits = np.iinfo(dtype)
+    return compute(max, bound, limits.min) if fn is np.maximum else compute(min, bound, limits.max)
+
+
+@implements(np.round, np.around, np.ndarray.round)
+def round_(a: Traced, decimals: int = 0, out: Out = None) -> Term:
+    if a.dtype.kind in "iu" and decimals >= 0:
+        return a.term
+    if not decimals:
+        return np.rint(a).term
+    x, scale = a.term if a.dtype.kind == "f" else a.term.astype(FLOAT64), 10.0 ** abs(decimals)
+    if decimals < 0:
+        return (apply(Fn.RINT, x / scale) * scale).astype(a.dtype)
+    return apply(Fn.RINT, x * scale) / scale
+
+
+@implements(np.fix)
+def fix(x: Traced, out: Out = None) -> Any:
+    return np.trunc(x)
+
+
+@implements(np.nan_to_num)
+def nan_to_num(
+    x: Traced, copy: bool = True, nan: Operand = 0.0, posinf: Operand = None, neginf: Operand = None
+) -> Any:
+    y = x.term
+    if x.dtype.kind == "f":
+        limits = np.finfo(x.dtype)
+        high = as_term(limits.max if posinf is None else posinf, x.dtype)
+        low = as_term(limits.min if neginf is None else neginf, x.dtype)
+        bounded = build.where(is_infinite(y), build.where(y > 0, high, low), y)
+        y = build.where(is_nan(y), as_term(nan, x.dtype), bounded)
+    if copy or not x.ndim:
+        return y
+    x.store(y)
+    return x
+
+
+@implements(np.isposinf)
+def isposinf(x: Traced, out: Out = None) -> Any:
+    return np.isinf(x) & (x > 0)
+
+
+@implements(np.isneginf)
+def isneginf(x: Traced, out: Out = None) -> Any:
+    return np.isinf(x) & (x < 0)
+
+
+@implements(np.isclose)
+def isclose(
+    a: Operand, b: Operand, rtol: Operand = 1e-5, atol: Operand = 1e-8, equal_nan: bool = False
+) -> Any:
+    x, y = operand(a), b * 1.0 if is_weak(b) else asarray(b) * 1.0
+    close = call(np.less_equal, abs(x - y), atol + rtol * abs(y)) & call(np.isfinite, y) | (x == y)
+    return close | (call(np.isnan, x) & call(np.isnan, y)) if equal_nan else close
+
+
+@implements(np.allclose)
+def allclose(
+    a: Operand, b: Operand, rtol: Operand = 1e-5, atol: Operand = 1e-8, equal_nan: bool = False
+) -> Traced:
+    return Traced.python(as_term(isclose(a, b, rtol, atol, equal_nan)).reduce(Fn.AND))
+
+
+@implements(np.array_equal)
+def array_equal(a1: Traced, a2: Traced, equal_nan: bool = False) -> Traced | bool:
+    if a1.shape != a2.shape:
+        return False
+    equal = (a1 == a2) | (np.isnan(a1) & np.isnan(a2)) if equal_nan else a1 == a2
+    return Traced.python(as_term(equal).reduce(Fn.AND))
+
+
+@implements(np.select)
+def select(condlist: list[Traced], choicelist: Operand, default: Operand = 0) -> Traced:
+    if not condlist or len(condlist) != len(choicelist):
+        raise ArgumentError("np.select needs at least one condition, and a choice for each")
+    dtype = result_type(*choicelist, default)
+    chosen = as_term(default).astype(dtype)
+    for condition, choice in reversed(list(zip(condlist, choicelist, strict=True))):
+        chosen = build.where(condition.term, as_term(choice).astype(dtype), chosen)
+    return Traced.array(chosen)
+
+
+@implements(np.sinc)
+def sinc(x: Traced) -> Any:
+    angle = (np.pi * x).term
+    return build.where(apply(Fn.EQ, angle, 0), 1, apply(Fn.SIN, angle) / angle)
+
+
+@implements(np.real)
+def real(val: Operand) -> Any:
+    return operand(val)
+
+
+@implements(np.ndarray.conj, np.ndarray.conjugate)
+def conj(a: Traced) -> Traced:
+    return a
+
+
+@implements(np.imag)
+def imag(val: Traced) -> Term:
+    return scalar(0, val.dtype, val.shape)
+
+
+@implements(np.polyval)
+def polyval(p: Traced, x: Traced) -> Any:
+    y = np.zeros_like(x)
+    for coefficient in p:
+        y = y * x + coefficient
+    return y

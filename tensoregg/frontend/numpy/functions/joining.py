@@ -1,0 +1,245 @@
+"""Arrays laid end to end, repeated, rolled and padded: slices and concatenations, never gathers."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+
+from tensoregg.errors import ArgumentError, ShapeError
+from tensoregg.frontend.numpy.functions.reductions import along
+from tensoregg.frontend.numpy.functions.table import (
+    Operand,
+    Out,
+    check_cast,
+    implements,
+    refuse,
+)
+from tensoregg.frontend.numpy.recording import apply
+from tensoregg.frontend.numpy.values.array import Traced, as_term, asarray
+from tensoregg.frontend.numpy.values.symbolic import leaves
+from tensoregg.ir import Term, build, scalar
+from tensoregg.ir.types import ceil_div, replaced
+
+
+def part(x: Term, axis: int, taken: slice) -> Term:
+    return x[(*[slice(None)] * axis, taken)]
+
+
+def joined(parts: Sequence[Term], axis: int) -> Term:
+    """The concatenation of those of `parts` that add anything to it."""
+    if len(parts) > 1:
+        build.concatenate(parts, axis)  # the empty ones too must fit
+    return build.concatenate([x for x in parts if x.shape[axis]] or parts[:1], axis)
+
+
+@implements(np.concatenate)
+def concatenate(
+    arrays: list[Traced],
+    axis: int | None = 0,
+    out: Out = None,
+    *,
+    dtype: Any = None,
+    casting: str = "same_kind",
+) -> Term:
+    if not arrays:
+        raise ArgumentError("there must be at least one array to join")
+    common = np.result_type(*{a.dtype for a in arrays}) if dtype is None else np.dtype(dtype)
+    for a in arrays:
+        check_cast(a.dtype, common, casting)
+    parts = [a.term.astype(common).reshape([a.size] if axis is None else a.shape) for a in arrays]
+    if not all(x.ndim for x in parts):
+        raise ShapeError("arrays with no axes cannot be concatenated. Use np.stack or np.hstack.")
+    return joined(parts, normalize_axis_index(axis or 0, parts[0].ndim))
+
+
+@implements(np.stack)
+def stack(arrays: list[Traced], axis: int = 0, out: Out = None, *, dtype: Any = None) -> Term:
+    if len(shapes := dict.fromkeys(a.shape for a in arrays)) > 1:
+        raise ShapeError(f"np.stack needs one shape, but got {' and '.join(map(str, shapes))}")
+    return concatenate([apply(np.expand_dims, a, axis) for a in arrays], axis, dtype=dtype)
+
+
+@implements(np.hstack)
+def hstack(tup: list[Traced], *, dtype: Any = None) -> Term:
+    arrays = [apply(np.atleast_1d, a) for a in tup]
+    return concatenate(arrays, int(bool(arrays) and arrays[0].ndim > 1), dtype=dtype)
+
+
+@implements(np.vstack)
+def vstack(tup: list[Traced], *, dtype: Any = None) -> Term:
+    return concatenate([apply(np.atleast_2d, a) for a in tup], 0, dtype=dtype)
+
+
+@implements(np.dstack)
+def dstack(tup: list[Traced]) -> Term:
+    return concatenate([apply(np.atleast_3d, a) for a in tup], 2)
+
+
+@implements(np.column_stack)
+def column_stack(tup: list[Traced]) -> Term:
+    return concatenate([a if a.ndim > 1 else a.reshape(a.size, 1) for a in tup], 1)
+
+
+@implements(np.block)
+def block(arrays: Operand) -> Term:
+    def depth(item: Any) -> int:
+        return 1 + depth(item[0]) if isinstance(item, list) else 0
+
+    def rank(item: Any) -> int:
+        return max(map(rank, item)) if isinstance(item, list) else asarray(item).ndim
+
+    def assembled(item: Any) -> Traced:
+        if not isinstance(item, list):
+            return apply(np.array, item, ndmin=max(depth(arrays), rank(arrays)))
+        return Traced.array(concatenate(list(map(assembled, item)), -depth(item)))
+
+    return assembled(arrays).term
+
+
+@implements(np.append)
+def append(arr: Traced, values: Traced, axis: int | None = None) -> Term:
+    return concatenate([arr, values], axis)
+
+
+@implements(np.delete)
+def delete(arr: Traced, obj: Any, axis: int | None = None) -> Term:
+    x, axis = along(arr, axis)
+    return _rearranged(x, axis, np.delete(np.arange(x.shape[axis]), obj))
+
+
+@implements(np.insert)
+def insert(arr: Traced, obj: Any, values: Operand, axis: int | None = None) -> Term:
+    x, axis = along(arr, axis)
+    new = as_term(values, x.dtype)
+    new = new.reshape((1,) * (x.ndim - new.ndim) + new.shape)
+    extent, count = (
+        x.shape[axis],
+        np.arange(x.shape[axis])[obj].size if isinstance(obj, slice) else np.size(obj),
+    )
+    if count == 1:
+        new = new if isinstance(obj, slice) or np.ndim(obj) else new.moveaxis(0, axis)
+        count = new.shape[axis]
+    both = joined([x, new.broadcast_to(replaced(x.shape, axis, count))], axis)
+    return _rearranged(both, axis, np.insert(np.arange(extent), obj, extent + np.arange(count)))
+
+
+# Known indices that fall into more runs than this are gathered.
+_MAX_RUNS = 8
+
+
+def _rearranged(x: Term, axis: int, indices: np.ndarray) -> Term:
+    runs = np.split(indices, np.flatnonzero(np.diff(indices) != 1) + 1)
+    if len(runs) > _MAX_RUNS or not len(indices):
+        return build.gather(x, as_term(indices), axis)
+    return joined([part(x, axis, slice(run[0], run[-1] + 1)) for run in runs], axis)
+
+
+def _stretched(x: Term, axis: int, count: int, *, inner: bool) -> Term:
+    """`x` along `axis`, `count` times over; or if `inner`, each of its elements so often."""
+    extent = x.shape[axis]
+    split, spread = ((extent, 1), (extent, count)) if inner else ((1, extent), (count, extent))
+    copies = x.reshape(replaced(x.shape, axis, *split)).broadcast_to(
+        replaced(x.shape, axis, *spread)
+    )
+    return x if count == 1 else copies.reshape(replaced(x.shape, axis, extent * count))
+
+
+@implements(np.tile)
+def tile(A: Traced, reps: Any) -> Traced:
+    counts = np.atleast_1d(reps).tolist()
+    x = A.term.reshape((1,) * (len(counts) - A.ndim) + A.shape)
+    for axis, count in enumerate(counts, x.ndim - len(counts)):
+        x = _stretched(x, axis, count, inner=False)
+    return Traced.array(x)
+
+
+@implements(np.repeat, np.ndarray.repeat)
+def repeat(a: Traced, repeats: Any, axis: int | None = None) -> Term:
+    x, axis = along(a, axis)
+    if np.size(repeats) == 1:
+        return _stretched(x, axis, np.ravel(repeats)[0], inner=True)
+    return _rearranged(x, axis, np.repeat(np.arange(x.shape[axis]), repeats))
+
+
+@implements(np.resize)
+def resize(a: Traced, new_shape: Any) -> Traced:
+    shape = np.atleast_1d(new_shape).astype(int).tolist()
+    if not a.size:
+        return Traced.array(scalar(0, a.dtype, shape))
+    size = math.prod(shape)
+    copies = _stretched(a.term.reshape([a.size]), 0, ceil_div(size, a.size), inner=False)
+    return Traced.array(copies[:size].reshape(shape))
+
+
+@implements(np.roll)
+def roll(a: Traced, shift: Operand, axis: Any = None) -> Traced:
+    if axis is None:
+        return Traced.array(roll(a.flatten(), shift, 0).term.reshape(a.shape))
+    x = a.term
+    axes = normalize_axis_tuple(axis, a.ndim, allow_duplicate=True)
+    shifts = list(shift) if np.ndim(shift) else [shift]
+    for i, j in np.broadcast(range(len(axes)), range(len(shifts))):
+        x = _rolled(x, axes[i], shifts[j]) if x.size else x
+    return Traced.array(x)
+
+
+def _rolled(x: Term, axis: int, shift: Any) -> Term:
+    extent = x.shape[axis]
+    if not all(leaf.is_known for leaf in leaves(shift)):
+        return build.gather(x, (build.iota(extent) - as_term(shift, np.int64)) % extent, axis)
+    cut = -int(shift) % extent
+    return joined([part(x, axis, slice(cut, None)), part(x, axis, slice(cut))], axis)
+
+
+@implements(np.pad)
+def pad(
+    array: Traced,
+    pad_width: Any,
+    mode: str = "constant",
+    *,
+    constant_values: Operand = 0,
+    reflect_type: str = "even",
+) -> Traced:
+    if isinstance(pad_width, dict):
+        named = {axis % array.ndim: width for axis, width in pad_width.items()}
+        pad_width = [np.broadcast_to(named.get(axis, 0), 2) for axis in range(array.ndim)]
+    widths = np.broadcast_to(pad_width, (array.ndim, 2))
+    if widths.dtype.kind not in "iu" or (widths < 0).any():
+        raise ArgumentError(f"np.pad needs widths that are integers >= 0, not {pad_width}")
+    x = array.term
+    fills = as_term(constant_values).astype(x.dtype)
+    if mode in ("constant", "empty") and not fills.ndim:
+        return Traced.array(build.pad(x, widths[:, 0], widths[:, 1], fills))
+    for axis, (low, high) in enumerate(widths.tolist()):
+        if mode == "constant":
+            before, after = (fills.broadcast_to(widths.shape)[axis, side] for side in (0, 1))
+        elif not low and not high:
+            continue
+        elif not x.shape[axis]:
+            raise ShapeError(f"axis {axis} is empty, and can be padded only with a constant")
+        else:
+            before, after = _borders(x, axis, low, high, mode, reflect_type)
+        before = before.broadcast_to(replaced(x.shape, axis, low))
+        x = joined([before, x, after.broadcast_to(replaced(x.shape, axis, high))], axis)
+    return Traced.array(x)
+
+
+def _borders(
+    x: Term, axis: int, low: int, high: int, mode: str, reflect_type: str
+) -> tuple[Term, Term]:
+    """What goes before and after `x`, or one slice of it, to be repeated."""
+    extent = x.shape[axis]
+    if mode == "edge":
+        return part(x, axis, slice(1)), part(x, axis, slice(-1, None))
+    if mode in ("maximum", "minimum", "mean", "median"):
+        name = mode[:3] if mode.endswith("imum") else mode
+        statistic = getattr(np, name)(Traced.array(x), axis, keepdims=True)
+        border = as_term(statistic if x.dtype.kind not in "iu" else statistic.round(), x.dtype)
+        return border, border
+    if mode not in ("wrap", "reflect", "symmetric") or reflect_type != "even":
+        raise refuse(f"np.pad with mode={mode!r} and reflect_type={reflect_type!r}")
+    sources = np.pad(np.arange(extent), (low, high), mode)  # type: ignore[call-overload]
+    key, whole = [slice(None)] * axis, Traced.array(x)
+    return whole[(*key, sources[:low])].term, whole[(*key, sources[low + extent :])].term

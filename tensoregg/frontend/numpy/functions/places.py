@@ -1,0 +1,236 @@
+"""What a subscript means: a basic view, and then the elements of it that arrays or a mask pick."""
+
+import math
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tensoregg.errors import OutOfRangeError, ShapeError
+from tensoregg.frontend.numpy.values.array import Kind, Traced, asarray
+from tensoregg.frontend.numpy.values.buffer import known
+from tensoregg.frontend.numpy.values.selection import Selection
+from tensoregg.frontend.numpy.values.symbolic import Symbolic, leaves, static
+from tensoregg.ir import Axes, Fn, Shape, Term, build, ops, scalar
+from tensoregg.ir.interpreter import value_of
+from tensoregg.ir.term import common_shape
+from tensoregg.ir.types import BOOL, INT64, inverse, replaced, without
+
+_BOUND = (
+    "a slice's bound",
+    "For x[i : i + n] write x[i + np.arange(n)], and for x[:i] a mask such as "
+    "np.arange(len(x)) < i.",
+)
+
+
+@dataclass(frozen=True)
+class Place:
+    """Part of `view`. Its `axes` are picked from as one, which then stands at `position`."""
+
+    view: Traced
+    axes: Axes = ()
+    position: int = 0
+    indices: Term | None = None
+    """Positions on that one axis, in range."""
+    keep: Term | None = None
+    """With no `indices`, a mask over that axis. With them, which of their rows are meant."""
+    is_view: bool = True
+    """Whether NumPy gives a view, as it does when every index is a scalar."""
+
+    @property
+    def rest(self) -> Shape:
+        return without(self.view.shape, self.axes)
+
+    @property
+    def extent(self) -> int:
+        return math.prod(self.view.shape[axis] for axis in self.axes)
+
+    @property
+    def shape(self) -> Shape:
+        """The shape of what is picked, rows that are not kept included."""
+        picked = (self.extent,) if self.indices is None else self.indices.shape
+        return (*self.rest[: self.position], *picked, *self.rest[self.position :])
+
+    def read(self) -> Term:
+        merged = self._merged(self.view.term, self.position)
+        if self.indices is None:
+            return merged
+        if run := _as_range(self.indices):
+            ranges = [run if a == self.position else range(n) for a, n in enumerate(merged.shape)]
+            return merged.select(ranges).reshape(self.shape)
+        return build.gather(merged, self.indices, self.position)
+
+    def write(self, values: Term, fn: Fn | None = None) -> None:
+        """Store `values`, which have this place's shape, or with `fn`, combine them in."""
+        if self.indices is None:
+            assert self.keep is not None
+            mask = self.keep.reshape(replaced((1,) * values.ndim, self.position, self.extent))
+            spread = (
+                self._split(x, self.position) for x in (mask.broadcast_to(self.shape), values)
+            )
+            self.view.store(build.where(*spread, self.view.term))
+            return
+        rows = values.reshape(
+            (*self.rest[: self.position], self.indices.size, *self.rest[self.position :])
+        )
+        rows, whole = rows.moveaxis(self.position, 0), self._merged(self.view.term, 0)
+        if fn is None and self.keep is None and (run := _as_range(self.indices)):
+            whole = build.update(whole, [run, *map(range, self.rest)], rows)
+        elif self.keep is None:
+            whole = build.scatter(whole, self.indices.reshape([self.indices.size]), rows, fn)
+        else:
+            indices = build.where(
+                self.keep, self.indices, self.extent
+            )  # a spare row takes the rest
+            spare = build.pad(whole, [0] * whole.ndim, [1] + [0] * len(self.rest))
+            whole = build.scatter(spare, indices, rows, fn)[:-1]
+        self.view.store(self._split(whole, 0))
+
+    def _order(self, position: int) -> Axes:
+        others = without(tuple(range(self.view.ndim)), self.axes)
+        return (*others[:position], *self.axes, *others[position:])
+
+    def _merged(self, x: Term, position: int) -> Term:
+        shape = (*self.rest[:position], self.extent, *self.rest[position:])
+        return x.transpose(self._order(position)).reshape(shape)
+
+    def _split(self, x: Term, position: int) -> Term:
+        order = self._order(position)
+        shape = [self.view.shape[axis] for axis in order]
+        whole = scalar(x.op.value, x.dtype, shape) if isinstance(x.op, ops.Scalar) else x
+        return whole.reshape(shape).transpose(inverse(order))
+
+
+def locate(x: Traced, key: Any, *, keep_mask: bool = False) -> Place:
+    """Where `x[key]` is. A known mask becomes indices, unless `keep_mask`."""
+    items = [_item(item) for item in (key if isinstance(key, tuple) else (key,))]
+    arrays = [item for item in items if isinstance(item, Symbolic)]
+    if not arrays:
+        basic = items if any(item is ... for item in items) else [*items, ...]
+        return Place(x.viewed(lambda phantom: phantom[tuple(basic)]))
+    view, axes, position = _basic_view(x, items)
+    is_view = all(isinstance(a, Traced) and a.kind is not Kind.ARRAY for a in arrays)
+    first = arrays[0]
+    if len(arrays) == 1 and isinstance(first, Traced) and first.dtype == BOOL:
+        _check_mask(first, view, axes)
+        if keep_mask or not first.is_known:
+            return Place(view, axes, position, keep=first.term.reshape([first.size]), is_view=False)
+    indices, keep = _index_terms(arrays, view, axes)
+    linear = _linear(indices, [view.shape[axis] for axis in axes])
+    return Place(view, axes, position, linear, keep, is_view)
+
+
+def _item(item: Any) -> Any:
+    """One of None, ..., a slice of integers, an int, a traced array and a selection."""
+    if isinstance(item, slice):
+        return static(item, *_BOUND)
+    if item is None or item is ... or isinstance(item, Selection):
+        return item
+    if all(leaf.is_known for leaf in leaves(item)):
+        item = static(item, "")
+        if isinstance(item, int | np.integer) and not isinstance(item, bool):
+            return operator.index(item)
+        empty = isinstance(item, list | tuple | range) and not np.size(item)
+        item = np.asarray(item, INT64 if empty else None)
+    if (array := asarray(item)).dtype.kind not in "biu":
+        raise OutOfRangeError(
+            f"only integers, slices, ..., None and integer or bool arrays are indices, not "
+            f"{array.dtype}. Convert it with .astype(int)."
+        )
+    return array
+
+
+def _width(item: Any) -> int:
+    """How many axes a subscript's item takes."""
+    if isinstance(item, Symbolic) and item.dtype == BOOL:  # type: ignore[attr-defined]
+        return item.ndim  # type: ignore[attr-defined]
+    return int(item is not None and item is not ...)
+
+
+def _basic_view(x: Traced, items: list[Any]) -> tuple[Traced, Axes, int]:
+    """The view that leaves whole the axes that arrays index, those axes, and where they go."""
+    unnamed = max(x.ndim - sum(map(_width, items)), 0)
+    basic: list[Any] = []
+    axes: list[int] = []
+    advanced: list[tuple[int, int]] = []  # for each array or int: its place in the key, and view
+    axis = 0
+    for number, item in enumerate(items):
+        if isinstance(item, Symbolic | int):
+            advanced.append((number, axis))
+        if isinstance(item, Symbolic):
+            taken = [slice(None)] * _width(item) or [None]
+            basic += taken
+            axes += range(axis, axis := axis + len(taken))
+        else:
+            basic.append(item)
+            axis += unnamed if item is ... else int(not isinstance(item, int))
+    are_adjacent = advanced[-1][0] - advanced[0][0] == len(advanced) - 1
+    view = x.viewed(lambda phantom: phantom[tuple(basic)])
+    return view, tuple(axes), advanced[0][1] if are_adjacent else 0
+
+
+def _check_mask(mask: Traced, view: Traced, axes: Sequence[int]) -> None:
+    shape = tuple(view.shape[axis] for axis in axes)
+    if mask.ndim and mask.shape != shape:
+        raise OutOfRangeError(f"a mask of shape {mask.shape} indexes axes of shape {shape}")
+
+
+def _index_terms(arrays: list[Any], view: Traced, axes: Axes) -> tuple[list[Term], Term | None]:
+    """An array of indices for each axis, and which of them count, if selections are among them."""
+    selections = [a for a in arrays if isinstance(a, Selection)]
+    is_aligned = (
+        all(
+            a.dtype != BOOL
+            and (
+                a.ndim == 1 and a.keep is selections[0].keep
+                if isinstance(a, Selection)
+                else not a.ndim
+            )
+            for a in arrays
+        )
+        if selections
+        else False
+    )
+    indices: list[Term] = []
+    for array in arrays:
+        if isinstance(array, Selection):
+            if is_aligned:
+                indices.append(build.where(array.keep, array.whole, 0))
+                continue
+            array = array.resolved("this subscript")
+        if array.dtype == BOOL:
+            _check_mask(array, view, axes[len(indices) :][: array.ndim])
+            mask = array.concrete("a mask among other index arrays", "Apply the mask on its own.")
+            indices += map(known, np.nonzero(np.atleast_1d(mask)))
+        else:
+            indices.append(array.term)
+    return indices, selections[0].keep if is_aligned else None
+
+
+def _linear(indices: list[Term], extents: list[int]) -> Term:
+    """One index into the flattened axes."""
+    try:
+        shape = common_shape(*(index.shape for index in indices))
+    except ShapeError as error:
+        raise OutOfRangeError(f"the index arrays' {error}") from None
+    if not math.prod(shape):
+        return scalar(0, INT64, shape)
+    if len(indices) == 1 and not indices[0].is_constant:
+        return indices[0] if indices[0].dtype == INT64 else build.position(indices[0], extents[0])
+    linear = build.position(indices[0], extents[0])
+    for index, extent in zip(indices[1:], extents[1:], strict=True):
+        linear = linear * extent + build.position(index, extent)
+    return known(value_of(linear)) if linear.is_constant else linear
+
+
+def _as_range(indices: Term) -> range | None:
+    """Known indices as a range, if they are evenly spaced."""
+    if not indices.is_constant or not indices.size:
+        return None
+    values = value_of(indices).ravel()
+    step = int(values[1] - values[0]) if len(values) > 1 else 1
+    if not step or (np.diff(values) != step).any():
+        return None
+    return range(int(values[0]), int(values[-1]) + step, step)

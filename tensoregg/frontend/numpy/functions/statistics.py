@@ -1,0 +1,166 @@
+"""Means, variances and correlations."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tensoregg.errors import ArgumentError, ShapeError
+from tensoregg.frontend.numpy.functions.reductions import axes_of, kept
+from tensoregg.frontend.numpy.functions.table import Axis, Operand, Out, implements
+from tensoregg.frontend.numpy.functions.ufuncs import is_nan
+from tensoregg.frontend.numpy.recording import apply, check
+from tensoregg.frontend.numpy.values.array import Traced, as_term, result_type
+from tensoregg.ir import Axes, Fn, Term, build, scalar
+from tensoregg.ir import apply as map_
+from tensoregg.ir.elementwise import accumulator
+from tensoregg.ir.types import BOOL, FLOAT64, INT64
+
+
+class ZeroWeightsError(ArgumentError, ZeroDivisionError):
+    """The weights of an average sum to zero."""
+
+
+class _Sample:
+    """The elements that a statistic is taken over, in the dtype in which it is accumulated."""
+
+    def __init__(self, a: Traced, axis: Axis, dtype: Any, where: Any, *, skip_nan: bool) -> None:
+        default = a.dtype if a.dtype.kind == "f" else FLOAT64
+        self.dtype = default if dtype is None else np.dtype(dtype)
+        self.x = a.term.astype(accumulator(self.dtype) if self.dtype.kind == "f" else FLOAT64)
+        self.axes: Axes = axes_of(a, axis)
+        self.mask = None if where is True else as_term(where, BOOL).broadcast_to(a.shape)
+        if skip_nan and a.dtype.kind == "f":
+            self.mask = ~is_nan(self.x) if self.mask is None else self.mask & ~is_nan(self.x)
+
+    @property
+    def count(self) -> Term:
+        if self.mask is None:
+            count = math.prod(self.x.shape[axis] for axis in self.axes)
+            return scalar(count, self.x.dtype, kept(self.x.shape, self.axes))
+        return self.mask.astype(INT64).sum(self.axes, keepdims=True).astype(self.x.dtype)
+
+    def total(self, terms: Term) -> Term:
+        counted = terms if self.mask is None else build.where(self.mask, terms, 0)
+        return counted.sum(self.axes, keepdims=True)
+
+    @property
+    def mean(self) -> Term:
+        return self.total(self.x) / self.count
+
+    def delivered(self, statistic: Term, keepdims: bool) -> Term:
+        return statistic.reshape(kept(self.x.shape, self.axes, keepdims)).astype(self.dtype)
+
+
+def _mean(*, skip_nan: bool) -> Callable[..., Term]:
+    def mean(
+        a: Traced,
+        axis: Axis = None,
+        dtype: Any = None,
+        out: Out = None,
+        keepdims: bool = False,
+        *,
+        where: Operand = True,
+    ) -> Term:
+        sample = _Sample(a, axis, dtype, where, skip_nan=skip_nan)
+        return sample.delivered(sample.mean, keepdims)
+
+    return mean
+
+
+def _spread(*, root: bool, skip_nan: bool) -> Callable[..., Term]:
+    def spread(
+        a: Traced,
+        axis: Axis = None,
+        dtype: Any = None,
+        out: Out = None,
+        ddof: float = 0,
+        keepdims: bool = False,
+        *,
+        where: Operand = True,
+        mean: Traced | None = None,
+        correction: float = 0,
+    ) -> Term:
+        sample = _Sample(a, axis, dtype, where, skip_nan=skip_nan)
+        deviation = sample.x - (sample.mean if mean is None else mean.term.astype(sample.x.dtype))
+        freedom = sample.count - (ddof or correction) if ddof or correction else sample.count
+        if skip_nan and a.dtype.kind == "f":
+            freedom = build.where(freedom > 0, freedom, math.nan)
+        elif ddof or correction:
+            freedom = build.maximum(freedom, 0)
+        variance = sample.total(deviation * deviation) / freedom
+        return sample.delivered(map_(Fn.SQRT, variance) if root else variance, keepdims)
+
+    return spread
+
+
+implements(np.mean, np.ndarray.mean)(_mean(skip_nan=False))
+implements(np.nanmean)(_mean(skip_nan=True))
+implements(np.var, np.ndarray.var)(_spread(root=False, skip_nan=False))
+implements(np.std, np.ndarray.std)(_spread(root=True, skip_nan=False))
+implements(np.nanvar)(_spread(root=False, skip_nan=True))
+implements(np.nanstd)(_spread(root=True, skip_nan=True))
+
+
+@implements(np.average)
+def average(
+    a: Traced,
+    axis: Axis = None,
+    weights: Traced | None = None,
+    returned: bool = False,
+    *,
+    keepdims: bool = False,
+) -> Any:
+    if weights is None:
+        mean = a.mean(axis, keepdims=keepdims)
+        total = scalar(a.size / max(mean.size, 1), mean.dtype)
+    else:
+        weights = aligned_weights(a, weights, axis)
+        dtype = result_type(a, weights, *([] if a.dtype.kind == "f" else [np.float64(0)]))
+        total = as_term(weights.sum(axis, dtype, keepdims=keepdims))
+        complaint = ZeroWeightsError("the weights sum to zero, and cannot be normalised")
+        check(map_(Fn.NE, total, 0).reduce(Fn.AND), complaint)
+        mean = (a.astype(dtype) * weights).sum(axis, keepdims=keepdims) / Traced.result(total)
+    return (mean, total.broadcast_to(mean.shape)) if returned else mean
+
+
+def aligned_weights(a: Traced, weights: Traced, axis: Axis) -> Traced:
+    """`weights`, which may have only the axes that are averaged over, with all of `a`'s."""
+    if weights.shape == a.shape:
+        return weights
+    axes = np.atleast_1d(() if axis is None else axis).astype(int) % max(a.ndim, 1)
+    if axis is None or weights.shape != tuple(a.shape[i] for i in axes):
+        raise ArgumentError(f"weights {weights.shape} do not fit shape {a.shape} at axis={axis}")
+    shape = [n if i in axes else 1 for i, n in enumerate(a.shape)]
+    return Traced.array(weights.term.transpose(np.argsort(axes)).reshape(shape))
+
+
+@implements(np.cov)
+def cov(
+    m: Traced,
+    y: Traced | None = None,
+    rowvar: bool = True,
+    bias: bool = False,
+    ddof: int | None = None,
+    *,
+    dtype: Any = None,
+) -> Traced:
+    given = [m] if y is None else [m, y]
+    if any(x.ndim > 2 for x in given):
+        raise ShapeError("np.cov needs arrays of one axis or two")
+    dtype = result_type(*given, np.float64(0)) if dtype is None else dtype
+    rows = [x.T if x.ndim == 2 and not rowvar else x for x in given]
+    x = apply(np.vstack, rows).astype(dtype)
+    centred = x - x.mean(1, keepdims=True)
+    freedom = max(x.shape[1] - (int(not bias) if ddof is None else ddof), 0)
+    return Traced.array(as_term((centred @ centred.T / freedom).squeeze()))
+
+
+@implements(np.corrcoef)
+def corrcoef(x: Traced, y: Traced | None = None, rowvar: bool = True, *, dtype: Any = None) -> Any:
+    c = cov(x, y, rowvar, dtype=dtype)
+    if not c.ndim:
+        return c / c
+    deviation = np.sqrt(c.diagonal())
+    return (c / deviation[:, None] / deviation).clip(-1, 1)

@@ -1,0 +1,134 @@
+"""The table of NumPy functions that can be traced, and how an entry is written.
+
+    @implements(np.outer)
+    def outer(a: Traced, b: Traced, out: Out = None) -> Traced:
+        return a.reshape(-1, 1) * b.reshape(1, -1)
+
+The parameters are NumPy's. Each one's annotation says what its argument is turned into:
+
+    Traced, Traced | None, list[Traced]   arrays, whatever array-like was given
+    Operand                               nothing: a Python number stays weak, and may be traced
+    Out                                   nothing; the table stores the result there
+    anything else                         a real value, on which the program specialises
+
+An entry may be written in NumPy or in terms. A term that it returns becomes a new array.
+"""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Annotated, Any, TypeAlias, TypeVar
+
+import numpy as np
+
+from tensoregg.errors import DTypeError, ShapeError, UnsupportedError
+from tensoregg.frontend.numpy.values.array import Kind, Traced, asarray
+from tensoregg.frontend.numpy.values.symbolic import Symbolic, static, substitute
+from tensoregg.ir import Term
+
+Operand: TypeAlias = Annotated[Any, "operand"]
+Out: TypeAlias = Annotated[Any, "out"]
+Axis: TypeAlias = int | tuple[int, ...] | None
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+@dataclass(frozen=True)
+class Entry:
+    function: Callable[..., Any]
+    implementation: Callable[..., Any]
+    eager: bool
+    """Whether NumPy itself may be called, when all the arguments are known."""
+
+    @cached_property
+    def signature(self) -> inspect.Signature:
+        return inspect.signature(self.implementation)
+
+    def bind(self, *args: Any, **kwargs: Any) -> inspect.BoundArguments:
+        try:
+            return self.signature.bind(*args, **kwargs)
+        except TypeError as error:
+            taken = ", ".join(self.signature.parameters)
+            raise UnsupportedError(
+                f"{name_of(self.function)}: {error}. In a compiled function it takes ({taken})."
+            ) from None
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        bound, out = self.bind(*args, **kwargs), None
+        for name, value in bound.arguments.items():
+            annotation = self.signature.parameters[name].annotation
+            if annotation is Out:
+                out = value
+            bound.arguments[name] = self._converted(name, annotation, value)
+        result = substitute(self.implementation(*bound.args, **bound.kwargs), _traced)
+        return result if out is None else store_in(out, result.term, "same_kind")
+
+    def _converted(self, name: str, annotation: Any, value: Any) -> Any:
+        if annotation is Operand or annotation is Out:
+            return value
+        is_variadic = self.signature.parameters[name].kind is inspect.Parameter.VAR_POSITIONAL
+        if annotation == list[Traced] or (annotation is Traced and is_variadic):
+            return [asarray(item) for item in value]
+        if annotation is Traced or (annotation == Traced | None and value is not None):
+            return asarray(value)
+        return static(value, f"the argument {name!r} of {name_of(self.function)}")
+
+
+TABLE: dict[Callable[..., Any], Entry] = {}
+
+
+def implements(*functions: Any, eager: bool = True) -> Callable[[_Function], _Function]:
+    def register(implementation: _Function) -> _Function:
+        TABLE.update({function: Entry(function, implementation, eager) for function in functions})
+        return implementation
+
+    return register
+
+
+def name_of(function: Any) -> str:
+    """A function's name as its users write it."""
+    name = getattr(function, "__qualname__", None) or function.__name__
+    if name.startswith(("ndarray.", "ufunc.")):
+        return name
+    module = getattr(function, "__module__", None) or ""
+    return f"{module.replace('numpy', 'np', 1)}.{name}" if module else name
+
+
+def destination(out: Any) -> Traced:
+    """`out`, once it is known to be an array that the trace can write to."""
+    if isinstance(out, Traced) and out.kind is Kind.ARRAY:
+        return out
+    if isinstance(out, np.ndarray) and not isinstance(out, Symbolic):
+        raise UnsupportedError(
+            "a traced value is stored in an array that was made by code that tensoregg cannot "
+            "follow. Write to a copy of it, made with np.array(...)."
+        )
+    raise DTypeError(f"only an array can be written to, not {out.__class__.__name__}")
+
+
+def store_in(out: Any, term: Term, casting: Any) -> Traced:
+    target = destination(out)
+    if target.shape != term.shape:
+        raise ShapeError(f"out has shape {target.shape}, but the result has shape {term.shape}")
+    check_cast(term.dtype, target.dtype, casting)
+    target.store(term)
+    return target
+
+
+def check_cast(source: np.dtype, target: np.dtype, casting: Any) -> None:
+    if not np.can_cast(source, target, casting):
+        raise DTypeError(
+            f"cannot cast {source} to {target} with casting rule {casting!r}. "
+            f"Convert it first, with .astype(np.{target})."
+        )
+
+
+def refuse(what: str, remedy: str = "Move this step out of the compiled function.") -> Exception:
+    return UnsupportedError(f"{what} is not supported in a compiled function. {remedy}")
+
+
+def _traced(value: Any) -> Any:
+    if isinstance(value, Term):
+        return Traced.result(value)
+    return Traced.known(value) if type(value) is np.ndarray else value

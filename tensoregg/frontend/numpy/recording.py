@@ -1,0 +1,101 @@
+"""What one run of a traced function gathers: its inputs, its run-time checks and its script."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from tensoregg.errors import Error, UnsupportedError
+from tensoregg.frontend.numpy.script import Script
+from tensoregg.frontend.numpy.values.buffer import Buffer
+from tensoregg.ir import Term, build, ops, postorder
+from tensoregg.ir.interpreter import evaluate
+
+
+@dataclass(frozen=True)
+class Feed:
+    """Where an input of the graph comes from."""
+
+    expression: str
+    """The script's expression for its array."""
+    example: np.ndarray
+    is_data: bool
+    """Whether it is an array argument, on whose values a program never specialises."""
+
+
+@dataclass
+class Recording:
+    apply: Callable[..., Any]
+    """Calls a NumPy function on traced values: `apply(np.sum, x, axis=0)`."""
+    script: Script = field(default_factory=Script)
+    feeds: dict[Term, Feed] = field(default_factory=dict)
+    checks: list[tuple[Term, Error]] = field(default_factory=list)
+    """A 0-d condition, and what the call raises if it turns out false."""
+    reads_strides: bool = False
+    """Whether the function's results may depend on the strides of its arguments."""
+    reshaped: list[Buffer] = field(default_factory=list)
+    """Buffers for which strides decided between a view and a copy. It shows if one is written."""
+    _pinned: set[Term] = field(default_factory=set)
+    _inputs: dict[str, Term] = field(default_factory=dict)
+    _names: set[str] = field(default_factory=set)
+
+    @contextlib.contextmanager
+    def active(self) -> Iterator[None]:
+        token = _active.set(self)
+        try:
+            yield
+        finally:
+            _active.reset(token)
+
+    def add_input(self, name: str, feed: Feed) -> Term:
+        if name in self._names:
+            name = f"{name}#{len(self.feeds)}"
+        self._names.add(name)
+        term = build.placeholder(name, feed.example.dtype, feed.example.shape)
+        self.feeds[term], self._inputs[feed.expression] = feed, term
+        return term
+
+    def input_for(self, expression: str) -> Term | None:
+        return self._inputs.get(expression)
+
+    def specialise(self, term: Term) -> np.ndarray | None:
+        """The value of `term` in this call, to which later calls are held. None if it is data."""
+        inputs = [x for x in postorder([term]) if isinstance(x.op, ops.Input)]
+        if any(x not in self.feeds or self.feeds[x].is_data for x in inputs):
+            return None
+        for x in inputs:
+            if x not in self._pinned:
+                self._pinned.add(x)
+                self.script.require_equal(self.feeds[x].expression, self.feeds[x].example.copy())
+        return np.array(evaluate([term], {x: self.feeds[x].example for x in inputs})[0])
+
+
+_active: ContextVar[Recording | None] = ContextVar("recording", default=None)
+
+
+def is_recording() -> bool:
+    return _active.get() is not None
+
+
+def current() -> Recording:
+    if (recording := _active.get()) is None:
+        raise UnsupportedError(
+            "a traced array was used after its function had returned, or on another thread. "
+            "Return it from the function, and use the result."
+        )
+    return recording
+
+
+def apply(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    return current().apply(function, *args, **kwargs)
+
+
+def check(condition: Term, otherwise: Error) -> None:
+    """Have each call raise `otherwise`, before it stores anything, unless `condition` holds."""
+    if not condition.is_constant:
+        current().checks.append((condition, otherwise))
+    elif not evaluate([condition])[0]:
+        raise otherwise

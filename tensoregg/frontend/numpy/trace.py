@@ -1,0 +1,159 @@
+"""One call of a function, traced: from its arguments to a graph, and a script that calls it."""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from tensoregg.errors import ArgumentError, UnsupportedError
+from tensoregg.frontend.numpy import dispatch
+from tensoregg.frontend.numpy.capture.arrays import Arrays
+from tensoregg.frontend.numpy.capture.mirror import Mirror
+from tensoregg.frontend.numpy.capture.overlap import Stretch, stretches
+from tensoregg.frontend.numpy.capture.results import Results
+from tensoregg.frontend.numpy.capture.source import Source
+from tensoregg.frontend.numpy.diagnostics import located
+from tensoregg.frontend.numpy.recording import Recording
+from tensoregg.frontend.numpy.script import Entry, Runner, Script
+from tensoregg.ir import Graph, TensorType, ops, postorder
+
+
+@dataclass(frozen=True)
+class Trace:
+    graph: Graph
+    argument_types: dict[str, TensorType]
+    """The arrays among the arguments, by their paths."""
+    _script: Script
+    _inputs: tuple[str, ...]
+
+    def entry(self, run: Runner) -> Entry:
+        """The function of `args` and `kwargs` that does as the traced one, or returns MISS."""
+        return self._script.entry(run, self._inputs)
+
+
+@dataclass
+class Tracer:
+    """Traces one function, call after call."""
+
+    function: Callable[..., Any]
+    snapshots: dict[str, np.ndarray] | None = None
+    """If given, it gathers the captured arrays, which are then constants and not inputs."""
+    returns_views: bool = False
+    """Whether a result that is a view of an argument is one for real, and no output."""
+    required_types: dict[str, TensorType] = field(default_factory=dict)
+    """Arguments, by their paths, that are refused unless they are arrays of these types."""
+    _history: dict[str, Any] = field(default_factory=dict)
+
+    def trace(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Trace:
+        """A run changes nothing, so it is repeated if it proves one of its assumptions wrong."""
+        assumed: tuple[Stretch, ...] = ()
+        written: set[int] = set()
+        strides_show = False
+        while True:
+            recording = Recording(dispatch.call)
+            arrays = Arrays(recording, assumed, self.snapshots, self.required_types)
+            with recording.active():
+                results = self._run(recording, arrays, args, kwargs)
+            if self.snapshots and (arrays.changes_constants or results.changes_captured):
+                self.snapshots = None
+                continue
+            written |= {i for i, x in enumerate(arrays.inputs) if x.traced.buffer.is_written}
+            strides_show |= recording.reads_strides or any(b.is_written for b in recording.reshaped)
+            numbers = tuple(sorted(i for i in written if i < len(arrays.inputs)))
+            actual = stretches([x.array for x in arrays.inputs], numbers, strides_show)
+            if actual == assumed:
+                _require_stretches(recording.script, arrays, numbers, strides_show, actual)
+                return _trace_of(recording, arrays, results)
+            assumed = actual
+
+    def _run(
+        self, recording: Recording, arrays: Arrays, args: Sequence[Any], kwargs: Mapping[str, Any]
+    ) -> Results:
+        script, function = recording.script, self.function
+        own_package = (getattr(function, "__module__", None) or "").partition(".")[0]
+        mirror = Mirror(script, arrays, self._history, own_package)
+        script.require(f"len(args) == {len(args)} and len(kwargs) == {len(kwargs)}")
+        positional = [
+            mirror.of(value, Source(script.let(f"args[{i}]"), name, is_argument=True))
+            for i, (name, value) in enumerate(
+                zip(self.positional_names(args, kwargs), args, strict=True)
+            )
+        ]
+        if self._takes_any_keyword:
+            script.require(f"[*kwargs] == {script.constant([*kwargs])}")
+        keywords = {
+            name: mirror.of(
+                value, Source(script.let(f"kwargs[{script.constant(name)}]"), name, True)
+            )
+            for name, value in kwargs.items()
+        }
+        copy = mirror.of(function, Source(script.constant(function), "function", is_argument=False))
+        results = Results(recording, mirror, returns_views=self.returns_views)
+        try:
+            result = copy(*positional, **keywords)
+        except Exception as error:
+            raise located(error) from error.__cause__
+        results.finish(result)
+        return results
+
+    @property
+    def _signature(self) -> inspect.Signature | None:
+        try:
+            return inspect.signature(self.function, follow_wrapped=False)
+        except (TypeError, ValueError):  # some functions written in C have none
+            return None
+
+    @property
+    def _takes_any_keyword(self) -> bool:
+        """If it does, it can see the order of its keywords."""
+        parameters = self._signature.parameters.values() if self._signature else ()
+        return any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters)
+
+    def positional_names(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[str]:
+        if (signature := self._signature) is None:
+            return [f"args[{i}]" for i in range(len(args))]
+        try:
+            signature.bind(*args, **kwargs)
+        except TypeError as error:
+            name = getattr(self.function, "__name__", "function")
+            raise ArgumentError(f"{error}: call it as {name}{signature}") from None
+        names: list[str] = []
+        for name, parameter in signature.parameters.items():
+            is_variadic = parameter.kind is parameter.VAR_POSITIONAL
+            names += [f"{name}[{i}]" for i in range(len(args))] if is_variadic else [name]
+        return names[: len(args)]
+
+
+def _require_stretches(
+    script: Script,
+    arrays: Arrays,
+    written: tuple[int, ...],
+    strides_show: bool,
+    expected: tuple[Stretch, ...],
+) -> None:
+    if strides_show or (written and len(arrays.inputs) > 1):
+        variables = "".join(f"{x.source.variable}, " for x in arrays.inputs)
+        actual = script.call(stretches, f"({variables})", str(written), str(strides_show))
+        script.require(f"{actual} == {script.constant(expected)}")
+
+
+def _trace_of(recording: Recording, arrays: Arrays, results: Results) -> Trace:
+    used = {term for term in postorder(results.outputs) if isinstance(term.op, ops.Input)}
+    if not used <= recording.feeds.keys():
+        raise UnsupportedError(
+            "the function uses a traced array that is left over from another compilation. "
+            "Return that array from its function instead of storing it."
+        )
+    feeds = {x: feed for x, feed in recording.feeds.items() if feed.is_data or x in used}
+    return Trace(
+        Graph(tuple(feeds), tuple(results.outputs)),
+        {
+            x.source.path: TensorType(x.traced.dtype, x.array.shape)
+            for x in arrays.inputs
+            if x.source.is_argument
+        },
+        recording.script,
+        tuple(feed.expression for feed in feeds.values()),
+    )

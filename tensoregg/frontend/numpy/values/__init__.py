@@ -1,0 +1,1 @@
+"""What stands in for arrays and numbers while a function is traced."""

@@ -1,0 +1,311 @@
+"""The traced array: a buffer, and a view of it."""
+
+import enum
+import operator
+from collections.abc import Callable, Iterator
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from tensoregg.errors import ArgumentError, DTypeError, ShapeError, UnsupportedError
+from tensoregg.frontend.numpy.recording import apply, current
+from tensoregg.frontend.numpy.values.buffer import Buffer, DerivedBuffer, KnownBuffer, known, spread
+from tensoregg.frontend.numpy.values.layout import Layout
+from tensoregg.frontend.numpy.values.number import PYTHON_NUMBERS, Number
+from tensoregg.frontend.numpy.values.symbolic import (
+    UFUNC_OF_OPERATOR,
+    Methods,
+    Symbolic,
+    leaves,
+    static,
+)
+from tensoregg.ir import Axes, Shape, Term, build, scalar
+from tensoregg.ir.types import BOOL, FLOAT64, INT64
+
+_PYTHON_TYPES: dict[str, type] = {"b": bool, "i": int, "u": int, "f": float}
+_PYTHON_DTYPES = {bool: BOOL, int: INT64, float: FLOAT64}
+
+
+class Kind(enum.Enum):
+    """What a traced array would be, had the function been called as it is."""
+
+    ARRAY = enum.auto()
+    SCALAR = enum.auto()
+    """A NumPy scalar, such as `x.sum()`."""
+    PYTHON = enum.auto()
+    """A Python number, such as `float(x.sum())`, which is weak in promotion."""
+
+
+class Traced(Methods):
+    def __init__(
+        self,
+        buffer: Buffer,
+        layout: Layout | None = None,
+        *,
+        kind: Kind = Kind.ARRAY,
+        writeable: bool = True,
+    ) -> None:
+        self.buffer = buffer
+        self.layout = layout or buffer.layout
+        self.kind = kind
+        self.writeable = writeable
+
+    @classmethod
+    def array(cls, term: Term, order: Axes | None = None) -> "Traced":
+        """A new array that holds `term`."""
+        return cls(Buffer(term, order))
+
+    @classmethod
+    def result(cls, term: Term, order: Axes | None = None) -> "Traced":
+        """As `array`, but with no axes it is a scalar, as most of NumPy's results are."""
+        return cls(Buffer(term, order), kind=Kind.ARRAY if term.ndim else Kind.SCALAR)
+
+    @classmethod
+    def python(cls, term: Term, kind: type | None = None) -> "Traced":
+        """The one element of `term`, as a Python bool, int or float."""
+        dtype = _PYTHON_DTYPES[kind or _PYTHON_TYPES[term.dtype.kind]]
+        return cls(Buffer(term.reshape(()).astype(dtype)), kind=Kind.PYTHON)
+
+    @classmethod
+    def known(cls, array: np.ndarray, *, copy: bool = True) -> "Traced":
+        """An array whose elements are the same in every call."""
+        return cls(KnownBuffer(np.array(array) if copy else array))
+
+    @property
+    def term(self) -> Term:
+        """The elements, as they are now."""
+        return self.buffer.read(self.layout)
+
+    def store(self, term: Term) -> None:
+        """Overwrite the elements with `term`, cast and broadcast."""
+        if not self.writeable:
+            raise ArgumentError("assignment destination is read-only. Write to a copy of it.")
+        extra = term.ndim - self.ndim
+        fitted = term.reshape(term.shape[extra:]) if set(term.shape[:extra]) == {1} else term
+        pairs = zip(reversed(fitted.shape), reversed(self.shape), strict=False)
+        if fitted.ndim > self.ndim or any(given not in (1, wanted) for given, wanted in pairs):
+            raise ShapeError(f"could not broadcast shape {term.shape} into shape {self.shape}")
+        self.buffer.write(self.layout, spread(fitted.astype(self.dtype), self.shape))
+
+    def viewed(self, function: Callable[[np.ndarray], Any]) -> Any:
+        """The views that `function` takes, which must not read elements. None for a copy."""
+        source = self if self.kind is Kind.ARRAY else Traced.array(self.term)
+
+        def view(phantom: np.ndarray) -> Traced | None:
+            if not phantom.size:
+                return Traced.array(scalar(0, self.dtype, phantom.shape))
+            layout = Layout.of_phantom(phantom)
+            return layout and Traced(source.buffer, layout, writeable=phantom.flags.writeable)
+
+        found = function(source.layout.phantom(writeable=source.writeable))
+        return view(found) if isinstance(found, np.ndarray) else type(found)(map(view, found))
+
+    @property
+    def is_known(self) -> bool:
+        return self.buffer.memory is not None
+
+    def concrete(self, need: str, remedy: str) -> Any:
+        if self.buffer.memory is not None:
+            view = self.layout.view_of(self.buffer.memory)
+            view.flags.writeable = self.writeable
+            return view
+        if (value := current().specialise(self.term)) is None:
+            raise UnsupportedError(
+                f"{need} needs the value of {self!r}, which depends on the data in the "
+                f"function's arguments and is not known while it is compiled. {remedy}"
+            )
+        value.flags.writeable = False  # a write to this copy would be lost
+        if self.kind is Kind.ARRAY:
+            return value
+        return value[()] if self.kind is Kind.SCALAR else value.item()
+
+    def operate(self, function: Callable[..., Any], *operands: Any) -> Any:
+        if all(is_weak(x) for x in operands):
+            return _python_operation(function, *operands)
+        if function is operator.pow and type(operands[1]) is int and operands[1] == 2:
+            return apply(np.square, operands[0])
+        return super().operate(function, *operands)
+
+    def operate_in_place(self, function: Callable[..., Any], other: Any) -> Any:
+        if self.kind is not Kind.ARRAY:
+            return function(self, other)
+        return apply(UFUNC_OF_OPERATOR[function], self, other, out=self)
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        if self.kind is Kind.ARRAY:
+            return np.ndarray
+        return self.dtype.type if self.kind is Kind.SCALAR else _PYTHON_TYPES[self.dtype.kind]
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.buffer.dtype
+
+    @property
+    def shape(self) -> Shape:
+        return self.layout.shape
+
+    @shape.setter
+    def shape(self, shape: Any) -> None:
+        reshaped = self.reshape(shape, copy=False)
+        self.buffer, self.layout = reshaped.buffer, reshaped.layout
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return self.layout.size
+
+    @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.itemsize
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        current().reads_strides = True
+        return tuple(stride * self.itemsize for stride in self.layout.strides)
+
+    @property
+    def flags(self) -> Any:
+        current().reads_strides = True
+        c, f = self.layout.is_contiguous("C"), self.layout.is_contiguous("F")
+        return _Flags(c_contiguous=c, contiguous=c, f_contiguous=f, writeable=self.writeable)
+
+    @property
+    def T(self) -> "Traced":
+        return apply(np.transpose, self)
+
+    @property
+    def mT(self) -> "Traced":
+        return apply(np.matrix_transpose, self)
+
+    @property
+    def real(self) -> "Traced":
+        return apply(np.real, self)
+
+    @property
+    def imag(self) -> "Traced":
+        return apply(np.imag, self)
+
+    @property
+    def flat(self) -> "Traced":
+        def store(term: Term) -> None:
+            self.store(term.reshape(self.shape))
+
+        if self.is_known and self.layout.is_contiguous():
+            return self.reshape(-1)
+        return Traced(DerivedBuffer(lambda: self.term.reshape([self.size]), store))
+
+    @flat.setter
+    def flat(self, values: Any) -> None:
+        self[...] = apply(np.resize, values, self.shape)
+
+    def __len__(self) -> int:
+        if not self.ndim:
+            raise DTypeError(f"{self!r} has no axes, and so no len()")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[i] for i in range(len(self)))
+
+    def __contains__(self, value: Any) -> bool:
+        return bool((self == value).any())
+
+    def __round__(self, digits: int | None = None) -> Any:
+        if digits is None:
+            return Traced.python(asarray(apply(np.round, self)).term, int)
+        rounded = apply(np.round, self, digits)
+        return Traced.python(rounded.term) if self.kind is Kind.PYTHON else rounded
+
+    def __deepcopy__(self, memo: object = None) -> "Traced":
+        return apply(np.copy, self) if self.kind is Kind.ARRAY else self
+
+    __copy__ = __deepcopy__
+
+    def __repr__(self) -> str:
+        if self.is_known:
+            return repr(self.concrete("", ""))
+        return f"<traced {self.dtype}[{', '.join(map(str, self.shape))}]>"
+
+
+class _Flags(SimpleNamespace):
+    def __getitem__(self, name: str) -> bool:
+        return getattr(self, name.lower())
+
+
+def _python_operation(function: Callable[..., Any], *operands: Any) -> Any:
+    """Python's arithmetic on numbers of which one is traced."""
+    if function not in (operator.and_, operator.or_, operator.xor):
+        operands = tuple(
+            Traced.python(as_term(x), int) if isinstance(x, bool) else x for x in operands
+        )
+    result = apply(UFUNC_OF_OPERATOR[function], *operands)
+    if isinstance(result, tuple):
+        return tuple(Traced.python(part.term) for part in result)
+    return Traced.python(result.term)
+
+
+def is_traced(value: object) -> bool:
+    """Whether `value` is, or holds, a stand-in of the function that is being traced."""
+    return next(leaves(value), None) is not None
+
+
+def is_weak(value: object) -> bool:
+    """Whether `value` is a Python number, which takes the dtype of the array beside it."""
+    if isinstance(value, Traced):
+        return value.kind is Kind.PYTHON
+    return type(value) in (Number, *PYTHON_NUMBERS)
+
+
+def asarray(value: Any) -> Traced:
+    """`value` itself if it is a traced array or scalar, and else what `np.asarray` makes of it."""
+    if isinstance(value, Traced):
+        return value
+    if isinstance(value, np.ndarray) and not isinstance(value, Symbolic):
+        return Traced.known(value)
+    return Traced.result(as_term(value))
+
+
+def as_term(value: Any, dtype: DTypeLike | None = None) -> Term:
+    """`np.asarray(value, dtype)`, of anything array-like, traced or plain."""
+    wanted = None if dtype is None else np.dtype(dtype)
+    if isinstance(value, Traced):
+        return value.term if wanted is None else value.term.astype(wanted)
+    if isinstance(value, Number):
+        return value.term(_PYTHON_DTYPES[value.__class__] if wanted is None else wanted)
+    if isinstance(value, Symbolic) or all(x.is_known for x in leaves(value)):
+        remedy = "Keep the array's shape, with np.where(mask, x, fill)."
+        return known(np.asarray(static(value, "an array of fixed shape", remedy), wanted))
+    rows = [as_term(item, wanted) for item in value]
+    if len({row.shape for row in rows}) > 1:
+        shapes = " and ".join(dict.fromkeys(str(row.shape) for row in rows))
+        raise ShapeError(f"the items of an array need one shape, but they have {shapes}")
+    common = np.result_type(*{row.dtype for row in rows})
+    return build.concatenate([row.astype(common)[None] for row in rows], 0)
+
+
+def operand(value: Any) -> Any:
+    """As `asarray`, but a Python number stays weak."""
+    return value if is_weak(value) else asarray(value)
+
+
+def result_type(*values: Any) -> np.dtype:
+    """The dtype that NumPy promotes `values` to."""
+    return np.result_type(*(x.__class__(0) if is_weak(x) else asarray(x).dtype for x in values))
+
+
+def common_order(shape: Shape, *operands: Any) -> Axes | None:
+    """The order in memory of an elementwise result: that of its operands, if they agree."""
+    if len(shape) < 2:
+        return None
+    layouts = (x.layout for x in operands if isinstance(x, Traced) and x.shape == shape)
+    orders = {layout.order for layout in layouts if all(layout.strides)}
+    return orders.pop() if len(orders) == 1 else None

@@ -1,0 +1,122 @@
+"""Python numbers that may change from call to call without a new program.
+
+Arithmetic among them stays Python's own, with its big integers and its ZeroDivisionError: the
+script repeats it at each call, and only what meets an array becomes an input of the graph.
+"""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tensoregg.frontend.numpy.recording import Feed, current
+from tensoregg.frontend.numpy.values.symbolic import Symbolic
+from tensoregg.ir import Term, scalar
+
+PYTHON_NUMBERS = (bool, int, float)
+
+# The script spells these out, which is three times as fast as calling them.
+_INFIX: dict[Callable[..., Any], str] = {
+    operator.add: "+",
+    operator.sub: "-",
+    operator.mul: "*",
+    operator.truediv: "/",
+}
+
+
+class Number(Symbolic):
+    def __init__(self, value: float, variable: str, name: str = "number") -> None:
+        self.value = value
+        """The number in the call that is being traced."""
+        self.variable = variable
+        self.name = name
+        self._is_pinned = False
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return type(self.value)
+
+    @property
+    def is_known(self) -> bool:
+        return self._is_pinned
+
+    def concrete(self, need: str = "", remedy: str = "") -> float:
+        if not self._is_pinned:
+            current().script.require_equal(self.variable, self.value)
+            self._is_pinned = True
+        return self.value
+
+    def term(self, dtype: np.dtype) -> Term:
+        if self._is_pinned:
+            return scalar(self.value, dtype)
+        recording = current()
+        script = recording.script
+        array = script.let(script.call(np.array, self.variable, script.constant(dtype)))
+        term = recording.input_for(array)
+        if term is None:
+            feed = Feed(array, np.array(self.value, dtype), is_data=False)
+            term = recording.add_input(self.name, feed)
+        return term
+
+    def operate(self, function: Callable[..., Any], *operands: Any) -> Any:
+        if all(map(is_python_number, operands)):
+            return compute(function, *operands)
+        if any(isinstance(x, Symbolic) and not isinstance(x, Number) for x in operands):
+            return NotImplemented
+        if any(isinstance(x, np.ndarray | np.generic) for x in operands):
+            return super().operate(function, *operands)
+        return function(*(x.concrete() if isinstance(x, Number) else x for x in operands))
+
+    def __round__(self, digits: int | None = None) -> Any:
+        return compute(round, self, digits)
+
+    def __floor__(self) -> Any:
+        return compute(math.floor, self)
+
+    def __ceil__(self) -> Any:
+        return compute(math.ceil, self)
+
+    def __trunc__(self) -> Any:
+        return compute(math.trunc, self)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or not hasattr(self.value, name):
+            raise AttributeError(f"{self.__class__.__name__!r} object has no attribute {name!r}")
+        return getattr(self.concrete(), name)
+
+    def __deepcopy__(self, memo: object = None) -> "Number":
+        return self
+
+    __copy__ = __deepcopy__
+
+    def __repr__(self) -> str:
+        return repr(self.concrete())
+
+
+def is_python_number(value: object) -> bool:
+    return type(value) in (Number, *PYTHON_NUMBERS)
+
+
+def compute(function: Callable[..., Any], *operands: Any) -> Any:
+    """`function` of Python numbers, now and again at each call."""
+    result = function(*(x.value if isinstance(x, Number) else x for x in operands))
+    if all(x.is_known for x in operands if isinstance(x, Number)):
+        return result
+    script = current().script
+    names = [x.variable if isinstance(x, Number) else script.constant(x) for x in operands]
+    if function in _INFIX:
+        return Number(result, script.let(f" {_INFIX[function]} ".join(names)))
+    return _result(result, script.let(script.call(function, *names)))
+
+
+def _result(value: Any, variable: str) -> Any:
+    script = current().script
+    if type(value) is tuple:
+        return tuple(_result(x, script.let(f"{variable}[{i}]")) for i, x in enumerate(value))
+    if type(value) not in PYTHON_NUMBERS:
+        script.require_equal(variable, value)
+        return value
+    script.require_type(variable, type(value))  # 2 ** n is a float for a negative n
+    return Number(value, variable)

@@ -1,0 +1,167 @@
+"""Reads and writes through a strided view, as slices, transposes, reshapes and windows.
+
+The buffer is seen in a frame: its own shape if the view suits that, and else a shape made to
+suit. Each axis of the view then runs along one axis of the frame.
+"""
+
+import functools
+import itertools
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from tensoregg.frontend.numpy.values.layout import Layout
+from tensoregg.ir import Term, build, scalar
+from tensoregg.ir.types import INT64, inverse
+
+
+@dataclass(frozen=True)
+class _Run:
+    """An axis of the view, which takes `count` steps along an axis of the frame."""
+
+    axis: int
+    count: int
+    step: int
+
+
+@dataclass(frozen=True)
+class _Track:
+    """The runs along one axis of the frame."""
+
+    start: int
+    runs: tuple[_Run, ...]
+
+    @property
+    def span(self) -> int:
+        return 1 + sum((run.count - 1) * run.step for run in self.runs)
+
+    @property
+    def nested(self) -> list[_Run]:
+        return sorted(self.runs, key=lambda run: -run.step)
+
+    @property
+    def is_slice(self) -> bool:
+        """Whether the runs are one slice, split as a reshape splits it. Else they are windows."""
+        return all(a.step == b.count * b.step for a, b in itertools.pairwise(self.nested))
+
+    @property
+    def positions(self) -> range:
+        step = self.nested[-1].step if self.runs and self.is_slice else 1
+        return range(self.start, self.start + self.span, step)
+
+
+@dataclass(frozen=True)
+class _Region:
+    frame: Layout
+    tracks: tuple[_Track, ...]
+
+    @property
+    def is_slice(self) -> bool:
+        return all(track.is_slice for track in self.tracks)
+
+    @property
+    def ranges(self) -> list[range]:
+        return [track.positions for track in self.tracks]
+
+
+def read(whole: Term, buffer: Layout, view: Layout) -> Term:
+    """The elements of `view`, in a buffer that holds `whole`."""
+    if view == buffer:
+        return whole
+    if not view.size:
+        return scalar(0, whole.dtype, view.shape)
+    region = _locate(buffer, view)
+    x, runs = _unfold(_reframed(whole, buffer, region.frame).select(region.ranges), region)
+    order = sorted(range(len(runs)), key=lambda i: runs[i].axis)
+    if order != sorted(order):
+        x = x.reshape(run.count for run in runs).transpose(order)
+    x = x.reshape(n if stride else 1 for n, stride in zip(view.shape, view.strides, strict=True))
+    return _flipped(x, view).broadcast_to(view.shape)
+
+
+def write(whole: Term, buffer: Layout, view: Layout, patch: Term) -> Term:
+    """What a buffer that holds `whole` holds once `patch`, of its shape, is stored in `view`."""
+    if view == buffer:
+        return patch
+    if not view.size:
+        return whole
+    region = _locate(buffer, view)
+    runs = [run for track in region.tracks for run in track.nested]
+    if not region.is_slice or math.prod(run.count for run in runs) != view.size:
+        flat = Layout.dense((buffer.size,))
+        places = _offsets(view).reshape([-1])
+        scattered = build.scatter(_reframed(whole, buffer, flat), places, patch.reshape([-1]))
+        return _reframed(scattered, flat, buffer)
+    order = sorted(range(len(runs)), key=lambda i: runs[i].axis)
+    patch = _flipped(patch, view)
+    if order != sorted(order):
+        patch = patch.reshape(runs[i].count for i in order).transpose(inverse(tuple(order)))
+    patch = patch.reshape(map(len, region.ranges))
+    updated = build.update(_reframed(whole, buffer, region.frame), region.ranges, patch)
+    return _reframed(updated, region.frame, buffer)
+
+
+@functools.lru_cache(maxsize=1024)
+def _locate(buffer: Layout, view: Layout) -> _Region:
+    """The view in the first frame where it is a slice, or failing that, the first that holds it."""
+    regions = [region for frame in _frames(buffer, view) if (region := _fit(frame, view))]
+    return next((region for region in regions if region.is_slice), regions[0])
+
+
+def _frames(buffer: Layout, view: Layout) -> Iterator[Layout]:
+    yield buffer
+    strides = sorted((abs(s) for n, s in zip(view.shape, view.strides, strict=True) if n > 1))
+    units = dict.fromkeys([*itertools.accumulate([buffer.size, *reversed(strides)], math.gcd), 1])
+    yield Layout.dense(tuple(outer // inner for outer, inner in itertools.pairwise(units)))
+    yield Layout.dense((buffer.size,))
+
+
+def _fit(frame: Layout, view: Layout) -> _Region | None:
+    """None if the view would run off the end of one of the frame's axes."""
+    axes = [axis for axis in frame.order if frame.shape[axis] > 1]
+    runs: list[list[_Run]] = [[] for _ in frame.shape]
+    first = view.offset
+    for axis, (count, stride) in enumerate(zip(view.shape, view.strides, strict=True)):
+        if count > 1 and stride:
+            first += min(0, (count - 1) * stride)
+            along = next(a for a in axes if stride % frame.strides[a] == 0)
+            runs[along].append(_Run(axis, count, abs(stride) // frame.strides[along]))
+    starts = [0] * len(frame.shape)
+    for axis in axes:
+        starts[axis], first = divmod(first, frame.strides[axis])
+    tracks = tuple(map(_Track, starts, map(tuple, runs)))
+    fits = all(track.start + track.span <= n for track, n in zip(tracks, frame.shape, strict=True))
+    return _Region(frame, tracks) if fits else None
+
+
+def _unfold(x: Term, region: _Region) -> tuple[Term, list[_Run]]:
+    """`x` with the region's windows taken, and the run that each of its axes is, once split."""
+    runs = [r for t in region.tracks for r in (t.nested if t.is_slice else t.runs[:1])]
+    sliding = {axis: track.runs for axis, track in enumerate(region.tracks) if not track.is_slice}
+    for depth in range(1, max(map(len, sliding.values()), default=0)):
+        axes = [axis for axis in sliding if depth < len(sliding[axis])]
+        inner = [sliding[axis][depth] for axis in axes]
+        strides = [sliding[a][0].step if depth + 1 == len(sliding[a]) else 1 for a in axes]
+        x = build.windows(x, axes, [r.count for r in inner], strides, [r.step for r in inner])
+        runs += inner
+    return x, runs
+
+
+def _reframed(x: Term, old: Layout, new: Layout) -> Term:
+    """The same memory under another dense layout."""
+    if old == new:
+        return x
+    in_order = x.transpose(old.order).reshape(new.shape[axis] for axis in new.order)
+    return in_order.transpose(inverse(new.order))
+
+
+def _flipped(x: Term, view: Layout) -> Term:
+    steps = (-1 if stride < 0 else 1 for stride in view.strides)
+    return x.select([range(n)[::step] for n, step in zip(x.shape, steps, strict=True)])
+
+
+def _offsets(view: Layout) -> Term:
+    offsets = scalar(view.offset, INT64)
+    for count, stride in zip(view.shape, view.strides, strict=True):
+        offsets = offsets[..., None] + build.iota(count) * stride
+    return offsets

@@ -1,0 +1,94 @@
+"""`x[mask]`, whose length depends on the data, and so may never show."""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from tensoregg.errors import UnsupportedError
+from tensoregg.frontend.numpy.recording import apply, current
+from tensoregg.frontend.numpy.values.array import Traced
+from tensoregg.frontend.numpy.values.symbolic import UFUNC_OF_OPERATOR, Methods
+from tensoregg.ir import Shape, Term
+from tensoregg.ir.types import INT64, replaced, without
+
+_REMEDY = (
+    "A selection can be computed with, reduced (x[mask].mean()) and assigned through the same "
+    "mask. For anything else keep the array's shape, with np.where(mask, x, fill)."
+)
+
+
+class Selection(Methods):
+    """The slices of `whole` along `axis` for which `keep` is true. The others are computed too."""
+
+    def __init__(self, whole: Term, keep: Term, axis: int = 0) -> None:
+        self.whole = whole
+        self.keep = keep
+        self.axis = axis
+
+    @property
+    def mask(self) -> Term:
+        """`keep`, in a shape that broadcasts against `whole`."""
+        return self.keep.reshape(replaced((1,) * self.ndim, self.axis, self.keep.size))
+
+    @property
+    def count(self) -> Term:
+        return self.keep.astype(INT64).sum()
+
+    @property
+    def is_known(self) -> bool:
+        return False
+
+    def resolved(self, need: str) -> Traced:
+        """The selection as an array, which it can be only if the mask does not depend on data."""
+        if (keep := current().specialise(self.keep)) is None:
+            raise UnsupportedError(
+                f"{need} needs the size of {self!r}, which depends on the data in the function's "
+                f"arguments and is not known while it is compiled. {_REMEDY}"
+            )
+        return apply(np.take, Traced.array(self.whole), np.flatnonzero(keep), self.axis)
+
+    def concrete(self, need: str, remedy: str) -> Any:
+        return self.resolved(need).concrete(need, remedy)
+
+    def operate_in_place(self, function: Callable[..., Any], other: Any) -> Any:
+        return apply(UFUNC_OF_OPERATOR[function], self, other, out=self)
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return np.ndarray
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.whole.dtype
+
+    @property
+    def ndim(self) -> int:
+        return self.whole.ndim
+
+    @property
+    def shape(self) -> tuple[Any, ...]:
+        shape: Shape = self.whole.shape
+        return (*shape[: self.axis], Traced.python(self.count), *shape[self.axis + 1 :])
+
+    @property
+    def size(self) -> Traced:
+        return Traced.python(self.count * math.prod(without(self.whole.shape, (self.axis,))))
+
+    @property
+    def T(self) -> "Selection":
+        reverse = range(self.ndim)[::-1]
+        return Selection(self.whole.transpose(reverse), self.keep, reverse[self.axis])
+
+    def __len__(self) -> int:
+        return len(self.resolved("len()"))
+
+    def __iter__(self) -> Iterator[Any]:
+        if self.axis:
+            return (self[i] for i in range(self.whole.shape[0]))
+        return iter(self.resolved("a loop"))
+
+    def __repr__(self) -> str:
+        extents = ("?" if a == self.axis else str(n) for a, n in enumerate(self.whole.shape))
+        return f"<traced {self.dtype}[{', '.join(extents)}]>"

@@ -1,0 +1,225 @@
+"""What all stand-ins share: Python's operators and NumPy's protocols, routed to the table."""
+
+import functools
+import operator
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from tensoregg.frontend.numpy.recording import apply
+
+UFUNC_OF_OPERATOR: dict[Callable[..., Any], np.ufunc] = {
+    operator.add: np.add,
+    operator.sub: np.subtract,
+    operator.mul: np.multiply,
+    operator.truediv: np.divide,
+    operator.floordiv: np.floor_divide,
+    operator.mod: np.remainder,
+    divmod: np.divmod,
+    operator.pow: np.power,
+    operator.matmul: np.matmul,
+    operator.and_: np.bitwise_and,
+    operator.or_: np.bitwise_or,
+    operator.xor: np.bitwise_xor,
+    operator.lshift: np.left_shift,
+    operator.rshift: np.right_shift,
+    operator.lt: np.less,
+    operator.le: np.less_equal,
+    operator.gt: np.greater,
+    operator.ge: np.greater_equal,
+    operator.eq: np.equal,
+    operator.ne: np.not_equal,
+    operator.neg: np.negative,
+    operator.pos: np.positive,
+    operator.abs: np.absolute,
+    operator.invert: np.invert,
+}
+
+_BRANCH = (
+    "a branch (if, while, and, or, not, assert)",
+    "Compute both sides and choose with np.where(condition, a, b); combine conditions with "
+    "& | ~; or test the value outside the compiled function.",
+)
+_INTEGER = (
+    "a Python integer (a shape, a slice bound, a range)",
+    "For x[i : i + n] write x[i + np.arange(n)], and for x[:i] a mask such as "
+    "np.arange(len(x)) < i; or pass the number as an argument.",
+)
+_FOREIGN = (
+    "code that tensoregg cannot follow",
+    "Write this step with the functions listed in docs/numpy.md, or move it out of the "
+    "compiled function.",
+)
+_TEXT = "a formatted string", "Return the value, and format it outside the compiled function."
+
+
+def _forward(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda self, *others: self.operate(function, self, *others)
+
+
+def _binary(function: Callable[..., Any]) -> tuple[Callable[..., Any], ...]:
+    return (
+        _forward(function),
+        lambda self, other: self.operate(function, other, self),
+        lambda self, other: self.operate_in_place(function, other),
+    )
+
+
+class Symbolic(ABC):
+    """A value that the traced function computes with, and may never see.
+
+    To `isinstance` it claims to be what it stands for, so test for stand-ins before real types.
+    """
+
+    __array_priority__ = 1000.0
+
+    @property
+    @abstractmethod
+    def is_known(self) -> bool:
+        """Whether the value is the same in every call."""
+
+    @abstractmethod
+    def concrete(self, need: str, remedy: str) -> Any:
+        """The real value, specialising the program on it if need be, or an UnsupportedError."""
+
+    def operate(self, function: Callable[..., Any], *operands: Any) -> Any:
+        """Apply one of Python's operators to `operands`, among which is this value."""
+        if not all(isinstance(x, _OPERANDS) for x in operands):
+            return NotImplemented
+        return apply(UFUNC_OF_OPERATOR[function], *operands)
+
+    def operate_in_place(self, function: Callable[..., Any], other: Any) -> Any:
+        return function(self, other)
+
+    __add__, __radd__, __iadd__ = _binary(operator.add)
+    __sub__, __rsub__, __isub__ = _binary(operator.sub)
+    __mul__, __rmul__, __imul__ = _binary(operator.mul)
+    __truediv__, __rtruediv__, __itruediv__ = _binary(operator.truediv)
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _binary(operator.floordiv)
+    __mod__, __rmod__, __imod__ = _binary(operator.mod)
+    __pow__, __rpow__, __ipow__ = _binary(operator.pow)
+    __matmul__, __rmatmul__, __imatmul__ = _binary(operator.matmul)
+    __and__, __rand__, __iand__ = _binary(operator.and_)
+    __or__, __ror__, __ior__ = _binary(operator.or_)
+    __xor__, __rxor__, __ixor__ = _binary(operator.xor)
+    __lshift__, __rlshift__, __ilshift__ = _binary(operator.lshift)
+    __rshift__, __rrshift__, __irshift__ = _binary(operator.rshift)
+    __divmod__, __rdivmod__ = _binary(divmod)[:2]
+    __lt__, __le__ = _forward(operator.lt), _forward(operator.le)
+    __gt__, __ge__ = _forward(operator.gt), _forward(operator.ge)
+    __eq__, __ne__ = _forward(operator.eq), _forward(operator.ne)
+    __neg__, __pos__ = _forward(operator.neg), _forward(operator.pos)
+    __abs__, __invert__ = _forward(operator.abs), _forward(operator.invert)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
+        if method == "__call__":
+            return apply(ufunc, *args, **kwargs)
+        return apply(getattr(np.ufunc, method), ufunc, *args, **kwargs)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        return apply(function, *args, **kwargs)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.array(self.concrete(*_FOREIGN), dtype, copy=copy)
+
+    def __bool__(self) -> bool:
+        return bool(self.concrete(*_BRANCH))
+
+    def __index__(self) -> int:
+        return operator.index(self.concrete(*_INTEGER))
+
+    def __int__(self) -> int:
+        return int(self.concrete(*_INTEGER))
+
+    def __float__(self) -> float:
+        return float(self.concrete(*_FOREIGN))
+
+    def __complex__(self) -> complex:
+        return complex(self.concrete(*_FOREIGN))
+
+    def __hash__(self) -> int:
+        return hash(self.concrete("a key of a dict or a set", "Index an array with it instead."))
+
+    def __format__(self, specification: str) -> str:
+        return format(self.concrete(*_TEXT), specification) if specification else str(self)
+
+
+_OPERANDS = (Symbolic, int, float, complex, np.ndarray, np.generic, list, tuple, range)
+
+
+class Methods(Symbolic):
+    """A stand-in that has the methods of an array."""
+
+    def __getattr__(self, name: str) -> Any:
+        method = None if name.startswith("_") else getattr(np.ndarray, name, None)
+        if not callable(method):
+            raise AttributeError(f"{self.__class__.__name__!r} object has no attribute {name!r}")
+        return functools.partial(apply, method, self)
+
+    def __getitem__(self, key: Any) -> Any:
+        return apply(operator.getitem, self, key)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        apply(operator.setitem, self, key, value)
+
+
+def leaves(value: Any) -> Iterator[Symbolic]:
+    """The stand-ins among a NumPy function's arguments."""
+    if isinstance(value, Symbolic):
+        yield value
+    elif isinstance(value, tuple | list):
+        for item in value:
+            yield from leaves(item)
+    elif isinstance(value, dict):
+        yield from leaves(tuple(value.values()))
+    elif isinstance(value, slice):
+        yield from leaves((value.start, value.stop, value.step))
+
+
+def substitute(value: Any, replace: Callable[[Any], Any]) -> Any:
+    """A NumPy function's arguments or results, with `replace` applied to each leaf."""
+    if isinstance(value, tuple | list):
+        items = [substitute(item, replace) for item in value]
+        if isinstance(value, list):
+            return items
+        return type(value)._make(items) if hasattr(value, "_fields") else tuple(items)  # type: ignore[attr-defined]
+    if isinstance(value, dict):
+        return {key: substitute(item, replace) for key, item in value.items()}
+    if isinstance(value, slice):
+        return slice(*substitute((value.start, value.stop, value.step), replace))
+    return replace(value)
+
+
+class TypeStandIn(type):
+    """The metaclass of a class that replaces `real` inside a trace, and answers for it."""
+
+    __real__: type
+
+    def __instancecheck__(cls, instance: object) -> bool:
+        return isinstance(instance, real_type(cls)) or cls.__subclasscheck__(type(instance))
+
+    def __subclasscheck__(cls, subclass: type) -> bool:
+        return issubclass(real_type(subclass), real_type(cls))
+
+    def __eq__(cls, other: object) -> bool:
+        return bool(real_type(cls) == real_type(other)) if "__real__" in vars(cls) else cls is other
+
+    def __hash__(cls) -> int:
+        return hash(cls.__real__) if "__real__" in vars(cls) else id(cls)
+
+    def __repr__(cls) -> str:
+        return repr(cls.__real__)
+
+
+def real_type(value: Any) -> Any:
+    """`value`, or if it stands in for a class, that class."""
+    return vars(value).get("__real__", value) if isinstance(value, TypeStandIn) else value
+
+
+def static(value: Any, need: str, remedy: str = "Pass it as a Python number.") -> Any:
+    """`value` with no stand-in left in it."""
+    return substitute(
+        value, lambda x: x.concrete(need, remedy) if isinstance(x, Symbolic) else real_type(x)
+    )

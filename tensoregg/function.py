@@ -1,0 +1,165 @@
+"""Compiled NumPy functions: what `jit` and `compile` make of a Python function."""
+
+import functools
+import threading
+import types
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tensoregg.errors import ArgumentError, UnsupportedError
+from tensoregg.frontend import samples
+from tensoregg.frontend.numpy import paths
+from tensoregg.frontend.numpy.recording import is_recording
+from tensoregg.frontend.numpy.script import MISS, Entry
+from tensoregg.frontend.numpy.trace import Trace, Tracer
+from tensoregg.ir import Graph
+from tensoregg.ir.build import placeholder
+from tensoregg.options import Options
+from tensoregg.pipeline import Compiled, build
+from tensoregg.program import Program
+
+# A function keeps this many variants, and then forgets the one that it used longest ago.
+MAX_VARIANTS = 64
+# A new variant misses the very call that made it only if another thread changes what it reads.
+_MAX_ATTEMPTS = 3
+
+
+class _Variant(NamedTuple):
+    entry: Entry
+    compiled: Compiled
+    digest: str
+
+
+class _CompiledFunction:
+    """A function and its variants: one for each kind of call that needs another trace."""
+
+    def __init__(self, tracer: Tracer, options: Options) -> None:
+        self._tracer = tracer
+        self._options = options
+        self._variants: tuple[_Variant, ...] = ()
+        self._latest: Entry = lambda args, kwargs: MISS
+        self._lock = threading.RLock()
+
+    @property
+    def __traced__(self) -> Callable[..., Any]:
+        """What stands for this function inside another one that is being traced."""
+        return self._tracer.function
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        result = self._latest(args, kwargs)
+        return result if result is not MISS else self._call_another(args, kwargs)
+
+    def _call_another(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if is_recording():
+            return self.__traced__(*args, **kwargs)
+        for _ in range(_MAX_ATTEMPTS + 1):
+            variants = self._variants
+            for variant in variants:
+                if (result := variant.entry(args, kwargs)) is not MISS:
+                    self._prefer(variant)
+                    return result
+            with self._lock:
+                if not {*map(id, self._variants)} - {*map(id, variants)}:
+                    self._add(self._tracer.trace(args, kwargs))
+        raise UnsupportedError(
+            "a value that the function reads changes while it is being compiled. "
+            "Pass that value as an argument."
+        )
+
+    def _add(self, trace: Trace) -> None:
+        digest = trace.graph.digest
+        twins = (variant.compiled for variant in self._variants if variant.digest == digest)
+        compiled = next(twins, None) or build(trace.graph, self._options)
+        self._prefer(_Variant(trace.entry(compiled.call), compiled, digest))
+
+    def _prefer(self, variant: _Variant) -> None:
+        others = (other for other in self._variants if other is not variant)
+        self._variants, self._latest = (variant, *others)[:MAX_VARIANTS], variant.entry
+
+    def _compiled(self) -> Compiled:
+        if not self._variants:
+            raise ArgumentError("the function has not been compiled yet. Call it first.")
+        return self._variants[0].compiled
+
+
+class Jitted(_CompiledFunction):
+    """A function that is compiled when it is called, once for each set of shapes and dtypes.
+
+    `c_source`, `kernels` and `explain` describe the variant that was used last.
+    """
+
+    def __init__(self, function: Callable[..., Any], options: Options) -> None:
+        functools.update_wrapper(self, function, updated=())
+        super().__init__(Tracer(function, returns_views=True), options)
+
+    def __get__(self, instance: object, owner: type | None = None) -> Callable[..., Any]:
+        return self if instance is None else types.MethodType(self, instance)
+
+    def __repr__(self) -> str:
+        return f"tensoregg.jit({self.__traced__!r})"
+
+    c_source, kernels, explain = Program.c_source, Program.kernels, Program.explain
+
+
+class FunctionProgram(_CompiledFunction, Program):
+    """A function compiled for the shapes and dtypes of the arrays among some example arguments."""
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        args: Sequence[Any],
+        kwargs: Mapping[str, Any],
+        options: Options,
+    ) -> None:
+        super().__init__(Tracer(_source(function), snapshots={}), options)
+        trace = self._tracer.trace(args, kwargs)
+        self._add(trace)
+        self._types = self._tracer.required_types = trace.argument_types
+        self._graph = trace.graph
+        blanks = dict.fromkeys(self._types)
+        names = self._tracer.positional_names(args, kwargs)
+        self._args = {n: paths.replaced(x, n, blanks) for n, x in zip(names, args, strict=True)}
+        self._kwargs = {n: paths.replaced(x, n, blanks) for n, x in kwargs.items()}
+
+    def run(self, feed: Mapping[str, Any]) -> dict[str, np.ndarray]:
+        """Arrays go by their paths, as `layers[0].w`. A number left out keeps its example value."""
+        known = dict.fromkeys([*self._types, *self._args, *self._kwargs])
+        missing = [
+            path for path in self._types if not any(map(path.startswith, _stems(feed, path)))
+        ]
+        if missing or feed.keys() - known:
+            complaint = f"lacks {missing}" if missing else f"has {[*feed.keys() - known]}"
+            raise ArgumentError(f"the feed {complaint}. The inputs are {[*known]}.")
+        args = [paths.replaced(x, name, feed) for name, x in self._args.items()]
+        kwargs = {name: paths.replaced(x, name, feed) for name, x in self._kwargs.items()}
+        return paths.named_outputs(self(*args, **kwargs))
+
+    def sample_inputs(self, seed: int = 0) -> dict[str, np.ndarray]:
+        arrays = {path: placeholder(path, t.dtype, t.shape) for path, t in self._types.items()}
+        inputs = tuple(dict.fromkeys([*arrays.values(), *self._graph.inputs]))
+        drawn = samples.sample_inputs(Graph(inputs, self._graph.outputs), seed)
+        return dict(zip(arrays, drawn, strict=False))
+
+
+def _stems(feed: Mapping[str, Any], path: str) -> list[str]:
+    """The beginnings that a path has if `feed` gives its array, or an argument that holds it."""
+    return [path] if path in feed else [f"{name}{step}" for name in feed for step in "[."]
+
+
+def jit(function: Callable[..., Any], options: Options) -> Jitted:
+    return Jitted(_source(function), options)
+
+
+def function_graph(
+    function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> Graph:
+    """The function as a graph. Its outputs are the result's arrays, then the changed arguments."""
+    return Tracer(_source(function), snapshots={}).trace(args, kwargs).graph
+
+
+def _source(function: Callable[..., Any]) -> Callable[..., Any]:
+    if not callable(function):
+        raise ArgumentError(f"expected a function to compile, but got {type(function).__name__}")
+    return function.__traced__ if isinstance(function, _CompiledFunction) else function
