@@ -11,6 +11,8 @@ from mpmath import mp
 mp.prec = 400
 PRECISION = {32: 24, 64: 53}
 NODES = 100
+# A longer polynomial is evaluated as two chains of FMAs, which the CPU overlaps.
+LONGEST_CHAIN = 8
 ERF_PIECES_PER_UNIT, ERF_PIECE_TERMS = mp.mpf(3.875), 6
 
 HALF_LN2, EIGHTH_TURN = mp.ln2 / 2 + 1e-4, mp.pi / 4 + 0.005
@@ -137,9 +139,23 @@ def literal(value, bits):
     return np.format_float_scientific(np.dtype(f"float{bits}").type(float(value)), trim="0")
 
 
-def horner(comment, head, coefficients):
+def horner(name, x, coefficients):
     highest, *rest = coefficients[::-1]
-    steps = [f"V p = {highest};", *(f"p = fma(p, x, {c});" for c in rest), "return p;"]
+    first = highest if highest.startswith("lookup") else f"splat({highest})"
+    return [f"V {name} = {first};", *(f"{name} = fma({name}, {x}, {c});" for c in rest)]
+
+
+def template(comment, head, coefficients):
+    if len(coefficients) <= LONGEST_CHAIN:
+        steps = [*horner("p", "x", coefficients), "return p;"]
+    else:
+        constant, odd, even = coefficients[0], coefficients[1::2], coefficients[2::2]
+        steps = [
+            "V square = x * x;",
+            *horner("odd", "square", odd),
+            *horner("even", "square", even),
+        ]
+        steps.append(f"return fma(fma(even, x, odd), x, {constant});")
     body = [textwrap.fill(s, 100, initial_indent=" " * 4, subsequent_indent=" " * 8) for s in steps]
     print("", f"// {comment}", f"INLINE V {head} {{", *body, "}", sep="\n")
 
@@ -153,11 +169,11 @@ def main():
     for name, (comment, terms, interval, *counts) in POLYNOMIALS.items():
         for bits, count in zip(PRECISION, counts, strict=True):
             low, high = interval or (0, ERF_LIMIT[bits] - 1)
-            *lower, highest = (literal(c, bits) for c in fit(terms, low, high, count, bits))
-            horner(comment, f"{name}_polynomial_f{bits}(V x)", [*lower, f"splat({highest})"])
+            coefficients = [literal(c, bits) for c in fit(terms, low, high, count, bits)]
+            template(comment, f"{name}_polynomial_f{bits}(V x)", coefficients)
     tables = zip(*map(erf_piece, range(16)), strict=True)
     lookups = [f"lookup((W){{{', '.join(literal(c, 32) for c in t)}}}, piece)" for t in tables]
-    horner("erf((piece + x) / ERF_PIECES_PER_UNIT)", "erf_piece_f32(U piece, V x)", lookups)
+    template("erf((piece + x) / ERF_PIECES_PER_UNIT)", "erf_piece_f32(U piece, V x)", lookups)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """Conversions between numbers, with the meaning of `elementwise.convert`, and between masks."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -72,12 +73,25 @@ def cast_mask(v: Vector, to: Vector, mask: str) -> str:
     return f"(({to.mask}){mask})" if v.has_bit_mask else _resize(v.signed, to.signed, mask)
 
 
+def computed_in(
+    dtype: np.dtype, verb: str, compute: Callable[..., str], v: Vector, to: Vector, *args: str
+) -> str:
+    """`compute(vector of dtype, *args)`, for arguments of type `v` and a result of type `to`.
+
+    If a register cannot hold that many lanes of `dtype`, helpers named `verb` take half at a time.
+    """
+    wide = v.of(dtype)
+    if wide.nbytes <= v.target.vector_bytes:
+        return cast(wide, to.dtype, compute(wide, *(cast(v, dtype, x) for x in args)))
+    names = "ab"[: len(args)]
+    halves = zip(*(split(v, name) for name in names), strict=True)
+    parts = [computed_in(dtype, verb, compute, v.half, to.half, *half) for half in halves]
+    parameters = ", ".join(f"{v} {name}" for name in names)
+    return v.helper(f"{verb}_by_halves", to, parameters, f"return {join(to, *parts)};")(*args)
+
+
 def _through(dtype: np.dtype, v: Vector, to: Vector, x: str) -> str:
-    """Convert to `dtype` and onward, half the lanes at a time if a register cannot hold them."""
-    if v.of(dtype).nbytes <= v.target.vector_bytes:
-        return cast(v.of(dtype), to.dtype, cast(v, dtype, x))
-    parts = [_through(dtype, v.half, to.half, part) for part in split(v, "x")]
-    return v.helper(f"{to.code}_by_halves", to, f"{v} x", f"return {join(to, *parts)};")(x)
+    return computed_in(dtype, f"to_{to.code}", lambda _, converted: converted, v, to, x)
 
 
 def _converter(v: Vector, to: Vector, *body: str) -> Helper:

@@ -185,7 +185,8 @@ def _libm(function: str, v: Vector, arity: int) -> Helper:
         return scalar
     names = "ab"[:arity]
     loop = f"for (int l = 0; l < {v.lanes}; l++) a[l] = {scalar(*(f'{x}[l]' for x in names))};"
-    return v.helper(f"libm_{function}", v, ", ".join(f"{v} {x}" for x in names), loop, "return a;")
+    parameters = ", ".join(f"{v} {name}" for name in names)
+    return v.helper(f"libm_{function}", v, parameters, loop, "return a;", inline=False)
 
 
 def _through_vector(verb: str, v: Vector, arity: int) -> Helper:

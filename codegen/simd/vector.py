@@ -116,11 +116,15 @@ class Vector:
         """The C name of this type's helper for `verb`."""
         return f"{verb}_{self.code}" + (f"x{self.lanes}" if self.lanes > 1 else "")
 
-    def helper(self, verb: str, returns: object, parameters: str, *body: str) -> "Helper":
-        """Define an inline function, once. `body` is its lines."""
+    def helper(
+        self, verb: str, returns: object, parameters: str, *body: str, inline: bool = True
+    ) -> "Helper":
+        """Define a function, once. `body` is its lines."""
         name = self.name(verb)
         if name not in self.unit.functions:
-            lines = [f"INLINE {returns} {name}({parameters}) {{", *(f"    {s}" for s in body), "}"]
+            linkage = "INLINE" if inline else "static __attribute__((noinline, unused))"
+            head = f"{linkage} {returns} {name}({parameters}) {{"
+            lines = [head, *(f"    {line}" for line in body), "}"]
             self.unit.functions[name] = "\n".join(map(wrapped, lines))
         return Helper(name)
 

@@ -46,17 +46,17 @@ INLINE V exp_polynomial_f32(V x) {
 
 // exp(x) = 1 + x + x^2 p(x)
 INLINE V exp_polynomial_f64(V x) {
-    V p = splat(2.5020109549608124e-08);
-    p = fma(p, x, 2.763092445881577e-07);
-    p = fma(p, x, 2.7557521605877532e-06);
-    p = fma(p, x, 2.480149099183823e-05);
-    p = fma(p, x, 1.9841269581185632e-04);
-    p = fma(p, x, 1.388888894594937e-03);
-    p = fma(p, x, 8.33333333345868e-03);
-    p = fma(p, x, 4.1666666666519685e-02);
-    p = fma(p, x, 1.6666666666666471e-01);
-    p = fma(p, x, 5.000000000000012e-01);
-    return p;
+    V square = x * x;
+    V odd = splat(2.5020109549608124e-08);
+    odd = fma(odd, square, 2.7557521605877532e-06);
+    odd = fma(odd, square, 1.9841269581185632e-04);
+    odd = fma(odd, square, 8.33333333345868e-03);
+    odd = fma(odd, square, 1.6666666666666471e-01);
+    V even = splat(2.763092445881577e-07);
+    even = fma(even, square, 2.480149099183823e-05);
+    even = fma(even, square, 1.388888894594937e-03);
+    even = fma(even, square, 4.1666666666519685e-02);
+    return fma(fma(even, x, odd), x, 5.000000000000012e-01);
 }
 
 // expm1(x) = x + x^2 p(x)
@@ -71,18 +71,18 @@ INLINE V expm1_polynomial_f32(V x) {
 
 // expm1(x) = x + x^2 p(x)
 INLINE V expm1_polynomial_f64(V x) {
-    V p = splat(2.0886613647092174e-09);
-    p = fma(p, x, 2.5109136316284174e-08);
-    p = fma(p, x, 2.755736189623469e-07);
-    p = fma(p, x, 2.7557243892450598e-06);
-    p = fma(p, x, 2.4801587227586454e-05);
-    p = fma(p, x, 1.9841269886485414e-04);
-    p = fma(p, x, 1.3888888888928328e-03);
-    p = fma(p, x, 8.333333333321463e-03);
-    p = fma(p, x, 4.16666666666666e-02);
-    p = fma(p, x, 1.6666666666666677e-01);
-    p = fma(p, x, 5.0e-01);
-    return p;
+    V square = x * x;
+    V odd = splat(2.5109136316284174e-08);
+    odd = fma(odd, square, 2.7557243892450598e-06);
+    odd = fma(odd, square, 1.9841269886485414e-04);
+    odd = fma(odd, square, 8.333333333321463e-03);
+    odd = fma(odd, square, 1.6666666666666677e-01);
+    V even = splat(2.0886613647092174e-09);
+    even = fma(even, square, 2.755736189623469e-07);
+    even = fma(even, square, 2.4801587227586454e-05);
+    even = fma(even, square, 1.3888888888928328e-03);
+    even = fma(even, square, 4.16666666666666e-02);
+    return fma(fma(even, x, odd), x, 5.0e-01);
 }
 
 // 2^x = 1 + x p(x)
@@ -98,18 +98,18 @@ INLINE V exp2_polynomial_f32(V x) {
 
 // 2^x = 1 + x p(x)
 INLINE V exp2_polynomial_f64(V x) {
-    V p = splat(4.449955477539561e-10);
-    p = fma(p, x, 7.073826046303358e-09);
-    p = fma(p, x, 1.0178086773687693e-07);
-    p = fma(p, x, 1.3215435001110848e-06);
-    p = fma(p, x, 1.5252733805508415e-05);
-    p = fma(p, x, 1.5403530457765014e-04);
-    p = fma(p, x, 1.3333558146380658e-03);
-    p = fma(p, x, 9.618129107593498e-03);
-    p = fma(p, x, 5.550410866482226e-02);
-    p = fma(p, x, 2.4022650695910133e-01);
-    p = fma(p, x, 6.931471805599453e-01);
-    return p;
+    V square = x * x;
+    V odd = splat(7.073826046303358e-09);
+    odd = fma(odd, square, 1.3215435001110848e-06);
+    odd = fma(odd, square, 1.5403530457765014e-04);
+    odd = fma(odd, square, 9.618129107593498e-03);
+    odd = fma(odd, square, 2.4022650695910133e-01);
+    V even = splat(4.449955477539561e-10);
+    even = fma(even, square, 1.0178086773687693e-07);
+    even = fma(even, square, 1.5252733805508415e-05);
+    even = fma(even, square, 1.3333558146380658e-03);
+    even = fma(even, square, 5.550410866482226e-02);
+    return fma(fma(even, x, odd), x, 6.931471805599453e-01);
 }
 
 // 2 atanh(s) = 2 s + s^3 p(s^2)
@@ -227,19 +227,19 @@ INLINE V atan_polynomial_f32(V x) {
 
 // atan(t) = t + t^3 p(t^2)
 INLINE V atan_polynomial_f64(V x) {
-    V p = splat(1.00826203482549e-02);
-    p = fma(p, x, -2.7383355414861636e-02);
-    p = fma(p, x, 4.183099742305275e-02);
-    p = fma(p, x, -5.1207143392301445e-02);
-    p = fma(p, x, 5.857988006782397e-02);
-    p = fma(p, x, -6.663761134535458e-02);
-    p = fma(p, x, 7.692068653857718e-02);
-    p = fma(p, x, -9.090895876504297e-02);
-    p = fma(p, x, 1.1111110643283645e-01);
-    p = fma(p, x, -1.428571427595821e-01);
-    p = fma(p, x, 1.99999999998974e-01);
-    p = fma(p, x, -3.3333333333332954e-01);
-    return p;
+    V square = x * x;
+    V odd = splat(1.00826203482549e-02);
+    odd = fma(odd, square, 4.183099742305275e-02);
+    odd = fma(odd, square, 5.857988006782397e-02);
+    odd = fma(odd, square, 7.692068653857718e-02);
+    odd = fma(odd, square, 1.1111110643283645e-01);
+    odd = fma(odd, square, 1.99999999998974e-01);
+    V even = splat(-2.7383355414861636e-02);
+    even = fma(even, square, -5.1207143392301445e-02);
+    even = fma(even, square, -6.663761134535458e-02);
+    even = fma(even, square, -9.090895876504297e-02);
+    even = fma(even, square, -1.428571427595821e-01);
+    return fma(fma(even, x, odd), x, -3.3333333333332954e-01);
 }
 
 // erf(a) = a + a p(a^2)
@@ -256,19 +256,19 @@ INLINE V erf_polynomial_f32(V x) {
 
 // erf(a) = a + a p(a^2)
 INLINE V erf_polynomial_f64(V x) {
-    V p = splat(-7.764805895007783e-10);
-    p = fma(p, x, 1.370256913134439e-08);
-    p = fma(p, x, -1.6204216644959769e-07);
-    p = fma(p, x, 1.6446833684025832e-06);
-    p = fma(p, x, -1.4924685750072198e-05);
-    p = fma(p, x, 1.2055292035174393e-04);
-    p = fma(p, x, -8.548325870703971e-04);
-    p = fma(p, x, 5.223977604689966e-03);
-    p = fma(p, x, -2.686617064289931e-02);
-    p = fma(p, x, 1.1283791670942442e-01);
-    p = fma(p, x, -3.7612638903183454e-01);
-    p = fma(p, x, 1.2837916709551256e-01);
-    return p;
+    V square = x * x;
+    V odd = splat(-7.764805895007783e-10);
+    odd = fma(odd, square, -1.6204216644959769e-07);
+    odd = fma(odd, square, -1.4924685750072198e-05);
+    odd = fma(odd, square, -8.548325870703971e-04);
+    odd = fma(odd, square, -2.686617064289931e-02);
+    odd = fma(odd, square, -3.7612638903183454e-01);
+    V even = splat(1.370256913134439e-08);
+    even = fma(even, square, 1.6446833684025832e-06);
+    even = fma(even, square, 1.2055292035174393e-04);
+    even = fma(even, square, 5.223977604689966e-03);
+    even = fma(even, square, 1.1283791670942442e-01);
+    return fma(fma(even, x, odd), x, 1.2837916709551256e-01);
 }
 
 // erfc(1 + x) = 2^p(x)
@@ -285,24 +285,24 @@ INLINE V erfc_polynomial_f32(V x) {
 
 // erfc(1 + x) = 2^p(x)
 INLINE V erfc_polynomial_f64(V x) {
-    V p = splat(2.416550150404317e-11);
-    p = fma(p, x, -5.045624274038605e-10);
-    p = fma(p, x, 4.4515944418817175e-09);
-    p = fma(p, x, -1.9114043762531695e-08);
-    p = fma(p, x, 8.443378326408578e-09);
-    p = fma(p, x, 4.356071805462505e-07);
-    p = fma(p, x, -3.266085709782483e-06);
-    p = fma(p, x, 1.414222302032622e-05);
-    p = fma(p, x, -3.937719250206165e-05);
-    p = fma(p, x, 3.800930571631225e-05);
-    p = fma(p, x, 3.4234887996609687e-04);
-    p = fma(p, x, -2.8535016845911256e-03);
-    p = fma(p, x, 1.4475748763256155e-02);
-    p = fma(p, x, -5.9959989912423524e-02);
-    p = fma(p, x, -1.2163466576923434e+00);
-    p = fma(p, x, -3.8072253458534826e+00);
-    p = fma(p, x, -2.6684166967816e+00);
-    return p;
+    V square = x * x;
+    V odd = splat(-5.045624274038605e-10);
+    odd = fma(odd, square, -1.9114043762531695e-08);
+    odd = fma(odd, square, 4.356071805462505e-07);
+    odd = fma(odd, square, 1.414222302032622e-05);
+    odd = fma(odd, square, 3.800930571631225e-05);
+    odd = fma(odd, square, -2.8535016845911256e-03);
+    odd = fma(odd, square, -5.9959989912423524e-02);
+    odd = fma(odd, square, -3.8072253458534826e+00);
+    V even = splat(2.416550150404317e-11);
+    even = fma(even, square, 4.4515944418817175e-09);
+    even = fma(even, square, 8.443378326408578e-09);
+    even = fma(even, square, -3.266085709782483e-06);
+    even = fma(even, square, -3.937719250206165e-05);
+    even = fma(even, square, 3.4234887996609687e-04);
+    even = fma(even, square, 1.4475748763256155e-02);
+    even = fma(even, square, -1.2163466576923434e+00);
+    return fma(fma(even, x, odd), x, -2.6684166967816e+00);
 }
 
 // erf((piece + x) / ERF_PIECES_PER_UNIT)
