@@ -40,7 +40,7 @@ def number(value: np.generic) -> str:
             text = write(abs(value), trim="0") + suffix
         return f"(-{text})" if np.signbit(value) else text
     whole = int(value.item())
-    if dtype.kind == "i" and dtype.itemsize >= 4 and whole == np.iinfo(dtype).min:
+    if dtype.kind == "i" and dtype.itemsize >= 4 and whole == -(2 ** (8 * dtype.itemsize - 1)):
         return f"INT{8 * dtype.itemsize}_MIN"
     suffix = {"uint32": "u", "int64": "LL", "uint64": "ULL"}.get(dtype.name, "")
     return f"({whole}{suffix})" if whole < 0 else f"{whole}{suffix}"
@@ -48,7 +48,7 @@ def number(value: np.generic) -> str:
 
 def splat(v: Vector, scalar: str) -> str:
     if v.lanes == 1:
-        return f"({scalar})" if not scalar.isidentifier() else scalar
+        return f"(({v})({scalar}))"
     # Subtracting zero, unlike adding it, keeps -0.0.
     return v.helper("splat", v, f"{v.element} x", f"return x - ({v}){{0}};")(scalar)
 

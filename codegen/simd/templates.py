@@ -156,7 +156,7 @@ def _expand_calls(code: str, v: Vector) -> str:
 
 def _operand(argument: str, v: Vector, typed: Vector) -> str:
     if _NUMBER.fullmatch(argument):
-        return primitives.splat(typed, argument) if typed.lanes > 1 else argument
+        return primitives.splat(typed, argument)
     expanded = _expand_calls(argument, v)
     is_atom = argument.isidentifier() or (
         (match := _CALL.match(argument))

@@ -12,7 +12,7 @@ from tensoregg.codegen.target import Target
 from tensoregg.ir.elementwise import COMPARISONS, Fn
 from tensoregg.ir.types import BOOL, FLOAT16, UINT8
 
-# {no} is the negation of a bool.
+# {no} is the operator that negates a bool.
 _LOGIC = {
     Fn.AND: "{0} & {1}",
     Fn.OR: "{0} | {1}",
@@ -59,7 +59,7 @@ class Simd:
         """`scalar`, converted as C does, in every lane."""
         v = self._vector(dtype, lanes)
         if dtype != BOOL:
-            return f"(({v})({scalar}))" if lanes == 1 else primitives.splat(v, scalar)
+            return primitives.splat(v, scalar)
         if lanes == 1:
             return f"(!!({scalar}))"
         ones = f"-!!({scalar})"

@@ -42,46 +42,46 @@ class Fn(Enum):
     ADD = np.add, 2, _NUMBER, 1
     SUB = np.subtract, 2, _NUMBER, 1
     MUL = np.multiply, 2, _NUMBER, 1
-    DIV = np.divide, 2, _FLOAT, 10
-    FLOOR_DIV = np.floor_divide, 2, _NUMBER, 100
-    MOD = np.remainder, 2, _NUMBER, 100
-    TRUNC_DIV = _trunc_div, 2, _INTEGER, 100
-    FMOD = np.fmod, 2, _NUMBER, 100
-    POW = _power, 2, _NUMBER, 120
+    DIV = np.divide, 2, _FLOAT, 7
+    FLOOR_DIV = np.floor_divide, 2, _NUMBER, 43
+    MOD = np.remainder, 2, _NUMBER, 23
+    TRUNC_DIV = _trunc_div, 2, _INTEGER, 26
+    FMOD = np.fmod, 2, _NUMBER, 14
+    POW = _power, 2, _NUMBER, 150
     MAX = np.maximum, 2, _NUMBER, 2
     MIN = np.minimum, 2, _NUMBER, 2
     NEG = np.negative, 1, _NUMBER, 1
     ABS = np.absolute, 1, _NUMBER, 1
     SIGN = np.sign, 1, _NUMBER, 4
-    COPYSIGN = np.copysign, 2, _FLOAT, 2
+    COPYSIGN = np.copysign, 2, _FLOAT, 1
     FLOOR = np.floor, 1, _FLOAT, 1
     CEIL = np.ceil, 1, _FLOAT, 1
     TRUNC = np.trunc, 1, _FLOAT, 1
     RINT = np.rint, 1, _FLOAT, 1
-    SQRT = np.sqrt, 1, _FLOAT, 16
-    CBRT = np.cbrt, 1, _FLOAT, 120
-    HYPOT = np.hypot, 2, _FLOAT, 40
+    SQRT = np.sqrt, 1, _FLOAT, 13
+    CBRT = np.cbrt, 1, _FLOAT, 1800
+    HYPOT = np.hypot, 2, _FLOAT, 20
     EXP = np.exp, 1, _FLOAT, 16
-    EXP2 = np.exp2, 1, _FLOAT, 16
-    EXPM1 = np.expm1, 1, _FLOAT, 24
-    LOG = np.log, 1, _FLOAT, 28
-    LOG2 = np.log2, 1, _FLOAT, 28
-    LOG10 = np.log10, 1, _FLOAT, 28
-    LOG1P = np.log1p, 1, _FLOAT, 40
-    SIN = np.sin, 1, _FLOAT, 28
-    COS = np.cos, 1, _FLOAT, 28
-    TAN = np.tan, 1, _FLOAT, 48
-    ASIN = np.arcsin, 1, _FLOAT, 60
-    ACOS = np.arccos, 1, _FLOAT, 60
-    ATAN = np.arctan, 1, _FLOAT, 40
-    ATAN2 = np.arctan2, 2, _FLOAT, 48
-    SINH = np.sinh, 1, _FLOAT, 48
-    COSH = np.cosh, 1, _FLOAT, 48
-    TANH = np.tanh, 1, _FLOAT, 28
-    ASINH = np.arcsinh, 1, _FLOAT, 80
-    ACOSH = np.arccosh, 1, _FLOAT, 80
-    ATANH = np.arctanh, 1, _FLOAT, 60
-    ERF = _erf, 1, _FLOAT, 32
+    EXP2 = np.exp2, 1, _FLOAT, 14
+    EXPM1 = np.expm1, 1, _FLOAT, 29
+    LOG = np.log, 1, _FLOAT, 16
+    LOG2 = np.log2, 1, _FLOAT, 14
+    LOG10 = np.log10, 1, _FLOAT, 16
+    LOG1P = np.log1p, 1, _FLOAT, 26
+    SIN = np.sin, 1, _FLOAT, 27
+    COS = np.cos, 1, _FLOAT, 30
+    TAN = np.tan, 1, _FLOAT, 36
+    ASIN = np.arcsin, 1, _FLOAT, 77
+    ACOS = np.arccos, 1, _FLOAT, 76
+    ATAN = np.arctan, 1, _FLOAT, 44
+    ATAN2 = np.arctan2, 2, _FLOAT, 49
+    SINH = np.sinh, 1, _FLOAT, 34
+    COSH = np.cosh, 1, _FLOAT, 25
+    TANH = np.tanh, 1, _FLOAT, 25
+    ASINH = np.arcsinh, 1, _FLOAT, 78
+    ACOSH = np.arccosh, 1, _FLOAT, 60
+    ATANH = np.arctanh, 1, _FLOAT, 48
+    ERF = _erf, 1, _FLOAT, 19
     EQ = np.equal, 2, _ANY, 1
     NE = np.not_equal, 2, _ANY, 1
     LT = np.less, 2, _ANY, 1
@@ -90,8 +90,8 @@ class Fn(Enum):
     OR = np.bitwise_or, 2, _BITS, 1
     XOR = np.bitwise_xor, 2, _BITS, 1
     NOT = np.invert, 1, _BITS, 1
-    SHL = np.left_shift, 2, _INTEGER, 2
-    SHR = np.right_shift, 2, _INTEGER, 2
+    SHL = np.left_shift, 2, _INTEGER, 1
+    SHR = np.right_shift, 2, _INTEGER, 1
     WHERE = np.where, 3, _ANY, 1
 
     def __init__(
@@ -104,6 +104,9 @@ class Fn(Enum):
 
     def __repr__(self) -> str:
         return self.name.lower()
+
+    def __reduce_ex__(self, protocol: object) -> tuple:
+        return getattr, (Fn, self.name)  # pickled by name, which outlasts the rest
 
     @property
     def ufunc(self) -> np.ufunc:

@@ -1,12 +1,13 @@
 """A cache on disk of folders of files, which any number of processes may share.
 
 An entry is written under a staging name, listed in a manifest, and renamed into place, so it is
-whole or absent. There are no locks for a killed process to leave behind: processes that race each
-do the work, and all then use the entry that was renamed first.
+whole or absent. Nobody waits for a process that may have been killed: those that race each do the
+work, and all then use the entry that was renamed first.
 """
 
 import atexit
 import contextlib
+import fcntl
 import hashlib
 import os
 import re
@@ -15,7 +16,7 @@ import sys
 import tempfile
 import time
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -26,6 +27,8 @@ DEFAULT_LIMIT_BYTES = 4 * 2**30
 # A hit must cost milliseconds, so of a file larger than this only evenly spread samples are summed.
 _SUMMED_BYTES = 8 * 2**20
 _SAMPLES, _SAMPLE_BYTES = 64, 4096
+# Eviction reads every entry, so it runs about this often while a limit's worth is written.
+_SWEEPS_PER_FILL = 100
 # An entry used this recently may be between its lookup and its loading, so it is not evicted.
 _IN_USE_SECONDS = 60
 # A staging folder this old belongs to a process that was killed.
@@ -33,7 +36,7 @@ _ABANDONED_SECONDS = 3600
 
 _MANIFEST = ".manifest"
 _STAGING = ".staging-"
-_ENTRY_NAME = re.compile(r"[0-9a-f]{40}")
+_ENTRY_NAME = re.compile(r"entry-[0-9a-f]{40}")
 
 
 @dataclass(frozen=True)
@@ -57,10 +60,9 @@ class Cache:
         `produce` is given an empty folder that is renamed afterwards. If the cache cannot be
         written, it is called (perhaps again) on a folder that lasts as long as this process.
         """
-        name = hashlib.sha256(key.encode(errors="backslashreplace")).hexdigest()[:40]
+        name = "entry-" + hashlib.sha256(key.encode(errors="backslashreplace")).hexdigest()[:40]
         with contextlib.suppress(OSError):
-            if self._is_private():
-                return self._entry(name, produce)
+            return self._private()._entry(name, produce)
         return Cache(_temporary_folder(), self.limit_bytes)._entry(name, produce)
 
     def _entry(self, name: str, produce: Callable[[Path], None]) -> Path:
@@ -76,22 +78,26 @@ class Cache:
             self._publish(staging, entry)
         finally:
             shutil.rmtree(staging, ignore_errors=True)
-        self._evict()
+        # The name is a hash, so its last digits are a fair draw.
+        if int(name[-8:], 16) / 16**8 * self.limit_bytes <= _size(entry) * _SWEEPS_PER_FILL:
+            self._evict()
         return entry
 
-    def _is_private(self) -> bool:
-        """Create the folder, and say whether only its user can plant a library in it."""
-        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        status = self.folder.stat()
-        if status.st_uid != os.geteuid():
-            return False
-        if status.st_mode & 0o022:
-            self.folder.chmod(0o700)
-        return True
+    def _private(self) -> "Cache":
+        """This cache, or if other users could plant a library in it, one of our own inside it."""
+        for folder in (self.folder, self.folder / f"user-{os.geteuid()}"):
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            status = folder.stat()
+            if status.st_uid == os.geteuid() and not status.st_mode & 0o022:
+                return Cache(folder, self.limit_bytes)
+        raise PermissionError(f"other users can write to {folder}")
 
     def _publish(self, staging: Path, entry: Path) -> None:
-        if entry.exists() and not _is_sound(entry):
-            self._remove(entry)
+        if entry.exists():
+            # Or two processes that found it damaged would each remove the other's replacement.
+            with _locked(self.folder):
+                if entry.exists() and not _is_sound(entry):
+                    self._remove(entry)
         try:
             staging.rename(entry)
         except OSError:
@@ -112,7 +118,7 @@ class Cache:
             with contextlib.suppress(OSError):
                 age = time.time() - path.stat().st_mtime
                 if _ENTRY_NAME.fullmatch(path.name):
-                    entries.append((age, sum(f.stat().st_size for f in _files(path)), path))
+                    entries.append((age, _size(path), path))
                 elif path.name.startswith(_STAGING) and age > _ABANDONED_SECONDS:
                     shutil.rmtree(path, ignore_errors=True)
         total = 0
@@ -123,6 +129,20 @@ class Cache:
                     self._remove(path)
 
 
+@contextlib.contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    """Exclude other processes. The system releases the lock if this one is killed."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        with contextlib.suppress(OSError):  # some network file systems have no locks
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        with contextlib.suppress(OSError):  # closing is not enough if another thread has forked
+            fcntl.flock(descriptor, fcntl.LOCK_UN)
+        os.close(descriptor)
+
+
 def _user_cache() -> str:
     if sys.platform == "darwin":
         return "~/Library/Caches/tensoregg"
@@ -131,6 +151,10 @@ def _user_cache() -> str:
 
 def _files(entry: Path) -> list[Path]:
     return sorted(path for path in entry.rglob("*") if path.is_file() and path.name != _MANIFEST)
+
+
+def _size(entry: Path) -> int:
+    return sum(path.stat().st_size for path in _files(entry))
 
 
 def _manifest(entry: Path) -> bytes:

@@ -16,8 +16,15 @@ from pathlib import Path
 
 from tensoregg.errors import CompilerError
 
-# Generated code relies on wrapping integers, and reuses one arena for every element type.
-BASE_FLAGS = ("-std=gnu11", "-O2", "-fwrapv", "-fno-math-errno", "-fno-strict-aliasing", "-fPIC")
+BASE_FLAGS = (
+    "-std=gnu11",
+    "-O2",
+    "-fPIC",
+    "-fwrapv",
+    "-fno-fast-math",  # even if CC asks for it
+    "-fno-math-errno",
+    "-fno-strict-aliasing",  # one arena holds every element type
+)
 
 _CANDIDATES = ("cc", "gcc", "clang")
 _HOMEBREW_OPENMP = (Path("/opt/homebrew/opt/libomp"), Path("/usr/local/opt/libomp"))
