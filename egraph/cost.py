@@ -95,7 +95,7 @@ class Prices:
     def _checked(self, method: Callable[..., float], subject: Term | Graph) -> float:
         def blame(what: str) -> str:
             on = repr(subject) if isinstance(subject, Term) else "a program"
-            return f"the cost model's {method.__qualname__} {what} for {on}"
+            return f"the cost model {type(self._model).__name__} {what}, pricing {on}"
 
         try:
             seconds = method(subject, self._rates)

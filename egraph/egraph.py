@@ -4,8 +4,8 @@ Nodes and unions are queued here, and `rebuild` hands them to egglog in bulk. It
 nodes whose e-class changed, congruence included, so no step reads the whole graph back.
 """
 
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count
 from typing import NamedTuple
@@ -88,6 +88,14 @@ class EGraph:
     def lookup(self, op_number: int, operands: Iterable[Id]) -> Id:
         """The node that egglog reported by its operator's number."""
         return self._by_key[(op_number, *map(self.find, operands))]
+
+    def uncrowded(self, most: int) -> Iterator[Id]:
+        """The e-classes that are an operand of at most so many nodes of any one operator."""
+        for eclass, users in self._users.items():
+            distinct = self._keys.keys() & users if len(users) > most else ()
+            counts = Counter(type(self.nodes[user].term.op) for user in distinct)
+            if max(counts.values(), default=0) <= most:
+                yield eclass
 
     def stand_in(self, eclass: Id) -> Term:
         """What a rule sees of an e-class: its constant if it has one, or else only its type."""

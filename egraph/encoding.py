@@ -5,6 +5,7 @@ Attributes and types stay in Python, so every column that crosses over is an int
     (Ref id)                the e-class of the node with this id
     (Map2 fn op a b)        a node: one table for each operator and arity; `op` numbers attributes
     (Leader class)          the least id in an e-class
+    (Uncrowded class)       has few enough users to be where the roots of a pattern meet
     (Moved id leader)       reports that a node's e-class has a new leader
     (Match5 search ...)     reports a match: its nodes' `op`s and its variables' leaders
 
@@ -36,6 +37,9 @@ PRELUDE = """
 (rule ((NewLeaf i)) ((set (Leader (Ref i)) i) (delete (NewLeaf i))) :ruleset load)
 (relation NewUnion (i64 i64))
 (rule ((NewUnion i j)) ((union (Ref i) (Ref j)) (delete (NewUnion i j))) :ruleset load)
+(relation Uncrowded (Class))
+(relation NewUncrowded (i64))
+(rule ((NewUncrowded i)) ((Uncrowded (Ref i))) :ruleset load)
 (relation Moved (i64 i64))
 (rule ((= c (Ref i)) (= j (Leader c)) (!= i j)) ((Moved i j)) :ruleset report)
 (rule ((Moved i j)) ((delete (Moved i j))) :ruleset forget)
@@ -125,6 +129,17 @@ class Skeleton(NamedTuple):
         return {part.head for part in self.parts if part.head}
 
     @property
+    def junctions(self) -> list[int]:
+        """The parts that lie under more than one root."""
+        above: list[set[int]] = [set() for _ in self.parts]
+        for root in self.roots:
+            above[root].add(root)
+        for i, part in reversed(list(enumerate(self.parts))):
+            for operand in part.operands:
+                above[operand] |= above[i]
+        return [i for i, roots in enumerate(above) if len(roots) > 1]
+
+    @property
     def table(self) -> str:
         """The relation that its matches are reported in."""
         return f"Match{len(self.parts)}"
@@ -141,7 +156,7 @@ def declare_matches(skeleton: Skeleton) -> str:
 
 def declare_search(number: int, skeleton: Skeleton, ruleset: str) -> str:
     """A rule that reports each new match as `number` and a column for each part."""
-    facts = []
+    facts = [f"(Uncrowded c{i})" for i in skeleton.junctions]
     for i, (head, operands, kind) in enumerate(skeleton.parts):
         if head is None:
             facts.append(f"(= n{i} (Leader c{i}))")

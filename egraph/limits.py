@@ -17,8 +17,8 @@ class Limits:
     """The nodes that rules may add in one phase. By default, 3,000 and ten for each term."""
     iterations: int = 30
     """The rounds of matching and rewriting in one phase."""
-    solver_work: int = 20_000
-    """The choices, in all, that extraction may examine exactly. With 0 it is only greedy."""
+    solver_work: int = 4000
+    """The choices that one extraction may weigh exactly. With 0 it is only greedy."""
     seconds: float = 300.0
     """A last resort for saturation, and the one limit that depends on the machine's speed."""
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from tensoregg.egraph.cost import Prices
 from tensoregg.egraph.egraph import Id, Rewrite
+from tensoregg.egraph.extraction.exchange import exchange
 from tensoregg.egraph.extraction.greedy import greedy
 from tensoregg.egraph.extraction.placement import Placement
 from tensoregg.egraph.history import History, Pass
@@ -50,7 +51,8 @@ def _forced(one: Pass, rewrites: list[Rewrite], prices: Prices) -> Iterator[Loss
             while step is not None:
                 forced[placement.value_of(step)] = step
                 step = routes.get(placement.value_of(step))
-        selection = greedy(placement.restricted(forced))
+        problem = placement.restricted(forced)
+        selection = (first := greedy(problem)) and exchange(problem, first)
         if selection and set(forced.values()) & {node for _, node in placement.links(selection)}:
             yield Loss(rewrite, prices.program(placement.graph(selection)), one.result.cost)
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from tensoregg.egraph import encoding
 from tensoregg.egraph.egraph import EGraph, Id, Rewrite
 from tensoregg.egraph.encoding import FIRST_VARYING, Skeleton
-from tensoregg.egraph.engine import Engine, Row
+from tensoregg.egraph.engine import Engine, Insert, Row, Step
 from tensoregg.ir import Term
 from tensoregg.rules.dsl import Rule
 from tensoregg.rules.dsl.definition import Declined, Phase
@@ -17,6 +17,9 @@ from tensoregg.rules.dsl.query import Query
 # A pattern has a form for each way to spread over a concatenation's parts, and egglog plans a
 # join for each form. Wider concatenations are left as they are.
 MAX_MATCHED_PARTS = 16
+# A pattern with k roots matches n siblings in n**k ways, and egglog cannot stop part way. So roots
+# do not meet at a tensor that has more users of one kind than this.
+MAX_SIBLINGS = 12
 
 
 class Match(NamedTuple):
@@ -52,11 +55,13 @@ class Matcher:
         self._searches: dict[tuple[Phase, Skeleton], int] = {}
         self._listeners: list[list[tuple[Rule, Query, Skeleton]]] = []
         self._tables: dict[str, None] = {}
+        self._uncrowded: set[Id] = set()
         self._seen: set[tuple[Query, tuple[Id, ...]]] = set()
 
     def search(self, phases: Collection[Phase]) -> list[Match]:
         """The matches that are new since the last search, in an order that never varies."""
-        steps = [*self._declarations(phases), *(f"(run {phase} 1)" for phase in phases)]
+        steps: list[Step] = [*self._declarations(phases), *self._junctions(phases)]
+        steps += (f"(run {phase} 1)" for phase in phases)
         steps += [*map(encoding.print_table, self._tables), "(run forget 1)"]
         return [
             Match(*listener, row[1:])
@@ -142,6 +147,12 @@ class Matcher:
                 self._listeners.append([])
                 yield encoding.declare_search(number, skeleton, rule.phase)
             self._listeners[self._searches[rule.phase, skeleton]].append(form)
+
+    def _junctions(self, phases: Collection[Phase]) -> Iterator[Step]:
+        if any(phase in phases and len(form.roots) > 1 for phase, form in self._searches):
+            new = [c for c in self.egraph.uncrowded(MAX_SIBLINGS) if c not in self._uncrowded]
+            self._uncrowded.update(new)
+            yield from (Insert("NewUncrowded", [(c,) for c in new]), "(run load 1)")
 
     def _await_new_arities(self) -> None:
         present = {head.arity for head in self.egraph.heads if head.operator == "Concat"}

@@ -1,15 +1,18 @@
 """Choosing the cheapest program in an e-graph.
 
 `placement` states the task as a `problem`, with what fuses built into its costs. `greedy` solves
-it quickly, and `refinement` improves that answer piece by piece with the `exact` solver.
+it quickly, `exchange` restores the sharing that greed missed, and `refinement` improves the answer
+piece by piece with the `exact` solver.
 """
 
 from dataclasses import dataclass
 
 from tensoregg.egraph.cost import Prices
 from tensoregg.egraph.egraph import EGraph, Id, Rewrite
+from tensoregg.egraph.extraction.exchange import exchange
 from tensoregg.egraph.extraction.greedy import greedy
 from tensoregg.egraph.extraction.placement import Placement
+from tensoregg.egraph.extraction.refinement import refine
 from tensoregg.egraph.provenance import rewrites_behind
 from tensoregg.ir import Graph
 
@@ -33,7 +36,9 @@ def extract(egraph: EGraph, written: Graph, cost: float, prices: Prices, work: i
     placement = Placement(egraph, prices)
     first = greedy(placement.problem)
     assert first is not None, "the program as written is a solution"
-    for selection in [first]:
+    quick = exchange(placement.problem, first)
+    refined = refine(placement.problem, quick, work)
+    for selection in [quick] if refined is quick else [quick, refined]:
         graph = placement.graph(selection)
         if (price := prices.program(graph)) < best.cost:
             links = list(placement.links(selection))

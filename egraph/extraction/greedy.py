@@ -2,7 +2,7 @@
 
 Goals are settled cheapest first, so no choice can close a cycle. A goal's price is that of the set
 of choices under it, in which a shared one counts once. Each goal is settled with no thought for
-its users, so two of them may miss a chance to share: that is left to `refinement`.
+its users, so two of them may miss a chance to share: that is left to `exchange`.
 """
 
 import heapq
@@ -17,6 +17,12 @@ _FEW_BITS = 12
 
 def greedy(problem: Problem) -> Selection | None:
     """A cheap selection, or None if the problem has none."""
+    settled = settle(problem)
+    return select(settled, problem.roots) if settled.keys() >= set(problem.roots) else None
+
+
+def settle(problem: Problem) -> dict[Goal, Choice]:
+    """A cheap choice for every goal that can be met."""
     choices = problem.choices
     unmet = [len(choice.needs) for choice in choices]
     queue = [(choice.cost, i, True) for i, choice in enumerate(choices) if not choice.needs]
@@ -39,9 +45,7 @@ def greedy(problem: Problem) -> Selection | None:
                     ready = choices[user]
                     heapq.heappush(queue, (price + ready.cost, user, len(ready.needs) == 1))
         cones.release(choice)
-    if any(root not in settled for root in problem.roots):
-        return None
-    return select(settled, problem.roots)
+    return settled
 
 
 class _Cones:

@@ -31,12 +31,15 @@ class Problem:
     roots: tuple[Goal, ...]
 
     @cached_property
-    def ways(self) -> Mapping[Goal, list[Choice]]:
-        """The choices for each goal."""
+    def ways(self) -> Mapping[Goal, list[int]]:
+        """The positions of the choices for each goal."""
         ways = defaultdict(list)
-        for choice in self.choices:
-            ways[choice.goal].append(choice)
+        for position, choice in enumerate(self.choices):
+            ways[choice.goal].append(position)
         return ways
+
+    def choices_for(self, goal: Goal) -> list[Choice]:
+        return [self.choices[i] for i in self.ways[goal]]
 
     @cached_property
     def users(self) -> Mapping[Goal, list[int]]:

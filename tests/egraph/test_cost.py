@@ -1,0 +1,87 @@
+import math
+from dataclasses import replace
+
+import pytest
+
+from tensoregg.egraph import CostModel
+from tensoregg.errors import ArgumentError
+from tensoregg.ir import Fn, apply, ops
+from tensoregg.ir.build import conv, maximum
+from tests.egraph.support import MACHINE, bracket_right, graph_of, optimized, tensor, weights
+
+A, B, C = tensor("a", 256, 256), tensor("b", 256, 256), tensor("c", 256, 16)
+
+
+def cost(*outputs, machine=MACHINE):
+    model, graph = CostModel(), graph_of(*outputs)
+    return model.program(graph, model.rates(graph, machine))
+
+
+def test_a_fused_map_pays_for_no_memory():
+    x = tensor("x", 4096, 4096)
+    once = x + 1
+    assert cost(once * 2) < 1.2 * cost(once)
+    assert cost(once * 2, once) > 1.7 * cost(once)
+
+
+def test_an_epilogue_and_a_reshape_cost_next_to_nothing():
+    assert cost(maximum(A @ B, 0).reshape((-1,))) < 1.05 * cost(A @ B)
+
+
+def test_terms_of_constants_cost_nothing():
+    assert cost(A @ apply(Fn.EXP, weights(256, 256)).mT) == cost(A @ weights(256, 256))
+
+
+def test_a_shared_term_is_paid_for_once():
+    product = A @ B
+    assert cost(product * product) < 1.05 * cost(product)
+
+
+def test_threads_and_wider_vectors_make_a_large_product_cheaper():
+    assert cost(A @ B, machine=replace(MACHINE, threads=1)) > 1.7 * cost(A @ B)
+    assert cost(A @ B, machine=replace(MACHINE, vector_bytes=32)) > 1.5 * cost(A @ B)
+
+
+def test_weights_cost_more_once_they_outgrow_the_cache():
+    x, w = tensor("x", 1, 256), weights(256, 256)
+    assert cost(x @ w, machine=replace(MACHINE, l2_bytes=1 << 12, l3_bytes=1 << 14)) > cost(x @ w)
+
+
+def test_channels_last_is_the_cheaper_layout_for_a_dense_convolution():
+    first = conv(tensor("x", 1, 64, 28, 28), weights(64, 64, 3, 3))
+    last = conv(tensor("x", 1, 28, 28, 64), weights(3, 3, 64, 64), channels_last=True)
+    assert cost(last) < cost(first)
+
+
+def test_empty_tensors_have_a_finite_cost():
+    empty = tensor("e", 0, 256)
+    assert 0 <= cost(empty @ A, empty.mT @ empty, empty.sum(0), empty.mT.sum(1)) < 1
+
+
+@pytest.mark.parametrize("penalty", [1.0, math.inf])
+def test_a_users_model_steers_extraction(penalty):
+    class NoProductWithC(CostModel):
+        def compute(self, term, rates):
+            is_banned = isinstance(term.op, ops.MatMul) and term.args[0].shape == (256, 255)
+            return penalty if is_banned else super().compute(term, rates)
+
+    a, b, c = tensor("a", 300, 256), tensor("b", 256, 255), tensor("c", 255, 16)
+    assert optimized(a @ b @ c, [bracket_right]).graph.outputs == (a @ (b @ c),)
+    steered = optimized(a @ b @ c, [bracket_right], cost_model=NoProductWithC())
+    assert steered.graph.outputs == (a @ b @ c,)
+
+
+@pytest.mark.parametrize("answer", [lambda: -1, lambda: math.nan, lambda: None, lambda: 1 / 0])
+def test_a_model_that_gives_no_time_is_named(answer):
+    class Broken(CostModel):
+        def compute(self, term, rates):
+            return answer()
+
+    with pytest.raises(ArgumentError, match=r"cost model \S*Broken"):
+        optimized(A @ B @ C, [bracket_right], cost_model=Broken())
+
+
+@pytest.mark.parametrize("model", [CostModel, len, "flops"])
+def test_anything_but_a_cost_model_is_refused(model):
+    with pytest.raises(ArgumentError, match=r"instance of tensoregg\.CostModel"):
+        optimized(A @ B, [], cost_model=model)
