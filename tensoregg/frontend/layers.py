@@ -207,7 +207,12 @@ def average_pool(x: Term, window: Sliding, *, count_padding: bool = False) -> Te
 
 def pad_or_crop(x: Term, low: Sequence[int], high: Sequence[int], fill: Operand = 0) -> Term:
     """Padding, in which a negative width takes elements away."""
-    x = build.pad(x, (max(n, 0) for n in low), (max(n, 0) for n in high), fill)
+    padded = build.pad(x, (max(n, 0) for n in low), (max(n, 0) for n in high), fill)
+    return cropped(padded, low, high)
+
+
+def cropped(x: Term, low: Sequence[int], high: Sequence[int]) -> Term:
+    """`x` less what the negative ones among these pads take away."""
     kept = [range(-min(a, 0), n + min(b, 0)) for n, a, b in zip(x.shape, low, high, strict=True)]
     if any(r.start > r.stop for r in kept):
         raise ShapeError(f"pads {tuple(low)} and {tuple(high)} take more than all of {x.type}")
@@ -253,4 +258,4 @@ def conv_transpose(
         high=(max(n, 0) for n in after),
         groups=groups,
     )
-    return pad_or_crop(y, *([0, 0, *(min(n, 0) for n in pads)] for pads in (before, after)))
+    return cropped(y, [0, 0, *before], [0, 0, *after])

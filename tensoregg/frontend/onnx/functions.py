@@ -31,14 +31,14 @@ def _definition(
     schema: Schema, node: Node, inputs: Sequence[Value], attributes: Mapping[str, Any]
 ) -> Function:
     assert node.opset is not None
-    source: Any = schema.source  # its stubs lack the methods that give functions
+    source = schema.source
     if source.has_function:
         version = _version(source.function_opset_versions, node.opset)
         return _parsed(source.get_function_with_opset_version(version), version)
     version = _version(source.context_dependent_function_opset_versions, node.opset)
     call = helper.make_node(node.operator, node.inputs, node.outputs)
     call.attribute.extend(
-        helper.make_attribute(name, value, attr_type=int(schema.kinds[name]))  # type: ignore[arg-type]
+        helper.make_attribute(name, value, attr_type=schema.kinds[name].value)
         for name, value in attributes.items()
     )
     types = [_type_of(value).SerializeToString() for value in inputs]

@@ -97,7 +97,7 @@ class _Scope:
         return value.term if isinstance(value, Stored) else value
 
     def _attributes(self, node: Node) -> dict[str, Any]:
-        attributes = {}
+        attributes: dict[str, Any] = {}
         for name, value in node.attributes.items():
             if isinstance(value, Reference):
                 value = self.attributes.get(value.name)

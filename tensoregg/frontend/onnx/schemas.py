@@ -39,7 +39,8 @@ def plain_value(attribute: AttributeProto) -> Any:
 class Schema:
     """One version of a standard operator. Reading `OpSchema` for each node would be slow."""
 
-    source: OpSchema
+    source: Any
+    """The `OpSchema`, whose stubs lack the methods that give functions."""
     version: int
     kinds: Mapping[str, Any]
     """The type of each attribute."""

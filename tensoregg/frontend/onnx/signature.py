@@ -31,7 +31,7 @@ class Signature:
     def of(cls, model: Model, shapes: Shapes | None) -> "Signature":
         if not isinstance(shapes := {} if shapes is None else shapes, Mapping):
             raise ArgumentError(f"shapes must map the names of inputs to shapes, but is {shapes!r}")
-        inputs, symbols = dict(model.inputs), {}
+        inputs, symbols = dict(model.inputs), dict[str, int]()
         for name, wish in shapes.items():
             if name in inputs:
                 old, inputs[name] = model.inputs[name], _narrowed(inputs[name], wish)

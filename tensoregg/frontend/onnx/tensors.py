@@ -14,7 +14,7 @@ from tensoregg.frontend.onnx.limits import MAX_RANK, MAX_TABLE, MAX_TENSOR_BYTES
 from tensoregg.ir import Shape, Term, build
 from tensoregg.ir.types import DTYPES
 
-_DTYPES = {helper.np_dtype_to_tensor_dtype(dtype): dtype for dtype in DTYPES}
+_DTYPES: dict[int, np.dtype] = {helper.np_dtype_to_tensor_dtype(dtype): dtype for dtype in DTYPES}
 
 
 def dtype_of(element_type: int, holder: str = "its result") -> np.dtype:

@@ -11,15 +11,13 @@ from tensoregg.frontend.onnx.table import Context, Ints, Subgraph, Value, operat
 from tensoregg.ir import Term, build, scalar
 from tensoregg.ir.types import INT64
 
-_UNROLLED = "Unrolled."
-
 
 @operator("If")
 def branch(condition: bool, *, then_branch: Subgraph, else_branch: Subgraph) -> list[Value]:
     return then_branch() if condition else else_branch()
 
 
-@operator("Loop", note=_UNROLLED)
+@operator("Loop", note="Unrolled. The condition of each step is a setting.")
 def loop(
     trips: int | None = None,
     condition: Term | None = None,
@@ -41,7 +39,7 @@ def loop(
     return [*state, *_nothing_like(body(build.constant(0, INT64), going, *state)[1 + len(state) :])]
 
 
-@operator("Scan", since=9, note=_UNROLLED)
+@operator("Scan", since=9, note="Unrolled.")
 def scan(
     *inputs: Term,
     body: Subgraph,

@@ -37,7 +37,7 @@ def constant_of_shape(shape: Ints, *, value: Term | None = None, node: Context) 
     return scalar(fill, fill.dtype, shape)
 
 
-@operator("Range")
+@operator("Range", note="All its inputs are settings.")
 def arithmetic_range(
     start: Term, limit: Term, delta: Term, *, stash_type: Flag = 1, node: Context
 ) -> Term:

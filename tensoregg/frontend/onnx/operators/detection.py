@@ -11,7 +11,7 @@ from tensoregg.frontend.onnx.limits import MAX_STEPS, require_within
 from tensoregg.frontend.onnx.operators.sampling import Tap, corners, linear_taps
 from tensoregg.frontend.onnx.operators.selection import SIZED_BY_DATA, chosen
 from tensoregg.frontend.onnx.positions import coordinates, rows, stacked, taken_along, unraveled
-from tensoregg.frontend.onnx.table import Context, Flag, operator
+from tensoregg.frontend.onnx.table import Context, Flag, Ints, operator
 from tensoregg.ir import Fn, Term, apply, build, scalar
 from tensoregg.ir.types import BOOL, INT64
 
@@ -66,6 +66,25 @@ def _clamped_taps(place: Term, extent: int) -> list[Tap]:
     """Within one pixel of the image, a sample moves to its edge. Further out it is zero."""
     near = (place >= -1) & (place <= extent)
     return linear_taps(build.where(near, layers.clip(place, 0, extent - 1), -2))
+
+
+@operator("MaxRoiPool")
+def max_roi_pool(x: Term, regions: Term, *, pooled_shape: Ints, spatial_scale: float) -> Term:
+    if x.ndim != 4 or regions.shape[1:] != (5,) or len(pooled_shape) != 2:
+        raise ShapeError(f"{regions.type} is not an image of {x.type} and four edges a region")
+    scaled = layers.widened(regions[:, 1:]).mT[..., None, None] * spatial_scale
+    edges = apply(Fn.TRUNC, scaled + apply(Fn.COPYSIGN, 0.5, scaled))
+    y, filled = build.gather(x, regions[:, 0].astype(INT64)), []
+    for axis, bins in enumerate(pooled_shape):
+        start, extent = edges[1 - axis], x.shape[2 + axis]
+        width = build.maximum(edges[3 - axis] - start + 1, 1) / bins
+        bin, pixel = (i.astype(start.dtype) for i in coordinates((bins, extent)))
+        low, high = apply(Fn.FLOOR, bin * width), apply(Fn.CEIL, (bin + 1) * width)
+        inside = (pixel >= start + low) & (pixel < start + high)
+        lines = y.moveaxis(2, -1)[..., None, :]  # the axis is pooled last, so both end in order
+        y = build.where(inside[:, None, None], lines, -np.inf).max(-1)
+        filled.append(inside.reduce(Fn.OR, -1))
+    return build.where(filled[0][:, None, :, None] & filled[1][:, None, None], y, 0)
 
 
 @operator("NonMaxSuppression", note=f"Unrolled, one step a box kept. {SIZED_BY_DATA}")

@@ -59,7 +59,8 @@ class _Stretch:
             case "tf_crop_and_resize":
                 return start * last + x * (end - start) * last / (self.new - 1)
             case "half_pixel_symmetric":
-                return (self.old - self.new / scale) / 2 + (x + 0.5) / scale - 0.5
+                offset = self.old / 2 * (1 - self.new / (scale * self.old))
+                return offset + (x + 0.5) / scale - 0.5
         return (x + 0.5) / scale - 0.5
 
 
@@ -74,7 +75,7 @@ def upsample(x: Term, scales: Floats, *, mode: Literal["nearest", "linear"]) -> 
     return _in_dtype(y, x.dtype)
 
 
-@operator("Resize", since=11)
+@operator("Resize", since=11, note="With `tf_crop_and_resize`, `roi` is a setting.")
 def resize(
     x: Term,
     roi: Term | None = None,

@@ -57,7 +57,7 @@ def concatenate(items: Tensors, *, axis: int, new_axis: Flag) -> Term:
     return stacked(items, axis) if new_axis else build.concatenate(items, axis)
 
 
-@operator("SplitToSequence")
+@operator("SplitToSequence", note="`split` is a setting.")
 def split_up(
     x: Term, split: Term | None = None, *, axis: int, keepdims: Flag, node: Context
 ) -> Tensors:

@@ -153,7 +153,7 @@ def pad(
         low[axis], high[axis] = pads[index], pads[index + len(axes)]
     if mode == "constant":
         return layers.pad_or_crop(x, low, high, 0 if fill is None else fill.reshape(()))
-    x = layers.pad_or_crop(x, *([min(width, 0) for width in side] for side in (low, high)))
+    x = layers.cropped(x, low, high)
     for axis in axes:
         extent, before, after = x.shape[axis], max(low[axis], 0), max(high[axis], 0)
         if before or after:

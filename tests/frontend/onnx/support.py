@@ -1,0 +1,79 @@
+"""Small models, run through the interpreter and through ONNX Runtime."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import onnx
+import onnxruntime
+from onnx import helper, numpy_helper
+
+from tensoregg.frontend.onnx.reader import read_model
+from tensoregg.frontend.onnx.signature import Signature
+from tensoregg.frontend.onnx.variants import Variants
+from tensoregg.ir import Graph
+from tensoregg.ir.interpreter import interpret
+
+onnxruntime.set_default_logger_severity(4)
+
+
+def parsed(text, opset=17, **weights):
+    """A model from the text of its graph, which functions of the domain `local` may follow."""
+    header = f'<ir_version: 10, opset_import: ["": {opset}, "local": 1]>'
+    model = onnx.parser.parse_model(f"{header} model {text}")
+    model.graph.initializer.extend(
+        numpy_helper.from_array(np.asarray(values), name) for name, values in weights.items()
+    )
+    return model
+
+
+def one_node(node, feed, opset):
+    inputs = [
+        helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
+        for name, x in feed.items()
+    ]
+    outputs = [onnx.ValueInfoProto(name=name) for name in node.output]
+    graph = helper.make_graph([node], "model", inputs, outputs)
+    return helper.make_model(graph, ir_version=10, opset_imports=[helper.make_opsetid("", opset)])
+
+
+@dataclass(frozen=True)
+class Interpreted:
+    """Stands in for a compiled program, and takes no time to build."""
+
+    graph: Graph
+
+    def call(self, *arrays):
+        outputs = interpret(self.graph, arrays)
+        for output, term in zip(outputs, self.graph.outputs, strict=True):
+            assert (output.dtype, output.shape) == (term.dtype, term.shape)
+        return outputs
+
+
+def interpreted(source, feed):
+    model = read_model(source)
+    arrays = Signature.of(model, None).arrays(feed)
+    return Variants(model, Interpreted).variant_for(arrays).program.call(*arrays.values())
+
+
+def by_runtime(model, feed):
+    """The outputs of ONNX Runtime, with its optimizer off."""
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else model
+    return onnxruntime.InferenceSession(source, options).run(None, feed)
+
+
+def assert_same(outputs, expected, context="", rtol=1e-4, atol=2e-5):
+    for got, want in zip(outputs, expected, strict=True):
+        assert (got.dtype, got.shape) == (want.dtype, want.shape), context
+        if want.dtype == np.float16:
+            np.testing.assert_allclose(got, want, 4e-3, 2e-3, err_msg=context)
+        elif want.dtype.kind == "f":
+            np.testing.assert_allclose(got, want, rtol, atol, err_msg=context)
+        else:
+            np.testing.assert_array_equal(got, want, err_msg=context)
+
+
+def floats(*shape, seed=0):
+    return np.random.default_rng(seed).standard_normal(shape, np.float32)
