@@ -1,0 +1,128 @@
+"""Random programs through the optimizer and the C compiler, against the interpreter.
+
+python -m tests.soundness.fuzz --count 5000
+python -m tests.soundness.fuzz --first 1234 --count 1 --only written --show
+"""
+
+import argparse
+import faulthandler
+import os
+import sys
+import tempfile
+import traceback
+
+from tensoregg import pipeline
+from tensoregg.ir import postorder
+from tensoregg.ir.interpreter import evaluate
+from tensoregg.ir.printer import listing
+from tensoregg.options import Options
+from tests.egraph.support import equal_terms
+from tests.soundness.oracle import Oracle
+from tests.soundness.programs import precision_of, random_program, together
+
+
+def optimized_faults(program, **options):
+    """Where the optimized term, or any node of any e-class, differs from the program."""
+    options = Options.of(**options)
+    result = pipeline.optimize(program.graph, options)
+    classes = [nodes for nodes in equal_terms(result) if len(nodes) > 1]
+    pairs = [(nodes[0][0], *other) for nodes in classes for other in nodes[1:]]
+    pairs += zip(program.graph.outputs, result.graph.outputs, ["extraction"] * 10**4, strict=False)
+    oracle = Oracle([term for term, _, _ in pairs], program.inputs, options.precision)
+    values = evaluate([other for _, other, _ in pairs], program.inputs)
+    for (term, _, rule), value in zip(pairs, values, strict=True):
+        if complaint := oracle.complaint(term, value):
+            yield term, f"by {rule}: {complaint}"
+
+
+def compiled_faults(program, **options):
+    """Where the generated C differs from the interpreter."""
+    options = Options.of(**options)
+    results = pipeline.build(program.graph, options).call(*program.arguments)
+    oracle = Oracle(program.graph.outputs, program.inputs, options.precision)
+    for term, result in zip(program.graph.outputs, results, strict=True):
+        if complaint := oracle.complaint(term, result):
+            yield term, complaint
+
+
+def written_faults(program, **options):
+    return compiled_faults(program, rules=[], **options)
+
+
+COMPARISONS = {
+    "optimized": optimized_faults,
+    "written": written_faults,
+    "compiled": compiled_faults,
+}
+
+
+def failures(comparison, seeds, **options):
+    """A report for each of the programs `seeds` that fails. They are tried together first."""
+    for precision in ("exact", "default"):
+        chosen = {seed: random_program(seed) for seed in seeds if precision_of(seed) == precision}
+        settings = {"precision": precision, **options}
+        yield from _bisect(COMPARISONS[comparison], chosen, settings)
+
+
+def _bisect(faults, programs, options):
+    fault = programs and _first(faults, together(programs.values()), options)
+    if not fault:
+        return []
+    if len(programs) == 1:
+        ((seed, program),) = programs.items()
+        program, message = _smallest(faults, program, fault, options)
+        return [f"program {seed}, {options}: {message}\n{listing(program.graph)}"]
+    blamed = {seed: p for seed, p in programs.items() if fault[0] in p.graph.outputs}
+    first = dict(list((blamed or programs).items())[: 1 if blamed else len(programs) // 2])
+    rest = {seed: p for seed, p in programs.items() if seed not in first}
+    reports = _bisect(faults, first, options) + _bisect(faults, rest, options)
+    return reports or [f"programs {list(programs)} together, {options}: {fault[1]}"]
+
+
+def _first(faults, program, options):
+    try:
+        return next(faults(program, **options), None)
+    except Exception:
+        return None, traceback.format_exc(-3)
+
+
+def _smallest(faults, program, fault, options):
+    """The first term of the program that fails as its only output."""
+    roots = program.graph.outputs if fault[0] is None else [fault[0]]
+    for term in postorder(roots):
+        if term.args and not term.is_constant:
+            part = program.only(term)
+            if found := _first(faults, part, options):
+                return part, found[1]
+    return program, fault[1]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--first", type=int, default=0, help="the first program's seed")
+    parser.add_argument("--count", type=int, default=300)
+    parser.add_argument("--batch", type=int, default=30, help="programs compiled together")
+    parser.add_argument("--only", nargs="+", choices=COMPARISONS, default=list(COMPARISONS))
+    parser.add_argument("--target")
+    parser.add_argument("--threads", type=int)
+    parser.add_argument("--show", action="store_true", help="print each program")
+    arguments = parser.parse_args()
+    options = {"target": arguments.target, "threads": arguments.threads}
+    faulthandler.enable()
+    failed, end = 0, arguments.first + arguments.count
+    for start in range(arguments.first, end, arguments.batch):
+        seeds = range(start, min(start + arguments.batch, end))
+        print(f"programs {seeds[0]} to {seeds[-1]}", file=sys.stderr, flush=True)
+        for seed in seeds if arguments.show else ():
+            print(listing(random_program(seed).graph))
+        with tempfile.TemporaryDirectory() as os.environ["TENSOREGG_CACHE"]:
+            for comparison in arguments.only:
+                for report in failures(comparison, seeds, **options):
+                    failed += 1
+                    print(f"FAIL {comparison}, {report}\n", flush=True)
+    print(f"{failed} failures in {arguments.count} programs")
+    return bool(failed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
