@@ -34,35 +34,38 @@ class Target:
     def host() -> "Target":
         """The best target that runs here, with this CPU's extensions and caches."""
         target = next(target for target in _BASELINES.values() if target.runs_here)
-        for extension in _EXTENSIONS:
-            if extension.target == target.name and extension.cpu_flag in _cpu_flags():
-                target = replace(
-                    target,
-                    features=target.features | {extension.feature},
-                    flags=(*target.flags, extension.compiler_flag),
-                )
+        for feature in _EXTENSIONS[target.name]:
+            if target._extended(feature).runs_here:
+                target = target._extended(feature)
         return _with_host_caches(target)
 
     @staticmethod
     def named(name: str) -> "Target":
-        """The host if that is its name, and otherwise the instruction set with no extensions."""
-        if not isinstance(name, str) or name not in _BASELINES:
+        """An instruction set with the extensions that follow it, as in "neon+dotprod".
+
+        The host's own name, alone, means the host with all of its extensions.
+        """
+        if not isinstance(name, str) or name not in _NAMES:
             raise ArgumentError(
-                f"there is no target {name!r}. Use one of {', '.join(map(repr, _BASELINES))}."
+                f"there is no target {name!r}. Use one of {', '.join(map(repr, _NAMES))}."
             )
         if name == Target.host().name:
             return Target.host()
-        target = _BASELINES[name]
+        baseline, *features = name.split("+")
+        target = functools.reduce(Target._extended, features, _BASELINES[baseline])
         return _with_host_caches(target) if target.runs_here else target
 
     @property
     def runs_here(self) -> bool:
-        extensions = {
-            extension.cpu_flag
-            for extension in _EXTENSIONS
-            if extension.target == self.name and extension.feature in self.features
-        }
+        extensions = {_EXTENSIONS[self.name][feature].cpu_flag for feature in self.features}
         return extensions.union(_NEEDS[self.name]) <= _cpu_flags()
+
+    @property
+    def byte_dots(self) -> tuple[str, ...]:
+        """See `Machine.byte_dots`."""
+        if "vnni" in self.features:
+            return ("ui", "iu")
+        return ("ii", "uu") if "dotprod" in self.features else ()
 
     @property
     def is_x86(self) -> bool:
@@ -76,13 +79,16 @@ class Target:
             self.l1_bytes,
             self.l2_bytes,
             self.l3_bytes,
+            byte_dots=self.byte_dots,
         )
+
+    def _extended(self, feature: str) -> "Target":
+        flag = _EXTENSIONS[self.name][feature].compiler_flag
+        return replace(self, features=self.features | {feature}, flags=(*self.flags, flag))
 
 
 @dataclass(frozen=True)
 class _Extension:
-    target: str
-    feature: str
     cpu_flag: str
     compiler_flag: str
 
@@ -99,10 +105,13 @@ _BASELINES = {
     "neon": Target("neon", 16, 32),
     "portable": Target("portable", 16, 16),
 }
-_EXTENSIONS = (
-    _Extension("avx512", "vnni", "avx512_vnni", "-mavx512vnni"),
-    _Extension("neon", "dotprod", "asimddp", "-march=armv8.2-a+dotprod"),
-)
+_EXTENSIONS = {
+    "avx512": {"vnni": _Extension("avx512_vnni", "-mavx512vnni")},
+    "avx2": {"vnni": _Extension("avx_vnni", "-mavxvnni")},
+    "neon": {"dotprod": _Extension("asimddp", "-march=armv8.2-a+dotprod")},
+    "portable": {},
+}
+_NAMES = (*_BASELINES, *(f"{name}+{f}" for name in _BASELINES for f in _EXTENSIONS[name]))
 
 _DARWIN_FLAGS = {
     "hw.optional.arm64": "asimd",

@@ -53,7 +53,7 @@ def cast(v: Vector, dtype: np.dtype, x: str) -> str:
     if v.dtype.kind == "f" and dtype.kind != "f":
         return _truncate(v, to, x)
     if v.lanes == 1:
-        return f"(({to}){x})"
+        return _cast_scalar(v, to, x)
     if dtype.kind != "f":
         return _resize(v, to, x)
     if v.bits < 32:
@@ -62,7 +62,7 @@ def cast(v: Vector, dtype: np.dtype, x: str) -> str:
         return f"__builtin_convertvector({x}, {to})"
     if v.dtype.kind != "f" and v.bits < to.bits and v.target.name == "neon":
         return _through(INT64, v, to, x)
-    loop = each_lane(v, f"r[l] = ({to.element})x[l];")
+    loop = each_lane(v, f"r[l] = {cast(replace(v, lanes=1), dtype, 'x[l]')};")
     return _converter(v, to, f"{to} r = {{0}};", *loop, "return r;")(x)
 
 
@@ -96,6 +96,14 @@ def _through(dtype: np.dtype, v: Vector, to: Vector, x: str) -> str:
 
 def _converter(v: Vector, to: Vector, *body: str) -> Helper:
     return v.helper(f"{to.code}_from", to, f"{v} x", *body)
+
+
+def _cast_scalar(v: Vector, to: Vector, x: str) -> str:
+    if v.target.name != "neon" or v.dtype not in (INT64, UINT64) or to.dtype != FLOAT32:
+        return f"(({to}){x})"
+    # Left to itself, clang vectorises this cast by way of float64, and so rounds twice.
+    statement = f'__asm__("{"s" if v.dtype == INT64 else "u"}cvtf %s0, %1" : "=w"(r) : "r"(x));'
+    return _converter(v, to, "float r;", statement, "return r;")(x)
 
 
 def _cast_half(v: Vector, to: Vector, x: str) -> str:

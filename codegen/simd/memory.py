@@ -51,6 +51,13 @@ def store(v: Vector, pointer: str, value: str, mask: str | None = None, stride: 
     return helper(pointer, value) if mask is None else helper(pointer, value, mask)
 
 
+def stream(v: Vector, pointer: str, value: str) -> str:
+    if not v.target.is_x86 or v.lanes != v.slots:
+        return store(v, pointer, value)
+    statement = f'__asm__("vmovntdq %1, %0" : "=m"(*({_unaligned(v)} *)p) : "v"(x));'
+    return v.helper("stream", "void", f"{v.element} *p, {v} x", statement)(pointer, value)
+
+
 def _accessor(
     verb: str,
     v: Vector,

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tensoregg.codegen.simd import arithmetic, casts, memory, primitives
+from tensoregg.codegen.simd import arithmetic, casts, dots, memory, primitives
 from tensoregg.codegen.simd import lanes as across
 from tensoregg.codegen.simd.primitives import constant, each_lane, listed
 from tensoregg.codegen.simd.vector import Unit, Vector
 from tensoregg.codegen.target import Target
 from tensoregg.ir.elementwise import COMPARISONS, Fn
-from tensoregg.ir.types import BOOL, FLOAT16, UINT8
+from tensoregg.ir.types import BOOL, FLOAT16, INT32, UINT8
 
 # {no} is the operator that negates a bool.
 _LOGIC = {
@@ -111,6 +111,13 @@ class Simd:
         """`a * b + c`, rounded once where the target can."""
         return primitives.fma(self._vector(dtype, lanes), a, b, c)
 
+    def dot(
+        self, a_dtype: np.dtype, b_dtype: np.dtype, lanes: int, a: str, b: str, total: str
+    ) -> str:
+        """`total` plus four products a lane. All are int32, but `a` and `b` are read as bytes."""
+        assert a_dtype.itemsize == b_dtype.itemsize == 1
+        return dots.dot(a_dtype.kind + b_dtype.kind, self._vector(INT32, lanes))(a, b, total)
+
     def cast(self, source: np.dtype, destination: np.dtype, lanes: int, x: str) -> str:
         """`elementwise.convert`."""
         if source == destination:
@@ -145,6 +152,15 @@ class Simd:
         v = self._vector(dtype, lanes)
         numbers = self._to_numbers(dtype, lanes, value)
         return memory.store(v, pointer, numbers, mask and self._mask(v, mask), stride)
+
+    def stream(self, dtype: np.dtype, lanes: int, pointer: str, value: str) -> str:
+        """`store`, past the caches where possible. `pointer` is aligned to the bytes stored."""
+        numbers = self._to_numbers(dtype, lanes, value)
+        return memory.stream(self._vector(dtype, lanes), pointer, numbers)
+
+    def stream_fence(self) -> str:
+        """The statement that a thread ends its streaming with, before another reads the data."""
+        return '__asm__ volatile("sfence" ::: "memory")' if self.target.is_x86 else "(void)0"
 
     def reduce(self, fn: Fn, dtype: np.dtype, lanes: int, x: str) -> str:
         """The lanes combined into a scalar by one of `REDUCERS`, always in the same order."""

@@ -24,7 +24,7 @@ def test_what_runs_here_is_what_the_compiler_detects():
     signs = {"avx512": "__AVX512BW__", "avx2": "__AVX2__", "neon": "__aarch64__"}
     for name, macro in signs.items():
         assert Target.named(name).runs_here == (macro in macros)
-    assert ("vnni" in Target.host().features) == ("__AVX512VNNI__" in macros)
+    assert Target.named("avx512+vnni").runs_here == ("__AVX512VNNI__" in macros)
     assert Target.named("portable").runs_here
 
 

@@ -53,6 +53,19 @@ def test_an_access_touches_only_the_span_of_its_active_lanes(platform):
 
 
 @on_every_platform
+def test_streaming_stores_what_a_store_does(platform):
+    def case(dtype, lanes):
+        def body(simd):
+            stream = simd.stream(dtype, lanes, "out + i", simd.load(dtype, lanes, "in0 + i"))
+            return f"for (int i = 0; i < 128; i += {lanes}) {stream};\n{simd.stream_fence()};"
+
+        x = random_values(dtype, 128)
+        return Case(f"stream {dtype} x{lanes}", body, [x], x)
+
+    platform.check([case(dtype, n) for dtype in DTYPES for n in {1, 2, platform.widest(dtype)}])
+
+
+@on_every_platform
 def test_a_constant_mask_or_an_empty_one_touches_no_other_memory(platform):
     def case(dtype, lanes, count):
         def body(simd):

@@ -1,0 +1,80 @@
+"""Sums of products of bytes, four to each int32 lane: the inner step of an int8 contraction.
+
+`kinds` is two of NumPy's letters, "i" or "u": the signedness of each operand's bytes.
+"""
+
+from dataclasses import replace
+
+from tensoregg.codegen.simd.instructions import assembly
+from tensoregg.codegen.simd.primitives import constant, splat
+from tensoregg.codegen.simd.vector import Helper, Vector
+from tensoregg.ir.types import INT16, UINT16
+
+_TOP_BITS = 0x80808080 - 2**32
+
+
+def dot(kinds: str, v: Vector) -> Helper:
+    """The helper `(a, b, sum)` that adds each lane's four products to `sum`, exactly."""
+    if v.lanes == 1:
+        pair = replace(v, lanes=2)
+        body = [f"return {dot(kinds, pair)(*(splat(pair, x) for x in ('a', 'b', 'sum')))}[0];"]
+    elif kinds in v.target.byte_dots:
+        body = _one_instruction(kinds, v)
+    elif v.target.byte_dots:
+        body = _with_other_sign(kinds, v)
+    else:
+        body = _by_words(kinds, v)
+    return v.helper(f"dot_{kinds}", v, f"{v} a, {v} b, {v} sum", *body)
+
+
+def _one_instruction(kinds: str, v: Vector) -> list[str]:
+    if not v.target.is_x86:
+        return _accumulate(v, f"{'s' if kinds == 'ii' else 'u'}dot %0.4s, %1.16b, %2.16b", "a", "b")
+    encoding = "%{vex%} " if v.target.name == "avx2" else ""
+    unsigned, signed = "ab" if kinds == "ui" else "ba"
+    return _accumulate(v, f"{encoding}vpdpbusd %2, %1, %0", unsigned, signed)
+
+
+def _accumulate(v: Vector, text: str, *operands: str) -> list[str]:
+    register = "v" if v.target.is_x86 else "w"
+    inputs = ", ".join(f'"{register}"({operand})' for operand in operands)
+    return [f'__asm__("{text}" : "+{register}"(sum) : {inputs});', "return sum;"]
+
+
+def _with_other_sign(kinds: str, v: Vector) -> list[str]:
+    """Read with the other sign, `a ^ 0x80` less `0x80` is what `a` was."""
+    flipped = dot({"i": "u", "u": "i"}[kinds[0]] + kinds[1], v)
+    top, zero = constant(v, _TOP_BITS), constant(v, 0)
+    return [f"return {flipped(f'a ^ {top}', 'b', 'sum')} - {flipped(top, 'b', zero)};"]
+
+
+def _by_words(kinds: str, v: Vector) -> list[str]:
+    """Widen the even and the odd bytes in place. The compiler shares that between calls."""
+    words = Vector(v.unit, INT16, 2 * v.slots)
+    body = []
+    for name, kind in zip("ab", kinds, strict=True):
+        bits = f"({words.unsigned}){name}"
+        if kind == "u":
+            even, odd = f"({words})({bits} & 255)", f"({words})({bits} >> 8)"
+        else:
+            even, odd = f"({words})({bits} << 8) >> 8", f"({words}){name} >> 8"
+        body.append(f"{words} {name}_even = {even}, {name}_odd = {odd};")
+    if v.target.is_x86:
+        products = assembly("multiply_add", words, v, [words, words], "vpmaddwd %2, %1, %0")
+        return [
+            *body,
+            f"return sum + ({products('a_even', 'b_even')} + {products('a_odd', 'b_odd')});",
+        ]
+    add = _add_pairs(words.of(UINT16) if kinds == "uu" else words, v)
+    return [*body, f"return {add(add('sum', 'a_even * b_even'), 'a_odd * b_odd')};"]
+
+
+def _add_pairs(words: Vector, v: Vector) -> Helper:
+    """The helper `(sum, x)` that adds to each lane its two words. A product of bytes fits one."""
+    is_signed = words.dtype.kind == "i"
+    if v.target.name == "neon":
+        body = _accumulate(v, f"{'s' if is_signed else 'u'}adalp %0.4s, %1.8h", "x")
+    else:
+        wide = v if is_signed else v.unsigned
+        body = [f"return sum + ({v})((({wide})(({v.unsigned})x << 16) >> 16) + (({wide})x >> 16));"]
+    return words.helper("add_pairs", v, f"{v} sum, {words.signed} x", *body)
