@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from functools import cache
 
-import numpy as np
-
 from tensoregg.ir.machine import Machine
 from tensoregg.ir.types import ceil_div
 
@@ -15,6 +13,8 @@ MAX_ROWS = 8
 MAX_VECTORS = 8
 # Loads that are free on paper still wait for the second-level cache: a tie goes to fewer of them.
 LOAD_PENALTY = 0.04
+# A narrower last panel doubles the code, and leaves threads with unequal shares.
+RAGGED_PENALTY = 1.02
 
 
 @dataclass(frozen=True)
@@ -28,24 +28,23 @@ class Tile:
         return self.vectors * self.width
 
 
-def choose_tile(rows: int, columns: int, dtype: np.dtype, machine: Machine) -> Tile:
+def choose_tile(rows: int, columns: int, width: int, registers: int) -> Tile:
     """The tile that covers a result of `rows` by `columns` in the fewest cycles."""
-    width = vector_width(columns, dtype.itemsize, machine)
     needed = ceil_div(columns, width)
 
     def cycles(tile: Tile) -> float:
         panels, rest = divmod(needed, tile.vectors)
-        last = panel_cycles(rows, tile.rows, rest) if rest else 0
-        return panels * panel_cycles(rows, tile.rows, tile.vectors) + last
+        whole = panels * panel_cycles(rows, tile.rows, tile.vectors)
+        return (whole + panel_cycles(rows, tile.rows, rest)) * RAGGED_PENALTY if rest else whole
 
-    counts = range(min(needed, MAX_VECTORS), 0, -1)
-    return min((Tile(tile_rows(rows, n, machine), n, width) for n in counts), key=cycles)
+    counts = range(min(needed, MAX_VECTORS, registers // 2 - 1), 0, -1)
+    return min((Tile(tile_rows(rows, n, registers), n, width) for n in counts), key=cycles)
 
 
 @cache
-def tile_rows(rows: int, vectors: int, machine: Machine) -> int:
+def tile_rows(rows: int, vectors: int, registers: int) -> int:
     """The best height for tiles of `vectors`: a register each sum, each column vector, and a row."""
-    most = max(1, min((machine.vector_registers - vectors - 1) // vectors, MAX_ROWS, rows))
+    most = max(1, min((registers - vectors - 1) // vectors, MAX_ROWS, rows))
     return min(range(most, 0, -1), key=lambda height: panel_cycles(rows, height, vectors))
 
 

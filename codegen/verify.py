@@ -1,6 +1,6 @@
 """Checks on scheduled kernels."""
 
-from tensoregg.codegen.loops.affine import Index, Lane, Var
+from tensoregg.codegen.loops.affine import Index, Lane
 from tensoregg.codegen.loops.statements import (
     Assign,
     Body,
@@ -39,7 +39,7 @@ def _moved_together(index: Index) -> int:
 
 def validate(kernel: Kernel, machine: Machine) -> None:
     """Asserts that variables and registers are in scope, and that every vector fits the machine."""
-    _check_scope(kernel.body, {kernel.part}, set())
+    _check_scope(kernel.body, {kernel.part.serial}, set())
     for value in values_in(kernel.body):
         widths = {operand.lanes for operand in value.operands} - {1}
         assert len(widths) <= 1, f"{value} mixes vectors of {widths} lanes"
@@ -48,17 +48,20 @@ def validate(kernel: Kernel, machine: Machine) -> None:
             assert value.lanes * widest <= machine.vector_bytes, f"{value} fits no register"
 
 
-def _check_scope(body: Body, bound: set[Var], registers: set[Register]) -> None:
+def _check_scope(body: Body, bound: set[int], registers: set[Register]) -> None:
     registers = set(registers)
     for statement in body:
         values, indices = parts_of(statement)
         used = {
-            v for part in (*values, *indices) for v in part.variables if not isinstance(v, Lane)
+            v.serial
+            for part in (*values, *indices)
+            for v in part.variables
+            if not isinstance(v, Lane)
         }
         assert used <= bound, f"{used - bound} used outside its loop"
         match statement:
             case Loop():
-                _check_scope(statement.body, bound | {statement.var}, registers)
+                _check_scope(statement.body, bound | {statement.var.serial}, registers)
             case Branch():
                 _check_scope(statement.then, bound, registers)
                 _check_scope(statement.otherwise, bound, registers)

@@ -1,6 +1,6 @@
 """tensoregg: an e-graph optimizer that compiles tensor programs to C."""
 
-from tensoregg import rules
+from tensoregg import nn, rules
 from tensoregg.api import compile, jit, optimize
 from tensoregg.egraph import CostModel, Limits
 from tensoregg.errors import Error, UnsupportedError
@@ -16,6 +16,7 @@ __all__ = [
     "compile",
     "einstein_v2",
     "jit",
+    "nn",
     "optimize",
     "rules",
 ]

@@ -9,6 +9,7 @@ from tensoregg.codegen.loops.values import (
     Apply,
     Buffer,
     Convert,
+    Dot,
     IndexValue,
     Literal,
     Load,
@@ -18,6 +19,7 @@ from tensoregg.codegen.loops.values import (
     Substitution,
     Value,
     Within,
+    WordLoad,
     walk,
 )
 from tensoregg.codegen.simd import Simd
@@ -128,6 +130,8 @@ class Expressions:
                 return simd.apply(fn, operands[-1].dtype, lanes, self._operands(value), known)
             case MultiplyAdd():
                 return simd.fma(dtype, lanes, *self._operands(value))
+            case Dot(dtypes):
+                return simd.dot(*dtypes, lanes, *self._operands(value))
             case Convert(_, operand):
                 return simd.cast(operand.dtype, dtype, lanes, self.value(operand, lanes))
             case Across(fn, operand):
@@ -149,8 +153,12 @@ class Expressions:
         first = index - index.lane_part
         match value:
             case Load(buffer, _, conditions):
-                mask = self.mask(conditions, lane)
-                return simd.load(value.dtype, lanes, self.address(buffer, index), mask, stride or 1)
+                address, mask = self.address(buffer, index), self.mask(conditions, lane)
+                if isinstance(value, WordLoad) and not lane:
+                    return f"load_word({address})"
+                if isinstance(value, WordLoad):
+                    address = f"(const int32_t *){address}"
+                return simd.load(value.dtype, lanes, address, mask, (stride or 1) // value.span)
             case Within(_, start, stop) if stride:
                 low, high = first * -1 + start, first * -1 + (stop - 1)
                 if stride < 0:

@@ -8,3 +8,9 @@ struct team {
 #define PREFETCH(address) __builtin_prefetch(address, 0, 2)
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
+
+INLINE int32_t load_word(const void *bytes) {
+    int32_t word;
+    __builtin_memcpy(&word, bytes, sizeof word);
+    return word;
+}

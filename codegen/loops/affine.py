@@ -277,6 +277,12 @@ def _rejoined(index: Index) -> Index:
     return index
 
 
+def loops_over(shape: Iterable[int]) -> tuple[tuple[Var, ...], tuple[Index, ...]]:
+    """A fresh variable for each extent above one, and an index for every extent."""
+    variables = [Var.fresh(extent) for extent in shape]
+    return tuple(v for v in variables if v.extent > 1), tuple(v.index for v in variables)
+
+
 def flatten(indices: Sequence[Index], shape: Sequence[int]) -> Index:
     """The row-major offset of `indices` in `shape`."""
     return Index.sum((index, math.prod(shape[axis + 1 :])) for axis, index in enumerate(indices))

@@ -3,14 +3,15 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, reduce
-from typing import TypeAlias
+from typing import ClassVar, TypeAlias
 
 import numpy as np
 
 from tensoregg.codegen.loops.affine import Atom, Bindings, Index, Var
 from tensoregg.codegen.loops.interning import Interned
 from tensoregg.ir import Fn, ops
-from tensoregg.ir.types import BOOL, INT64
+from tensoregg.ir.bytewise import WORD
+from tensoregg.ir.types import BOOL, INT32, INT64
 
 Conditions: TypeAlias = tuple["Within", ...]
 
@@ -109,11 +110,28 @@ class Load(Value):
     index: Index
     conditions: Conditions
 
+    span: ClassVar[int] = 1
+    """The number of elements that one lane reads."""
+
     def __post_init__(self) -> None:
-        _describe(self, self.buffer.dtype, self.conditions, (self.index,))
+        dtype = self.buffer.dtype if self.span == 1 else INT32
+        _describe(self, dtype, self.conditions, (self.index,))
 
     def rebuilt(self, operands: list[Value], indices: list[Index]) -> Value:
-        return load(self.buffer, indices[0], operands)
+        return self.moved(self.buffer, indices[0], operands)
+
+    def moved(self, buffer: Buffer, index: Index, conditions: Iterable[Value] = ()) -> Value:
+        """A load of the same kind from somewhere else."""
+        still_open = conjunction(conditions)
+        return (
+            literal(0, self.dtype) if still_open is None else type(self)(buffer, index, still_open)
+        )
+
+
+class WordLoad(Load):
+    """Four neighbouring bytes, as one int32."""
+
+    span = WORD
 
 
 @dataclass(frozen=True, eq=False)
@@ -141,6 +159,22 @@ class MultiplyAdd(Value):
 
     def rebuilt(self, operands: list[Value], indices: list[Index]) -> Value:
         return MultiplyAdd(*operands)
+
+
+@dataclass(frozen=True, eq=False)
+class Dot(Value):
+    """c plus the four products of the bytes in a and in b, which are of `dtypes`."""
+
+    dtypes: tuple[np.dtype, np.dtype]
+    a: Value
+    b: Value
+    c: Value
+
+    def __post_init__(self) -> None:
+        _describe(self, INT32, (self.a, self.b, self.c))
+
+    def rebuilt(self, operands: list[Value], indices: list[Index]) -> Value:
+        return Dot(self.dtypes, *operands)
 
 
 @dataclass(frozen=True, eq=False)
@@ -234,15 +268,27 @@ def apply(fn: Fn, *operands: Value) -> Value:
         condition, then, otherwise = operands
         if condition in (TRUE, FALSE) or then is otherwise:
             return otherwise if condition is FALSE else then
-        masked = isinstance(then, Load) and condition in then.conditions
+        read = then.operand if isinstance(then, Convert) else then
+        masked = isinstance(read, Load) and condition in read.conditions
         if masked and otherwise is literal(0, otherwise.dtype):
             return then
     return Apply(fn, operands)
 
 
+def convert(dtype: np.dtype, value: Value) -> Value:
+    """`value` as `dtype`. A widening that is undone at once is left out."""
+    if isinstance(value, Convert) and value.operand.dtype == dtype and _holds(value.dtype, dtype):
+        return value.operand
+    return value if value.dtype == dtype else Convert(dtype, value)
+
+
 def where(conditions: Iterable[Value], then: Value, otherwise: Value) -> Value:
     """`then` if all the conditions hold."""
     return reduce(lambda inner, c: apply(Fn.WHERE, c, inner, otherwise), conditions, then)
+
+
+def _holds(wide: np.dtype, narrow: np.dtype) -> bool:
+    return wide.itemsize > narrow.itemsize and np.can_cast(narrow, wide)
 
 
 class Substitution:

@@ -9,7 +9,6 @@ from tensoregg.codegen.loops.affine import Index
 from tensoregg.codegen.loops.values import (
     Buffer,
     Conditions,
-    Convert,
     IndexValue,
     Literal,
     Lookup,
@@ -17,13 +16,14 @@ from tensoregg.codegen.loops.values import (
     Value,
     apply,
     conjunction,
+    convert,
     literal,
     load,
     where,
     within,
 )
 from tensoregg.ir import Fn, Term, ops
-from tensoregg.ir.roles import reduced_shape
+from tensoregg.ir.fusion import summed_shape
 from tensoregg.ir.types import INT64, inverse
 
 Indices = tuple[Index, ...]
@@ -55,7 +55,7 @@ class Elements:
         """A map or a cast, given the value of each of its operands."""
         values = [operand(arg) for arg in term.args]
         if isinstance(term.op, ops.Cast):
-            return Convert(term.dtype, values[0])
+            return convert(term.dtype, values[0])
         assert isinstance(term.op, ops.Map)
         fn = term.op.fn
         products = [
@@ -191,7 +191,7 @@ class Elements:
 
     def _unrolled(self, term: Term, indices: Indices, conditions: Conditions) -> Value:
         fn = term.op.fn if isinstance(term.op, ops.Reduce) else Fn.ADD
-        extents = reduced_shape(term.op, [arg.type for arg in term.args])
+        extents = summed_shape(term)
         steps = (
             self.reduced(term, indices, tuple(map(Index.of, inner)), conditions)
             for inner in itertools.product(*map(range, extents))
@@ -244,6 +244,6 @@ def _linear(parts: list[tuple[float, Value]]) -> Value:
 def _clamped(index: Value, extent: int) -> Value:
     """An index as a position that is safe to read. The runtime reports one that had to move."""
     zero, length, last = (literal(n, INT64) for n in (0, extent, max(extent - 1, 0)))
-    index = index if index.dtype == INT64 else Convert(INT64, index)
+    index = convert(INT64, index)
     wrapped = apply(Fn.WHERE, apply(Fn.LT, index, zero), apply(Fn.ADD, index, length), index)
     return apply(Fn.MIN, apply(Fn.MAX, wrapped, zero), last)

@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tensoregg.ir import Fn, Graph, Term, apply, build, ops, scalar
+from tensoregg.ir.bytewise import WORD, byte_factors
 from tensoregg.ir.elementwise import convert
 from tensoregg.ir.folding import folded_terms
-from tensoregg.ir.fusion import role_of
+from tensoregg.ir.fusion import role_of, summed_shape
 from tensoregg.ir.roles import Role
 from tensoregg.ir.types import BOOL, FLOAT16, FLOAT32, INT32, INT64, UINT8, replaced
 
@@ -86,13 +87,20 @@ def _with_positions(term: Term) -> Term:
 
 
 def _padded_apart(term: Term) -> Term:
-    if not isinstance(op := term.op, ops.Conv) or role_of(term) is not Role.TILED:
+    """A contraction whose depth is whole words of bytes, and whose few channels need no padding."""
+    if role_of(term) is not Role.TILED:
         return term
-    x, w = term.args
-    if op.filter_shape(w.shape)[1] >= MIN_CHANNELS_PADDED_IN_PLACE:
-        return term
-    none = (0,) * op.rank
-    return Term(replace(op, low=none, high=none), build.pad(x, *op.padding()), w)
+    op, narrow = term.op, byte_factors(term)
+    x, w = narrow or term.args
+    depth = summed_shape(term)[-1]
+    low, high = (0,) * x.ndim, (0,) * x.ndim
+    if isinstance(op, ops.Conv) and depth < MIN_CHANNELS_PADDED_IN_PLACE:
+        (low, high), none = op.padding(), (0,) * op.rank
+        op = replace(op, low=none, high=none)
+    if narrow and x.shape[-1] == depth and (missing := -depth % WORD):
+        high = (*high[:-1], missing)
+        w = build.pad(w, (0,) * w.ndim, (*(0,) * (w.ndim - 2), missing, 0))
+    return Term(op, build.pad(x, low, high).astype(term.dtype), w.astype(term.dtype))
 
 
 def _in_chunks(term: Term) -> Term:

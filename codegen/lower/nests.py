@@ -5,9 +5,21 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar, Self
 
+import numpy as np
+
 from tensoregg.codegen.loops.affine import Bindings, Index, Var
 from tensoregg.codegen.loops.statements import Store, values_in
-from tensoregg.codegen.loops.values import Buffer, Load, Register, Substitution, Value, looked_up
+from tensoregg.codegen.loops.values import (
+    Buffer,
+    Dot,
+    Load,
+    MultiplyAdd,
+    Register,
+    Substitution,
+    Value,
+    Within,
+    looked_up,
+)
 from tensoregg.ir import Fn, Term
 
 
@@ -37,12 +49,20 @@ class Nest:
         return values_in([*self.stores, *carriers])
 
     @cached_property
+    def loads(self) -> list[Load]:
+        return [value for value in self.values if isinstance(value, Load)]
+
+    @cached_property
+    def guards(self) -> list[Within]:
+        return [value for value in self.values if isinstance(value, Within)]
+
+    @property
     def accesses(self) -> list[Load | Store]:
-        return [*(value for value in self.values if isinstance(value, Load)), *self.stores]
+        return [*self.loads, *self.stores]
 
     @cached_property
     def reads(self) -> dict[Buffer, None]:
-        return dict.fromkeys(a.buffer for a in self.accesses if isinstance(a, Load))
+        return dict.fromkeys(read.buffer for read in self.loads)
 
     @property
     def result(self) -> Buffer:
@@ -109,6 +129,13 @@ class Contraction(Accumulation):
     """How many vectors of columns make a panel."""
     packed: bool
     """Whether the second factor lies panel by panel, padded to whole vectors."""
+    registers: int
+    """The vector registers that a tile may fill."""
+    bytewise: tuple[np.dtype, np.dtype] | None = None
+    """The dtypes of the factors' bytes, if each operand is a word of four."""
+
+    def multiply_add(self, a: Value, b: Value, total: Value) -> Value:
+        return Dot(self.bytewise, a, b, total) if self.bytewise else MultiplyAdd(a, b, total)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -1,12 +1,10 @@
 """Lowers the stages of a graph to nests, and gives every stored term a buffer."""
 
-import math
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from tensoregg.codegen.loops import affine
-from tensoregg.codegen.loops.affine import Index, Var
+from tensoregg.codegen.loops.affine import loops_over
 from tensoregg.codegen.loops.statements import Store
 from tensoregg.codegen.loops.values import (
     Buffer,
@@ -19,15 +17,14 @@ from tensoregg.codegen.loops.values import (
 )
 from tensoregg.codegen.lower import nests
 from tensoregg.codegen.lower.elements import Elements, Indices
+from tensoregg.codegen.lower.factors import factorize
 from tensoregg.codegen.lower.nests import Nest
-from tensoregg.codegen.lower.packing import as_matrices, pack, packed_offset, pays_to_pack
-from tensoregg.codegen.tiles import choose_tile
 from tensoregg.ir import Fn, Graph, Term, ops
 from tensoregg.ir.folding import folded_terms
-from tensoregg.ir.fusion import Stage, partition, role_of, storage_of
+from tensoregg.ir.fusion import Stage, partition, role_of, storage_of, summed_shape
 from tensoregg.ir.machine import Machine
 from tensoregg.ir.precision import Precision
-from tensoregg.ir.roles import Role, reduced_shape
+from tensoregg.ir.roles import Role
 from tensoregg.ir.types import INT64
 
 
@@ -93,61 +90,46 @@ class _Lowering:
 
     def _contraction(self, stage: Stage, anchor: Term, elements: Elements) -> list[Nest]:
         """The contraction, after the nest that packs its second operand if it needs one."""
-        inner, steps = _loops(_reduced_shape(anchor))
-        matrices = as_matrices(anchor, stage.reads)
-        *_, columns = matrices.shape
-        axes, indices, batch, column = _contraction_axes(anchor, matrices)
-        rows = anchor.size // (columns * math.prod(matrices.shape[:-2]))
-        tile = choose_tile(rows, columns, anchor.dtype, self.machine)
-        depth = affine.flatten(steps, _reduced_shape(anchor))
+        factors = factorize(anchor, elements, self.lowered.constants, self.machine)
         before: list[Nest] = []
-        weight = elements.at(matrices, (*batch, depth, column.index))
-        is_folded = isinstance(weight, Load) and weight.buffer in self.lowered.constants
-        packed = is_folded or pays_to_pack(weight, column, matrices, rows, tile, self.machine)
-        if packed:
-            panels = pack(matrices, tile.columns)
+        second = factors.second
+        if (panels := factors.panels) is not None:
             if panels not in self.packed:
                 self.packed[panels] = buffer = Buffer(panels.dtype, panels.size)
-                if is_folded:
+                if factors.is_folded:
                     self.lowered.constants[buffer] = panels
                 else:
                     before = [_map((panels,), panels, buffer, elements)]
-            weight = load(self.packed[panels], packed_offset(panels, batch, depth, column.index))
+            assert isinstance(second, Load)
+            second = second.moved(self.packed[panels], second.index)
         total = Register.fresh(anchor.dtype)
+        store = _epilogue(stage, factors.indices, total, self.buffer(stage.result), elements)
         nest = nests.Contraction(
             terms=tuple(stage.computed),
-            axes=(*axes, column),
-            inner=inner,
-            operands=(elements.first_factor(anchor, indices, steps), weight),
-            stores=(_epilogue(stage, indices, total, self.buffer(stage.result), elements),),
-            lane=column,
-            width=tile.width,
+            axes=factors.axes,
+            inner=factors.inner,
+            operands=(factors.first, second),
+            stores=(store,),
+            lane=factors.axes[-1],
+            width=factors.tile.width,
             fn=Fn.ADD,
             total=total,
-            vectors=tile.vectors,
-            packed=packed,
+            vectors=factors.tile.vectors,
+            packed=panels is not None,
+            registers=factors.registers,
+            bytewise=factors.bytewise,
         )
         return [*before, nest]
 
 
-def _loops(shape: Sequence[int]) -> tuple[tuple[Var, ...], Indices]:
-    """A variable for each extent above one, and an index for every extent."""
-    variables = [Var.fresh(extent) for extent in shape]
-    return tuple(v for v in variables if v.extent > 1), tuple(v.index for v in variables)
-
-
-def _reduced_shape(term: Term) -> tuple[int, ...]:
-    return reduced_shape(term.op, [arg.type for arg in term.args])
-
-
 def _map(terms: tuple[Term, ...], term: Term, result: Buffer, elements: Elements) -> Nest:
-    axes, indices = _loops(term.shape)
+    axes, indices = loops_over(term.shape)
     store = Store(result, affine.flatten(indices, term.shape), elements.at(term, indices))
     return Nest(terms=terms, axes=axes, stores=(store,))
 
 
 def _reduction(stage: Stage, anchor: Term, result: Buffer, elements: Elements) -> Nest:
-    (axes, indices), (inner, steps) = _loops(anchor.shape), _loops(_reduced_shape(anchor))
+    (axes, indices), (inner, steps) = loops_over(anchor.shape), loops_over(summed_shape(anchor))
     total = Register.fresh(anchor.dtype)
     return nests.Reduction(
         terms=tuple(stage.computed),
@@ -158,22 +140,6 @@ def _reduction(stage: Stage, anchor: Term, result: Buffer, elements: Elements) -
         fn=anchor.op.fn if isinstance(anchor.op, ops.Reduce) else Fn.ADD,
         total=total,
     )
-
-
-def _contraction_axes(
-    anchor: Term, matrices: Term
-) -> tuple[tuple[Var, ...], Indices, Indices, Var]:
-    """The loops but for the columns; the anchor's indices; which matrix applies; the column."""
-    column = Var.fresh(matrices.shape[-1])
-    channel = anchor.op.channel_axis if isinstance(anchor.op, ops.Conv) else anchor.ndim - 1
-    others = [extent for axis, extent in enumerate(anchor.shape) if axis != channel]
-    axes, (*indices, group) = _loops([*others, anchor.shape[channel] // column.extent])
-    indices.insert(channel, group * column.extent + column.index)
-    if isinstance(anchor.op, ops.Conv):
-        return axes, tuple(indices), (group,), column
-    extents = matrices.shape[:-2]
-    batch = (i if n > 1 else Index.of(0) for i, n in zip(indices, extents, strict=False))
-    return axes, tuple(indices), tuple(batch), column
 
 
 def _epilogue(
@@ -199,7 +165,7 @@ def _epilogue(
 def _along_axis(terms: tuple[Term, ...], result: Buffer, elements: Elements) -> Nest:
     term = terms[-1]
     assert isinstance(term.op, ops.Scan | ops.Sort)
-    variables, indices = _loops(term.shape)
+    variables, indices = loops_over(term.shape)
     inner = tuple(indices[term.op.axis].variables)
     x, offset = elements.at(term.args[0], indices), affine.flatten(indices, term.shape)
     axes = tuple(var for var in variables if var not in inner)
@@ -235,7 +201,7 @@ def _scatter(terms: tuple[Term, ...], result: Buffer, elements: Elements) -> lis
     copy = _map(terms[:-1] or (x,), x, result, elements)
     if not updates.size:
         return [copy]
-    (axes, indices), (inner, steps) = _loops(x.shape[1:]), _loops(positions.shape)
+    (axes, indices), (inner, steps) = loops_over(x.shape[1:]), loops_over(positions.shape)
     row = Lookup(elements.at(positions, steps), x.shape[0]).index
     offset, value = affine.flatten((row, *indices), x.shape), elements.at(updates, steps + indices)
     if term.op.fn is not None:

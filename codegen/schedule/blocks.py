@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 from tensoregg.codegen.loops.affine import Index, Var, unflatten
-from tensoregg.codegen.loops.values import Buffer, Load, Substitution, Value, load, looked_up, walk
+from tensoregg.codegen.loops.values import Buffer, Load, Substitution, Value, looked_up, walk
 from tensoregg.codegen.lower.nests import Contraction, Nest, Scatter
 from tensoregg.codegen.schedule.estimate import blocked_cycles, separate_cycles
 from tensoregg.ir.machine import Machine
@@ -21,9 +21,9 @@ from tensoregg.ir.machine import Machine
 MAX_NESTS = 8
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True)
 class Group:
-    nests: list[Nest]
+    nests: tuple[Nest, ...]
     cycles: float
     count: int = 0
     """The number of blocks; none for a nest that runs alone."""
@@ -39,27 +39,48 @@ class Blocked:
 
 
 def grouped(nests: Sequence[Nest], machine: Machine) -> list[Group]:
-    """The nests in groups, each after those that it reads. A nest joins a producer if that pays."""
-    groups: dict[Group, None] = {}
-    writer: dict[Buffer, Group] = {}
-    needed: set[Group] = set()
+    """The nests in an order that they can run in, cut into the groups that take the least time."""
+    order = _chained(nests)
+    # best[i] is the cycles of the first i nests, and the last group of their best division.
+    best: list[tuple[float, Group]] = [(0, Group((), 0))]
+    for end, nest in enumerate(order, 1):
+        last = Group((nest,), separate_cycles(nest, machine))
+        cycles = best[-1][0] + last.cycles
+        needed = set(nest.reads)
+        for start in range(end - 2, max(end - MAX_NESTS, 0) - 1, -1):
+            if order[start].result not in needed:
+                break
+            needed.update(order[start].reads)
+            if group := _in_best_blocks(order[start:end], cycles - best[start][0], machine):
+                cycles, last = best[start][0] + group.cycles, group
+        best.append((cycles, last))
+    groups, end = [], len(order)
+    while end:
+        groups.append(best[end][1])
+        end -= len(groups[-1].nests)
+    return groups[::-1]
+
+
+def _chained(nests: Sequence[Nest]) -> list[Nest]:
+    """Each nest after its producers, and straight after the one that it is likeliest to fuse with."""
+    position = {nest: i for i, nest in enumerate(nests)}
+    writer: dict[Buffer, Nest] = {}
+    producers: dict[Nest, list[Nest]] = {}
     for nest in nests:
-        alone = Group([nest], separate_cycles(nest, machine))
-        producers = dict.fromkeys(writer[b] for b in (*nest.reads, nest.result) if b in writer)
-        latest = next((group for group in reversed(groups) if group in producers), None)
-        # A group that nothing has read yet can move to the end, after the nest's other producers.
-        candidates = [group for group in producers if group is latest or group not in needed]
-        joins = [(g, plan) for g in candidates if (plan := _best_blocks(g, alone, machine))]
-        if joins:
-            group, (cycles, count) = min(joins, key=lambda join: join[1][0] - join[0].cycles)
-            group.nests, group.cycles, group.count = [*group.nests, nest], cycles, count
-            if group is not latest:
-                groups[group] = groups.pop(group)
+        found = {writer[buffer] for buffer in (*nest.reads, nest.result) if buffer in writer}
+        first_factor = walk(nest.operands[:1] if isinstance(nest, Contraction) else ())
+        rows = {value.buffer for value in first_factor if isinstance(value, Load)}
+        producers[nest] = sorted(found, key=lambda p: (p.result in rows, position[p]))
+        writer[nest.result] = nest
+    used = {producer for found in producers.values() for producer in found}
+    order: dict[Nest, None] = {}
+    stack = [nest for nest in reversed(nests) if nest not in used]
+    while stack:
+        if pending := [producer for producer in producers[stack[-1]] if producer not in order]:
+            stack += reversed(pending)
         else:
-            group, groups[alone] = alone, None
-        needed.update(producer for producer in producers if producer is not group)
-        writer[nest.result] = group
-    return list(groups)
+            order[stack.pop()] = None
+    return list(order)
 
 
 def in_blocks(group: Group, readers: Counter[Buffer]) -> Blocked:
@@ -78,7 +99,7 @@ def in_blocks(group: Group, readers: Counter[Buffer]) -> Blocked:
         return scratch[buffer], index - block.index * scratch[buffer].size
 
     def relocated(read: Load) -> Value:
-        return load(*local(read.buffer, read.index), read.conditions)
+        return read.moved(*local(read.buffer, read.index), read.conditions)
 
     nests = []
     for nest in group.nests:
@@ -89,19 +110,23 @@ def in_blocks(group: Group, readers: Counter[Buffer]) -> Blocked:
     return Blocked(block, tuple(nests), tuple(scratch.values()))
 
 
-def _best_blocks(group: Group, joiner: Group, machine: Machine) -> tuple[float, int] | None:
-    """The cycles and the number of blocks of the two together, if that beats running them apart."""
-    nests = [*group.nests, *joiner.nests]
-    if len(nests) > MAX_NESTS or any(isinstance(nest, Scatter) for nest in nests):
-        return None
+def _in_best_blocks(nests: Sequence[Nest], to_beat: float, machine: Machine) -> Group | None:
+    """`nests` in the best number of blocks, if some number takes fewer cycles than `to_beat`."""
     common = math.gcd(*(math.prod(var.extent for var in _leading(nest)) for nest in nests))
-    plans = []
-    for count in _divisors(common):
-        extents = [_left_in_block(nest, count) for nest in nests]
-        if count > 1 and None not in extents:
-            plans.append((blocked_cycles(nests, filter(None, extents), count, machine), count))
-    worthwhile = (plan for plan in sorted(plans) if plan[0] < group.cycles + joiner.cycles)
-    return next((plan for plan in worthwhile if _keeps_to_blocks(nests, plan[1])), None)
+    if any(isinstance(nest, Scatter) for nest in nests) or common == 1:
+        return None
+    extents = {n: [_left_in_block(nest, n) for nest in nests] for n in _divisors(common)[1:]}
+    counts = [count for count, in_block in extents.items() if None not in in_block]
+    # What cannot be cut in two or three cannot be cut finer: most runs of nests end here.
+    primes = [n for n in counts if not any(n % smaller == 0 for smaller in counts if smaller < n)]
+    barred = [prime for prime in primes if not _keeps_to_blocks(nests, prime)]
+    plans = [
+        (blocked_cycles(nests, filter(None, extents[count]), count, machine), count)
+        for count in counts
+        if all(count % prime for prime in barred)
+    ]
+    worthwhile = (Group(tuple(nests), *plan) for plan in sorted(plans) if plan[0] < to_beat)
+    return next((group for group in worthwhile if _keeps_to_blocks(nests, group.count)), None)
 
 
 def _leading(nest: Nest) -> tuple[Var, ...]:
@@ -146,9 +171,9 @@ def _keeps_to_blocks(nests: Sequence[Nest], count: int) -> bool:
         bindings, _ = _cut(nest, block)
         for access in (access for access in nest.accesses if access.buffer in passed):
             share, rest = divmod(access.buffer.size, count)
-            if rest or not (access.index.substitute(bindings) - block.index * share).lies_within(
-                0, share
-            ):
+            local = access.index.substitute(bindings) - block.index * share
+            span = access.span if isinstance(access, Load) else 1
+            if rest or not local.lies_within(0, share - span + 1):
                 return False
     return True
 

@@ -28,7 +28,6 @@ from tensoregg.codegen.loops.values import (
     Apply,
     Buffer,
     Load,
-    MultiplyAdd,
     Register,
     Substitution,
     Value,
@@ -49,6 +48,8 @@ from tensoregg.ir.types import ceil_div
 
 # The shares of the second-level cache for a block's first factors, and for a slab of a panel.
 BLOCK_SHARE, SLAB_SHARE = 0.3, 0.5
+# If all the panels fit in this share, rows are finished one tile at a time, in the order of memory.
+RESIDENT_SHARE = 0.125
 # An epilogue with more instructions than this runs in a loop over the tile's rows.
 MAX_UNROLLED_EPILOGUE = 16
 CACHE_LINE = 64
@@ -57,7 +58,7 @@ CACHE_LINE = 64
 def schedule_contraction(nest: Contraction, part: Var, machine: Machine) -> Scheduled:
     nest, batches, rows = _with_one_row_axis(nest)
     *_, columns = nest.axes
-    row_tiling = Tiling(rows, copies=tile_rows(rows.extent, nest.vectors, machine))
+    row_tiling = Tiling(rows, copies=tile_rows(rows.extent, nest.vectors, nest.registers))
     panel_tiling = Tiling(columns, nest.width, nest.vectors)
     depth_bytes = math.prod(var.extent for var in nest.inner) * nest.operands[1].dtype.itemsize
 
@@ -76,6 +77,8 @@ def schedule_contraction(nest: Contraction, part: Var, machine: Machine) -> Sche
 
     row_part, row_parts = shares[rows]
     block_tiles = max(1, int(BLOCK_SHARE * machine.l2_bytes / depth_bytes / row_tiling.length))
+    if depth_bytes * columns.extent <= RESIDENT_SHARE * machine.l2_bytes:
+        block_tiles = 1
     block = Var.fresh(ceil_div(row_tiling.tiles, block_tiles * row_parts))
     in_block = window(
         row_tiling.tiles, row_part * block.extent + block.index, row_parts * block.extent
@@ -157,7 +160,10 @@ class _Microkernel:
         weights = [Substitution(self._whole(column))(second) for column in columns]
         step: list[Statement] = [*self._prefetch(weights[0], piece.counter)]
         for (_, a), row in zip(pointed, sums, strict=True):
-            step += [Assign(s, MultiplyAdd(a, b, s)) for b, s in zip(weights, row, strict=True)]
+            step += [
+                Assign(s, self.nest.multiply_add(a, b, s))
+                for b, s in zip(weights, row, strict=True)
+            ]
         points = (point for point, _ in pointed if point)
         body = loops(taps, (*points, *loops(run, tuple(step))))
         if self.slab.extent == 1:
@@ -185,22 +191,26 @@ class _Microkernel:
         if not factor.conditions and all(isinstance(atom, Var) for atom, _ in start.terms):
             return None, factor
         low, high = moving.bounds
-        pointer, fallback = Buffer(factor.dtype, high - low + 1), None
+        pointer, fallback = Buffer(factor.buffer.dtype, high - low + factor.span), None
         if factor.conditions:
-            fallback = self.zeros.setdefault(pointer.size, Buffer(factor.dtype, pointer.size))
+            fallback = self.zeros.setdefault(pointer.size, replace(pointer))
         point = Point(pointer, factor.buffer, start + low, factor.conditions, fallback)
-        return point, load(pointer, moving - low)
+        return point, factor.moved(pointer, moving - low)
 
     def _prefetch(self, weight: Value, tile: Var) -> Body:
         """Fetches the next panel while this one is in use, each row tile a share of it."""
         nest = self.nest
         if not nest.packed or not isinstance(weight, Load) or weight.buffer.nbytes < 1 << 16:
             return ()
-        columns, line = nest.vectors * nest.width, CACHE_LINE // weight.dtype.itemsize
+        columns = nest.vectors * nest.width * weight.span
+        line = CACHE_LINE // weight.buffer.dtype.itemsize
         ahead = math.prod(var.extent for var in nest.inner) // self.slab.extent * columns
         here = weight.index - weight.index.lane_part
-        return (
-            Prefetch(weight.buffer, here + ahead + tile.index % ceil_div(columns, line) * line),
+        lines = ceil_div(columns, line)
+        each = ceil_div(lines, self.rows.tiles)
+        return tuple(
+            Prefetch(weight.buffer, here + ahead + (tile.index * each + i) % lines * line)
+            for i in range(each)
         )
 
     def _epilogue(self, piece: Piece, columns: list[Bindings], sums: list[list[Register]]) -> Body:

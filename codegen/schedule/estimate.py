@@ -12,12 +12,16 @@ from tensoregg.ir.machine import Machine
 from tensoregg.ir.types import ceil_div
 
 INSTRUCTIONS_PER_CYCLE = 2.5
-# What one core moves each cycle from its second-level cache, and from beyond it.
-NEAR_BYTES_PER_CYCLE, FAR_BYTES_PER_CYCLE = 48, 16
+# What one core moves each cycle from each level of cache, and from memory.
+BYTES_PER_CYCLE = (math.inf, 64, 16, 6)
 # A barrier, with the wait for the slower thread; and starting a nest's loops once more.
 BARRIER_CYCLES, RESTART_CYCLES = 1500, 40
 # The share of a cache that a working set may fill and still be found there.
 USABLE_SHARE = 0.75
+# The share of a contraction's traffic beyond the second level that its arithmetic does not hide.
+CONTRACTION_EXPOSURE = 0.5
+# A guard that tiling cannot settle: its test, and the mask for the loads behind it.
+GUARD_WORK = 4
 
 
 def compute_cycles(nest: Nest, machine: Machine, extents: Mapping[Var, int] | None = None) -> float:
@@ -28,10 +32,10 @@ def compute_cycles(nest: Nest, machine: Machine, extents: Mapping[Var, int] | No
         return steps * nest.work / INSTRUCTIONS_PER_CYCLE
     vectors, others = ceil_div(extents[nest.lane], nest.width), steps // extents[nest.lane]
     if not isinstance(nest, Contraction):
-        return others * vectors * nest.work / INSTRUCTIONS_PER_CYCLE
+        return others * vectors * (nest.work + _guard_work(nest, extents)) / INSTRUCTIONS_PER_CYCLE
     shared = nest.operands[1].variables
     rows = math.prod(extents[var] for var in nest.axes if var not in shared)
-    panel = panel_cycles(rows, tile_rows(rows, nest.vectors, machine), nest.vectors)
+    panel = panel_cycles(rows, tile_rows(rows, nest.vectors, nest.registers), nest.vectors)
     return others / rows * vectors / nest.vectors * panel
 
 
@@ -39,41 +43,44 @@ def nest_parts(nests: Sequence[Nest], machine: Machine) -> int:
     """The number of threads that are worth sharing `nests` among."""
     nbytes = sum(sum(_touched(nest, {}).values()) for nest in nests)
     compute = sum(compute_cycles(nest, machine) for nest in nests)
-    return useful_parts(compute + nbytes / NEAR_BYTES_PER_CYCLE, machine.threads)
+    return useful_parts(compute + nbytes / BYTES_PER_CYCLE[1], machine.threads)
 
 
 def separate_cycles(nest: Nest, machine: Machine) -> float:
     """The cycles of a nest that is a kernel by itself."""
-    compute, nbytes = compute_cycles(nest, machine), sum(_touched(nest, {}).values())
-    parts = nest_parts([nest], machine)
-    moving = nbytes / _bandwidth(nbytes / parts, machine)
-    return (compute + moving) / parts + (BARRIER_CYCLES if parts > 1 else 0)
+    parts, nbytes = nest_parts([nest], machine), sum(_touched(nest, {}).values())
+    moving = nbytes * _cycles_per_byte(nest, max(nbytes / parts, machine.l1_bytes), machine)
+    return (compute_cycles(nest, machine) + moving) / parts + (BARRIER_CYCLES if parts > 1 else 0)
 
 
 def blocked_cycles(
     nests: Sequence[Nest], extents: Iterable[Mapping[Var, int]], count: int, machine: Machine
 ) -> float:
     """The cycles of `nests` in `count` blocks, each with loops of `extents`."""
-    compute, touched = 0.0, dict[Buffer, int]()
-    for nest, in_block in zip(nests, extents, strict=True):
-        compute += compute_cycles(nest, machine, in_block) + RESTART_CYCLES
-        for buffer, nbytes in _touched(nest, in_block).items():
-            touched[buffer] = max(nbytes, touched.get(buffer, 0))
+    in_block = dict(zip(nests, extents, strict=True))
+    compute = sum(compute_cycles(nest, machine, in_block[nest]) + RESTART_CYCLES for nest in nests)
     parts = min(count, useful_parts(compute * count, machine.threads))
-    turns, working_set = ceil_div(count, parts), sum(touched.values())
+    turns = ceil_div(count, parts)
+    touched = {nest: _touched(nest, in_block[nest]) for nest in nests}
+    blocks = {buffer: nbytes for sizes in touched.values() for buffer, nbytes in sizes.items()}
     passed = {nest.result for nest in nests} & {buffer for nest in nests for buffer in nest.reads}
-    fits = working_set <= USABLE_SHARE * machine.l2_bytes
-    # A thread fetches what blocks share once if it stays in cache, and else once a block.
-    outside = sum(
-        max(nbytes, buffer.nbytes * turns / count) if fits else nbytes * turns
-        for buffer, nbytes in touched.items()
-        if buffer not in passed
-    )
-    inside = 2 * turns * sum(touched[buffer] for buffer in passed)
-    moving = outside / _bandwidth(outside, machine)
-    if working_set > USABLE_SHARE * machine.l1_bytes:
-        moving += inside / _bandwidth(working_set, machine)
+    # A thread fetches what comes from outside once. Every other use is served by whichever cache
+    # holds a block's working set.
+    fetched = {b: max(n, b.nbytes * turns / count) for b, n in blocks.items() if b not in passed}
+    streamed, working_set = max(sum(fetched.values()), machine.l1_bytes), sum(blocks.values())
+    moving = 0.0
+    for nest in nests:
+        new = sum(fetched.pop(buffer, 0) for buffer in touched[nest])
+        again = sum(touched[nest].values()) * turns - new
+        moving += new * _cycles_per_byte(nest, streamed, machine)
+        moving += again * _cycles_per_byte(nest, working_set, machine)
     return turns * compute + moving + (BARRIER_CYCLES if parts > 1 else 0)
+
+
+def _guard_work(nest: Nest, extents: Mapping[Var, int]) -> int:
+    """Blocks keep their borders apart along one axis only. Guards on a second stay in the loops."""
+    cut = [var for var in nest.axes if extents[var] < var.extent]
+    return GUARD_WORK * sum(not g.variables.isdisjoint(cut) for g in nest.guards) if cut[1:] else 0
 
 
 def _touched(nest: Nest, extents: Mapping[Var, int]) -> dict[Buffer, int]:
@@ -86,6 +93,10 @@ def _touched(nest: Nest, extents: Mapping[Var, int]) -> dict[Buffer, int]:
     return touched
 
 
-def _bandwidth(working_set: float, machine: Machine) -> float:
-    is_near = working_set <= USABLE_SHARE * machine.l2_bytes
-    return NEAR_BYTES_PER_CYCLE if is_near else FAR_BYTES_PER_CYCLE
+def _cycles_per_byte(nest: Nest, working_set: float, machine: Machine) -> float:
+    """What a nest waits for each byte, if one thread cycles through `working_set` bytes."""
+    capacities = (machine.l1_bytes, machine.l2_bytes, machine.l3_bytes / machine.threads)
+    level = sum(working_set > USABLE_SHARE * capacity for capacity in capacities)
+    if isinstance(nest, Contraction):
+        return CONTRACTION_EXPOSURE / BYTES_PER_CYCLE[level] if level > 1 else 0
+    return 1 / BYTES_PER_CYCLE[level]

@@ -8,14 +8,13 @@ from tensoregg.codegen.loops.statements import Store
 from tensoregg.codegen.loops.values import Apply, Literal, Load, Register, Value
 from tensoregg.codegen.lower.nests import Contraction, Nest, Reduction, Sorting
 from tensoregg.codegen.schedule.estimate import compute_cycles
+from tensoregg.codegen.schedule.turning import crosswise
 from tensoregg.codegen.tiles import vector_width
 from tensoregg.ir.machine import Machine
 from tensoregg.ir.types import ceil_div
 
 # In instructions: a vector from a stride of 2 or -1, or from a transposed tile; a sum across lanes.
 SHUFFLED_ACCESS_WORK, ACROSS_WORK = 4, 12
-# A transposed tile repeats the nest's body for each of its rows.
-MAX_TRANSPOSED_VALUES = 80
 
 
 def choose_lane(nest: Nest, machine: Machine) -> Nest:
@@ -41,16 +40,6 @@ def _with_work(nest: Nest) -> Nest:
         )
         work += ACROSS_WORK / steps
     return replace(nest, work=work)
-
-
-def crosswise(nest: Nest, access: Load | Store) -> Var | None:
-    """The axis along which a load is contiguous, if it is not along the lane and a tile can turn it."""
-    if type(nest) is not Nest or isinstance(access, Store) or nest.lane is None:
-        return None
-    if access.index.stride(nest.lane) in (0, 1, -1, 2) or len(nest.values) > MAX_TRANSPOSED_VALUES:
-        return None
-    long = (var for var in nest.axes if 2 * var.extent >= nest.width)
-    return next((var for var in long if access.index.stride(var) == 1), None)
 
 
 def widest(nest: Nest, var: Var | None) -> int:

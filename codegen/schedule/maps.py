@@ -1,50 +1,57 @@
 """Schedules a plain map."""
 
-from tensoregg.codegen.loops.affine import Bindings, Index, Lane, Var
-from tensoregg.codegen.loops.statements import (
-    Body,
-    Reserve,
-    Statement,
-    Store,
-    StoreTransposed,
-    values_in,
-)
-from tensoregg.codegen.loops.values import Buffer, Load, Substitution, Value, load
+from collections.abc import Sequence
+
+from tensoregg.codegen.loops.affine import Bindings, Var
+from tensoregg.codegen.loops.statements import Body, Store, values_in
+from tensoregg.codegen.loops.values import Load, Substitution
 from tensoregg.codegen.lower.nests import Nest
-from tensoregg.codegen.schedule.lanes import crosswise
 from tensoregg.codegen.schedule.threads import shared
 from tensoregg.codegen.schedule.tiling import Tiling, tiled, with_borders
+from tensoregg.codegen.schedule.turning import turned, turned_axis
 
 # Neighbours along an axis are computed together if that spares this share of their loads.
 MIN_SHARED_LOADS = 0.2
 JAMMED_COPIES = (4, 7, 5, 6)
 MAX_JAMMED_VALUES = 500
+# Beyond the private caches, prefetchers get going only on runs of about a kilobyte.
+LARGE_BYTES, LONG_RUN_BYTES, RUNS_TOGETHER = 1 << 19, 1024, 4
 
 
 def schedule_map(nest: Nest, part: Var) -> Body:
-    turned = {
-        a: axis for a in nest.accesses if isinstance(a, Load) and (axis := crosswise(nest, a))
-    }
-    across = next(iter(turned.values()), None)
-    copies = {across: nest.width} if across else _jammed(nest)
+    across = turned_axis(nest)
+    axes, copies = (nest.axes, {across: nest.width}) if across else _in_reading_order(nest)
     tilings = [
         Tiling(axis, nest.width) if axis is nest.lane else Tiling(axis, copies=copies.get(axis, 1))
-        for axis in nest.axes
+        for axis in axes
     ]
 
     def tile(positions: list[Bindings]) -> Body:
-        loads = [read for read, axis in turned.items() if axis is across]
-        if across is None:
-            return stores_at(nest, [Substitution(position) for position in positions])
-        return _transposed_tile(nest, loads, across, positions)
+        preparation, views = turned(nest, positions)
+        return (*preparation, *stores_at(nest, views))
 
-    return tiled(shared(with_borders(tilings, nest.values), part), tile)
+    return tiled(shared(with_borders(tilings, nest), part), tile)
 
 
 def stores_at(nest: Nest, substitutions: list[Substitution]) -> tuple[Store, ...]:
     return tuple(
         new for s in substitutions for store in nest.stores for new in store.substituted(s)
     )
+
+
+def _in_reading_order(nest: Nest) -> tuple[Sequence[Var], dict[Var, int]]:
+    """The order of the loops, and which of them take several positions at once.
+
+    Where a map only rearranges short runs of a large array, as packing does, it writes a few runs
+    together and then follows the reads, so that both sides move through memory in long strides.
+    """
+    if len(nest.axes) > 2 and len(nest.loads) == 1 and nest.result.nbytes > LARGE_BYTES:
+        (*outer, written_next, run), (source,) = nest.axes, nest.loads
+        read_next = next((axis for axis in outer if source.index.stride(axis) == run.extent), None)
+        if read_next and run is nest.lane and run.extent * source.dtype.itemsize < LONG_RUN_BYTES:
+            outer.remove(read_next)
+            return (*outer, written_next, read_next, run), {written_next: RUNS_TOGETHER}
+    return nest.axes, _jammed(nest)
 
 
 def _jammed(nest: Nest) -> dict[Var, int]:
@@ -70,25 +77,3 @@ def _jammed(nest: Nest) -> dict[Var, int]:
 def _counts(read: Load, nest: Nest) -> bool:
     """Whether a load is repeated for each vector, and not once for a whole row of them."""
     return nest.lane in read.index.variables
-
-
-def _transposed_tile(nest: Nest, loads: list[Load], across: Var, positions: list[Bindings]) -> Body:
-    """Reads `loads` in vectors along `across`, and turns each such tile before the body uses it."""
-    assert nest.lane is not None
-    corner, width = positions[0], nest.width
-    lane = corner[nest.lane].lane
-    assert lane is not None
-    row = {**corner, across: corner[across] + Lane.first(len(positions), width).index}
-    starts = (corner[nest.lane].substitute({lane: Index.of(i)}) for i in range(lane.extent))
-    rows = [Substitution({**row, nest.lane: start}) for start in starts]
-    tiles = {read: Buffer(read.dtype, width * width) for read in loads}
-    body: list[Statement] = []
-    for read, tile in tiles.items():
-        body += [Reserve(tile), StoreTransposed(tile, tuple(at(read) for at in rows), width)]
-    every_lane = Lane.first(width, width).index
-    for i, position in enumerate(positions):
-        turned: dict[Value, Value] = {
-            read: load(tile, every_lane + i * width) for read, tile in tiles.items()
-        }
-        body += stores_at(nest, [Substitution(position, turned)])
-    return tuple(body)

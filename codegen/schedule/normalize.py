@@ -39,7 +39,7 @@ def _free_loops(nest: Nest) -> list[tuple[Var, ...]]:
 def _split_once(nest: N) -> N | None:
     """The nest with a variable split in two, so that a division of it falls away."""
     free = [var for run in _free_loops(nest) for var in run]
-    guards = {d for v in nest.values if isinstance(v, Within) for d in v.index.divisions()}
+    guards = {division for guard in nest.guards for division in guard.index.divisions()}
     for division in (d for index in nest.indices() for d in index.divisions()):
         for var in free:
             stride = abs(division.dividend.stride(var) or 0)
@@ -77,7 +77,7 @@ def split(nest: N, var: Var, factor: int) -> N:
 def _unroll_choices(nest: N) -> N:
     """Writes out the short loops that select among expressions, which then share their parts."""
     for var in reversed(nest.axes):
-        guards = (v for v in nest.values if isinstance(v, Within) and v.variables == {var})
+        guards = (guard for guard in nest.guards if guard.variables == {var})
         is_long_alone = all(other.extent <= var.extent for other in nest.axes)
         if var.extent > MAX_UNROLLED_EXTENT or not any(guards):
             continue

@@ -4,6 +4,7 @@ The order in which a sum takes its elements follows from the shapes alone, never
 """
 
 from functools import reduce
+from itertools import cycle
 
 from tensoregg.codegen.loops.affine import Bindings, Index, Lane, Var, flatten
 from tensoregg.codegen.loops.statements import Assign, Body, Scheduled, SortRow, Store, loops
@@ -25,6 +26,7 @@ from tensoregg.codegen.lower.nests import Accumulation, Nest, Reduction, Scan, S
 from tensoregg.codegen.schedule.maps import stores_at
 from tensoregg.codegen.schedule.threads import shared
 from tensoregg.codegen.schedule.tiling import Tiling, tiled, with_borders
+from tensoregg.codegen.schedule.turning import turned, turned_axis
 from tensoregg.ir import Fn
 from tensoregg.ir.types import INT64, ceil_div
 
@@ -36,14 +38,14 @@ MAX_COPIED_VALUES = 240
 
 def schedule_sweep(nest: Nest, part: Var) -> Body:
     if isinstance(nest, Reduction) and nest.lane in nest.inner:
-        tilings = with_borders([Tiling(axis) for axis in nest.axes], nest.values)
+        tilings = with_borders([Tiling(axis) for axis in nest.axes], nest)
         return tiled(shared(tilings, part), lambda positions: _along(nest, positions[0]))
     copies = _copies(nest, ACCUMULATORS_ABREAST, part.extent if len(nest.axes) == 1 else 1)
     tilings = [
         Tiling(axis, nest.width, copies) if axis is nest.lane else Tiling(axis)
         for axis in nest.axes
     ]
-    tilings = shared(with_borders(tilings, nest.values), part)
+    tilings = shared(with_borders(tilings, nest), part)
     return tiled(tilings, lambda positions: _abreast(nest, positions))
 
 
@@ -64,8 +66,16 @@ def schedule_sort(nest: Sorting, part: Var) -> Scheduled:
 
 
 def _copies(nest: Nest, most: int, parts: int = 1) -> int:
-    vectors = ceil_div(nest.lane.extent, nest.width * parts) if nest.lane else 1
+    if nest.lane is None or turned_axis(nest):
+        return 1
+    vectors = ceil_div(nest.lane.extent, nest.width * parts)
     return max(1, min(most, vectors, MAX_COPIED_VALUES // len(nest.values)))
+
+
+def _inner_tilings(nest: Nest) -> list[Tiling]:
+    across = turned_axis(nest)
+    others = (var for var in nest.inner if var is not nest.lane)
+    return [Tiling(var, copies=nest.width if var is across else 1) for var in others]
 
 
 def _abreast(nest: Nest, positions: list[Bindings]) -> Body:
@@ -73,39 +83,50 @@ def _abreast(nest: Nest, positions: list[Bindings]) -> Body:
     if not isinstance(nest, Accumulation):
         return loops(nest.inner, stores_at(nest, [Substitution(at) for at in positions]))
     totals = [Register.fresh(nest.total.dtype, nest.width if nest.lane else 1) for _ in positions]
-    views = [Substitution(at, {nest.total: t}) for at, t in zip(positions, totals, strict=True)]
-    start = tuple(Assign(total, _identity(nest)) for total in totals)
-    step = tuple(
-        Assign(total, folded(nest.fn, total, [view(operand) for operand in nest.operands]))
-        for total, view in zip(totals, views, strict=True)
+
+    def stores(places: list[Bindings]) -> Body:
+        pairs = zip(places, totals, strict=True)
+        return stores_at(nest, [Substitution(at, {nest.total: total}) for at, total in pairs])
+
+    def step(places: list[Bindings]) -> Body:
+        preparation, views = turned(nest, places)
+        updates = (Assign(t, _taken_in(nest, t, view)) for view, t in zip(views, cycle(totals)))
+        return (*preparation, *updates, *(stores(places) if isinstance(nest, Scan) else ()))
+
+    return (
+        *(Assign(total, _identity(nest)) for total in totals),
+        *tiled(_inner_tilings(nest), step, positions),
+        *(() if isinstance(nest, Scan) else stores(positions)),
     )
-    if isinstance(nest, Scan):
-        return (*start, *loops(nest.inner, (*step, *stores_at(nest, views))))
-    return (*start, *loops(nest.inner, step), *stores_at(nest, views))
 
 
 def _along(nest: Reduction, position: Bindings) -> Body:
     """The lanes share one result, and are summed at the end."""
-    assert nest.lane is not None
+    lane = nest.lane
+    assert lane is not None
     copies = _copies(nest, ACCUMULATORS_ALONG)
-    totals = [Register.fresh(nest.total.dtype, nest.width) for _ in range(copies)]
+    count = ACCUMULATORS_ALONG if turned_axis(nest) else copies
+    totals = [Register.fresh(nest.total.dtype, nest.width) for _ in range(count)]
 
-    def step(positions: list[Bindings]) -> Body:
-        updates = []
-        for total, at in zip(totals, positions, strict=False):
-            view = Substitution(at)
-            updated = folded(nest.fn, total, [view(operand) for operand in nest.operands])
-            updates.append(Assign(total, where([_active(at[nest.lane])], updated, total)))
-        return tuple(updates)
+    def step(places: list[Bindings]) -> Body:
+        preparation, views = turned(nest, places)
+        updates = (
+            Assign(total, where([_active(at[lane])], _taken_in(nest, total, view), total))
+            for at, view, total in zip(places, views, cycle(totals))
+        )
+        return (*preparation, *updates)
 
-    tilings = [Tiling(var) for var in nest.inner if var is not nest.lane]
-    tilings = with_borders([*tilings, Tiling(nest.lane, nest.width, copies)], nest.values)
+    tilings = with_borders([*_inner_tilings(nest), Tiling(lane, nest.width, copies)], nest)
     total = Across(nest.fn, reduce(lambda a, b: apply(nest.fn, a, b), totals[1:], totals[0]))
     return (
         *(Assign(register, _identity(nest)) for register in totals),
         *tiled(tilings, step, [position]),
         *stores_at(nest, [Substitution(position, {nest.total: total})]),
     )
+
+
+def _taken_in(nest: Accumulation, total: Register, view: Substitution) -> Value:
+    return folded(nest.fn, total, [view(operand) for operand in nest.operands])
 
 
 def _identity(nest: Accumulation) -> Value:

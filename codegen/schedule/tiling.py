@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 
 from tensoregg.codegen.loops.affine import Bindings, Index, Lane, Var
 from tensoregg.codegen.loops.statements import Body, Loop, Window
-from tensoregg.codegen.loops.values import Value, Within
+from tensoregg.codegen.loops.values import Within
+from tensoregg.codegen.lower.nests import Nest
 from tensoregg.ir.types import ceil_div
 
 # Borders get code of their own until a nest's code holds about this many values.
@@ -73,14 +74,15 @@ def tiled(
     return tuple(statements)
 
 
-def with_borders(tilings: Sequence[Tiling], values: Sequence[Value]) -> list[Tiling]:
+def with_borders(tilings: Sequence[Tiling], nest: Nest) -> list[Tiling]:
     """The tilings, cut where guards start or stop to matter: the innermost first, while code is short."""
-    guards = [value for value in values if isinstance(value, Within)]
-    result, size = list(tilings), len(values)
+    guards, result, size = nest.guards, list(tilings), len(nest.values)
     for tiling in tilings:
         size *= tiling.copies
     for i, tiling in reversed(list(enumerate(tilings))):
-        edges = [edge for edge in _edges(tiling.axis, guards) if 0 < edge < tiling.axis.extent]
+        edges = [
+            e for both in _holding(tiling.axis, guards) for e in both if 0 < e < tiling.axis.extent
+        ]
         around = {n for e in edges for n in (e // tiling.length, ceil_div(e, tiling.length))}
         cut = replace(tiling, cuts=tuple(sorted(around)))
         pieces = len(cut.pieces())
@@ -91,8 +93,16 @@ def with_borders(tilings: Sequence[Tiling], values: Sequence[Value]) -> list[Til
     return result
 
 
-def _edges(axis: Var, guards: Iterable[Within]) -> Iterator[int]:
-    """Where each guard starts and stops holding, whatever the other variables are."""
+def interior(axis: Var, guards: Iterable[Within]) -> Var | None:
+    """`axis`, narrowed to where none of its guards can fail; None if that leaves all or nothing."""
+    ranges = list(_holding(axis, guards))
+    start = max([axis.start, *(start for start, _ in ranges)])
+    stop = min([axis.stop, *(stop for _, stop in ranges)])
+    return axis.narrowed(start, stop) if 0 < stop - start < axis.extent else None
+
+
+def _holding(axis: Var, guards: Iterable[Within]) -> Iterator[tuple[int, int]]:
+    """The range of `axis` in which each guard holds, whatever the other variables are."""
     for guard in guards:
         if stride := guard.index.stride(axis):
             least, greatest = (guard.index - axis.index * stride).bounds
@@ -100,4 +110,4 @@ def _edges(axis: Var, guards: Iterable[Within]) -> Iterator[int]:
             if stride < 0:
                 low, high, stride = -high, -low, -stride
             if low <= high:
-                yield from (ceil_div(low, stride), high // stride + 1)
+                yield ceil_div(low, stride), high // stride + 1

@@ -24,7 +24,8 @@ def _power(base: np.ndarray, exponent: np.ndarray) -> np.ndarray:
     if base.dtype.kind != "i":
         # NumPy turns a zero-stride exponent of 0.5 into sqrt, which differs at -0.0 and -inf.
         exponents = np.array(exponent, ndmin=1)
-        return np.power(np.array(base, ndmin=1), exponents).reshape(base.shape)
+        power = np.power(np.array(base, ndmin=1), exponents).reshape(base.shape)
+        return np.where(exponent == 2, base * base, power)  # as NumPy's `x**2` is
     # NumPy refuses a negative integer exponent. Ours truncates: only 1 and -1 survive it.
     reciprocal = np.where(np.abs(base) == 1, np.power(base, exponent & 1), 0)
     return np.where(exponent < 0, reciprocal, np.power(base, np.maximum(exponent, 0)))

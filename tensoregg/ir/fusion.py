@@ -13,10 +13,12 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from tensoregg.ir import ops
+from tensoregg.ir.bytewise import byte_factors
 from tensoregg.ir.folding import folded_terms
 from tensoregg.ir.graph import Graph, postorder
 from tensoregg.ir.roles import Role, keeps_rows, reduced_shape, role
 from tensoregg.ir.term import Term
+from tensoregg.ir.types import Shape
 
 # What storing an element and loading it again costs, in vector instructions, in and out of cache.
 STORE_WORK_NEAR, STORE_WORK_FAR, NEAR_BYTES = 4, 12, 1 << 18
@@ -54,6 +56,10 @@ def role_of(term: Term) -> Role:
     return role(term.op, [arg.type for arg in term.args]) if term.size else Role.LEAF
 
 
+def summed_shape(term: Term) -> Shape:
+    return reduced_shape(term.op, [arg.type for arg in term.args])
+
+
 def storage_of(term: Term, folded: set[Term]) -> Term:
     """The term whose memory holds `term`: a reshape shares its operand's."""
     while isinstance(term.op, ops.Reshape) and term not in folded:
@@ -75,8 +81,12 @@ def work_of(term: Term) -> int:
     return 0
 
 
+def _widens(term: Term) -> bool:
+    return isinstance(term.op, ops.Cast) and term.dtype.itemsize > term.args[0].dtype.itemsize
+
+
 def _terms_summed(term: Term) -> int:
-    return math.prod(reduced_shape(term.op, [arg.type for arg in term.args]))
+    return math.prod(summed_shape(term))
 
 
 def _epilogues(
@@ -93,7 +103,7 @@ def _epilogues(
     def grow(anchor: Term) -> list[Term]:
         # A member's route is the views between it and the anchor: maps join equal routes only.
         routes: dict[Term, tuple[ops.Op, ...]] = {anchor: ()}
-        waiting, best, last = sorted(consumers[anchor]), 1, anchor
+        waiting, best, last, is_wide = sorted(consumers[anchor]), 1, anchor, False
         while waiting and last not in outputs and len(routes) < MAX_DEPTH:
             last = terms[heapq.heappop(waiting)]
             joined = {routes[arg] for arg in last.args if arg in routes}
@@ -102,7 +112,14 @@ def _epilogues(
             if last in claimed or not (moves or maps):
                 break
             routes[last] = (*joined.pop(), last.op) if moves else joined.pop()
-            if not waiting and not isinstance(last.op, ops.Reshape):
+            if not moves:
+                is_wide = _widens(last)
+            # What only widens the result is cheaper to repeat than to store.
+            if (
+                not waiting
+                and not isinstance(last.op, ops.Reshape)
+                and (last in outputs or not is_wide)
+            ):
                 best = len(routes)
             waiting = sorted(consumers[last].union(waiting))
         return list(routes)[:best]
@@ -118,10 +135,12 @@ def _epilogues(
 
 def _addressed(contraction: Term, stored: set[Term]) -> Term:
     """The term in whose memory a microkernel finds the rows of its first operand."""
-    term = contraction.args[0]
+    term, is_bytewise = contraction.args[0], byte_factors(contraction) is not None
     while term not in stored:
         match op := term.op:
             case ops.Slice() | ops.Broadcast() | ops.Windows() | ops.Gather(axis=0):
+                pass
+            case ops.Cast() if is_bytewise and _widens(term):
                 pass
             case _ if not (term.args and keeps_rows(op, term.args[0].type)):
                 break
@@ -192,7 +211,7 @@ class _Inliner:
         copies = sum(use.copies for use in uses)
         if self.depth[term] > MAX_DEPTH or copies > MAX_COPIES:
             return True
-        if self.roles[term] is Role.VIEW:
+        if self.roles[term] is Role.VIEW or _widens(term):
             return False
         if isinstance(term.op, ops.Combine) and any(use.stage in self.epilogues for use in uses):
             return True  # only a plain map can unroll its axis

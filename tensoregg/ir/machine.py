@@ -14,3 +14,5 @@ class Machine:
     """Private cache of one core."""
     l3_bytes: int
     """Cache that the cores share."""
+    byte_dots: tuple[str, ...] = ()
+    """The kinds of 8-bit factors, such as "ui", whose products one instruction sums by fours."""

@@ -1,5 +1,6 @@
 """Sums of products. They stay whole, so that no rule has to find them again."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -89,11 +90,15 @@ class Conv(Op):
         patches = np.moveaxis(self.windows(kernel).evaluate(padded), self.channel_axis, -1)
         filters = w if self.channels_last else np.moveaxis(w, (1, 0), (-2, -1))
         positions, width = patches.shape[: self.rank + 1], outputs // self.groups
+        depth = math.prod(kernel) * inputs
         result = np.empty((*positions, outputs), x.dtype)
         for group in range(self.groups):
             taken = slice(group * inputs, (group + 1) * inputs)
             made = slice(group * width, (group + 1) * width)
-            result[..., made] = np.tensordot(patches[..., taken], filters[..., made], self.rank + 1)
+            # Not `np.tensordot`: given one zero weight, it skips the product and loses a NaN.
+            rows = patches[..., taken].reshape(math.prod(positions), depth)
+            product = rows @ filters[..., made].reshape(depth, width)
+            result[..., made] = product.reshape(*positions, width)
         return np.moveaxis(result, -1, self.channel_axis)
 
 

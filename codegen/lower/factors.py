@@ -1,0 +1,139 @@
+"""A contraction as a product of matrices, and the layout in which its microkernel reads the second.
+
+That layout is panel by panel, in one stream. Packing is a term like any other, so weights are
+packed at compile time by constant folding, and other operands by a map that inlines their
+producers.
+"""
+
+import math
+from collections.abc import Container
+from dataclasses import dataclass
+
+import numpy as np
+
+from tensoregg.codegen.loops.affine import Index, Var, flatten, loops_over
+from tensoregg.codegen.loops.values import Buffer, Convert, Load, Value, WordLoad, convert
+from tensoregg.codegen.lower.elements import Elements, Indices
+from tensoregg.codegen.tiles import Tile, choose_tile, vector_width
+from tensoregg.ir import Term, build, ops
+from tensoregg.ir.bytewise import WORD, byte_factors
+from tensoregg.ir.fusion import summed_shape
+from tensoregg.ir.machine import Machine
+from tensoregg.ir.types import ceil_div
+
+# Where no one instruction multiplies bytes, the halves that they are split into need registers.
+SPLIT_BYTE_REGISTERS = 5
+
+
+@dataclass(frozen=True)
+class Factors:
+    axes: tuple[Var, ...]
+    """The loops over the result. The last runs along the columns."""
+    indices: Indices
+    """The element of the contraction that those loops are at."""
+    inner: tuple[Var, ...]
+    first: Value
+    second: Value
+    """With `panels`, a load at the right index, from a buffer that stands in for theirs."""
+    panels: Term | None
+    is_folded: bool
+    tile: Tile
+    registers: int
+    bytewise: tuple[np.dtype, np.dtype] | None
+
+
+def factorize(
+    contraction: Term, elements: Elements, constants: Container[Buffer], machine: Machine
+) -> Factors:
+    matrices = _as_matrices(contraction, elements.buffers)
+    *batches, _, columns = matrices.shape
+    axes, indices, batch = _result_loops(contraction, matrices)
+    inner, steps = loops_over(summed_shape(contraction))
+    first, column = elements.first_factor(contraction, indices, steps), axes[-1].index
+    second = elements.at(matrices, (*batch, flatten(steps, summed_shape(contraction)), column))
+    is_folded = isinstance(second, Load) and second.buffer in constants
+
+    bytewise, registers = _byte_dtypes(contraction, first, steps[-1]), machine.vector_registers
+    if bytewise:
+        *taps, channels = summed_shape(contraction)
+        inner, steps = loops_over((*taps, channels // WORD))
+        spread = elements.first_factor(contraction, indices, (*steps[:-1], steps[-1] * WORD))
+        byte = convert(bytewise[0], spread)
+        assert isinstance(byte, Load)
+        first, matrices = (
+            WordLoad(byte.buffer, byte.index, byte.conditions),
+            matrices.astype(bytewise[1]),
+        )
+        if bytewise[0].kind + bytewise[1].kind not in machine.byte_dots:
+            registers -= SPLIT_BYTE_REGISTERS
+
+    rows = contraction.size // (columns * math.prod(batches))
+    width = vector_width(columns, contraction.dtype.itemsize, machine)
+    tile, panels = choose_tile(rows, columns, width, registers), None
+    if is_folded or bytewise or _pays_to_pack(second, axes[-1], matrices, rows, tile, machine):
+        kind = WordLoad if bytewise else Load
+        panels = _packed(matrices, tile.columns, kind.span)
+        depth = flatten([var.index for var in inner], [var.extent for var in inner])
+        at = (*batch, column // tile.columns, depth, column % tile.columns, Index.of(0))
+        second = kind(Buffer(panels.dtype, panels.size), flatten(at, panels.shape), ())
+    return Factors(
+        axes, indices, inner, first, second, panels, is_folded, tile, registers, bytewise
+    )
+
+
+def _as_matrices(contraction: Term, stored: Container[Term]) -> Term:
+    """The second operand as [*batch, depth, columns]. A batch extent of one serves every batch."""
+    w = contraction.args[1]
+    if isinstance(op := contraction.op, ops.Conv):
+        filters = w if op.channels_last else w.transpose((*range(2, w.ndim), 1, 0))
+        columns = filters.shape[-1] // op.groups
+        return filters.reshape((-1, op.groups, columns)).moveaxis(1, 0)
+    is_repeated = isinstance(w.op, ops.Broadcast) and w.args[0].shape[-2:] == w.shape[-2:]
+    return w.args[0] if is_repeated and w not in stored else w
+
+
+def _result_loops(contraction: Term, matrices: Term) -> tuple[tuple[Var, ...], Indices, Indices]:
+    """The loops, the contraction's indices in them, and the batch indices of `matrices`."""
+    op, column = contraction.op, Var.fresh(matrices.shape[-1])
+    channel = op.channel_axis if isinstance(op, ops.Conv) else contraction.ndim - 1
+    extents = list(contraction.shape)
+    groups = extents.pop(channel) // column.extent
+    axes, (*indices, group) = loops_over([*extents, groups])
+    indices.insert(channel, group * column.extent + column.index)
+    batch = [
+        i if n > 1 else Index.of(0) for i, n in zip(indices, matrices.shape[:-2], strict=False)
+    ]
+    return (*axes, column), tuple(indices), (group,) if isinstance(op, ops.Conv) else tuple(batch)
+
+
+def _byte_dtypes(contraction: Term, first: Value, step: Index) -> tuple[np.dtype, np.dtype] | None:
+    """The dtypes of 8-bit factors, if the first lies in whole words along the depth."""
+    narrow = byte_factors(contraction)
+    if not narrow or summed_shape(contraction)[-1] % WORD or not isinstance(first, Convert):
+        return None
+    (channel,), read = step.variables, first.operand
+    if not isinstance(read, Load) or any(channel in c.variables for c in read.conditions):
+        return None
+    word, byte = Var.fresh(channel.extent // WORD), Var.fresh(WORD)
+    words = read.index.substitute({channel: word.index * WORD + byte.index})
+    return (read.dtype, narrow[1].dtype) if words.stride(byte) == 1 else None
+
+
+def _packed(matrices: Term, width: int, word: int) -> Term:
+    """[*batch, depth, columns] as [*batch, panels, depth / word, width, word], padded with zeros."""
+    *batch, depth, columns = matrices.shape
+    panels, none = ceil_div(columns, width), [0] * (len(batch) + 1)
+    padded = build.pad(matrices, [*none, 0], [*none, panels * width - columns])
+    split = padded.reshape((*batch, depth // word, word, panels, width))
+    return split.transpose((*range(len(batch)), -2, -4, -1, -3))
+
+
+def _pays_to_pack(
+    element: Value, column: Var, matrices: Term, rows: int, tile: Tile, machine: Machine
+) -> bool:
+    """Whether a copy costs less than reading an operand where it lies, once for each row tile."""
+    if not isinstance(element, Load) or element.conditions or element.index.stride(column) != 1:
+        return True
+    depth, columns = matrices.shape[-2:]
+    is_small = depth * columns * matrices.dtype.itemsize <= machine.l1_bytes // 2
+    return rows > tile.rows and columns > tile.columns and not is_small
