@@ -6,7 +6,7 @@ from functools import cache
 from tensoregg.ir.machine import Machine
 from tensoregg.ir.types import ceil_div
 
-# What a recent x86 or Arm core issues each cycle, and the cycles before a sum can be added to again.
+# What a recent x86 or Arm core issues each cycle, and the cycles until a sum is ready.
 FMAS_PER_CYCLE, LOADS_PER_CYCLE, FMA_LATENCY = 2, 2, 4
 # Each row needs a general register for its address.
 MAX_ROWS = 8
@@ -43,7 +43,7 @@ def choose_tile(rows: int, columns: int, width: int, registers: int) -> Tile:
 
 @cache
 def tile_rows(rows: int, vectors: int, registers: int) -> int:
-    """The best height for tiles of `vectors`: a register each sum, each column vector, and a row."""
+    """The best height for tiles of `vectors`: a register for each sum and vector, and a row's."""
     most = max(1, min((registers - vectors - 1) // vectors, MAX_ROWS, rows))
     return min(range(most, 0, -1), key=lambda height: panel_cycles(rows, height, vectors))
 

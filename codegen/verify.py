@@ -11,14 +11,14 @@ from tensoregg.codegen.loops.statements import (
     parts_of,
     values_in,
 )
-from tensoregg.codegen.loops.values import Across, Apply, Convert, Load, Register
+from tensoregg.codegen.loops.values import Across, Apply, Convert, Load, Register, variables_in
 from tensoregg.codegen.schedule.kernels import Kernel
 from tensoregg.codegen.simd.memory import MAX_SHUFFLED_STRIDE
 from tensoregg.ir.machine import Machine
 
 
 def inner_width(kernel: Kernel) -> int:
-    """The fewest lanes in any innermost loop, as scheduled. Lanes that move one by one count as one."""
+    """The fewest lanes in any innermost loop. Lanes that move one by one count as one."""
     loops = [s for s in flattened(kernel.body) if isinstance(s, Loop)]
     innermost = [s.body for s in loops if not any(isinstance(i, Loop) for i in flattened(s.body))]
     widths = []
@@ -51,13 +51,7 @@ def validate(kernel: Kernel, machine: Machine) -> None:
 def _check_scope(body: Body, bound: set[int], registers: set[Register]) -> None:
     registers = set(registers)
     for statement in body:
-        values, indices = parts_of(statement)
-        used = {
-            v.serial
-            for part in (*values, *indices)
-            for v in part.variables
-            if not isinstance(v, Lane)
-        }
+        used = {v.serial for v in variables_in(*parts_of(statement)) if not isinstance(v, Lane)}
         assert used <= bound, f"{used - bound} used outside its loop"
         match statement:
             case Loop():

@@ -1,4 +1,4 @@
-"""`compile`, `jit` and `optimize`: they tell what kind of program they were given, and pass it on."""
+"""`compile`, `jit` and `optimize`: they tell the kind of program, and pass it on."""
 
 import os
 import sys
@@ -40,7 +40,7 @@ def compile(source: Any, /, *args: Any, **keywords: Any) -> Program:
 
 
 def optimize(source: Any, /, *args: Any, **keywords: Any) -> Optimized:
-    """What `compile` would generate code for, with the optimizer's report. It takes the same arguments."""
+    """The program that `compile`, given the same arguments, would generate, and its report."""
     options, rest = _split(keywords)
     match _kind(source, args):
         case _Kind.FUNCTION:

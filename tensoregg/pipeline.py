@@ -1,4 +1,4 @@
-"""From a graph to a loaded program: optimize, generate, compile and load, through the disk cache."""
+"""From a graph to a loaded program: optimize, generate, compile and load, through the cache."""
 
 import hashlib
 import json
@@ -27,7 +27,7 @@ _LIBRARY, _SOURCE, _WEIGHTS, _RECORD = "program.so", "program.c", "weights.bin",
 
 
 class Compiled:
-    """A graph, compiled and loaded. `call` takes an array for each input and returns the outputs."""
+    """A graph, compiled and loaded. `call` takes the inputs' arrays and returns the outputs'."""
 
     def __init__(self, graph: Graph, options: Options, folder: Path) -> None:
         self.graph, self.options = graph, options
@@ -48,7 +48,7 @@ class Compiled:
 
     @cached_property
     def _optimized(self) -> Optimized:
-        """The search is deterministic, so it is run again when asked about, and not kept till then."""
+        """The search is deterministic, so it is not kept, but run again when asked about."""
         return optimize(self.graph, self.options)
 
 
@@ -109,7 +109,7 @@ def _write(
 
 @cache
 def _own_digest() -> str:
-    """A hash of tensoregg's source, so that no other version's programs are taken from the cache."""
+    """A hash of tensoregg's source, so that the cache gives no other version's programs."""
     digest, package = hashlib.sha256(), Path(__file__).parent
     for folder in sorted(path for path in package.iterdir() if path.is_dir()):
         for path in sorted([*folder.rglob("*.py"), *folder.rglob("*.h")]):

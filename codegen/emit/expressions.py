@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
-from tensoregg.codegen.loops.affine import Atom, Division, Index, Lane, Quotient, Var
+from tensoregg.codegen.loops.affine import Atom, Division, Index, Lane, Quotient, Var, lane_among
 from tensoregg.codegen.loops.values import (
     Across,
     Apply,
@@ -67,7 +67,7 @@ class Expressions:
         self._stale.clear()
 
     def value(self, value: Value, lanes: int) -> str:
-        """`value` in `lanes` lanes: one element is repeated in all, and of a vector one is the first."""
+        """`value` in `lanes` lanes: a scalar is repeated, and a vector gives its first lane."""
         key = (value, lanes)
         if key not in self._texts:
             text = self._text(value, lanes)
@@ -142,9 +142,9 @@ class Expressions:
         return [self.value(operand, value.lanes) for operand in value.operands]
 
     def _indexed(self, value: Value, lanes: int) -> str:
-        """A value that holds an index: a whole vector at once if the index is affine in the lane."""
+        """A value with an index: a whole vector at once if the index is affine in the lane."""
         simd, (index,) = self.simd, value.indices
-        lane = next((var for var in value.variables if isinstance(var, Lane)), None)
+        lane = lane_among(value.variables)
         stride = index.stride(lane) if lane else 0
         if lane and not stride:
             copies = (Substitution({lane: Index.of(i)})(value) for i in range(lane.extent))

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 from tensoregg.codegen.emit.expressions import Expressions, Name
 from tensoregg.codegen.emit.support import Support
-from tensoregg.codegen.loops.affine import Index, Lane
+from tensoregg.codegen.loops.affine import Index, Lane, lane_among
 from tensoregg.codegen.loops.statements import (
     Assign,
     Body,
@@ -22,7 +22,7 @@ from tensoregg.codegen.loops.statements import (
     StoreTransposed,
     parts_of,
 )
-from tensoregg.codegen.loops.values import Substitution, conjunction
+from tensoregg.codegen.loops.values import Substitution, conjunction, variables_in
 from tensoregg.codegen.memory import ALIGNMENT
 from tensoregg.codegen.schedule.kernels import Kernel
 
@@ -140,8 +140,7 @@ class _Writer:
             self.body(loop.body)
 
     def _store(self, store: Store, code: Expressions) -> None:
-        used = (var for part in (store.index, *store.conditions) for var in part.variables)
-        lane = next((var for var in used if isinstance(var, Lane)), None)
+        lane = lane_among(variables_in(store.conditions, [store.index]))
         stride = store.index.stride(lane) if lane else 1
         value = code.value(store.value, lane.width if lane else 1)
         if stride:

@@ -1,4 +1,4 @@
-"""A whole program as C: its kernels, each distinct one once, and the entry point that calls them."""
+"""A whole program as C: each distinct kernel once, and the entry point that calls them."""
 
 import textwrap
 from collections.abc import Sequence

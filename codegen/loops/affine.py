@@ -212,7 +212,7 @@ class Index(metaclass=Interned):
 
     @property
     def lane(self) -> Lane | None:
-        return next((var for var in self.variables if isinstance(var, Lane)), None)
+        return lane_among(self.variables)
 
     @property
     def lane_part(self) -> "Index":
@@ -249,7 +249,7 @@ class Index(metaclass=Interned):
         return Index.sum(parts, self.constant)
 
     def _split(self, divisor: int) -> "tuple[Index, Index]":
-        """(whole, rest), where self = whole * divisor + rest, and rest's least is in [0, divisor)."""
+        """(q, r), where self = q * divisor + r, and the least r is in [0, divisor)."""
         rest = Index(tuple(term for term in self.terms if term[1] % divisor), self.constant)
         carry = rest.bounds[0] // divisor
         whole = tuple((atom, c // divisor) for atom, c in self.terms if c % divisor == 0)
@@ -275,6 +275,10 @@ def _rejoined(index: Index) -> Index:
                 removed = [(atom.index, -coefficient), (quotient, -scale)]
                 return Index.sum([(index, 1), *removed, (atom.dividend, coefficient)])
     return index
+
+
+def lane_among(variables: Iterable[Var]) -> Lane | None:
+    return next((var for var in variables if isinstance(var, Lane)), None)
 
 
 def loops_over(shape: Iterable[int]) -> tuple[tuple[Var, ...], tuple[Index, ...]]:

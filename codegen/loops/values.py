@@ -37,7 +37,7 @@ class Value(metaclass=Interned):
 
     @cached_property
     def variables(self) -> frozenset[Var]:
-        return frozenset().union(*(part.variables for part in (*self.operands, *self.indices)))
+        return variables_in(self.operands, self.indices)
 
     @cached_property
     def lanes(self) -> int:
@@ -228,6 +228,11 @@ class Lookup(Atom):
 
     def substitute(self, bindings: Bindings) -> Index:
         return Lookup(Substitution(bindings)(self.position), self.extent).index
+
+
+def variables_in(values: Iterable[Value], indices: Iterable[Index]) -> frozenset[Var]:
+    parts = [*(value.variables for value in values), *(index.variables for index in indices)]
+    return frozenset().union(*parts)
 
 
 def _describe(

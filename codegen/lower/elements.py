@@ -205,7 +205,7 @@ class Elements:
 
 def folded(fn: Fn, total: Value, step: Sequence[Value]) -> Value:
     """`total` after it takes in one element, or the product of two."""
-    return MultiplyAdd(*step, total) if len(step) == 2 else apply(fn, total, *step)
+    return MultiplyAdd(step[0], step[1], total) if len(step) == 2 else apply(fn, total, *step)
 
 
 def _source(view: Term, indices: Indices) -> Sequence[Index]:
@@ -229,7 +229,7 @@ def _source(view: Term, indices: Indices) -> Sequence[Index]:
 
 
 def _linear(parts: list[tuple[float, Value]]) -> Value:
-    """The sum of coefficient * value, led by a part that needs no multiplication if there is one."""
+    """The sum of coefficient * value, led if it can be by a part that needs no product."""
     (coefficient, total), *rest = sorted(parts, key=lambda part: part[0] != 1)
     if coefficient != 1:
         total = apply(Fn.MUL, literal(coefficient, total.dtype), total)

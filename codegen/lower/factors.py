@@ -120,7 +120,7 @@ def _byte_dtypes(contraction: Term, first: Value, step: Index) -> tuple[np.dtype
 
 
 def _packed(matrices: Term, width: int, word: int) -> Term:
-    """[*batch, depth, columns] as [*batch, panels, depth / word, width, word], padded with zeros."""
+    """[*batch, depth, columns] as [*batch, panels, depth / word, width, word], zero-padded."""
     *batch, depth, columns = matrices.shape
     panels, none = ceil_div(columns, width), [0] * (len(batch) + 1)
     padded = build.pad(matrices, [*none, 0], [*none, panels * width - columns])

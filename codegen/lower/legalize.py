@@ -7,7 +7,6 @@ import numpy as np
 
 from tensoregg.ir import Fn, Graph, Term, apply, build, ops, scalar
 from tensoregg.ir.bytewise import WORD, byte_factors
-from tensoregg.ir.elementwise import convert
 from tensoregg.ir.folding import folded_terms
 from tensoregg.ir.fusion import role_of, summed_shape
 from tensoregg.ir.roles import Role
@@ -71,7 +70,7 @@ def _without_half_arithmetic(term: Term) -> Term:
 def _widened(half: Term) -> Term:
     match half.op:
         case ops.Scalar():
-            return scalar(convert(np.asarray(half.op.value), FLOAT32)[()], FLOAT32, half.shape)
+            return scalar(half.op.value, FLOAT32, half.shape)
         case ops.Broadcast():
             return Term(half.op, half.args[0].astype(FLOAT32))
     return half.astype(FLOAT32)

@@ -62,7 +62,7 @@ def grouped(nests: Sequence[Nest], machine: Machine) -> list[Group]:
 
 
 def _chained(nests: Sequence[Nest]) -> list[Nest]:
-    """Each nest after its producers, and straight after the one that it is likeliest to fuse with."""
+    """Each nest after its producers, and straight after the likeliest to fuse with it."""
     position = {nest: i for i, nest in enumerate(nests)}
     writer: dict[Buffer, Nest] = {}
     producers: dict[Nest, list[Nest]] = {}

@@ -148,7 +148,7 @@ class _Microkernel:
         return (*resume, *products, Branch(continues, suspend, finish))
 
     def _products(self, piece: Piece, columns: list[Bindings], sums: list[list[Register]]) -> Body:
-        """The loops over depth. Padding is settled outside the innermost, by choosing row pointers."""
+        """The loops over depth. Row pointers settle the padding outside the innermost."""
         first, second = self.nest.operands
         factors = [
             Substitution({**columns[0], self.rows.axis: at})(first) for at in piece.positions

@@ -50,7 +50,7 @@ def widest(nest: Nest, var: Var | None) -> int:
         if follows or var in value.variables or isinstance(value, Register):
             vectors.add(value)
     spread = (operand for value in vectors for operand in (value, *value.operands))
-    return max(value.dtype.itemsize for value in (*spread, nest.result))
+    return max([nest.result.dtype.itemsize, *(value.dtype.itemsize for value in spread)])
 
 
 def _access_work(nest: Nest, access: Load | Store) -> float:

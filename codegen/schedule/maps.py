@@ -55,7 +55,7 @@ def _in_reading_order(nest: Nest) -> tuple[Sequence[Var], dict[Var, int]]:
 
 
 def _jammed(nest: Nest) -> dict[Var, int]:
-    """The axis along which neighbours share the most loads, as a stencil's do, and how many to take."""
+    """The axis along which neighbours share most loads, as in a stencil, and how many to take."""
 
     def loads(axis: Var, copies: int) -> int:
         shifted = [Substitution({axis: axis.index + i}) for i in range(copies)]

@@ -1,9 +1,9 @@
-"""Schedules the nests that run along inner loops for each result: reductions, scans, scatters, sorts.
+"""Schedules the nests with inner loops for each result: reductions, scans, scatters, sorts.
 
 The order in which a sum takes its elements follows from the shapes alone, never from the threads.
 """
 
-from functools import reduce
+from functools import partial, reduce
 from itertools import cycle
 
 from tensoregg.codegen.loops.affine import Bindings, Index, Lane, Var, flatten
@@ -117,7 +117,7 @@ def _along(nest: Reduction, position: Bindings) -> Body:
         return (*preparation, *updates)
 
     tilings = with_borders([*_inner_tilings(nest), Tiling(lane, nest.width, copies)], nest)
-    total = Across(nest.fn, reduce(lambda a, b: apply(nest.fn, a, b), totals[1:], totals[0]))
+    total = Across(nest.fn, reduce(partial(apply, nest.fn), list[Value](totals)))
     return (
         *(Assign(register, _identity(nest)) for register in totals),
         *tiled(tilings, step, [position]),

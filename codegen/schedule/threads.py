@@ -19,7 +19,7 @@ def useful_parts(cycles: float, threads: int) -> int:
 
 
 def shared(tilings: Sequence[Tiling], part: Var) -> list[Tiling]:
-    """The tilings with windows that give each value of `part` a box of tiles, as equal as may be."""
+    """The tilings with windows that give each value of `part` a near-equal box of tiles."""
     counts = part_counts(tilings, part.extent)
     coordinates = unflatten(part.index, counts)
     return [

@@ -63,7 +63,7 @@ def tiled(
     tile_body: Callable[[list[Bindings]], Body],
     outer: Sequence[Bindings] = ({},),
 ) -> Body:
-    """Nested loops over the tiles. `tile_body` is given each position in a tile, the last fastest."""
+    """Nested loops over the tiles. `tile_body` gets a tile's positions, in row-major order."""
     if not tilings:
         return tile_body(list(outer))
     tiling, *rest = tilings
@@ -75,7 +75,7 @@ def tiled(
 
 
 def with_borders(tilings: Sequence[Tiling], nest: Nest) -> list[Tiling]:
-    """The tilings, cut where guards start or stop to matter: the innermost first, while code is short."""
+    """The tilings, cut where guards begin to hold: the innermost first, while code is short."""
     guards, result, size = nest.guards, list(tilings), len(nest.values)
     for tiling in tilings:
         size *= tiling.copies

@@ -198,9 +198,10 @@ class _Inliner:
                     self.depth[arg] = max(self.depth[arg], self.depth[term] + 1)
         stages = []
         for result in (term for term in self.terms if term in computed):
-            anchor, *epilogue = self.epilogues.get(result) or [None]
+            members = self.epilogues.get(result, [])
+            anchor, epilogue = next(iter(members), None), tuple(members[1:])
             inside = dict(reversed(computed[result].items()))
-            stages.append(Stage(result, anchor, tuple(epilogue), inside, dict(reads[result])))
+            stages.append(Stage(result, anchor, epilogue, inside, dict(reads[result])))
         return stages
 
     def _pays_to_store(self, term: Term, uses: list[_Use]) -> bool:

@@ -31,4 +31,7 @@ class Layout:
         outputs = tuple(
             TensorType(np.dtype(name), tuple(shape)) for name, shape in fields["outputs"]
         )
-        return cls(**fields | {"outputs": outputs, "index_extents": tuple(fields["index_extents"])})
+        extents = tuple(fields["index_extents"])
+        return cls(
+            outputs, extents, fields["weight_bytes"], fields["arena_bytes"], fields["threads"]
+        )

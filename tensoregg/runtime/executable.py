@@ -79,7 +79,7 @@ class Executable:
             if array.dtype.newbyteorder("=") != expected.dtype:
                 raise DTypeError(
                     f"input {name!r} is {array.dtype}, but the program was compiled for "
-                    f"{expected.dtype}. Convert it with .astype(np.{expected.dtype}), or compile again."
+                    f"{expected.dtype}. Use .astype(np.{expected.dtype}), or compile again."
                 ) from None
             if array.shape != expected.shape:
                 raise ShapeError(
