@@ -1,13 +1,15 @@
 """Errors that arise in a trace, made to point at the user's own line."""
 
+import inspect
 import itertools
 import linecache
-from types import CodeType, FrameType
+from dataclasses import dataclass
+from types import CodeType
+from typing import Any
 
 import numpy as np
 
 from tensoregg.errors import ArgumentError, DTypeError, Error, OutOfRangeError, ShapeError
-from tensoregg.frontend.numpy.capture.mirror import Globals
 
 
 class AxisError(ShapeError, np.exceptions.AxisError):
@@ -22,6 +24,10 @@ class LinAlgError(ShapeError, np.linalg.LinAlgError):
     """A matrix that a function of `np.linalg` cannot take."""
 
 
+class ZeroWeightsError(ArgumentError, ZeroDivisionError):
+    """The weights of an average sum to zero."""
+
+
 # What NumPy raises, and the error of ours that is also one of those.
 _COUNTERPARTS: dict[type[Exception], type[Error]] = {
     np.exceptions.AxisError: AxisError,
@@ -33,37 +39,53 @@ _COUNTERPARTS: dict[type[Exception], type[Error]] = {
 }
 
 
+class TracedGlobals(dict[str, Any]):
+    """The globals of a function that is being traced, by which its frames are known."""
+
+
+@dataclass(frozen=True)
+class Line:
+    """An expression of the user's. It prints as it would in a traceback."""
+
+    code: CodeType
+    instruction: int
+
+    @classmethod
+    def current(cls) -> "Line | None":
+        frame = inspect.currentframe()
+        while frame and not isinstance(frame.f_globals, TracedGlobals):
+            frame = frame.f_back
+        return cls(frame.f_code, frame.f_lasti) if frame else None
+
+    def __str__(self) -> str:
+        positions = itertools.islice(self.code.co_positions(), self.instruction // 2, None)
+        first, last, start, end = next(positions)
+        heading = f'  File "{self.code.co_filename}", line {first}, in {self.code.co_name}'
+        if not (text := linecache.getline(self.code.co_filename, first or 0).rstrip()):
+            return heading
+        indent = len(text) - len(text.lstrip())
+        start = max(start or 0, indent)
+        end = end if end is not None and first == last else len(text)
+        return f"{heading}\n    {text[indent:]}\n    {' ' * (start - indent)}{'^' * (end - start)}"
+
+
+def at(line: Line | None, error: Error) -> Error:
+    return type(error)(f"{error}\n{line}") if line else error
+
+
 def located(error: Exception) -> Exception:
     """`error`, as one of ours that shows the line. What the user's own code raised is left be."""
     trace, innermost = error.__traceback__, None
     while trace:
-        if _is_users(trace.tb_frame):
+        if isinstance(trace.tb_frame.f_globals, TracedGlobals):
             innermost = trace
         trace = trace.tb_next
-    if innermost is None:
+    if innermost is None or innermost.tb_next is None:
         return error
-    kind = type(error) if isinstance(error, Error) else None
-    if kind is None and innermost.tb_next:
-        kind = next((v for k, v in _COUNTERPARTS.items() if isinstance(error, k)), None)
-    if kind is None:
+    kinds = (ours for theirs, ours in _COUNTERPARTS.items() if isinstance(error, theirs))
+    if (kind := type(error) if isinstance(error, Error) else next(kinds, None)) is None:
         return error
-    place = _place(innermost.tb_frame.f_code, innermost.tb_lasti)
+    line = Line(innermost.tb_frame.f_code, innermost.tb_lasti)
     # The frames below the user's are the tracer's, and would only hide the line that matters.
     innermost.tb_next = None
-    return kind(f"{error}\n{place}").with_traceback(error.__traceback__)
-
-
-def _is_users(frame: FrameType) -> bool:
-    return isinstance(frame.f_globals, Globals)
-
-
-def _place(code: CodeType, instruction: int) -> str:
-    first, last, start, end = next(itertools.islice(code.co_positions(), instruction // 2, None))
-    heading = f'  File "{code.co_filename}", line {first}, in {code.co_name}'
-    line = linecache.getline(code.co_filename, first or 0).rstrip()
-    if not line:
-        return heading
-    indent = len(line) - len(line.lstrip())
-    start = max(start or 0, indent)
-    end = end if end is not None and first == last else len(line)
-    return f"{heading}\n    {line[indent:]}\n    {' ' * (start - indent)}{'^' * (end - start)}"
+    return at(line, kind(str(error))).with_traceback(error.__traceback__)

@@ -8,15 +8,28 @@ from tensoregg.errors import UnsupportedError
 from tensoregg.frontend.numpy.functions.selections import call_on_selections
 from tensoregg.frontend.numpy.functions.table import TABLE, name_of
 from tensoregg.frontend.numpy.functions.ufuncs import call_ufunc, meaning_of
+from tensoregg.frontend.numpy.recording import current
 from tensoregg.frontend.numpy.values.array import Traced
 from tensoregg.frontend.numpy.values.layout import Layout, address
 from tensoregg.frontend.numpy.values.selection import Selection
-from tensoregg.frontend.numpy.values.symbolic import Symbolic, leaves, real_type, substitute
+from tensoregg.frontend.numpy.values.symbolic import Symbolic, leaves, real_of, substitute
+
+# These choose between a view and a copy by their argument's strides.
+_BY_STRIDES = (
+    np.reshape,
+    np.ndarray.reshape,
+    np.ravel,
+    np.ndarray.ravel,
+    np.ascontiguousarray,
+    np.asfortranarray,
+)
 
 
 def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     symbols, entry = list(leaves((args, kwargs))), TABLE.get(function)
     if all(symbol.is_known for symbol in symbols) and (entry is None or entry.eager):
+        if function in _BY_STRIDES and any(x.ndim > 1 for x in symbols if isinstance(x, Traced)):
+            current().reads_strides = True  # np.zeros_like(x) has the order of x
         return _eagerly(function, args, kwargs)
     if any(isinstance(symbol, Selection) for symbol in symbols):
         return call_on_selections(function, args, kwargs)
@@ -40,7 +53,7 @@ def _eagerly(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> An
 
     def unwrapped(value: Any) -> Any:
         if not isinstance(value, Symbolic):
-            return real_type(value)
+            return real_of(value)
         real = value.concrete(name_of(function), "")
         if isinstance(value, Traced):
             given.append((value, real))

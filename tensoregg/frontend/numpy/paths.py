@@ -56,4 +56,4 @@ def _parts(value: Any) -> list[tuple[Any, str, Any]]:
 
 
 def step_to(container: Any, key: Any) -> str:
-    return f".{container._fields[key]}" if hasattr(container, "_fields") else f"[{key!r}]"
+    return f".{container._fields[key]}" if hasattr(type(container), "_fields") else f"[{key!r}]"

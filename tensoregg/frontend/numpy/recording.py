@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from tensoregg.errors import Error, UnsupportedError
+from tensoregg.frontend.numpy.diagnostics import Line, at
 from tensoregg.frontend.numpy.script import Script
 from tensoregg.frontend.numpy.values.buffer import Buffer
 from tensoregg.ir import Term, build, ops, postorder
@@ -32,7 +33,7 @@ class Recording:
     """Calls a NumPy function on traced values: `apply(np.sum, x, axis=0)`."""
     script: Script = field(default_factory=Script)
     feeds: dict[Term, Feed] = field(default_factory=dict)
-    checks: list[tuple[Term, Error]] = field(default_factory=list)
+    checks: dict[Term, Error] = field(default_factory=dict)
     """A 0-d condition, and what the call raises if it turns out false."""
     reads_strides: bool = False
     """Whether the function's results may depend on the strides of its arguments."""
@@ -96,6 +97,6 @@ def apply(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
 def check(condition: Term, otherwise: Error) -> None:
     """Have each call raise `otherwise`, before it stores anything, unless `condition` holds."""
     if not condition.is_constant:
-        current().checks.append((condition, otherwise))
+        current().checks.setdefault(condition, at(Line.current(), otherwise))
     elif not evaluate([condition])[0]:
         raise otherwise

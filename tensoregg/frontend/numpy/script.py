@@ -30,7 +30,7 @@ class Script:
         self._after: list[str] = []
 
     def constant(self, value: object) -> str:
-        if (type(value) is int or type(value) is float) and abs(value) < 2**64:
+        if _is_literal(value):
             return f"({value!r})"
         name = f"c{id(value):x}"
         self._constants[name] = value
@@ -64,7 +64,7 @@ class Script:
         expected = self.constant(value)
         if value is None or type(value) is bool:
             self.require_identical(expression, value)
-        elif type(value) is int or (type(value) is float and 0 < abs(value) < math.inf):
+        elif _is_literal(value):
             self.require_type(expression, type(value))
             self.require(f"{expression} == {expected}")
         else:
@@ -93,6 +93,13 @@ class Script:
         names = {**self._constants, "run": run}
         exec(compile("\n".join(lines), "<tensoregg call>", "exec"), names)
         return names.pop("entry")
+
+
+def _is_literal(value: Any) -> bool:
+    """Whether `value` is a number that its repr spells, and that `==` tells from all others."""
+    if type(value) is float:
+        return 0 < abs(value) < math.inf
+    return type(value) is int and value.bit_length() <= 64
 
 
 def same(a: Any, b: Any) -> bool:

@@ -56,7 +56,7 @@ class Tracer:
             arrays = Arrays(recording, assumed, self.snapshots, self.required_types)
             with recording.active():
                 results = self._run(recording, arrays, args, kwargs)
-            if self.snapshots and (arrays.changes_constants or results.changes_captured):
+            if self.snapshots and (arrays.changes_constants or results.replaces_captured):
                 self.snapshots = None
                 continue
             written |= {i for i, x in enumerate(arrays.inputs) if x.traced.buffer.is_written}
@@ -94,7 +94,9 @@ class Tracer:
         try:
             result = copy(*positional, **keywords)
         except Exception as error:
-            raise located(error) from error.__cause__
+            if (ours := located(error)) is error:
+                raise
+            raise ours from None
         results.finish(result)
         return results
 

@@ -13,7 +13,7 @@ from tensoregg.frontend.numpy.script import same
 from tensoregg.frontend.numpy.values.array import Traced
 from tensoregg.frontend.numpy.values.buffer import Buffer
 from tensoregg.frontend.numpy.values.layout import Layout
-from tensoregg.ir import TensorType, Term
+from tensoregg.ir import TensorType
 from tensoregg.ir.types import DTYPES
 
 
@@ -28,8 +28,9 @@ class ArrayInput:
     """Where the array lies in the buffer, even if the function assigns to its `shape`."""
 
     @property
-    def term(self) -> Term:
-        return self.traced.buffer.read(self.layout)
+    def is_changed(self) -> bool:
+        traced = self.traced
+        return traced.layout != self.layout or (traced.buffer.is_written and traced.writeable)
 
 
 class Arrays:

@@ -1,30 +1,37 @@
 """Copies of the user's classes and of their instances, filled in as attributes are read."""
 
 import abc
-import enum
+import collections
+import functools
 import types
 import typing
 from collections.abc import Callable
 from typing import Any
 
-from tensoregg.frontend.numpy.values.symbolic import TypeStandIn
+from tensoregg.frontend.numpy.values.symbolic import TypeStandIn, real_of
 
-# Bases that give an instance no state and no behaviour that a copy would miss.
-_INERT_BASES = (object, abc.ABC, typing.Generic, typing.Protocol, types.SimpleNamespace)
-# Python reads these straight from the class, or they concern only the making of classes.
-_AS_THEY_ARE = ("__doc__", "__module__", "__match_args__", "__annotations__", "_fields")
-_LEFT_OUT = ("__dict__", "__weakref__", "__slots__", "__init_subclass__", "__abstractmethods__")
-_LEFT_OUT += ("__class_getitem__", "__subclasshook__", "_abc_impl")  # type: ignore[assignment]
+CONTAINERS = (tuple, list, dict, collections.OrderedDict)
+# The classes written in C whose state we know how to copy.
+_FOUNDATIONS = (object, types.SimpleNamespace, *CONTAINERS)
+_METACLASSES = (type, abc.ABCMeta, type(typing.Protocol))
+_IMMUTABLE_TYPE = 1 << 8  # the flag of a class that is written in C
+# Bases that concern only type checkers and the making of classes.
+_INERT_BASES = (object, abc.ABC, typing.Generic, typing.Protocol)
+_LEFT_OUT = frozenset({"__dict__", "__weakref__", "__slots__", "__init_subclass__", "_abc_impl"})
+_LEFT_OUT |= {"__abstractmethods__", "__class_getitem__", "__subclasshook__", "__orig_bases__"}
+# Python reads these without asking a descriptor.
+_AS_THEY_ARE = frozenset({"__doc__", "__module__", "__annotations__", "__static_attributes__"})
 
 
 class Instance:
-    """The base of every copied class. `__load__`, if set, fetches an original's attributes."""
+    """The first base of every copied class."""
+
+    __loaders__: dict[int, Callable[[str], None]]
+    """For the copy of a caller's instance, by its id, what fetches an attribute of the original."""
 
     def __getattribute__(self, name: str) -> Any:
-        if load := _loaders(self).get(LOADER):
+        if load := type(self).__loaders__.get(id(self)):
             load(name)
-        if name == "__dict__":
-            return {key: value for key, value in _loaders(self).items() if key != LOADER}
         return super().__getattribute__(name)
 
     def __delattr__(self, name: str) -> None:
@@ -32,83 +39,97 @@ class Instance:
         super().__delattr__(name)
 
 
-LOADER = "__load__"
-
-
-def _loaders(instance: Instance) -> dict[str, Any]:
-    return object.__getattribute__(instance, "__dict__")
-
-
-def attributes_of(instance: object) -> dict[str, Any]:
-    """What an instance, copied or real, itself holds."""
-    held = (
-        dict(object.__getattribute__(instance, "__dict__")) if type(instance).__dictoffset__ else {}
-    )
-    held.pop(LOADER, None)
-    for cls in type(instance).__mro__:
-        for name, member in vars(cls).items():
-            is_slot = isinstance(member, types.MemberDescriptorType) and name != "__dict__"
-            if is_slot and "__slots__" in vars(cls) and hasattr(instance, name):
-                held[name] = getattr(instance, name)
-    return held
-
-
-class Member:
+class _Member:
     """An attribute of a class, which is copied when it is first used."""
 
     def __init__(self, load: Callable[[], Any]) -> None:
         self._load = load
-        self._loaded: list[Any] = []
 
-    @property
+    @functools.cached_property
     def value(self) -> Any:
-        if not self._loaded:
-            self._loaded.append(self._load())
-        return self._loaded[0]
+        return self._load()
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         bind = getattr(type(self.value), "__get__", None)
         return bind(self.value, instance, owner) if bind else self.value
 
 
-class _DataMember(Member):
+class _DataMember(_Member):
     def __set__(self, instance: object, value: Any) -> None:
         self.value.__set__(instance, value)
 
 
-def can_copy(cls: type, is_library: Callable[[type], bool]) -> bool:
-    """Whether all that `cls` does is written in Python, and all its state is in attributes."""
-    if issubclass(cls, BaseException | enum.Enum | type) or type(cls) not in _METACLASSES:
-        return False
-    if cls is types.SimpleNamespace or cls.__module__ == "argparse":
-        return True
-    bases = [base for base in cls.__mro__ if base not in _INERT_BASES]
-    is_record = issubclass(cls, tuple) and hasattr(cls, "_fields")
-    return bool(bases) and all(
-        not is_library(base)
-        or base.__module__ == "collections.abc"
-        or (is_record and base is tuple)
-        for base in bases
-    )
+def foundation(cls: type) -> Any:
+    """The nearest base of `cls` that is written in C."""
+    is_native = (b for b in cls.__mro__ if b.__flags__ & _IMMUTABLE_TYPE and b not in _INERT_BASES)
+    return next(is_native, object)
 
 
-_METACLASSES = (type, abc.ABCMeta, type(typing.Protocol))
+def can_copy(cls: type) -> bool:
+    """Whether all of an instance's state is in its attributes and its items."""
+    cls = real_of(cls)
+    return type(cls) in _METACLASSES and foundation(cls) in _FOUNDATIONS and cls is not object
 
 
-def copy_class(
-    cls: type, copy_base: Callable[[type], type], load: Callable[[type, str], Any]
-) -> type:
-    """`load` gives the stand-in for one of a class's own attributes."""
-    bases = [b if b is tuple else copy_base(b) for b in cls.__bases__ if b not in _INERT_BASES]
-    members: dict[str, Any] = {"__real__": cls}
-    for name, member in vars(cls).items() if cls is not types.SimpleNamespace else ():
+def copy_class(cls: type, base_for: Callable[[type], type], load: Callable[[str], Any]) -> type:
+    """The class again, on other bases. `load` gives the stand-in for one of its own attributes."""
+    members: dict[str, Any] = {}
+    for name, member in vars(cls).items():
         if name in _LEFT_OUT or isinstance(member, types.MemberDescriptorType):
             continue
         if name in _AS_THEY_ARE or name.startswith("__dataclass") or member is None:
             members[name] = member
         else:
-            kind = _DataMember if hasattr(type(member), "__set__") else Member
-            members[name] = kind(lambda name=name: load(cls, name))  # type: ignore[misc]
-    if not any(issubclass(type(base), TypeStandIn) for base in bases):
-        bases.insert(0, Instance)
-    return TypeStandIn(cls.__name__, tuple(bases), members)
+            kind = _DataMember if hasattr(type(member), "__set__") else _Member
+            members[name] = kind(functools.partial(load, name))
+    return _standing_for(
+        cls, [base_for(b) for b in cls.__bases__ if b not in _INERT_BASES], members
+    )
+
+
+def extend_class(cls: type) -> type:
+    """For a library's class, whose methods are called as they are."""
+    return _standing_for(cls, [cls], {"__module__": cls.__module__})
+
+
+def _standing_for(cls: type, bases: list[type], members: dict[str, Any]) -> type:
+    first = [] if any(isinstance(base, TypeStandIn) for base in bases) else [Instance]
+    members |= {"__real__": cls, "__loaders__": {}}
+    return TypeStandIn(cls.__name__, (*first, *bases), members)
+
+
+def attributes_of(instance: object) -> dict[str, Any]:
+    """What an instance, copied or real, itself holds."""
+    has_dict = type(instance).__dictoffset__
+    held = dict(object.__getattribute__(instance, "__dict__")) if has_dict else {}
+    for cls in type(instance).__mro__:
+        for name, member in vars(cls).items() if "__slots__" in vars(cls) else ():
+            if isinstance(member, types.MemberDescriptorType) and hasattr(instance, name):
+                held[name] = getattr(instance, name)
+    return held
+
+
+def items_of(instance: Any) -> Any:
+    """What a container holds, as a plain list or dict, whatever its class overrides."""
+    base = foundation(type(instance))
+    if issubclass(base, dict):
+        return dict(base.items(instance))
+    return list(base.__iter__(instance)) if base in CONTAINERS else ()
+
+
+def rebuild(cls: type, items: Any, attributes: dict[str, Any]) -> Any:
+    """An instance of `cls` that holds these, made without running any of its own code."""
+    base = foundation(cls)
+    instance = base.__new__(cls, items) if base is tuple else base.__new__(cls)
+    if base is list:
+        list.extend(instance, items)
+    for key, item in items.items() if issubclass(base, dict) else ():
+        base.__setitem__(instance, key, item)
+    for name, value in attributes.items():
+        set_attribute(instance, name, value)
+    return instance
+
+
+def set_attribute(owner: object, name: str, value: Any) -> None:
+    """Without the class's own `__setattr__`, which has had its say in the trace."""
+    (type if isinstance(owner, type) else foundation(type(owner))).__setattr__(owner, name, value)

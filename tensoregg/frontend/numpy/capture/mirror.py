@@ -10,7 +10,7 @@ import enum
 import functools
 import numbers
 import types
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from typing import Any
 
 import numpy as np
@@ -18,49 +18,41 @@ import numpy as np
 from tensoregg.errors import UnsupportedError
 from tensoregg.frontend.numpy.capture import classes, library
 from tensoregg.frontend.numpy.capture.arrays import Arrays
-from tensoregg.frontend.numpy.capture.source import Shadow, Source
+from tensoregg.frontend.numpy.capture.builtins import BUILTINS
+from tensoregg.frontend.numpy.capture.source import Holds, LazyList, ListShadow, Shadow, Source
+from tensoregg.frontend.numpy.diagnostics import TracedGlobals
 from tensoregg.frontend.numpy.paths import step_to
 from tensoregg.frontend.numpy.script import Script, same
 from tensoregg.frontend.numpy.values.number import Number
 from tensoregg.frontend.numpy.values.symbolic import Symbolic
 from tensoregg.ir.types import DTYPES
 
-_VALUES = (
-    type(None),
-    str,
-    bytes,
-    numbers.Number,
-    range,
-    frozenset,
-    np.dtype,
-    np.generic,
-    enum.Enum,
-)
-_DICTS = (dict, collections.OrderedDict, collections.defaultdict)
-# A longer captured container of plain values is checked whole, and not item by item.
+VALUES = (type(None), str, bytes, numbers.Number, range, frozenset, np.dtype, np.generic, enum.Enum)
+_PLAIN_CONTAINERS = (*classes.CONTAINERS, collections.defaultdict, collections.Counter)
+# A longer container of plain values is checked whole, and not item by item.
 _MAX_ITEMISED = 16
 
 
-class Globals(dict[str, Any]):
+class Globals(TracedGlobals):
     """A module's globals, as the copies of its functions see them."""
 
     def __init__(self, mirror: "Mirror", real: dict[str, Any]) -> None:
-        builtins = library.BUILTINS | {"__import__": mirror.imported}
+        builtins = BUILTINS | {"__import__": mirror.imported}
         fixed = {name: real.get(name) for name in ("__name__", "__package__", "__spec__")}
-        super().__init__(fixed, __builtins__=builtins)
+        super().__init__(fixed, __builtins__=builtins, __warningregistry__={})
         self._mirror, self._real = mirror, real
-        source = Source(mirror.script.constant(real), "", is_argument=False)
-        self._shadow = Shadow(source, holds_attributes=False, contents=self.copy, read=self.copy())
+        source = Source(mirror.script.constant(real), "")
+        self._shadow = Shadow(source, Holds.ITEMS, self.copy, self.copy())
         mirror.shadows.append(self._shadow)
 
     def __missing__(self, name: str) -> Any:
-        script, variable = self._mirror.script, self._shadow.source.variable
+        script, names = self._mirror.script, self._shadow.source.variable
         if name not in self._real:
-            script.require(f"{script.constant(name)} not in {variable}")
+            script.require(f"{script.constant(name)} not in {names}")
             raise KeyError(name)
-        path = self._mirror.unique_path(name, self._real)
-        source = Source(script.let(f"{variable}[{script.constant(name)}]"), path, is_argument=False)
-        self[name] = self._shadow.read[name] = self._mirror.of(self._real[name], source)
+        variable = script.let(f"{names}[{script.constant(name)}]")
+        source = Source(variable, self._mirror.unique_path(name, self._real))
+        self[name] = self._shadow.read[name] = self._mirror.of(self._real[name], source, lazy=True)
         return self[name]
 
 
@@ -68,6 +60,7 @@ class _Module(types.ModuleType):
     """One of the user's modules."""
 
     def __init__(self, names: Globals) -> None:
+        super().__init__(names["__name__"])
         super().__setattr__("__names__", names)
 
     def __getattr__(self, name: str) -> Any:
@@ -87,9 +80,9 @@ class Mirror:
         """`history` holds the first value that earlier traces saw for each number."""
         self.script = script
         self.arrays = arrays
-        self.shadows: list[Shadow] = []
-        self.lists: list[tuple[Source, list[Any], list[Any]]] = []
-        """Each list's source, its copy, and what the copy held at first."""
+        self.shadows: list[Shadow | ListShadow] = []
+        self.read_only: list[tuple[Source, Any, Any]] = []
+        """Copies that the function must not change, each with its source and its original."""
         self._history = history
         self._own_package = own_package
         self._mirrored: dict[int, tuple[Any, Any, Source]] = {}
@@ -97,21 +90,33 @@ class Mirror:
         self._globals: dict[int, Globals] = {}
         self._owners: dict[str, list[int]] = {}
 
-    def of(self, value: Any, source: Source) -> Any:
+    def of(self, value: Any, source: Source, *, lazy: bool = False) -> Any:
         """The stand-in for `value`, which the script knows as `source`."""
         self.arrays.check_type(value, source)
         if id(value) in self._mirrored:
             _, stand_in, first = self._mirrored[id(value)]
             self.script.require(f"{source.variable} is {first.variable}")
             return stand_in
-        stand_in = self._new(value, source)
-        if not isinstance(value, _VALUES):
-            self._sources.setdefault(id(stand_in), (stand_in, source))
+        if isinstance(value, Symbolic):
+            raise UnsupportedError(
+                f"{source.path} holds a traced array, left over from another function's "
+                "compilation. Return that array from its function instead of storing it."
+            )
+        if isinstance(value, VALUES):
+            return self._value(value, source)
+        stand_in = self._new(value, source, lazy)
+        self._sources.setdefault(id(stand_in), (stand_in, source))
         return stand_in
 
     def source_of(self, stand_in: Any) -> Source | None:
         """Where the caller's object is that `stand_in` stands for. None if the trace made it."""
         return self._sources[id(stand_in)][1] if id(stand_in) in self._sources else None
+
+    def twins(self, source: Source) -> list[Source]:
+        """The other objects of the same type, which in another call could be the same object."""
+        found = self._mirrored.values()
+        kinds = {type(value) for value, _, other in found if other is source}
+        return [other for value, _, other in found if type(value) in kinds and other is not source]
 
     def imported(self, *args: Any, **kwargs: Any) -> Any:
         """`__import__`."""
@@ -124,24 +129,17 @@ class Mirror:
             owners.append(id(owner))
         return f"{name}#{number}" if (number := owners.index(id(owner))) else name
 
-    def _new(self, value: Any, source: Source) -> Any:
-        if isinstance(value, Symbolic):
-            raise UnsupportedError(
-                f"{source.path} holds a traced array, left over from another function's "
-                "compilation. Return that array from its function instead of storing it."
-            )
+    def _new(self, value: Any, source: Source, lazy: bool) -> Any:
         if isinstance(value, np.ndarray):
             return self.arrays.array(value, source)
-        if isinstance(value, _VALUES):
-            return self._value(value, source)
-        if type(value) in (tuple, list, *_DICTS) or hasattr(type(value), "_fields"):
-            if isinstance(value, tuple | list | dict):
-                return self._container(value, source)
-        if (parts := self._from_parts(value, source)) is not None:
-            return parts
-        if isinstance(value, types.FunctionType) and not self._is_library(value):
+        if type(value) in _PLAIN_CONTAINERS:
+            return self._container(value, source, lazy)
+        if (whole := self._from_parts(value, source)) is not None:
+            self.script.require_type(source.variable, type(value))
+            return whole
+        if isinstance(value, types.FunctionType) and self._is_users(value):
             return self._function(value, source)
-        if self.can_copy(type(value)):
+        if library.has_state(type(value)) and classes.can_copy(type(value)):
             return self._instance(value, source)
         return self._opaque(value, source)
 
@@ -149,7 +147,8 @@ class Mirror:
         """A float argument is an input. Any other number becomes one once it has changed."""
         is_numpy = isinstance(value, np.generic) and value.dtype in DTYPES
         if is_numpy or type(value) in (int, float):
-            has_changed = not same(self._history.setdefault(source.path, value), value)
+            key = source.path if source.is_argument else f"captured {source.path}"
+            has_changed = not same(self._history.setdefault(key, value), value)
             if has_changed or (source.is_argument and type(value) is not int):
                 if is_numpy:
                     return self.arrays.scalar(value, source)
@@ -158,60 +157,91 @@ class Mirror:
         self.script.require_equal(source.variable, value)
         return value
 
-    def _container(self, value: Any, source: Source) -> Any:
-        kind, variable = type(value), source.variable
-        keys = list(value) if isinstance(value, dict) else range(len(value))
-        is_long = len(value) > _MAX_ITEMISED or (kind is tuple and len(value) < 1)
-        is_plain = is_long and all(
-            isinstance(value[key], _VALUES)
-            and not (source.is_argument and isinstance(value[key], float))
-            for key in keys
-        )
-        if is_plain:
-            self.script.require_equal(variable, copy.copy(value))
-        else:
-            self.script.require_type(variable, kind)
-            if isinstance(value, dict):
-                self.script.require(f"[*{variable}] == {self.script.constant(keys)}")
-            else:
-                self.script.require(f"len({variable}) == {len(value)}")
-
-        def items() -> Iterator[Any]:
-            return (value[key] if is_plain else self._item(value, key, source) for key in keys)
-
+    def _container(self, value: Any, source: Source, lazy: bool) -> Any:
+        self.script.require_type(source.variable, type(value))
         if isinstance(value, tuple):
-            return tuple.__new__(self._class(kind) if self.can_copy(kind) else kind, items())
-        stand_in = self._remember(value, copy.copy(value), source)
-        for key, item in zip(keys, items(), strict=True):
-            stand_in[key] = item
-        if isinstance(value, dict):
-            self.shadows.append(Shadow(source, False, stand_in.copy, stand_in.copy()))
-        else:
-            self.lists.append((source, stand_in, stand_in.copy()))
+            return tuple(self._items(value, source))
+        stand_in = LazyList() if lazy and isinstance(value, list) else copy.copy(value)
+        stand_in.clear()
+        self._shadow_items(value, self._remember(value, stand_in, source), source)
         return stand_in
+
+    def _shadow_items(self, value: Any, stand_in: Any, source: Source) -> None:
+        """Fill the stand-in for a list or a dict, which may hold itself, and so exists already."""
+        if isinstance(value, dict):
+            items = self._items(value, source)
+            for key, item in items.items():
+                classes.foundation(type(stand_in)).__setitem__(stand_in, key, item)
+            contents = functools.partial(classes.items_of, stand_in)
+            self.shadows.append(Shadow(source, Holds.ITEMS, contents, items))
+            return
+        shadow = ListShadow(source, stand_in)
+        self.shadows.append(shadow)
+
+        def fetch() -> None:
+            shadow.read = self._items(value, source)
+            list.__setitem__(stand_in, slice(0), shadow.read)
+
+        if isinstance(stand_in, LazyList):
+            stand_in.fetch = fetch
+        else:
+            fetch()
+
+    def _items(self, container: Any, source: Source) -> Any:
+        """Stand-ins for what a container holds, in a plain list or dict."""
+        script, held, variable = self.script, classes.items_of(container), source.variable
+        is_dict = isinstance(held, dict)
+        pairs = held.items() if is_dict else enumerate(held)
+        if type(container) not in (tuple, list, dict):
+            variable = script.let(script.call(classes.items_of, variable))
+        values = held.values() if is_dict else held
+        if len(held) > _MAX_ITEMISED and all(_is_fixed(item, source) for item in values):
+            script.require_equal(variable, tuple(held) if type(container) is tuple else held.copy())
+            return held
+        if is_dict:
+            script.require(f"[*{variable}] == {script.constant([*held])}")
+        else:
+            script.require(f"len({variable}) == {len(held)}")
+        for key, item in list(pairs):
+            inner = script.let(f"{variable}[{script.constant(key)}]")
+            path = source.path + step_to(container, key)
+            held[key] = self.of(
+                item,
+                Source(inner, path, source.is_argument),
+                lazy=is_dict and not source.is_argument,
+            )
+        return held
 
     def _from_parts(self, value: Any, source: Source) -> Any:
         """The stand-in for a thing that only holds others together, or None for anything else."""
         part = functools.partial(self._attribute, value, source=source)
-        kind = type(value)
-        if kind is types.MethodType and not self._is_library(value.__func__):
-            stand_in: Any = types.MethodType(part("__func__"), part("__self__"))
-        elif kind is functools.partial:
-            stand_in = functools.partial(part("func"), *part("args"), **part("keywords"))
-        elif kind is slice:
-            stand_in = slice(part("start"), part("stop"), part("step"))
-        elif kind in (staticmethod, classmethod):
-            stand_in = kind(part("__func__"))
-        elif kind is property:
-            stand_in = property(part("fget"), part("fset"), part("fdel"))
-        elif kind is np.vectorize:
-            stand_in = library.stand_in(np.vectorize)(part("pyfunc"), value.otypes)
-        elif hasattr(kind, "__traced__"):  # a compiled function, which is traced as its source
-            stand_in = part("__traced__")
-        else:
-            return None
-        self.script.require_type(source.variable, kind)
-        return stand_in
+        match value:
+            case types.MethodType() if self._is_users(value.__func__):
+                return types.MethodType(part("__func__"), part("__self__"))
+            case types.BuiltinMethodType(__self__=list() | dict() | np.ndarray()):
+                self.script.require_equal(f"{source.variable}.__name__", value.__name__)
+                return getattr(part("__self__"), value.__name__)
+            case functools.partial():
+                return functools.partial(part("func"), *part("args"), **part("keywords"))
+            case slice():
+                return slice(part("start"), part("stop"), part("step"))
+            case staticmethod() | classmethod():
+                return type(value)(part("__func__"))
+            case property():
+                return property(part("fget"), part("fset"), part("fdel"))
+            case functools.cached_property():
+                cached = functools.cached_property(part("func"))
+                cached.attrname = value.attrname
+                return cached
+            case functools._lru_cache_wrapper() if self._is_users(value):
+                return functools.cache(part("__wrapped__"))
+            case np.vectorize():
+                return library.vectorize(part("pyfunc"), value.otypes, signature=value.signature)
+            case types.MappingProxyType():
+                items = Source(self.script.let(f"dict({source.variable})"), source.path)
+                return types.MappingProxyType(self.of(dict(value), items))
+        # A compiled function is traced as its source.
+        return part("__traced__") if hasattr(type(value), "__traced__") else None
 
     def _function(self, function: types.FunctionType, source: Source) -> types.FunctionType:
         """It is checked by its code, since a lambda or a closure may be new at each call."""
@@ -221,28 +251,34 @@ class Mirror:
             self.script.require_identical(f"{source.variable}.__globals__", function.__globals__)
         cells = function.__closure__ or ()
         unfilled = [i for i, cell in enumerate(cells) if id(cell) not in self._mirrored]
-        for i in unfilled:
-            cell_source = Source(self.script.let(f"{source.variable}.__closure__[{i}]"), "", False)
-            self._remember(cells[i], types.CellType(), cell_source)
+        for i, cell in enumerate(cells):
+            variable = self.script.let(f"{source.variable}.__closure__[{i}]")
+            if i in unfilled:
+                path = self.unique_path(code.co_freevars[i], cell)
+                self._remember(cell, types.CellType(), Source(variable, path))
+            else:
+                self.of(cell, Source(variable, ""))
         closure = tuple(self._mirrored[id(cell)][1] for cell in cells)
         stand_in = types.FunctionType(code, names, function.__name__, None, closure)
         self._remember(function, stand_in, source)
         for i in unfilled:
-            self._fill(cells[i], self.unique_path(code.co_freevars[i], cells[i]))
-        captured = Source(source.variable, self.unique_path(function.__name__, function), False)
-        for name in ("__defaults__", "__kwdefaults__", "__dict__"):
-            if getattr(function, name) and not (
-                name == "__dict__" and hasattr(function, "__wrapped__")
-            ):
+            self._fill(*self._mirrored[id(cells[i])])
+        captured = Source(source.variable, self.unique_path(function.__name__, function))
+        for name in ("__defaults__", "__kwdefaults__"):
+            if getattr(function, name):
                 setattr(stand_in, name, self._attribute(function, name, captured))
+        for name in vars(function).keys() - {"__wrapped__"}:
+            setattr(stand_in, name, self._attribute(function, name, captured))
+        self.shadows.append(
+            Shadow(captured, Holds.ATTRIBUTES, vars(stand_in).copy, vars(stand_in).copy())
+        )
         return stand_in
 
-    def _fill(self, cell: types.CellType, path: str) -> None:
-        _, stand_in, source = self._mirrored[id(cell)]
-        shadow = Shadow(source, True, lambda: _cell_contents(stand_in))
+    def _fill(self, cell: types.CellType, stand_in: types.CellType, source: Source) -> None:
+        shadow = Shadow(source, Holds.ATTRIBUTES, lambda: _cell_contents(stand_in))
         for name, value in _cell_contents(cell).items():
-            inner = Source(self.script.let(f"{source.variable}.{name}"), path, is_argument=False)
-            stand_in.cell_contents = shadow.read[name] = self.of(value, inner)
+            inner = Source(self.script.let(f"{source.variable}.{name}"), source.path)
+            stand_in.cell_contents = shadow.read[name] = self.of(value, inner, lazy=True)
         self.shadows.append(shadow)
 
     def _globals_of(self, real: dict[str, Any]) -> Globals:
@@ -251,86 +287,90 @@ class Mirror:
         return self._globals[id(real)]
 
     def _class(self, cls: type) -> type:
+        if not self._is_users(cls):
+            return cls
         if id(cls) not in self._mirrored:
-            source = Source(self.script.constant(cls), self.unique_path(cls.__name__, cls), False)
+            source = Source(self.script.constant(cls), self.unique_path(cls.__name__, cls))
 
-            def load(owner: type, name: str) -> Any:
+            def load(name: str) -> Any:
                 members = self.script.let(f"{source.variable}.__dict__")
                 variable = self.script.let(f"{members}[{self.script.constant(name)}]")
-                return self.of(vars(owner)[name], Source(variable, f"{source.path}.{name}", False))
+                return self.of(
+                    vars(cls)[name], Source(variable, f"{source.path}.{name}"), lazy=True
+                )
 
-            copied = self._remember(cls, classes.copy_class(cls, self._class, load), source)
-            self.shadows.append(
-                Shadow(source, True, lambda: dict(vars(copied)), dict(vars(copied)))
-            )
+            members = vars(self._remember(cls, classes.copy_class(cls, self._class, load), source))
+            self.shadows.append(Shadow(source, Holds.ATTRIBUTES, members.copy, members.copy()))
         return self._mirrored[id(cls)][1]
 
     def _instance(self, value: Any, source: Source) -> Any:
-        self.script.require_type(source.variable, type(value))
-        stand_in = self._remember(value, object.__new__(self._class(type(value))), source)
-        own, original = object.__getattribute__(stand_in, "__dict__"), classes.attributes_of(value)
-        shadow = Shadow(source, True, lambda: classes.attributes_of(stand_in))
+        script, kind = self.script, type(value)
+        script.require_type(source.variable, kind)
+        cls: Any = self._class(kind) if self._is_users(kind) else classes.extend_class(kind)
+        if isinstance(value, tuple):
+            stand_in = classes.rebuild(cls, self._items(value, source), {})
+        else:
+            stand_in = self._remember(value, classes.foundation(cls).__new__(cls), source)
+        if isinstance(value, list | dict):
+            self._shadow_items(value, stand_in, source)
+        own, original = vars(stand_in), classes.attributes_of(value)
+        shadow = Shadow(source, Holds.ATTRIBUTES, own.copy)
         self.shadows.append(shadow)
-        names = f"{source.variable}.__dict__" if hasattr(value, "__dict__") else "()"
+        names = f"{source.variable}.__dict__" if kind.__dictoffset__ else "()"
 
         def load(name: str) -> None:
             if name == "__dict__":
-                self.script.require(
-                    f"[*{names}] == {self.script.constant([*getattr(value, name, ())])}"
-                )
+                script.require(f"[*{names}] == {script.constant([*getattr(value, name, ())])}")
                 for held in original:
                     load(held)
-            elif name in original and name not in own and name not in shadow.read:
+            elif name in own or name in shadow.read:
+                return
+            elif name in original:
                 own[name] = shadow.read[name] = self._attribute(value, name, source)
-            elif name not in original and name not in own and not name.startswith("__"):
-                self.script.require(f"{self.script.constant(name)} not in {names}")
+            elif not name.startswith("__"):
+                script.require(f"{script.constant(name)} not in {names}")
 
-        own[classes.LOADER] = load
+        cls.__loaders__[id(stand_in)] = load
         return stand_in
 
     def _opaque(self, value: Any, source: Source) -> Any:
         """A module, a class, or a library's function or object, which is used as it is."""
-        is_callable = callable(value) or isinstance(value, types.ModuleType)
-        if not is_callable and (isinstance(value, Iterator) or hasattr(value, "__array__")):
+        if type(value) in (set, collections.deque) and all(isinstance(x, VALUES) for x in value):
+            self.script.require_equal(source.variable, value.copy())
+            self.read_only.append((source, stand_in := value.copy(), value))
+            return stand_in
+        has_contents = isinstance(value, Iterator) or hasattr(type(value), "__array__")
+        if (has_contents and not hasattr(value, "write")) or not isinstance(value, Hashable):
             raise UnsupportedError(
                 f"{source.path} is a {type(value).__name__}, whose contents tensoregg cannot "
-                "follow from call to call. Convert it to a NumPy array, a list or a number."
+                "follow from call to call. Convert it to a NumPy array, a list or a dict."
             )
-        if isinstance(value, set | collections.deque | bytearray):
-            self.script.require_equal(source.variable, copy.copy(value))
-            return copy.copy(value)
-        if isinstance(value, types.BuiltinMethodType | types.MethodType):
-            self.script.require_equal(source.variable, value)
-        else:
-            self.script.require_identical(source.variable, value)
+        self.script.require_equal(source.variable, value)
         return self._fixed(value)
 
     def _fixed(self, value: Any) -> Any:
-        if isinstance(value, types.ModuleType) and not self._is_library(value):
+        if isinstance(value, types.ModuleType) and self._is_users(value):
             return _Module(self._globals_of(vars(value)))
-        if isinstance(value, type) and not self._is_library(value) and self.can_copy(value):
-            return self._class(value)
+        if isinstance(value, type) and self._is_users(value):
+            return self._class(value) if classes.can_copy(value) else value
         return library.stand_in(value)
-
-    def _item(self, container: Any, key: Any, source: Source) -> Any:
-        variable = self.script.let(f"{source.variable}[{self.script.constant(key)}]")
-        path = source.path + step_to(container, key)
-        return self.of(container[key], Source(variable, path, source.is_argument))
 
     def _attribute(self, owner: Any, name: str, source: Source) -> Any:
         variable = self.script.let(self.script.attribute(source.variable, name))
         inner = Source(variable, f"{source.path}.{name}", source.is_argument)
-        return self.of(getattr(owner, name), inner)
+        return self.of(getattr(owner, name), inner, lazy=True)
 
     def _remember(self, value: Any, stand_in: Any, source: Source) -> Any:
         self._mirrored[id(value)] = value, stand_in, source
         return stand_in
 
-    def _is_library(self, value: Any) -> bool:
-        return library.is_library(library.module_of(value), self._own_package)
+    def _is_users(self, value: Any) -> bool:
+        return library.is_users(value, self._own_package)
 
-    def can_copy(self, cls: type) -> bool:
-        return classes.can_copy(cls, self._is_library)
+
+def _is_fixed(item: Any, source: Source) -> bool:
+    """Whether the program is compiled for the value of `item`, which is then no input."""
+    return isinstance(item, VALUES) and not (source.is_argument and isinstance(item, float))
 
 
 def _cell_contents(cell: types.CellType) -> dict[str, Any]:

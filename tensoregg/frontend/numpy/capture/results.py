@@ -1,73 +1,85 @@
 """The way out of a trace: the script stores what the function stored, and returns its result."""
 
+import collections
 import copy
-import operator
+import gc
 import types
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from tensoregg.errors import Error, UnsupportedError
+from tensoregg.errors import UnsupportedError
 from tensoregg.frontend.numpy.capture import classes, library
-from tensoregg.frontend.numpy.capture.mirror import Mirror
-from tensoregg.frontend.numpy.capture.source import Source
+from tensoregg.frontend.numpy.capture.arrays import ArrayInput
+from tensoregg.frontend.numpy.capture.mirror import VALUES, Mirror
+from tensoregg.frontend.numpy.diagnostics import at
 from tensoregg.frontend.numpy.recording import Recording
+from tensoregg.frontend.numpy.script import same
 from tensoregg.frontend.numpy.values.array import Kind, Traced
+from tensoregg.frontend.numpy.values.buffer import Buffer
 from tensoregg.frontend.numpy.values.layout import Layout
 from tensoregg.frontend.numpy.values.number import Number
 from tensoregg.frontend.numpy.values.selection import Selection
-from tensoregg.frontend.numpy.values.symbolic import real_type
+from tensoregg.frontend.numpy.values.symbolic import Symbolic, real_of
 from tensoregg.ir import Term
+from tensoregg.ir.types import DTYPES
 
 _EXTRACTION = {Kind.ARRAY: "", Kind.SCALAR: "[()]", Kind.PYTHON: ".item()"}
+# What a walk over an object's contents does not enter: from these, all of Python can be reached.
+_CODE = (type, types.ModuleType, types.BuiltinFunctionType)
+_RUNNABLE = (types.FunctionType, types.GeneratorType, types.MethodType)
 
 
 class Results:
     def __init__(self, recording: Recording, mirror: Mirror, *, returns_views: bool) -> None:
         """With `returns_views`, a result that is a view of an input is a real view of it."""
         self.outputs: list[Term] = []
-        self.changes_captured = False
+        self.replaces_captured = False
+        """Whether the function replaces something that it has captured and read."""
         self._recording = recording
         self._script = recording.script
         self._mirror = mirror
         self._returns_views = returns_views
         self._made: dict[int, tuple[Any, str]] = {}
+        self._wholes: dict[Buffer, str] = {}
 
     def finish(self, result: Any) -> None:
-        """Complete the script. The result's arrays are the graph's first outputs."""
+        """Complete the script. Outputs go in this order: results, what is stored, and checks."""
         returned = self._expression(result)
         stores = list(self._stores())
-        for x in self._mirror.arrays.inputs:
-            if x.traced.buffer.is_written and x.traced.writeable:
-                self._script.require(f"{x.source.variable}.flags.writeable")
-                stores.append(f"{x.source.variable}[...] = {self._output(x.term)}")
-        for condition, error in self._recording.checks:
-            failure = self._script.call(_fresh, self._script.constant(error))
+        stores += [self._write_back(x) for x in self._mirror.arrays.inputs if x.is_changed]
+        for condition, error in self._recording.checks.items():
+            # One exception, raised at every call, would pile up its tracebacks.
+            failure = self._script.call(copy.copy, self._script.constant(error))
             self._script.then(f"if not {self._output(condition)}: raise {failure}")
         for statement in (*stores, f"return {returned}"):
             self._script.then(statement)
 
     def _stores(self) -> Iterator[str]:
         """A statement for each change to one of the caller's containers or objects."""
+        for source, stand_in, original in self._mirror.read_only:
+            if any(isinstance(x, Symbolic) for x in stand_in) or not same(stand_in, original):
+                raise UnsupportedError(
+                    f"the function changes {source.path}, a {type(original).__name__}. "
+                    "Use a list or a dict instead."
+                )
         for shadow in self._mirror.shadows:
-            contents, owner = shadow.contents(), shadow.source
-            store, delete = (operator.setitem, operator.delitem)
-            if shadow.holds_attributes:
-                store, delete = _set_attribute, delattr  # type: ignore[assignment]
-            for key in shadow.read.keys() - contents.keys():
-                yield self._store(delete, owner, key)
-            for key, value in contents.items():
-                if key not in shadow.read or shadow.read[key] is not value:
-                    yield self._store(store, owner, key, value)
-        for source, now, before in self._mirror.lists:
-            if len(now) != len(before) or any(map(operator.is_not, now, before)):
-                yield self._store(operator.setitem, source, slice(None), list(now))
+            variable = shadow.source.variable
+            for change in shadow.changes():
+                self.replaces_captured |= change.replaces and not shadow.source.is_argument
+                for twin in self._mirror.twins(shadow.source):
+                    self._script.require(f"{variable} is not {twin.variable}")
+                arguments = map(self._expression, change.arguments)
+                yield self._script.call(change.function, variable, *arguments)
 
-    def _store(self, function: Callable[..., Any], owner: Source, key: Any, *values: Any) -> str:
-        self.changes_captured |= not owner.is_argument
-        arguments = map(self._expression, values)
-        return self._script.call(function, owner.variable, self._script.constant(key), *arguments)
+    def _write_back(self, x: ArrayInput) -> str:
+        if x.traced.layout != x.layout:
+            raise UnsupportedError(f"the function sets {x.source.path}.shape. Use reshape instead.")
+        self._script.require(f"{x.source.variable}.flags.writeable")
+        key = (x.traced.buffer.written or ()) if x.layout == x.traced.buffer.layout else ()
+        changed = self._output(x.traced[(*key, ...)].term)
+        return f"{x.source.variable}[{self._script.constant((*key, ...))}] = {changed}"
 
     def _output(self, term: Term) -> str:
         self.outputs.append(term)
@@ -77,10 +89,10 @@ class Results:
         """What the script writes for the real counterpart of `value`."""
         if isinstance(value, Number):
             return value.variable
-        source = self._mirror.source_of(value)
-        if source and (
-            self._returns_views or not isinstance(value, Traced) or value.buffer.is_written
-        ):
+        if not isinstance(value, Symbolic) and isinstance(value, VALUES):
+            return self._script.constant(value)
+        is_copied = isinstance(value, Traced) and not self._is_shared(value)
+        if not is_copied and (source := self._mirror.source_of(value)):
             return source.variable
         if id(value) not in self._made:
             self._made[id(value)] = value, ""
@@ -89,54 +101,54 @@ class Results:
             raise UnsupportedError("the function's result contains itself. Return its parts.")
         return variable
 
+    def _is_shared(self, value: Traced) -> bool:
+        """Whether `value`, if it is an input or a view of one, leaves as that and not as a copy."""
+        return self._returns_views or value.buffer.is_written
+
     def _new(self, value: Any) -> str:
-        script, kind = self._script, real_type(type(value))
+        script, kind = self._script, real_of(type(value))
         if isinstance(value, Selection):
-            value = value.resolved("returning or storing an array")
+            try:
+                value = value.resolved("returning or storing an array")
+            except UnsupportedError as error:
+                raise at(value.line, error) from None
         if isinstance(value, Traced):
             return self._array(value)
-        if (real := library.real(value)) is not value or isinstance(value, type):
+        if (real := real_of(value)) is not value or isinstance(value, type):
             return script.constant(real)
-        if isinstance(value, tuple | list):
+        if kind in (tuple, list):
             items = "".join(f"{self._expression(item)}, " for item in value)
-            if kind in (tuple, list):
-                return f"({items})" if kind is tuple else f"[{items}]"
-            build = tuple.__new__ if isinstance(value, tuple) else operator.call
-            return script.call(build, script.constant(kind), f"[{items}]")
-        if isinstance(value, dict):
+            return f"({items})" if kind is tuple else f"[{items}]"
+        if kind is dict:
             pairs = (f"{self._expression(k)}: {self._expression(v)}" for k, v in value.items())
-            items = f"{{{', '.join(pairs)}}}"
-            if kind is dict:
-                return items
-            empty = copy.copy(value)
-            empty.clear()
-            return f"{script.constant(empty)} | {items}"
-        if isinstance(value, types.FunctionType | types.GeneratorType | types.MethodType):
+            return f"{{{', '.join(pairs)}}}"
+        if kind is collections.defaultdict:
+            factory = self._expression(value.default_factory)
+            return script.call(kind, factory, self._expression(dict(value)))
+        if classes.can_copy(kind) and (library.has_state(kind) or isinstance(value, dict)):
+            parts = map(self._expression, (classes.items_of(value), classes.attributes_of(value)))
+            return script.call(classes.rebuild, script.constant(kind), *parts)
+        if _holds_traced(value):
             raise UnsupportedError(
                 f"the function returns or stores a {kind.__name__}, which would keep traced "
-                "values. Return arrays and numbers, in tuples, lists, dicts or objects."
+                "values. Return arrays and numbers, in tuples, lists, dicts or dataclasses."
             )
-        if self._mirror.can_copy(kind):
-            attributes = self._expression(classes.attributes_of(value))
-            return script.call(_instance, script.constant(kind), attributes)
-        if isinstance(value, np.ndarray | set):
-            return f"{script.constant(value)}.copy()"
-        return script.constant(value)
+        return script.call(copy.deepcopy, script.constant(value))
 
     def _array(self, value: Traced) -> str:
-        owner = next(
-            (x for x in self._mirror.arrays.inputs if x.traced.buffer is value.buffer), None
-        )
-        if owner is None or not self._returns_views:
-            return self._output(value.term) + _EXTRACTION[value.kind]
-        self._recording.reads_strides = True
-        layout = self._script.constant(value.layout)
-        return self._script.call(_view, owner.memory, layout, str(value.writeable))
-
-
-def _fresh(error: Error) -> Error:
-    """One exception raised twice would pile up its tracebacks."""
-    return copy.copy(error)
+        script, buffer = self._script, value.buffer
+        if value.dtype not in DTYPES and value.is_known:
+            return f"{script.constant(value.concrete('', ''))}.copy()"
+        memory = self._wholes.get(buffer)
+        for x in self._mirror.arrays.inputs if self._is_shared(value) else ():
+            if x.traced.buffer is buffer:
+                memory, self._recording.reads_strides = x.memory, True
+        if memory:
+            return script.call(_view, memory, script.constant(value.layout), str(value.writeable))
+        output = self._output(value.term)
+        if value.layout == buffer.layout == Layout.dense(value.shape):
+            self._wholes[buffer] = output
+        return output + _EXTRACTION[value.kind]
 
 
 def _view(memory: np.ndarray, layout: Layout, writeable: bool) -> np.ndarray:
@@ -145,13 +157,13 @@ def _view(memory: np.ndarray, layout: Layout, writeable: bool) -> np.ndarray:
     return view
 
 
-def _set_attribute(owner: object, name: str, value: Any) -> None:
-    """The class's own `__setattr__` has had its say, in the trace."""
-    (setattr if isinstance(owner, type) else object.__setattr__)(owner, name, value)
-
-
-def _instance(kind: type, attributes: dict[str, Any]) -> object:
-    instance = (kind.__new__ if kind is types.SimpleNamespace else object.__new__)(kind)
-    for name, value in attributes.items():
-        object.__setattr__(instance, name, value)
-    return instance
+def _holds_traced(value: Any) -> bool:
+    """Whether a stand-in, or code that could reach one, is among what `value` refers to."""
+    pending, seen = [value], set()
+    while pending:
+        if isinstance(part := pending.pop(), (Symbolic, *_RUNNABLE)):
+            return True
+        if id(part) not in seen and not isinstance(part, _CODE):
+            seen.add(id(part))
+            pending += gc.get_referents(part)
+    return False

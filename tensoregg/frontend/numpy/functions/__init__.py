@@ -1,6 +1,8 @@
 """What each NumPy function means in terms. Importing a topic enters its functions in the table."""
 
 from tensoregg.frontend.numpy.functions import (
+    applying,
+    counting,
     creation,
     elementwise,
     indexing,
@@ -9,6 +11,7 @@ from tensoregg.frontend.numpy.functions import (
     products,
     reductions,
     signals,
+    solving,
     statistics,
     views,
 )
@@ -19,9 +22,12 @@ TOPICS = {
     "Statistics": statistics,
     "Sorting and searching": ordering,
     "Products and matrices": products,
+    "Linear systems": solving,
+    "Counting": counting,
     "Signals": signals,
     "Indexing": indexing,
     "Views": views,
     "Joining and padding": joining,
     "Making arrays": creation,
+    "Applying functions": applying,
 }

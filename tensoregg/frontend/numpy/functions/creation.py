@@ -8,7 +8,7 @@ import numpy as np
 from tensoregg.errors import ArgumentError, ShapeError
 from tensoregg.frontend.numpy.functions.table import Operand, check_cast, implements
 from tensoregg.frontend.numpy.functions.views import order_of
-from tensoregg.frontend.numpy.recording import apply, current
+from tensoregg.frontend.numpy.recording import apply, check, current
 from tensoregg.frontend.numpy.values.array import (
     Kind,
     Traced,
@@ -36,13 +36,13 @@ def array(
         a = Traced.array(as_term(object, dtype))
     else:
         a, axes = object, order_of(object, order or "K")
-        if order in ("C", "F"):
-            current().reshaped.append(a.buffer)
         suits = order not in ("C", "F") or a.layout.is_contiguous(order)
         if copy or not suits or (dtype is not None and np.dtype(dtype) != a.dtype):
             if copy is False:
                 raise ArgumentError("unable to avoid a copy. Pass copy=None to allow one.")
             a = Traced.array(as_term(a, dtype), axes)
+        if order in ("C", "F"):
+            current().reshaped += [object.buffer, a.buffer]
     return a if ndmin <= a.ndim else a[(None,) * (ndmin - a.ndim)]
 
 
@@ -182,6 +182,18 @@ def logspace(
     start: Operand, stop: Operand, num: int = 50, endpoint: bool = True, base: Operand = 10.0
 ) -> Any:
     return np.power(base, linspace(start, stop, num, endpoint))
+
+
+@implements(np.geomspace)
+def geomspace(start: Operand, stop: Operand, num: int = 50, endpoint: bool = True) -> Any:
+    first, last = (Traced.result(as_term(end, float)) for end in (start, stop))
+    check(as_term(np.all(first * last != 0)), ArgumentError("a geometric sequence has no zero"))
+    sign = np.sign(first)
+    y = sign * logspace(np.log10(first * sign), np.log10(last * sign), num, endpoint)
+    y[:1] = first
+    if endpoint and num > 1:
+        y[-1] = last
+    return y
 
 
 @implements(np.meshgrid)

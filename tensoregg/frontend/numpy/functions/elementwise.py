@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from tensoregg.errors import ArgumentError
+from tensoregg.errors import ArgumentError, DTypeError
 from tensoregg.frontend.numpy.functions.table import Operand, Out, implements
 from tensoregg.frontend.numpy.functions.ufuncs import is_infinite, is_nan
 from tensoregg.frontend.numpy.recording import apply as call
@@ -76,6 +76,8 @@ def round_(a: Traced, decimals: int = 0, out: Out = None) -> Term:
         return a.term
     if not decimals:
         return np.rint(a).term
+    if a.dtype == BOOL:
+        raise DTypeError("bools have no decimals to round to. Convert them with .astype(...).")
     x, scale = a.term if a.dtype.kind == "f" else a.term.astype(FLOAT64), 10.0 ** abs(decimals)
     if decimals < 0:
         return (apply(Fn.RINT, x / scale) * scale).astype(a.dtype)

@@ -122,6 +122,12 @@ def putmask(a: Operand, mask: Traced, values: Operand) -> None:
     copyto(a, repeated, where=mask.astype(bool).reshape(a.shape))
 
 
+@implements(np.place)
+def place_(arr: Operand, mask: Traced, vals: Operand) -> None:
+    ranks = mask.astype(bool).cumsum().reshape(arr.shape) - 1
+    putmask(arr, mask, np.take(Traced.array(as_term(vals, arr.dtype)), ranks, mode="wrap"))
+
+
 @implements(np.fill_diagonal)
 def fill_diagonal(a: Operand, val: Operand) -> None:
     if a.ndim < 2 or (a.ndim > 2 and len(set(a.shape)) > 1):

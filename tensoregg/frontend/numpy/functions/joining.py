@@ -1,7 +1,7 @@
 """Arrays laid end to end, repeated, rolled and padded: slices and concatenations, never gathers."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,8 +17,8 @@ from tensoregg.frontend.numpy.functions.table import (
     refuse,
 )
 from tensoregg.frontend.numpy.recording import apply
-from tensoregg.frontend.numpy.values.array import Traced, as_term, asarray
-from tensoregg.frontend.numpy.values.symbolic import leaves
+from tensoregg.frontend.numpy.values.array import Traced, as_term, asarray, result_type
+from tensoregg.frontend.numpy.values.symbolic import leaves, static
 from tensoregg.ir import Term, build, scalar
 from tensoregg.ir.types import ceil_div, replaced
 
@@ -96,6 +96,25 @@ def block(arrays: Operand) -> Term:
         return Traced.array(concatenate(list(map(assembled, item)), -depth(item)))
 
     return assembled(arrays).term
+
+
+def _bracketed(concatenator: Any, prepare: Callable[[Any], Any], axis: int) -> Callable[..., Term]:
+    def bracketed(key: Operand) -> Term:
+        items = key if isinstance(key, tuple) else (key,)
+        if isinstance(items[0], str):
+            raise refuse("a string in np.r_ or np.c_", "Use np.concatenate.")
+        items = [
+            apply(np.r_.__getitem__, static(x, "a range")) if isinstance(x, slice) else x
+            for x in items
+        ]
+        dtype = result_type(*items)
+        return concatenate([prepare(Traced.array(as_term(x, dtype))) for x in items], axis)
+
+    return implements(concatenator.__getitem__)(bracketed)
+
+
+_bracketed(np.r_, np.atleast_1d, 0)
+_bracketed(np.c_, lambda a: a if a.ndim > 1 else a.reshape(a.size, 1), -1)
 
 
 @implements(np.append)

@@ -151,11 +151,16 @@ def isin(
 @implements(np.unique)
 def unique(ar: Traced, return_counts: bool = False) -> Any:
     x = sort(ar, None)
-    starts = build.pad(_precedes(x[:-1], x[1:]), [1], [0], True)[: x.size]
+    starts = first_of_equals(x)
     if not return_counts:
         return Selection(x, starts)
     ends = searchsorted(Traced.array(x), Traced.array(x), "right")
     return Selection(x, starts), Selection(ends - build.iota(x.size), starts)
+
+
+def first_of_equals(ordered: Term) -> Term:
+    """Which elements of a sorted vector differ from the one before."""
+    return build.pad(_precedes(ordered[:-1], ordered[1:]), [1], [0], True)[: ordered.size]
 
 
 class _Ranked:
@@ -231,7 +236,7 @@ def quantile_of(
     dtype = result_type(a, q if is_weak(q) else asarray(q), 1.0)
     below = np.floor(place)
     above = np.minimum(below + 1, ranked.count - 1)
-    low, high = (ranked.at(rank.astype(int)).astype(dtype) for rank in (below, above))
+    low, high = (ranked.at(rank.astype(int)).astype(result_type(a, 1.0)) for rank in (below, above))
     share = (place - below if method == "linear" else (place > below) / 2).astype(dtype)
     between = np.where(share < 0.5, low + (high - low) * share, high - (high - low) * (1 - share))
     return ranked.delivered(between, shape)

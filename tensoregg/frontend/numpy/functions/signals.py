@@ -7,6 +7,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from tensoregg.errors import ArgumentError, ShapeError
+from tensoregg.frontend.numpy.functions.joining import joined
 from tensoregg.frontend.numpy.functions.table import Axis, Operand, implements
 from tensoregg.frontend.numpy.recording import apply
 from tensoregg.frontend.numpy.values.array import Traced, as_term, asarray, operand, result_type
@@ -42,7 +43,9 @@ def diff(
 @implements(np.ediff1d)
 def ediff1d(ary: Traced, to_end: Operand = None, to_begin: Operand = None) -> Term:
     parts = [
-        as_term(x, ary.dtype) for x in (to_begin, diff(ary.flatten()), to_end) if x is not None
+        as_term(x, ary.dtype)
+        for x in (to_begin, ary.flatten()[1:] - ary.flatten()[:-1], to_end)
+        if x is not None
     ]
     return build.concatenate([x.reshape([x.size]) for x in parts], 0)
 
@@ -135,4 +138,18 @@ def _correlation(signal: Traced, kernel: Traced, mode: str) -> Term:
         raise ArgumentError(f"mode must be 'full', 'same' or 'valid', not {mode!r}")
     x, w = (v.term.astype(INT32 if dtype == BOOL else dtype)[None, None] for v in (signal, kernel))
     low, high = pads[mode]
-    return build.conv(x, w, low=[low], high=[high]).reshape([-1]).astype(dtype)
+    if dtype.kind != "f" or (kernel.is_known and np.isfinite(kernel).all()):
+        return build.conv(x, w, low=[low], high=[high]).reshape([-1]).astype(dtype)
+    # Padding would meet a tap that is infinite or NaN, and spoil a sum that NumPy gets right.
+    head = _overhanging(x[0, 0], w[0, 0], low)
+    tail = _overhanging(x[0, 0, ::-1], w[0, 0, ::-1], high)[::-1]
+    return joined([head, build.conv(x, w).reshape([-1]), tail], 0)
+
+
+def _overhanging(signal: Term, kernel: Term, count: int) -> Term:
+    """The sums for which the kernel starts `count`, ..., 2, 1 samples before the signal."""
+    if not count:
+        return signal[:0]
+    padded = build.pad(signal[: kernel.size - 1], [count], [0])
+    is_inside = build.iota(count)[:, None] + build.iota(kernel.size) >= count
+    return build.where(is_inside, build.windows(padded, [0], [kernel.size]) * kernel, 0).sum(1)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tensoregg.errors import ArgumentError, ShapeError
+from tensoregg.frontend.numpy.diagnostics import ZeroWeightsError
 from tensoregg.frontend.numpy.functions.reductions import axes_of, kept
 from tensoregg.frontend.numpy.functions.table import Axis, Operand, Out, implements
 from tensoregg.frontend.numpy.functions.ufuncs import is_nan
@@ -16,10 +17,6 @@ from tensoregg.ir import Axes, Fn, Term, build, scalar
 from tensoregg.ir import apply as map_
 from tensoregg.ir.elementwise import accumulator
 from tensoregg.ir.types import BOOL, FLOAT64, INT64
-
-
-class ZeroWeightsError(ArgumentError, ZeroDivisionError):
-    """The weights of an average sum to zero."""
 
 
 class _Sample:

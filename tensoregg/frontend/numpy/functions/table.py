@@ -88,7 +88,11 @@ def implements(*functions: Any, eager: bool = True) -> Callable[[_Function], _Fu
 
 def name_of(function: Any) -> str:
     """A function's name as its users write it."""
-    name = getattr(function, "__qualname__", None) or function.__name__
+    if function in (np.r_.__getitem__, np.c_.__getitem__):
+        return "np.r_" if function.__self__ is np.r_ else "np.c_"
+    name = getattr(function, "__qualname__", None) or getattr(function, "__name__", None)
+    if name is None:
+        return f"a {type(function).__name__}"
     if name.startswith(("ndarray.", "ufunc.")):
         return name
     module = getattr(function, "__module__", None) or ""

@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import as_strided, sliding_window_view
 from tensoregg.errors import ShapeError
 from tensoregg.frontend.numpy.functions.table import Operand, implements, refuse
 from tensoregg.frontend.numpy.recording import current
-from tensoregg.frontend.numpy.values.array import Kind, Traced, asarray
+from tensoregg.frontend.numpy.values.array import Kind, Traced, asarray, is_weak
 from tensoregg.frontend.numpy.values.buffer import DerivedBuffer
 from tensoregg.frontend.numpy.values.layout import Layout
 from tensoregg.ir import Axes, Term
@@ -158,7 +158,23 @@ def shape_of(a: Operand) -> Any:
 
 @implements(np.ndim)
 def ndim(a: Operand) -> int:
-    return asarray(a).ndim
+    return 0 if is_weak(a) else asarray(a).ndim
+
+
+@implements(np.iterable)
+def iterable(y: Operand) -> bool:
+    return isinstance(y, list | tuple | dict) or ndim(y) > 0
+
+
+def _of_shape(function: Callable[..., Any]) -> Callable[..., Any]:
+    def of_shape(arr: Traced, *args: Any, **kwargs: Any) -> Any:
+        return function(np.broadcast_to(0, arr.shape), *args, **kwargs)
+
+    return of_shape
+
+
+for _function in (np.diag_indices_from, np.tril_indices_from, np.triu_indices_from):
+    implements(_function)(_of_shape(_function))
 
 
 @implements(np.size)

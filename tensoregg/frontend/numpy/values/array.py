@@ -22,7 +22,7 @@ from tensoregg.frontend.numpy.values.symbolic import (
     static,
 )
 from tensoregg.ir import Axes, Shape, Term, build, scalar
-from tensoregg.ir.types import BOOL, FLOAT64, INT64
+from tensoregg.ir.types import BOOL, FLOAT64, INT64, UINT64
 
 _PYTHON_TYPES: dict[str, type] = {"b": bool, "i": int, "u": int, "f": float}
 _PYTHON_DTYPES = {bool: BOOL, int: INT64, float: FLOAT64}
@@ -66,6 +66,7 @@ class Traced(Methods):
     def python(cls, term: Term, kind: type | None = None) -> "Traced":
         """The one element of `term`, as a Python bool, int or float."""
         dtype = _PYTHON_DTYPES[kind or _PYTHON_TYPES[term.dtype.kind]]
+        dtype = UINT64 if (term.dtype, dtype) == (UINT64, INT64) else dtype
         return cls(Buffer(term.reshape(()).astype(dtype)), kind=Kind.PYTHON)
 
     @classmethod

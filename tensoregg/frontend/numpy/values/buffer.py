@@ -16,7 +16,8 @@ class Buffer:
     memory: np.ndarray | None = None
     """The elements themselves, for as long as they depend on no input."""
 
-    is_written = False
+    written: tuple[slice, ...] | None = None
+    """The least box that holds every write so far."""
 
     def __init__(self, term: Term, order: Axes | None = None) -> None:
         self._term = term
@@ -28,7 +29,16 @@ class Buffer:
 
     def write(self, view: Layout, patch: Term) -> None:
         self._store(regions.write(self._load(), self.layout, view, patch))
-        self.is_written = True
+        if view.size:
+            box = regions.bounds(self.layout, view)
+            pairs = zip(box, self.written or box, strict=True)
+            self.written = tuple(
+                slice(min(a.start, b.start), max(a.stop, b.stop)) for a, b in pairs
+            )
+
+    @property
+    def is_written(self) -> bool:
+        return self.written is not None
 
     def _load(self) -> Term:
         return self._term

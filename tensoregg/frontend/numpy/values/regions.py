@@ -101,6 +101,14 @@ def write(whole: Term, buffer: Layout, view: Layout, patch: Term) -> Term:
     return _reframed(updated, region.frame, buffer)
 
 
+def bounds(buffer: Layout, view: Layout) -> tuple[slice, ...]:
+    """A box in the buffer's own shape that holds the view."""
+    region = _locate(buffer, view)
+    if region.frame != buffer:
+        return tuple(slice(0, extent) for extent in buffer.shape)
+    return tuple(slice(track.start, track.start + track.span) for track in region.tracks)
+
+
 @functools.lru_cache(maxsize=1024)
 def _locate(buffer: Layout, view: Layout) -> _Region:
     """The view in the first frame where it is a slice, or failing that, the first that holds it."""

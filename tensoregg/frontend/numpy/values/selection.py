@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tensoregg.errors import UnsupportedError
+from tensoregg.frontend.numpy.diagnostics import Line
 from tensoregg.frontend.numpy.recording import apply, current
 from tensoregg.frontend.numpy.values.array import Traced
 from tensoregg.frontend.numpy.values.symbolic import UFUNC_OF_OPERATOR, Methods
@@ -26,6 +27,7 @@ class Selection(Methods):
         self.whole = whole
         self.keep = keep
         self.axis = axis
+        self.line = Line.current()
 
     @property
     def mask(self) -> Term:

@@ -2,7 +2,7 @@
 
 import functools
 import operator
-from abc import ABC, abstractmethod
+from abc import ABC, ABCMeta, abstractmethod
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -192,34 +192,58 @@ def substitute(value: Any, replace: Callable[[Any], Any]) -> Any:
     return replace(value)
 
 
-class TypeStandIn(type):
-    """The metaclass of a class that replaces `real` inside a trace, and answers for it."""
+class StandIn:
+    """An object that replaces `__real__`, a part of a library, inside a trace."""
+
+    def __init__(self, real: Any) -> None:
+        self.__real__ = real
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return type(self.__real__)
+
+    def __eq__(self, other: object) -> bool:
+        return bool(self.__real__ == real_of(other))
+
+    def __hash__(self) -> int:
+        return hash(self.__real__)
+
+    def __repr__(self) -> str:
+        return repr(self.__real__)
+
+
+class TypeStandIn(ABCMeta):
+    """The metaclass of a class that replaces `__real__` inside a trace, and answers for it."""
 
     __real__: type
 
     def __instancecheck__(cls, instance: object) -> bool:
-        return isinstance(instance, real_type(cls)) or cls.__subclasscheck__(type(instance))
+        return any(map(cls.__subclasscheck__, (type(instance), instance.__class__)))
 
     def __subclasscheck__(cls, subclass: type) -> bool:
-        return issubclass(real_type(subclass), real_type(cls))
+        if real_of(cls) is cls:
+            return cls in subclass.__mro__
+        return issubclass(real_of(subclass), real_of(cls))
 
     def __eq__(cls, other: object) -> bool:
-        return bool(real_type(cls) == real_type(other)) if "__real__" in vars(cls) else cls is other
+        real = real_of(cls)
+        return cls is other if real is cls else bool(real == real_of(other))
 
     def __hash__(cls) -> int:
-        return hash(cls.__real__) if "__real__" in vars(cls) else id(cls)
+        return type.__hash__(real_of(cls))
 
     def __repr__(cls) -> str:
-        return repr(cls.__real__)
+        return type.__repr__(real_of(cls))
 
 
-def real_type(value: Any) -> Any:
-    """`value`, or if it stands in for a class, that class."""
-    return vars(value).get("__real__", value) if isinstance(value, TypeStandIn) else value
+def real_of(value: Any) -> Any:
+    """`value`, or if it stands in for a class or for part of a library, the real thing."""
+    is_stand_in = issubclass(type(value), TypeStandIn | StandIn)
+    return vars(value).get("__real__", value) if is_stand_in else value
 
 
 def static(value: Any, need: str, remedy: str = "Pass it as a Python number.") -> Any:
     """`value` with no stand-in left in it."""
     return substitute(
-        value, lambda x: x.concrete(need, remedy) if isinstance(x, Symbolic) else real_type(x)
+        value, lambda x: x.concrete(need, remedy) if isinstance(x, Symbolic) else real_of(x)
     )

@@ -1,0 +1,136 @@
+"""The builtins and scalar types that would ask for a traced value, written so that they do not."""
+
+import builtins
+import functools
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tensoregg.frontend.numpy.recording import apply
+from tensoregg.frontend.numpy.values.array import Traced, as_term, asarray, is_weak
+from tensoregg.frontend.numpy.values.number import compute, is_python_number
+from tensoregg.frontend.numpy.values.selection import Selection
+from tensoregg.frontend.numpy.values.symbolic import StandIn, Symbolic, TypeStandIn
+from tensoregg.ir.types import DTYPES
+
+
+def is_unknown(value: Any) -> bool:
+    return isinstance(value, Traced | Selection) and not value.is_known
+
+
+def to_python(kind: type, /, *args: Any, **kwargs: Any) -> Any:
+    """`float(x)`, `int(x)` or `bool(x)`."""
+    if len(args) == 1 and not kwargs:
+        if is_python_number(x := args[0]):
+            return compute(kind, x)
+        if is_unknown(x) and (not x.ndim or (kind is bool and x.shape == (1,) * x.ndim)):
+            return Traced.python(x.term, kind)
+    return kind(*args, **kwargs)
+
+
+def _to_numpy(kind: type, value: Any = 0) -> Any:
+    """`np.float32(x)` and the like."""
+    if not isinstance(value, Symbolic | list | tuple):
+        return apply(kind, value)
+    converted = apply(np.asarray, value, kind)
+    return converted if converted.ndim else asarray(converted)[()]
+
+
+def _type_of(kind: type, *args: Any, **kwargs: Any) -> Any:
+    if len(args) != 1:
+        return type(*args, **kwargs)
+    actual = args[0].__class__ if isinstance(args[0], Symbolic | StandIn | list) else type(args[0])
+    return TYPES.get(actual, actual)
+
+
+class _Converter(TypeStandIn):
+    """Stands in for `float` or `np.int32`: the same as a dtype, but it converts traced values."""
+
+    def __call__(cls, *args: Any, **kwargs: Any) -> Any:
+        return vars(cls)["convert"](cls.__real__, *args, **kwargs)
+
+    def __getattr__(cls, name: str) -> Any:
+        return getattr(cls.__real__, name)
+
+
+def _converter(kind: type, convert: Callable[..., Any]) -> type:
+    members = {"__real__": kind, "convert": convert, "dtype": np.dtype(kind)}
+    return _Converter(kind.__name__, (), members)
+
+
+TYPES: dict[type, type] = {
+    **{kind: _converter(kind, to_python) for kind in (bool, int, float)},
+    **{dtype.type: _converter(dtype.type, _to_numpy) for dtype in DTYPES},
+    type: _converter(type, _type_of),
+}
+
+
+def _extreme(builtin: Callable[..., Any], beats: Callable[[Any, Any], Any]) -> Callable[..., Any]:
+    """`min` or `max`. The result has the dtype that the items promote to."""
+
+    def better(best: Any, rival: Any) -> Any:
+        chosen = apply(np.where, beats(rival, best), rival, best)
+        return Traced.python(as_term(chosen)) if is_weak(best) and is_weak(rival) else chosen[()]
+
+    def of_vector(x: Any) -> Any:
+        """No comparison with a NaN is true, so a NaN wins only by standing first."""
+        if x.dtype.kind != "f":
+            return getattr(x, builtin.__name__)()
+        best = apply(getattr(np, f"nan{builtin.__name__}"), x)
+        return np.where(np.isnan(x[0]), x[0], best)[()]
+
+    def extreme(*args: Any, **kwargs: Any) -> Any:
+        if kwargs or not args:
+            return builtin(*args, **kwargs)
+        if len(args) == 1 and is_unknown(args[0]) and args[0].ndim == 1:
+            return of_vector(args[0])
+        items = list(args[0] if len(args) == 1 else args)
+        if len(items) > 1 and all(map(is_python_number, items)):
+            return compute(builtin, *items)
+        if any(map(is_unknown, items)) and not any(map(np.ndim, items)):
+            return functools.reduce(better, items)
+        return builtin(items)
+
+    return extreme
+
+
+def _quantifier(builtin: Callable[..., bool], combine: Callable[..., Any]) -> Callable[..., Any]:
+    """`any` or `all`."""
+    neutral = builtin([])
+
+    def quantifier(items: Any, /) -> Any:
+        if is_unknown(items) and items.ndim == 1:
+            return to_python(bool, getattr(items, builtin.__name__)())
+        so_far = neutral
+        for item in items:
+            if is_unknown(item):
+                so_far = combine(so_far, to_python(bool, item))
+            elif bool(item) != neutral:
+                return not neutral
+        return so_far
+
+    return quantifier
+
+
+def _sum(items: Any, /, start: Any = 0) -> Any:
+    if is_unknown(items) and items.ndim and (isinstance(items, Selection) or len(items)):
+        return start + items.sum(0, np.result_type(start, items))
+    return sum(items, start)
+
+
+def _len(value: Any, /) -> Any:
+    return value.shape[0] if isinstance(value, Selection) else len(value)
+
+
+BUILTINS: dict[str, Any] = {
+    **vars(builtins),
+    **{kind.__name__: TYPES[kind] for kind in (bool, int, float, type)},
+    "min": _extreme(min, operator.lt),
+    "max": _extreme(max, operator.gt),
+    "any": _quantifier(any, operator.or_),
+    "all": _quantifier(all, operator.and_),
+    "sum": _sum,
+    "len": _len,
+}
