@@ -9,7 +9,7 @@ import numpy as np
 
 from tensoregg.codegen.simd.instructions import assembly, lane_suffix
 from tensoregg.codegen.simd.vector import Vector
-from tensoregg.ir.types import FLOAT16, INT64
+from tensoregg.ir.types import FLOAT16, FLOAT64, INT64
 
 # C operator, and the predicate of an AVX-512 comparison.
 COMPARISONS = {"eq": ("==", 0), "lt": ("<", 1), "le": ("<=", 2), "ne": ("!=", 4)}
@@ -133,6 +133,8 @@ def fma(v: Vector, a: str, b: str, c: str) -> str:
 
 def shuffle(v: Vector, a: str, b: str, picks: Iterable[int]) -> str:
     """The slots of `a` followed by `b` that `picks` names. Further slots keep those of `a`."""
+    if v.dtype == FLOAT64 and v.slots == 8:  # gcc 12 gets some shuffles of eight doubles wrong
+        return f"(({v}){shuffle(v.unsigned, f'({v.unsigned}){a}', f'({v.unsigned}){b}', picks)})"
     v.unit.macros["SHUFFLE"] = _SHUFFLE
     indices = list(picks)
     indices += range(len(indices), v.slots)

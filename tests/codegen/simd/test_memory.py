@@ -2,11 +2,11 @@ import itertools
 
 import numpy as np
 
-from tensoregg.ir.types import BOOL, FLOAT16, FLOAT32, FLOAT64, INT8, INT32
+from tensoregg.ir.types import BOOL, FLOAT16, FLOAT32, FLOAT64, INT8, INT32, INT64
 from tests.codegen.simd.harness import THOROUGH, Case, on_every_platform, random_values
 
-STRIDES = (1, -1, 2, 3, 4, -2, 7)
-DTYPES = (FLOAT32, INT8, FLOAT64, BOOL, FLOAT16)
+STRIDES = (1, -1, 2, 3, 4, -2, -3, -4, 7)
+DTYPES = (FLOAT32, INT8, FLOAT64, BOOL, FLOAT16, *([INT32, INT64] if THOROUGH else []))
 
 
 def accesses(dtype, lanes, stride, active):
@@ -44,12 +44,18 @@ def test_an_access_touches_only_the_span_of_its_active_lanes(platform):
     for turn, (stride, dtype) in enumerate(itertools.product(STRIDES, DTYPES)):
         if not THOROUGH and stride != 1 and turn % 3:
             continue
-        for lanes in platform.lane_counts(dtype, INT32 if turn % 4 == 2 else dtype, turn=turn):
+        for lanes in platform.lane_counts(dtype, turn=turn):
             some = rng.random(lanes) < 0.7
             some[[0, -1]], some[lanes // 2] = False, True
             for active in (np.ones(lanes, bool), some):
                 cases += accesses(dtype, lanes, stride, active)
     platform.check(cases)
+
+
+@on_every_platform
+def test_strided_doubles_escape_the_shuffle_that_gcc_12_miscompiles(platform):
+    lanes = platform.widest(FLOAT64)
+    platform.check(list(accesses(FLOAT64, lanes, 4, np.ones(lanes, bool))))
 
 
 @on_every_platform
