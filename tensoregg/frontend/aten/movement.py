@@ -1,0 +1,178 @@
+"""ATen's operators that make, move and pick elements."""
+
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tensoregg.errors import UnsupportedError
+from tensoregg.frontend import layers
+from tensoregg.frontend.aten.arithmetic import as_term
+from tensoregg.ir import TensorType, Term, build, scalar
+from tensoregg.ir.term import Operand
+from tensoregg.ir.types import inverse, replaced
+
+
+def _reshaped(x: Term, *_: Any, result: TensorType, **__: Any) -> Term:
+    return x.reshape(result.shape)
+
+
+def _view(x: Term, _: Any, *, result: TensorType) -> Term:
+    if result.dtype != x.dtype:
+        raise UnsupportedError("bits cannot be viewed as another dtype. Convert with .to(dtype).")
+    return x.reshape(result.shape)
+
+
+def _as_strided(x: Term, *_: Any, node: Any) -> Term:
+    """Supported where it only rearranges the whole of `x`, as PyTorch's decompositions use it."""
+    old, new = node.args[0].meta["val"], node.meta["val"]
+    is_dense = all(t.permute(t.dim_order()).is_contiguous() for t in (old, new))
+    if not is_dense or (old.numel(), old.storage_offset()) != (new.numel(), new.storage_offset()):
+        raise UnsupportedError("these strides are not supported. Use slices, or Tensor.unfold.")
+    in_memory = x.transpose(old.dim_order()).reshape(new.shape[a] for a in new.dim_order())
+    return in_memory.transpose(inverse(new.dim_order()))
+
+
+def _filled(value: Operand, result: TensorType) -> Term:
+    return as_term(value, result.dtype).broadcast_to(result.shape)
+
+
+def _arange(*bounds: float, result: TensorType) -> Term:
+    start, _, step = (0, *bounds, 1) if len(bounds) == 1 else (*bounds, 1)[:3]
+    counted = build.iota(result.size)
+    return (counted.astype(np.float64) if result.dtype.kind == "f" else counted) * step + start
+
+
+def _ranges(
+    x: Term, dim: int = 0, start: int | None = None, end: int | None = None, step: int = 1
+) -> list[range]:
+    ranges = [range(extent) for extent in x.shape]
+    ranges[dim] = ranges[dim][start:end:step]
+    return ranges
+
+
+def _split(x: Term, sizes: Sequence[int], dim: int = 0) -> list[Term]:
+    edges = itertools.pairwise(itertools.accumulate(sizes, initial=0))
+    return [x.select(_ranges(x, dim, *edge)) for edge in edges]
+
+
+def _cat(parts: Sequence[Term], dim: int = 0, *, result: TensorType) -> Term:
+    # An empty vector may stand beside parts of any shape.
+    present = [x.astype(result.dtype) for x in parts if x.size]
+    return build.concatenate(present, dim) if present else _filled(0, result)
+
+
+def _flip(x: Term, dims: Sequence[int]) -> Term:
+    flipped = x.axes(dims) if x.ndim else ()
+    return x[tuple(slice(None, None, -1 if axis in flipped else 1) for axis in range(x.ndim))]
+
+
+def _repeat(x: Term, counts: Sequence[int]) -> Term:
+    shape = (1,) * (len(counts) - x.ndim) + x.shape
+    spaced = x.reshape(n for extent in shape for n in (1, extent))
+    return spaced.broadcast_to(itertools.chain(*zip(counts, shape, strict=True)))
+
+
+def _pad(x: Term, widths: Sequence[int], value: float = 0) -> Term:
+    """`widths` is a pair for each of the last axes, the very last first."""
+    lead = [0] * (x.ndim - len(widths) // 2)
+    low, high = ([*lead, *reversed(widths[side::2])] for side in (0, 1))
+    return layers.pad_or_crop(x, low, high, as_term(value, x.dtype))
+
+
+def _diagonal(x: Term, offset: int = 0, first: int = 0, second: int = 1) -> Term:
+    pair = (x.axis(first), x.axis(second))
+    x = x.transpose((*(axis for axis in range(x.ndim) if axis not in pair), *pair))
+    x = x[..., max(-offset, 0) :, max(offset, 0) :]
+    rows, columns = x.shape[-2:]
+    flat = x.reshape((*x.shape[:-2], rows * columns))
+    return flat[..., :: columns + 1][..., : min(rows, columns)]
+
+
+def _index(x: Term, indices: Sequence[Term | None]) -> Term:
+    """Advanced indexing, as NumPy's, where `None` stands for `:`."""
+    picked = {axis: index for axis, index in enumerate(indices) if index is not None}
+    if any(index.dtype.kind == "b" or index.dtype == np.uint8 for index in picked.values()):
+        raise UnsupportedError("a mask gives a size that depends on values. Use torch.where.")
+    (first, flat), *others = picked.items()
+    if not others:
+        return build.gather(x, flat, first)
+    flat = build.position(flat, x.shape[first])
+    for axis, index in others:
+        flat = flat * x.shape[axis] + build.position(index, x.shape[axis])
+    at = first if list(picked) == list(range(first, first + len(picked))) else 0
+    rest = [axis for axis in range(x.ndim) if axis not in picked]
+    kept = [x.shape[axis] for axis in rest]
+    merged = (*kept[:at], math.prod(x.shape[axis] for axis in picked), *kept[at:])
+    return build.gather(x.transpose((*rest[:at], *picked, *rest[at:])).reshape(merged), flat, at)
+
+
+def _gather(x: Term, dim: int, index: Term, *, sparse_grad: bool = False) -> Term:
+    if not x.ndim or not index.ndim:
+        return build.gather(x.reshape((x.size,)), index)
+    ones = (1,) * index.ndim
+    grid = [build.iota(n).reshape(replaced(ones, a, n)) for a, n in enumerate(index.shape)]
+    grid[dim] = index
+    return _index(x, grid)
+
+
+def _sort(
+    x: Term, dim: int = -1, descending: bool = False, *, stable: bool | None = None
+) -> tuple[Term, Term]:
+    if not x.ndim:
+        return x, scalar(0, np.int64)
+    if not descending:
+        return build.sort(x, dim), build.sort(x, dim, positions=True)
+    # Sorting the reverse, and reversing that, keeps equal elements in their order.
+    values, order = (_flip(part, [dim]) for part in _sort(_flip(x, [dim]), dim))
+    return values, (x.shape[dim] - 1) - order
+
+
+def _topk(
+    x: Term, k: int, dim: int = -1, largest: bool = True, sorted: bool = True
+) -> Sequence[Term]:
+    parts = _sort(x, dim, largest)
+    return [part.select(_ranges(x, dim, 0, k)) for part in parts] if x.ndim else parts
+
+
+_RESHAPES = (
+    "_to_copy", "_unsafe_view", "alias", "clone", "detach", "lift_fresh_copy", "squeeze",
+    "unsqueeze",
+)  # fmt: skip
+_EMPTIES = ("empty", "empty_like", "empty_permuted", "empty_strided")
+
+OPERATORS: dict[str, Callable[..., Any]] = {
+    **dict.fromkeys(_RESHAPES, _reshaped),
+    **dict.fromkeys(_EMPTIES, lambda *_, result: _filled(0, result)),
+    "full": lambda shape, value, *, result: _filled(value, result),
+    "full_like": lambda x, value, *, result: _filled(value, result),
+    "scalar_tensor": lambda value, *, result: _filled(value, result),
+    "copy": lambda x, source, non_blocking=False, *, result: _filled(source, result),
+    "expand": lambda x, shape, *, implicit=False, result: x.broadcast_to(result.shape),
+    "arange": _arange,
+    "view": _view,
+    "as_strided": _as_strided,
+    "permute": Term.transpose,
+    "slice": lambda x, *where: x.select(_ranges(x, *where)),
+    "slice_scatter": lambda x, patch, *where: build.update(
+        x, _ranges(x, *where), patch.astype(x.dtype)
+    ),
+    "select": lambda x, dim, index: x[(*[slice(None)] * x.axis(dim), index)],
+    "split_with_sizes": _split,
+    "cat": _cat,
+    "flip": _flip,
+    "repeat": _repeat,
+    "constant_pad_nd": _pad,
+    "diagonal": _diagonal,
+    "unfold": lambda x, dim, size, step: build.windows(x, [dim], [size], [step]),
+    "embedding": lambda table, indices, *_: build.gather(table, indices),
+    "index_select": lambda x, dim, index: build.gather(x.reshape(x.shape or (1,)), index, dim),
+    "index": _index,
+    "_unsafe_index": _index,
+    "gather": _gather,
+    "sort": _sort,
+    "topk": _topk,
+    "_assert_tensor_metadata": lambda *_, **__: None,
+}

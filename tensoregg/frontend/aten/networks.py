@@ -1,0 +1,115 @@
+"""ATen's contractions and the layers of networks. `None` stands for a result that we lack."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+from tensoregg.frontend import layers
+from tensoregg.ir import Shape, Term, build, scalar
+
+
+def _each(values: Sequence[int], rank: int) -> Shape:
+    """A setting for each spatial axis, where one may stand for all."""
+    return tuple(values) * rank if len(values) == 1 else tuple(values)
+
+
+def _addmm(bias: Term, a: Term, b: Term, *, beta: float = 1, alpha: float = 1) -> Term:
+    product = a @ b if alpha == 1 else (a @ b) * alpha
+    return product if beta == 0 else product + (bias if beta == 1 else bias * beta)
+
+
+def _convolution(
+    x: Term,
+    w: Term,
+    bias: Term | None,
+    stride: Sequence[int],
+    padding: Sequence[int],
+    dilation: Sequence[int],
+    transposed: bool,
+    output_padding: Sequence[int],
+    groups: int,
+) -> Term:
+    settings = (stride, padding, dilation, output_padding)
+    strides, low, dilations, extra = (_each(values, w.ndim - 2) for values in settings)
+    high = [pad - more for pad, more in zip(low, extra, strict=True)] if transposed else low
+    convolve = layers.conv_transpose if transposed else build.conv
+    y = convolve(x, w, strides=strides, dilations=dilations, low=low, high=high, groups=groups)
+    return y if bias is None else y + layers.per_channel(bias, y)
+
+
+def _sliding(
+    rank: int,
+    size: Sequence[int],
+    stride: Sequence[int] = (),
+    padding: Sequence[int] = (0,),
+    dilation: Sequence[int] = (1,),
+    ceil_mode: bool = False,
+) -> layers.Sliding:
+    settings = (size, stride or size, dilation, padding, padding)
+    sizes, strides, dilations, low, high = (_each(values, rank) for values in settings)
+    return layers.Sliding(sizes, strides, dilations, low, high, ceil_mode)
+
+
+def _max_pool(rank: int, x: Term, *settings: Any) -> tuple[Term, None]:
+    return layers.max_pool(x, _sliding(rank, *settings)), None
+
+
+def _average_pool(
+    rank: int,
+    x: Term,
+    size: Sequence[int],
+    stride: Sequence[int] = (),
+    padding: Sequence[int] = (0,),
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    divisor: int | None = None,
+) -> Term:
+    window = _sliding(rank, size, stride, padding, ceil_mode=ceil_mode)
+    if divisor is not None:
+        return window.over(layers.widened(x), 0).sum(window.axes) / divisor
+    return layers.average_pool(x, window, count_padding=count_include_pad)
+
+
+def _batch_norm(
+    x: Term, gain: Term | None, bias: Term | None, mean: Term, variance: Term, _: float, eps: float
+) -> tuple[Term, None, None]:
+    gain, bias = gain or scalar(1, x.dtype, mean.shape), bias or scalar(0, x.dtype, mean.shape)
+    return layers.batch_norm(x, gain, bias, mean, variance, epsilon=eps), None, None
+
+
+def _instance_norm(
+    x: Term, gain: Term | None, bias: Term | None, training: bool, momentum: float, eps: float
+) -> tuple[Term, None, None]:
+    """Batch norm by the batch's own statistics, which is how instance norm arrives."""
+    y = layers.standardize(x, (0, *range(2, x.ndim)), eps)
+    y = y if gain is None else y * layers.per_channel(gain.astype(y.dtype), y)
+    return y if bias is None else y + layers.per_channel(bias.astype(y.dtype), y), None, None
+
+
+def _layer_norm(
+    x: Term, shape: Sequence[int], gain: Term | None, bias: Term | None, eps: float
+) -> tuple[Term, None, None]:
+    x = layers.widened(x)
+    gain, bias = (p and p.astype(x.dtype) for p in (gain, bias))
+    return layers.layer_norm(x, gain, bias, axes=range(-len(shape), 0), epsilon=eps), None, None
+
+
+def _normalized(layer: Callable[..., Term], x: Term, dim: int, to_float: bool) -> Term:
+    return layer(layers.widened(x), dim if x.ndim else ())
+
+
+OPERATORS: dict[str, Callable[..., Any]] = {
+    **dict.fromkeys(("mm", "bmm", "mv", "dot"), Term.__matmul__),
+    "addmm": _addmm,
+    "convolution": _convolution,
+    "max_pool2d_with_indices": partial(_max_pool, 2),
+    "max_pool3d_with_indices": partial(_max_pool, 3),
+    "avg_pool2d": partial(_average_pool, 2),
+    "avg_pool3d": partial(_average_pool, 3),
+    "_native_batch_norm_legit_no_training": _batch_norm,
+    "_native_batch_norm_legit": _instance_norm,
+    "native_layer_norm": _layer_norm,
+    "_softmax": partial(_normalized, layers.softmax),
+    "_log_softmax": partial(_normalized, layers.log_softmax),
+    "gelu": lambda x, *, approximate="none": layers.gelu(x, approximate=approximate == "tanh"),
+}

@@ -1,0 +1,105 @@
+import pytest
+
+from tensoregg.errors import UnsupportedError
+
+torch = pytest.importorskip("torch")
+nn = torch.nn
+
+
+@pytest.fixture(autouse=True)
+def fresh_torch():
+    torch.manual_seed(0)
+    torch.compiler.reset()
+    with torch.no_grad():
+        yield
+
+
+def compiled(model, **options):
+    return torch.compile(model, backend="tensoregg", fullgraph=True, options=options)
+
+
+def assert_close(got, want):
+    torch.testing.assert_close(got, want, rtol=1e-4, atol=1e-4)
+
+
+class Residual(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.body = nn.Sequential(
+            *(nn.Conv2d(8, 8, 3, padding=1, bias=False), nn.BatchNorm2d(8), nn.ReLU(inplace=True)),
+            *(nn.Conv2d(8, 8, 3, padding=1, bias=False), nn.BatchNorm2d(8)),
+        )
+        self.head = nn.Sequential(nn.MaxPool2d(2), nn.AdaptiveAvgPool2d(1), nn.Flatten())
+
+    def forward(self, x):
+        y = self.body(x)
+        y += x
+        return self.head(y.relu())
+
+
+@pytest.mark.parametrize("freeze", [False, True])
+def test_a_residual_block_follows_its_parameters_and_buffers(freeze):
+    model, x = Residual().eval(), torch.randn(2, 8, 6, 6)
+    fast = compiled(model, freeze=freeze)
+    assert_close(fast(x), model(x))
+    model.body[0].weight.mul_(2)
+    model.body[1].running_mean.add_(0.5)
+    assert_close(fast(x), model(x))
+
+
+def test_a_write_that_torch_does_not_count_is_seen():
+    model, x = nn.Sequential(nn.Linear(6, 9), nn.GELU(), nn.Linear(9, 2)), torch.randn(3, 6)
+    fast = compiled(model)
+    fast(x)
+    model[0].weight.data.numpy()[:] *= -1
+    assert_close(fast(x), model(x))
+
+
+@pytest.mark.parametrize("style", [{"activation": "gelu"}, {"norm_first": True}, {"bias": False}])
+def test_a_transformer_encoder_with_a_padding_mask(style):
+    layer = nn.TransformerEncoderLayer(16, 2, 32, batch_first=True, **style)
+    model = nn.TransformerEncoder(layer, 2, enable_nested_tensor=False).eval()
+    x, padding = torch.randn(2, 5, 16), torch.arange(5) >= torch.tensor([[5], [3]])
+    got = compiled(model)(x, src_key_padding_mask=padding)
+    assert_close(got, model(x, src_key_padding_mask=padding))
+
+
+def test_shapes_and_numbers_may_change_between_calls():
+    def function(x, scale):
+        return (x * scale).sum(0) / x.shape[0], x.shape[0] + 1
+
+    fast = compiled(function)
+    for rows, scale in [(2, 0.5), (3, 1.5), (5, 2.5), (3, 1.5)]:
+        x = torch.randn(rows, 4)
+        assert_close(fast(x, scale), function(x, scale))
+
+
+def test_writes_aliases_and_strides_are_as_in_eager():
+    def function(x):
+        x.add_(1)
+        return x[0], x.T * 2
+
+    x = torch.zeros(2, 3)
+    row, doubled = compiled(function)(x)
+    row += 1
+    assert x.tolist() == [[2, 2, 2], [1, 1, 1]]
+    assert (doubled.stride(), doubled.tolist()) == ((1, 3), [[2, 2]] * 3)
+
+
+def test_with_gradients_enabled_it_runs_but_refuses_to_train():
+    model, x = nn.Linear(3, 2), torch.randn(4, 3)
+    with torch.enable_grad():
+        y = compiled(model)(x)
+        assert_close(y, model(x))
+        with pytest.raises(UnsupportedError, match="no gradients"):
+            y.sum().backward()
+
+
+def test_an_unsupported_operator_is_our_own_error():
+    with pytest.raises(UnsupportedError, match=r"aten\.lgamma"):
+        compiled(lambda x: x.lgamma())(torch.ones(2))
+
+
+def test_a_shape_that_depends_on_values_is_refused():
+    with pytest.raises(UnsupportedError, match="nonzero"):
+        compiled(lambda x: x.nonzero())(torch.ones(2))
