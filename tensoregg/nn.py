@@ -1,0 +1,329 @@
+"""The layers of neural networks that NumPy lacks, for `jit` functions and for plain arrays.
+
+Inside a traced function a layer becomes part of that function's program. On plain arrays it is
+compiled on its own, once for each set of shapes. Conventions are PyTorch's.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tensoregg import pipeline
+from tensoregg.errors import ArgumentError, DTypeError, ShapeError
+from tensoregg.frontend import layers
+from tensoregg.frontend.attention import attention as scaled_attention
+from tensoregg.frontend.numpy import Traced, as_term, is_traced
+from tensoregg.ir import Fn, Graph, Shape, Term, apply, build, scalar
+from tensoregg.ir.term import integers
+from tensoregg.options import Options
+
+__all__ = [
+    "attention", "avg_pool", "batch_norm", "conv", "conv_transpose", "gelu", "layer_norm",
+    "log_softmax", "max_pool", "q_multiply_shift", "relu", "rms_norm", "sigmoid", "silu", "softmax",
+    "softplus",
+]  # fmt: skip
+
+_Ints = int | Sequence[int]
+_Padding = int | Sequence[int | tuple[int, int]] | Literal["same"]
+
+# More layers than a network has distinct shapes, so that running one by layers compiles it once.
+_KEPT_PROGRAMS = 256
+
+
+def relu(x: ArrayLike) -> np.ndarray:
+    return _run(layers.relu, x)
+
+
+def sigmoid(x: ArrayLike) -> np.ndarray:
+    return _run(layers.sigmoid, x)
+
+
+def silu(x: ArrayLike) -> np.ndarray:
+    """x * sigmoid(x)."""
+    return _run(lambda x: x * layers.sigmoid(x), x)
+
+
+def softplus(x: ArrayLike) -> np.ndarray:
+    """log(1 + exp(x)), without overflow."""
+    return _run(layers.softplus, x)
+
+
+def gelu(x: ArrayLike, *, approximate: bool = False) -> np.ndarray:
+    """x times the normal distribution function of x, or with `approximate`, its tanh form."""
+    return _run(lambda x: layers.gelu(x, approximate=approximate), x)
+
+
+def softmax(x: ArrayLike, axis: _Ints = -1) -> np.ndarray:
+    return _run(lambda x: layers.softmax(x, axis), x)
+
+
+def log_softmax(x: ArrayLike, axis: _Ints = -1) -> np.ndarray:
+    return _run(lambda x: layers.log_softmax(x, axis), x)
+
+
+def layer_norm(
+    x: ArrayLike,
+    weight: ArrayLike | None = None,
+    bias: ArrayLike | None = None,
+    *,
+    axis: _Ints = -1,
+    eps: float = 1e-5,
+) -> np.ndarray:
+    """(x - mean) / sqrt(variance + eps) * weight + bias, with the statistics of `axis`."""
+
+    def layer(x: Term, weight: Term | None, bias: Term | None) -> Term:
+        return layers.layer_norm(x, weight, bias, axes=axis, epsilon=float(eps))
+
+    return _run(layer, x, weight, bias)
+
+
+def rms_norm(
+    x: ArrayLike, weight: ArrayLike | None = None, *, axis: _Ints = -1, eps: float = 1e-6
+) -> np.ndarray:
+    """x / sqrt(mean(x * x) + eps) * weight, with the mean over `axis`."""
+
+    def layer(x: Term, weight: Term | None) -> Term:
+        wide = layers.widened(x)
+        power = layers.mean(wide * wide, axis, keepdims=True)
+        y = (wide * (1 / apply(Fn.SQRT, power + float(eps)))).astype(x.dtype)
+        return y if weight is None else y * weight
+
+    return _run(layer, x, weight)
+
+
+def batch_norm(
+    x: ArrayLike,
+    mean: ArrayLike,
+    variance: ArrayLike,
+    weight: ArrayLike | None = None,
+    bias: ArrayLike | None = None,
+    *,
+    eps: float = 1e-5,
+    channels_last: bool = False,
+) -> np.ndarray:
+    """Normalisation of each channel by known statistics."""
+
+    def layer(x: Term, mean: Term, variance: Term, weight: Term | None, bias: Term | None) -> Term:
+        weight, bias = (
+            weight or scalar(1, x.dtype, mean.shape),
+            bias or scalar(0, x.dtype, mean.shape),
+        )
+        return layers.batch_norm(x, weight, bias, mean, variance, epsilon=float(eps))
+
+    return _run(_in_layout(layer, channels_last), x, mean, variance, weight, bias)
+
+
+def attention(
+    q: ArrayLike,
+    k: ArrayLike,
+    v: ArrayLike,
+    mask: ArrayLike | None = None,
+    *,
+    causal: bool = False,
+    scale: float | None = None,
+) -> np.ndarray:
+    """softmax(q @ k.mT * scale + mask) @ v. A boolean mask is true where a query may attend."""
+
+    def layer(q: Term, k: Term, v: Term, mask: Term | None) -> Term:
+        q, k, v = _promoted(q, k, v)
+        factor = None if scale is None else float(scale)
+        return scaled_attention(q, k, v, mask, causal=causal, scale=factor)
+
+    return _run(layer, q, k, v, mask, promote=False)
+
+
+def conv(
+    x: ArrayLike,
+    weight: ArrayLike,
+    bias: ArrayLike | None = None,
+    *,
+    stride: _Ints = 1,
+    padding: _Padding = 0,
+    dilation: _Ints = 1,
+    groups: int = 1,
+    channels_last: bool = False,
+) -> np.ndarray:
+    """Cross-correlation over one or more spatial axes.
+
+    layout          x                weight
+    channels first  [n, c, *space]   [o, c / groups, *kernel]
+    channels last   [n, *space, c]   [*kernel, c / groups, o]
+    """
+
+    def layer(x: Term, w: Term, bias: Term | None) -> Term:
+        _check_image(x, w)
+        space, kernel = (
+            (x.shape[1:-1], w.shape[:-2]) if channels_last else (x.shape[2:], w.shape[2:])
+        )
+        window = _sliding(space, kernel, stride, padding, dilation)
+        y = build.conv(x, w, **_geometry(window), groups=groups, channels_last=channels_last)
+        return y if bias is None else _in_layout(_biased, channels_last)(y, bias)
+
+    return _run(layer, x, weight, bias)
+
+
+def conv_transpose(
+    x: ArrayLike,
+    weight: ArrayLike,
+    bias: ArrayLike | None = None,
+    *,
+    stride: _Ints = 1,
+    padding: _Ints = 0,
+    output_padding: _Ints = 0,
+    dilation: _Ints = 1,
+    groups: int = 1,
+) -> np.ndarray:
+    """The transpose of `conv`, channels first, with a weight of [c, o / groups, *kernel]."""
+
+    def layer(x: Term, w: Term, bias: Term | None) -> Term:
+        _check_image(x, w)
+        window = _sliding(x.shape[2:], w.shape[2:], stride, padding, dilation)
+        extra = _each("output_padding", output_padding, x.ndim - 2)
+        high = [cut - more for cut, more in zip(window.high, extra, strict=True)]
+        y = layers.conv_transpose(x, w, **_geometry(window) | {"high": high}, groups=groups)
+        return y if bias is None else _biased(y, bias)
+
+    return _run(layer, x, weight, bias)
+
+
+def max_pool(
+    x: ArrayLike,
+    size: _Ints,
+    *,
+    stride: _Ints | None = None,
+    padding: _Padding = 0,
+    channels_last: bool = False,
+) -> np.ndarray:
+    """The greatest element of each window. The stride is `size` unless it is given."""
+
+    def layer(x: Term) -> Term:
+        return layers.max_pool(x, _pooling(x, size, stride, padding))
+
+    return _run(_in_layout(layer, channels_last), x)
+
+
+def avg_pool(
+    x: ArrayLike,
+    size: _Ints,
+    *,
+    stride: _Ints | None = None,
+    padding: _Padding = 0,
+    count_padding: bool = True,
+    channels_last: bool = False,
+) -> np.ndarray:
+    """The mean of each window. The stride is `size` unless it is given."""
+
+    def layer(x: Term) -> Term:
+        window = _pooling(x, size, stride, padding)
+        return layers.average_pool(x, window, count_padding=count_padding)
+
+    return _run(_in_layout(layer, channels_last), x)
+
+
+def q_multiply_shift(
+    x: ArrayLike, multiplier: ArrayLike, q: ArrayLike = 31, shift: ArrayLike = 0
+) -> np.ndarray:
+    """x * multiplier * 2 ** (shift - q), rounded to nearest with ties upward, as int32.
+
+    `multiplier` is a fixed-point number with `q` fraction bits. For int32 operands the product is
+    exact, and a result that int32 cannot hold wraps.
+    """
+
+    def layer(*operands: Term) -> Term:
+        if wrong := [str(x.type) for x in operands if x.dtype.kind not in "iu"]:
+            raise DTypeError(f"q_multiply_shift needs integers, but got {' and '.join(wrong)}")
+        x, multiplier, q, shift = (operand.astype(np.int64) for operand in operands)
+        dropped = q - shift - 1  # all but the one bit that decides the rounding
+        doubled = x * multiplier << build.maximum(-dropped, 0) >> build.maximum(dropped, 0)
+        return (doubled + 1 >> 1).astype(np.int32)
+
+    return _run(layer, x, multiplier, q, shift, promote=False)
+
+
+def _run(layer: Callable[..., Term], *operands: Any, promote: bool = True) -> Any:
+    """`layer` of a term for each operand that is not `None`: traced, or compiled and called."""
+    given = {i: x for i, x in enumerate(operands) if x is not None}
+    if 0 not in given:
+        raise ArgumentError("the first argument of a layer must be an array, not None")
+
+    def result(terms: Sequence[Term]) -> Term:
+        placed = dict(zip(given, _promoted(*terms) if promote else terms, strict=True))
+        return layer(*map(placed.get, range(len(operands))))
+
+    if is_traced(operands):
+        return Traced.array(result([as_term(x) for x in given.values()]))
+    arrays = [np.asarray(x) for x in given.values()]
+    inputs = tuple(build.placeholder(f"x{i}", x.dtype, x.shape) for i, x in enumerate(arrays))
+    return _compiled(Graph(inputs, (result(inputs),))).call(*arrays)[0]
+
+
+@lru_cache(_KEPT_PROGRAMS)
+def _compiled(graph: Graph) -> pipeline.Compiled:
+    return pipeline.build(graph, Options.of())
+
+
+def _promoted(*terms: Term) -> list[Term]:
+    dtype = np.result_type(*(x.dtype for x in terms))
+    return [x.astype(dtype) for x in terms]
+
+
+def _in_layout(layer: Callable[..., Term], channels_last: bool) -> Callable[..., Term]:
+    """A channels-first `layer`, for images in either layout."""
+    if not channels_last:
+        return layer
+    return lambda x, *rest: layer(x.moveaxis(-1, 1), *rest).moveaxis(1, -1)
+
+
+def _biased(x: Term, bias: Term) -> Term:
+    return x + layers.per_channel(bias, x)
+
+
+def _check_image(x: Term, *others: Term) -> None:
+    if x.ndim < 3 or any(other.ndim != x.ndim for other in others):
+        raise ShapeError(
+            "an image needs a batch axis, a channel axis and one or more spatial axes, and its "
+            f"weight as many axes, but got {' and '.join(str(t.type) for t in (x, *others))}"
+        )
+
+
+def _pooling(x: Term, size: _Ints, stride: _Ints | None, padding: _Padding) -> layers.Sliding:
+    _check_image(x)
+    sizes = _each("size", size, x.ndim - 2)
+    return _sliding(x.shape[2:], sizes, sizes if stride is None else stride, padding, 1)
+
+
+def _sliding(
+    space: Shape, sizes: Shape, stride: _Ints, padding: _Padding, dilation: _Ints
+) -> layers.Sliding:
+    rank = len(space)
+    pairs: list[Shape]
+    steps = _each("stride", stride, rank), _each("dilation", dilation, rank)
+    unpadded = layers.Sliding(sizes, *steps, (0,) * rank, (0,) * rank)
+    if isinstance(padding, str) and padding == "same":  # ceil(extent / stride) windows
+        totals = [
+            max(span - 1 - (extent - 1) % step, 0)
+            for extent, span, step in zip(space, unpadded.spans, unpadded.strides, strict=True)
+        ]
+        pairs = [(total // 2, total - total // 2) for total in totals]
+    elif isinstance(padding, Sequence) and not isinstance(padding, str) and len(padding) == rank:
+        pairs = [_each("padding", item, 2) for item in padding]
+    else:
+        pairs = [(width, width) for width in _each("padding", padding, rank)]
+    low, high = zip(*pairs, strict=True)
+    return layers.Sliding(sizes, *steps, low, high)
+
+
+def _geometry(window: layers.Sliding) -> dict[str, Any]:
+    return {name: getattr(window, name) for name in ("strides", "dilations", "low", "high")}
+
+
+def _each(name: str, value: Any, count: int) -> Shape:
+    with suppress(TypeError):
+        values = integers(value if isinstance(value, Iterable) else [value] * count)
+        if len(values) == count:
+            return values
+    raise ArgumentError(f"{name} must be an integer, or {count} of them, not {value!r}")
