@@ -1,0 +1,61 @@
+"""Measure what the rules gain over `rules=[]`, and what each family of them contributes.
+
+    python -m benchmarks.ablation all
+
+A family's figure is how many times slower the program runs with every rule but that family's. A
+family that is not listed made no difference to the extracted program, so it was not timed.
+"""
+
+import sys
+from collections.abc import Sequence
+from functools import partial
+
+import tensoregg
+from benchmarks import contestants
+from benchmarks.contest import contest, milliseconds, print_header, print_row
+from benchmarks.workloads import Workload, argument_parser, chosen
+from tensoregg.rules import DEFAULT
+
+# The families that each variant goes without.
+VARIANTS = {"all": (), "none": DEFAULT.families} | {name: (name,) for name in DEFAULT.families}
+
+
+def representatives(workload: Workload, threads: int) -> dict[str, str]:
+    """For each variant, the first one that extracts the same program."""
+    first: dict[str, str] = {}
+    result = {}
+    for name, without in VARIANTS.items():
+        optimized = workload.given_to(tensoregg.optimize, threads=threads, rules=DEFAULT - without)
+        result[name] = first.setdefault(optimized.graph.digest, name)
+    return result
+
+
+def main(command_line: Sequence[str] | None = None) -> int:
+    settings = argument_parser(__doc__).parse_args(command_line)
+    print_header("workload", "rules=[]", "all rules", "speed-up", "without a family")
+    for workload in chosen(settings):
+        same_as = representatives(workload, settings.threads)
+        entrants = {
+            n: partial(contestants.tensoregg, without=VARIANTS[n]) for n in same_as.values()
+        }
+        outcomes = contest(workload, entrants, settings)
+        for name, outcome in outcomes.items():
+            if isinstance(outcome, Exception):
+                print(f"{workload.name} failed without {VARIANTS[name]}: {outcome!r}")
+                return 1
+        seconds = {name: outcomes[timed].seconds for name, timed in same_as.items()}
+        slowdown = {name: time / seconds["all"] for name, time in seconds.items()}
+        families = [name for name in DEFAULT.families if same_as[name] != "all"]
+        families.sort(key=slowdown.__getitem__, reverse=True)
+        print_row(
+            workload.name,
+            milliseconds(seconds["none"]),
+            milliseconds(seconds["all"]),
+            f"{slowdown['none']:.2f}",
+            ", ".join(f"{name} {slowdown[name]:.2f}" for name in families),
+        )
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,65 @@
+"""The benchmarks work and check results. No test here depends on a time."""
+
+import os
+from unittest import mock
+
+import numpy as np
+import onnxruntime
+import pytest
+
+from benchmarks import ablation, peers
+from benchmarks.contest import check
+from benchmarks.networks import NETWORKS
+from benchmarks.programs import PROGRAMS, arguments
+from tensoregg.function import function_graph
+from tensoregg.ir.interpreter import interpret
+
+
+@pytest.fixture(autouse=True)
+def restored_environment():
+    with mock.patch.dict(os.environ):
+        yield
+
+
+def test_we_are_timed_beside_a_peer(capsys):
+    assert not peers.main(["recurrent_cell", "--peer", "numpy", "--rounds", "1", "--threads", "1"])
+    printed = capsys.readouterr().out
+    assert printed.count(" ms") == 2 and "Geometric mean" in printed
+
+
+def test_a_wrong_result_gets_no_time_and_fails_the_run(capsys):
+    with mock.patch("benchmarks.workloads.Workload.reference", lambda _: [np.ones((4, 48), "f4")]):
+        assert peers.main(["recurrent_cell", "--peer", "numpy", "--rounds", "1"])
+    printed = capsys.readouterr().out
+    assert " ms" not in printed and "wrong result" in printed
+
+
+def test_ablation_times_only_the_families_that_matter(capsys):
+    assert not ablation.main(["projection", "--rounds", "1", "--threads", "1"])
+    printed = capsys.readouterr().out
+    assert "linear_algebra" in printed and "winograd" not in printed
+
+
+@pytest.mark.parametrize(
+    ("got", "want"),
+    [([1.0, 2.001], [1.0, 2.0]), ([np.nan], [1.0]), ([10**9], [10**9 + 1]), ([1], [1.0])],
+)
+def test_a_small_error_is_noticed(got, want):
+    with pytest.raises(ValueError, match="gave"):
+        check([np.array(got)], [np.array(want)], 1e-4)
+
+
+@pytest.mark.parametrize("name", NETWORKS)
+def test_a_network_is_valid_and_keeps_its_activations_moderate(name):
+    session = onnxruntime.InferenceSession(NETWORKS[name]().SerializeToString())
+    x = np.random.default_rng(0).standard_normal(session.get_inputs()[0].shape, np.float32)
+    assert 0.01 < session.run(None, {"x": x})[0].std() < 100
+
+
+@pytest.mark.parametrize("function", PROGRAMS.values())
+def test_a_program_traces_to_what_numpy_computes(function):
+    arrays = [
+        x[tuple(slice(n // 16 if n > 80 else n) for n in x.shape)].copy()
+        for x in arguments(function).values()
+    ]
+    check(interpret(function_graph(function, arrays, {}), arrays), [function(*arrays)], 1e-4)
