@@ -1,0 +1,108 @@
+import numpy as np
+import pytest
+
+from tensoregg.codegen.target import Target
+from tensoregg.ir import Fn, apply, build, scalar
+from tests.codegen.support import check, compiled, given, weights
+
+TARGETS = [name for name in ("avx512", "avx2", "portable") if Target.named(name).runs_here]
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_views_compose_into_indices(target):
+    x, y = given("x", 5, 37, 19), given("y", 5, 3, 19)
+    check(
+        x.transpose((2, 0, 1))[::-1, 1:, ::3] + 1,
+        x.mT.reshape((5, 37, 19)),
+        build.pad(x, (1, 0, 2), (0, 3, 1), 7.5)[:, ::2],
+        build.concatenate([y, x[:, :0], x, y * 2], 1),
+        build.concatenate([x, x[..., :1], x[..., ::-2]], 2),
+        build.windows(x, (1, 2), (3, 2), (2, 1), (1, 4)),
+        build.update(x, [range(4, -1, -1), range(2, 11, 3), range(19)], y),
+        y[:, :1].broadcast_to((2, 5, 4, 19)),
+        target=target,
+    )
+
+
+def test_an_output_may_be_an_input_a_constant_a_repeat_or_empty():
+    x = given("x", 3, 5)
+    doubled = x * 2
+    check(x, weights(4), doubled, doubled.reshape((15,)), x[:0], scalar(3, "int8", (2, 2)))
+
+
+@pytest.mark.parametrize("dtype", ["bool", "uint8", "int16", "float16", "float32", "int64"])
+def test_transposing_moves_whole_vectors(dtype):
+    program = check(given("x", 3, 70, 131, dtype=dtype).mT)
+    assert program.kernels[0].width > 1
+
+
+def test_a_chain_of_maps_and_views_is_one_kernel():
+    x = given("x", 40, 50)
+    (kernel,) = check(apply(Fn.TANH, x[1:] - x[:-1]).mT * weights(39)).kernels
+    assert {"tanh", "sub", "mul"} <= set(kernel.operators)
+
+
+def test_depthwise_convolution_with_channels_first_has_no_scalar_inner_loop():
+    x = given("x", 1, 128, 128, 128)
+    y = build.conv(x, weights(128, 1, 3, 3), low=(1, 1), high=(1, 1), groups=128)
+    (kernel,) = check(y + weights(128, 1, 1)).kernels
+    assert kernel.width == Target.host().vector_bytes // 4
+
+
+def test_a_loop_that_gathers_lane_by_lane_reports_one_lane():
+    positions = build.constant(np.arange(64)[::-1] * 3)
+    (kernel,) = check(build.gather(given("x", 200), positions)).kernels
+    assert kernel.width == 1
+
+
+@pytest.mark.parametrize("stride", [1, 2])
+def test_depthwise_convolution_in_both_layouts(stride):
+    settings = {"strides": (stride, stride), "low": (1, 2), "high": (1, 0), "groups": 24}
+    check(
+        build.conv(given("x", 2, 24, 13, 35), weights(48, 1, 3, 3), **settings),
+        build.conv(given("y", 1, 9, 11, 24), weights(3, 3, 1, 24), channels_last=True, **settings),
+    )
+
+
+def test_linear_combinations_over_a_cropped_grid_share_their_parts():
+    matrix = [[1, 1, 1, 0], [0, 1, -1, -0.5]]
+    tiles = build.combine(build.combine(given("x", 4, 4, 4, 4, 20), 1, matrix), 3, matrix)
+    (kernel,) = check(tiles.reshape((8, 8, 20))[:7, :7] + given("y", 7, 7, 20)).kernels
+    assert kernel.width > 1
+
+
+def test_half_precision_rounds_after_each_operator():
+    x = given("x", 50, dtype="float16")
+    program = compiled((x + 2048) - 2048)
+    values = np.linspace(0, 3, 50).astype(np.float16)
+    np.testing.assert_array_equal(program.call(values)[0], (values + 2048) - 2048)
+
+
+def test_exact_precision_fuses_no_multiply_add():
+    a, b, c = given("a", 99), given("b", 99), given("c", 99)
+    x = np.linspace(1, 2, 99, dtype=np.float32)
+    assert not compiled(a * b + c, precision="exact").call(x, x, -(x * x))[0].any()
+
+
+def test_a_product_that_is_used_twice_is_rounded_alike_for_both():
+    scaled = given("x", 3, 40) * 0.3
+    x = np.random.default_rng(0).uniform(1e9, 1e10, (3, 40)).astype(np.float32)
+    (shifted,) = compiled(scaled - scaled.max(1, keepdims=True)).call(x)
+    np.testing.assert_array_equal(shifted.max(1), 0)
+
+
+def test_identical_kernels_are_emitted_once():
+    u = given("u", 64, 64)
+    for _ in range(12):
+        laplacian = u[2:, 1:-1] + u[:-2, 1:-1] + u[1:-1, 2:] + u[1:-1, :-2]
+        u = build.update(u, [range(1, 63)] * 2, laplacian * 0.25)
+    program = check(u)
+    assert len(program.kernels) >= 6
+    assert len({kernel.name for kernel in program.kernels}) <= 3
+
+
+def test_a_graph_thousands_of_terms_deep_compiles():
+    x = total = given("x", 20, dtype="int32")
+    for _ in range(1500):
+        total = total * 3 + x
+    check(total)
