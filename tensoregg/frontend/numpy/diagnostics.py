@@ -4,7 +4,7 @@ import inspect
 import itertools
 import linecache
 from dataclasses import dataclass
-from types import CodeType
+from types import CodeType, FrameType
 from typing import Any
 
 import numpy as np
@@ -42,6 +42,12 @@ _COUNTERPARTS: dict[type[Exception], type[Error]] = {
 class TracedGlobals(dict[str, Any]):
     """The globals of a function that is being traced, by which its frames are known."""
 
+    is_users: bool
+
+
+def _is_users(frame: FrameType) -> bool:
+    return isinstance(frame.f_globals, TracedGlobals) and frame.f_globals.is_users
+
 
 @dataclass(frozen=True)
 class Line:
@@ -53,7 +59,7 @@ class Line:
     @classmethod
     def current(cls) -> "Line | None":
         frame = inspect.currentframe()
-        while frame and not isinstance(frame.f_globals, TracedGlobals):
+        while frame and not _is_users(frame):
             frame = frame.f_back
         return cls(frame.f_code, frame.f_lasti) if frame else None
 
@@ -77,7 +83,7 @@ def located(error: Exception) -> Exception:
     """`error`, as one of ours that shows the line. What the user's own code raised is left be."""
     trace, innermost = error.__traceback__, None
     while trace:
-        if isinstance(trace.tb_frame.f_globals, TracedGlobals):
+        if _is_users(trace.tb_frame):
             innermost = trace
         trace = trace.tb_next
     if innermost is None or innermost.tb_next is None:

@@ -1,12 +1,15 @@
-"""A call of a NumPy function inside a trace: run by NumPy if all is known, else by the table."""
+"""A call of a library's function inside a trace: run as it is if all is known, else traced."""
 
+import contextlib
+import inspect
+import types
 from typing import Any
 
 import numpy as np
 
 from tensoregg.errors import UnsupportedError
 from tensoregg.frontend.numpy.functions.selections import call_on_selections
-from tensoregg.frontend.numpy.functions.table import TABLE, name_of
+from tensoregg.frontend.numpy.functions.table import TABLE, UnlistedError, name_of
 from tensoregg.frontend.numpy.functions.ufuncs import call_ufunc, meaning_of
 from tensoregg.frontend.numpy.recording import current
 from tensoregg.frontend.numpy.values.array import Traced
@@ -33,18 +36,25 @@ def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
         return _eagerly(function, args, kwargs)
     if any(isinstance(symbol, Selection) for symbol in symbols):
         return call_on_selections(function, args, kwargs)
-    if entry:
-        return entry(*args, **kwargs)
     if isinstance(function, np.ufunc) and meaning_of(function):
         return call_ufunc(function, *args, **kwargs)
-    try:
-        return _eagerly(function, args, kwargs)  # it may be enough to specialise on a number
-    except UnsupportedError:
-        raise UnsupportedError(
-            f"{name_of(function)} is not supported on arrays that depend on the function's "
-            "arguments. Write it with the functions listed in docs/numpy.md, or call it outside "
-            "the compiled function and pass its result in."
-        ) from None
+    refusal = UnlistedError(
+        f"{name_of(function)} is not supported on arrays that depend on the function's "
+        "arguments. Write it with the functions listed in docs/numpy.md, or call it outside "
+        "the compiled function and pass its result in."
+    )
+    if entry:
+        try:
+            return entry(*args, **kwargs)
+        except UnlistedError as error:
+            refusal = error
+    if not any(isinstance(x, Traced) and current().is_data(x.term) for x in symbols):
+        return _eagerly(function, args, kwargs)  # the program specialises on its operands
+    # Much of NumPy is written in NumPy, and can be traced as the user's code is.
+    if isinstance(source := inspect.unwrap(function), types.FunctionType):
+        with contextlib.suppress(UnsupportedError, AttributeError):
+            return current().follow(source)(*args, **kwargs)
+    raise UnsupportedError(str(refusal))
 
 
 def _eagerly(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

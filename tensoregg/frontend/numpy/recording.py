@@ -1,7 +1,7 @@
 """What one run of a traced function gathers: its inputs, its run-time checks and its script."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
@@ -31,6 +31,8 @@ class Feed:
 class Recording:
     apply: Callable[..., Any]
     """Calls a NumPy function on traced values: `apply(np.sum, x, axis=0)`."""
+    follow: Callable[[Any], Callable[..., Any]] = field(init=False)
+    """Gives a library's Python function as a copy that can be traced."""
     script: Script = field(default_factory=Script)
     feeds: dict[Term, Feed] = field(default_factory=dict)
     checks: dict[Term, Error] = field(default_factory=dict)
@@ -62,16 +64,24 @@ class Recording:
     def input_for(self, expression: str) -> Term | None:
         return self._inputs.get(expression)
 
+    def is_data(self, term: Term) -> bool:
+        """Whether `term` depends on the elements of an array argument."""
+        return any(x not in self.feeds or self.feeds[x].is_data for x in inputs_of([term]))
+
     def specialise(self, term: Term) -> np.ndarray | None:
         """The value of `term` in this call, to which later calls are held. None if it is data."""
-        inputs = [x for x in postorder([term]) if isinstance(x.op, ops.Input)]
-        if any(x not in self.feeds or self.feeds[x].is_data for x in inputs):
+        if self.is_data(term):
             return None
+        inputs = inputs_of([term])
         for x in inputs:
             if x not in self._pinned:
                 self._pinned.add(x)
                 self.script.require_equal(self.feeds[x].expression, self.feeds[x].example.copy())
         return np.array(evaluate([term], {x: self.feeds[x].example for x in inputs})[0])
+
+
+def inputs_of(roots: Iterable[Term]) -> list[Term]:
+    return [term for term in postorder(roots) if isinstance(term.op, ops.Input)]
 
 
 _active: ContextVar[Recording | None] = ContextVar("recording", default=None)

@@ -15,9 +15,9 @@ from tensoregg.frontend.numpy.capture.overlap import Stretch, stretches
 from tensoregg.frontend.numpy.capture.results import Results
 from tensoregg.frontend.numpy.capture.source import Source
 from tensoregg.frontend.numpy.diagnostics import located
-from tensoregg.frontend.numpy.recording import Recording
+from tensoregg.frontend.numpy.recording import Recording, inputs_of
 from tensoregg.frontend.numpy.script import Entry, Runner, Script
-from tensoregg.ir import Graph, TensorType, ops, postorder
+from tensoregg.ir import Graph, TensorType
 
 
 @dataclass(frozen=True)
@@ -74,6 +74,7 @@ class Tracer:
         script, function = recording.script, self.function
         own_package = (getattr(function, "__module__", None) or "").partition(".")[0]
         mirror = Mirror(script, arrays, self._history, own_package)
+        recording.follow = mirror.follow
         script.require(f"len(args) == {len(args)} and len(kwargs) == {len(kwargs)}")
         positional = [
             mirror.of(value, Source(script.let(f"args[{i}]"), name, is_argument=True))
@@ -142,7 +143,7 @@ def _require_stretches(
 
 
 def _trace_of(recording: Recording, arrays: Arrays, results: Results) -> Trace:
-    used = {term for term in postorder(results.outputs) if isinstance(term.op, ops.Input)}
+    used = set(inputs_of(results.outputs))
     if not used <= recording.feeds.keys():
         raise UnsupportedError(
             "the function uses a traced array that is left over from another compilation. "

@@ -1,5 +1,6 @@
 """Calls of every function in the table, one a line, over the arrays that `operands` makes."""
 
+# ruff: noqa: E501
 import numpy as np
 
 # a, b, c are matrices, u, v, w vectors, t has three axes, q is square, s has no axes, e is empty.

@@ -115,7 +115,10 @@ def is_users(value: Any, own_package: str) -> bool:
     """Whether `value` is copied and traced. A library's code is called as it is instead."""
     if not isinstance(value, type | types.ModuleType) and hasattr(value, "__wrapped__"):
         value = inspect.unwrap(value)  # a library's decorator is followed to the user's function
-    module = _module_of(value)
+    return is_users_module(_module_of(value), own_package)
+
+
+def is_users_module(module: str, own_package: str) -> bool:
     return not _is_standard(module) and (
         module.partition(".")[0] == own_package or not _file_of(module).startswith(_installed())
     )

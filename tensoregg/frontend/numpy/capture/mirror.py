@@ -40,6 +40,7 @@ class Globals(TracedGlobals):
         builtins = BUILTINS | {"__import__": mirror.imported}
         fixed = {name: real.get(name) for name in ("__name__", "__package__", "__spec__")}
         super().__init__(fixed, __builtins__=builtins, __warningregistry__={})
+        self.is_users = library.is_users_module(self["__name__"] or "", mirror.own_package)
         self._mirror, self._real = mirror, real
         source = Source(mirror.script.constant(real), "")
         self._shadow = Shadow(source, Holds.ITEMS, self.copy, self.copy())
@@ -84,10 +85,11 @@ class Mirror:
         self.read_only: list[tuple[Source, Any, Any]] = []
         """Copies that the function must not change, each with its source and its original."""
         self._history = history
-        self._own_package = own_package
+        self.own_package = own_package
         self._mirrored: dict[int, tuple[Any, Any, Source]] = {}
         self._sources: dict[int, tuple[Any, Source]] = {}
         self._globals: dict[int, Globals] = {}
+        self._followed: dict[int, types.FunctionType] = {}
         self._owners: dict[str, list[int]] = {}
 
     def of(self, value: Any, source: Source, *, lazy: bool = False) -> Any:
@@ -117,6 +119,15 @@ class Mirror:
         found = self._mirrored.values()
         kinds = {type(value) for value, _, other in found if other is source}
         return [other for value, _, other in found if type(value) in kinds and other is not source]
+
+    def follow(self, function: types.FunctionType) -> Any:
+        """A copy of a library's function."""
+        if id(function) in self._followed:
+            return self._followed[id(function)]
+        source = Source(self.script.constant(function), function.__name__)
+        self._followed[id(function)] = self._function(function, source)
+        del self._mirrored[id(function)]  # reached by its name, it is still the library's
+        return self._followed[id(function)]
 
     def imported(self, *args: Any, **kwargs: Any) -> Any:
         """`__import__`."""
@@ -365,7 +376,7 @@ class Mirror:
         return stand_in
 
     def _is_users(self, value: Any) -> bool:
-        return library.is_users(value, self._own_package)
+        return library.is_users(value, self.own_package)
 
 
 def _is_fixed(item: Any, source: Source) -> bool:

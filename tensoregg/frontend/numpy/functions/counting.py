@@ -125,7 +125,9 @@ def histogram2d(
     density: bool = False,
     weights: Traced | None = None,
 ) -> tuple[Any, Traced, Traced]:
-    per_axis = bins if np.iterable(bins) and len(bins) == 2 else (bins, bins)
+    per_axis = (
+        bins if isinstance(bins, list | tuple | np.ndarray) and len(bins) == 2 else (bins, bins)
+    )
     samples = [asarray(v.astype(result_type(x, y))) for v in (x, y)]
     of_x, of_y = map(
         histogram_bin_edges, samples, per_axis, (None, None) if range is None else range

@@ -16,6 +16,7 @@ from tensoregg.frontend.numpy.values.array import (
     asarray,
     is_weak,
     result_type,
+    weak_specimen,
 )
 from tensoregg.frontend.numpy.values.symbolic import Symbolic, static, substitute
 from tensoregg.ir import Term
@@ -220,7 +221,7 @@ def _about_types(function: Callable[..., Any]) -> Callable[..., Any]:
         if not isinstance(value, Symbolic):
             return static(value, "")
         if is_weak(value):
-            return value.__class__(0)
+            return weak_specimen(value)
         blank = np.zeros((), value.dtype)  # type: ignore[attr-defined]
         return blank if isinstance(value, np.ndarray) else blank[()]
 

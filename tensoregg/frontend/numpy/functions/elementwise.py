@@ -75,7 +75,7 @@ def round_(a: Traced, decimals: int = 0, out: Out = None) -> Term:
     if a.dtype.kind in "iu" and decimals >= 0:
         return a.term
     if not decimals:
-        return np.rint(a).term
+        return as_term(np.rint(a))
     if a.dtype == BOOL:
         raise DTypeError("bools have no decimals to round to. Convert them with .astype(...).")
     x, scale = a.term if a.dtype.kind == "f" else a.term.astype(FLOAT64), 10.0 ** abs(decimals)

@@ -62,9 +62,11 @@ def _is_same_view(a: Traced, b: object) -> bool:
 def _values_for(place: Place, value: Any, dtype: np.dtype) -> Term:
     """`value`, with an element for each of the place's, kept or not."""
     hidden = place.position - len(place.shape)
-    if isinstance(value, Selection) and value.keep is place.keep:
-        if value.axis - value.ndim == hidden:
-            return _fitted(value.whole.astype(dtype), place)
+    if isinstance(value, Selection) and (value.keep, value.axis - value.ndim) == (
+        place.keep,
+        hidden,
+    ):
+        return _fitted(value.whole.astype(dtype), place)
     values = as_term(value, dtype)
     if place.keep is not None and values.ndim >= -hidden and (n := values.shape[hidden]) != 1:
         # Consecutive values go to the places that are kept.

@@ -100,7 +100,7 @@ def block(arrays: Operand) -> Term:
 
 def _bracketed(concatenator: Any, prepare: Callable[[Any], Any], axis: int) -> Callable[..., Term]:
     def bracketed(key: Operand) -> Term:
-        items = key if isinstance(key, tuple) else (key,)
+        items = list(key) if isinstance(key, tuple) else [key]
         if isinstance(items[0], str):
             raise refuse("a string in np.r_ or np.c_", "Use np.concatenate.")
         items = [

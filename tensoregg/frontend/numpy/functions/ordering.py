@@ -57,8 +57,8 @@ implements(np.argpartition, np.ndarray.argpartition)(_partition(argsort))
 def lexsort(keys: list[Traced], axis: int = -1) -> Any:
     order = Traced.array(argsort(keys[0], axis))
     for key in keys[1:]:
-        finer = Traced.array(argsort(np.take_along_axis(key, order, axis), axis))
-        order = np.take_along_axis(order, finer, axis)
+        finer = Traced.array(argsort(apply(np.take_along_axis, key, order, axis), axis))
+        order = apply(np.take_along_axis, order, finer, axis)
     return order
 
 

@@ -67,10 +67,8 @@ class Place:
         if self.indices is None:
             assert self.keep is not None
             mask = self.keep.reshape(replaced((1,) * values.ndim, self.position, self.extent))
-            spread = (
-                self._split(x, self.position) for x in (mask.broadcast_to(self.shape), values)
-            )
-            self.view.store(build.where(*spread, self.view.term))
+            mask = self._split(mask.broadcast_to(self.shape), self.position)
+            self.view.store(build.where(mask, self._split(values, self.position), self.view.term))
             return
         rows = values.reshape(
             (*self.rest[: self.position], self.indices.size, *self.rest[self.position :])
@@ -160,7 +158,7 @@ def _basic_view(x: Traced, items: list[Any]) -> tuple[Traced, Axes, int]:
         if isinstance(item, Symbolic | int):
             advanced.append((number, axis))
         if isinstance(item, Symbolic):
-            taken = [slice(None)] * _width(item) or [None]
+            taken: list[Any] = [slice(None)] * _width(item) if _width(item) else [np.newaxis]
             basic += taken
             axes += range(axis, axis := axis + len(taken))
         else:

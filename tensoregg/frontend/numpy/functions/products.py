@@ -73,7 +73,7 @@ def vecdot(x1: Traced, x2: Traced, out: Out = None, *, axis: int = -1) -> Term:
     a, b = (apply(np.moveaxis, x, axis, -1) for x in (x1, x2))
     if a.shape[-1] != b.shape[-1]:
         raise ShapeError(f"np.vecdot needs vectors of one length, not {x1.shape} and {x2.shape}")
-    return einsum("...i,...i", a, b)
+    return as_term(einsum("...i,...i", a, b))
 
 
 if hasattr(np, "matvec"):  # since NumPy 2.2
@@ -109,7 +109,7 @@ def einsum(
     order: str = "K",
     casting: str = "safe",
     optimize: Any = False,
-) -> Term:
+) -> Term | Traced:
     if isinstance(operands[0], str):
         subscripts, arrays = operands[0], operands[1:]
     else:
@@ -118,7 +118,12 @@ def einsum(
         subscripts += f"->{_letters(operands[-1])}" if len(operands) % 2 else ""
     terms = [as_term(a) for a in arrays]
     common = np.result_type(*(x.dtype for x in terms)) if dtype is None else dtype
-    return labelled.einsum(subscripts, *(x.astype(common) for x in terms))
+    result = labelled.einsum(subscripts, *(x.astype(common) for x in terms))
+    summed, _, kept = subscripts.partition("->")
+    is_view = set(filter(str.isalpha, summed)) <= set(kept) or result.ndim == terms[0].ndim
+    if len(terms) == 1 and is_view and result.ndim and dtype is None:
+        return asarray(arrays[0]).viewed(lambda phantom: np.einsum(subscripts, phantom))
+    return result
 
 
 def _letters(sublist: list[Any]) -> str:

@@ -10,13 +10,14 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from tensoregg.errors import ArgumentError, OutOfRangeError
-from tensoregg.frontend.numpy.functions import ordering, products, signals
+from tensoregg.frontend.numpy.functions import ordering, products, signals, statistics
 from tensoregg.frontend.numpy.functions.creation import TYPE_QUESTIONS
 from tensoregg.frontend.numpy.functions.reductions import no_identity
-from tensoregg.frontend.numpy.functions.table import TABLE, name_of
+from tensoregg.frontend.numpy.functions.table import TABLE, name_of, refuse
 from tensoregg.frontend.numpy.functions.ufuncs import meaning_of
 from tensoregg.frontend.numpy.recording import apply, check
 from tensoregg.frontend.numpy.values.array import Traced, as_term
+from tensoregg.frontend.numpy.values.buffer import DerivedBuffer
 from tensoregg.frontend.numpy.values.selection import Selection
 from tensoregg.frontend.numpy.values.symbolic import leaves, static, substitute
 from tensoregg.ir import Fn, Term, build, scalar
@@ -106,15 +107,15 @@ def _elementwise(function: Any, *args: Any, out: Any = None, **kwargs: Any) -> A
         _require(x.keep is first.keep and x.axis - x.ndim == hidden)
         # What is not selected must raise no error, as a negative integer exponent would.
         is_exponent = function is np.power and x is args[1] and x.dtype.kind == "i"
-        return _filled(x, 1) if is_exponent else Traced.array(x.whole)
+        return _filled(x, 1) if is_exponent else x.array
 
     operands, options = list(map(whole, args)), {name: whole(x) for name, x in kwargs.items()}
     call = functools.partial(apply, function) if function in _ELEMENTWISE else function
     if out is not None:
-        out.whole = call(*operands, **options, out=whole(out)).term
+        call(*operands, **options, out=whole(out))
         return out
     found = call(*operands, **options)
-    return substitute(found, lambda x: Selection(x.term, first.keep, x.ndim + hidden))
+    return substitute(found, lambda x: Selection(x, first.keep, x.ndim + hidden))
 
 
 def _reduction(function: Any, arguments: dict[str, Any]) -> Any:
@@ -129,7 +130,7 @@ def _reduction(function: Any, arguments: dict[str, Any]) -> Any:
     axis = static(arguments.get("axis"), "an axis")
     axes = range(x.ndim) if axis is None else normalize_axis_tuple(axis, x.ndim)
     if x.axis not in axes:
-        found = apply(function, Traced.array(x.whole), **arguments).term
+        found = apply(function, x.array, **arguments).term
         after = sum(
             a > x.axis and (arguments.get("keepdims") or a not in axes) for a in range(x.ndim)
         )
@@ -139,7 +140,7 @@ def _reduction(function: Any, arguments: dict[str, Any]) -> Any:
         check(x.keep.reduce(Fn.OR), no_identity(fn.ufunc.__name__))
         skips_nan = function in (np.nanmax, np.nanmin) and x.dtype.kind == "f"
         arguments["initial"] = np.nan if skips_nan else _worst(fn, x.dtype)
-    return TABLE[function](Traced.array(x.whole), **arguments, where=Traced.array(x.mask))
+    return TABLE[function](x.array, **arguments, where=Traced.array(x.mask))
 
 
 def _getitem(x: Any, key: Any) -> Any:
@@ -152,10 +153,8 @@ def _getitem(x: Any, key: Any) -> Any:
     item = own[0] if own else slice(None)
     if isinstance(item, slice):
         part = _sliced(x, static(item, "a slice's bound"))
-        rest = Traced.array(part.whole)[(*before, slice(None), *after)]
-        return Selection(
-            rest.term, part.keep, sum(k is None or isinstance(k, slice) for k in before)
-        )
+        rest = part.array[(*before, slice(None), *after)]
+        return Selection(rest, part.keep, sum(k is None or isinstance(k, slice) for k in before))
     _require(not _selections(item) and not np.ndim(item))
     index, count = as_term(item, INT64), x.count
     complaint = OutOfRangeError("an index is out of range for the elements that the mask selects")
@@ -163,7 +162,7 @@ def _getitem(x: Any, key: Any) -> Any:
     _require(x.keep.size > 0)
     rank = build.where(index < 0, index + count, index)
     position = build.arg_reduce(Fn.MAX, build.scan(Fn.ADD, x.keep.astype(INT64), 0) > rank, 0)
-    return Traced.array(x.whole)[(*before, Traced.result(position), *after)]
+    return x.array[(*before, Traced.result(position), *after)]
 
 
 def _around(x: Selection, key: Any) -> tuple[list[Any], list[Any], list[Any]]:
@@ -183,12 +182,20 @@ def _sliced(x: Selection, part: slice) -> Selection:
         return x
     start, stop = part.start or 0, part.stop
     if part == slice(None, None, -1):
-        return Selection(x.whole[(*[slice(None)] * x.axis, part)], x.keep[::-1], x.axis)
+        return Selection(x.array[(*[slice(None)] * x.axis, part)], x.keep[::-1], x.axis)
     _require(part.step in (None, 1) and start >= 0)
-    packed = _packed(x)
-    whole = Traced.array(packed)[(*[slice(None)] * x.axis, part)].term
+    whole = _unwritable(lambda: _packed(x)[(*[slice(None)] * x.axis, part)])
     length = x.count - (start - min(stop or 0, 0))
     return Selection(whole, build.iota(whole.shape[x.axis]) < length, x.axis)
+
+
+def _unwritable(load: Callable[[], Term]) -> Traced:
+    """What NumPy gives as a view of a selection, and a write to which could not be passed on."""
+
+    def store(_: Term) -> None:
+        raise refuse("writing to a slice of x[mask]", "Assign to x[mask] as a whole.")
+
+    return Traced(DerivedBuffer(load, store))
 
 
 def _packed(x: Selection) -> Term:
@@ -199,7 +206,7 @@ def _packed(x: Selection) -> Term:
 def _setitem(x: Any, key: Any, value: Any) -> None:
     if not isinstance(x, Selection):
         return TABLE[operator.setitem](x, key, value)
-    whole = Traced.array(x.whole)
+    whole = x.array
     if isinstance(key, Selection) and key.dtype == BOOL and key.keep is x.keep and not x.axis:
         _require(key.ndim == 1)
         whole[Traced.array(x.keep & key.whole)] = value
@@ -207,10 +214,7 @@ def _setitem(x: Any, key: Any, value: Any) -> None:
         before, own, after = _around(x, key)
         _require(isinstance(own[0], slice) and own[0] == slice(None))
         _require(value.keep is x.keep if isinstance(value, Selection) else not np.ndim(value))
-        whole[(*before, *own, *after)] = (
-            Traced.array(value.whole) if isinstance(value, Selection) else value
-        )
-    x.whole = whole.term
+        whole[(*before, *own, *after)] = value.array if isinstance(value, Selection) else value
     return None
 
 
@@ -241,7 +245,7 @@ def _unique(x: Selection, **options: Any) -> Selection:
 
 def _flatten(x: Selection) -> Selection:
     keep = x.mask.broadcast_to(x.whole.shape).reshape([x.whole.size])
-    return Selection(x.whole.reshape([x.whole.size]), keep)
+    return Selection(x.array.flatten(), keep)
 
 
 def _cumsum(x: Selection, axis: int | None = None, dtype: Any = None) -> Selection:
@@ -261,7 +265,7 @@ def _matmul(a: Any, b: Any) -> Any:
         _require(a.keep is b.keep and a.axis == a.ndim - 1 and b.axis == 0)
         return Traced.result(products.matmul(_filled(a, 0), _filled(b, 0)))
     _require(isinstance(a, Selection) and a.axis == a.ndim - 2)
-    return Selection(as_term(Traced.array(a.whole) @ b), a.keep)
+    return Selection(as_term(a.array @ b), a.keep)
 
 
 def _norm(x: Selection, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
@@ -282,8 +286,43 @@ def _concatenate(arrays: Any, axis: int = 0) -> Selection:
     _require(axis == 0 and not isinstance(arrays, Selection))
     parts = [x if isinstance(x, Selection) else _all_of(as_term(x)) for x in arrays]
     _require(not any(x.axis for x in parts))
-    whole = apply(np.concatenate, [Traced.array(x.whole) for x in parts])
+    whole = apply(np.concatenate, [x.array for x in parts])
     return Selection(whole.term, build.concatenate([x.keep for x in parts], 0))
+
+
+def _aligned(arrays: Any) -> list[Selection]:
+    """`arrays`, which must all be selections of rows by one mask."""
+    _require(not isinstance(arrays, Selection))
+    _require(all(isinstance(x, Selection) and not x.axis for x in arrays))
+    _require(all(x.keep is arrays[0].keep for x in arrays))
+    return list(arrays)
+
+
+def _stack(arrays: Any, axis: int = 0) -> Selection:
+    whole = apply(np.stack, [x.array for x in _aligned(arrays)], axis)
+    return Selection(whole, arrays[0].keep, int(axis % whole.ndim == 0))
+
+
+def _column_stack(tup: Any) -> Selection:
+    return Selection(apply(np.column_stack, [x.array for x in _aligned(tup)]), tup[0].keep)
+
+
+def _cross(a: Any, b: Any) -> Selection:
+    _require(np.ndim(a) == np.ndim(b) > 1)
+    return Selection(apply(np.cross, *(x.array for x in _aligned([a, b]))), a.keep)
+
+
+def _cov(m: Any, y: Any = None, rowvar: bool = True, ddof: int = 1) -> Traced:
+    _require(isinstance(m, Selection) and (y is None or m.ndim == np.ndim(y) == 1))
+    x = _stack([m] if y is None else [m, y]) if m.ndim == 1 else m if rowvar else m.T
+    _require(x.ndim == 2 and x.axis == 1)
+    centred = x.astype(float) - x.mean(1, float, keepdims=True)
+    freedom = Traced.python(build.maximum(x.count - ddof, 0))
+    return (centred @ centred.T / freedom).squeeze()
+
+
+def _corrcoef(x: Any, y: Any = None, rowvar: bool = True) -> Any:
+    return statistics.normalised(_cov(x, y, rowvar))
 
 
 def _all_of(x: Term) -> Selection:
@@ -314,7 +353,7 @@ _SPECIAL = _with_methods(
         operator.setitem: _setitem,
         np.argmax: _position(Fn.MAX),
         np.argmin: _position(Fn.MIN),
-        np.ravel: _flatten,
+        np.ravel: lambda x: Selection(_unwritable(lambda: _flatten(x).whole), _flatten(x).keep),
         np.ndarray.flatten: _flatten,
         np.cumsum: _cumsum,
         np.diff: _diff,
@@ -323,6 +362,11 @@ _SPECIAL = _with_methods(
         np.dot: _matmul,
         np.linalg.norm: _norm,
         np.average: _average,
+        np.stack: _stack,
+        np.column_stack: _column_stack,
+        np.cross: _cross,
+        np.cov: _cov,
+        np.corrcoef: _corrcoef,
         np.concatenate: _concatenate,
         np.ptp: lambda x, axis=None: x.max(axis) - x.min(axis),
         np.count_nonzero: lambda x, axis=None: x.astype(bool).sum(axis),

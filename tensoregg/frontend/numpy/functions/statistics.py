@@ -156,7 +156,11 @@ def cov(
 
 @implements(np.corrcoef)
 def corrcoef(x: Traced, y: Traced | None = None, rowvar: bool = True, *, dtype: Any = None) -> Any:
-    c = cov(x, y, rowvar, dtype=dtype)
+    return normalised(cov(x, y, rowvar, dtype=dtype))
+
+
+def normalised(c: Traced) -> Any:
+    """Covariances as correlations."""
     if not c.ndim:
         return c / c
     deviation = np.sqrt(c.diagonal())

@@ -34,6 +34,10 @@ Axis: TypeAlias = int | tuple[int, ...] | None
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
+class UnlistedError(UnsupportedError):
+    """The table has no meaning for a call. There may yet be another way to make it."""
+
+
 @dataclass(frozen=True)
 class Entry:
     function: Callable[..., Any]
@@ -50,7 +54,7 @@ class Entry:
             return self.signature.bind(*args, **kwargs)
         except TypeError as error:
             taken = ", ".join(self.signature.parameters)
-            raise UnsupportedError(
+            raise UnlistedError(
                 f"{name_of(self.function)}: {error}. In a compiled function it takes ({taken})."
             ) from None
 
@@ -129,7 +133,7 @@ def check_cast(source: np.dtype, target: np.dtype, casting: Any) -> None:
 
 
 def refuse(what: str, remedy: str = "Move this step out of the compiled function.") -> Exception:
-    return UnsupportedError(f"{what} is not supported in a compiled function. {remedy}")
+    return UnlistedError(f"{what} is not supported in a compiled function. {remedy}")
 
 
 def _traced(value: Any) -> Any:

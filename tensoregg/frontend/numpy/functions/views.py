@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import as_strided, sliding_window_view
 
 from tensoregg.errors import ShapeError
 from tensoregg.frontend.numpy.functions.table import Operand, implements, refuse
-from tensoregg.frontend.numpy.recording import current
+from tensoregg.frontend.numpy.recording import apply, current
 from tensoregg.frontend.numpy.values.array import Kind, Traced, asarray, is_weak
 from tensoregg.frontend.numpy.values.buffer import DerivedBuffer
 from tensoregg.frontend.numpy.values.layout import Layout
@@ -50,6 +50,7 @@ def _at_least(function: Callable[..., Any]) -> Callable[..., Any]:
     return at_least
 
 
+_function: Callable[..., Any]
 for _function in _VIEWS:
     implements(_function)(_view(_function))
 for _function in (np.atleast_1d, np.atleast_2d, np.atleast_3d):
@@ -58,7 +59,7 @@ for _function in (np.atleast_1d, np.atleast_2d, np.atleast_3d):
 
 @implements(np.unstack)
 def unstack(x: Traced, *, axis: int = 0) -> tuple[Any, ...]:
-    return tuple(np.moveaxis(x, axis, 0))
+    return tuple(apply(np.moveaxis, x, axis, 0))
 
 
 @implements(np.broadcast_arrays)
@@ -104,7 +105,7 @@ def _in_order(a: Traced, order: str | None) -> Traced:
 
 
 @implements(np.reshape)
-def reshape(a: Traced, shape: Any, order: str = "C", *, copy: bool | None = None) -> Traced:
+def reshape(a: Traced, shape: Any, order: Any = "C", *, copy: bool | None = None) -> Traced:
     if order == "A":
         current().reads_strides = True
         order = "C" if order_of(a, order) == tuple(range(a.ndim)) else "F"

@@ -97,8 +97,9 @@ class Traced(Methods):
         def view(phantom: np.ndarray) -> Traced | None:
             if not phantom.size:
                 return Traced.array(scalar(0, self.dtype, phantom.shape))
-            layout = Layout.of_phantom(phantom)
-            return layout and Traced(source.buffer, layout, writeable=phantom.flags.writeable)
+            if (layout := Layout.of_phantom(phantom)) is None:
+                return None
+            return Traced(source.buffer, layout, writeable=phantom.flags.writeable)
 
         found = function(source.layout.phantom(writeable=source.writeable))
         return view(found) if isinstance(found, np.ndarray) else type(found)(map(view, found))
@@ -202,8 +203,8 @@ class Traced(Methods):
             self.store(term.reshape(self.shape))
 
         if self.is_known and self.layout.is_contiguous():
-            return self.reshape(-1)
-        return Traced(DerivedBuffer(lambda: self.term.reshape([self.size]), store))
+            return _Flat(self.buffer, self.reshape(-1).layout, writeable=self.writeable)
+        return _Flat(DerivedBuffer(lambda: self.term.reshape([self.size]), store))
 
     @flat.setter
     def flat(self, values: Any) -> None:
@@ -235,6 +236,13 @@ class Traced(Methods):
         if self.is_known:
             return repr(self.concrete("", ""))
         return f"<traced {self.dtype}[{', '.join(map(str, self.shape))}]>"
+
+
+class _Flat(Traced):
+    """`x.flat`, whose parts are copies."""
+
+    def __getitem__(self, key: Any) -> Any:
+        return super().__getitem__(key).copy()
 
 
 class _Flags(SimpleNamespace):
@@ -298,9 +306,14 @@ def operand(value: Any) -> Any:
     return value if is_weak(value) else asarray(value)
 
 
+def weak_specimen(value: Any) -> Any:
+    """A real Python number of the same type as `value`."""
+    return value.__class__(0)
+
+
 def result_type(*values: Any) -> np.dtype:
     """The dtype that NumPy promotes `values` to."""
-    return np.result_type(*(x.__class__(0) if is_weak(x) else asarray(x).dtype for x in values))
+    return np.result_type(*(weak_specimen(x) if is_weak(x) else asarray(x).dtype for x in values))
 
 
 def common_order(shape: Shape, *operands: Any) -> Axes | None:

@@ -23,11 +23,15 @@ _REMEDY = (
 class Selection(Methods):
     """The slices of `whole` along `axis` for which `keep` is true. The others are computed too."""
 
-    def __init__(self, whole: Term, keep: Term, axis: int = 0) -> None:
-        self.whole = whole
+    def __init__(self, whole: Term | Traced, keep: Term, axis: int = 0) -> None:
+        self.array = whole if isinstance(whole, Traced) else Traced.array(whole)
         self.keep = keep
         self.axis = axis
         self.line = Line.current()
+
+    @property
+    def whole(self) -> Term:
+        return self.array.term
 
     @property
     def mask(self) -> Term:
@@ -49,7 +53,7 @@ class Selection(Methods):
                 f"{need} needs the size of {self!r}, which depends on the data in the function's "
                 f"arguments and is not known while it is compiled. {_REMEDY}"
             )
-        return apply(np.take, Traced.array(self.whole), np.flatnonzero(keep), self.axis)
+        return apply(np.take, self.array, np.flatnonzero(keep), self.axis)
 
     def concrete(self, need: str, remedy: str) -> Any:
         return self.resolved(need).concrete(need, remedy)
@@ -63,11 +67,11 @@ class Selection(Methods):
 
     @property
     def dtype(self) -> np.dtype:
-        return self.whole.dtype
+        return self.array.dtype
 
     @property
     def ndim(self) -> int:
-        return self.whole.ndim
+        return self.array.ndim
 
     @property
     def shape(self) -> tuple[Any, ...]:
@@ -80,8 +84,7 @@ class Selection(Methods):
 
     @property
     def T(self) -> "Selection":
-        reverse = range(self.ndim)[::-1]
-        return Selection(self.whole.transpose(reverse), self.keep, reverse[self.axis])
+        return Selection(self.array.T, self.keep, self.ndim - 1 - self.axis)
 
     def __len__(self) -> int:
         return len(self.resolved("len()"))
