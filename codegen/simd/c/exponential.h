@@ -179,7 +179,8 @@ INLINE V precise_log(V a, V *low) {
 // a float can hold comes out exactly.
 INLINE V precise_exp(V high, V low) {
     V clamped = exp_clamp(high), n = exp_quotient(clamped);
-    V head = fma(n, -LN2_HIGH, clamped), tail = fma(n, -LN2_LOW, where(eq(high, clamped), low, 0.0));
+    V head = fma(n, -LN2_HIGH, clamped);
+    V tail = fma(n, -LN2_LOW, where(eq(high, clamped), low, 0.0));
     V r = head + tail, r_low = head - r + tail;
     V q = r + fma(expm1_polynomial(r), r * r, fma(r_low, r, r_low));
     return scale(q + 1.0, n);

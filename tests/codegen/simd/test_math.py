@@ -90,14 +90,14 @@ def test_errors_are_within_the_documented_bounds_and_alike_in_scalars(platform, 
     bounds = {fn: bound for (fn, of), bound in documented_bounds().items() if of == dtype}
     assert len(bounds) == 23
     inputs = {fn: arguments(fn, dtype, 512) for fn in bounds}
-    widths = (platform.widest(dtype), 1)
+    widths = sorted({1, *platform.lane_counts(dtype)})
     results = iter(platform.run([applied(fn, n, inputs[fn]) for fn in bounds for n in widths]))
     for fn, bound in bounds.items():
-        vector, scalar = next(results), next(results)
-        errors = ulps(vector, reference(fn, inputs[fn]))
+        scalar, *vectors = (next(results) for _ in widths)
+        errors = ulps(scalar, reference(fn, inputs[fn]))
         worst = errors.argmax()
-        assert errors[worst] <= bound, (fn, [x[worst] for x in inputs[fn]], vector[worst])
-        assert same(vector, scalar).all(), fn
+        assert errors[worst] <= bound, (fn, [x[worst] for x in inputs[fn]], scalar[worst])
+        assert all(same(vector, scalar).all() for vector in vectors), fn
 
 
 @on_every_platform
