@@ -69,11 +69,11 @@ def vdot(a: Traced, b: Traced) -> Term:
 
 
 @implements(np.vecdot, np.linalg.vecdot)
-def vecdot(x1: Traced, x2: Traced, out: Out = None, *, axis: int = -1) -> Term:
+def vecdot(x1: Traced, x2: Traced, out: Out = None, *, axis: int = -1) -> Any:
     a, b = (apply(np.moveaxis, x, axis, -1) for x in (x1, x2))
     if a.shape[-1] != b.shape[-1]:
         raise ShapeError(f"np.vecdot needs vectors of one length, not {x1.shape} and {x2.shape}")
-    return as_term(einsum("...i,...i", a, b))
+    return einsum("...i,...i", a, b)
 
 
 if hasattr(np, "matvec"):  # since NumPy 2.2
