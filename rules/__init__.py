@@ -9,6 +9,7 @@ from tensoregg.rules import (
     layout,
     linear_algebra,
     normalization,
+    quantization,
     reductions,
     scalars,
     selection,
@@ -34,6 +35,7 @@ _TOPICS = (
     convolution,
     transposed_convolution,
     winograd,
+    quantization,
 )
 
 DEFAULT = RuleSet(

@@ -2,15 +2,20 @@
 
 import numpy as np
 
+from tensoregg.ir import postorder
 from tensoregg.rules.dsl import (
     Axes,
     Fn,
     Tensor,
     apply,
     compact,
+    is_ordered,
+    number_of,
+    ops,
     peak,
     prefer,
     require,
+    value_of,
 )
 
 # A factor within this of one can change places in a product without nearing float32's limits.
@@ -45,8 +50,29 @@ def require_any_order(fn: Fn, x: Tensor) -> None:
     )
 
 
+def require_rounded(factor: Tensor) -> None:
+    """A shift may be moved off x · factor only if that product is rounded anyway."""
+    if is_float(factor):
+        mantissas, _ = np.frexp(value_of(compact(factor)))
+        require((abs(mantissas) != 0.5).any(), "a product with a power of two is not rounded")
+
+
+def prefer_effective(fn: Fn, *constants: Tensor) -> None:
+    """x · 1 is x itself, so its factor could be folded into the weights for ever."""
+    numbers = [number_of(c) for c in constants if isinstance(c.op, ops.Scalar)]
+    prefer(fn.identity(constants[0].dtype) not in numbers, "the constant does nothing")
+
+
+def prefer_siblings(*weights: Tensor) -> None:
+    """Weights are merged in one order only, and never with other forms of themselves."""
+    sources = {max(postorder([w]), key=lambda t: (not t.args, t.size)) for w in weights}
+    prefer(len(sources) == len(weights), "the weights are made from the same data")
+    prefer(is_ordered(*weights), "they are merged in another order")
+
+
 def merged(fn: Fn, a: Tensor, b: Tensor) -> Tensor:
     """`fn` of two constants, unless that stretches a row and a column into a matrix."""
+    prefer_effective(fn, a, b)
     c = apply(fn, a, b)
     prefer(
         compact(c).size <= max(compact(a).size, compact(b).size),

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from tensoregg.rules.conditions import is_float
+from tensoregg.rules.conditions import is_float, prefer_siblings
 from tensoregg.rules.dsl import (
     Constant,
     Rewrite,
@@ -15,7 +15,6 @@ from tensoregg.rules.dsl import (
     concatenate,
     constant,
     inverse,
-    is_ordered,
     ops,
     pad,
     picked,
@@ -142,7 +141,7 @@ def merge_sibling_convs(conv: ops.Conv, x: Tensor, v: Constant, w: Constant) -> 
     def slices() -> tuple[Tensor, Tensor]:
         require(conv.groups == 1, "they are grouped")
         require(_kernel(conv, v) == _kernel(conv, w), "their kernels differ in size")
-        prefer(is_ordered(v, w), "the pair is merged in the other order")
+        prefer_siblings(v, w)
         both = apply(conv, x, concatenate([v, w], -1 if conv.channels_last else 0))
         lead, cut = [slice(None)] * conv.channel_axis, conv.filter_shape(v.shape)[2]
         return both[(*lead, slice(cut))], both[(*lead, slice(cut, None))]

@@ -2,7 +2,14 @@
 
 from dataclasses import replace
 
-from tensoregg.rules.conditions import merged, merged_shift, require_invariant, require_moderate
+from tensoregg.rules.conditions import (
+    merged,
+    merged_shift,
+    prefer_effective,
+    require_invariant,
+    require_moderate,
+    require_rounded,
+)
 from tensoregg.rules.dsl import (
     Constant,
     Fn,
@@ -84,6 +91,8 @@ def fold_bias_before_conv(
 
     def folded() -> Tensor:
         require(not any(conv.low + conv.high), "the padding is not shifted")
+        require_rounded(s)
+        prefer_effective(Fn.ADD, b)
         bias = require_invariant(b, (0, *conv.spatial_axes), "the bias is not one for a channel")
         spans = conv.windows(conv.filter_shape(w.shape)[0]).spans
         channels = b.shape[conv.channel_axis]
@@ -117,6 +126,7 @@ def fold_row_scale_after_matmul(a: Tensor, b: Tensor, s: Constant) -> Rewrite:
 
     def folded() -> Tensor:
         prefer(a.is_constant or not b.is_constant, "the scale folds into the other operand")
+        prefer_effective(Fn.MUL, s)
         require_moderate(s)
         return (a * require_invariant(s, (s.ndim - 1,), "the scale varies along a row")) @ b
 
@@ -128,6 +138,7 @@ def fold_scale_before_matmul(a: Tensor, s: Constant, w: Constant) -> Rewrite:
     """(a · s) @ w = a @ (sᵀ · w), for a scale of each column of a."""
 
     def folded() -> Tensor:
+        prefer_effective(Fn.MUL, s)
         return a @ (w * require_invariant(s, (s.ndim - 2,), "the scale varies down a column").mT)
 
     return (a * s) @ w, folded
@@ -138,6 +149,7 @@ def fold_bias_between_matmuls(x: Tensor, v: Constant, b: Constant, w: Constant) 
     """(x @ v + b) @ w = (x @ v) @ w + b @ w, after which two linear layers can become one."""
 
     def folded() -> Tensor:
+        prefer_effective(Fn.ADD, b)
         row = require_invariant(b, (b.ndim - 2,), "the bias varies down a column")
         return (x @ v) @ w + row.broadcast_to(replaced(b.shape, b.ndim - 2, 1)) @ w
 
@@ -146,6 +158,7 @@ def fold_bias_between_matmuls(x: Tensor, v: Constant, b: Constant, w: Constant) 
 
 def _per_channel(conv: ops.Conv, s: Tensor) -> Tensor:
     """The vector that `s` repeats over an image."""
+    prefer_effective(Fn.MUL, s)
     core = require_invariant(s, (0, *conv.spatial_axes), "the scale is not one for a channel")
     return core.reshape((-1,)).broadcast_to((s.shape[conv.channel_axis],))
 
@@ -156,6 +169,7 @@ def _scale_filters(conv: ops.Conv, w: Tensor, s: Tensor) -> Tensor:
 
 
 def _scale_columns(b: Tensor, s: Tensor) -> Tensor:
+    prefer_effective(Fn.MUL, s)
     if not b.is_constant:
         require_moderate(s)
     return b * require_invariant(s, (s.ndim - 2,), "the scale varies down a column")

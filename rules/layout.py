@@ -194,7 +194,12 @@ def transpose_past_sort(op: ops.Sort, x: Tensor, p: Axes) -> Rewrite:
 @rule(numerics="exact", phase="explore")
 def transpose_past_matmul(a: Tensor, b: Tensor) -> Rewrite:
     """aᵀ @ b = (bᵀ @ a)ᵀ"""
-    return a.mT @ b, (b.mT @ a).mT
+
+    def transposed() -> Tensor:
+        prefer(not b.is_constant, "weights are packed for the right of a product")
+        return (b.mT @ a).mT
+
+    return a.mT @ b, transposed
 
 
 @rule(numerics="exact", phase="explore")

@@ -2,7 +2,13 @@
 
 import math
 
-from tensoregg.rules.conditions import merged, require_invariant, require_moderate
+from tensoregg.rules.conditions import (
+    merged,
+    prefer_effective,
+    prefer_siblings,
+    require_invariant,
+    require_moderate,
+)
 from tensoregg.rules.dsl import (
     Constant,
     Fn,
@@ -169,12 +175,13 @@ def _sum(fn: Fn, a: Tensor, b: Tensor) -> Tensor:
 
 
 def _scaled(x: Tensor, s: Tensor) -> Tensor:
+    prefer_effective(Fn.MUL, s)
     require_moderate(s)
     return x * number_of(s)
 
 
 def _side_by_side(x: Tensor, *weights: Tensor) -> tuple[Tensor, ...]:
-    prefer(is_ordered(*weights), "they are merged in another order")
+    prefer_siblings(*weights)
     product, start, slices = x @ concatenate(weights, -1), 0, []
     for w in weights:
         slices.append(product[..., start : start + w.shape[-1]])

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from tensoregg.rules.conditions import ERROR_GROWTH, is_float, merged, merged_shift
+from tensoregg.rules.conditions import ERROR_GROWTH, is_float, merged, merged_shift, require_rounded
 from tensoregg.rules.dsl import (
     Constant,
     Fn,
@@ -112,7 +112,7 @@ def scale_affine(x: Tensor, a: Constant, b: Constant, s: Constant) -> Rewrite:
     """(x · a + b) · s = x · (a · s) + b · s. As x · a was rounded, no digit is lost."""
 
     def affine() -> Tensor:
-        _require_rounded(a)
+        require_rounded(a)
         return x * merged(Fn.MUL, a, s) + merged(Fn.MUL, b, s)
 
     return (x * a + b) * s, affine
@@ -123,7 +123,7 @@ def shift_affine(x: Tensor, a: Constant, b: Constant, c: Constant) -> Rewrite:
     """(x · a + b) + c = x · a + (b + c)"""
 
     def affine() -> Tensor:
-        _require_rounded(a)
+        require_rounded(a)
         return x * a + merged_shift(b, c)
 
     return (x * a + b) + c, affine
@@ -185,9 +185,3 @@ def _require_no_offset(first: Tensor, second: Tensor) -> None:
         not is_float(first) or peak(first) <= ERROR_GROWTH * peak(second),
         "the first shift may remove a large offset, whose rounding would swamp the result",
     )
-
-
-def _require_rounded(factor: Tensor) -> None:
-    if is_float(factor):
-        mantissas, _ = np.frexp(value_of(compact(factor)))
-        require((abs(mantissas) != 0.5).any(), "a product with a power of two is not rounded")

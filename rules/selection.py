@@ -30,7 +30,7 @@ SMALL_SHARE = 0.5
 # A table folded with constant weights may grow by this much.
 MAX_TABLE_GROWTH = 2
 # A function this costly, in vector instructions, is worth storing for overlapping slices.
-COSTLY = 16
+COSTLY = 12
 
 
 @rule(numerics="exact")

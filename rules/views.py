@@ -4,6 +4,7 @@ import numpy as np
 
 from tensoregg.rules.dsl import (
     Axes,
+    Constant,
     Fn,
     Rewrite,
     Shape,
@@ -21,9 +22,6 @@ from tensoregg.rules.dsl import (
     require,
     rule,
 )
-
-# The functions that rules about products look through. Moving reshapes past others gains nothing.
-_LINEAR = frozenset({Fn.ADD, Fn.SUB, Fn.MUL})
 
 
 @rule(numerics="exact")
@@ -116,22 +114,46 @@ def cast_before_broadcast(x: Tensor, shape: Shape, dtype: np.dtype) -> Rewrite:
 
 
 @rule(numerics="exact")
-def sink_reshape(op: ops.Map, before: Tensors, x: Tensor, shape: Shape, after: Tensors) -> Rewrite:
-    """f(reshape(x), c) = reshape(f(x, c)), which brings a scale or a bias next to a product."""
+def cancel_reshapes_around_map(
+    op: ops.Map, before: Tensors, x: Tensor, there: Shape, after: Tensors, back: Shape
+) -> Rewrite:
+    """reshape(f(reshape(x), c)) = f(x, c), where the second reshape undoes the first."""
 
-    def reshaped() -> Tensor:
-        prefer(op.fn in _LINEAR, "no other rule looks through this function")
+    def direct() -> Tensor:
+        prefer(back == x.shape, "the reshapes do not undo each other")
         prefer(all(c.is_constant for c in before + after), "another operand is no constant")
-        left, right = ([c.reshape(x.shape) for c in side] for side in (before, after))
-        for old, new in zip(before + after, left + right, strict=True):
-            prefer(not old.is_constant or compact(new).size <= compact(old).size, "it would grow")
-        return apply(op, *left, x, *right).reshape(shape)
+        left, right = ([_reshaped(c, x.shape) for c in side] for side in (before, after))
+        return apply(op, *left, x, *right).reshape(back)
 
-    return apply(op, *before, x.reshape(shape), *after), reshaped
+    return apply(op, *before, x.reshape(there), *after).reshape(back), direct
+
+
+# A product of other ranks is spelled with reshapes. These three let other rules see through them.
+@rule(numerics="exact")
+def reshape_past_scale(a: Tensor, b: Tensor, shape: Shape, s: Constant) -> Rewrite:
+    """reshape(a @ b) · s = reshape((a @ b) · s)"""
+    y = a @ b
+    return y.reshape(shape) * s, lambda: (y * _reshaped(s, y.shape)).reshape(shape)
 
 
 @rule(numerics="exact")
-def sink_reshapes(op: ops.Map, x: Tensor, y: Tensor, shape: Shape) -> Rewrite:
+def reshape_past_bias(a: Tensor, b: Tensor, shape: Shape, bias: Constant) -> Rewrite:
+    """reshape(a @ b) + bias = reshape(a @ b + bias)"""
+    y = a @ b
+    return y.reshape(shape) + bias, lambda: (y + _reshaped(bias, y.shape)).reshape(shape)
+
+
+@rule(numerics="exact")
+def reshape_past_scaled_bias(
+    a: Tensor, b: Tensor, bias: Constant, shape: Shape, s: Constant
+) -> Rewrite:
+    """reshape(a @ b + bias) · s = reshape((a @ b + bias) · s)"""
+    y = a @ b + bias
+    return y.reshape(shape) * s, lambda: (y * _reshaped(s, y.shape)).reshape(shape)
+
+
+@rule(numerics="exact")
+def reshape_past_sum(op: ops.Map, x: Tensor, y: Tensor, shape: Shape) -> Rewrite:
     """f(reshape(x), reshape(y)) = reshape(f(x, y))"""
 
     def reshaped() -> Tensor:
@@ -158,3 +180,9 @@ def _map_once(op: ops.Map, operands: list[Tensor], shape: Shape) -> Tensor:
     small = np.broadcast_shapes(*(x.shape for x in operands))
     prefer(small != shape, "no element is computed twice")
     return apply(op, *(x.broadcast_to(small) for x in operands)).broadcast_to(shape)
+
+
+def _reshaped(c: Tensor, shape: Shape) -> Tensor:
+    new = c.reshape(shape)
+    prefer(not c.is_constant or compact(new).size <= compact(c).size, "the constant would grow")
+    return new

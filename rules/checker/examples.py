@@ -7,7 +7,7 @@ from tensoregg.errors import ShapeError
 from tensoregg.ir import Fn, TensorType, Term, ops
 from tensoregg.ir.build import placeholder
 from tensoregg.ir.elementwise import COMPARISONS
-from tensoregg.ir.types import inverse, replaced
+from tensoregg.ir.types import DTYPES, inverse, replaced
 from tensoregg.rules.checker.operators import Operators, Wanted, map_operands
 from tensoregg.rules.checker.values import random_constant, random_scalar
 from tensoregg.rules.dsl.pattern import Attribute, Node, Pattern, Variable, walk
@@ -89,11 +89,11 @@ class Example:
     def _backwards(
         self, kind: type[ops.Op], result: TensorType, known: dict[str, Any]
     ) -> tuple[TensorType, ops.Op | None]:
-        """A first operand from which an operator of class `kind` makes `result`, and that operator."""
+        """An operand and an operator of class `kind` that together make `result`."""
         operators, shape = self.operators, result.shape
         match kind:
             case ops.Cast:
-                return result.with_dtype(operators.dtype()), ops.Cast(result.dtype)
+                return result.with_dtype(self.choices.pick(DTYPES)), ops.Cast(result.dtype)
             case ops.Reshape:
                 return result.with_shape(operators.regrouped(shape)), ops.Reshape(shape)
             case ops.Broadcast:

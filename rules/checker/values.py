@@ -6,6 +6,7 @@ import numpy as np
 
 from tensoregg.ir import TensorType, Term, scalar
 from tensoregg.ir.build import constant
+from tensoregg.ir.types import INT8, INT32, UINT8
 from tensoregg.rules.checker.choices import Choices
 from tensoregg.rules.checker.operators import Wanted
 
@@ -48,11 +49,11 @@ def random_scalar(tensor: TensorType, choices: Choices) -> Term:
         return scalar(choices.pick(_special_numbers(dtype)), dtype, tensor.shape)
     number = np.array(choices.pick(_ORDINARY_NUMBERS))
     number = number if dtype.kind == "f" else number.astype(np.int64)
-    return scalar(number.astype(dtype)[()], dtype, tensor.shape)
+    return scalar(number.astype(dtype).flat[0], dtype, tensor.shape)
 
 
 def random_constant(wanted: Wanted, choices: Choices) -> Term:
-    """A constant as programs hold them: dense, one number, a repeated vector, or of rank one."""
+    """A constant as programs hold them: one number, of rank one, repeated, quantized or dense."""
     tensor, form = wanted.type, choices.below(6)
     if form == 0 and wanted.indexes is None:
         number = random_scalar(tensor, choices)
@@ -70,10 +71,30 @@ def random_constant(wanted: Wanted, choices: Choices) -> Term:
             for axis in range(tensor.ndim):
                 product *= along((axis,))
         return constant(product)
+    if form == 4 and wanted.indexes is None and tensor.dtype.itemsize > 2:
+        return _quantized(tensor, choices, rng)
     if form in (2, 3):
         axes = choices.subset(tensor.ndim) if form == 2 else (choices.below(tensor.ndim + 1),)
         return constant(along(axes)).broadcast_to(tensor.shape)
     return constant(along(tuple(range(tensor.ndim))))
+
+
+def _quantized(tensor: TensorType, choices: Choices, rng: np.random.Generator) -> Term:
+    """(bytes - zero point) · scale, each of which is one number, a row or a column."""
+    codes = array(
+        Wanted(tensor.with_dtype(choices.pick((INT8, UINT8)))), choices.pick(list(Data)), rng
+    )
+    axis = choices.pick((None, 0, tensor.ndim - 1))
+    shape = [n if i == axis else 1 for i, n in enumerate(tensor.shape)]
+    whole = constant(codes).astype(INT32)
+    if choices.one_in(2):
+        whole -= constant(rng.integers(0, choices.pick((1, 3, 129)), shape), INT32)
+    scale = constant(rng.uniform(0.01, 2, shape), tensor.dtype)
+    return (
+        whole.astype(tensor.dtype) * scale
+        if tensor.dtype.kind == "f"
+        else whole.astype(tensor.dtype)
+    )
 
 
 def _special_numbers(dtype: np.dtype) -> list[np.generic]:

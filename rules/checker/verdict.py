@@ -88,7 +88,7 @@ def check(rule: Rule, *, matches: int = 200, seed: int = 0) -> Checked:
         raise RuleError(
             f"rule {rule.name} could not be checked: "
             + (f"its guards declined every match.{reasons}" if reasons else "nothing matched it.")
-            + "\nThe checker's tensors are small: state a guard that is only about speed with prefer."
+            + "\nThe checker's tensors are small: write a guard that is about speed with prefer."
         )
     return Checked(rule.name, count, traded)
 
@@ -130,7 +130,7 @@ def _is_in_range(trial: Trial, inputs: Values) -> bool:
 
 
 def _shrunk(search: Search, found: Counterexample) -> Counterexample:
-    """Simplify the choices that made `found`, for as long as that gives a smaller counterexample."""
+    """Simplify the choices that made `found`, while that gives a smaller counterexample."""
     while True:
         trials = (search.trial(Choices(None, script)) for script in _simpler(found.script))
         smaller = (

@@ -12,12 +12,13 @@ from tensoregg.errors import OutOfRangeError, RuleError
 from tensoregg.ir import Fn, Term, interpreter, ops, postorder, scalar
 from tensoregg.ir.build import constant
 from tensoregg.ir.term import common_shape
+from tensoregg.ir.types import FLOAT16, INT8, UINT8
 from tensoregg.rules.dsl.shapes import axis_groups, picked
 
 # Evaluating this many elements takes microseconds, and it covers any vector of channels.
 SMALL = 2**14
 
-_REARRANGEMENTS = (ops.Reshape, ops.Transpose, ops.Broadcast, ops.Slice)
+_ELEMENTWISE = (ops.Reshape, ops.Transpose, ops.Broadcast, ops.Slice, ops.Map, ops.Cast)
 _peaks: WeakKeyDictionary[Term, float] = WeakKeyDictionary()
 
 
@@ -38,9 +39,7 @@ def number_of(s: Term) -> int | float:
 def compact(c: Term) -> Term:
     """The constant `c` with extent one on each axis along which it is only repeated."""
     cores: dict[Term, Term] = {}
-    for term in postorder(
-        [c], lambda t: not isinstance(t.op, (*_REARRANGEMENTS, ops.Map, ops.Cast))
-    ):
+    for term in _elementwise_terms(c):
         cores[term] = _core(term, [cores.get(arg, arg) for arg in term.args])
     return cores[c]
 
@@ -65,7 +64,9 @@ def normalized(c: Term) -> Term:
     if _is_cheap(core) and (values := _evaluated(core)) is not None:
         if values.size and _is_uniform(values):
             return Term(ops.Scalar.of(values.flat[0], c.shape))
-        core = constant(values)
+        # Quantized weights keep their spelling, which is how a product knows that they are bytes.
+        if not any(map(_widens_bytes, _elementwise_terms(core))):
+            core = constant(values)
     return core.broadcast_to(c.shape)
 
 
@@ -78,6 +79,10 @@ def peak(c: Term) -> float:
     return _peaks[core]
 
 
+def _elementwise_terms(c: Term) -> list[Term]:
+    return postorder([c], lambda term: not isinstance(term.op, _ELEMENTWISE))
+
+
 def _core(term: Term, cores: list[Term]) -> Term:
     match term.op:
         case ops.Scalar() as number:
@@ -87,10 +92,8 @@ def _core(term: Term, cores: list[Term]) -> Term:
         case ops.Map() | ops.Cast():
             shape = common_shape(*(core.shape for core in cores))
             return Term(term.op, *(core.broadcast_to(shape) for core in cores))
-        case ops.Transpose(order) if isinstance(inner := cores[0].op, ops.Transpose):
-            return cores[0].args[0].transpose(picked(inner.permutation, order))
         case ops.Transpose(order):
-            return cores[0].transpose(order)
+            return _transposed(cores[0], order)
         case ops.Slice(starts, steps, shape):
             axes = zip(cores[0].shape, starts, steps, shape, strict=True)
             return cores[0].select(
@@ -101,6 +104,13 @@ def _core(term: Term, cores: list[Term]) -> Term:
     return term
 
 
+def _transposed(core: Term, order: tuple[int, ...]) -> Term:
+    narrow = core.args[0] if _widens_bytes(core) else core
+    if isinstance(narrow.op, ops.Transpose):
+        narrow, order = narrow.args[0], picked(narrow.op.permutation, order)
+    return narrow.transpose(order).astype(core.dtype)
+
+
 def _reshaped_core(core: Term, old: tuple[int, ...], new: tuple[int, ...]) -> Term:
     before, after = [1] * len(old), [1] * len(new)
     for ours, theirs in axis_groups(old, new):
@@ -108,7 +118,13 @@ def _reshaped_core(core: Term, old: tuple[int, ...], new: tuple[int, ...]) -> Te
             before[ours[0] : ours[-1] + 1] = old[ours[0] : ours[-1] + 1]
             after[theirs[0] : theirs[-1] + 1] = new[theirs[0] : theirs[-1] + 1]
     core = core.broadcast_to(before)
-    return (core.args[0] if isinstance(core.op, ops.Reshape) else core).reshape(after)
+    narrow = core.args[0] if _widens_bytes(core) else core
+    narrow = narrow.args[0] if isinstance(narrow.op, ops.Reshape) else narrow
+    return narrow.reshape(after).astype(core.dtype)
+
+
+def _widens_bytes(term: Term) -> bool:
+    return isinstance(term.op, ops.Cast) and term.args[0].dtype in (INT8, UINT8)
 
 
 def _is_cheap(c: Term) -> bool:
@@ -133,13 +149,17 @@ def _is_uniform(values: np.ndarray) -> bool:
     )
 
 
+def _keeps_magnitudes(old: np.dtype, new: np.dtype) -> bool:
+    return np.can_cast(old, new) or (old.kind != "f" and new.kind == "f" and new != FLOAT16)
+
+
 def _peak(term: Term) -> float:
     if not _is_cheap_leaf(term):
         peaks = [_peaks[arg] for arg in term.args]
         match term.op:
             case ops.Reshape() | ops.Transpose() | ops.Broadcast() | ops.Slice() | ops.Gather():
                 return peaks[0]
-            case ops.Cast() if term.dtype.itemsize > term.args[0].dtype.itemsize:
+            case ops.Cast(dtype) if _keeps_magnitudes(term.args[0].dtype, dtype):
                 return peaks[0]
             case ops.Concat() | ops.Pad() | ops.Map(Fn.ADD | Fn.SUB):
                 return sum(peaks)

@@ -1,0 +1,274 @@
+"""Products of quantized tensors, computed on their bytes.
+
+A quantized tensor is (bytes + offset) · scale. Scales and offsets move out of the product, which
+leaves sums of products of bytes: a CPU makes four of those for each one of floats.
+"""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from tensoregg.rules.conditions import is_float, require_invariant
+from tensoregg.rules.dsl import (
+    Axes,
+    Constant,
+    Fn,
+    Rewrite,
+    Scalar,
+    Shape,
+    Tensor,
+    apply,
+    as_scalar,
+    compact,
+    number_of,
+    ops,
+    other_axes,
+    pad,
+    peak,
+    prefer,
+    require,
+    rule,
+    scalar,
+    value_of,
+)
+
+INT32 = np.dtype("int32")
+
+
+@rule(numerics="rounding", phase="explore")
+def conv_of_bytes(conv: ops.Conv, x: Tensor, real: np.dtype, w: Constant) -> Rewrite:
+    """conv(float(x), q · s) = float(conv(x, q)) · s, for bytes x and q."""
+    return apply(conv, x.astype(real), w), lambda: _integer_conv(conv, x, 0, w)
+
+
+@rule(numerics="rounding", phase="explore")
+def conv_of_offset_bytes(
+    conv: ops.Conv, x: Tensor, z: Scalar, real: np.dtype, w: Constant
+) -> Rewrite:
+    """conv(float(x + z), q · s) = float(conv(x + z, q)) · s"""
+    pattern = apply(conv, (x.astype(INT32) + z).astype(real), w)
+    return pattern, lambda: _integer_conv(conv, x, int(number_of(z)), w)
+
+
+@rule(numerics="rounding", phase="explore")
+def matmul_of_bytes(x: Tensor, real: np.dtype, w: Constant) -> Rewrite:
+    """float(x) @ (q · s) = float(x @ q) · s, for bytes x and q."""
+    return x.astype(real) @ w, lambda: _integer_matmul(x, 0, w)
+
+
+@rule(numerics="rounding", phase="explore")
+def matmul_of_offset_bytes(x: Tensor, z: Scalar, real: np.dtype, w: Constant) -> Rewrite:
+    """float(x + z) @ (q · s) = float((x + z) @ q) · s"""
+    pattern = (x.astype(INT32) + z).astype(real) @ w
+    return pattern, lambda: _integer_matmul(x, int(number_of(z)), w)
+
+
+@rule(numerics="exact", phase="explore")
+def offset_after_conv(conv: ops.Conv, x: Tensor, z: Scalar, w: Tensor) -> Rewrite:
+    """conv(x + z, w) = conv(x, w) + z · sum(w), where x is padded with -z."""
+    pattern = apply(conv, x.astype(INT32) + z, w)
+    return pattern, lambda: _conv_then_offset(conv, x, int(number_of(z)), w)
+
+
+@rule(numerics="exact", phase="explore")
+def offset_after_matmul(x: Tensor, z: Scalar, w: Tensor) -> Rewrite:
+    """(x + z) @ w = x @ w + z · sum(w)"""
+    pattern = (x.astype(INT32) + z) @ w
+    return pattern, lambda: _matmul_then_offset(x, scalar(number_of(z), INT32), w)
+
+
+@rule(numerics="exact", phase="explore")
+def zero_point_after_matmul(x: Tensor, zero: Tensor, shape: Shape, w: Tensor) -> Rewrite:
+    """(x - zero) @ w = x @ w - zero · sum(w), for a zero point that is found at run time."""
+
+    def corrected() -> Tensor:
+        require(zero.shape[-1] == 1, "the zero point varies along a row")
+        return _matmul_then_offset(x, -zero, w)
+
+    return (x.astype(INT32) - zero.broadcast_to(shape)) @ w, corrected
+
+
+@rule(numerics="exact", phase="explore")
+def weight_zero_point_after_matmul(x: Tensor, w: Constant) -> Rewrite:
+    """x @ (q - zero) = x @ q - sum(x) · zero"""
+
+    def corrected() -> Tensor:
+        _prefer_bytes(x)
+        q, zero = _bytes_and_zero(w)
+        product = x.astype(INT32) @ q.astype(INT32)
+        if zero is None:
+            return product
+        zero = require_invariant(zero, (w.ndim - 2,), "the zero point varies down a column")
+        return product - x.astype(INT32).sum(-1, keepdims=True) * zero
+
+    return x.astype(INT32) @ w, corrected
+
+
+@rule(numerics="exact", phase="explore")
+def conv_weights_to_bytes(conv: ops.Conv, x: Tensor, w: Constant) -> Rewrite:
+    """Integer weights that a byte holds, once their zero point is taken off, are bytes."""
+
+    def narrowed() -> Tensor:
+        _prefer_bytes(x)
+        return apply(conv, x.astype(INT32), _narrowed(w))
+
+    return apply(conv, x.astype(INT32), w), narrowed
+
+
+@rule(numerics="exact", phase="lower")
+def flip_sign_for_matmul(x: Tensor, w: Tensor) -> Rewrite:
+    """A signed byte is an unsigned one less 128. Each CPU multiplies only some pairs of kinds."""
+
+    def flipped() -> Tensor:
+        other, z = _flipped(x)
+        return _matmul_then_offset(other, scalar(z, INT32), w)
+
+    return x.astype(INT32) @ w, flipped
+
+
+@rule(numerics="exact", phase="lower")
+def flip_sign_for_conv(conv: ops.Conv, x: Tensor, w: Tensor) -> Rewrite:
+    """The same change between signed and unsigned bytes, before a convolution."""
+
+    def flipped() -> Tensor:
+        prefer(conv.channels_last, "bytes are multiplied four at a time only with channels last")
+        return _conv_then_offset(conv, *_flipped(x), w)
+
+    return apply(conv, x.astype(INT32), w), flipped
+
+
+@rule(numerics="exact", phase="explore")
+def transpose_bytes(x: Tensor, p: Axes) -> Rewrite:
+    """Transpose bytes before they are widened."""
+
+    def narrow() -> Tensor:
+        _prefer_bytes(x)
+        return x.transpose(p).astype(INT32)
+
+    return x.astype(INT32).transpose(p), narrow
+
+
+@rule(numerics="exact", phase="explore")
+def reshape_integers(x: Tensor, wide: np.dtype, shape: Shape) -> Rewrite:
+    """Reshape integers before they are widened, so that a product sees what they were."""
+
+    def narrow() -> Tensor:
+        _prefer_widened(x, wide)
+        return x.reshape(shape).astype(wide)
+
+    return x.astype(wide).reshape(shape), narrow
+
+
+@rule(numerics="exact", phase="explore")
+def reshape_quantized(op: ops.Map, x: Tensor, wide: np.dtype, y: Tensor, shape: Shape) -> Rewrite:
+    """Reshape integers before they are widened and then offset or scaled."""
+
+    def narrow() -> Tensor:
+        _prefer_widened(x, wide)
+        prefer(
+            (op.fn in (Fn.ADD, Fn.SUB) and wide == INT32) or isinstance(y.op, ops.Scalar),
+            "it is no offset or scale",
+        )
+        return apply(op, x.reshape(shape).astype(wide), y.reshape(shape))
+
+    return apply(op, x.astype(wide), y).reshape(shape), narrow
+
+
+def _is_bytes(x: Tensor) -> bool:
+    return x.dtype.kind in "iu" and x.dtype.itemsize == 1
+
+
+def _prefer_bytes(x: Tensor) -> None:
+    prefer(_is_bytes(x), "the operand is not made of bytes")
+
+
+def _prefer_widened(x: Tensor, wide: np.dtype) -> None:
+    prefer(_is_bytes(x) or (x.dtype, wide.kind) == (INT32, "f"), "the operand is not quantized")
+
+
+def _flipped(x: Tensor) -> tuple[Tensor, int]:
+    """Bytes of the other kind, and the offset that gives `x` back."""
+    require(_is_bytes(x), "the operand is not made of bytes")
+    if x.dtype.kind == "i":
+        return x.astype(np.uint8) ^ 128, -128
+    return (x ^ 128).astype(np.int8), 128
+
+
+def _integer_conv(conv: ops.Conv, x: Tensor, z: int, w: Tensor) -> Tensor:
+    q, scale = _dequantized(x, z, w, _summed_axes(conv, w))
+    product = _conv_then_offset(conv, x, z, _narrowed(q))
+    return product.astype(w.dtype) * _per_output(conv, scale)
+
+
+def _integer_matmul(x: Tensor, z: int, w: Tensor) -> Tensor:
+    q, scale = _dequantized(x, z, w, (w.ndim - 2,))
+    product = _matmul_then_offset(x, scalar(z, INT32), q) if z else x.astype(INT32) @ q
+    return product.astype(w.dtype) * scale
+
+
+def _conv_then_offset(conv: ops.Conv, x: Tensor, z: int, w: Tensor) -> Tensor:
+    require(_is_bytes(x), "the operand is not made of bytes")
+    if z == 0:
+        return apply(conv, x.astype(INT32), w)
+    require(np.iinfo(x.dtype).min <= -z <= np.iinfo(x.dtype).max, "no byte stands for zero")
+    unpadded = replace(conv, low=(0,) * conv.rank, high=(0,) * conv.rank)
+    product = apply(unpadded, pad(x, *conv.padding(), -z).astype(INT32), w)
+    return product + _per_output(conv, w.sum(_summed_axes(conv, w)) * z)
+
+
+def _matmul_then_offset(x: Tensor, z: Tensor, w: Tensor) -> Tensor:
+    _prefer_bytes(x)
+    return x.astype(INT32) @ w + w.sum(-2, keepdims=True) * z
+
+
+def _summed_axes(conv: ops.Conv, w: Tensor) -> Axes:
+    return other_axes(w.ndim, (w.ndim - 1 if conv.channels_last else 0,))
+
+
+def _per_output(conv: ops.Conv, values: Tensor) -> Tensor:
+    return values.reshape((values.size, *(1,) * (0 if conv.channels_last else conv.rank)))
+
+
+def _dequantized(x: Tensor, z: int, w: Tensor, summed: Axes) -> tuple[Tensor, Tensor]:
+    """The int32 tensor and the compact scale whose product is `w`, for sums with x + z."""
+    require(_is_bytes(x) and is_float(w), "the operand is not made of bytes")
+    path = [w]
+    while isinstance(w.op, ops.Transpose | ops.Reshape) or w.op == ops.Map(Fn.MUL):
+        path.append(w := max(w.args, key=lambda factor: compact(factor).size))
+    require(
+        isinstance(w.op, ops.Cast) and w.args[0].dtype.kind in "iu", "the weights are not quantized"
+    )
+    q, scale = w.args[0], scalar(1, w.dtype, w.shape)
+    for inner, outer in zip(path[::-1], path[-2::-1], strict=False):
+        if isinstance(outer.op, ops.Map):
+            scale = scale * outer.args[outer.args[0] is inner]
+        else:
+            q, scale = apply(outer.op, q), apply(outer.op, scale)
+    depth = math.prod(q.shape[axis] for axis in summed)
+    require(depth * (256 + abs(z)) * peak(q) < 2**31, "the sums could overflow int32")
+    return q.astype(INT32), require_invariant(scale, summed, "the scale varies within a sum")
+
+
+def _bytes_and_zero(w: Tensor) -> tuple[Tensor, Tensor | None]:
+    """For a constant spelled as views of int32(q) - zero: q and, unless it is 0, the zero point."""
+    views = []
+    while isinstance(w.op, ops.Transpose | ops.Reshape):
+        views.append(w.op)
+        w = w.args[0]
+    wide, zero = w.args if w.op == ops.Map(Fn.SUB) else (w, scalar(0, INT32, w.shape))
+    require(isinstance(wide.op, ops.Cast) and _is_bytes(wide.args[0]), "the weights are not bytes")
+    q = wide.args[0]
+    for view in reversed(views):
+        q, zero = apply(view, q), apply(view, zero)
+    return q, None if as_scalar(zero) is scalar(0, INT32, zero.shape) else zero
+
+
+def _narrowed(w: Tensor) -> Tensor:
+    """The constant `w` as a cast of bytes."""
+    q, zero = _bytes_and_zero(w)
+    if zero is None:
+        return q.astype(INT32)
+    values = value_of(w)
+    require((values == values.astype(np.int8)).all(), "no byte holds the centred weights")
+    return w.astype(np.int8).astype(INT32)
