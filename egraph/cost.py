@@ -21,7 +21,7 @@ class CostModel:
 
     def rates(self, graph: Graph, machine: Machine) -> Rates:
         """How fast `machine` is when it runs a program like `graph`."""
-        return Rates.of(machine, _weight_bytes(graph))
+        return Rates(machine, _weight_bytes(graph))
 
     def compute(self, term: Term, rates: Rates) -> float:
         """Applying `term`'s own operator once, with its operands at hand."""
@@ -29,7 +29,9 @@ class CostModel:
 
     def load(self, term: Term, rates: Rates) -> float:
         """Reading `term`'s elements from memory."""
-        return rates.load(term.type.nbytes, constant=term.is_constant)
+        if term.is_constant:
+            return rates.load_weights(kernels.data_of(term).type.nbytes)
+        return rates.load(term.type.nbytes)
 
     def store(self, term: Term, rates: Rates) -> float:
         """Running a kernel that writes `term`'s elements to memory, its arithmetic aside."""
@@ -37,8 +39,9 @@ class CostModel:
 
     def stage(self, stage: Stage, rates: Rates) -> float:
         """One fused kernel."""
+        # A single number is computed once, outside the loops.
         computing = sum(
-            self.compute(term, rates) * evaluations / term.size
+            self.compute(term, rates) * (1.0 if term.size == 1 else evaluations / term.size)
             for term, evaluations in stage.computed.items()
         )
         loading = sum(
@@ -77,11 +80,11 @@ class Prices:
 
     def constant(self, term: Term, *, in_memory: bool) -> float:
         """Having a term of constants in memory, or else in an expression."""
-        source = _source(term)
-        is_literal = isinstance(source.op, ops.Scalar)
+        data = kernels.data_of(term)
+        is_literal = isinstance(data.op, ops.Scalar)
         if in_memory:
-            return self.store(term) if is_literal or source.size < term.size else 0.0
-        return 0.0 if is_literal else self.load(source)
+            return self.store(term) if is_literal or data.size < term.size else 0.0
+        return 0.0 if is_literal else self.load(term)
 
     def program(self, graph: Graph) -> float:
         return self._checked(self._model.program, graph)
@@ -108,15 +111,8 @@ class Prices:
         return float(seconds)
 
 
-def _source(constant: Term) -> Term:
-    """The smallest term under a constant's views: the data that a kernel really reads."""
-    views = [constant]
-    while isinstance(views[-1].op, ops.Broadcast | ops.Reshape | ops.Transpose | ops.Slice):
-        views.append(views[-1].args[0])
-    if isinstance(views[-1].op, ops.Scalar):
-        return views[-1]
-    return min(views, key=lambda view: view.size)
-
-
 def _weight_bytes(graph: Graph) -> int:
-    return sum(term.type.nbytes for term in graph.terms if isinstance(term.op, ops.Constant))
+    """The constants that a call reads whole, as they are once folded. It reads little of a table."""
+    computed = (t for t in graph.terms if not t.is_constant and not isinstance(t.op, ops.Gather))
+    data = {kernels.data_of(arg) for term in computed for arg in term.args if arg.is_constant}
+    return sum(term.type.nbytes for term in data if not isinstance(term.op, ops.Scalar))

@@ -1,30 +1,46 @@
-"""The arithmetic of each operator, as generated code performs it."""
+"""The arithmetic of each operator, as generated code performs it. Counts are of instructions."""
 
 import math
 
 from tensoregg.egraph.rates import Rates
 from tensoregg.ir import Term, ops
+from tensoregg.ir.bytewise import WORD, as_bytes, byte_factors
 from tensoregg.ir.elementwise import accumulator
-from tensoregg.ir.fusion import role_of, work_of
-from tensoregg.ir.roles import Role, keeps_rows, reduced_shape
-from tensoregg.ir.types import ceil_div
+from tensoregg.ir.fusion import role_of, summed_shape, work_of
+from tensoregg.ir.roles import Role, keeps_rows
+from tensoregg.ir.types import FLOAT64, ceil_div
 
-# Instructions for an element that moves alone, not in a vector.
-SCALAR_MOVE = 3.0
-# Instructions for an element of a scan, a scatter or an arg-reduction, and for a step of a sort.
-SERIAL_STEP, SORT_STEP = 4.0, 12.0
-# Instructions to add up the lanes of a vector.
-ACROSS_LANES = 12.0
-# Instructions that a view adds to a kernel, whatever its size. The shorter program wins a tie.
+# For an element that moves in a transposed tile, alone, or alone and with its index divided out.
+TURNED_MOVE, SCALAR_MOVE, RAGGED_MOVE = 1.5, 2.5, 8.0
+# For a vector of a `Combine`, whose results go to as many distant rows.
+SCATTERED_ROWS = 10.0
+# For a vector that is shuffled together from a stride of 2 or -1.
+SHUFFLE = 3.0
+# For an element of a scan or a scatter, and for a step of a sort.
+SERIAL_STEP, SORT_STEP = 4.0, 60.0
+# For a vector of an arg-reduction, which is two reductions and a comparison.
+ARG_REDUCTION = 12.0
+# For one product or element of an unrolled sum, with its share of loads.
+TAP = 2.0
+# The same for a window that slides along the lanes, so that its loads are unaligned and masked.
+SLIDING_TAP = 3.0
+# To add up the lanes of a vector.
+ACROSS_LANES = 10.0
+# For a view, whatever its size, so that the shorter program wins a tie.
 VIEW_SETUP = 8.0
-# Multiply-adds that it costs to start a tile's accumulator and to drain it.
+# To pack a vector of a contraction's second operand at run time, which a few rows do without.
+PACKING, MAX_UNPACKED_ROWS = 10.0, 4
+# How much longer the polynomial of a float64 function is than a float32 one's.
+DOUBLE_POLYNOMIAL = 1.6
+
+# In multiply-adds: to start a tile's accumulator and to drain it.
 TILE_TURNAROUND = 4.0
 # With fewer rows than this, a tile waits for its loads.
-FULL_TILE_ROWS = 4
-# Instructions to pack a vector of a contraction's second operand at run time.
-PACKING = 6.0
-# How much slower a microkernel is whose rows are not contiguous.
-STRIDED_TILE = 1.5
+FULL_TILE_ROWS = 2
+# How much slower a tile is that is one vector wide, has strided rows, or multiplies wide integers.
+NARROW_TILE, STRIDED_TILE, INTEGER_TILE = 1.7, 1.2, 1.25
+# The share of its weights' journey from memory that a contraction's arithmetic can hide.
+PREFETCHED = 0.8
 
 
 def seconds(term: Term, rates: Rates) -> float:
@@ -32,16 +48,26 @@ def seconds(term: Term, rates: Rates) -> float:
         case Role.LEAF:
             return 0.0
         case Role.TILED:
-            return rates.shared(_tiled(term, rates))
+            return _tiled(term, rates)
         case Role.VIEW:
             instructions = VIEW_SETUP + _view(term, rates)
-        case Role.MAP:
-            instructions = _map(term, rates)
-        case Role.REDUCTION:
-            instructions = _reduction(term, rates)
+        case Role.MAP | Role.REDUCTION if summed_shape(term):
+            instructions = _sum(term, rates)
         case Role.OPAQUE:
-            instructions = _serial(term)
-    return rates.shared(instructions * rates.instruction)
+            instructions = _opaque(term, rates)
+        case _:
+            instructions = _map(term, rates)
+    return instructions * rates.instruction / rates.machine.threads
+
+
+def data_of(constant: Term) -> Term:
+    """What a kernel really reads of a constant: the smallest term under its views and casts."""
+    views = [as_bytes(constant) or constant]
+    while isinstance(views[-1].op, ops.Broadcast | ops.Reshape | ops.Transpose | ops.Slice):
+        views.append(views[-1].args[0])
+    if isinstance(views[-1].op, ops.Scalar):
+        return views[-1]
+    return min(views, key=lambda view: view.size)
 
 
 def _lanes(term: Term, rates: Rates) -> int:
@@ -58,68 +84,101 @@ def _vectors(term: Term, lanes: int) -> float:
     return term.size / _row(term) * ceil_div(_row(term), lanes)
 
 
-def _summed(term: Term) -> int:
-    return math.prod(reduced_shape(term.op, [arg.type for arg in term.args]))
-
-
 def _view(term: Term, rates: Rates) -> float:
-    x = term.args[0]
+    x, vectors = term.args[0], term.size / rates.lanes(term.dtype.itemsize)
     match op := term.op:
+        case ops.Transpose() if isinstance(x.op, ops.Windows):
+            return _patches(term, x.op, rates)
         case ops.Transpose() if not keeps_rows(op, x.type):
-            return term.size * SCALAR_MOVE
+            return term.size * TURNED_MOVE
         case ops.Slice(steps=(*_, step)) if step != 1:
-            return term.size * SCALAR_MOVE
+            return _strided(term, step, vectors)
+        case ops.Windows(axes=(*_, axis), strides=(*_, step)) if axis == x.ndim - 1 and step > 1:
+            return _strided(term, step, vectors)
         case ops.Gather(axis=axis) if axis == x.ndim - 1:
             return term.size * SCALAR_MOVE
-        case ops.Windows(axes=(*_, axis), strides=(*_, step)) if axis == x.ndim - 1 and step > 1:
-            return term.size * SCALAR_MOVE
         case ops.Pad() | ops.Gather():
-            return term.size / rates.lanes(term.dtype.itemsize)
+            return vectors / 2
     return 0.0
 
 
+def _patches(term: Term, windows: ops.Windows, rates: Rates) -> float:
+    """A transpose of windows, which put their own axes after the image's."""
+    assert isinstance(term.op, ops.Transpose)
+    last = term.ndim - len(windows.axes) - 1
+    if last not in windows.axes and term.op.permutation[-1] == last:
+        return 0.0
+    is_ragged = windows.strides[-1:] != (1,) or _row(term) % rates.lanes(term.dtype.itemsize)
+    return term.size * (RAGGED_MOVE if is_ragged else SCALAR_MOVE)
+
+
+def _strided(term: Term, step: int, vectors: float) -> float:
+    return vectors * SHUFFLE if step in (2, -1) else term.size * TURNED_MOVE
+
+
 def _map(term: Term, rates: Rates) -> float:
-    lanes = _lanes(term, rates)
+    work: float = work_of(term)
+    if isinstance(term.op, ops.Combine):
+        work += SCATTERED_ROWS
+    elif term.dtype == FLOAT64 and isinstance(term.op, ops.Map) and work > SHUFFLE:
+        work *= DOUBLE_POLYNOMIAL
+    return term.size / _lanes(term, rates) * work
+
+
+def _sum(term: Term, rates: Rates) -> float:
+    """A reduction or an untiled contraction, with lanes along its results or along what it sums."""
+    lanes, summed, x = _lanes(term, rates), math.prod(summed_shape(term)), term.args[0]
+    abreast = _vectors(term, lanes) * max(1, summed) * TAP
+    along = term.size * (max(1, summed / _row(x)) * ceil_div(_row(x), lanes) + ACROSS_LANES)
     match op := term.op:
-        case ops.Conv() if not op.channels_last and op.strides[-1] > 1:
-            return term.size * _summed(term) * SCALAR_MOVE
-        case ops.Conv() | ops.MatMul() | ops.Reduce():
-            return _vectors(term, lanes) * max(1, _summed(term)) * 2  # a load, and its use
-    return term.size / lanes * work_of(term)
+        case ops.Conv(channels_last=False):
+            return abreast / TAP * (SLIDING_TAP + (SHUFFLE if op.strides[-1] > 1 else 0))
+        case ops.Conv() if op.groups > 1 or x.shape[-1] == 1:
+            return abreast
+        case ops.Reduce() if x.ndim - 1 not in op.axes or role_of(term) is Role.MAP:
+            return abreast
+    return min(along, abreast + term.size * summed * TURNED_MOVE) if _row(x) > 1 else abreast
 
 
-def _reduction(term: Term, rates: Rates) -> float:
-    lanes, summed, x = _lanes(term, rates), _summed(term), term.args[0]
+def _opaque(term: Term, rates: Rates) -> float:
+    x = term.args[0]
+    vectors = x.size / rates.lanes(x.dtype.itemsize)
     match op := term.op:
-        case ops.Reduce() if x.ndim - 1 not in op.axes:
-            return _vectors(term, lanes) * summed * 2
-        case ops.Conv():
-            return _vectors(term, lanes) * summed * 3
-    rows = summed / _row(x)
-    return term.size * (max(1, rows) * ceil_div(_row(x), lanes) * len(term.args) + ACROSS_LANES)
-
-
-def _serial(term: Term) -> float:
-    size = max(term.size, *(arg.size for arg in term.args))
-    if isinstance(term.op, ops.Sort):
-        return size * SORT_STEP * math.log2(term.shape[term.op.axis] + 1)
-    return size * SERIAL_STEP
+        case ops.Sort():
+            return x.size * SORT_STEP * math.log2(x.shape[op.axis] + 1)
+        case ops.ArgReduce():
+            return vectors * ARG_REDUCTION
+        case ops.Scan() if op.axis == x.ndim - 1:
+            return x.size * SERIAL_STEP
+        case ops.Scatter():
+            return _vectors(term.args[2], _lanes(term, rates)) * SERIAL_STEP + term.args[1].size
+    return vectors * TAP
 
 
 def _tiled(term: Term, rates: Rates) -> float:
-    """One core's seconds for a contraction, as batches of [rows, depth] @ [depth, columns]."""
-    lanes, depth, weights = _lanes(term, rates), _summed(term), term.args[1]
-    is_strided = False
+    """Seconds for a contraction, as batches of [rows, depth] @ [depth, columns]."""
+    lanes, second = _lanes(term, rates), term.args[1]
     if isinstance(op := term.op, ops.Conv):
         batches, columns = op.groups, term.shape[op.channel_axis] // op.groups
-        is_strided = not op.channels_last
     else:
         batches, columns = math.prod(term.shape[:-2]), term.shape[-1]
     rows = term.size // (batches * columns)
     accumulators = batches * max(rows, FULL_TILE_ROWS) * ceil_div(columns, lanes)
-    time = accumulators * (depth + TILE_TURNAROUND) * rates.fma
-    if is_strided:
-        time = time * STRIDED_TILE + term.size * SCALAR_MOVE * rates.instruction
-    if not weights.is_constant:
-        time += _vectors(weights, lanes) * PACKING * rates.instruction
-    return time
+    steps = _steps(term, rates) * (NARROW_TILE if columns <= lanes else 1)
+    is_packed = not second.is_constant and rows > MAX_UNPACKED_ROWS
+    instructions = _vectors(second, lanes) * PACKING if is_packed else 0.0
+    if isinstance(op, ops.Conv) and not op.channels_last:
+        steps, instructions = steps * STRIDED_TILE, instructions + term.size * SCALAR_MOVE
+    time = accumulators * (steps + TILE_TURNAROUND) * rates.fma + instructions * rates.instruction
+    time /= rates.machine.threads
+    fetching = rates.load_weights(data_of(second).type.nbytes) if second.is_constant else 0.0
+    return time - PREFETCHED * min(time, fetching)
+
+
+def _steps(term: Term, rates: Rates) -> float:
+    """The time to make one accumulator's sum, in multiply-adds."""
+    *taps, run = summed_shape(term)
+    if factors := byte_factors(term):
+        has_dot = "".join(x.dtype.kind for x in factors) in rates.machine.byte_dots
+        return math.prod(taps) * ceil_div(run, WORD) * (1 if has_dot else WORD)
+    return math.prod(taps) * run * (1 if term.dtype.kind == "f" else INTEGER_TILE)

@@ -15,10 +15,10 @@ class Limits:
 
     nodes: int | None = None
     """The nodes that rules may add in one phase. By default, 3,000 and ten for each term."""
-    iterations: int = 30
+    iterations: int = 60
     """The rounds of matching and rewriting in one phase."""
     solver_work: int = 4000
-    """The choices that one extraction may weigh exactly. With 0 it is only greedy."""
+    """The exact solver's steps in one extraction. With 0, extraction is heuristic alone."""
     seconds: float = 300.0
     """A last resort for saturation, and the one limit that depends on the machine's speed."""
 

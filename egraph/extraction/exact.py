@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Set
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -16,19 +17,42 @@ from tensoregg.egraph.extraction.problem import (
     select,
 )
 
-# Limits on work, not on time, so that the answer is the same on every machine.
-MAX_BRANCHES, MAX_ROUNDS = 50, 8
+# The nodes of one branch-and-bound search.
+MAX_BRANCHES = 50
 # Landmarks worth less than this share of the cost to beat are left to HiGHS.
 LANDMARK_PRECISION = 3e-3
 # The cost to beat, in the units that HiGHS sees: well clear of its absolute tolerances.
 _SCALED_COST = 1000.0
+_OPTIONS = {
+    "output_flag": False,
+    "threads": 1,
+    "objective_bound": _SCALED_COST,
+    "mip_rel_gap": 1e-6,
+    "mip_max_nodes": MAX_BRANCHES,
+    # No limit bounds these searches, and there is a good solution to beat already.
+    "mip_allow_restart": False,
+    "mip_pscost_minreliable": 0,
+    "mip_heuristic_effort": 0.0,
+    "mip_heuristic_run_feasibility_jump": False,
+    "mip_heuristic_run_rens": False,
+    "mip_heuristic_run_rins": False,
+    "mip_heuristic_run_root_reduced_cost": False,
+}
 
 _Row = tuple[float, Mapping[int, float]]
 """A least value, and the coefficients of the sum that must reach it."""
 
 
-def cheaper_than(problem: Problem, cost: int) -> Selection | None:
-    """The cheapest selection, if it costs less than `cost` and the limits on work let it be found."""
+@dataclass
+class Budget:
+    """The work left, in choices weighed and simplex steps. Unlike time, it is the same anywhere."""
+
+    left: int
+
+
+def cheaper_than(problem: Problem, cost: int, budget: Budget) -> Selection | None:
+    """The cheapest selection that `budget` is enough to find, if it costs less than `cost`."""
+    budget.left -= len(problem.choices)
     problem = _reachable(problem, range(len(problem.choices)))
     if not problem.choices:
         return None
@@ -42,10 +66,7 @@ def cheaper_than(problem: Problem, cost: int) -> Selection | None:
     program = _IntegerProgram(pruned, cost)
     program.require((1, {column[c]: 1 for c in cut if c in column}) for cut in landmarks)
     program.require(row for goals in _triangles(pruned) for row in program.way_into(goals))
-    for _ in range(MAX_ROUNDS):
-        chosen = program.solve()
-        if chosen is None:
-            break
+    while budget.left > 0 and (chosen := program.solve(budget)):
         try:
             selection = select(chosen, problem.roots)
         except CycleError:
@@ -103,15 +124,7 @@ class _IntegerProgram:
         self.choices, count = problem.choices, len(problem.choices)
         self.columns = problem.ways
         self.highs = highspy.Highs()
-        options = {
-            "output_flag": False,
-            "threads": 1,
-            "mip_max_nodes": MAX_BRANCHES,
-            "mip_rel_gap": 1e-6,
-            "objective_bound": _SCALED_COST,
-            "mip_heuristic_run_feasibility_jump": False,
-        }
-        for name, value in options.items():
+        for name, value in _OPTIONS.items():
             self.highs.setOptionValue(name, value)
         indices = np.arange(count, dtype=np.int32)
         self.highs.addVars(count, np.zeros(count), np.ones(count))
@@ -134,11 +147,12 @@ class _IntegerProgram:
             others = {i: 1.0 for i in entries if i not in own}
             yield 0, others | {i: -1.0 for i in own if i not in entries}
 
-    def solve(self) -> dict[Goal, Choice] | None:
+    def solve(self, budget: Budget) -> dict[Goal, Choice] | None:
         if self.highs.run().name == "kError":
             # Other code has started HiGHS's process-wide pool, with another number of threads.
             self.highs.setOptionValue("threads", 0)
             self.highs.run()
+        budget.left -= len(self.choices) + max(0, self.highs.getInfo().simplex_iteration_count)
         solution = self.highs.getSolution()
         if not solution.value_valid:
             return None

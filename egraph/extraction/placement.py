@@ -11,13 +11,17 @@ A value is an e-class together with its reshapes, which are free in every place.
 
 from collections.abc import Iterator, Mapping
 from enum import IntEnum
+from itertools import product
+from typing import NamedTuple
 
 from tensoregg.egraph.cost import Prices
 from tensoregg.egraph.egraph import EGraph, Id
 from tensoregg.egraph.extraction.problem import Choice, Goal, Problem, Selection
 from tensoregg.ir import Graph, Term, ops
+from tensoregg.ir.bytewise import as_bytes, byte_factors
 from tensoregg.ir.fusion import ANCHORS, role_of
 from tensoregg.ir.roles import Role, keeps_rows
+from tensoregg.ir.types import INT32
 
 # Costs are whole picoseconds. The cap keeps a sum of a million of them within 64 bits.
 _TICKS_PER_SECOND, _MAX_TICKS = 1e12, 1 << 43
@@ -34,6 +38,15 @@ class Place(IntEnum):
     """An expression in stored values, which any stage can evaluate."""
     FUSED = 3
     """That, or else an anchor with its epilogue so far."""
+
+
+class _Recipe(NamedTuple):
+    """The label of a choice that computes a node. One that only moves a value has none."""
+
+    node: Id
+    operands: tuple[Goal, ...]
+    casts: tuple[Id | None, ...] = ()
+    """For each operand, the node that widens it on the way, if any."""
 
 
 class Placement:
@@ -59,39 +72,45 @@ class Placement:
         """The program that a selection stands for."""
         nodes = self._egraph.nodes
         terms: dict[Goal, Term] = {}
+
+        def fitted(goal: Goal, model: Term) -> Term:
+            return terms[goal].reshape(model.shape).astype(model.dtype)
+
         for goal, choice in selection.items():
             match choice.label:
-                case None:
-                    terms[goal] = terms[choice.needs[0]]
-                case (node, ()):
+                case _Recipe(node, ()):
                     terms[goal] = nodes[node].term
-                case (node, operands):
+                case _Recipe(node, operands):
                     model = nodes[node].term
-                    pairs = zip(operands, model.args, strict=True)
-                    terms[goal] = Term(model.op, *(terms[g].reshape(x.shape) for g, x in pairs))
-        roots = zip(self.problem.roots, self._egraph.roots, strict=True)
-        outputs = (terms[goal].reshape(nodes[root].term.shape) for goal, root in roots)
-        return Graph(self._egraph.inputs, tuple(outputs))
+                    terms[goal] = Term(model.op, *map(fitted, operands, model.args))
+                case _:
+                    terms[goal] = terms[choice.needs[0]]
+        models = (nodes[root].term for root in self._egraph.roots)
+        return Graph(self._egraph.inputs, tuple(map(fitted, self.problem.roots, models)))
 
     def links(self, selection: Selection) -> Iterator[tuple[Id, Id]]:
         """For each root and operand, the node that it named and the node that now serves it."""
+        nodes = self._egraph.nodes
         serving: dict[Goal, Id] = {}
         for goal, choice in selection.items():
             match choice.label:
-                case None:
-                    serving[goal] = serving[choice.needs[0]]
-                case (node, operands):
+                case _Recipe(node, operands, casts):
                     serving[goal] = node
-                    named = self._egraph.nodes[node].operands
-                    yield from zip(named, map(serving.__getitem__, operands), strict=True)
+                    for i, named in enumerate(nodes[node].operands):
+                        if casts and (cast := casts[i]) is not None:
+                            yield named, cast
+                            named = nodes[cast].operands[0]
+                        yield named, serving[operands[i]]
+                case _:
+                    serving[goal] = serving[choice.needs[0]]
         yield from zip(self._egraph.roots, (serving[g] for g in self.problem.roots), strict=True)
 
     def restricted(self, forced: Mapping[Id, Id]) -> Problem:
         """The problem in which each of some values has only one node to compute it."""
 
         def is_allowed(choice: Choice) -> bool:
-            value = choice.goal // len(Place)
-            return choice.label is None or forced.get(value, choice.label[0]) == choice.label[0]
+            value, recipe = choice.goal // len(Place), choice.label
+            return recipe is None or forced.get(value, recipe.node) == recipe.node
 
         return Problem(list(filter(is_allowed, self.problem.choices)), self.problem.roots)
 
@@ -119,11 +138,44 @@ class Placement:
             yield Choice(goal, _ticks(seconds), (self._goal(value, source),))
         for node in members:
             enode = self._egraph.nodes[node]
-            for places, seconds in self._recipes(enode.term, place):
-                operands = tuple(map(self._goal, enode.operands, places))
-                cost = _ticks(seconds) + _REWRITTEN_TICKS * (enode.origin is not None)
-                cost += _FUSED_TICKS * (place is Place.FUSED)
-                yield Choice(goal, cost, tuple(dict.fromkeys(operands)), (node, operands))
+            recipes = [
+                (_Recipe(node, tuple(map(self._goal, enode.operands, places))), seconds)
+                for places, seconds in self._ways(enode.term, place)
+            ]
+            if place is Place.FUSED:
+                recipes += self._on_bytes(node)
+            ties = _REWRITTEN_TICKS * (enode.origin is not None)
+            ties += _FUSED_TICKS * (place is Place.FUSED)
+            for recipe, seconds in recipes:
+                needs = tuple(dict.fromkeys(recipe.operands))
+                yield Choice(goal, _ticks(seconds) + ties, needs, recipe)
+
+    def _on_bytes(self, node: Id) -> Iterator[tuple[_Recipe, float]]:
+        """An int32 contraction of casts, by a kernel that reads the bytes under them."""
+        nodes, term = self._egraph.nodes, self._egraph.nodes[node].term
+        if term.dtype != INT32 or term.is_constant or role_of(term) is not Role.TILED:
+            return
+        for casts in product(*map(self._casts_of_bytes, nodes[node].operands)):
+            sources, factors = list(nodes[node].operands), list(term.args)
+            for i, cast in enumerate(casts):
+                if cast is None:
+                    factors[i] = self._egraph.stand_in(self._egraph.find(sources[i]))
+                else:
+                    sources[i], factors[i] = nodes[cast].operands[0], nodes[cast].term
+            model = Term(term.op, *map(Term.reshape, factors, (x.shape for x in term.args)))
+            if narrow := byte_factors(model):
+                operands = tuple(map(self._goal, sources, (Place.ADDRESSED, Place.INLINED)))
+                seconds = self._prices.compute(model) + self._prices.load(narrow[0])
+                yield _Recipe(node, operands, casts), seconds
+
+    def _casts_of_bytes(self, operand: Id) -> Iterator[Id | None]:
+        """The nodes that widen bytes into an operand. None stands for a constant."""
+        for node in self._members[self.value_of(operand)]:
+            term = self._egraph.nodes[node].term
+            if term.is_constant:
+                yield None
+            elif isinstance(term.op, ops.Cast) and as_bytes(term):
+                yield node
 
     def _move(self, term: Term, place: Place) -> tuple[Place, float]:
         """Where a value can come from to reach `place`, and at what cost."""
@@ -136,7 +188,7 @@ class Placement:
                 return Place.STORED, self._prices.load(term)
         return Place.INLINED, 0.0
 
-    def _recipes(self, term: Term, place: Place) -> Iterator[tuple[list[Place], float]]:
+    def _ways(self, term: Term, place: Place) -> Iterator[tuple[list[Place], float]]:
         """The ways to compute a node straight into `place`: its operands' places, and the cost."""
         prices, op, arity = self._prices, term.op, len(term.args)
         if term.is_constant:
@@ -149,17 +201,15 @@ class Placement:
                 yield [], 0.0
             case Place.STORED if role is Role.OPAQUE:
                 yield inlined, prices.compute(term) + prices.store(term)
-            case Place.ADDRESSED if is_addressable(term):
+            case Place.ADDRESSED if _is_addressable(term):
                 yield [Place.ADDRESSED, *inlined[1:]], prices.compute(term)
             case Place.INLINED if arity and role not in ANCHORS:
                 yield inlined, prices.compute(term)
                 if isinstance(op, ops.Slice | ops.Gather):  # these read only a part of memory
                     yield [Place.STORED, *inlined[1:]], prices.compute(term) + prices.load(term)
             case Place.FUSED if role is Role.TILED:
-                yield (
-                    [Place.ADDRESSED, *inlined[1:]],
-                    prices.compute(term) + prices.load(term.args[0]),
-                )
+                seconds = prices.compute(term) + prices.load(term.args[0])
+                yield [Place.ADDRESSED, Place.INLINED], seconds
             case Place.FUSED if role is Role.REDUCTION:
                 yield inlined, prices.compute(term)
             case Place.FUSED if arity and _joins_epilogue(term):
@@ -169,7 +219,7 @@ class Placement:
 _PLACES = tuple(Place)
 
 
-def is_addressable(term: Term) -> bool:
+def _is_addressable(term: Term) -> bool:
     match op := term.op:
         case ops.Slice() | ops.Broadcast() | ops.Windows() | ops.Gather(axis=0):
             return True

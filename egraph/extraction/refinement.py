@@ -7,7 +7,7 @@ after it stays as it is. A small program is one window, so its answer is optimal
 import heapq
 from collections.abc import Sequence
 
-from tensoregg.egraph.extraction.exact import cheaper_than
+from tensoregg.egraph.extraction.exact import Budget, cheaper_than
 from tensoregg.egraph.extraction.problem import Choice, Goal, Problem, Selection, select
 
 # Goals in a window: enough for a residual block, or for attention's three projections.
@@ -19,17 +19,16 @@ MIN_GAIN = 0.01
 
 
 def refine(problem: Problem, selection: Selection, work: int) -> Selection:
-    """A selection that costs no more, from weighing about `work` choices, dearest window first."""
-    windows = _Windows(problem, selection)
+    """A selection that costs no more, for about `work`, spent on the dearest windows first."""
+    windows, budget = _Windows(problem, selection), Budget(work)
     for first in windows.dearest_first():
-        if work <= 0:
+        if budget.left <= 0:
             break
         if first not in windows.position:
             continue
         start = windows.position[first]
         part, cost = windows.cut_out(start)
-        work -= len(part.choices)
-        if better := cheaper_than(part, cost - int(cost * MIN_GAIN)):
+        if better := cheaper_than(part, cost - int(cost * MIN_GAIN), budget):
             changes = {goal: choice.label for goal, choice in better.items()}
             windows = _Windows(problem, select(windows.selection | changes, problem.roots))
     return windows.selection

@@ -6,7 +6,7 @@ import pytest
 
 from tensoregg.egraph.extraction import refinement
 from tensoregg.egraph.extraction.bounds import dearest_paths, landmark_cuts
-from tensoregg.egraph.extraction.exact import cheaper_than
+from tensoregg.egraph.extraction.exact import Budget, cheaper_than
 from tensoregg.egraph.extraction.exchange import exchange
 from tensoregg.egraph.extraction.greedy import greedy
 from tensoregg.egraph.extraction.problem import Choice, Problem, cost_of
@@ -73,12 +73,12 @@ def test_greedy_solves_exactly_the_solvable_problems(cases):
 
 def test_the_integer_program_finds_the_optimum(cases):
     for problem, best in cases:
-        selection = cheaper_than(problem, 200)
+        selection = cheaper_than(problem, 200, Budget(UNLIMITED))
         assert (selection is None) == (best is None)
         if selection is not None:
             assert_solves(problem, selection)
             assert cost_of(selection) == best
-            assert cheaper_than(problem, best) is None
+            assert cheaper_than(problem, best, Budget(UNLIMITED)) is None
 
 
 def test_refinement_makes_a_small_greedy_answer_optimal(cases):
