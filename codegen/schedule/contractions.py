@@ -9,7 +9,7 @@ import math
 from collections.abc import Iterable
 from dataclasses import replace
 
-from tensoregg.codegen.loops.affine import Bindings, Index, Lane, Var, unflatten
+from tensoregg.codegen.loops.affine import Bindings, Index, Lane, Var, flatten, unflatten
 from tensoregg.codegen.loops.statements import (
     Assign,
     Body,
@@ -47,12 +47,16 @@ from tensoregg.ir.machine import Machine
 from tensoregg.ir.types import ceil_div
 
 # The shares of the second-level cache for a block's first factors, and for a slab of a panel.
-BLOCK_SHARE, SLAB_SHARE = 0.3, 0.5
+BLOCK_SHARE, SLAB_SHARE = 0.3, 0.25
+# Each block reads all the panels again, so it takes enough rows to hide that, even if they spill.
+MIN_BLOCK_TILES = 16
 # If all the panels fit in this share, rows are finished one tile at a time, in the order of memory.
 RESIDENT_SHARE = 0.125
 # An epilogue with more instructions than this runs in a loop over the tile's rows.
 MAX_UNROLLED_EPILOGUE = 16
 CACHE_LINE = 64
+# Smaller second operands are in cache or arrive in time unaided.
+MIN_PREFETCHED = 1 << 17
 
 
 def schedule_contraction(nest: Contraction, part: Var, machine: Machine) -> Scheduled:
@@ -76,13 +80,16 @@ def schedule_contraction(nest: Contraction, part: Var, machine: Machine) -> Sche
         return replace(tiling, window=window(tiling.tiles, at, count)) if count > 1 else tiling
 
     row_part, row_parts = shares[rows]
-    block_tiles = max(1, int(BLOCK_SHARE * machine.l2_bytes / depth_bytes / row_tiling.length))
+    block_tiles = max(
+        MIN_BLOCK_TILES, int(BLOCK_SHARE * machine.l2_bytes / depth_bytes / row_tiling.length)
+    )
     if depth_bytes * columns.extent <= RESIDENT_SHARE * machine.l2_bytes:
         block_tiles = 1
     block = Var.fresh(ceil_div(row_tiling.tiles, block_tiles * row_parts))
     in_block = window(
         row_tiling.tiles, row_part * block.extent + block.index, row_parts * block.extent
     )
+    block_tiles = ceil_div(row_tiling.tiles, row_parts * block.extent)
     slabs = ceil_div(depth_bytes * panel_tiling.length, int(SLAB_SHARE * machine.l2_bytes))
     kernel = _Microkernel(nest, replace(row_tiling, window=in_block), slabs, block_tiles, machine)
 
@@ -109,7 +116,7 @@ class _Microkernel:
     def __init__(
         self, nest: Contraction, rows: Tiling, slabs: int, block_tiles: int, machine: Machine
     ) -> None:
-        self.nest, self.rows = nest, rows
+        self.nest, self.rows, self.block_tiles = nest, rows, block_tiles
         self.slab = Var.fresh(min(slabs, nest.inner[0].extent) if nest.inner else 1)
         self.tile_size = rows.length * nest.vectors * nest.width
         self.partial_sums = Buffer(nest.total.dtype, block_tiles * self.tile_size)
@@ -198,20 +205,23 @@ class _Microkernel:
         return point, factor.moved(pointer, moving - low)
 
     def _prefetch(self, weight: Value, tile: Var) -> Body:
-        """Fetches the next panel while this one is in use, each row tile a share of it."""
+        """Fetches the next slab at an even pace while this one is in use: each row tile a share."""
         nest = self.nest
-        if not nest.packed or not isinstance(weight, Load) or weight.buffer.nbytes < 1 << 16:
+        if not nest.packed or not isinstance(weight, Load) or weight.buffer.nbytes < MIN_PREFETCHED:
             return ()
-        columns = nest.vectors * nest.width * weight.span
-        line = CACHE_LINE // weight.buffer.dtype.itemsize
-        ahead = math.prod(var.extent for var in nest.inner) // self.slab.extent * columns
-        here = weight.index - weight.index.lane_part
-        lines = ceil_div(columns, line)
-        each = ceil_div(lines, self.rows.tiles)
-        return tuple(
-            Prefetch(weight.buffer, here + ahead + (tile.index * each + i) % lines * line)
-            for i in range(each)
+        assert self.rows.window is not None
+        extents = [var.extent for var in nest.inner]
+        per_step, line = (
+            nest.vectors * nest.width * weight.span,
+            CACHE_LINE // weight.buffer.dtype.itemsize,
         )
+        steps = math.prod(extents) // self.slab.extent
+        step = flatten([var.index for var in nest.inner], extents) - self.slab.index * steps
+        panel = weight.index - weight.index.part_in(nest.inner) - weight.index.lane_part
+        pace = ceil_div(per_step, self.block_tiles)
+        share = (tile.index - self.rows.window[0]) * (steps * pace)
+        start = panel + (self.slab.index + 1) * (steps * per_step) + share + step * pace
+        return tuple(Prefetch(weight.buffer, start + offset) for offset in range(0, pace, line))
 
     def _epilogue(self, piece: Piece, columns: list[Bindings], sums: list[list[Register]]) -> Body:
         """Applied in registers if it is short; else row by row, to a copy of the tile."""
