@@ -1,17 +1,19 @@
 """Programs written as index expressions."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from tensoregg.errors import ArgumentError, Error
+from tensoregg.errors import ArgumentError, DTypeError, Error, ShapeError
 from tensoregg.frontend.index import import_expression
+from tensoregg.frontend.numpy import Traced, as_term, is_traced
+from tensoregg.frontend.plain import plain_array
 from tensoregg.frontend.samples import sample_inputs
 from tensoregg.ir import Graph, TensorType
 from tensoregg.ir.term import integers
-from tensoregg.options import Options
+from tensoregg.options import OPTION_NAMES, Options
 from tensoregg.pipeline import Compiled, build
 from tensoregg.program import Program
 
@@ -28,7 +30,7 @@ class ExpressionProgram(Program):
         options: Options,
         extra_outputs: Iterable[str] = (),
     ) -> None:
-        imported = import_expression(text, _types(arrays), extra_outputs)
+        imported = import_expression(text, _types(text, arrays), extra_outputs)
         self._inputs, self._outputs = imported.input_names, imported.output_names
         self._program = build(imported.graph, options)
 
@@ -36,18 +38,33 @@ class ExpressionProgram(Program):
         """The one output, or a tuple of the outputs."""
         if kwargs or len(args) != len(self._inputs):
             args = self._bind(args, kwargs)
-        results = self._program.call(*map(np.asarray, args))
+        results = self._results(args)
         return results[0] if len(results) == 1 else tuple(results)
 
     def run(self, feed: Mapping[str, Any]) -> dict[str, np.ndarray]:
-        results = self._program.call(*map(np.asarray, self._bind((), feed)))
-        return dict(zip(self._outputs, results, strict=True))
+        if not isinstance(feed, Mapping):
+            raise ArgumentError(f"run takes a dict of inputs by name, not a {type(feed).__name__}")
+        return dict(zip(self._outputs, self._results(self._bind((), feed)), strict=True))
 
     def sample_inputs(self, seed: int = 0) -> dict[str, np.ndarray]:
         return dict(zip(self._inputs, sample_inputs(self._program.graph, seed), strict=True))
 
     def _compiled(self) -> Compiled:
         return self._program
+
+    def _results(self, args: tuple[Any, ...]) -> Sequence[Any]:
+        if all(type(x) is np.ndarray for x in args):
+            return self._program.call(*args)
+        if not is_traced(args):
+            return self._program.call(*map(plain_array, self._inputs, args))
+        # Called by a function that is being traced, it becomes part of that function's program.
+        graph = self._program.graph
+        given = dict(zip(graph.inputs, map(as_term, args), strict=True))
+        for name, (x, term) in zip(self._inputs, given.items(), strict=True):
+            if term.type != x.type:
+                kind = ShapeError if term.dtype == x.dtype else DTypeError
+                raise kind(f"{name} is {term.type}, but the expression was compiled for {x.type}")
+        return [Traced.array(y) for y in graph.rewritten(lambda x: given.get(x, x)).outputs]
 
     def _bind(self, args: tuple[Any, ...], named: Mapping[str, Any]) -> tuple[Any, ...]:
         rest = self._inputs[len(args) :]
@@ -61,7 +78,7 @@ class ExpressionProgram(Program):
 
 def expression_graph(text: str, arrays: Mapping[str, Any]) -> Graph:
     """The expression as written, for inputs of the types that `arrays` have."""
-    return import_expression(text, _types(arrays)).graph
+    return import_expression(text, _types(text, arrays)).graph
 
 
 def einstein_v2(
@@ -86,11 +103,17 @@ def einstein_v2(
     return ExpressionProgram(exprss, types, Options.of(**options), names)
 
 
-def _types(arrays: Mapping[str, Any]) -> dict[str, TensorType]:
-    return {
-        name: x if isinstance(x, TensorType) else TensorType.of(np.asarray(x))
-        for name, x in arrays.items()
-    }
+def _types(text: str, arrays: Mapping[str, Any]) -> dict[str, TensorType]:
+    """Antares allows a described input to go unused. An unused keyword is a misspelt option."""
+    types, words = {}, set(re.findall(r"\w+", text))
+    for name, x in arrays.items():
+        if not isinstance(x, TensorType) and name not in words:
+            raise ArgumentError(
+                f"{name!r} is no tensor of the index expression, and no option. "
+                f"The options are {', '.join(OPTION_NAMES)}."
+            )
+        types[name] = x if isinstance(x, TensorType) else TensorType.of(plain_array(name, x))
+    return types
 
 
 def _described(name: str, description: Any) -> TensorType:

@@ -17,6 +17,7 @@ from tensoregg.errors import ArgumentError, DTypeError, ShapeError
 from tensoregg.frontend import layers
 from tensoregg.frontend.attention import attention as scaled_attention
 from tensoregg.frontend.numpy import Traced, as_term, is_traced
+from tensoregg.frontend.plain import plain_array
 from tensoregg.ir import Fn, Graph, Shape, Term, apply, build, scalar
 from tensoregg.ir.term import integers
 from tensoregg.options import Options
@@ -114,7 +115,7 @@ def batch_norm(
         )
         return layers.batch_norm(x, weight, bias, mean, variance, epsilon=float(eps))
 
-    return _run(_in_layout(layer, channels_last), x, mean, variance, weight, bias)
+    return _run(_in_layout(layer, channels_last), x, mean, variance, weight, bias, needed=3)
 
 
 def attention(
@@ -129,11 +130,11 @@ def attention(
     """softmax(q @ k.mT * scale + mask) @ v. A boolean mask is true where a query may attend."""
 
     def layer(q: Term, k: Term, v: Term, mask: Term | None) -> Term:
-        q, k, v = _promoted(q, k, v)
+        q, k, v = (x.astype(np.result_type(q.dtype, k.dtype, v.dtype)) for x in (q, k, v))
         factor = None if scale is None else float(scale)
         return scaled_attention(q, k, v, mask, causal=causal, scale=factor)
 
-    return _run(layer, q, k, v, mask, promote=False)
+    return _run(layer, q, k, v, mask, needed=3, promote=False)
 
 
 def conv(
@@ -163,7 +164,7 @@ def conv(
         y = build.conv(x, w, **_geometry(window), groups=groups, channels_last=channels_last)
         return y if bias is None else _in_layout(_biased, channels_last)(y, bias)
 
-    return _run(layer, x, weight, bias)
+    return _run(layer, x, weight, bias, needed=2)
 
 
 def conv_transpose(
@@ -187,7 +188,7 @@ def conv_transpose(
         y = layers.conv_transpose(x, w, **_geometry(window) | {"high": high}, groups=groups)
         return y if bias is None else _biased(y, bias)
 
-    return _run(layer, x, weight, bias)
+    return _run(layer, x, weight, bias, needed=2)
 
 
 def max_pool(
@@ -241,22 +242,30 @@ def q_multiply_shift(
         doubled = x * multiplier << build.maximum(-dropped, 0) >> build.maximum(dropped, 0)
         return (doubled + 1 >> 1).astype(np.int32)
 
-    return _run(layer, x, multiplier, q, shift, promote=False)
+    return _run(layer, x, multiplier, q, shift, needed=4, promote=False)
 
 
-def _run(layer: Callable[..., Term], *operands: Any, promote: bool = True) -> Any:
-    """`layer` of a term for each operand that is not `None`: traced, or compiled and called."""
+def _run(layer: Callable[..., Term], *operands: Any, needed: int = 1, promote: bool = True) -> Any:
+    """`layer` of a term for each operand: traced, or else compiled and called.
+
+    After the `needed` operands, one that is `None` stays so.
+    """
+    if any(x is None for x in operands[:needed]):
+        raise ArgumentError(f"this layer's first {needed} argument(s) must be arrays, not None")
     given = {i: x for i, x in enumerate(operands) if x is not None}
-    if 0 not in given:
-        raise ArgumentError("the first argument of a layer must be an array, not None")
 
     def result(terms: Sequence[Term]) -> Term:
-        placed = dict(zip(given, _promoted(*terms) if promote else terms, strict=True))
-        return layer(*map(placed.get, range(len(operands))))
+        if promote:
+            # As in NumPy, a Python number takes the dtype of the arrays beside it.
+            pairs = zip(given.values(), terms, strict=True)
+            kinds = (x.__class__(0) if x.__class__ in (int, float) else t.dtype for x, t in pairs)
+            dtype = np.result_type(*kinds)
+            terms = [term.astype(dtype) for term in terms]
+        return layer(*map(dict(zip(given, terms, strict=True)).get, range(len(operands))))
 
     if is_traced(operands):
         return Traced.array(result([as_term(x) for x in given.values()]))
-    arrays = [np.asarray(x) for x in given.values()]
+    arrays = [plain_array(f"argument {i + 1}", x) for i, x in given.items()]
     inputs = tuple(build.placeholder(f"x{i}", x.dtype, x.shape) for i, x in enumerate(arrays))
     return _compiled(Graph(inputs, (result(inputs),))).call(*arrays)[0]
 
@@ -264,11 +273,6 @@ def _run(layer: Callable[..., Term], *operands: Any, promote: bool = True) -> An
 @lru_cache(_KEPT_PROGRAMS)
 def _compiled(graph: Graph) -> pipeline.Compiled:
     return pipeline.build(graph, Options.of())
-
-
-def _promoted(*terms: Term) -> list[Term]:
-    dtype = np.result_type(*(x.dtype for x in terms))
-    return [x.astype(dtype) for x in terms]
 
 
 def _in_layout(layer: Callable[..., Term], channels_last: bool) -> Callable[..., Term]:

@@ -25,6 +25,22 @@ def test_a_wrong_call_is_explained(matmul):
         matmul(A, B, B)
     with pytest.raises(ShapeError, match=r"\bb\b"):
         matmul(A, A)
+    with pytest.raises(ArgumentError, match="a dict of inputs"):
+        matmul.run([A, B])
+    with pytest.raises(ArgumentError, match="b cannot be made an array"):
+        matmul(A, [[1], [2, 3]])
+
+
+def test_a_misspelt_option_is_not_taken_for_an_input():
+    with pytest.raises(ArgumentError, match=r"'thread' is no tensor .* threads"):
+        tensoregg.compile("y[N] +=! a[N, K]", a=A, thread=1)
+
+
+def test_a_traced_function_takes_the_expression_into_its_own_program(matmul):
+    fused = tensoregg.jit(lambda b, a: np.sqrt(matmul(b + 1, a)))
+    np.testing.assert_allclose(fused(A, B), np.sqrt((A + 1) @ B), rtol=1e-6)
+    with pytest.raises(ShapeError, match=r"a is float32\[4, 5\]"):
+        fused(B, B)
 
 
 def test_antares_arguments_give_a_program_whose_samples_and_indices_are_checked():

@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 import tensoregg
 from tensoregg import nn
-from tensoregg.errors import ArgumentError, DTypeError, ShapeError
+from tensoregg.errors import ArgumentError, DTypeError, ShapeError, UnsupportedError
 from tensoregg.function import function_graph
 from tensoregg.ir.interpreter import interpret
 
@@ -62,6 +62,11 @@ def test_activations(layer, want):
 def test_layer_norm():
     want = (X - X.mean(-1, keepdims=True)) / np.sqrt(X.var(-1, keepdims=True) + 1e-5) * GAIN + SHIFT
     assert_close(traced(lambda x, g, b: nn.layer_norm(x, g, b), X, GAIN, SHIFT), want)
+
+
+def test_a_python_number_takes_the_dtype_of_the_arrays():
+    want = (X - X.mean(-1, keepdims=True)) / X.std(-1, keepdims=True) * 2 + 1
+    assert_close(traced(lambda x: nn.layer_norm(x, 2.0, 1, eps=0), X), want)
 
 
 def test_batch_norm_takes_channels_in_either_place():
@@ -152,6 +157,8 @@ def test_a_layer_gives_the_same_on_plain_arrays_and_under_jit():
         (lambda: nn.conv(IMAGE, KERNEL, padding="full"), ArgumentError, "padding must be"),
         (lambda: nn.max_pool(IMAGE, 2.5), ArgumentError, "size must be"),
         (lambda: nn.softmax(np.arange(3)), DTypeError, "floats"),
+        (lambda: nn.conv(IMAGE, None), ArgumentError, "not None"),
+        (lambda: nn.relu(np.ma.array(X, mask=X > 0)), UnsupportedError, "has a mask"),
         (lambda: nn.softmax(X, 3), ShapeError, "no axis 3"),
         (lambda: nn.attention(X, X.mT, X), ShapeError, "attention needs"),
         (lambda: nn.q_multiply_shift(X, 3), DTypeError, "integers"),

@@ -1,0 +1,25 @@
+"""A caller's array-like argument, as a plain array of a dtype that tensoregg has."""
+
+from typing import Any
+
+import numpy as np
+
+from tensoregg.errors import ArgumentError, UnsupportedError
+from tensoregg.ir.types import DTYPES
+
+
+def plain_array(name: str, value: Any) -> np.ndarray:
+    if isinstance(value, np.ndarray) and hasattr(value, "mask"):
+        raise UnsupportedError(f"{name} has a mask, which would be ignored. Call its .filled().")
+    try:
+        array = np.asarray(value)
+    except (TypeError, ValueError) as error:
+        raise ArgumentError(f"{name} cannot be made an array: {error}") from None
+    if (native := array.dtype.newbyteorder("=")) in DTYPES:
+        return array.astype(native, copy=False)
+    if isinstance(value, np.ndarray | np.generic):
+        raise UnsupportedError(
+            f"{name} is an array of {array.dtype}, which is not supported. "
+            "Use bool, an integer type, float16, float32 or float64."
+        )
+    raise ArgumentError(f"{name} must be an array of real numbers, not {value!r:.60}")
