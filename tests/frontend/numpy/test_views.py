@@ -92,7 +92,10 @@ def test_assignment_through_a_mask():
         picked = x[x > 0.5]
         picked[picked > 2] = 2
         picked -= 1
-        return picked.sum()
+        block = x[rows]
+        column = block[:, 1]
+        column += 1
+        return picked.sum(), block.sum(0)
 
     rng = np.random.default_rng(0)
     assert_like_numpy(f, *rng.normal(size=(2, 4, 5)), np.array([False, True, True, False]))
@@ -103,8 +106,10 @@ def test_a_row_picked_by_a_traced_index_is_a_view():
         row = x[x[:, 0].argmax()]
         row[1:] = 7
         x *= 2
+        part = x.flat[2:6]
         x.flat[::3] += 1
-        return row
+        np.einsum("ii->i", x[:, :4])[:] = 0
+        return row, part
 
     assert_like_numpy(f, np.random.default_rng(0).normal(size=(4, 5)))
 
@@ -177,3 +182,34 @@ def test_known_indices_become_views_and_not_gathers(function):
     graph = Tracer(function).trace([np.ones((6, 6))], {}).graph
     assert graph.outputs
     assert not any(isinstance(term.op, ops.Gather | ops.Scatter) for term in graph.terms)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_many_small_writes_and_reads_interleave_as_in_numpy(seed):
+    draw = random.Random(seed)
+
+    def part(extent):
+        start = draw.randrange(extent)
+        thin = slice(start, start + draw.randint(1, 3), draw.choice([1, 1, 2]))
+        return draw.choices([start, thin, slice(None)], [4, 3, 1])[0]
+
+    steps = [((part(16), part(12)), (part(16), part(12))) for _ in range(40)]
+
+    def f(x):
+        for written, read in steps:
+            x[written] = x[written] * 3 + x[read].sum()
+
+    assert_like_numpy(f, np.arange(16 * 12).reshape(16, 12))
+
+
+def test_an_array_filled_row_by_row_is_a_concatenation():
+    def f(row):
+        table = np.zeros((100, 8))
+        for t in range(1, 100):
+            table[t, 1:] = table[t - 1, :-1] + row[1:]
+            table[t, 0] = t
+        return table
+
+    assert_like_numpy(f, np.arange(8.0))
+    terms = Tracer(f).trace([np.arange(8.0)], {}).graph.terms
+    assert sum(term.shape == (100, 8) for term in terms) < 10

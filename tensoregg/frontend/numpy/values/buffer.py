@@ -6,12 +6,13 @@ import numpy as np
 
 from tensoregg.frontend.numpy.values import regions
 from tensoregg.frontend.numpy.values.layout import Layout
+from tensoregg.frontend.numpy.values.patchwork import Patchwork
 from tensoregg.ir import Axes, Shape, TensorType, Term, build, ops, scalar
 from tensoregg.ir.types import INT64
 
 
 class Buffer:
-    """Elements with no gaps between them, held as one term."""
+    """Elements with no gaps between them, held as a term."""
 
     memory: np.ndarray | None = None
     """The elements themselves, for as long as they depend on no input."""
@@ -20,31 +21,32 @@ class Buffer:
     """The least box that holds every write so far."""
 
     def __init__(self, term: Term, order: Axes | None = None) -> None:
-        self._term = term
+        self._contents = Patchwork(term)
         self.dtype = term.dtype
         self.layout = Layout.dense(term.shape, order)
 
     def read(self, view: Layout) -> Term:
+        if not view.size:
+            return scalar(0, self.dtype, view.shape)
         return regions.read(self._load(), self.layout, view)
 
     def write(self, view: Layout, patch: Term) -> None:
+        if not view.size:
+            return
         self._store(regions.write(self._load(), self.layout, view, patch))
-        if view.size:
-            box = regions.bounds(self.layout, view)
-            pairs = zip(box, self.written or box, strict=True)
-            self.written = tuple(
-                slice(min(a.start, b.start), max(a.stop, b.stop)) for a, b in pairs
-            )
+        box = regions.bounds(self.layout, view)
+        pairs = zip(box, self.written or box, strict=True)
+        self.written = tuple(slice(min(a.start, b.start), max(a.stop, b.stop)) for a, b in pairs)
 
     @property
     def is_written(self) -> bool:
         return self.written is not None
 
-    def _load(self) -> Term:
-        return self._term
+    def _load(self) -> Patchwork:
+        return self._contents
 
-    def _store(self, term: Term) -> None:
-        self._term = term
+    def _store(self, contents: Patchwork) -> None:
+        self._contents = contents
 
 
 class KnownBuffer(Buffer):
@@ -60,11 +62,11 @@ class KnownBuffer(Buffer):
     def read(self, view: Layout) -> Term:
         return super().read(view) if self.memory is None else known(view.view_of(self.memory))
 
-    def _load(self) -> Term:
-        return self._term if self.memory is None else known(self.layout.view_of(self.memory))
+    def _load(self) -> Patchwork:
+        return self._contents if self.memory is None else Patchwork(self.read(self.layout))
 
-    def _store(self, term: Term) -> None:
-        self._term, self.memory = term, None
+    def _store(self, contents: Patchwork) -> None:
+        self._contents, self.memory = contents, None
 
 
 class DerivedBuffer(Buffer):
@@ -74,11 +76,11 @@ class DerivedBuffer(Buffer):
         super().__init__(load())
         self._loader, self._storer = load, store
 
-    def _load(self) -> Term:
-        return self._loader()
+    def _load(self) -> Patchwork:
+        return Patchwork(self._loader())
 
-    def _store(self, term: Term) -> None:
-        self._storer(term)
+    def _store(self, contents: Patchwork) -> None:
+        self._storer(contents.whole())
 
 
 def spread(term: Term, shape: Shape) -> Term:

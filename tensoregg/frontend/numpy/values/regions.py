@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from tensoregg.frontend.numpy.values.layout import Layout
+from tensoregg.frontend.numpy.values.patchwork import Patchwork
 from tensoregg.ir import Term, build, scalar
 from tensoregg.ir.types import INT64, inverse
 
@@ -64,14 +65,16 @@ class _Region:
         return [track.positions for track in self.tracks]
 
 
-def read(whole: Term, buffer: Layout, view: Layout) -> Term:
-    """The elements of `view`, in a buffer that holds `whole`."""
+def read(contents: Patchwork, buffer: Layout, view: Layout) -> Term:
+    """The elements of `view`, in a buffer that holds `contents`."""
     if view == buffer:
-        return whole
-    if not view.size:
-        return scalar(0, whole.dtype, view.shape)
+        return contents.whole()
     region = _locate(buffer, view)
-    x, runs = _unfold(_reframed(whole, buffer, region.frame).select(region.ranges), region)
+    if region.frame == buffer:
+        selected = contents.select(region.ranges)
+    else:
+        selected = _reframed(contents.whole(), buffer, region.frame).select(region.ranges)
+    x, runs = _unfold(selected, region)
     order = sorted(range(len(runs)), key=lambda i: runs[i].axis)
     if order != sorted(order):
         x = x.reshape(run.count for run in runs).transpose(order)
@@ -79,26 +82,28 @@ def read(whole: Term, buffer: Layout, view: Layout) -> Term:
     return _flipped(x, view).broadcast_to(view.shape)
 
 
-def write(whole: Term, buffer: Layout, view: Layout, patch: Term) -> Term:
-    """What a buffer that holds `whole` holds once `patch`, of its shape, is stored in `view`."""
+def write(contents: Patchwork, buffer: Layout, view: Layout, patch: Term) -> Patchwork:
+    """What a buffer holds once `patch` is stored in `view`. It may be `contents`, changed."""
     if view == buffer:
-        return patch
-    if not view.size:
-        return whole
+        return Patchwork(patch)
     region = _locate(buffer, view)
     runs = [run for track in region.tracks for run in track.nested]
     if not region.is_slice or math.prod(run.count for run in runs) != view.size:
         flat = Layout.dense((buffer.size,))
-        places = _offsets(view).reshape([-1])
-        scattered = build.scatter(_reframed(whole, buffer, flat), places, patch.reshape([-1]))
-        return _reframed(scattered, flat, buffer)
+        before, places = _reframed(contents.whole(), buffer, flat), _offsets(view).reshape([-1])
+        return Patchwork(
+            _reframed(build.scatter(before, places, patch.reshape([-1])), flat, buffer)
+        )
     order = sorted(range(len(runs)), key=lambda i: runs[i].axis)
     patch = _flipped(patch, view)
     if order != sorted(order):
         patch = patch.reshape(runs[i].count for i in order).transpose(inverse(tuple(order)))
     patch = patch.reshape(map(len, region.ranges))
-    updated = build.update(_reframed(whole, buffer, region.frame), region.ranges, patch)
-    return _reframed(updated, region.frame, buffer)
+    if region.frame == buffer:
+        contents.update(region.ranges, patch)
+        return contents
+    updated = build.update(_reframed(contents.whole(), buffer, region.frame), region.ranges, patch)
+    return Patchwork(_reframed(updated, region.frame, buffer))
 
 
 def bounds(buffer: Layout, view: Layout) -> tuple[slice, ...]:
