@@ -4,8 +4,9 @@ import pytest
 
 import tensoregg
 from tensoregg.errors import ArgumentError, ShapeError
+from tests.frontend.onnx.random_chains import SIDE, Chains
 from tests.frontend.onnx.segformer import segformer_stage
-from tests.frontend.onnx.support import assert_same, by_runtime, floats, parsed
+from tests.frontend.onnx.support import assert_same, by_runtime, floats, interpreted, parsed
 
 TABLE = floats(10, 4)
 
@@ -77,3 +78,16 @@ def test_a_segformer_stage_compiles_and_agrees_with_onnx_runtime():
     model, feed = segformer_stage(), {"image": floats(1, 3, 16, 24)}
     program = tensoregg.compile(model, shapes={"image": (1, 3, 16, 24)})
     assert_same(program.run(feed).values(), by_runtime(model, feed), atol=1e-4)
+
+
+@pytest.mark.parametrize(("seed", "precision"), enumerate(["default", "exact"] * 2))
+def test_fusable_chains_keep_their_values_and_their_nans(seed, precision):
+    chains = Chains(seed)
+    model, x = (
+        chains.model(chains=8, length=4),
+        chains.halves(1, SIDE, SIDE, SIDE).astype(np.float32),
+    )
+    program = tensoregg.compile(model, precision=precision)
+    assert_same(program.run({"x": x}).values(), by_runtime(model, {"x": x}))
+    x.flat[[5, 38]] = np.nan  # which ONNX Runtime's pooling and reductions drop
+    assert_same(program.run({"x": x}).values(), interpreted(model, {"x": x}))
