@@ -33,5 +33,10 @@ def team_definitions() -> str:
     return _header("team.h")
 
 
+def clock_definitions() -> str:
+    """What an entry point needs to time its kernels."""
+    return _header("clock.h")
+
+
 def _header(name: str) -> str:
     return files(__package__).joinpath(name).read_text(encoding="utf-8")

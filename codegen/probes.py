@@ -1,0 +1,140 @@
+"""C loops that do nothing but multiply and add, or nothing but read: a target at its fastest."""
+
+import textwrap
+from dataclasses import dataclass
+
+import numpy as np
+
+from tensoregg.codegen.emit.functions import INDENT
+from tensoregg.codegen.emit.support import Support, team_definitions
+from tensoregg.codegen.simd import Simd
+from tensoregg.codegen.target import Target
+from tensoregg.ir.bytewise import WORD
+from tensoregg.ir.layout import ENTRY_POINT
+from tensoregg.ir.types import FLOAT32, FLOAT64, INT32
+
+# Data of these bytes reads as ordinary floats, whose products never become slow subnormals.
+FILLER = 0x3F
+# The share of the registers that hold independent sums, which hide an instruction's latency.
+SUMS_SHARE = 3 / 4
+# Main memory is fastest when each core reads several places at once.
+STREAMS, VECTORS_PER_STREAM = 4, 2
+
+_ENTRY = """\
+{entry_point} {{
+    const int64_t *request = arguments[0];
+    char *data = arguments[1], *sink = arguments[2];
+    #pragma omp parallel num_threads(threads)
+    {{
+        const struct team team = TEAM;
+        EACH_PART(threads) {{
+            probes[request[0]](data + part * request[2], sink + part * {vector_bytes},
+                               request[1], request[2]);
+        }}
+    }}
+}}
+"""
+_PARAMETERS = "const void *data, void *sink, int64_t repeats, int64_t nbytes"
+
+
+@dataclass(frozen=True)
+class Probes:
+    """A program of a request, data and a sink. The request is [probe, repeats, a thread's bytes].
+
+    Probe 0 reads the data. The others are those of `operations`, in order.
+    """
+
+    source: str
+    operations: dict[str, int]
+    """For each kind of number, the multiplications and additions of one repeat on one thread."""
+    granule: int
+    """What a thread's bytes must be a multiple of."""
+
+
+def probes(target: Target) -> Probes:
+    support = Support(target)
+    simd = support.simd
+    arithmetic = {
+        "float32": _floats(simd, FLOAT32),
+        "float64": _floats(simd, FLOAT64),
+        "int8": _bytes(simd),
+    }
+    bodies = {"read": _reading(simd)} | {name: body for name, (body, _) in arithmetic.items()}
+    functions = [
+        f"KERNEL probe_{name}({_PARAMETERS}) {{\n{_indented(body)}\n}}\n"
+        for name, body in bodies.items()
+    ]
+    names = ", ".join(f"probe_{name}" for name in bodies)
+    table = f"static void (*const probes[])({_PARAMETERS}) = {{{names}}};\n"
+    entry = _ENTRY.format(entry_point=ENTRY_POINT, vector_bytes=target.vector_bytes)
+    return Probes(
+        "\n".join([support.definitions(), team_definitions(), *functions, table, entry]),
+        {name: operations for name, (_, operations) in arithmetic.items()},
+        STREAMS * VECTORS_PER_STREAM * target.vector_bytes,
+    )
+
+
+def _floats(simd: Simd, dtype: np.dtype) -> tuple[list[str], int]:
+    lanes, count = _lanes(simd, dtype), int(simd.target.vector_registers * SUMS_SHARE)
+    sums = [f"sum{i}" for i in range(count)]
+    steps = [f"{s} = {simd.fma(dtype, lanes, s, 'a', 'b')};" for s in sums]
+    return _repeated(simd, dtype, ["a", "b"], sums, steps), 2 * count * lanes
+
+
+def _bytes(simd: Simd) -> tuple[list[str], int]:
+    target, lanes = simd.target, _lanes(simd, INT32)
+    first, second = (np.dtype(f"{kind}1") for kind in next(iter(target.byte_dots), "ui"))
+    count = int(target.vector_registers * SUMS_SHARE)
+    if target.byte_dots:
+        factors, steps = ["b"] * count, []
+    else:
+        # Each factor is split over two registers, and products that never change would be hoisted.
+        factors, steps = [f"b{i}" for i in range(count // 3)], ["a += b0;"]
+    sums = [f"sum{i}" for i in range(len(factors))]
+    for b, s in zip(factors, sums, strict=True):
+        steps.append(f"{s} = {simd.dot(first, second, lanes, 'a', b, s)};")
+    body = _repeated(simd, INT32, ["a", *dict.fromkeys(factors)], sums, steps)
+    return body, 2 * len(sums) * lanes * WORD
+
+
+def _reading(simd: Simd) -> list[str]:
+    lanes = _lanes(simd, INT32)
+    places = [
+        f"x + {stream} * length + i + {vector * lanes}"
+        for stream in range(STREAMS)
+        for vector in range(VECTORS_PER_STREAM)
+    ]
+    sums = [f"sum{i}" for i in range(len(places))]
+    loads = [f"{s} += {simd.load(INT32, lanes, at)};" for s, at in zip(sums, places, strict=True)]
+    loop = f"for (int64_t i = 0; i < length; i += {VECTORS_PER_STREAM * lanes}) {{"
+    length = f"const int64_t length = nbytes / {STREAMS * INT32.itemsize};"
+    return [length, *_repeated(simd, INT32, [], sums, [loop, _indented(loads), "}"])]
+
+
+def _repeated(
+    simd: Simd, dtype: np.dtype, operands: list[str], sums: list[str], steps: list[str]
+) -> list[str]:
+    """A loop of `steps`. Values come from memory and go to it, so that none can be folded away."""
+    lanes = _lanes(simd, dtype)
+    loads = (
+        f"{simd.type(dtype, lanes)} {name} = {simd.load(dtype, lanes, f'x + {i}')};"
+        for i, name in enumerate([*operands, *sums])
+    )
+    sink = f"({simd.element(dtype)} *)sink"
+    total = f"({' + '.join(sums)})"
+    return [
+        f"const {simd.element(dtype)} *x = data;",
+        *loads,
+        "while (repeats--) {",
+        _indented(steps),
+        "}",
+        f"{simd.store(dtype, lanes, sink, total)};",
+    ]
+
+
+def _lanes(simd: Simd, dtype: np.dtype) -> int:
+    return simd.target.vector_bytes // dtype.itemsize
+
+
+def _indented(lines: list[str]) -> str:
+    return textwrap.indent("\n".join(lines), INDENT)

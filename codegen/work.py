@@ -1,0 +1,82 @@
+"""The least that each kernel has to do: its arithmetic, and the bytes that it moves."""
+
+import math
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+
+from tensoregg.codegen.loops.values import Buffer
+from tensoregg.codegen.schedule.kernels import Kernel
+from tensoregg.ir import Graph, Term, ops
+from tensoregg.ir.bytewise import byte_factors
+from tensoregg.ir.fusion import Stage, partition, role_of, summed_shape
+from tensoregg.ir.roles import Role
+
+
+@dataclass(frozen=True)
+class Work:
+    stages: tuple[Stage, ...]
+    """The stages that end in this kernel. One that only packs or copies has none."""
+    operations: Mapping[str, float]
+    """By the multiply-add unit that bounds them: "float32", "float64" or "int8"."""
+    weight_bytes: int
+    data_bytes: int
+    """Of arguments and of other kernels' results. What stays in a block's scratch is left out."""
+
+
+def work_of_each(
+    kernels: Sequence[Kernel], graph: Graph, constants: Collection[Buffer]
+) -> list[Work]:
+    """The work of each of the `kernels`, which compute `graph`."""
+    waiting = {stage.result: stage for stage in partition(graph)}
+    works = []
+    for kernel in kernels:
+        stages = tuple(filter(None, (waiting.pop(nest.terms[-1], None) for nest in kernel.nests)))
+        touched = _bytes_touched(kernel)
+        weights = sum(nbytes for buffer, nbytes in touched.items() if buffer in constants)
+        works.append(Work(stages, _operations(stages), weights, sum(touched.values()) - weights))
+    return works
+
+
+def _operations(stages: Sequence[Stage]) -> dict[str, float]:
+    operations: dict[str, float] = {}
+    for stage in stages:
+        for term, evaluations in stage.computed.items():
+            if count := _operations_per_element(term) * min(evaluations, term.size):
+                operations[_unit(term)] = operations.get(_unit(term), 0.0) + count
+    return operations
+
+
+def _operations_per_element(term: Term) -> float:
+    """A multiply-add counts as two, and any function of the elements as one."""
+    match op := term.op:
+        case ops.MatMul() | ops.Conv():
+            return 2 * math.prod(summed_shape(term))
+        case ops.Reduce():
+            return math.prod(summed_shape(term))
+        case ops.Combine():
+            return sum(c != 0 for row in op.matrix for c in row) / len(op.matrix)
+        case ops.Map() | ops.Scan():
+            return 1
+    return 0
+
+
+def _unit(term: Term) -> str:
+    if term.args[-1].dtype.itemsize == 1 or (role_of(term) is Role.TILED and byte_factors(term)):
+        return "int8"
+    return "float64" if term.args[-1].dtype.itemsize == 8 else "float32"
+
+
+def _bytes_touched(kernel: Kernel) -> dict[Buffer, int]:
+    """Each element counts once. A slice or a gather reaches no more than its loops have steps."""
+    reached: Counter[Buffer] = Counter()
+    for nest in kernel.nests:
+        steps = math.prod(var.extent for var in (*nest.axes, *nest.inner))
+        for access in nest.accesses:
+            distinct = math.prod(var.extent for var in access.index.variables)
+            is_whole = nest.kind == "contraction" or nest.has_lookups
+            reached[access.buffer.whole] += steps if is_whole else distinct
+    return {
+        buffer: min(buffer.size, reached[buffer]) * buffer.dtype.itemsize
+        for buffer in kernel.buffers
+    }
