@@ -3,16 +3,19 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from tensoregg.codegen.emit.program import Source, emit
+from tensoregg.codegen.emit.program import Source, emit, stamps_per_thread
+from tensoregg.codegen.loops.values import Buffer
 from tensoregg.codegen.lower.legalize import legalize
 from tensoregg.codegen.lower.stages import lower
 from tensoregg.codegen.memory import plan_memory
 from tensoregg.codegen.report import KernelInfo, kernel_info
 from tensoregg.codegen.schedule.kernels import schedule
 from tensoregg.codegen.target import Target
+from tensoregg.codegen.work import Work, work_of_each
 from tensoregg.ir import Graph, Term, scalar
 from tensoregg.ir.layout import Layout
 from tensoregg.ir.precision import Precision
+from tensoregg.ir.types import INT64
 
 # Multiply-adds are fused where the generator says so, and never at the C compiler's whim.
 FLAGS = ("-ffp-contract=off",)
@@ -26,18 +29,26 @@ class Generated:
     weights: Mapping[int, Term]
     """The constant term whose value belongs at each offset of the weights."""
     kernels: tuple[KernelInfo, ...]
+    work: tuple[Work, ...] = ()
+    """Of each kernel, in a timed program."""
 
 
-def generate(graph: Graph, target: Target, threads: int, precision: Precision) -> Generated:
+def generate(
+    graph: Graph, target: Target, threads: int, precision: Precision, *, timed: bool = False
+) -> Generated:
+    """A `timed` program has the same kernels and weights, and writes to one more input, its first:
+    int64[layout.threads, stamps_per_thread(kernels)].
+    """
     machine, legal = target.machine(threads), legalize(graph)
     lowered = lower(legal.graph, machine, precision)
-    kernels = schedule(lowered.nests, lowered.arguments, machine)
-    zeros = {b: scalar(0, b.dtype, [b.size]) for kernel in kernels for b in kernel.zeros}
+    kernels = schedule(lowered, machine)
+    zeros = {b: scalar(0, b.dtype, [b.size]) for kernel in kernels for b in kernel.routine.zeros}
     known = lowered.constants | zeros
     constants = {b: known[b] for kernel in kernels for b in kernel.buffers if b in known}
-    plan = plan_memory(kernels, lowered.arguments, list(constants))
-    source = emit(kernels, plan, target)
     threads = max((kernel.part.extent for kernel in kernels), default=1)
+    stamps = [Buffer(INT64, threads * stamps_per_thread(len(kernels)))] if timed else []
+    plan = plan_memory(kernels, [*stamps, *lowered.arguments], list(constants))
+    source = emit(kernels, plan, target, *stamps)
     layout = Layout(
         outputs=tuple(output.type for output in legal.graph.outputs),
         index_extents=legal.index_extents,
@@ -51,4 +62,5 @@ def generate(graph: Graph, target: Target, threads: int, precision: Precision) -
         layout,
         {plan.places[buffer].offset: term for buffer, term in constants.items()},
         tuple(map(kernel_info, kernels, source.names)),
+        tuple(work_of_each(kernels, legal.graph, constants)) if timed else (),
     )

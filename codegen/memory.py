@@ -2,10 +2,10 @@
 
 import bisect
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 
-from tensoregg.codegen.loops.values import Buffer
+from tensoregg.codegen.loops.values import Buffer, Excerpt
 from tensoregg.codegen.schedule.kernels import Kernel
 from tensoregg.ir.types import ceil_div
 
@@ -27,6 +27,8 @@ class Place:
     region: Region
     offset: int
     """In bytes; for an argument, its position."""
+    skipped: int = 0
+    """The bytes from there to the start of an excerpt."""
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,7 @@ def plan_memory(
     places = {buffer: Place(Region.ARGUMENTS, i) for i, buffer in enumerate(arguments)}
     weight_bytes = _end_to_end(constants, Region.WEIGHTS, places)
     scratch_bytes = max(
-        (_end_to_end(k.scratch, Region.SCRATCH, places) for k in kernels), default=0
+        (_end_to_end(k.routine.scratch, Region.SCRATCH, places) for k in kernels), default=0
     )
     last_use = {buffer: i for i, kernel in enumerate(kernels) for buffer in kernel.buffers}
     live: list[tuple[int, int, int]] = []  # start, end and last use, in order of address
@@ -63,6 +65,9 @@ def plan_memory(
                 Place(Region.ARENA, start),
                 max(shared_bytes, start + size),
             )
+    for excerpt in (b for kernel in kernels for b in kernel.arguments if isinstance(b, Excerpt)):
+        skipped = excerpt.start * excerpt.dtype.itemsize
+        places[excerpt] = replace(places[excerpt.whole], skipped=skipped)
     return MemoryPlan(
         places, weight_bytes, aligned(shared_bytes, PAGE), aligned(scratch_bytes, PAGE)
     )

@@ -33,7 +33,7 @@ class KernelInfo:
 
 def kernel_info(kernel: Kernel, name: str) -> KernelInfo:
     result = str(kernel.nests[-1].terms[-1].type)
-    width, threads = inner_width(kernel), kernel.part.extent
+    width, threads = inner_width(kernel.routine), kernel.part.extent
     return KernelInfo(name, kind_of(kernel), _operators(kernel), result, width, threads)
 
 

@@ -1,5 +1,7 @@
 """Checks on scheduled kernels."""
 
+from functools import lru_cache
+
 from tensoregg.codegen.loops.affine import Index, Lane
 from tensoregg.codegen.loops.statements import (
     Assign,
@@ -12,17 +14,18 @@ from tensoregg.codegen.loops.statements import (
     values_in,
 )
 from tensoregg.codegen.loops.values import Across, Apply, Convert, Load, Register, variables_in
-from tensoregg.codegen.schedule.kernels import Kernel
+from tensoregg.codegen.schedule.kernels import Routine
 from tensoregg.codegen.simd.memory import MAX_SHUFFLED_STRIDE
 from tensoregg.ir.machine import Machine
 
 
-def inner_width(kernel: Kernel) -> int:
+@lru_cache(maxsize=64)
+def inner_width(routine: Routine) -> int:
     """The fewest lanes in any innermost loop. Lanes that move one by one count as one."""
-    loops = [s for s in flattened(kernel.body) if isinstance(s, Loop)]
+    loops = [s for s in flattened(routine.body) if isinstance(s, Loop)]
     innermost = [s.body for s in loops if not any(isinstance(i, Loop) for i in flattened(s.body))]
     widths = []
-    for body in innermost or [kernel.body]:
+    for body in innermost or [routine.body]:
         statements = list(flattened(body))
         widths += [s.register.width for s in statements if isinstance(s, Assign)]
         widths += [_moved_together(s.index) for s in statements if isinstance(s, Store)]
@@ -37,10 +40,10 @@ def _moved_together(index: Index) -> int:
     return lane.width if lane and stride and abs(stride) <= MAX_SHUFFLED_STRIDE else 1
 
 
-def validate(kernel: Kernel, machine: Machine) -> None:
+def validate(routine: Routine, machine: Machine) -> None:
     """Asserts that variables and registers are in scope, and that every vector fits the machine."""
-    _check_scope(kernel.body, {kernel.part.serial}, set())
-    for value in values_in(kernel.body):
+    _check_scope(routine.body, {routine.part.serial}, set())
+    for value in values_in(routine.body):
         widths = {operand.lanes for operand in value.operands} - {1}
         assert len(widths) <= 1, f"{value} mixes vectors of {widths} lanes"
         if isinstance(value, Load | Apply | Convert | Across):

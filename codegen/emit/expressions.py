@@ -91,7 +91,7 @@ class Expressions:
 
     def address(self, buffer: Buffer, index: Index) -> str:
         """Where the first lane of an access lies."""
-        first = index - index.lane_part
+        first = index.first_lane
         name = self._names[buffer]
         return name if first is Index.of(0) else f"&{name}[{self.index(first)}]"
 
@@ -150,7 +150,7 @@ class Expressions:
             copies = (Substitution({lane: Index.of(i)})(value) for i in range(lane.extent))
             scalars = [self.value(copy, 1) for copy in copies]
             return simd.from_lanes(value.dtype, lanes, scalars + ["0"] * (lanes - lane.extent))
-        first = index - index.lane_part
+        first = index.first_lane
         match value:
             case Load(buffer, _, conditions):
                 address, mask = self.address(buffer, index), self.mask(conditions, lane)

@@ -1,4 +1,4 @@
-"""A kernel as a C function."""
+"""A routine as a C function."""
 
 import itertools
 from collections import Counter
@@ -24,22 +24,22 @@ from tensoregg.codegen.loops.statements import (
 )
 from tensoregg.codegen.loops.values import Substitution, conjunction, variables_in
 from tensoregg.codegen.memory import ALIGNMENT
-from tensoregg.codegen.schedule.kernels import Kernel
+from tensoregg.codegen.schedule.kernels import Routine
 
 INDENT = "    "
 
 
-def function_text(kernel: Kernel, support: Support) -> tuple[list[str], str]:
-    """A kernel's parameters and its body. Equal kernels get equal texts."""
+def function_text(routine: Routine, support: Support) -> tuple[list[str], str]:
+    """A routine's parameters and its body. Equal routines get equal texts."""
     writer = _Writer(support)
     parameters = ["struct team team"]
-    for buffer, is_written in kernel.buffers.items():
-        prefix = "s" if buffer in kernel.scratch else "y" if is_written else "x"
+    for buffer, is_written in routine.parameters.items():
+        prefix = "s" if buffer in routine.scratch else "y" if is_written else "x"
         element = f"{'' if is_written else 'const '}{support.simd.element(buffer.dtype)}"
         parameters.append(f"{element} *restrict {writer.name(buffer, prefix)}")
-    writer.names[kernel.part.serial] = "part"
-    with writer.block(f"EACH_PART({kernel.part.extent})"):
-        writer.body(kernel.body)
+    writer.names[routine.part.serial] = "part"
+    with writer.block(f"EACH_PART({routine.part.extent})"):
+        writer.body(routine.body)
     return parameters, "\n".join(writer.lines)
 
 

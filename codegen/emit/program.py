@@ -3,19 +3,24 @@
 import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 
 from tensoregg.codegen.emit.functions import INDENT, function_text
-from tensoregg.codegen.emit.support import Support, team_definitions
-from tensoregg.codegen.memory import MemoryPlan, Place, Region, barriers
+from tensoregg.codegen.emit.support import Support, clock_definitions, team_definitions
+from tensoregg.codegen.loops.values import Buffer
+from tensoregg.codegen.memory import ALIGNMENT, MemoryPlan, Place, Region, barriers
 from tensoregg.codegen.report import describe, kind_of
 from tensoregg.codegen.schedule.kernels import Kernel
 from tensoregg.codegen.target import Target
 from tensoregg.ir.layout import ENTRY_POINT
+from tensoregg.ir.types import INT64
 
 # A translation unit of about this many characters takes long enough to repay starting a compiler.
 UNIT_CHARACTERS = 40_000
 MAX_UNITS = 16
 LINE_WIDTH = 100
+
+_STAMP = "*stamp++ = nanoseconds();"
 
 
 @dataclass(frozen=True)
@@ -28,12 +33,16 @@ class Source:
     """The function that runs each kernel."""
 
 
-def emit(kernels: Sequence[Kernel], plan: MemoryPlan, target: Target) -> Source:
+def emit(
+    kernels: Sequence[Kernel], plan: MemoryPlan, target: Target, stamps: Buffer | None = None
+) -> Source:
+    """With `stamps`, each thread notes there, in a row of its own, when each kernel ended."""
     support = Support(target)
+    text_of = cache(function_text)
     named: dict[tuple[str, ...], str] = {}
     prototypes, functions, names = [], [], []
     for kernel in kernels:
-        parameters, body = function_text(kernel, support)
+        parameters, body = text_of(kernel.routine, support)
         if (key := (*parameters, body)) not in named:
             named[key] = name = f"{kind_of(kernel).split('+')[-1]}_{len(named)}"
             prototypes.append(_call(f"KERNEL {name}", parameters, ""))
@@ -42,24 +51,37 @@ def emit(kernels: Sequence[Kernel], plan: MemoryPlan, target: Target) -> Source:
                 f"{textwrap.indent(comment, '// ')}\n{prototypes[-1]} {{\n{body}\n}}\n"
             )
         names.append(named[key])
-    definitions, entry = support.definitions(), _entry_point(kernels, names, plan)
+    definitions, entry = support.definitions(), _entry_point(kernels, names, plan, stamps)
+    if stamps:
+        entry = f"{clock_definitions()}\n{entry}"
     text = "\n".join([definitions, *functions, entry])
     declared = "".join(f"{prototype};\n" for prototype in prototypes) + entry
     shares = _divided([*functions, declared])
     return Source(text, tuple("\n".join([definitions, *share]) for share in shares), tuple(names))
 
 
-def _entry_point(kernels: Sequence[Kernel], names: Sequence[str], plan: MemoryPlan) -> str:
+def stamps_per_thread(kernels: int) -> int:
+    """One at the start and one after each kernel, and a gap that no cache line spans."""
+    return 1 + kernels + ALIGNMENT // INT64.itemsize
+
+
+def _entry_point(
+    kernels: Sequence[Kernel], names: Sequence[str], plan: MemoryPlan, stamps: Buffer | None
+) -> str:
     is_parallel = any(kernel.part.extent > 1 for kernel in kernels)
     lines = [f"const struct team team = {'TEAM' if is_parallel else '{0, 1}'};"]
     if plan.scratch_bytes:
         own = f"(int64_t)team.thread * {plan.scratch_bytes}"
         lines.append(f"char *scratch = arena + {plan.shared_bytes} + {own};")
+    if stamps:
+        row = f"team.thread * {stamps_per_thread(len(kernels))}"
+        lines += [f"int64_t *stamp = (int64_t *){_pointer(plan.places[stamps])} + {row};", _STAMP]
     for kernel, name, waits in zip(kernels, names, barriers(kernels, plan), strict=True):
         if waits:
             lines.append("#pragma omp barrier")
-        places = [_pointer(plan.places[buffer]) for buffer in kernel.buffers]
+        places = [_pointer(plan.places[buffer]) for buffer in kernel.arguments]
         lines.append(f"{_call(name, ['team', *places], INDENT * 2)};")
+        lines += [_STAMP] if stamps else []
     body = textwrap.indent("\n".join(lines), INDENT)
     if not is_parallel:
         return f"{ENTRY_POINT} {{\n{body}\n}}\n"
@@ -68,9 +90,10 @@ def _entry_point(kernels: Sequence[Kernel], names: Sequence[str], plan: MemoryPl
 
 
 def _pointer(place: Place) -> str:
-    if place.region is Region.ARGUMENTS:
-        return f"arguments[{place.offset}]"
-    return f"(void *)&{place.region.value}[{place.offset}]"
+    if place.region is not Region.ARGUMENTS:
+        return f"(void *)&{place.region.value}[{place.offset + place.skipped}]"
+    argument = f"arguments[{place.offset}]"
+    return f"(void *)((char *){argument} + {place.skipped})" if place.skipped else argument
 
 
 def _call(head: str, arguments: Sequence[str], margin: str) -> str:

@@ -214,9 +214,10 @@ class Index(metaclass=Interned):
     def lane(self) -> Lane | None:
         return lane_among(self.variables)
 
-    @property
-    def lane_part(self) -> "Index":
-        return self.part_in(var for var in self.variables if isinstance(var, Lane))
+    @cached_property
+    def first_lane(self) -> "Index":
+        """The index in a vector's first lane, if it is affine in the lane."""
+        return Index(tuple(t for t in self.terms if not isinstance(t[0], Lane)), self.constant)
 
     def lies_within(self, start: int, stop: int) -> bool:
         return start <= self.bounds[0] and self.bounds[1] < stop

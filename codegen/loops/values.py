@@ -27,6 +27,23 @@ class Buffer:
     def nbytes(self) -> int:
         return self.size * self.dtype.itemsize
 
+    @property
+    def whole(self) -> "Buffer":
+        """The buffer that owns the memory."""
+        return self
+
+
+@dataclass(frozen=True, eq=False)
+class Excerpt(Buffer):
+    """The elements of another buffer from `start` on."""
+
+    source: Buffer
+    start: int
+
+    @property
+    def whole(self) -> Buffer:
+        return self.source
+
 
 class Value(metaclass=Interned):
     """One element, or a vector of them if it depends on a lane."""

@@ -1,7 +1,8 @@
 """Lowers the stages of a graph to nests, and gives every stored term a buffer."""
 
 from collections import Counter
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 from tensoregg.codegen.loops import affine
 from tensoregg.codegen.loops.affine import loops_over
@@ -18,6 +19,7 @@ from tensoregg.codegen.loops.values import (
 from tensoregg.codegen.lower import nests
 from tensoregg.codegen.lower.elements import Elements, Indices
 from tensoregg.codegen.lower.factors import factorize
+from tensoregg.codegen.lower.forms import Form, generalized
 from tensoregg.codegen.lower.nests import Nest
 from tensoregg.ir import Fn, Graph, Term, ops
 from tensoregg.ir.folding import folded_terms
@@ -28,12 +30,13 @@ from tensoregg.ir.roles import Role
 from tensoregg.ir.types import INT64
 
 
-@dataclass
+@dataclass(frozen=True)
 class Lowered:
-    nests: list[Nest] = field(default_factory=list)
-    arguments: list[Buffer] = field(default_factory=list)
+    nests: Mapping[Nest, Form]
+    """In an order that they can run in."""
+    arguments: Sequence[Buffer]
     """The caller's arrays: the inputs, then the outputs."""
-    constants: dict[Buffer, Term] = field(default_factory=dict)
+    constants: dict[Buffer, Term]
 
 
 def lower(graph: Graph, machine: Machine, precision: Precision) -> Lowered:
@@ -42,7 +45,8 @@ def lower(graph: Graph, machine: Machine, precision: Precision) -> Lowered:
         lowering.add_stage(stage)
     for output in graph.outputs:
         lowering.add_output(output)
-    return lowering.lowered
+    formed = generalized(lowering.nests, lowering.constants)
+    return Lowered(formed, lowering.arguments, lowering.constants)
 
 
 class _Lowering:
@@ -52,24 +56,26 @@ class _Lowering:
         self.fusible = set() if precision == "exact" else _products_used_once(graph)
         self.buffers: dict[Term, Buffer] = {}
         self.packed: dict[Term, Buffer] = {}
-        self.lowered = Lowered(arguments=[self.buffer(term) for term in graph.inputs])
+        self.nests: list[Nest] = []
+        self.constants: dict[Buffer, Term] = {}
+        self.arguments = [self.buffer(term) for term in graph.inputs]
 
     def buffer(self, term: Term) -> Buffer:
         if term not in self.buffers:
             self.buffers[term] = Buffer(term.dtype, term.size)
             if term in self.folded:
-                self.lowered.constants[self.buffers[term]] = term
+                self.constants[self.buffers[term]] = term
         return self.buffers[term]
 
     def add_output(self, output: Term) -> None:
         """Has a stage write straight into the caller's array, or else adds a copy."""
         stored = storage_of(output, self.folded)
         buffer = self.buffer(stored)
-        if buffer in self.lowered.arguments or stored in self.folded:
+        if buffer in self.arguments or stored in self.folded:
             elements, buffer = Elements({stored: buffer}, ()), Buffer(output.dtype, output.size)
             if output.size:
-                self.lowered.nests.append(_map((output,), stored, buffer, elements))
-        self.lowered.arguments.append(buffer)
+                self.nests.append(_map((output,), stored, buffer, elements))
+        self.arguments.append(buffer)
 
     def add_stage(self, stage: Stage) -> None:
         elements = Elements({term: self.buffer(term) for term in stage.reads}, self.fusible)
@@ -86,18 +92,18 @@ class _Lowering:
             case _:
                 assert anchor is not None
                 added = [_reduction(stage, anchor, result, elements)]
-        self.lowered.nests += added
+        self.nests += added
 
     def _contraction(self, stage: Stage, anchor: Term, elements: Elements) -> list[Nest]:
         """The contraction, after the nest that packs its second operand if it needs one."""
-        factors = factorize(anchor, elements, self.lowered.constants, self.machine)
+        factors = factorize(anchor, elements, self.constants, self.machine)
         before: list[Nest] = []
         second = factors.second
         if (panels := factors.panels) is not None:
             if panels not in self.packed:
                 self.packed[panels] = buffer = Buffer(panels.dtype, panels.size)
                 if factors.is_folded:
-                    self.lowered.constants[buffer] = panels
+                    self.constants[buffer] = panels
                 else:
                     before = [_map((panels,), panels, buffer, elements)]
             assert isinstance(second, Load)

@@ -6,15 +6,24 @@ norm, attention without its score matrix, and Winograd's stages, with no case fo
 """
 
 import math
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
+from typing import NamedTuple
 
 from tensoregg.codegen.loops.affine import Index, Var, unflatten
-from tensoregg.codegen.loops.values import Buffer, Load, Substitution, Value, looked_up, walk
+from tensoregg.codegen.loops.values import (
+    Buffer,
+    Excerpt,
+    Load,
+    Substitution,
+    Value,
+    looked_up,
+    walk,
+)
 from tensoregg.codegen.lower.nests import Contraction, Nest, Scatter
 from tensoregg.codegen.schedule.estimate import blocked_cycles, separate_cycles
+from tensoregg.codegen.schedule.steps import Step, pattern
 from tensoregg.ir.machine import Machine
 
 # Longer groups gain little, and their kernels repeat less often in a model.
@@ -23,10 +32,9 @@ MAX_NESTS = 8
 
 @dataclass(frozen=True)
 class Group:
-    nests: tuple[Nest, ...]
-    cycles: float
+    steps: tuple[Step, ...]
     count: int = 0
-    """The number of blocks; none for a nest that runs alone."""
+    """The number of blocks; none for a step that runs alone."""
 
 
 @dataclass(frozen=True)
@@ -38,60 +46,36 @@ class Blocked:
     scratch: tuple[Buffer, ...]
 
 
-def grouped(nests: Sequence[Nest], machine: Machine) -> list[Group]:
-    """The nests in an order that they can run in, cut into the groups that take the least time."""
-    order = _chained(nests)
-    # best[i] is the cycles of the first i nests, and the last group of their best division.
-    best: list[tuple[float, Group]] = [(0, Group((), 0))]
-    for end, nest in enumerate(order, 1):
-        last = Group((nest,), separate_cycles(nest, machine))
-        cycles = best[-1][0] + last.cycles
-        needed = set(nest.reads)
-        for start in range(end - 2, max(end - MAX_NESTS, 0) - 1, -1):
-            if order[start].result not in needed:
-                break
-            needed.update(order[start].reads)
-            if group := _in_best_blocks(order[start:end], cycles - best[start][0], machine):
-                cycles, last = best[start][0] + group.cycles, group
-        best.append((cycles, last))
+def grouped(steps: Sequence[Step], machine: Machine) -> list[Group]:
+    """The steps in an order that they can run in, cut into the groups that take the least time."""
+    plans: dict[Hashable, _Plan] = {}
+
+    def plan(run: Sequence[Step]) -> _Plan:
+        if (key := pattern(run)[0]) not in plans:
+            plans[key] = _best_plan([step.nest for step in run], machine)
+        return plans[key]
+
+    order = _chained(steps)
+    # best[i] is the cycles of the first i steps, and the last group of their best division.
+    best: list[tuple[float, Group]] = [(0, Group(()))]
+    for end in range(1, len(order) + 1):
+        options = []
+        for run in _runs_ending(order, end):
+            cycles, count = plan(run)
+            options.append((best[end - len(run)][0] + cycles, Group(tuple(run), count)))
+        best.append(min(options, key=lambda option: option[0]))
     groups, end = [], len(order)
     while end:
         groups.append(best[end][1])
-        end -= len(groups[-1].nests)
+        end -= len(groups[-1].steps)
     return groups[::-1]
 
 
-def _chained(nests: Sequence[Nest]) -> list[Nest]:
-    """Each nest after its producers, and straight after the likeliest to fuse with it."""
-    position = {nest: i for i, nest in enumerate(nests)}
-    writer: dict[Buffer, Nest] = {}
-    producers: dict[Nest, list[Nest]] = {}
-    for nest in nests:
-        found = {writer[buffer] for buffer in (*nest.reads, nest.result) if buffer in writer}
-        first_factor = walk(nest.operands[:1] if isinstance(nest, Contraction) else ())
-        rows = {value.buffer for value in first_factor if isinstance(value, Load)}
-        producers[nest] = sorted(found, key=lambda p: (p.result in rows, position[p]))
-        writer[nest.result] = nest
-    used = {producer for found in producers.values() for producer in found}
-    order: dict[Nest, None] = {}
-    stack = [nest for nest in reversed(nests) if nest not in used]
-    while stack:
-        if pending := [producer for producer in producers[stack[-1]] if producer not in order]:
-            stack += reversed(pending)
-        else:
-            order[stack.pop()] = None
-    return list(order)
-
-
-def in_blocks(group: Group, readers: Counter[Buffer]) -> Blocked:
-    """The group's nests for one block. A result with no reader outside shrinks to one block's."""
-    block = Var.fresh(group.count)
-    inside = Counter(buffer for nest in group.nests for buffer in nest.reads)
-    scratch = {
-        nest.result: Buffer(nest.result.dtype, nest.result.size // group.count)
-        for nest in group.nests
-        if inside[nest.result] == readers[nest.result]
-    }
+def in_blocks(nests: Sequence[Nest], count: int, private: Container[Buffer]) -> Blocked:
+    """The nests for one block. A `private` result, read by no other, shrinks to one block's."""
+    block = Var.fresh(count)
+    results = (nest.result for nest in nests if nest.result in private)
+    scratch = {buffer: Buffer(buffer.dtype, buffer.size // count) for buffer in results}
 
     def local(buffer: Buffer, index: Index) -> tuple[Buffer, Index]:
         if buffer not in scratch:
@@ -101,32 +85,75 @@ def in_blocks(group: Group, readers: Counter[Buffer]) -> Blocked:
     def relocated(read: Load) -> Value:
         return read.moved(*local(read.buffer, read.index), read.conditions)
 
-    nests = []
-    for nest in group.nests:
-        nest = _peeled(nest, block).substituted(Substitution(on_load=relocated))
+    confined = []
+    for nest in nests:
+        nest = nest.rebound(*_cut(nest, block)).substituted(Substitution(on_load=relocated))
         places = [(store, *local(store.buffer, store.index)) for store in nest.stores]
         stores = tuple(replace(store, buffer=buffer, index=at) for store, buffer, at in places)
-        nests.append(replace(nest, stores=stores))
-    return Blocked(block, tuple(nests), tuple(scratch.values()))
+        confined.append(replace(nest, stores=stores))
+    return Blocked(block, tuple(confined), tuple(scratch.values()))
 
 
-def _in_best_blocks(nests: Sequence[Nest], to_beat: float, machine: Machine) -> Group | None:
-    """`nests` in the best number of blocks, if some number takes fewer cycles than `to_beat`."""
+def _chained(steps: Sequence[Step]) -> list[Step]:
+    """Each step after its producers, and straight after the likeliest to fuse with it."""
+    position = {step: i for i, step in enumerate(steps)}
+    writer: dict[Buffer, Step] = {}
+    producers: dict[Step, list[Step]] = {}
+    for step in steps:
+        found = {writer[buffer] for buffer in (*step.reads, step.result) if buffer in writer}
+        nest = step.lowered
+        first_factor = walk(nest.operands[:1] if isinstance(nest, Contraction) else ())
+        rows = {value.buffer for value in first_factor if isinstance(value, Load)}
+        producers[step] = sorted(found, key=lambda p: (p.result in rows, position[p]))
+        writer[step.result] = step
+    used = {producer for found in producers.values() for producer in found}
+    order: dict[Step, None] = {}
+    stack = [step for step in reversed(steps) if step not in used]
+    while stack:
+        if pending := [producer for producer in producers[stack[-1]] if producer not in order]:
+            stack += reversed(pending)
+        else:
+            order[stack.pop()] = None
+    return list(order)
+
+
+def _runs_ending(order: Sequence[Step], end: int) -> Iterator[Sequence[Step]]:
+    """The runs up to `end` in which every step feeds a later one, shortest first."""
+    read: set[Buffer] = set()
+    for start in range(end - 1, max(end - MAX_NESTS, 0) - 1, -1):
+        result = order[start].result
+        is_excerpted = any(isinstance(b, Excerpt) and b.whole is result for b in read)
+        if start < end - 1 and (result not in read or is_excerpted):
+            return
+        read.update(order[start].lowered.reads)
+        yield order[start:end]
+
+
+class _Plan(NamedTuple):
+    cycles: float
+    blocks: int
+
+
+def _best_plan(nests: Sequence[Nest], machine: Machine) -> _Plan:
+    """One nest alone; or several in the best number of blocks, if that beats running them apart."""
+    apart, impossible = sum(separate_cycles(nest, machine) for nest in nests), _Plan(math.inf, 0)
+    if len(nests) == 1:
+        return _Plan(apart, 0)
+    if any(isinstance(nest, Scatter) for nest in nests):
+        return impossible
     common = math.gcd(*(math.prod(var.extent for var in _leading(nest)) for nest in nests))
-    if any(isinstance(nest, Scatter) for nest in nests) or common == 1:
-        return None
     extents = {n: [_left_in_block(nest, n) for nest in nests] for n in _divisors(common)[1:]}
     counts = [count for count, in_block in extents.items() if None not in in_block]
     # What cannot be cut in two or three cannot be cut finer: most runs of nests end here.
     primes = [n for n in counts if not any(n % smaller == 0 for smaller in counts if smaller < n)]
     barred = [prime for prime in primes if not _keeps_to_blocks(nests, prime)]
     plans = [
-        (blocked_cycles(nests, filter(None, extents[count]), count, machine), count)
+        _Plan(blocked_cycles(nests, filter(None, extents[count]), count, machine), count)
         for count in counts
         if all(count % prime for prime in barred)
     ]
-    worthwhile = (Group(tuple(nests), *plan) for plan in sorted(plans) if plan[0] < to_beat)
-    return next((group for group in worthwhile if _keeps_to_blocks(nests, group.count)), None)
+    worthwhile = (plan for plan in sorted(plans) if plan.cycles < apart)
+    return next((plan for plan in worthwhile if _keeps_to_blocks(nests, plan.blocks)), impossible)
 
 
 def _leading(nest: Nest) -> tuple[Var, ...]:
@@ -155,10 +182,6 @@ def _cut(nest: Nest, block: Var) -> tuple[dict[Var, Index], dict[Var, list[Var]]
         var: at * extents[var] + rests[var].index for var, at in zip(cut, coordinates, strict=True)
     }
     return bindings, {var: [rest] if rest.extent > 1 else [] for var, rest in rests.items()}
-
-
-def _peeled(nest: Nest, block: Var) -> Nest:
-    return nest.rebound(*_cut(nest, block))
 
 
 def _keeps_to_blocks(nests: Sequence[Nest], count: int) -> bool:

@@ -217,7 +217,7 @@ class _Microkernel:
         )
         steps = math.prod(extents) // self.slab.extent
         step = flatten([var.index for var in nest.inner], extents) - self.slab.index * steps
-        panel = weight.index - weight.index.part_in(nest.inner) - weight.index.lane_part
+        panel = weight.index.first_lane - weight.index.part_in(nest.inner)
         pace = ceil_div(per_step, self.block_tiles)
         share = (tile.index - self.rows.window[0]) * (steps * pace)
         start = panel + (self.slab.index + 1) * (steps * per_step) + share + step * pace
@@ -243,7 +243,7 @@ class _Microkernel:
             Store(spilled, self.every_lane + i * nest.width, total)
             for i, total in enumerate(total for totals in sums for total in totals)
         )
-        start, width = places[0] - places[0].lane_part, self.epilogue_width
+        start, width = places[0].first_lane, self.epilogue_width
         count = sum(place.lane.extent if place.lane else 1 for place in places)
         in_row = row.index * (len(places) * nest.width) + Lane.first(width, width).index
         reloaded = [

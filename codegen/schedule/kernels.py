@@ -1,7 +1,7 @@
 """Turns nests into kernels: the functions that a program calls, one after another."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -9,12 +9,12 @@ from tensoregg.codegen.loops.affine import Var
 from tensoregg.codegen.loops.statements import Body, Branch, Loop, Scheduled, buffers_in
 from tensoregg.codegen.loops.values import Buffer, Substitution, conjunction, within
 from tensoregg.codegen.lower.nests import Contraction, Nest, Sorting
+from tensoregg.codegen.lower.stages import Lowered
 from tensoregg.codegen.schedule.blocks import Group, grouped, in_blocks
 from tensoregg.codegen.schedule.contractions import schedule_contraction
 from tensoregg.codegen.schedule.estimate import compute_cycles, nest_parts
-from tensoregg.codegen.schedule.lanes import choose_lane
 from tensoregg.codegen.schedule.maps import schedule_map
-from tensoregg.codegen.schedule.normalize import normalize
+from tensoregg.codegen.schedule.steps import pattern, steps_of
 from tensoregg.codegen.schedule.sweeps import schedule_sort, schedule_sweep
 from tensoregg.codegen.schedule.threads import window
 from tensoregg.codegen.schedule.tiling import interior
@@ -24,11 +24,10 @@ from tensoregg.ir.machine import Machine
 MIN_PARALLEL_CYCLES = 25_000
 
 
-@dataclass(frozen=True)
-class Kernel:
+@dataclass(frozen=True, eq=False)
+class Routine:
     """`body`, for each value of `part`, in any order and on any thread."""
 
-    nests: tuple[Nest, ...]
     part: Var
     body: Body
     scratch: tuple[Buffer, ...]
@@ -36,32 +35,68 @@ class Kernel:
     zeros: tuple[Buffer, ...]
 
     @cached_property
-    def buffers(self) -> dict[Buffer, bool]:
-        """Each buffer that the kernel is given, and whether it writes to it."""
+    def parameters(self) -> dict[Buffer, bool]:
+        """Each buffer that the routine is given, and whether it writes to it."""
         return buffers_in(self.body)
 
 
-def schedule(nests: Sequence[Nest], outputs: Sequence[Buffer], machine: Machine) -> list[Kernel]:
-    nests = [choose_lane(normalize(nest), machine) for nest in nests]
-    if sum(compute_cycles(nest, machine) for nest in nests) < MIN_PARALLEL_CYCLES:
+@dataclass(frozen=True)
+class Kernel:
+    """A routine applied to buffers. The layers of a model share their routines."""
+
+    nests: tuple[Nest, ...]
+    routine: Routine
+    arguments: tuple[Buffer, ...]
+    """The buffer for each of the routine's parameters."""
+
+    @property
+    def part(self) -> Var:
+        return self.routine.part
+
+    @cached_property
+    def buffers(self) -> dict[Buffer, bool]:
+        """Each whole buffer that the kernel uses, and whether it writes to it."""
+        pairs = zip(self.arguments, self.routine.parameters.values(), strict=True)
+        return {buffer.whole: is_written for buffer, is_written in pairs}
+
+
+def schedule(lowered: Lowered, machine: Machine) -> list[Kernel]:
+    steps = steps_of(lowered.nests, machine)
+    examples = {step.kind: step for step in reversed(steps)}
+    if (
+        sum(compute_cycles(examples[step.kind].nest, machine) for step in steps)
+        < MIN_PARALLEL_CYCLES
+    ):
         machine = replace(machine, threads=1)
-    readers = Counter([*outputs, *(buffer for nest in nests for buffer in nest.reads)])
-    return [_kernel(group, readers, machine) for group in grouped(nests, machine)]
+    readers = Counter([*lowered.arguments, *(buffer for step in steps for buffer in step.reads)])
+    routines: dict[Hashable, tuple[Routine, list[Buffer]]] = {}
+    kernels = []
+    for group in grouped(steps, machine):
+        wiring, buffers = pattern(group.steps)
+        inside = Counter(buffer for step in group.steps for buffer in step.reads)
+        private = [s.result for s in group.steps if 0 < inside[s.result] == readers[s.result]]
+        if (key := (wiring, *map(buffers.index, private))) not in routines:
+            routines[key] = _routine(group, private, machine), buffers
+        routine, originals = routines[key]
+        actual = dict(zip(originals, buffers, strict=True))
+        arguments = tuple(actual.get(parameter, parameter) for parameter in routine.parameters)
+        kernels.append(Kernel(tuple(step.lowered for step in group.steps), routine, arguments))
+    return kernels
 
 
-def _kernel(group: Group, readers: Counter[Buffer], machine: Machine) -> Kernel:
-    parts = nest_parts(group.nests, machine)
+def _routine(group: Group, private: list[Buffer], machine: Machine) -> Routine:
+    nests = [step.nest for step in group.steps]
+    parts = nest_parts(nests, machine)
     if not group.count:
-        (nest,) = group.nests
+        (nest,) = nests
         part = Var.fresh(parts if nest.axes else 1)
         alone = _scheduled(nest, part, machine)
-        return Kernel((nest,), part, alone.body, alone.scratch, alone.zeros)
-    blocked, part = in_blocks(group, readers), Var.fresh(min(parts, group.count))
+        return Routine(part, alone.body, alone.scratch, alone.zeros)
+    blocked, part = in_blocks(nests, group.count, private), Var.fresh(min(parts, group.count))
     stages = [_in_block(nest, blocked.block, machine) for nest in blocked.nests]
     body = tuple(statement for stage in stages for statement in stage.body)
     own_blocks = window(group.count, part.index, part.extent) if part.extent > 1 else None
-    return Kernel(
-        group.nests,
+    return Routine(
         part,
         (Loop(blocked.block, body, own_blocks),),
         (*blocked.scratch, *(buffer for stage in stages for buffer in stage.scratch)),

@@ -41,14 +41,13 @@ def arguments_for(graph):
 
 
 def kernels_of(graph, machine):
-    lowered = lower(legalize(graph).graph, machine, "default")
-    return schedule(lowered.nests, lowered.arguments, machine)
+    return schedule(lower(legalize(graph).graph, machine, "default"), machine)
 
 
 def compiled(*outputs, threads=2, **options):
     graph, options = graph_of(*outputs), Options.of(rules=[], threads=threads, **options)
     for kernel in kernels_of(graph, options.machine):
-        validate(kernel, options.machine)
+        validate(kernel.routine, options.machine)
     return pipeline.build(graph, options)
 
 

@@ -96,6 +96,8 @@ def statements_run(body, bound):
 )
 def test_work_is_balanced_across_64_threads(term):
     kernel = kernels_of(graph_of(term), SERVER.machine(64))[-1]
-    shares = [statements_run(kernel.body, {kernel.part: Index.of(part)}) for part in range(64)]
+    shares = [
+        statements_run(kernel.routine.body, {kernel.part: Index.of(part)}) for part in range(64)
+    ]
     assert kernel.part.extent == 64
     assert max(shares) <= 1.35 * sum(shares) / 64

@@ -106,3 +106,10 @@ def test_a_graph_thousands_of_terms_deep_compiles():
     for _ in range(1500):
         total = total * 3 + x
     check(total)
+
+
+def test_steps_that_differ_in_a_number_or_a_row_share_their_kernel():
+    x, state = given("x", 2, 30, 24), given("h", 2, 24)
+    for t in range(30):
+        state = apply(Fn.TANH, (state @ weights(24, 24)) * float(np.cos(t + 0.5)) + x[:, t])
+    assert len({kernel.name for kernel in check(state).kernels}) <= 3

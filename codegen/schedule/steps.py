@@ -1,0 +1,51 @@
+"""Nests as the scheduler first sees them: by what they read and write, and which are alike."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from tensoregg.codegen.loops.values import Buffer
+from tensoregg.codegen.lower.forms import Form
+from tensoregg.codegen.lower.nests import Nest
+from tensoregg.codegen.schedule.lanes import choose_lane
+from tensoregg.codegen.schedule.normalize import normalize
+from tensoregg.ir.machine import Machine
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    lowered: Nest
+    kind: int
+    """Steps of one kind differ only in `buffers`."""
+    buffers: tuple[Buffer, ...]
+    machine: Machine
+
+    @cached_property
+    def nest(self) -> Nest:
+        """The nest, ready to schedule. Most steps repeat an earlier one, and are never asked."""
+        return choose_lane(normalize(self.lowered), self.machine)
+
+    @property
+    def result(self) -> Buffer:
+        return self.lowered.result
+
+    @cached_property
+    def reads(self) -> dict[Buffer, None]:
+        return dict.fromkeys(buffer.whole for buffer in self.lowered.reads)
+
+
+def steps_of(nests: Mapping[Nest, Form], machine: Machine) -> list[Step]:
+    kinds: dict[Hashable, int] = {}
+    return [
+        Step(
+            nest, kinds.setdefault((form.outline, form.version), len(kinds)), form.buffers, machine
+        )
+        for nest, form in nests.items()
+    ]
+
+
+def pattern(steps: Sequence[Step]) -> tuple[Hashable, list[Buffer]]:
+    """What a run of steps has in common with every run that takes the same code, and its buffers."""
+    numbers: dict[Buffer, int] = {}
+    wiring = [(s.kind, *(numbers.setdefault(b, len(numbers)) for b in s.buffers)) for s in steps]
+    return tuple(wiring), list(numbers)
