@@ -1,6 +1,6 @@
 """An ONNX model as a program."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -64,6 +64,12 @@ class ModelProgram(Program):
     def _call(self, feed: Mapping[str, Any]) -> list[np.ndarray]:
         arrays = self._signature.arrays(feed)
         return self._variants.variant_for(arrays).program.call(*arrays.values())
+
+    def _bound(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> tuple[Compiled, Sequence[np.ndarray]]:
+        arrays = self._signature.arrays(self._signature.named(args, kwargs))
+        return self._variants.variant_for(arrays).program, list(arrays.values())
 
     def _compiled(self) -> Compiled:
         return self._newest().program

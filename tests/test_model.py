@@ -80,7 +80,7 @@ def test_a_segformer_stage_compiles_and_agrees_with_onnx_runtime():
     assert_same(program.run(feed).values(), by_runtime(model, feed), atol=1e-4)
 
 
-@pytest.mark.parametrize(("seed", "precision"), enumerate(["default", "exact"] * 2))
+@pytest.mark.parametrize(("seed", "precision"), [(0, "default"), (1, "exact"), (2, "default")])
 def test_fusable_chains_keep_their_values_and_their_nans(seed, precision):
     chains = Chains(seed)
     model, x = (

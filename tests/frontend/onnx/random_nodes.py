@@ -190,6 +190,13 @@ def _pad(d, operator):
     return {"data": d.floats(5, 6, 5), "pads": pads, "mode": mode, "axes": axes, **fill}
 
 
+@generates("Range")
+def _range(d, operator):
+    unit = d.pick(1, 0.1, 0.3)
+    start, limit, delta = d.int(-9, 9), d.int(-9, 9), d.pick(-3, -1, 1, 2)
+    return {"start": start * unit, "limit": limit * unit, "delta": delta * unit}
+
+
 @generates("Tile")
 def _tile(d, operator):
     return {"input": (x := d.tensor()), "repeats": d.ints(0, 3, x.ndim)}

@@ -140,3 +140,17 @@ def test_the_whole_operator_suite_imports_rightly_or_is_refused():
                 suite.check(case, interpreted)
         else:
             suite.check(case, interpreted)
+
+
+@pytest.mark.parametrize("operator", ["RNN", "GRU", "LSTM"])
+def test_a_batch_first_layer_is_the_time_first_one_transposed(operator):
+    for seed in range(8):
+        drawn, schema = GENERATORS[operator](Draw(seed)), versions(operator)[-1]
+        y, *states = by_runtime(*in_opset(schema, **drawn))  # which has no batch-first layout
+        turned = {
+            name: drawn[name].swapaxes(0, 1)
+            for name in ("X", "initial_h", "initial_c")
+            if drawn.get(name) is not None
+        }
+        outputs = interpreted(*in_opset(schema, **drawn | turned, layout=1))
+        assert_same(outputs, [np.moveaxis(y, 2, 0), *(state.swapaxes(0, 1) for state in states)])

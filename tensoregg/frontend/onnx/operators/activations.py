@@ -66,6 +66,8 @@ def dropout(
 
 
 def _hardmax(x: Term, axis: int) -> Term:
+    if x.size == 0:
+        return x
     first = with_axis(build.arg_reduce(Fn.MAX, x, axis), axis)
     return apply(Fn.EQ, coordinates(x.shape)[axis], first).astype(x.dtype)
 

@@ -9,7 +9,7 @@ from tensoregg.errors import ModelError, ShapeError, UnsupportedError
 from tensoregg.frontend import layers
 from tensoregg.frontend.onnx.limits import MAX_STEPS, require_within
 from tensoregg.frontend.onnx.operators import activations as functions
-from tensoregg.frontend.onnx.positions import stacked
+from tensoregg.frontend.onnx.positions import sliced, stacked
 from tensoregg.frontend.onnx.table import Flag, Floats, operator
 from tensoregg.ir import Fn, Shape, Term, apply, build, scalar
 
@@ -72,8 +72,9 @@ def _gru_step(cell: _Cell, x: Term, h: Term, *, linear_before_reset: Flag) -> li
 
 def _lstm_step(cell: _Cell, x: Term, h: Term, c: Term, *, input_forget: Flag) -> list[Term]:
     def peeping(gate: int, memory: Term) -> Term:
-        extra = cell.peepholes and cell.parts(cell.peepholes)[gate] * memory
-        return cell.gate(0, sums[gate] if extra is None else sums[gate] + extra)
+        if cell.peepholes is None:
+            return cell.gate(0, sums[gate])
+        return cell.gate(0, sums[gate] + cell.parts(cell.peepholes)[gate] * memory)
 
     sums = cell.parts(x + (h @ cell.weights + cell.bias))  # input, output, forget, candidate
     admitted = peeping(0, c)
@@ -112,25 +113,27 @@ def _layer(
     input_forget: Flag | None = None,
 ) -> list[Term]:
     """The three operators differ in `kind`, and in which of these their schemas allow."""
-    x, hidden = _time_first(x, layout), hidden_size or r.shape[-1]
+    if x.ndim != 3:
+        raise ShapeError(f"its input needs the axes time, batch and feature, but is {x.type}")
+    x, hidden = x.moveaxis(layout, 0), hidden_size or r.shape[-1]
     (steps, batch, features), width = x.shape, kind.gates * hidden
     backwards = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}[direction]
     sides = len(backwards)
     require_within(steps, MAX_STEPS, "steps of an unrolled layer")
 
-    def given(name: str, term: Term | None, shape: Shape) -> Term:
-        if term is not None and term.shape != shape:
-            raise ShapeError(f"`{name}` is {term.type}, but must have the shape {shape}")
-        return scalar(0, x.dtype, shape) if term is None else term
+    state_shape = (batch, sides, hidden) if layout else (sides, batch, hidden)
+    _check_shapes(
+        W=(w, (sides, width, features)),
+        R=(r, (sides, width, hidden)),
+        B=(b, (sides, 2 * width)),
+        P=(peepholes, (sides, 3 * hidden)),
+        sequence_lens=(lengths, (batch,)),
+        initial_h=(h, state_shape),
+        initial_c=(c, state_shape),
+    )
+    b = scalar(0, x.dtype, (sides, 2 * width)) if b is None else b
+    initial = [scalar(0, x.dtype, state_shape) if state is None else state for state in (h, c)]
 
-    w, r = given("W", w, (sides, width, features)), given("R", r, (sides, width, hidden))
-    b = given("B", b, (sides, 2 * width))
-    peepholes = peepholes and given("P", peepholes, (sides, 3 * hidden))
-    lengths = lengths and given("sequence_lens", lengths, (batch,))
-    initial = [
-        given(name, state and _time_first(state, layout), (sides, batch, hidden))
-        for name, state in (("initial_h", h), ("initial_c", c))[: kind.states]
-    ]
     options = {"linear_before_reset": linear_before_reset, "input_forget": input_forget}
     step = partial(kind.step, **{name: flag for name, flag in options.items() if flag is not None})
     each = len(kind.activations)
@@ -141,8 +144,10 @@ def _layer(
 
     results = []
     for i, backward in enumerate(backwards):
-        cell = _Cell(r[i].mT, b[i, width:], peepholes and peepholes[i], chosen[i * each :], clip)
-        inputs, states = x @ w[i].mT + b[i, :width], [state[i] for state in initial]
+        peeps = None if peepholes is None else peepholes[i]
+        cell = _Cell(r[i].mT, b[i, width:], peeps, chosen[i * each :], clip)
+        inputs = x @ w[i].mT + b[i, :width]
+        states = [sliced(state, layout, i) for state in initial[: kind.states]]
         results.append(_unrolled(partial(step, cell), inputs, states, lengths, backward))
     sequences, *finals = zip(*results, strict=True)
     y = stacked(sequences, 1)
@@ -170,10 +175,10 @@ def _unrolled(
     return [sequence, *states]
 
 
-def _time_first(x: Term, layout: Flag) -> Term:
-    if x.ndim != 3:
-        raise ShapeError(f"its input and its states need three axes, but one is {x.type}")
-    return x.moveaxis(0, 1) if layout else x
+def _check_shapes(**inputs: tuple[Term | None, Shape]) -> None:
+    for name, (term, shape) in inputs.items():
+        if term is not None and term.shape != shape:
+            raise ShapeError(f"`{name}` is {term.type}, but must have the shape {shape}")
 
 
 def _activations(
