@@ -6,7 +6,7 @@ narrowing it to an interior, is a substitution, after which divisions and guards
 
 import itertools
 import math
-from abc import ABCMeta, abstractmethod
+from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -19,11 +19,7 @@ Bindings: TypeAlias = Mapping["Var", "Index"]
 _serials = itertools.count()
 
 
-class _AbstractInterned(Interned, ABCMeta):
-    pass
-
-
-class Atom(metaclass=_AbstractInterned):
+class Atom(metaclass=Interned):
     """A term of an index that is no sum or multiple."""
 
     @property

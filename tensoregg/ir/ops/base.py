@@ -1,6 +1,6 @@
 """What every operator is, and the checks that their type rules share."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,8 +11,11 @@ from tensoregg.ir.types import Axes, TensorType
 
 
 @dataclass(frozen=True)
-class Op(ABC):
-    """An operator. Its fields are its attributes; its operands belong to the term."""
+class Op:
+    """An operator. Its fields are its attributes; its operands belong to the term.
+
+    It is no `ABC`: that would triple the time of every `match` on an operator.
+    """
 
     @abstractmethod
     def infer(self, *operands: Any, **_: Any) -> TensorType:
