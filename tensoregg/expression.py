@@ -52,6 +52,11 @@ class ExpressionProgram(Program):
     def _compiled(self) -> Compiled:
         return self._program
 
+    def _bound(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> tuple[Compiled, Sequence[np.ndarray]]:
+        return self._program, list(map(plain_array, self._inputs, self._bind(args, kwargs)))
+
     def _results(self, args: tuple[Any, ...]) -> Sequence[Any]:
         if all(type(x) is np.ndarray for x in args):
             return self._program.call(*args)

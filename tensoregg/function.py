@@ -1,10 +1,13 @@
 """Compiled NumPy functions: what `jit` and `compile` make of a Python function."""
 
+import contextlib
 import functools
+import operator
+import sys
 import threading
 import types
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -24,12 +27,24 @@ from tensoregg.program import Program
 MAX_VARIANTS = 64
 # A new variant misses the very call that made it only if another thread changes what it reads.
 _MAX_ATTEMPTS = 3
+_UNSTEADY = (
+    "a value that the function reads changes while it is being compiled. "
+    "Pass that value as an argument."
+)
 
 
 class _Variant(NamedTuple):
     entry: Entry
     compiled: Compiled
     digest: str
+
+
+class _Intercepted(Exception):
+    """Raised in place of running a graph, with the arrays that it was to be given."""
+
+
+def _intercept(*arrays: np.ndarray) -> NoReturn:
+    raise _Intercepted(*arrays)
 
 
 class _CompiledFunction:
@@ -63,16 +78,14 @@ class _CompiledFunction:
             with self._lock:
                 if not {*map(id, self._variants)} - {*map(id, variants)}:
                     self._add(self._tracer.trace(args, kwargs))
-        raise UnsupportedError(
-            "a value that the function reads changes while it is being compiled. "
-            "Pass that value as an argument."
-        )
+        raise UnsupportedError(_UNSTEADY)
 
-    def _add(self, trace: Trace) -> None:
+    def _add(self, trace: Trace) -> Compiled:
         digest = trace.graph.digest
         twins = (variant.compiled for variant in self._variants if variant.digest == digest)
         compiled = next(twins, None) or build(trace.graph, self._options)
         self._prefer(_Variant(trace.entry(compiled.call), compiled, digest))
+        return compiled
 
     def _prefer(self, variant: _Variant) -> None:
         others = (other for other in self._variants if other is not variant)
@@ -83,11 +96,23 @@ class _CompiledFunction:
             raise ArgumentError("the function has not been compiled yet. Call it first.")
         return self._variants[0].compiled
 
+    def _bound(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> tuple[Compiled, Sequence[np.ndarray]]:
+        with self._lock:
+            trace = self._tracer.trace(args, kwargs)
+            compiled = self._add(trace)
+        try:
+            trace.entry(_intercept)(args, kwargs)
+        except _Intercepted as call:
+            return compiled, call.args
+        raise UnsupportedError(_UNSTEADY)
+
 
 class Jitted(_CompiledFunction):
     """A function that is compiled when it is called, once for each set of shapes and dtypes.
 
-    `c_source`, `kernels` and `explain` describe the variant that was used last.
+    `c_source`, `kernels`, `explain` and `profile` describe the variant that was used last.
     """
 
     def __init__(self, function: Callable[..., Any], options: Options) -> None:
@@ -97,10 +122,19 @@ class Jitted(_CompiledFunction):
     def __get__(self, instance: object, owner: type | None = None) -> Callable[..., Any]:
         return self if instance is None else types.MethodType(self, instance)
 
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        """Like a function, it is pickled by its name if that leads back to it."""
+        name = getattr(self, "__qualname__", "")
+        with contextlib.suppress(KeyError, AttributeError):
+            if operator.attrgetter(name)(sys.modules[self.__module__]) is self:
+                return name
+        return Jitted, (self.__traced__, self._options)
+
     def __repr__(self) -> str:
         return f"tensoregg.jit({self.__traced__!r})"
 
     c_source, kernels, explain = Program.c_source, Program.kernels, Program.explain
+    profile = Program.profile
 
 
 class FunctionProgram(_CompiledFunction, Program):
@@ -125,6 +159,8 @@ class FunctionProgram(_CompiledFunction, Program):
 
     def run(self, feed: Mapping[str, Any]) -> dict[str, np.ndarray]:
         """Arrays go by their paths, as `layers[0].w`. A number left out keeps its example value."""
+        if not isinstance(feed, Mapping):
+            raise ArgumentError(f"run takes a dict of inputs by name, not a {type(feed).__name__}")
         known = dict.fromkeys([*self._types, *self._args, *self._kwargs])
         missing = [
             path for path in self._types if not any(map(path.startswith, _stems(feed, path)))

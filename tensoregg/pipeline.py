@@ -33,15 +33,20 @@ class Compiled:
         self.graph, self.options = graph, options
         record = json.loads((folder / _RECORD).read_text())
         layout = Layout.from_json(record["layout"])
-        weights = read_weights(folder / _WEIGHTS, layout.weight_bytes, record["weights"])
+        self.weights = read_weights(folder / _WEIGHTS, layout.weight_bytes, record["weights"])
         inputs = {x.op.name: x.type for x in graph.inputs if isinstance(x.op, ops.Input)}
-        executable = Executable(folder / _LIBRARY, layout, inputs, weights)
+        executable = Executable(folder / _LIBRARY, layout, inputs, self.weights)
         self.call: Callable[..., list[np.ndarray]] = executable.__call__
         self.c_source = (folder / _SOURCE).read_text()
         self.kernels = tuple(
             KernelInfo(**fields | {"operators": tuple(fields["operators"])})
             for fields in record["kernels"]
         )
+
+    @property
+    def best(self) -> Graph:
+        """The optimized graph, from which the code was generated."""
+        return self._optimized.graph
 
     def explain(self, rule: rules.Rule | str | None = None) -> Explanation:
         return self._optimized.explain(rule)

@@ -1,0 +1,109 @@
+"""Times each kernel inside real calls, in a twin of the program that reads the clock."""
+
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from tensoregg.codegen.emit.program import stamps_per_thread
+from tensoregg.codegen.generate import Generated, generate
+from tensoregg.codegen.report import KernelInfo
+from tensoregg.codegen.work import Work
+from tensoregg.egraph import CostModel
+from tensoregg.errors import UnsupportedError
+from tensoregg.ir import TensorType, ops
+from tensoregg.ir.types import INT64
+from tensoregg.pipeline import Compiled
+from tensoregg.profiling.report import KernelProfile, Profile
+from tensoregg.profiling.roofline import Roofline, roofline
+from tensoregg.progress import progress
+from tensoregg.runtime.cache import Cache
+from tensoregg.runtime.executable import Executable
+from tensoregg.runtime.toolchain import Toolchain
+
+# Calls are timed for this long, within these counts, after one that warms the caches.
+SECONDS, MIN_RUNS, MAX_RUNS = 0.5, 3, 1000
+NANOSECOND = 1e-9
+
+
+def profile(compiled: Compiled, arrays: Sequence[np.ndarray]) -> Profile:
+    """The profile of `compiled.call(*arrays)`."""
+    options = compiled.options
+    with progress(len(compiled.graph.terms)) as announce:
+        announce("adding timers")
+        generated = generate(
+            compiled.best, options.target, options.threads, options.precision, timed=True
+        )
+        if (generated.kernels, generated.layout.weight_bytes) != (
+            compiled.kernels,
+            compiled.weights.nbytes,
+        ):
+            raise UnsupportedError(
+                "the optimizer did not find the same program again, so it cannot be profiled. "
+                "Raise Limits(seconds=...), and keep rules and cost models deterministic."
+            )
+        shape = generated.layout.threads, stamps_per_thread(len(generated.kernels))
+        twin = _loaded(generated, compiled, TensorType(INT64, shape))
+        announce("timing kernels")
+        roof = roofline(options.target, options.threads)
+        runs = _timed_runs(twin, arrays, shape, len(generated.kernels))
+    model = options.cost_model or CostModel()
+    rates = model.rates(compiled.graph, options.machine)
+    # A call reads each weight once, so all the others pass through the caches before its next turn.
+    weights = sum(work.weight_bytes for work in generated.work)
+    weights = min(weights, generated.layout.weight_bytes)
+    medians = np.median(runs, axis=0).tolist()
+    kernels = (
+        _judged(info, work, seconds, sum(model.stage(s, rates) for s in work.stages), roof, weights)
+        for info, work, seconds in zip(generated.kernels, generated.work, medians, strict=True)
+    )
+    return Profile(tuple(kernels), len(runs), roof)
+
+
+def _loaded(generated: Generated, compiled: Compiled, stamps: TensorType) -> Executable:
+    toolchain, source = Toolchain.find(), generated.source
+
+    def produce(folder: Path) -> None:
+        is_parallel = generated.layout.threads > 1
+        toolchain.build(source.units, generated.flags, folder / "timed.so", openmp=is_parallel)
+
+    folder = Cache.default().entry(
+        repr((source.text, generated.flags, toolchain.identity)), produce
+    )
+    inputs = {x.op.name: x.type for x in compiled.graph.inputs if isinstance(x.op, ops.Input)}
+    unused_name = "stamps" + "_" * max(map(len, inputs), default=0)
+    inputs = {unused_name: stamps} | inputs
+    return Executable(folder / "timed.so", generated.layout, inputs, compiled.weights)
+
+
+def _timed_runs(
+    twin: Executable, arrays: Sequence[np.ndarray], shape: tuple[int, int], kernels: int
+) -> list[np.ndarray]:
+    """The seconds of each kernel in each run. A kernel ends when its last thread does."""
+    stamps = np.zeros(shape, INT64)
+    twin(stamps, *arrays)
+    runs: list[np.ndarray] = []
+    deadline = time.perf_counter() + SECONDS
+    while len(runs) < MIN_RUNS or (len(runs) < MAX_RUNS and time.perf_counter() < deadline):
+        twin(stamps, *arrays)
+        ends = stamps[:, 1 : kernels + 1].max(axis=0)
+        runs.append(np.diff(ends, prepend=stamps[0, 0]) * NANOSECOND)
+    return runs
+
+
+def _judged(
+    info: KernelInfo, work: Work, seconds: float, predicted: float, roof: Roofline, weights: int
+) -> KernelProfile:
+    computing = roof.computing(work.operations)
+    moving = roof.moving(work.weight_bytes, weights) + roof.moving(work.data_bytes, work.data_bytes)
+    return KernelProfile(
+        **vars(info),
+        calls=1,
+        seconds=seconds,
+        predicted_seconds=float(predicted),
+        flops=sum(work.operations.values()),
+        bytes=work.weight_bytes + work.data_bytes,
+        roof_seconds=max(computing, moving),
+        bound="compute" if computing > moving else "memory",
+    )

@@ -1,0 +1,39 @@
+from dataclasses import replace
+from unittest import mock
+
+import pytest
+
+from tensoregg.codegen.target import Target
+from tensoregg.profiling import Roofline, roofline
+
+ROOF = Roofline(
+    "avx2",
+    1,
+    peaks={"float32": 100.0, "int8": 400.0},
+    bandwidths={"L1": 50.0, "L2": 20.0, "memory": 5.0},
+    capacities={"L1": 10, "L2": 100},
+)
+
+
+def test_each_kind_of_operation_runs_at_its_own_peak():
+    assert ROOF.computing({"float32": 100, "int8": 100}) == 1.25
+
+
+@pytest.mark.parametrize(
+    ("footprint", "seconds"), [(0, 2), (10, 2), (20, 1 + 2.5), (200, 0.1 + 2.25 + 10)]
+)
+def test_each_cache_serves_the_share_that_it_can_hold(footprint, seconds):
+    assert ROOF.moving(100, footprint) == pytest.approx(seconds)
+
+
+@pytest.mark.parametrize("name", ["avx2", "portable"])
+def test_a_target_is_measured_once(name, monkeypatch):
+    target = replace(Target.named(name), l3_bytes=1 << 20)
+    if not target.runs_here:
+        pytest.skip(f"needs {name}")
+    monkeypatch.setattr(roofline, "ROUNDS", 1)
+    measured = roofline.roofline(target, 1)
+    assert list(measured.peaks) == ["float32", "float64", "int8"]
+    assert list(measured.bandwidths) == ["L1", "L2", "L3", "memory"]
+    with mock.patch.object(roofline, "measure", side_effect=AssertionError):
+        assert roofline.roofline(target, 1) == measured
