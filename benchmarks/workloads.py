@@ -13,7 +13,7 @@ import numpy as np
 import onnx
 
 from benchmarks.networks import NETWORKS
-from benchmarks.programs import PROGRAMS, arguments
+from benchmarks.programs import PROGRAMS
 from tensoregg.frontend.samples import sample_inputs
 from tensoregg.model import model_graph
 
@@ -73,7 +73,7 @@ def chosen(settings: argparse.Namespace) -> Iterator[Workload]:
     """The workloads that were asked for. A built-in model's file lasts until the next is made."""
     for name in (name for word in settings.workloads for name in _GROUPS.get(word, [word])):
         if name in PROGRAMS:
-            yield Workload(name, PROGRAMS[name], arguments(PROGRAMS[name]))
+            yield Workload(name, PROGRAMS[name].function, PROGRAMS[name].arguments())
         elif name in NETWORKS:
             with tempfile.TemporaryDirectory() as folder:
                 onnx.save(NETWORKS[name](), path := Path(folder, f"{name}.onnx"))

@@ -10,7 +10,7 @@ import pytest
 from benchmarks import ablation, peers
 from benchmarks.contest import check
 from benchmarks.networks import NETWORKS
-from benchmarks.programs import PROGRAMS, arguments
+from benchmarks.programs import PROGRAMS
 from tensoregg.function import function_graph
 from tensoregg.ir.interpreter import interpret
 
@@ -56,10 +56,11 @@ def test_a_network_is_valid_and_keeps_its_activations_moderate(name):
     assert 0.01 < session.run(None, {"x": x})[0].std() < 100
 
 
-@pytest.mark.parametrize("function", PROGRAMS.values())
-def test_a_program_traces_to_what_numpy_computes(function):
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_a_program_traces_to_what_numpy_computes(name):
+    function = PROGRAMS[name].function
     arrays = [
         x[tuple(slice(n // 16 if n > 80 else n) for n in x.shape)].copy()
-        for x in arguments(function).values()
+        for x in PROGRAMS[name].arguments().values()
     ]
     check(interpret(function_graph(function, arrays, {}), arrays), [function(*arrays)], 1e-4)
