@@ -112,7 +112,7 @@ class Prices:
 
 
 def _weight_bytes(graph: Graph) -> int:
-    """The constants that a call reads whole, as they are once folded. It reads little of a table."""
+    """The constants, once folded, that a call reads whole. It reads little of a table."""
     computed = (t for t in graph.terms if not t.is_constant and not isinstance(t.op, ops.Gather))
     data = {kernels.data_of(arg) for term in computed for arg in term.args if arg.is_constant}
     return sum(term.type.nbytes for term in data if not isinstance(term.op, ops.Scalar))

@@ -89,6 +89,17 @@ class EGraph:
         """The node that egglog reported by its operator's number."""
         return self._by_key[(op_number, *map(self.find, operands))]
 
+    def written(self) -> Iterator[Id]:
+        """The e-classes of what the program computes as it is written, in any layout."""
+        classes = self.classes()
+        pending = [self.find(node) for node, enode in self.nodes.items() if enode.origin is None]
+        for eclass in pending:
+            if nodes := classes.pop(eclass, None):
+                yield eclass
+                for enode in map(self.nodes.__getitem__, nodes):
+                    if isinstance(enode.term.op, ops.Transpose | ops.Reshape):
+                        pending += map(self.find, enode.operands)
+
     def uncrowded(self, most: int) -> Iterator[Id]:
         """The e-classes that are an operand of at most so many nodes of any one operator."""
         for eclass, users in self._users.items():

@@ -5,7 +5,8 @@ Attributes and types stay in Python, so every column that crosses over is an int
     (Ref id)                the e-class of the node with this id
     (Map2 fn op a b)        a node: one table for each operator and arity; `op` numbers attributes
     (Leader class)          the least id in an e-class
-    (Uncrowded class)       has few enough users to be where the roots of a pattern meet
+    (Written class)         may be one of several roots of a pattern
+    (Uncrowded class)       may be where those roots meet
     (Moved id leader)       reports that a node's e-class has a new leader
     (Match5 search ...)     reports a match: its nodes' `op`s and its variables' leaders
 
@@ -13,6 +14,7 @@ Rows go in through staging relations, which is 40 times faster than a command fo
 """
 
 from functools import cache
+from itertools import combinations
 from typing import NamedTuple
 
 from tensoregg.ir import Fn, ops
@@ -37,8 +39,9 @@ PRELUDE = """
 (rule ((NewLeaf i)) ((set (Leader (Ref i)) i) (delete (NewLeaf i))) :ruleset load)
 (relation NewUnion (i64 i64))
 (rule ((NewUnion i j)) ((union (Ref i) (Ref j)) (delete (NewUnion i j))) :ruleset load)
-(relation Uncrowded (Class))
-(relation NewUncrowded (i64))
+(relation Written (Class)) (relation NewWritten (i64))
+(rule ((NewWritten i)) ((Written (Ref i))) :ruleset load)
+(relation Uncrowded (Class)) (relation NewUncrowded (i64))
 (rule ((NewUncrowded i)) ((Uncrowded (Ref i))) :ruleset load)
 (relation Moved (i64 i64))
 (rule ((= c (Ref i)) (= j (Leader c)) (!= i j)) ((Moved i j)) :ruleset report)
@@ -157,6 +160,9 @@ def declare_matches(skeleton: Skeleton) -> str:
 def declare_search(number: int, skeleton: Skeleton, ruleset: str) -> str:
     """A rule that reports each new match as `number` and a column for each part."""
     facts = [f"(Uncrowded c{i})" for i in skeleton.junctions]
+    if len(skeleton.roots) > 1:
+        facts += (f"(Written c{i})" for i in skeleton.roots)
+        facts += (f"(!= c{i} c{j})" for i, j in combinations(skeleton.roots, 2))
     for i, (head, operands, kind) in enumerate(skeleton.parts):
         if head is None:
             facts.append(f"(= n{i} (Leader c{i}))")

@@ -6,7 +6,7 @@ from numbers import Integral, Real
 from tensoregg.errors import ArgumentError
 
 # The default bound on an e-graph grows with the program, so that time stays linear in its size.
-BASE_NODES, NODES_PER_TERM = 3000, 10
+BASE_NODES, NODES_PER_TERM = 5000, 3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -14,7 +14,7 @@ class Limits:
     """Reaching a limit is no error: the best program found so far is the result."""
 
     nodes: int | None = None
-    """The nodes that rules may add in one phase. By default, 3,000 and ten for each term."""
+    """The nodes that rules may add in one phase. By default, 5,000 and three for each term."""
     iterations: int = 60
     """The rounds of matching and rewriting in one phase."""
     solver_work: int = 4000

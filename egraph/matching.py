@@ -18,7 +18,7 @@ from tensoregg.rules.dsl.query import Query
 # join for each form. Wider concatenations are left as they are.
 MAX_MATCHED_PARTS = 16
 # A pattern with k roots matches n siblings in n**k ways, and egglog cannot stop part way. So roots
-# do not meet at a tensor that has more users of one kind than this.
+# are values of the program as written, and meet at a tensor with at most so many users of a kind.
 MAX_SIBLINGS = 12
 
 
@@ -55,12 +55,12 @@ class Matcher:
         self._searches: dict[tuple[Phase, Skeleton], int] = {}
         self._listeners: list[list[tuple[Rule, Query, Skeleton]]] = []
         self._tables: dict[str, None] = {}
-        self._uncrowded: set[Id] = set()
+        self._marked: dict[str, set[Id]] = defaultdict(set)
         self._seen: set[tuple[Query, tuple[Id, ...]]] = set()
 
     def search(self, phases: Collection[Phase]) -> list[Match]:
         """The matches that are new since the last search, in an order that never varies."""
-        steps: list[Step] = [*self._declarations(phases), *self._junctions(phases)]
+        steps: list[Step] = [*self._declarations(phases), *self._marks(phases)]
         steps += (f"(run {phase} 1)" for phase in phases)
         steps += [*map(encoding.print_table, self._tables), "(run forget 1)"]
         return [
@@ -148,11 +148,17 @@ class Matcher:
                 yield encoding.declare_search(number, skeleton, rule.phase)
             self._listeners[self._searches[rule.phase, skeleton]].append(form)
 
-    def _junctions(self, phases: Collection[Phase]) -> Iterator[Step]:
+    def _marks(self, phases: Collection[Phase]) -> Iterator[Step]:
         if any(phase in phases and len(form.roots) > 1 for phase, form in self._searches):
-            new = [c for c in self.egraph.uncrowded(MAX_SIBLINGS) if c not in self._uncrowded]
-            self._uncrowded.update(new)
-            yield from (Insert("NewUncrowded", [(c,) for c in new]), "(run load 1)")
+            marks = (
+                ("Written", self.egraph.written()),
+                ("Uncrowded", self.egraph.uncrowded(MAX_SIBLINGS)),
+            )
+            for mark, classes in marks:
+                new = [eclass for eclass in classes if eclass not in self._marked[mark]]
+                self._marked[mark].update(new)
+                yield Insert(f"New{mark}", [(eclass,) for eclass in new])
+            yield "(run load 1)"
 
     def _await_new_arities(self) -> None:
         present = {head.arity for head in self.egraph.heads if head.operator == "Concat"}

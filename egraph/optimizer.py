@@ -9,11 +9,11 @@ from tensoregg.egraph.cost import CostModel, Prices
 from tensoregg.egraph.egraph import EGraph
 from tensoregg.egraph.engine import Engine
 from tensoregg.egraph.explanation import Explanation, explain_program, explain_rule
-from tensoregg.egraph.extraction import extract
+from tensoregg.egraph.extraction import Extraction, extract
 from tensoregg.egraph.history import History, Pass
 from tensoregg.egraph.limits import Limits
 from tensoregg.egraph.matching import Matcher
-from tensoregg.egraph.report import Report, Saturation
+from tensoregg.egraph.report import Report, Saturation, Stop
 from tensoregg.egraph.saturation import saturate, sweep
 from tensoregg.ir import Graph
 from tensoregg.ir.machine import Machine
@@ -51,17 +51,23 @@ def optimize(
 ) -> Optimized:
     """The cheapest program that the rules allowed at `precision` can make of `graph`."""
     limits, offered = limits or Limits(), RuleSet(rules)
-    allowed = list(offered.allowed(precision))
     prices = Prices(cost_model, graph, machine)
-    cost_before = prices.program(graph)
-    best, cost = pin(graph), cost_before
+    written = best = Extraction(pin(graph), prices.program(graph))
     passes: list[Pass] = []
     with Engine(limits.seconds) as engine:
-        for pass_rules in _passes(allowed):
-            passes.append(_run_pass(best, cost, pass_rules, engine, prices, limits))
-            best, cost = passes[-1].result.graph, passes[-1].result.cost
+        for pass_rules in _passes(list(offered.allowed(precision))):
+            started = time.perf_counter()
+            matcher = Matcher(EGraph(best.graph, engine), engine, pass_rules)
+            runs = _saturate(matcher, pass_rules, limits)
+            saturated = time.perf_counter()
+            best = Extraction.unchanged(matcher.egraph, best)
+            if _has_news(matcher, pass_rules, passes):
+                best = extract(matcher.egraph, best, prices, limits.solver_work)
+            seconds = saturated - started, time.perf_counter() - saturated
+            passes.append(Pass(matcher.egraph, dict(matcher.activity), tuple(runs), best, *seconds))
     history = History(graph, offered, precision, prices, tuple(passes))
-    return Optimized(unpin(best), _report(cost_before, cost, passes), history)
+    result = graph if best.graph is written.graph else unpin(best.graph)
+    return Optimized(result, _report(written.cost, best.cost, passes), history)
 
 
 def _passes(rules: Sequence[Rule]) -> Iterable[Sequence[Rule]]:
@@ -73,16 +79,12 @@ def _passes(rules: Sequence[Rule]) -> Iterable[Sequence[Rule]]:
         yield rules
 
 
-def _run_pass(
-    graph: Graph, cost: float, rules: Sequence[Rule], engine: Engine, prices: Prices, limits: Limits
-) -> Pass:
-    started = time.perf_counter()
-    matcher = Matcher(EGraph(graph, engine), engine, rules)
-    saturations = _saturate(matcher, rules, limits)
-    saturated = time.perf_counter()
-    result = extract(matcher.egraph, graph, cost, prices, limits.solver_work)
-    seconds = saturated - started, time.perf_counter() - saturated
-    return Pass(matcher.egraph, dict(matcher.activity), tuple(saturations), result, *seconds)
+def _has_news(matcher: Matcher, rules: Sequence[Rule], earlier: Sequence[Pass]) -> bool:
+    """Whether any rule changed the e-graph, other than those that an earlier pass exhausted."""
+    runs = [run for one in earlier for run in one.saturations]
+    exhausted = {run.phase for run in runs if run.stop is Stop.SATURATED}
+    changed = {name for name, activity in matcher.activity.items() if activity.rewrites}
+    return any(rule.name in changed and rule.phase not in exhausted for rule in rules)
 
 
 def _saturate(matcher: Matcher, rules: Sequence[Rule], limits: Limits) -> list[Saturation]:
@@ -93,7 +95,7 @@ def _saturate(matcher: Matcher, rules: Sequence[Rule], limits: Limits) -> list[S
         runs.append(saturate(matcher, phases, nodes=nodes, iterations=iterations))
     if "lower" in present and iterations:
         size = len(matcher.egraph.unions)
-        runs.append(sweep(matcher, "lower", nodes=nodes))
+        runs.append(sweep(matcher, "lower", nodes=limits.nodes_for(len(matcher.egraph))))
         if "simplify" in present and len(matcher.egraph.unions) > size:
             runs.append(saturate(matcher, ["simplify"], nodes=nodes, iterations=iterations))
     return runs

@@ -21,18 +21,20 @@ from tensoregg.ir import Graph
 class Extraction:
     graph: Graph
     cost: float
-    nodes: frozenset[Id]
+    nodes: frozenset[Id] = frozenset()
     """The nodes that it is made of, reshapes aside."""
-    rewrites: tuple[Rewrite, ...]
+    rewrites: tuple[Rewrite, ...] = ()
     """Those that led to it."""
 
+    @classmethod
+    def unchanged(cls, egraph: EGraph, start: "Extraction") -> "Extraction":
+        """The program that `egraph` began as."""
+        nodes = frozenset(node for node, enode in egraph.nodes.items() if enode.origin is None)
+        return cls(start.graph, start.cost, nodes)
 
-def extract(egraph: EGraph, written: Graph, cost: float, prices: Prices, work: int) -> Extraction:
-    """The cheapest of the programs found and the one that the e-graph began as, at `cost`."""
-    originals = frozenset(node for node, enode in egraph.nodes.items() if enode.origin is None)
-    best = Extraction(written, cost, originals, ())
-    if not egraph.unions:
-        return best
+
+def extract(egraph: EGraph, best: Extraction, prices: Prices, work: int) -> Extraction:
+    """The cheapest of `best` and the programs found, each priced whole."""
     placement = Placement(egraph, prices)
     first = greedy(placement.problem)
     assert first is not None, "the program as written is a solution"
@@ -40,8 +42,8 @@ def extract(egraph: EGraph, written: Graph, cost: float, prices: Prices, work: i
     refined = refine(placement.problem, quick, work)
     for selection in [quick] if refined is quick else [quick, refined]:
         graph = placement.graph(selection)
-        if (price := prices.program(graph)) < best.cost:
+        if graph != best.graph and (cost := prices.program(graph)) < best.cost:
             links = list(placement.links(selection))
             nodes = frozenset(node for _, node in links)
-            best = Extraction(graph, price, nodes, tuple(rewrites_behind(egraph, links)))
+            best = Extraction(graph, cost, nodes, tuple(rewrites_behind(egraph, links)))
     return best

@@ -53,6 +53,7 @@ class Placement:
     def __init__(self, egraph: EGraph, prices: Prices) -> None:
         self._egraph, self._prices = egraph, prices
         self._members: dict[Id, list[Id]] = {}
+        self._roles: dict[Term, Role] = {}
         classes = egraph.classes()
         self._values = _values(egraph, classes)
         for eclass, nodes in classes.items():
@@ -142,7 +143,7 @@ class Placement:
                 (_Recipe(node, tuple(map(self._goal, enode.operands, places))), seconds)
                 for places, seconds in self._ways(enode.term, place)
             ]
-            if place is Place.FUSED:
+            if place is Place.FUSED and enode.term.dtype == INT32:
                 recipes += self._on_bytes(node)
             ties = _REWRITTEN_TICKS * (enode.origin is not None)
             ties += _FUSED_TICKS * (place is Place.FUSED)
@@ -153,7 +154,7 @@ class Placement:
     def _on_bytes(self, node: Id) -> Iterator[tuple[_Recipe, float]]:
         """An int32 contraction of casts, by a kernel that reads the bytes under them."""
         nodes, term = self._egraph.nodes, self._egraph.nodes[node].term
-        if term.dtype != INT32 or term.is_constant or role_of(term) is not Role.TILED:
+        if term.is_constant or role_of(term) is not Role.TILED:
             return
         for casts in product(*map(self._casts_of_bytes, nodes[node].operands)):
             sources, factors = list(nodes[node].operands), list(term.args)
@@ -195,7 +196,7 @@ class Placement:
             yield [], prices.constant(term, in_memory=place in (Place.STORED, Place.ADDRESSED))
             return
         inlined = [Place.INLINED] * arity
-        role = role_of(term)
+        role = self._roles.get(term) or self._roles.setdefault(term, role_of(term))
         match place:
             case Place.STORED if not arity:
                 yield [], 0.0

@@ -8,7 +8,7 @@ import heapq
 from collections.abc import Sequence
 
 from tensoregg.egraph.extraction.exact import Budget, cheaper_than
-from tensoregg.egraph.extraction.problem import Choice, Goal, Problem, Selection, select
+from tensoregg.egraph.extraction.problem import Choice, Goal, Problem, Selection, cost_of, select
 
 # Goals in a window: enough for a residual block, or for attention's three projections.
 WINDOW = 40
@@ -16,6 +16,8 @@ WINDOW = 40
 MAX_CHOICES = 600
 # A smaller gain, as a share of a window's cost, is not worth the search.
 MIN_GAIN = 0.01
+# Nor is a window that takes a smaller share of the program's cost.
+MIN_SHARE = 0.01
 
 
 def refine(problem: Problem, selection: Selection, work: int) -> Selection:
@@ -45,7 +47,9 @@ class _Windows:
     def dearest_first(self) -> list[Goal]:
         """The first goals of windows that overlap by half."""
         starts = range(0, max(1, len(self.order) - WINDOW // 2), WINDOW // 2)
-        return [self.order[i].goal for i in sorted(starts, key=self.cost, reverse=True)]
+        least = MIN_SHARE * cost_of(self.selection)
+        dear = (start for start in starts if self.cost(start) >= least)
+        return [self.order[start].goal for start in sorted(dear, key=self.cost, reverse=True)]
 
     def cost(self, start: int) -> int:
         return sum(choice.cost for choice in self.order[start : start + WINDOW])

@@ -112,7 +112,7 @@ def test_concatenations_of_any_width_are_encoded(width):
     assert ("lost on cost" in result.explain("negate_whole")) == (width < 300)
 
 
-@pytest.mark.parametrize(("siblings", "matches"), [(3, 27), (400, 0)])
+@pytest.mark.parametrize(("siblings", "matches"), [(3, 6), (400, 0)])
 def test_a_pattern_with_several_roots_skips_a_crowd_of_siblings(siblings, matches):
     seen = []
 
