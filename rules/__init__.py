@@ -1,10 +1,12 @@
 """Rewrite rules: the language that they are written in, their checker, and the built-in ones."""
 
 from tensoregg.rules import (
+    activations,
     contractions,
     convolution,
     dsl,
     folding,
+    gathers,
     identities,
     layout,
     linear_algebra,
@@ -12,7 +14,7 @@ from tensoregg.rules import (
     quantization,
     reductions,
     scalars,
-    selection,
+    slices,
     transposed_convolution,
     views,
     winograd,
@@ -24,9 +26,11 @@ from tensoregg.rules.dsl import Rule, RuleSet
 _TOPICS = (
     scalars,
     identities,
+    activations,
     views,
     layout,
-    selection,
+    slices,
+    gathers,
     reductions,
     contractions,
     normalization,

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from tensoregg.ir import postorder
 from tensoregg.rules.dsl import (
     Axes,
     Fn,
@@ -22,6 +21,8 @@ from tensoregg.rules.dsl import (
 MODERATE = 2.0**32
 # A constant's rounding error may grow by this much, and still be "of the same order".
 ERROR_GROWTH = 4
+# A larger factor is no table of powers of two, and is not worth evaluating to make sure.
+MAX_INSPECTED = 2**16
 
 
 def is_float(x: Tensor) -> bool:
@@ -52,7 +53,7 @@ def require_any_order(fn: Fn, x: Tensor) -> None:
 
 def require_rounded(factor: Tensor) -> None:
     """A shift may be moved off x · factor only if that product is rounded anyway."""
-    if is_float(factor):
+    if is_float(factor) and compact(factor).size <= MAX_INSPECTED:
         mantissas, _ = np.frexp(value_of(compact(factor)))
         require((abs(mantissas) != 0.5).any(), "a product with a power of two is not rounded")
 
@@ -65,20 +66,22 @@ def prefer_effective(fn: Fn, *constants: Tensor) -> None:
 
 def prefer_siblings(*weights: Tensor) -> None:
     """Weights are merged in one order only, and never with other forms of themselves."""
-    sources = {max(postorder([w]), key=lambda t: (not t.args, t.size)) for w in weights}
-    prefer(len(sources) == len(weights), "the weights are made from the same data")
+    prefer(
+        len(set(map(_source, weights))) == len(weights), "the weights are made from the same data"
+    )
     prefer(is_ordered(*weights), "they are merged in another order")
 
 
 def merged(fn: Fn, a: Tensor, b: Tensor) -> Tensor:
-    """`fn` of two constants, unless that stretches a row and a column into a matrix."""
+    """The one constant that does what applying `fn` with `a` and then with `b` does."""
     prefer_effective(fn, a, b)
-    c = apply(fn, a, b)
-    prefer(
-        compact(c).size <= max(compact(a).size, compact(b).size),
-        "the merged constant would be larger than both",
-    )
-    return c
+    return _no_larger(apply(fn, a, b), a, b)
+
+
+def scaled_shift(shift: Tensor, scale: Tensor) -> Tensor:
+    prefer_effective(Fn.ADD, shift)
+    prefer_effective(Fn.MUL, scale)
+    return _no_larger(shift * scale, shift, scale)
 
 
 def merged_shift(a: Tensor, b: Tensor) -> Tensor:
@@ -86,3 +89,16 @@ def merged_shift(a: Tensor, b: Tensor) -> Tensor:
     total = merged(Fn.ADD, a, b)
     require(not is_float(a) or peak(a) <= ERROR_GROWTH * peak(total), "the two shifts cancel")
     return total
+
+
+def _no_larger(c: Tensor, *parts: Tensor) -> Tensor:
+    """`c`, unless it stretches a row and a column into a matrix."""
+    largest = max(compact(part).size for part in parts)
+    prefer(compact(c).size <= largest, "the merged constant would be larger than both")
+    return c
+
+
+def _source(w: Tensor) -> Tensor:
+    while w.args:
+        w = max(w.args, key=lambda arg: compact(arg).size)
+    return w

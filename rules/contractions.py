@@ -22,20 +22,20 @@ from tensoregg.rules.dsl import (
 )
 
 
-@rule(numerics="rounding", phase="explore", family="reductions")
+@rule(numerics="rounding", phase="explore")
 def sum_of_product_to_matmul(a: Tensor, b: Tensor, shape: Shape, axes: Axes) -> Rewrite:
     """sum(a[m, k, 1] · b[1, k, n], k) = a @ b, in any order of axes and with any batch."""
     pattern = (a.broadcast_to(shape) * b.broadcast_to(shape)).sum(axes)
     return pattern, lambda: _contract(a, b, shape, axes)
 
 
-@rule(numerics="rounding", phase="explore", family="reductions")
+@rule(numerics="rounding", phase="explore")
 def weighted_sum_to_matmul(a: Tensor, w: Constant, shape: Shape, axes: Axes) -> Rewrite:
     """sum(a[m, k, 1] · w[1, k, n], k) = a @ w, for constant weights."""
     return (a.broadcast_to(shape) * w).sum(axes), lambda: _contract(a, compact(w), shape, axes)
 
 
-@rule(numerics="rounding", trades_infinities=True, phase="explore", family="reductions")
+@rule(numerics="rounding", trades_infinities=True, phase="explore")
 def sum_of_matmul(a: Tensor, b: Tensor, axes: Axes) -> Rewrite:
     """Summing a product's rows or columns is summing those of one factor."""
 
@@ -50,7 +50,7 @@ def sum_of_matmul(a: Tensor, b: Tensor, axes: Axes) -> Rewrite:
     return (a @ b).sum(axes), of_sums
 
 
-@rule(numerics="rounding", trades_infinities=True, phase="explore", family="reductions")
+@rule(numerics="rounding", trades_infinities=True, phase="explore")
 def sum_of_stacked_matmul(a: Tensor, b: Tensor, shape: Shape, axes: Axes) -> Rewrite:
     """sum(x @ w) = sum(x) @ w, over some of the leading axes of x."""
 
@@ -63,7 +63,7 @@ def sum_of_stacked_matmul(a: Tensor, b: Tensor, shape: Shape, axes: Axes) -> Rew
     return (a @ b).reshape(shape).sum(axes), of_sums
 
 
-@rule(numerics="rounding", family="reductions")
+@rule(numerics="rounding")
 def diagonal_of_matmul(a: Tensor, b: Tensor, flat: Shape, op: ops.Slice) -> Rewrite:
     """diag(a @ b) = sum(a · bᵀ) along each row, and so a trace needs no product."""
 

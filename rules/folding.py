@@ -3,12 +3,12 @@
 from dataclasses import replace
 
 from tensoregg.rules.conditions import (
-    merged,
     merged_shift,
     prefer_effective,
     require_invariant,
     require_moderate,
     require_rounded,
+    scaled_shift,
 )
 from tensoregg.rules.dsl import (
     Constant,
@@ -55,7 +55,7 @@ def fold_scale_after_conv_bias(
     """(conv(x, w) + b) · s = conv(x, w · s) + b · s"""
 
     def folded() -> Tensor:
-        return apply(conv, x, _scale_filters(conv, w, s)) + merged(Fn.MUL, b, s)
+        return apply(conv, x, _scale_filters(conv, w, s)) + scaled_shift(b, s)
 
     return (apply(conv, x, w) + b) * s, folded
 
@@ -70,17 +70,24 @@ def merge_conv_biases(conv: ops.Conv, x: Tensor, w: Tensor, a: Constant, b: Cons
 @rule(numerics="rounding", trades_infinities=True)
 def fold_scale_before_conv(conv: ops.Conv, x: Tensor, s: Constant, w: Constant) -> Rewrite:
     """conv(x · s, w) = conv(x, w · s), for a scale of each input channel."""
+    return apply(conv, x * s, w), lambda: apply(
+        conv, x, _scale_inputs(conv, w, _per_channel(conv, s))
+    )
+
+
+@rule(numerics="rounding", trades_infinities=True, phase="explore")
+def fold_gate_before_conv(conv: ops.Conv, x: Tensor, g: Tensor, shape: Shape, w: Tensor) -> Rewrite:
+    """conv(x · g, w) = conv(x, w · g), for gates found at run time, as in squeeze-and-excite."""
 
     def folded() -> Tensor:
-        kernel, inputs, outputs = conv.filter_shape(w.shape)
-        scales = _per_channel(conv, s).reshape((conv.groups, 1, inputs))
-        scales = scales.broadcast_to((conv.groups, outputs // conv.groups, inputs))
-        scales = scales.reshape((outputs, inputs))
-        ones = (1,) * len(kernel)
-        scales = scales.mT if conv.channels_last else scales.reshape((*scales.shape, *ones))
-        return apply(conv, x, w * scales)
+        require(
+            g.size == g.shape[conv.channel_axis] == shape[conv.channel_axis],
+            "the gate is not one for a channel",
+        )
+        prefer(w.size < x.size and conv.channels_last, "the image is the cheaper to scale")
+        return apply(conv, x, _scale_inputs(conv, w, g))
 
-    return apply(conv, x * s, w), folded
+    return apply(conv, x * g.broadcast_to(shape), w), folded
 
 
 @rule(numerics="rounding", trades_infinities=True)
@@ -111,7 +118,7 @@ def fold_scale_after_matmul(a: Tensor, b: Tensor, s: Constant) -> Rewrite:
 @rule(numerics="rounding", trades_infinities=True)
 def fold_scale_after_matmul_bias(a: Tensor, w: Constant, b: Constant, s: Constant) -> Rewrite:
     """(a @ w + b) · s = a @ (w · s) + b · s"""
-    return (a @ w + b) * s, lambda: a @ _scale_columns(w, s) + merged(Fn.MUL, b, s)
+    return (a @ w + b) * s, lambda: a @ _scale_columns(w, s) + scaled_shift(b, s)
 
 
 @rule(numerics="rounding")
@@ -144,6 +151,18 @@ def fold_scale_before_matmul(a: Tensor, s: Constant, w: Constant) -> Rewrite:
     return (a * s) @ w, folded
 
 
+@rule(numerics="rounding", trades_infinities=True, phase="explore")
+def fold_gate_before_matmul(a: Tensor, g: Tensor, shape: Shape, b: Tensor) -> Rewrite:
+    """(a · g) @ b = a @ (gᵀ · b), for a scale of each column of a that is found at run time."""
+
+    def folded() -> Tensor:
+        require(g.shape[-2] == 1, "the scale varies down a column")
+        prefer(b.size < a.size, "the left operand is the cheaper to scale")
+        return a @ (b * g.mT)
+
+    return (a * g.broadcast_to(shape)) @ b, folded
+
+
 @rule(numerics="rounding", trades_infinities=True)
 def fold_bias_between_matmuls(x: Tensor, v: Constant, b: Constant, w: Constant) -> Rewrite:
     """(x @ v + b) @ w = (x @ v) @ w + b @ w, after which two linear layers can become one."""
@@ -166,6 +185,15 @@ def _per_channel(conv: ops.Conv, s: Tensor) -> Tensor:
 def _scale_filters(conv: ops.Conv, w: Tensor, s: Tensor) -> Tensor:
     ones = () if conv.channels_last else (1,) * (w.ndim - 1)
     return w * _per_channel(conv, s).reshape((-1, *ones))
+
+
+def _scale_inputs(conv: ops.Conv, w: Tensor, scales: Tensor) -> Tensor:
+    _, inputs, outputs = conv.filter_shape(w.shape)
+    if conv.groups > 1:
+        grouped = scales.reshape((conv.groups, 1, inputs))
+        scales = grouped.broadcast_to((conv.groups, outputs // conv.groups, inputs))
+    scales = scales.reshape((-1, inputs))
+    return w * (scales.mT if conv.channels_last else scales[(..., *[None] * conv.rank)])
 
 
 def _scale_columns(b: Tensor, s: Tensor) -> Tensor:

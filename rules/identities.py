@@ -47,6 +47,12 @@ def add_zero(x: Tensor) -> Rewrite:
 
 
 @rule(numerics="exact")
+def add_zero_before_bound(x: Tensor) -> Rewrite:
+    """max(x + 0, 0) = max(x, 0), as where a quantizer's zero point is zero."""
+    return maximum(x + 0, 0), maximum(x, 0)
+
+
+@rule(numerics="exact")
 def zeroth_power(x: Tensor) -> Rewrite:
     """x⁰ = 1, as in NumPy even for a NaN."""
     return x**0, lambda: scalar(1, x.dtype, x.shape)

@@ -18,7 +18,6 @@ from tensoregg.rules.dsl import (
     Tensor,
     apply,
     concatenate,
-    is_ordered,
     number_of,
     prefer,
     require,
@@ -145,7 +144,7 @@ def empty_product(a: Tensor, b: Tensor) -> Rewrite:
 
 
 @rule(numerics="exact", phase="lower")
-def merge_two_matmuls(x: Tensor, u: Constant, v: Constant) -> Rewrite:
+def merge_two_matmuls(x: Tensor, u: Tensor, v: Tensor) -> Rewrite:
     """x @ u and x @ v are slices of x @ [u v]."""
     return (x @ u, x @ v), lambda: _side_by_side(x, u, v)
 
@@ -154,19 +153,6 @@ def merge_two_matmuls(x: Tensor, u: Constant, v: Constant) -> Rewrite:
 def merge_three_matmuls(x: Tensor, u: Constant, v: Constant, w: Constant) -> Rewrite:
     """x @ u, x @ v and x @ w, such as queries, keys and values, are slices of x @ [u v w]."""
     return (x @ u, x @ v, x @ w), lambda: _side_by_side(x, u, v, w)
-
-
-@rule(numerics="exact", phase="lower")
-def merge_stacked_matmuls(x: Tensor, y: Tensor, w: Tensor) -> Rewrite:
-    """x @ w and y @ w are slices of [x; y] @ w, which reads w once."""
-
-    def slices() -> tuple[Tensor, Tensor]:
-        prefer(x.size + y.size < w.size, "the shared operand is the smaller")
-        prefer(is_ordered(x, y), "the pair is merged in the other order")
-        both, cut = concatenate([x, y], -2) @ w, x.shape[-2]
-        return both[..., :cut, :], both[..., cut:, :]
-
-    return (x @ w, y @ w), slices
 
 
 def _sum(fn: Fn, a: Tensor, b: Tensor) -> Tensor:

@@ -8,7 +8,7 @@ def _softmax(x: Tensor, axes: Axes) -> tuple[Tensor, Tensor]:
     return e, e.sum(axes, keepdims=True)
 
 
-@rule(numerics="rounding", trades_infinities=True, phase="explore", family="reductions")
+@rule(numerics="rounding", trades_infinities=True, phase="explore")
 def softmax_divides_after_matmul(x: Tensor, axes: Axes, v: Tensor) -> Rewrite:
     """(e / sum(e)) @ v = (e @ v) / sum(e). The weights e are at most one, so nothing overflows."""
     e, total = _softmax(x, axes)
@@ -20,20 +20,20 @@ def softmax_divides_after_matmul(x: Tensor, axes: Axes, v: Tensor) -> Rewrite:
     return (e / total) @ v, afterwards
 
 
-@rule(numerics="rounding", phase="explore", family="reductions")
+@rule(numerics="rounding", phase="explore")
 def softmax_by_reciprocal(x: Tensor, axes: Axes) -> Rewrite:
     """e / sum(e) = e · (1 / sum(e)). The sum is at least one, so its reciprocal is safe."""
     e, total = _softmax(x, axes)
     return e / total, e * (1 / total)
 
 
-@rule(numerics="rounding", family="reductions")
+@rule(numerics="rounding")
 def divide_by_root(x: Tensor, y: Tensor, shape: Shape) -> Rewrite:
     """x / √y = x · (1 / √y), for a repeated y. A root is far from overflow, either way up."""
     return x / sqrt(y).broadcast_to(shape), x * (1 / sqrt(y)).broadcast_to(shape)
 
 
-@rule(numerics="finite", family="reductions")
+@rule(numerics="finite")
 def divide_by_repeated(x: Tensor, y: Tensor, shape: Shape) -> Rewrite:
     """x / y = x · (1 / y), for a repeated y, assuming that 1 / y is a normal number."""
     return x / y.broadcast_to(shape), x * (1 / y).broadcast_to(shape)

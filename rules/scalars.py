@@ -4,7 +4,14 @@ import math
 
 import numpy as np
 
-from tensoregg.rules.conditions import ERROR_GROWTH, is_float, merged, merged_shift, require_rounded
+from tensoregg.rules.conditions import (
+    ERROR_GROWTH,
+    is_float,
+    merged,
+    merged_shift,
+    require_rounded,
+    scaled_shift,
+)
 from tensoregg.rules.dsl import (
     Constant,
     Fn,
@@ -102,7 +109,7 @@ def merge_shift_scale_shift(x: Tensor, a: Constant, s: Constant, b: Constant) ->
 
     def affine() -> Tensor:
         _require_no_offset(a * s, b)
-        return x * s + merged_shift(merged(Fn.MUL, a, s), b)
+        return x * s + merged_shift(scaled_shift(a, s), b)
 
     return (x + a) * s + b, affine
 
@@ -113,7 +120,7 @@ def scale_affine(x: Tensor, a: Constant, b: Constant, s: Constant) -> Rewrite:
 
     def affine() -> Tensor:
         require_rounded(a)
-        return x * merged(Fn.MUL, a, s) + merged(Fn.MUL, b, s)
+        return x * merged(Fn.MUL, a, s) + scaled_shift(b, s)
 
     return (x * a + b) * s, affine
 
@@ -132,7 +139,7 @@ def shift_affine(x: Tensor, a: Constant, b: Constant, c: Constant) -> Rewrite:
 @rule(numerics="finite")
 def scale_shifted(x: Tensor, a: Constant, s: Constant) -> Rewrite:
     """(x + a) · s = x · s + a · s, assuming that x is not close to -a."""
-    return (x + a) * s, lambda: x * s + merged(Fn.MUL, a, s)
+    return (x + a) * s, lambda: x * s + scaled_shift(a, s)
 
 
 @rule(numerics="exact")

@@ -17,7 +17,7 @@ from tensoregg.rules.dsl import (
 )
 
 
-@rule(numerics="rounding", trades_infinities=True, phase="explore", family="convolution")
+@rule(numerics="rounding", trades_infinities=True, phase="explore")
 def transposed_conv_to_phases(
     conv: ops.Conv, spread: ops.Update, x: Tensor, zeros: Scalar, w: Tensor
 ) -> Rewrite:

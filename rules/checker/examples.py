@@ -78,6 +78,8 @@ class Example:
         x = self.fill(node.operands[0], Wanted(source, indexes))
         if op is None or not _accepts(op, x) or self.choices.one_in(8):
             op = self.operators.operator(node.operator, x.type)
+        if isinstance(op, ops.Broadcast) and x.args and isinstance(x.args[0].op, ops.Reduce):
+            op = ops.Broadcast(x.args[0].args[0].shape)  # as after `keepdims`
         op = replace(op, **self._known(node))
         others = self.operators.other_operands(op, x.type, len(node.operands) - 1)
         if isinstance(op, ops.MatMul) and result.ndim:

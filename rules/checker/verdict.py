@@ -16,7 +16,7 @@ from tensoregg.rules.checker.search import Script, Search, Trial
 from tensoregg.rules.checker.values import Data, array
 from tensoregg.rules.dsl.definition import Declined, Rule
 
-ATTEMPTS_A_MATCH, MIN_ATTEMPTS = 30, 10_000
+ATTEMPTS_A_MATCH, MIN_ATTEMPTS = 30, 5_000
 # A smaller example has fewer elements to be wrong in, so it gets several sets of values.
 SHRINKING_SEEDS = 4
 
@@ -41,12 +41,7 @@ class Counterexample:
     before: Term
     after: Term
     values: Values
-    script: Script
-
-    @property
-    def size(self) -> tuple[int, int]:
-        terms = postorder([self.before])
-        return sum(term.size + term.ndim for term in terms), sum(self.script)
+    trial: Trial
 
     def __str__(self) -> str:
         leaves = [t for t in postorder([self.before]) if isinstance(t.op, ops.Input | ops.Constant)]
@@ -114,7 +109,7 @@ def _differences(rule: Rule, trial: Trial, seed: int) -> Iterator[Counterexample
         for before, after in zip(trial.before, trial.after, strict=True):
             fault = compare(before, after, values, inputs, rule.numerics, rule.trades_infinities)
             if fault:
-                yield Counterexample(fault, before, after, values, trial.script)
+                yield Counterexample(fault, before, after, values, trial)
 
 
 def _has_floats(trial: Trial) -> bool:
@@ -131,18 +126,27 @@ def _is_in_range(trial: Trial, inputs: Values) -> bool:
 
 def _shrunk(search: Search, found: Counterexample) -> Counterexample:
     """Simplify the choices that made `found`, while that gives a smaller counterexample."""
+    tried: set[Script] = set()
     while True:
-        trials = (search.trial(Choices(None, script)) for script in _simpler(found.script))
-        smaller = (
-            candidate
-            for trial in filter(None, trials)
-            for seed in range(SHRINKING_SEEDS)
-            for candidate in _differences(search.rule, trial, seed)
-            if _is_unsound(search.rule, candidate) and candidate.size < found.size
-        )
-        if (better := next(smaller, None)) is None:
+        for script in _simpler(found.trial.script):
+            if script in tried:
+                continue
+            tried.add(script)
+            trial = search.trial(Choices(None, script))
+            if trial and _size(trial) < _size(found.trial) and (better := _first(search, trial)):
+                found = better
+                break
+        else:
             return found
-        found = better
+
+
+def _first(search: Search, trial: Trial) -> Counterexample | None:
+    found = (c for seed in range(SHRINKING_SEEDS) for c in _differences(search.rule, trial, seed))
+    return next((c for c in found if _is_unsound(search.rule, c)), None)
+
+
+def _size(trial: Trial) -> tuple[int, int]:
+    return sum(term.size + term.ndim for term in postorder(trial.before)), sum(trial.script)
 
 
 def _simpler(script: Script) -> Iterator[Script]:

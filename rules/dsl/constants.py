@@ -17,6 +17,8 @@ from tensoregg.rules.dsl.shapes import axis_groups, picked
 
 # Evaluating this many elements takes microseconds, and it covers any vector of channels.
 SMALL = 2**14
+# A computed constant this large, such as a grid of indices, may never be meant to exist in memory.
+HUGE = 2**26
 
 _ELEMENTWISE = (ops.Reshape, ops.Transpose, ops.Broadcast, ops.Slice, ops.Map, ops.Cast)
 _peaks: WeakKeyDictionary[Term, float] = WeakKeyDictionary()
@@ -49,8 +51,7 @@ def as_scalar(c: Term) -> Term | None:
     core = compact(c)
     if core.size == 0:
         return scalar(0, c.dtype, c.shape)
-    leaves = [term for term in postorder([core]) if not term.args]
-    if not _is_cheap(core) and not all(_is_uniform(leaf.op.evaluate()) for leaf in leaves):
+    if not _is_cheap(core) and not all(map(_may_be_uniform, postorder([core]))):
         return None
     values = _evaluated(core)
     if values is None or not _is_uniform(values):
@@ -106,8 +107,8 @@ def _core(term: Term, cores: list[Term]) -> Term:
 
 def _transposed(core: Term, order: tuple[int, ...]) -> Term:
     narrow = core.args[0] if _widens_bytes(core) else core
-    if isinstance(narrow.op, ops.Transpose):
-        narrow, order = narrow.args[0], picked(narrow.op.permutation, order)
+    if isinstance(inner := narrow.op, ops.Transpose):
+        narrow, order = narrow.args[0], picked(inner.permutation, order)
     return narrow.transpose(order).astype(core.dtype)
 
 
@@ -135,7 +136,15 @@ def _is_cheap_leaf(c: Term) -> bool:
     return not c.args or _is_cheap(c)
 
 
+def _may_be_uniform(term: Term) -> bool:
+    if isinstance(term.op, ops.Constant):
+        return _is_uniform(term.op.data)
+    return not isinstance(term.op, ops.Iota)
+
+
 def _evaluated(c: Term) -> np.ndarray | None:
+    if any(term.size > HUGE and not isinstance(term.op, ops.Constant) for term in postorder([c])):
+        return None
     try:
         return interpreter.value_of(c)
     except OutOfRangeError:  # the program's own fault, which is reported when it is compiled
@@ -169,7 +178,9 @@ def _peak(term: Term) -> float:
                 return math.prod(peaks) * term.args[0].shape[-1]
             case ops.Combine(matrix=matrix):
                 return peaks[0] * max(sum(map(abs, row)) for row in matrix)
+    if isinstance(term.op, ops.Iota):
+        return max(term.op.extent - 1, 0)
     values = _evaluated(term)
     if values is None:
-        return math.nan
+        return math.inf
     return max(float(values.max(initial=0)), -float(values.min(initial=0)))

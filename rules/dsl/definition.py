@@ -1,10 +1,12 @@
 """A rule: one function, called on variables for its pattern and on each match for a replacement."""
 
 import inspect
+import pkgutil
+import sys
 import traceback
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, get_args
+from typing import Any, Literal, SupportsIndex, get_args
 
 import numpy as np
 
@@ -51,6 +53,13 @@ class Rule:
     @property
     def description(self) -> str:
         return inspect.getdoc(self.function) or ""
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
+        """Pickle by name, as functions are: the rule has taken its function's name."""
+        module = self.function.__module__
+        if getattr(sys.modules.get(module), self.name, None) is self:
+            return pkgutil.resolve_name, (f"{module}:{self.name}",)
+        return super().__reduce_ex__(protocol)
 
     def allowed(self, precision: Precision) -> bool:
         return self.numerics in ALLOWED[precision]

@@ -52,7 +52,8 @@ def pinned(term: Term) -> ops.Op:
 def _is_step(term: Term) -> bool:
     match term.op:
         case ops.Map(fn):
-            return fn in _STEPS
+            # `x != x` only asks whether x is a NaN.
+            return fn in _STEPS and not (fn in COMPARISONS and term.args[0] is term.args[1])
         case ops.Cast(dtype):
             return dtype.kind != "f"
         case ops.Sort(positions=positions):

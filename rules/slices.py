@@ -1,11 +1,8 @@
-"""Slices and gathers: before the work if they discard most of it, after it if they repeat it."""
+"""Slices: before the work if they discard most of it, and after it if they overlap."""
 
 import math
 
-import numpy as np
-
 from tensoregg.rules.dsl import (
-    Constant,
     Rewrite,
     Shape,
     Tensor,
@@ -13,22 +10,17 @@ from tensoregg.rules.dsl import (
     apply,
     axis_groups,
     concatenate,
-    gather,
     ops,
     pad,
     prefer,
     replaced,
     require,
     rule,
-    scalar,
-    value_of,
 )
 
 # A slice moves towards the inputs if it keeps at most this share, and otherwise away from them.
 # No slice moves both ways, or a stencil's shifted slices would multiply without end.
 SMALL_SHARE = 0.5
-# A table folded with constant weights may grow by this much.
-MAX_TABLE_GROWTH = 2
 # A function this costly, in vector instructions, is worth storing for overlapping slices.
 COSTLY = 12
 
@@ -117,13 +109,32 @@ def slice_before_reshape(op: ops.Slice, x: Tensor, shape: Shape) -> Rewrite:
 
 @rule(numerics="exact", phase="explore")
 def slice_before_map(op: ops.Slice, f: ops.Map, operands: Tensors) -> Rewrite:
-    """f(x, y)[i] = f(x[i], y[i])"""
+    """f(x, c)[i] = f(x[i], c[i])"""
 
     def of_slices() -> Tensor:
-        _prefer_small(op, operands[0])
-        return apply(f, *(apply(op, x) for x in operands))
+        variables = {x for x in operands if not x.is_constant}
+        prefer(len(variables) == 1, "the slice would branch, and a stencil's would multiply")
+        return _map_slices(op, f, *operands)
 
     return apply(op, apply(f, *operands)), of_slices
+
+
+@rule(numerics="exact", phase="explore")
+def slice_before_map_of_matmul(
+    op: ops.Slice, f: ops.Map, before: Tensors, a: Tensor, b: Tensor, after: Tensors
+) -> Rewrite:
+    """f(a @ b, y)[i] = f((a @ b)[i], y[i])"""
+    operands = (*before, a @ b, *after)
+    return apply(op, apply(f, *operands)), lambda: _map_slices(op, f, *operands)
+
+
+@rule(numerics="exact", phase="explore")
+def slice_before_map_of_copies(
+    op: ops.Slice, f: ops.Map, x: Tensor, y: Tensor, shape: Shape
+) -> Rewrite:
+    """f(x, y)[i] = f(x[i], y[i]), for a repeated y such as a bias."""
+    copies = y.broadcast_to(shape)
+    return apply(op, apply(f, x, copies)), lambda: _map_slices(op, f, x, copies)
 
 
 @rule(numerics="exact", phase="explore")
@@ -178,93 +189,9 @@ def slice_after_matmul(op: ops.Slice, a: Tensor, b: Tensor) -> Rewrite:
     return apply(op, a) @ b, sliced
 
 
-@rule(numerics="exact")
-def gather_to_slice(x: Tensor, indices: Constant, axis: int) -> Rewrite:
-    """Constant indices that are evenly spaced are a slice."""
-
-    def sliced() -> Tensor:
-        extent = x.shape[axis]
-        require(0 < indices.size <= extent, "there are no indices, or too many")
-        values = value_of(indices).reshape(-1)
-        require(-extent <= int(values.min()) and int(values.max()) < extent, "one is out of range")
-        positions = values.astype(np.int64) % extent
-        steps = set(np.diff(positions).tolist()) or {1}
-        require(len(steps) == 1 and steps != {0}, "the indices are not evenly spaced")
-        ranges, step = [range(n) for n in x.shape], steps.pop()
-        ranges[axis] = range(int(positions[0]), int(positions[-1]) + step, step)
-        return x.select(ranges).reshape(replaced(x.shape, axis, *indices.shape))
-
-    return gather(x, indices, axis), sliced
-
-
-@rule(numerics="exact")
-def reshape_indices(x: Tensor, indices: Tensor, shape: Shape) -> Rewrite:
-    """reshape(x[i]) = x[reshape(i)], where each gathered row stays whole."""
-
-    def gathered() -> Tensor:
-        lead = shape[: len(shape) + 1 - x.ndim]
-        require((*lead, *x.shape[1:]) == shape and 0 not in shape, "the rows are reshaped")
-        return gather(x, indices.reshape(lead))
-
-    return gather(x, indices).reshape(shape), gathered
-
-
-@rule(numerics="exact", phase="explore")
-def gather_after_matmul(table: Tensor, indices: Tensor, w: Tensor) -> Rewrite:
-    """table[i] @ w = (table @ w)[i], where rows are looked up more than once, or are constant."""
-
-    def looked_up() -> Tensor:
-        require(table.ndim == 2 and indices.ndim == 1, "it is no look-up of rows")
-        product = table @ w
-        folds = product.is_constant and product.size <= MAX_TABLE_GROWTH * table.size
-        prefer(folds or table.shape[0] < indices.size, "the table is larger than what is read")
-        return gather(product, indices)
-
-    return gather(table, indices) @ w, looked_up
-
-
-@rule(numerics="exact", phase="explore")
-def gather_before_matmul(a: Tensor, b: Tensor, indices: Tensor, axis: int) -> Rewrite:
-    """(a @ b)[i, :] = a[i, :] @ b, and (a @ b)[:, i] = a @ b[:, i], for a few indices."""
-
-    def of_few() -> Tensor:
-        require(a.ndim == 2, "the product has a batch")
-        whole = gather(a @ b, indices, axis)
-        prefer(whole.size < (a @ b).size, "more is read than the product holds")
-        flat = indices.reshape((indices.size,))
-        return (a @ gather(b, flat, 1) if axis else gather(a, flat) @ b).reshape(whole.shape)
-
-    return gather(a @ b, indices, axis), of_few
-
-
-@rule(numerics="exact", phase="explore")
-def gather_before_map(f: ops.Map, operands: Tensors, indices: Tensor, axis: int) -> Rewrite:
-    """f(x, y)[i] = f(x[i], y[i]), for a few indices."""
-
-    def of_few() -> Tensor:
-        prefer(indices.size < operands[0].shape[axis], "more is read than the tensor holds")
-        require(not all(isinstance(x.op, ops.Scalar) for x in operands), "nothing is gathered")
-        shape = gather(operands[0], indices, axis).shape
-        return apply(f, *(_resized(x, shape) or gather(x, indices, axis) for x in operands))
-
-    return gather(apply(f, *operands), indices, axis), of_few
-
-
-@rule(numerics="exact", phase="explore")
-def gather_after_map(
-    f: ops.Map, before: Tensors, x: Tensor, indices: Tensor, axis: int, after: Tensors
-) -> Rewrite:
-    """f(x[i]) = f(x)[i], where elements are looked up more than once."""
-
-    def looked_up() -> Tensor:
-        prefer(x.shape[axis] < indices.size, "the table is larger than what is read")
-        require(
-            all(isinstance(s.op, ops.Scalar) for s in before + after), "an operand is no scalar"
-        )
-        left, right = ([_resized(s, x.shape) or s for s in side] for side in (before, after))
-        return gather(apply(f, *left, x, *right), indices, axis)
-
-    return apply(f, *before, gather(x, indices, axis), *after), looked_up
+def _map_slices(op: ops.Slice, f: ops.Map, *operands: Tensor) -> Tensor:
+    _prefer_small(op, operands[0])
+    return apply(f, *(apply(op, x) for x in operands))
 
 
 def _ranges(op: ops.Slice) -> list[range]:
@@ -283,11 +210,6 @@ def _are_apart(a: range, b: range) -> bool:
     return (
         not (a and b) or max(a[0], a[-1]) < min(b[0], b[-1]) or max(b[0], b[-1]) < min(a[0], a[-1])
     )
-
-
-def _resized(s: Tensor, shape: Shape) -> Tensor | None:
-    """The same number in another shape, if `s` is a scalar."""
-    return scalar(s.op.value, s.dtype, shape) if isinstance(s.op, ops.Scalar) else None
 
 
 def _prefer_small(op: ops.Slice, x: Tensor) -> None:
