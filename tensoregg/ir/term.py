@@ -6,7 +6,6 @@ operator that would do nothing. They never promote dtypes, and they leave rewrit
 
 import math
 import operator
-import threading
 import weakref
 from collections.abc import Callable, Iterable, Sequence
 from types import EllipsisType
@@ -19,13 +18,14 @@ from tensoregg.errors import ShapeError
 from tensoregg.ir import ops
 from tensoregg.ir.elementwise import Fn
 from tensoregg.ir.types import Axes, Shape, TensorType
+from tensoregg.locks import Lock
 
 Number: TypeAlias = bool | int | float | np.generic
 Operand: TypeAlias = "Term | Number"
 _Subscript: TypeAlias = int | slice | EllipsisType | None
 
 _interned: "weakref.WeakValueDictionary[object, Term]" = weakref.WeakValueDictionary()
-_interning = threading.Lock()
+_interning = Lock()
 
 
 def _infix(fn: Fn, *, reflected: bool = False) -> "Callable[[Term, Operand], Term]":

@@ -20,13 +20,15 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from tensoregg.errors import ArgumentError
 
 DEFAULT_LIMIT_BYTES = 4 * 2**30
 
-# A hit must cost milliseconds, so of a file larger than this only evenly spread samples are summed.
-_SUMMED_BYTES = 8 * 2**20
-_SAMPLES, _SAMPLE_BYTES = 64, 4096
+# A hit must be quick, and a CRC is not: files are read in chunks that stay in cache, and the CRC is
+# of the sums of their pages. Any change within one word changes its page's sum.
+_CHUNK_BYTES, _PAGE_BYTES = 2**18, 4096
 # Eviction reads every entry, so it runs about this often while a limit's worth is written.
 _SWEEPS_PER_FILL = 100
 # An entry used this recently may be between its lookup and its loading, so it is not evicted.
@@ -166,12 +168,13 @@ def _manifest(entry: Path) -> bytes:
 
 
 def _checksum(path: Path) -> int:
-    size = path.stat().st_size
-    if size <= _SUMMED_BYTES:
-        return zlib.crc32(path.read_bytes())
-    starts = ((size - _SAMPLE_BYTES) * sample // (_SAMPLES - 1) for sample in range(_SAMPLES))
+    checksum, chunk = 0, np.empty(_CHUNK_BYTES, np.uint8)
     with path.open("rb") as file:
-        return zlib.crc32(b"".join(os.pread(file.fileno(), _SAMPLE_BYTES, at) for at in starts))
+        while count := file.readinto(chunk.data):
+            whole = count - count % _PAGE_BYTES
+            sums = chunk[:whole].view(np.uint64).reshape(-1, _PAGE_BYTES // 8).sum(axis=1)
+            checksum = zlib.crc32(chunk[whole:count].data, zlib.crc32(sums.data, checksum))
+    return checksum
 
 
 def _is_sound(entry: Path) -> bool:

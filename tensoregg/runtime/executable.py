@@ -1,49 +1,30 @@
 """Loads a compiled library and calls it."""
 
-import os
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from tensoregg.errors import ArgumentError, CompilerError, DTypeError, OutOfRangeError, ShapeError
+from tensoregg.errors import ArgumentError, DTypeError, OutOfRangeError, ShapeError
 from tensoregg.ir import TensorType
-from tensoregg.ir.layout import ENTRY_POINT, Layout
+from tensoregg.ir.layout import Layout
+from tensoregg.runtime import library
 from tensoregg.runtime.memory import ResultPool, allocate
 
 # From this size on, a result is worth aligning, and malloc may map and unmap it on every call.
 POOLED_BYTES = 1 << 16
-
-# OpenMP's threads do not survive a fork, and a child that waits for them hangs.
-_is_forked = False
-
-
-def _note_fork() -> None:
-    global _is_forked
-    _is_forked = True
-
-
-os.register_at_fork(after_in_child=_note_fork)
 
 
 class Executable:
     """A loaded program. Threads may call it at once: each call borrows an arena of its own."""
 
     def __init__(
-        self, library: Path, layout: Layout, inputs: Mapping[str, TensorType], weights: np.ndarray
+        self, path: Path, layout: Layout, inputs: Mapping[str, TensorType], weights: np.ndarray
     ) -> None:
-        ffi = _ffi()
-        try:
-            # Never unloaded: that could unload the OpenMP runtime from under its idle threads.
-            self._library = ffi.dlopen(str(library), ffi.RTLD_NOW | ffi.RTLD_NODELETE)
-        except OSError as error:
-            raise CompilerError(
-                f"the compiled program could not be loaded: {error}\n"
-                "Set TENSOREGG_CACHE to a folder from which code may run."
-            ) from None
-        self._run, self._pointer = self._library.tensoregg_run, partial(_from_buffer(), ffi.BCharA)
+        self._library = library.Library(path)
+        self._run, self._pointer = self._library.run, library.pointer_maker()
         self._layout, self._inputs = layout, dict(inputs)
         self._types = [(x.dtype, x.shape) for x in inputs.values()]
         self._makers = [_maker(output) for output in layout.outputs]
@@ -62,7 +43,8 @@ class Executable:
             arena = self._arenas.pop()
         except IndexError:
             arena = self._pointer(allocate(self._layout.arena_bytes))
-        self._run(pointers, self._weights_pointer, arena, 1 if _is_forked else self._layout.threads)
+        threads = 1 if library.has_lost_threads else self._layout.threads
+        self._run(pointers, self._weights_pointer, arena, threads)
         self._arenas.append(arena)
         return self._checked(results) if self._layout.index_extents else results
 
@@ -103,19 +85,3 @@ def _maker(result: TensorType) -> Callable[[], np.ndarray]:
     if result.nbytes >= POOLED_BYTES:
         return ResultPool(result)
     return partial(np.empty, result.shape, result.dtype)
-
-
-@cache
-def _ffi() -> Any:
-    import cffi
-
-    ffi = cffi.FFI()
-    ffi.cdef(f"{ENTRY_POINT};")
-    return ffi
-
-
-def _from_buffer() -> Any:
-    """What `FFI.from_buffer` calls, without a wrapper that costs as much as a small program."""
-    import _cffi_backend
-
-    return _cffi_backend.from_buffer

@@ -1,0 +1,62 @@
+"""Memory for a model's original weights, which a compiled program keeps but does not read.
+
+They are needed again only to compile for another shape, to explain, to save or to export. So they
+live in files, from which the system brings them back on demand, and not beside the packed weights.
+"""
+
+import contextlib
+import itertools
+import mmap
+import os
+import tempfile
+import weakref
+from collections.abc import Sequence
+from typing import IO
+
+import numpy as np
+
+# Less than this is not worth a file descriptor.
+MIN_BYTES = 4 << 20
+_ALIGNMENT = 64
+# On disk, whereas /tmp is often in memory.
+_SCRATCH_FOLDER = "/var/tmp"
+
+_mappings: "weakref.WeakValueDictionary[int, mmap.mmap]" = weakref.WeakValueDictionary()
+
+
+def mapped(file: IO[bytes]) -> memoryview:
+    """The contents of a file, which must not change from now on."""
+    if not os.fstat(file.fileno()).st_size:
+        return memoryview(b"")
+    mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    _mappings[id(mapping)] = mapping
+    return memoryview(mapping)
+
+
+def copies(blocks: Sequence[memoryview]) -> list[np.ndarray]:
+    """An aligned copy of each block of bytes, in a nameless file if there is room for one."""
+    if sum(map(len, blocks)) >= MIN_BYTES:
+        with contextlib.suppress(OSError):
+            return _written(blocks)
+    return [np.frombuffer(block, np.uint8).copy() for block in blocks]
+
+
+def release() -> None:
+    """Give back the pages that reading has brought in."""
+    for reference in _mappings.valuerefs():
+        if (mapping := reference()) is not None:
+            with contextlib.suppress(OSError):  # the process may have locked its memory
+                mapping.madvise(mmap.MADV_DONTNEED)
+
+
+def _written(blocks: Sequence[memoryview]) -> list[np.ndarray]:
+    sizes = (len(block) + -len(block) % _ALIGNMENT for block in blocks)
+    placed = list(zip(itertools.accumulate(sizes, initial=0), blocks, strict=False))
+    is_ours_to_choose = "TMPDIR" not in os.environ and os.access(_SCRATCH_FOLDER, os.W_OK)
+    with tempfile.TemporaryFile(dir=_SCRATCH_FOLDER if is_ours_to_choose else None) as file:
+        for start, block in placed:
+            file.seek(start)
+            file.write(block)
+        file.flush()
+        whole = np.frombuffer(mapped(file), np.uint8)
+    return [whole[start : start + len(block)] for start, block in placed]

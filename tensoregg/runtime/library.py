@@ -1,0 +1,108 @@
+"""Shared libraries, which are unloaded when unused, and the OpenMP runtime, which must never be."""
+
+import ctypes
+import os
+import sys
+from collections.abc import Callable
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+from tensoregg.errors import CompilerError
+from tensoregg.ir.layout import ENTRY_POINT
+
+_DECLARATIONS = f"""
+    typedef {ENTRY_POINT};
+    struct place {{ const char *file; void *base; const char *symbol; void *address; }};
+    void *dlopen(const char *, int);
+    void *dlsym(void *, const char *);
+    int dladdr(void *, struct place *);
+    int dlclose(void *);
+    char *dlerror(void);
+    int malloc_trim(size_t);
+"""
+# The bit of a Linux process's flags that says it was forked and has not called exec since.
+_FORKED_WITHOUT_EXEC = 0x40
+
+
+class Library:
+    """`run` is valid only while this object lives."""
+
+    def __init__(self, path: Path) -> None:
+        # The system's own dlopen, since cffi's remembers every library for ever.
+        ffi, system = _ffi(), _system()
+        handle = system.dlopen(os.fsencode(path), os.RTLD_NOW)
+        if not handle:
+            raise CompilerError(
+                f"the compiled program could not be loaded: "
+                f"{os.fsdecode(ffi.string(system.dlerror()))}\n"
+                "Set TENSOREGG_CACHE to a folder from which code may run."
+            )
+        _pin_openmp(handle)
+        self._handle = ffi.gc(handle, system.dlclose)
+        self.run = ffi.cast("tensoregg_run *", system.dlsym(handle, b"tensoregg_run"))
+
+
+def pointer_maker() -> Callable[[Any], Any]:
+    """`FFI.from_buffer`, without a wrapper that costs as much as a small program."""
+    import _cffi_backend
+
+    return partial(_cffi_backend.from_buffer, _ffi().BCharA)
+
+
+def trim_heap() -> None:
+    """Return to the system the freed memory that glibc would keep."""
+    if hasattr(_system(), "malloc_trim"):
+        _system().malloc_trim(0)
+
+
+def _pin_openmp(handle: Any) -> None:
+    """Unloading its last user would take the runtime's code from under its idle threads."""
+    system, place = _system(), _ffi().new("struct place *")
+    symbol = system.dlsym(handle, b"omp_get_num_threads")
+    if symbol and system.dladdr(symbol, place):
+        system.dlopen(place.file, os.RTLD_NOW | os.RTLD_NODELETE)
+
+
+@cache
+def _ffi() -> Any:
+    import cffi
+
+    ffi = cffi.FFI()
+    ffi.cdef(_DECLARATIONS)
+    return ffi
+
+
+@cache
+def _system() -> Any:
+    return _ffi().dlopen(None)
+
+
+def _has_openmp() -> bool:
+    """Whether we, torch or anyone else may have started the threads of GNU's OpenMP runtime."""
+    if sys.platform != "linux":
+        return True
+    try:
+        ctypes.CDLL("libgomp.so.1", os.RTLD_NOLOAD)
+    except OSError:
+        return False
+    return True
+
+
+def _was_forked() -> bool:
+    try:
+        flags = Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()[6]
+    except OSError:
+        return False
+    return bool(int(flags) & _FORKED_WITHOUT_EXEC)
+
+
+def _note_fork() -> None:
+    global has_lost_threads
+    has_lost_threads = _has_openmp()
+
+
+# OpenMP's threads do not survive a fork, and a child that waits for them hangs. The fork may have
+# come before this module was imported.
+has_lost_threads = _was_forked() and _has_openmp()
+os.register_at_fork(after_in_child=_note_fork)
