@@ -43,6 +43,8 @@ def contest(
 ) -> dict[str, Timing | Exception]:
     """Each contestant's timing, or what went wrong with it."""
     expected = workload.reference()
+    if any(np.isnan(result).any() for result in expected):
+        raise SystemExit(f"{workload.name} gives NaN on these inputs. Pass others with --inputs.")
     # These hold OpenBLAS to an older CPU's kernels. It reads its settings as a process starts.
     for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
         os.environ.pop(name, None)

@@ -14,6 +14,7 @@ import onnx
 
 from benchmarks.networks import NETWORKS
 from benchmarks.programs import PROGRAMS
+from tensoregg import Error
 from tensoregg.frontend.samples import sample_inputs
 from tensoregg.model import model_graph
 
@@ -91,7 +92,10 @@ def cores() -> list[int]:
 
 
 def _random_feed(path: Path | str, shapes: dict[str, tuple[int, ...]]) -> dict[str, np.ndarray]:
-    graph = model_graph(path, shapes)
+    try:
+        graph = model_graph(path, shapes)
+    except Error as error:
+        raise SystemExit(f"{path}: {error}\nHere, shapes are given with --shape.") from None
     return {x.op.name: array for x, array in zip(graph.inputs, sample_inputs(graph), strict=True)}
 
 

@@ -5,9 +5,12 @@ import numpy as np
 from tensoregg.errors import OutOfRangeError, UnsupportedError
 from tensoregg.ir import Graph, TensorType, Term, ops
 from tensoregg.ir.interpreter import evaluate
+from tensoregg.ir.types import BOOL, INT64
 
 # An integer input that indexes nothing is drawn from [0, this), which every integer dtype holds.
 _INTEGER_LIMIT = 128
+# But models take their masks as int64, and a mask that is neither 0 nor 1 leads to NaNs.
+_MASK_DTYPES = (BOOL, INT64)
 
 
 def sample_inputs(graph: Graph, seed: int = 0) -> list[np.ndarray]:
@@ -76,6 +79,8 @@ def _draw(rng: np.random.Generator, type: TensorType, limit: int | None) -> np.n
     if type.dtype.kind == "f":
         drawn = np.promote_types(type.dtype, np.float32)  # NumPy draws no float16
         return rng.standard_normal(type.shape, drawn).astype(type.dtype, copy=False)
-    room = 2 if type.dtype.kind == "b" else np.iinfo(type.dtype).max + 1
-    high = min(room, _INTEGER_LIMIT if limit is None else max(limit, 1))
+    if limit is None:
+        high = 2 if type.dtype in _MASK_DTYPES else _INTEGER_LIMIT
+    else:
+        high = min(max(limit, 1), np.iinfo(type.dtype).max + 1)
     return rng.integers(high, size=type.shape, dtype=type.dtype)

@@ -28,6 +28,11 @@ def test_the_seed_decides_the_values():
     assert not np.array_equal(sample_inputs(graph, 1), sample_inputs(graph, 2))
 
 
+def test_an_int64_that_indexes_nothing_is_a_valid_mask():
+    mask = placeholder("mask", "int64", (100,))
+    assert set(sample_inputs(Graph((mask,), (1 - mask,)))[0]) == {0, 1}
+
+
 def test_an_index_ranges_over_all_that_it_indexes():
     indices = sampled_indices(gather(TABLE, INDICES.reshape((50, 100)).astype("int64")))
     assert 0 <= indices.min() < 10 and 990 < indices.max() < 1000
