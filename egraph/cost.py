@@ -49,7 +49,10 @@ class CostModel:
             for term, loads in stage.reads.items()
             if term.size
         )
-        return computing + loading + self.store(stage.result, rates)
+        storing = self.store(stage.result, rates)
+        if copy := _copied_operand(stage):
+            storing += self.store(copy, rates) + self.load(copy, rates)
+        return computing + loading + storing
 
     def program(self, graph: Graph, rates: Rates) -> float:
         """A whole program, fused as the code generator will fuse it."""
@@ -109,6 +112,16 @@ class Prices:
         if not isinstance(seconds, Real) or math.isnan(seconds) or seconds < 0:
             raise ArgumentError(f"{blame(f'gave {seconds!r}')}. Return seconds, a number >= 0.")
         return float(seconds)
+
+
+def _copied_operand(stage: Stage) -> Term | None:
+    """An operand that the stage's contraction would read in place, but has to compute first."""
+    if stage.anchor is None or not kernels.reads_in_place(stage.anchor):
+        return None
+    operand = source = stage.anchor.args[1]
+    while source not in stage.reads and kernels.is_addressable(source):
+        source = source.args[0]
+    return None if source in stage.reads else operand
 
 
 def _weight_bytes(graph: Graph) -> int:

@@ -13,7 +13,6 @@ Attributes and types stay in Python, so every column that crosses over is an int
 Rows go in through staging relations, which is 40 times faster than a command for each.
 """
 
-from functools import cache
 from itertools import combinations
 from typing import NamedTuple
 
@@ -73,8 +72,7 @@ class Head(NamedTuple):
         return _FN_NUMBERS[self.fn]
 
 
-@cache
-def _operator_name(operator: type) -> str:
+def _operator_name(operator: type[ops.Op]) -> str:
     """A subclass of an operator shares its table."""
     return next(base.__name__ for base in operator.__mro__ if base.__name__ in ops.__all__)
 

@@ -1,6 +1,7 @@
 """The arithmetic of each operator, as generated code performs it. Counts are of instructions."""
 
 import math
+from itertools import groupby
 
 from tensoregg.egraph.rates import Rates
 from tensoregg.ir import Term, ops
@@ -26,6 +27,10 @@ TAP = 2.0
 SLIDING_TAP = 3.0
 # To add up the lanes of a vector.
 ACROSS_LANES = 10.0
+# For a step of a sum that has no other beside it to hide its latency.
+ADD_LATENCY = 5.0
+# How much longer a sum takes whose elements lie in many separate runs.
+SCATTERED_SUM = 3.0
 # For a view, whatever its size, so that the shorter program wins a tie.
 VIEW_SETUP = 8.0
 # To pack a vector of a contraction's second operand at run time, which a few rows do without.
@@ -51,6 +56,8 @@ def seconds(term: Term, rates: Rates) -> float:
             return _tiled(term, rates)
         case Role.VIEW:
             instructions = VIEW_SETUP + _view(term, rates)
+        case _ if isinstance(term.op, ops.Reduce) and term.args[0].size > term.size:
+            instructions = _reduce(term, term.op, rates)
         case Role.MAP | Role.REDUCTION if summed_shape(term):
             instructions = _sum(term, rates)
         case Role.OPAQUE:
@@ -68,6 +75,20 @@ def data_of(constant: Term) -> Term:
     if isinstance(views[-1].op, ops.Scalar):
         return views[-1]
     return min(views, key=lambda view: view.size)
+
+
+def reads_in_place(term: Term) -> bool:
+    """Whether `term` is a contraction that wants its second operand in memory, to pack none."""
+    is_varying = role_of(term) is Role.TILED and not term.args[1].is_constant
+    return is_varying and _matrices(term)[1] <= MAX_UNPACKED_ROWS
+
+
+def is_addressable(term: Term) -> bool:
+    """Whether `term` is a view that a microkernel can follow into memory."""
+    match op := term.op:
+        case ops.Slice() | ops.Broadcast() | ops.Windows() | ops.Gather(axis=0):
+            return True
+    return bool(term.args) and keeps_rows(op, term.args[0].type)
 
 
 def _lanes(term: Term, rates: Rates) -> int:
@@ -126,18 +147,32 @@ def _map(term: Term, rates: Rates) -> float:
 
 
 def _sum(term: Term, rates: Rates) -> float:
-    """A reduction or an untiled contraction, with lanes along its results or along what it sums."""
+    """An untiled contraction, with lanes along its results or along what it sums."""
     lanes, summed, x = _lanes(term, rates), math.prod(summed_shape(term)), term.args[0]
-    abreast = _vectors(term, lanes) * max(1, summed) * TAP
-    along = term.size * (max(1, summed / _row(x)) * ceil_div(_row(x), lanes) + ACROSS_LANES)
+    taps = _vectors(term, lanes) * max(1, summed)
     match op := term.op:
         case ops.Conv(channels_last=False):
-            return abreast / TAP * (SLIDING_TAP + (SHUFFLE if op.strides[-1] > 1 else 0))
+            return taps * (SLIDING_TAP + (SHUFFLE if op.strides[-1] > 1 else 0))
         case ops.Conv() if op.groups > 1 or x.shape[-1] == 1:
-            return abreast
-        case ops.Reduce() if x.ndim - 1 not in op.axes or role_of(term) is Role.MAP:
-            return abreast
-    return min(along, abreast + term.size * summed * TURNED_MOVE) if _row(x) > 1 else abreast
+            return taps * TAP
+    along = term.size * (summed / _row(x) * ceil_div(_row(x), lanes) + ACROSS_LANES)
+    return min(along, taps * TAP + term.size * summed * TURNED_MOVE)
+
+
+def _reduce(term: Term, op: ops.Reduce, rates: Rates) -> float:
+    lanes, x = _lanes(term, rates), term.args[0]
+    if role_of(term) is Role.MAP or isinstance(x.op, ops.Windows):
+        return _vectors(term, lanes) * math.prod(summed_shape(term)) * TAP
+    # Neighbouring axes that are both reduced, or both kept, are walked as one.
+    long = [(axis in op.axes, extent) for axis, extent in enumerate(x.shape) if extent > 1]
+    runs = [(k, math.prod(n for _, n in run)) for k, run in groupby(long, lambda pair: pair[0])]
+    is_along, row = runs[-1]
+    vectors = x.size / max(1, row) * ceil_div(row, lanes)
+    if sum(is_reduced for is_reduced, _ in runs) > 1:
+        vectors *= SCATTERED_SUM
+    if is_along:
+        return vectors + term.size * ACROSS_LANES
+    return vectors * max(1.0, ADD_LATENCY / ceil_div(row, lanes))
 
 
 def _opaque(term: Term, rates: Rates) -> float:
@@ -155,19 +190,24 @@ def _opaque(term: Term, rates: Rates) -> float:
     return vectors * TAP
 
 
-def _tiled(term: Term, rates: Rates) -> float:
-    """Seconds for a contraction, as batches of [rows, depth] @ [depth, columns]."""
-    lanes, second = _lanes(term, rates), term.args[1]
+def _matrices(term: Term) -> tuple[int, int, int]:
+    """A tiled contraction's batches, rows and columns."""
     if isinstance(op := term.op, ops.Conv):
         batches, columns = op.groups, term.shape[op.channel_axis] // op.groups
     else:
         batches, columns = math.prod(term.shape[:-2]), term.shape[-1]
-    rows = term.size // (batches * columns)
+    return batches, term.size // (batches * columns), columns
+
+
+def _tiled(term: Term, rates: Rates) -> float:
+    """In seconds, unlike the others."""
+    lanes, second = _lanes(term, rates), term.args[1]
+    batches, rows, columns = _matrices(term)
     accumulators = batches * max(rows, FULL_TILE_ROWS) * ceil_div(columns, lanes)
     steps = _steps(term, rates) * (NARROW_TILE if columns <= lanes else 1)
-    is_packed = not second.is_constant and rows > MAX_UNPACKED_ROWS
+    is_packed = not (second.is_constant or reads_in_place(term))
     instructions = _vectors(second, lanes) * PACKING if is_packed else 0.0
-    if isinstance(op, ops.Conv) and not op.channels_last:
+    if isinstance(term.op, ops.Conv) and not term.op.channels_last:
         steps, instructions = steps * STRIDED_TILE, instructions + term.size * SCALAR_MOVE
     time = accumulators * (steps + TILE_TURNAROUND) * rates.fma + instructions * rates.instruction
     time /= rates.machine.threads

@@ -15,7 +15,7 @@ L2_BANDWIDTH, L3_BANDWIDTH, MEMORY_BANDWIDTH = 200e9, 85e9, 22e9
 # Beyond this many cores, main memory gets no faster.
 MEMORY_CORES = 8
 # Seconds to call a kernel, and to gather the threads at its end.
-CALL, BARRIER = 20e-9, 400e-9
+CALL, BARRIER = 20e-9, 800e-9
 # The share of a cache that one working set can count on.
 CACHE_SHARE = 0.5
 # Stages that run block by block pass a large result on in cache. About this share of them do.

@@ -123,7 +123,7 @@ class _IntegerProgram:
 
         self.choices, count = problem.choices, len(problem.choices)
         self.columns = problem.ways
-        self.highs = highspy.Highs()
+        self.highs = highspy.Highs()  # type: ignore[no-untyped-call, unused-ignore]
         for name, value in _OPTIONS.items():
             self.highs.setOptionValue(name, value)
         indices = np.arange(count, dtype=np.int32)

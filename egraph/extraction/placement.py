@@ -17,6 +17,7 @@ from typing import NamedTuple
 from tensoregg.egraph.cost import Prices
 from tensoregg.egraph.egraph import EGraph, Id
 from tensoregg.egraph.extraction.problem import Choice, Goal, Problem, Selection
+from tensoregg.egraph.kernels import is_addressable, reads_in_place
 from tensoregg.ir import Graph, Term, ops
 from tensoregg.ir.bytewise import as_bytes, byte_factors
 from tensoregg.ir.fusion import ANCHORS, role_of
@@ -202,7 +203,7 @@ class Placement:
                 yield [], 0.0
             case Place.STORED if role is Role.OPAQUE:
                 yield inlined, prices.compute(term) + prices.store(term)
-            case Place.ADDRESSED if _is_addressable(term):
+            case Place.ADDRESSED if is_addressable(term):
                 yield [Place.ADDRESSED, *inlined[1:]], prices.compute(term)
             case Place.INLINED if arity and role not in ANCHORS:
                 yield inlined, prices.compute(term)
@@ -210,7 +211,10 @@ class Placement:
                     yield [Place.STORED, *inlined[1:]], prices.compute(term) + prices.load(term)
             case Place.FUSED if role is Role.TILED:
                 seconds = prices.compute(term) + prices.load(term.args[0])
-                yield [Place.ADDRESSED, Place.INLINED], seconds
+                if reads_in_place(term):
+                    yield [Place.ADDRESSED] * 2, seconds + prices.load(term.args[1])
+                else:
+                    yield [Place.ADDRESSED, Place.INLINED], seconds
             case Place.FUSED if role is Role.REDUCTION:
                 yield inlined, prices.compute(term)
             case Place.FUSED if arity and _joins_epilogue(term):
@@ -218,13 +222,6 @@ class Placement:
 
 
 _PLACES = tuple(Place)
-
-
-def _is_addressable(term: Term) -> bool:
-    match op := term.op:
-        case ops.Slice() | ops.Broadcast() | ops.Windows() | ops.Gather(axis=0):
-            return True
-    return bool(term.args) and keeps_rows(op, term.args[0].type)
 
 
 def _joins_epilogue(term: Term) -> bool:
