@@ -20,6 +20,7 @@ from tensoregg.codegen.loops.statements import (
     Statement,
     Store,
     StoreTransposed,
+    flattened,
     parts_of,
 )
 from tensoregg.codegen.loops.values import Substitution, conjunction, variables_in
@@ -40,6 +41,8 @@ def function_text(routine: Routine, support: Support) -> tuple[list[str], str]:
     writer.names[routine.part.serial] = "part"
     with writer.block(f"EACH_PART({routine.part.extent})"):
         writer.body(routine.body)
+    if any(isinstance(s, Store) and s.streams for s in flattened(routine.body)):
+        writer.lines.append(f"{INDENT}{support.simd.stream_fence()};")
     return parameters, "\n".join(writer.lines)
 
 
@@ -112,7 +115,8 @@ class _Writer:
             case StoreTransposed():
                 self._store_transposed(statement, code)
             case SortRow(keys, positions):
-                arguments = f"{self.names[keys]}, {self.names[positions]}, {keys.size // 2}"
+                carried = self.names[positions] if positions else "0"
+                arguments = f"{self.names[keys]}, {carried}, {keys.size // 2}"
                 self._line(f"{self.support.sort(keys.dtype)}({arguments});")
 
     def _loop(self, loop: Loop, code: Expressions) -> None:
@@ -143,6 +147,10 @@ class _Writer:
         lane = lane_among(variables_in(store.conditions, [store.index]))
         stride = store.index.stride(lane) if lane else 1
         value = code.value(store.value, lane.width if lane else 1)
+        if store.streams and not value.isidentifier():
+            value = self._declare(
+                self.simd.type(store.buffer.dtype, lane.width if lane else 1), value
+            )
         if stride:
             self._write(store, value, lane, stride, code)
             return
@@ -162,6 +170,10 @@ class _Writer:
         mask = code.mask([c for c in store.conditions if c not in uniform], lane)
         address, lanes = code.address(store.buffer, store.index), lane.width if lane else 1
         text = self.simd.store(store.buffer.dtype, lanes, address, value, mask, stride)
+        if store.streams and stride == 1 and not mask and not uniform:
+            streaming = self.simd.stream(store.buffer.dtype, lanes, address, value)
+            aligned = f"IS_ALIGNED({address}, {lanes * store.buffer.dtype.itemsize})"
+            text = f"if ({aligned}) {streaming}; else {text}"
         self._line(f"if ({code.test(uniform)}) {text};" if uniform else f"{text};")
 
     def _store_transposed(self, store: StoreTransposed, code: Expressions) -> None:

@@ -6,6 +6,7 @@ struct team {
 #define EACH_PART(parts) for (int64_t part = team.thread; part < (parts); part += team.size)
 #define KERNEL __attribute__((noinline, visibility("hidden"))) void
 #define PREFETCH(address) __builtin_prefetch(address, 0, 2)
+#define IS_ALIGNED(address, bytes) ((uintptr_t)(address) % (bytes) == 0)
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
 

@@ -1,26 +1,47 @@
-// NaN comes last.
-INLINE int ${name}_precedes($key a, $key b) {
-    return (a < b) | ((b != b) & (a == a));
+// An unsigned number that orders as the key does, with NaN last and the two zeros equal.
+INLINE $bits ${name}_rank($key key) {
+    const $bits sign = ($bits)1 << (8 * sizeof key - 1);
+    if (($key)0.5 == 0) return ($key)-1 < 0 ? ($bits)key ^ sign : ($bits)key;
+    $bits bits;
+    key += 0;
+    __builtin_memcpy(&bits, &key, sizeof key);
+    return key != key ? ($bits)-1 : bits & sign ? ~bits : bits | sign;
 }
 
-// A stable merge sort of n keys and their positions. Each array has room for n more.
+// A stable sort of n keys and, if given, their positions. Each array has room for n more.
 static __attribute__((unused)) void $name($key *keys, int64_t *positions, int64_t n) {
-    int64_t from = 0, to = n;
-    for (int64_t run = 1; run < n; run *= 2, from = n - from, to = n - to) {
-        for (int64_t start = 0; start < n; start += 2 * run) {
-            const int64_t middle = from + MIN(start + run, n), end = from + MIN(start + 2 * run, n);
-            int64_t left = from + start, right = middle, next = to + start;
-            while (left < middle && right < end) {
-                const int is_right = ${name}_precedes(keys[right], keys[left]);
-                const int64_t taken = is_right ? right : left;
-                keys[next] = keys[taken], positions[next++] = positions[taken];
-                right += is_right, left += !is_right;
+    // Insertion, while that takes fewer steps than a radix pass has buckets.
+    if (n <= 16 * (int64_t)sizeof *keys) {
+        for (int64_t i = 1, j; i < n; i++) {
+            const $key key = keys[i];
+            for (j = i; j > 0 && ${name}_rank(keys[j - 1]) > ${name}_rank(key); j--) {
+                keys[j] = keys[j - 1];
+                if (positions) positions[j] = positions[j - 1];
             }
-            const int64_t last = left < middle ? middle : end;
-            for (int64_t taken = left < middle ? left : right; taken < last; taken++)
-                keys[next] = keys[taken], positions[next++] = positions[taken];
+            keys[j] = key;
+            if (positions) positions[j] = i;
         }
+        return;
     }
-    for (int64_t i = 0; from && i < n; i++)
-        keys[i] = keys[n + i], positions[i] = positions[n + i];
+    // A byte at a time, from the lowest, back and forth between the halves.
+    int64_t counts[sizeof *keys][256] = {{0}}, from = 0;
+    for (int64_t i = 0; i < n; i++)
+        for (unsigned byte = 0; byte < sizeof *keys; byte++)
+            counts[byte][${name}_rank(keys[i]) >> 8 * byte & 255]++;
+    for (unsigned byte = 0; byte < sizeof *keys; byte++) {
+        int64_t *next = counts[byte];
+        if (next[${name}_rank(keys[from]) >> 8 * byte & 255] == n) continue;
+        for (int64_t bucket = 0, start = n - from; bucket < 256; bucket++) {
+            const int64_t count = next[bucket];
+            next[bucket] = start, start += count;
+        }
+        for (int64_t i = from; i < from + n; i++) {
+            const int64_t to = next[${name}_rank(keys[i]) >> 8 * byte & 255]++;
+            keys[to] = keys[i];
+            if (positions) positions[to] = positions[i];
+        }
+        from = n - from;
+    }
+    if (from) __builtin_memcpy(keys, keys + n, n * sizeof *keys);
+    if (from && positions) __builtin_memcpy(positions, positions + n, n * sizeof *positions);
 }

@@ -20,8 +20,8 @@ class Support:
         """The name of the function that sorts keys of `dtype`."""
         name = f"sort_{dtype}"
         if name not in self._sorts:
-            key = self.simd.element(dtype)
-            self._sorts[name] = Template(_header("sort.h")).substitute(name=name, key=key)
+            types = {"key": self.simd.element(dtype), "bits": f"uint{8 * dtype.itemsize}_t"}
+            self._sorts[name] = Template(_header("sort.h")).substitute(types, name=name)
         return name
 
     def definitions(self) -> str:

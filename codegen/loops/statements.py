@@ -47,6 +47,8 @@ class Store:
     index: Index
     value: Value
     conditions: Conditions = ()
+    streams: bool = False
+    """Whether to write past the caches, where the address allows."""
 
     def substituted(self, substitution: Substitution) -> "tuple[Store, ...]":
         """The store after `substitution`, or nothing if it can no longer happen."""
@@ -54,7 +56,7 @@ class Store:
         if conditions is None:
             return ()
         index = substitution.index(self.index)
-        return (Store(self.buffer, index, substitution(self.value), conditions),)
+        return (Store(self.buffer, index, substitution(self.value), conditions, self.streams),)
 
 
 @dataclass(frozen=True)
@@ -105,7 +107,7 @@ class SortRow:
     """Sorts the first half of `keys`, and of `positions` with it. The other halves are scratch."""
 
     keys: Buffer
-    positions: Buffer
+    positions: Buffer | None
 
 
 Statement: TypeAlias = (

@@ -23,6 +23,10 @@ from tensoregg.ir.types import ceil_div
 
 # Where no one instruction multiplies bytes, the halves that they are split into need registers.
 SPLIT_BYTE_REGISTERS = 5
+# Packing reads an operand, writes it and reads it again: as much as this many row tiles do.
+MAX_UNPACKED_TILES = 3
+# Packing `w.T` transposes it, which takes as long as dot products with this many rows.
+MAX_DOT_PRODUCT_ROWS = 8
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,8 @@ class Factors:
     tile: Tile
     registers: int
     bytewise: tuple[np.dtype, np.dtype] | None
+    suits_dot_products: bool
+    """Whether to leave tiles aside: few rows, and columns that lie contiguous in memory."""
 
 
 def factorize(
@@ -68,6 +74,8 @@ def factorize(
             registers -= SPLIT_BYTE_REGISTERS
 
     rows = contraction.size // (columns * math.prod(batches))
+    along_depth = isinstance(second, Load) and any(second.index.stride(v) == 1 for v in inner[-1:])
+    suits_dots = along_depth and rows <= MAX_DOT_PRODUCT_ROWS and not (is_folded or bytewise)
     width = vector_width(columns, contraction.dtype.itemsize, machine)
     tile, panels = choose_tile(rows, columns, width, registers), None
     if is_folded or bytewise or _pays_to_pack(second, axes[-1], matrices, rows, tile, machine):
@@ -77,7 +85,17 @@ def factorize(
         at = (*batch, column // tile.columns, depth, column % tile.columns, Index.of(0))
         second = kind(Buffer(panels.dtype, panels.size), flatten(at, panels.shape), ())
     return Factors(
-        axes, indices, inner, first, second, panels, is_folded, tile, registers, bytewise
+        axes,
+        indices,
+        inner,
+        first,
+        second,
+        panels,
+        is_folded,
+        tile,
+        registers,
+        bytewise,
+        suits_dots,
     )
 
 
@@ -136,4 +154,4 @@ def _pays_to_pack(
         return True
     depth, columns = matrices.shape[-2:]
     is_small = depth * columns * matrices.dtype.itemsize <= machine.l1_bytes // 2
-    return rows > tile.rows and columns > tile.columns and not is_small
+    return rows > MAX_UNPACKED_TILES * tile.rows and columns > tile.columns and not is_small

@@ -140,9 +140,9 @@ class Contraction(Accumulation):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Sorting(Nest):
-    """Sorts its operand along `inner`. The stores read each `key`, or its old `position`."""
+    """Sorts its operand along `inner`. The stores read `sorted`: each key, or where it was."""
 
     kind = "sort"
 
-    key: Register
-    position: Register
+    sorted: Register
+    gives_positions: bool

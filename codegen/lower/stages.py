@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 from tensoregg.codegen.loops import affine
 from tensoregg.codegen.loops.affine import loops_over
@@ -27,7 +28,6 @@ from tensoregg.ir.fusion import Stage, partition, role_of, storage_of, summed_sh
 from tensoregg.ir.machine import Machine
 from tensoregg.ir.precision import Precision
 from tensoregg.ir.roles import Role
-from tensoregg.ir.types import INT64
 
 
 @dataclass(frozen=True)
@@ -97,6 +97,10 @@ class _Lowering:
     def _contraction(self, stage: Stage, anchor: Term, elements: Elements) -> list[Nest]:
         """The contraction, after the nest that packs its second operand if it needs one."""
         factors = factorize(anchor, elements, self.constants, self.machine)
+        if factors.suits_dot_products:
+            # Columns outermost, so that each is fetched once for all the rows.
+            nest = _reduction(stage, anchor, self.buffer(stage.result), elements)
+            return [replace(nest, axes=(*nest.axes[-1:], *nest.axes[:-1]))]
         before: list[Nest] = []
         second = factors.second
         if (panels := factors.panels) is not None:
@@ -110,7 +114,7 @@ class _Lowering:
             second = second.moved(self.packed[panels], second.index)
         total = Register.fresh(anchor.dtype)
         store = _epilogue(stage, factors.indices, total, self.buffer(stage.result), elements)
-        nest = nests.Contraction(
+        tiled = nests.Contraction(
             terms=tuple(stage.computed),
             axes=factors.axes,
             inner=factors.inner,
@@ -125,7 +129,7 @@ class _Lowering:
             registers=factors.registers,
             bytewise=factors.bytewise,
         )
-        return [*before, nest]
+        return [*before, tiled]
 
 
 def _map(terms: tuple[Term, ...], term: Term, result: Buffer, elements: Elements) -> Nest:
@@ -175,28 +179,12 @@ def _along_axis(terms: tuple[Term, ...], result: Buffer, elements: Elements) -> 
     inner = tuple(indices[term.op.axis].variables)
     x, offset = elements.at(term.args[0], indices), affine.flatten(indices, term.shape)
     axes = tuple(var for var in variables if var not in inner)
-    total, position = Register.fresh(x.dtype), Register.fresh(INT64)
+    found = Register.fresh(term.dtype)
+    common: dict[str, Any] = {"terms": terms, "axes": axes, "inner": inner, "operands": (x,)}
+    stores = (Store(result, offset, found),)
     if isinstance(term.op, ops.Scan):
-        stores = (Store(result, offset, total),)
-        return nests.Scan(
-            terms=terms,
-            axes=axes,
-            inner=inner,
-            operands=(x,),
-            stores=stores,
-            fn=term.op.fn,
-            total=total,
-        )
-    stores = (Store(result, offset, position if term.op.positions else total),)
-    return nests.Sorting(
-        terms=terms,
-        axes=axes,
-        inner=inner,
-        operands=(x,),
-        stores=stores,
-        key=total,
-        position=position,
-    )
+        return nests.Scan(**common, stores=stores, fn=term.op.fn, total=found)
+    return nests.Sorting(**common, stores=stores, sorted=found, gives_positions=term.op.positions)
 
 
 def _scatter(terms: tuple[Term, ...], result: Buffer, elements: Elements) -> list[Nest]:

@@ -15,6 +15,7 @@ from tensoregg.codegen.schedule.contractions import schedule_contraction
 from tensoregg.codegen.schedule.estimate import compute_cycles, nest_parts
 from tensoregg.codegen.schedule.maps import schedule_map
 from tensoregg.codegen.schedule.steps import pattern, steps_of
+from tensoregg.codegen.schedule.streaming import next_block, streamed
 from tensoregg.codegen.schedule.sweeps import schedule_sort, schedule_sweep
 from tensoregg.codegen.schedule.threads import window
 from tensoregg.codegen.schedule.tiling import interior
@@ -63,20 +64,21 @@ class Kernel:
 def schedule(lowered: Lowered, machine: Machine) -> list[Kernel]:
     steps = steps_of(lowered.nests, machine)
     examples = {step.kind: step for step in reversed(steps)}
-    if (
-        sum(compute_cycles(examples[step.kind].nest, machine) for step in steps)
-        < MIN_PARALLEL_CYCLES
-    ):
+    cycles = sum(compute_cycles(examples[step.kind].nest, machine) for step in steps)
+    if cycles < MIN_PARALLEL_CYCLES:
         machine = replace(machine, threads=1)
-    readers = Counter([*lowered.arguments, *(buffer for step in steps for buffer in step.reads)])
+    readers = Counter(buffer for step in steps for buffer in step.reads)
+    outputs = set(lowered.arguments)
     routines: dict[Hashable, tuple[Routine, list[Buffer]]] = {}
     kernels = []
     for group in grouped(steps, machine):
         wiring, buffers = pattern(group.steps)
         inside = Counter(buffer for step in group.steps for buffer in step.reads)
-        private = [s.result for s in group.steps if 0 < inside[s.result] == readers[s.result]]
-        if (key := (wiring, *map(buffers.index, private))) not in routines:
-            routines[key] = _routine(group, private, machine), buffers
+        results = [step.result for step in group.steps]
+        private = [b for b in results if 0 < inside[b] == readers[b] and b not in outputs]
+        is_final = not readers[results[-1]]
+        if (key := (wiring, is_final, *map(buffers.index, private))) not in routines:
+            routines[key] = _routine(group, private, is_final, machine), buffers
         routine, originals = routines[key]
         actual = dict(zip(originals, buffers, strict=True))
         arguments = tuple(actual.get(parameter, parameter) for parameter in routine.parameters)
@@ -84,8 +86,10 @@ def schedule(lowered: Lowered, machine: Machine) -> list[Kernel]:
     return kernels
 
 
-def _routine(group: Group, private: list[Buffer], machine: Machine) -> Routine:
+def _routine(group: Group, private: list[Buffer], is_final: bool, machine: Machine) -> Routine:
     nests = [step.nest for step in group.steps]
+    if is_final:
+        nests[-1] = streamed(nests[-1], machine)
     parts = nest_parts(nests, machine)
     if not group.count:
         (nest,) = nests
@@ -106,13 +110,15 @@ def _routine(group: Group, private: list[Buffer], machine: Machine) -> Routine:
 
 def _in_block(nest: Nest, block: Var, machine: Machine) -> Scheduled:
     """One block's work. A map gets a second version, without guards, for the inner blocks."""
-    general = _scheduled(nest, Var.fresh(1), machine)
-    inner = interior(block, nest.guards) if type(nest) is Nest else None
-    if inner is None:
-        return general
-    unguarded = schedule_map(nest.substituted(Substitution({block: inner.index})), Var.fresh(1))
+    alone = Var.fresh(1)
+    if type(nest) is not Nest:
+        return _scheduled(nest, alone, machine)
+    general = schedule_map(nest, alone, next_block(nest, block, machine))
+    if (inner := interior(block, nest.guards)) is None:
+        return Scheduled(general)
+    unguarded = schedule_map(nest.substituted(Substitution({block: inner.index})), alone)
     conditions = conjunction([within(block.index, inner.start, inner.stop)]) or ()
-    return Scheduled((Branch(conditions, unguarded, general.body),))
+    return Scheduled((Branch(conditions, unguarded, general),))
 
 
 def _scheduled(nest: Nest, part: Var, machine: Machine) -> Scheduled:

@@ -3,22 +3,20 @@
 from collections.abc import Sequence
 
 from tensoregg.codegen.loops.affine import Bindings, Var
-from tensoregg.codegen.loops.statements import Body, Store, values_in
-from tensoregg.codegen.loops.values import Load, Substitution
+from tensoregg.codegen.loops.statements import Body, Prefetch, Store
+from tensoregg.codegen.loops.values import Substitution
 from tensoregg.codegen.lower.nests import Nest
+from tensoregg.codegen.schedule.jamming import jammed
 from tensoregg.codegen.schedule.threads import shared
 from tensoregg.codegen.schedule.tiling import Tiling, tiled, with_borders
 from tensoregg.codegen.schedule.turning import turned, turned_axis
 
-# Neighbours along an axis are computed together if that spares this share of their loads.
-MIN_SHARED_LOADS = 0.2
-JAMMED_COPIES = (4, 7, 5, 6)
-MAX_JAMMED_VALUES = 500
 # Beyond the private caches, prefetchers get going only on runs of about a kilobyte.
 LARGE_BYTES, LONG_RUN_BYTES, RUNS_TOGETHER = 1 << 19, 1024, 4
 
 
-def schedule_map(nest: Nest, part: Var) -> Body:
+def schedule_map(nest: Nest, part: Var, ahead: Sequence[Prefetch] = ()) -> Body:
+    """`ahead` are prefetches, in the nest's variables, to issue with each vector."""
     across = turned_axis(nest)
     axes, copies = (nest.axes, {across: nest.width}) if across else _in_reading_order(nest)
     tilings = [
@@ -28,7 +26,8 @@ def schedule_map(nest: Nest, part: Var) -> Body:
 
     def tile(positions: list[Bindings]) -> Body:
         preparation, views = turned(nest, positions)
-        return (*preparation, *stores_at(nest, views))
+        fetches = (Prefetch(p.buffer, v.index(p.index).first_lane) for v in views for p in ahead)
+        return (*preparation, *fetches, *stores_at(nest, views))
 
     return tiled(shared(with_borders(tilings, nest), part), tile)
 
@@ -51,29 +50,4 @@ def _in_reading_order(nest: Nest) -> tuple[Sequence[Var], dict[Var, int]]:
         if read_next and run is nest.lane and run.extent * source.dtype.itemsize < LONG_RUN_BYTES:
             outer.remove(read_next)
             return (*outer, written_next, read_next, run), {written_next: RUNS_TOGETHER}
-    return nest.axes, _jammed(nest)
-
-
-def _jammed(nest: Nest) -> dict[Var, int]:
-    """The axis along which neighbours share most loads, as in a stencil, and how many to take."""
-
-    def loads(axis: Var, copies: int) -> int:
-        shifted = [Substitution({axis: axis.index + i}) for i in range(copies)]
-        values = values_in(stores_at(nest, shifted))
-        return len(
-            {(v.buffer, v.index) for v in values if isinstance(v, Load) and _counts(v, nest)}
-        )
-
-    candidates = [axis for axis in reversed(nest.axes) if axis is not nest.lane]
-    if not candidates or len(nest.values) * JAMMED_COPIES[0] > MAX_JAMMED_VALUES:
-        return {}
-    alone, best = loads(candidates[0], 1), min(candidates, key=lambda axis: loads(axis, 2))
-    if alone < 4 or loads(best, 2) > 2 * alone * (1 - MIN_SHARED_LOADS):
-        return {}
-    exact = (n for n in JAMMED_COPIES if best.extent % n == 0)
-    return {best: next(exact, JAMMED_COPIES[0])}
-
-
-def _counts(read: Load, nest: Nest) -> bool:
-    """Whether a load is repeated for each vector, and not once for a whole row of them."""
-    return nest.lane in read.index.variables
+    return nest.axes, jammed(nest)

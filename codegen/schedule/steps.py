@@ -45,7 +45,7 @@ def steps_of(nests: Mapping[Nest, Form], machine: Machine) -> list[Step]:
 
 
 def pattern(steps: Sequence[Step]) -> tuple[Hashable, list[Buffer]]:
-    """What a run of steps has in common with every run that takes the same code, and its buffers."""
+    """What a run of steps shares with every run that takes the same code; and its buffers."""
     numbers: dict[Buffer, int] = {}
     wiring = [(s.kind, *(numbers.setdefault(b, len(numbers)) for b in s.buffers)) for s in steps]
     return tuple(wiring), list(numbers)

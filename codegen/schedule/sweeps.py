@@ -23,6 +23,7 @@ from tensoregg.codegen.loops.values import (
 )
 from tensoregg.codegen.lower.elements import folded
 from tensoregg.codegen.lower.nests import Accumulation, Nest, Reduction, Scan, Sorting
+from tensoregg.codegen.schedule.jamming import jammed
 from tensoregg.codegen.schedule.maps import stores_at
 from tensoregg.codegen.schedule.threads import shared
 from tensoregg.codegen.schedule.tiling import Tiling, tiled, with_borders
@@ -34,15 +35,19 @@ from tensoregg.ir.types import INT64, ceil_div
 ACCUMULATORS_ALONG, ACCUMULATORS_ABREAST = 4, 8
 # A longer body has parallelism enough of its own.
 MAX_COPIED_VALUES = 240
+MAX_UNROLLED_TAPS = 11
 
 
 def schedule_sweep(nest: Nest, part: Var) -> Body:
     if isinstance(nest, Reduction) and nest.lane in nest.inner:
         tilings = with_borders([Tiling(axis) for axis in nest.axes], nest)
         return tiled(shared(tilings, part), lambda positions: _along(nest, positions[0]))
-    copies = _copies(nest, ACCUMULATORS_ABREAST, part.extent if len(nest.axes) == 1 else 1)
+    copies = jammed(nest, _unrolled_tap(nest)) if _unrolled_tap(nest) else {}
+    if nest.lane and not copies:
+        parts = part.extent if len(nest.axes) == 1 else 1
+        copies = {nest.lane: _copies(nest, ACCUMULATORS_ABREAST, parts)}
     tilings = [
-        Tiling(axis, nest.width, copies) if axis is nest.lane else Tiling(axis)
+        Tiling(axis, nest.width if axis is nest.lane else 1, copies.get(axis, 1))
         for axis in nest.axes
     ]
     tilings = shared(with_borders(tilings, nest), part)
@@ -52,17 +57,22 @@ def schedule_sweep(nest: Nest, part: Var) -> Body:
 def schedule_sort(nest: Sorting, part: Var) -> Scheduled:
     extents = [var.extent for var in nest.inner]
     length, step = max(extents, default=1), flatten([var.index for var in nest.inner], extents)
-    keys, positions = Buffer(nest.key.dtype, 2 * length), Buffer(INT64, 2 * length)
-    found: dict[Value, Value] = {nest.key: load(keys, step), nest.position: load(positions, step)}
+    keys = Buffer(nest.operands[0].dtype, 2 * length)
+    positions = Buffer(INT64, 2 * length) if nest.gives_positions else None
+    found: dict[Value, Value] = {nest.sorted: load(positions or keys, step)}
 
     def row(at: list[Bindings]) -> Body:
-        key = Substitution(at[0])(nest.operands[0])
-        fill = (Store(keys, step, key), Store(positions, step, IndexValue(step)))
+        fill = [Store(keys, step, Substitution(at[0])(nest.operands[0]))]
+        fill += [Store(positions, step, IndexValue(step))] if positions else []
         drain = stores_at(nest, [Substitution(at[0], found)])
-        return (*loops(nest.inner, fill), SortRow(keys, positions), *loops(nest.inner, drain))
+        return (
+            *loops(nest.inner, tuple(fill)),
+            SortRow(keys, positions),
+            *loops(nest.inner, drain),
+        )
 
     body = tiled(shared([Tiling(axis) for axis in nest.axes], part), row)
-    return Scheduled(body, scratch=(keys, positions))
+    return Scheduled(body, scratch=tuple(filter(None, (keys, positions))))
 
 
 def _copies(nest: Nest, most: int, parts: int = 1) -> int:
@@ -72,10 +82,18 @@ def _copies(nest: Nest, most: int, parts: int = 1) -> int:
     return max(1, min(most, vectors, MAX_COPIED_VALUES // len(nest.values)))
 
 
+def _unrolled_tap(nest: Nest) -> Var | None:
+    """The last of several inner loops, if it is as short as a window's row."""
+    is_window = isinstance(nest, Reduction) and len(nest.inner) > 1 and nest.lane in nest.axes
+    is_short = is_window and nest.inner[-1].extent <= MAX_UNROLLED_TAPS
+    is_light = is_short and len(nest.values) <= MAX_COPIED_VALUES // 4 and not turned_axis(nest)
+    return nest.inner[-1] if is_light else None
+
+
 def _inner_tilings(nest: Nest) -> list[Tiling]:
-    across = turned_axis(nest)
-    others = (var for var in nest.inner if var is not nest.lane)
-    return [Tiling(var, copies=nest.width if var is across else 1) for var in others]
+    tap = _unrolled_tap(nest)
+    copies: dict[Var | None, int] = {tap: tap.extent} if tap else {turned_axis(nest): nest.width}
+    return [Tiling(var, copies=copies.get(var, 1)) for var in nest.inner if var is not nest.lane]
 
 
 def _abreast(nest: Nest, positions: list[Bindings]) -> Body:
@@ -90,7 +108,12 @@ def _abreast(nest: Nest, positions: list[Bindings]) -> Body:
 
     def step(places: list[Bindings]) -> Body:
         preparation, views = turned(nest, places)
-        updates = (Assign(t, _taken_in(nest, t, view)) for view, t in zip(views, cycle(totals)))
+        each = len(views) // len(totals)
+        updates = (
+            Assign(total, _taken_in(nest, total, views[i * each + j]))
+            for j in range(each)
+            for i, total in enumerate(totals)
+        )
         return (*preparation, *updates, *(stores(places) if isinstance(nest, Scan) else ()))
 
     return (

@@ -155,6 +155,8 @@ class _Use(NamedTuple):
     evaluations: float
     copies: int
     """How many times the term's expression stands in the stage's code."""
+    is_packed: bool = False
+    """Whether it is evaluated in the order of a contraction's panels, across its own rows."""
 
 
 class _Inliner:
@@ -216,6 +218,8 @@ class _Inliner:
             return False
         if isinstance(term.op, ops.Combine) and any(use.stage in self.epilogues for use in uses):
             return True  # only a plain map can unroll its axis
+        if any(use.is_packed for use in uses) and self.cone[term] > STORE_WORK_NEAR:
+            return True
         if term.size == 1:
             return len({use.stage for use in uses}) > 1 and self.cone[term] > MAX_COPIES
         repeats = sum(use.evaluations for use in uses) / term.size - 1
@@ -239,7 +243,8 @@ class _Inliner:
                     share, copies = arg.size / term.size, arg.shape[op.axis]
                 case ops.Concat() | ops.Update() | ops.Pad():
                     share = arg.size / term.size
-            demand = _Use(use.stage, use.evaluations * share, use.copies * copies)
+            is_packed = use.is_packed or (i == 1 and self.roles[term] is Role.TILED)
+            demand = _Use(use.stage, use.evaluations * share, use.copies * copies, is_packed)
             yield arg, self._chain((chain, term.op, i)), demand
 
     def _chain(self, key: object) -> int:

@@ -7,8 +7,8 @@ from enum import Enum, auto
 from tensoregg.ir import ops
 from tensoregg.ir.types import Shape, TensorType
 
-# Up to 7x7, a window's elements are written out one by one, and its sum is as a map.
-MAX_UNROLLED_WINDOW = 49
+# Up to 5x5, a window's elements are written out one by one, and its sum is as a map.
+MAX_UNROLLED_WINDOW = 25
 # Any other reduction is unrolled only while that beats one sum across a vector's lanes.
 MAX_UNROLLED_REDUCTION = 7
 # With fewer columns than this, a register tile leaves most lanes idle.

@@ -34,6 +34,11 @@ def test_matmul_reads_operands_through_views():
     )
 
 
+def test_a_few_rows_times_a_transposed_operand_copy_nothing():
+    (kernel,) = check(build.maximum(given("x", 3, 300) @ given("w", 200, 300).mT, 0)).kernels
+    assert kernel.width > 1
+
+
 def test_a_deep_matmul_is_summed_in_slabs():
     depth = Target.host().l2_bytes // 64
     check(build.maximum(given("a", 15, depth) @ weights(depth, 70), 0))

@@ -64,6 +64,22 @@ def test_depthwise_convolution_in_both_layouts(stride):
     )
 
 
+def test_wide_windows_are_summed_in_vector_loops():
+    settings = {"low": (3, 3), "high": (3, 3), "groups": 24}
+    padded = build.pad(given("z", 1, 9, 12, 20), (0, 3, 3, 0), (0, 3, 3, 0), -np.inf)
+    program = check(
+        build.conv(given("x", 1, 24, 13, 35), weights(24, 1, 7, 7), **settings),
+        build.conv(given("y", 1, 14, 15, 24), weights(7, 7, 1, 24), channels_last=True, **settings),
+        build.windows(padded, (1, 2), (7, 7)).max((4, 5)),
+    )
+    assert all(kernel.width > 1 for kernel in program.kernels)
+
+
+def test_an_output_larger_than_the_caches_is_streamed():
+    program = check(given("x", Target.host().l3_bytes // 4) * 2)
+    assert "IS_ALIGNED(&y0" in program.c_source
+
+
 def test_linear_combinations_over_a_cropped_grid_share_their_parts():
     matrix = [[1, 1, 1, 0], [0, 1, -1, -0.5]]
     tiles = build.combine(build.combine(given("x", 4, 4, 4, 4, 20), 1, matrix), 3, matrix)

@@ -1,0 +1,37 @@
+"""Help for maps over arrays that the caches cannot hold."""
+
+from dataclasses import replace
+
+from tensoregg.codegen.loops.affine import Var
+from tensoregg.codegen.loops.statements import Prefetch
+from tensoregg.codegen.lower.nests import Nest
+from tensoregg.ir.machine import Machine
+
+# An output that fills this share of the last cache is written past it, which spares reading it.
+STREAMED_SHARE = 0.5
+# A block is fetched ahead only if it will wait in this share of the second-level cache.
+AHEAD_SHARE = 0.125
+
+
+def streamed(nest: Nest, machine: Machine) -> Nest:
+    """A nest whose result the program never reads, with streaming stores if that is large."""
+    is_large = nest.result.nbytes >= STREAMED_SHARE * machine.l3_bytes
+    fills_lines = nest.width * nest.result.dtype.itemsize == machine.vector_bytes
+    if type(nest) is not Nest or nest.lane is None or not (is_large and fills_lines):
+        return nest
+    # Rows of whole vectors keep every store aligned: a line must not be streamed in part.
+    if nest.lane.extent % nest.width or len(nest.stores) > 1 or nest.guards:
+        return nest
+    return replace(nest, stores=(replace(nest.stores[0], streams=True),))
+
+
+def next_block(nest: Nest, block: Var, machine: Machine) -> list[Prefetch]:
+    """Prefetches of what the next block reads first, while this one is busy with what it has."""
+    fetches = {}
+    for read in nest.loads:
+        stride = read.index.stride(block) or 0
+        is_short = 0 < stride * read.dtype.itemsize <= AHEAD_SHARE * machine.l2_bytes
+        is_far = read.buffer.nbytes > machine.l2_bytes * machine.threads
+        if is_short and is_far and nest.lane and read.index.stride(nest.lane) == 1:
+            fetches[read.buffer] = Prefetch(read.buffer, read.index + stride)
+    return list(fetches.values())
