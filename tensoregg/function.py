@@ -20,8 +20,9 @@ from tensoregg.frontend.numpy.trace import Trace, Tracer
 from tensoregg.ir import Graph
 from tensoregg.ir.build import placeholder
 from tensoregg.options import Options
-from tensoregg.pipeline import Compiled, build
+from tensoregg.pipeline import Compiled
 from tensoregg.program import Program
+from tensoregg.tuning import build
 
 # A function keeps this many variants, and then forgets the one that it used longest ago.
 MAX_VARIANTS = 64

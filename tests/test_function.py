@@ -1,6 +1,7 @@
 """`jit` and `compile` on NumPy functions, through generated C."""
 
 import inspect
+import pickle
 import threading
 
 import numpy as np
@@ -87,6 +88,24 @@ def test_results_of_every_kind_and_changed_arguments():
     assert_like_numpy(step, {"u": X}, np.array([2, 0, 2]), 0.25, traced=tensoregg.jit(step))
 
 
+@tensoregg.jit
+def halved(x):
+    return x / 2
+
+
+def test_a_decorated_function_is_pickled_by_name():
+    assert pickle.loads(pickle.dumps(halved)) is halved
+
+
+def test_whole_numbers_on_a_histograms_edges_fall_as_in_numpy():
+    def counts(x):
+        return np.histogram(x)
+
+    compiled = tensoregg.jit(counts)
+    for low, high in [(-9, 9), (-7, 9), (-3, 8), (1, 23), (-11, 3)]:
+        assert_like_numpy(counts, np.resize(np.arange(low, high + 1), 30), traced=compiled)
+
+
 def test_a_function_with_nothing_to_compute():
     assert tensoregg.jit(lambda x: x.shape)(X) == (3, 4)
 
@@ -102,15 +121,16 @@ def test_an_index_out_of_range_raises_and_stores_nothing():
     assert_same(x, X)
 
 
+@pytest.fixture(scope="module")
+def program():
+    def predict(layer, x, shift=0.0):
+        y = x @ layer["w"] + shift
+        return {"y": y, "best": y.argmax(1)}
+
+    return tensoregg.compile(predict, {"w": X.T}, X, shift=1.0)
+
+
 class TestCompile:
-    @pytest.fixture(scope="class")
-    def program(self):
-        def predict(layer, x, shift=0.0):
-            y = x @ layer["w"] + shift
-            return {"y": y, "best": y.argmax(1)}
-
-        return tensoregg.compile(predict, {"w": X.T}, X, shift=1.0)
-
     def test_it_is_called_as_the_function_was(self, program):
         assert_same(program({"w": X.T}, x=-X, shift=2.0)["y"], -X @ X.T + 2)
 
@@ -127,6 +147,7 @@ class TestCompile:
             (lambda p: p({"w": X.T}, X.astype(np.float32)), "x has dtype float32.*astype"),
             (lambda p: p({"w": X.T}, X.tolist()), "x is a list"),
             (lambda p: p({"w": X.T}), r"missing.*'x'.*predict\(layer, x, shift=0.0\)"),
+            (lambda p: p.run([X, X]), "takes a dict"),
             (lambda p: p.run({"x": X}), r"lacks.*layer"),
             (lambda p: p.run(p.sample_inputs() | {"z": X}), "'z'"),
         ],

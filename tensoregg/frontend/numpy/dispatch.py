@@ -9,7 +9,7 @@ import numpy as np
 
 from tensoregg.errors import UnsupportedError
 from tensoregg.frontend.numpy.functions.selections import call_on_selections
-from tensoregg.frontend.numpy.functions.table import TABLE, UnlistedError, name_of
+from tensoregg.frontend.numpy.functions.table import UnlistedError, entry_for, name_of
 from tensoregg.frontend.numpy.functions.ufuncs import call_ufunc, meaning_of
 from tensoregg.frontend.numpy.recording import current
 from tensoregg.frontend.numpy.values.array import Traced
@@ -29,7 +29,11 @@ _BY_STRIDES = (
 
 
 def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
-    symbols, entry = list(leaves((args, kwargs))), TABLE.get(function)
+    if isinstance(kwargs.get("like"), Symbolic):
+        del kwargs["like"]
+    if kwargs.get("device") == "cpu":
+        del kwargs["device"]
+    symbols, entry = list(leaves((args, kwargs))), entry_for(function)
     if all(symbol.is_known for symbol in symbols) and (entry is None or entry.eager):
         if function in _BY_STRIDES and any(x.ndim > 1 for x in symbols if isinstance(x, Traced)):
             current().reads_strides = True  # np.zeros_like(x) has the order of x
@@ -52,7 +56,9 @@ def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
         return _eagerly(function, args, kwargs)  # the program specialises on its operands
     # Much of NumPy is written in NumPy, and can be traced as the user's code is.
     if isinstance(source := inspect.unwrap(function), types.FunctionType):
-        with contextlib.suppress(UnsupportedError, AttributeError):
+        # Another library's complaint is more likely about a stand-in than about the call.
+        is_numpys = name_of(function).startswith("np.")
+        with contextlib.suppress(UnsupportedError, AttributeError if is_numpys else Exception):
             return current().follow(source)(*args, **kwargs)
     raise UnsupportedError(str(refusal))
 

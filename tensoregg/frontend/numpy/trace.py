@@ -44,7 +44,7 @@ class Tracer:
     """Whether a result that is a view of an argument is one for real, and no output."""
     required_types: dict[str, TensorType] = field(default_factory=dict)
     """Arguments, by their paths, that are refused unless they are arrays of these types."""
-    _history: dict[str, Any] = field(default_factory=dict)
+    _history: dict[tuple[str, bool], Any] = field(default_factory=dict)
 
     def trace(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Trace:
         """A run changes nothing, so it is repeated if it proves one of its assumptions wrong."""

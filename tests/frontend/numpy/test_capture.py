@@ -142,6 +142,30 @@ def test_a_changing_integer_stops_recompiling_unless_it_shapes_something():
     assert_like_numpy(f, X, 4, 5, traced=traced)
 
 
+def test_a_moving_window_and_a_changing_list_stop_recompiling():
+    def f(x, i, ids):
+        x[..., i : i + 2] += x[0, ids].sum()
+        return x[1, i : i + 2] * 2
+
+    traced, rng = Interpreted(f), np.random.default_rng(0)
+    for i in range(5):
+        assert_like_numpy(f, np.stack([X, -X]), i, rng.integers(0, 6, 20).tolist(), traced=traced)
+    assert len(traced.graphs) == 2
+    for i in (5, 9, -3, -1):
+        assert_like_numpy(f, np.stack([X, -X]), i, [1], traced=traced)
+
+
+def test_a_captured_mask_selects_an_array_like_any_other():
+    mask = X > 0
+
+    def f(x):
+        picked = x[mask]
+        picked[0] = len(picked)
+        return picked * np.arange(picked.size)
+
+    assert_follows(f, lambda: mask.fill(True))
+
+
 def test_pythons_own_arithmetic_errors_are_raised_at_the_call_that_has_them():
     traced = Interpreted(lambda x, dt: x * (1 / dt))
     traced(X, 0.5)
@@ -281,11 +305,24 @@ def test_nested_records_go_in_and_come_out():
     assert_like_numpy(f, State(X, 0.5, ("a",)), Pair(X, X * X), X, 2.0, extra=extra)
 
 
+def test_a_class_may_be_defined_inside_and_a_librarys_object_is_never_stale():
+    curve = np.poly1d([1.0, 2.0])
+
+    def f(x):
+        class Local:
+            shift = X
+
+        return curve(x) + Local.shift, x == None  # noqa: E711
+
+    assert_follows(f, lambda: operator.setitem(curve, 0, 5.0))
+
+
 def test_a_new_lambda_at_each_call_makes_no_new_trace():
-    traced = Interpreted(lambda x, g: g(x))
+    traced = Interpreted(lambda x, g: 1 - x * x if g is np.tanh else g(x))
     for k in (np.ones(6), np.arange(6.0)):
         assert_same(traced(X, lambda x, k=k: x * k), X * k)
     assert len(traced.graphs) == 1
+    assert_same(traced(X, np.tanh), 1 - X * X)
 
 
 def test_builtins_and_math_take_traced_values():

@@ -66,7 +66,18 @@ def test_the_expressions_reach_every_function_of_the_table(monkeypatch):
     monkeypatch.setattr(Entry, "__call__", spy)
     for expression in EXPRESSIONS + ON_ORDINARY_VALUES:
         check(expression, np.float64, special=False)
-    assert sorted(map(name_of, TABLE.keys() - reached)) == []
+    assert sorted(name_of(f) for f in TABLE.keys() - reached if callable(f)) == []
+
+
+@pytest.mark.parametrize("special_values", [False, True])
+def test_scipys_functions_give_scipys_results(special_values):
+    special = pytest.importorskip("scipy.special")
+
+    def f(x):
+        maps = special.erf(x), special.expit(x), special.logit(x), special.xlogy(x, x[::-1])
+        return maps, special.logsumexp(x, 1), special.softmax(x, 1), special.log_softmax(x, 1)
+
+    assert_like_numpy(f, values(np.random.default_rng(0), float, (9, 3), special=special_values))
 
 
 @pytest.mark.parametrize("ufunc", UFUNCS, ids=lambda ufunc: ufunc.__name__)

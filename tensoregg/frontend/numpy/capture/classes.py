@@ -94,19 +94,30 @@ def extend_class(cls: type) -> type:
 
 def _standing_for(cls: type, bases: list[type], members: dict[str, Any]) -> type:
     first = [] if any(isinstance(base, TypeStandIn) for base in bases) else [Instance]
+    # A copy keeps every attribute in its dict, where a library's slot would hide it.
+    inherited = [name for base in bases for b in base.__mro__ for name in _slots_of(b)]
+    members |= {name: _Member(functools.partial(_absent, name)) for name in inherited}
     members |= {"__real__": cls, "__loaders__": {}}
     return TypeStandIn(cls.__name__, (*first, *bases), members)
+
+
+def _slots_of(cls: type) -> list[str]:
+    members = vars(cls).items() if "__slots__" in vars(cls) else ()
+    return [name for name, member in members if isinstance(member, types.MemberDescriptorType)]
+
+
+def _absent(name: str) -> None:
+    raise AttributeError(name)
 
 
 def attributes_of(instance: object) -> dict[str, Any]:
     """What an instance, copied or real, itself holds."""
     has_dict = type(instance).__dictoffset__
     held = dict(object.__getattribute__(instance, "__dict__")) if has_dict else {}
-    for cls in type(instance).__mro__:
-        for name, member in vars(cls).items() if "__slots__" in vars(cls) else ():
-            if isinstance(member, types.MemberDescriptorType) and hasattr(instance, name):
-                held[name] = getattr(instance, name)
-    return held
+    if isinstance(instance, Instance):
+        return held
+    slots = (name for cls in type(instance).__mro__ for name in _slots_of(cls))
+    return held | {name: getattr(instance, name) for name in slots if hasattr(instance, name)}
 
 
 def items_of(instance: Any) -> Any:

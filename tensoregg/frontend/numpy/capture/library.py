@@ -4,6 +4,7 @@ import functools
 import inspect
 import sys
 import types
+import weakref
 from typing import Any
 
 import numpy as np
@@ -26,8 +27,8 @@ _WOULD_FREEZE = {
     **dict.fromkeys(["time.time", "time.perf_counter", "time.monotonic"], _OUTSIDE),
     **dict.fromkeys(["numpy.load", "numpy.save", "numpy.genfromtxt", "numpy.fromfile"], _OUTSIDE),
 }
-# Classes of the standard library whose instances are there only to hold attributes.
-_NAMESPACES = ("types.SimpleNamespace", "argparse.Namespace")
+# Classes of Python's and NumPy's own whose instances hold the user's numbers and arrays.
+_HOLDERS = ("types.SimpleNamespace", "argparse.Namespace", "numpy.poly")
 
 
 class _Module(StandIn):
@@ -85,6 +86,18 @@ def vectorize(*args: Any, **kwargs: Any) -> _Function:
 
 def stand_in(value: Any) -> Any:
     """What a trace sees of `value`, which belongs to a library."""
+    if (known := _stand_ins.get(id(value))) is not None:
+        return known
+    if isinstance(made := _new_stand_in(value), StandIn):
+        return _stand_ins.setdefault(id(value), made)
+    return made
+
+
+# By the id of what each stands for and keeps alive, so that `f is np.tanh` can hold.
+_stand_ins: "weakref.WeakValueDictionary[int, StandIn]" = weakref.WeakValueDictionary()
+
+
+def _new_stand_in(value: Any) -> Any:
     if isinstance(value, type) and value in TYPES:
         return TYPES[value]
     module = _module_of(value)
@@ -128,7 +141,7 @@ def has_state(cls: type) -> bool:
     """Whether instances of `cls` may hold arrays and numbers that change between calls."""
     name = f"{cls.__module__}.{cls.__name__}"
     is_record = issubclass(cls, tuple) and hasattr(cls, "_fields")
-    return name in _NAMESPACES or is_record or not _is_standard(cls.__module__)
+    return name.startswith(_HOLDERS) or is_record or not _is_standard(cls.__module__)
 
 
 def _module_of(value: Any) -> str:

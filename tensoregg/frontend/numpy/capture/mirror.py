@@ -18,9 +18,8 @@ import numpy as np
 from tensoregg.errors import UnsupportedError
 from tensoregg.frontend.numpy.capture import classes, library
 from tensoregg.frontend.numpy.capture.arrays import Arrays
-from tensoregg.frontend.numpy.capture.builtins import BUILTINS
+from tensoregg.frontend.numpy.capture.modules import Globals, Module
 from tensoregg.frontend.numpy.capture.source import Holds, LazyList, ListShadow, Shadow, Source
-from tensoregg.frontend.numpy.diagnostics import TracedGlobals
 from tensoregg.frontend.numpy.paths import step_to
 from tensoregg.frontend.numpy.script import Script, same
 from tensoregg.frontend.numpy.values.number import Number
@@ -33,50 +32,9 @@ _PLAIN_CONTAINERS = (*classes.CONTAINERS, collections.defaultdict, collections.C
 _MAX_ITEMISED = 16
 
 
-class Globals(TracedGlobals):
-    """A module's globals, as the copies of its functions see them."""
-
-    def __init__(self, mirror: "Mirror", real: dict[str, Any]) -> None:
-        builtins = BUILTINS | {"__import__": mirror.imported}
-        fixed = {name: real.get(name) for name in ("__name__", "__package__", "__spec__")}
-        super().__init__(fixed, __builtins__=builtins, __warningregistry__={})
-        self.is_users = library.is_users_module(self["__name__"] or "", mirror.own_package)
-        self._mirror, self._real = mirror, real
-        source = Source(mirror.script.constant(real), "")
-        self._shadow = Shadow(source, Holds.ITEMS, self.copy, self.copy())
-        mirror.shadows.append(self._shadow)
-
-    def __missing__(self, name: str) -> Any:
-        script, names = self._mirror.script, self._shadow.source.variable
-        if name not in self._real:
-            script.require(f"{script.constant(name)} not in {names}")
-            raise KeyError(name)
-        variable = script.let(f"{names}[{script.constant(name)}]")
-        source = Source(variable, self._mirror.unique_path(name, self._real))
-        self[name] = self._shadow.read[name] = self._mirror.of(self._real[name], source, lazy=True)
-        return self[name]
-
-
-class _Module(types.ModuleType):
-    """One of the user's modules."""
-
-    def __init__(self, names: Globals) -> None:
-        super().__init__(names["__name__"])
-        super().__setattr__("__names__", names)
-
-    def __getattr__(self, name: str) -> Any:
-        try:
-            return self.__names__[name]
-        except KeyError:
-            raise AttributeError(f"module {self.__name__!r} has no attribute {name!r}") from None
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        self.__names__[name] = value
-
-
 class Mirror:
     def __init__(
-        self, script: Script, arrays: Arrays, history: dict[str, Any], own_package: str
+        self, script: Script, arrays: Arrays, history: dict[tuple[str, bool], Any], own_package: str
     ) -> None:
         """`history` holds the first value that earlier traces saw for each number."""
         self.script = script
@@ -85,7 +43,7 @@ class Mirror:
         self.read_only: list[tuple[Source, Any, Any]] = []
         """Copies that the function must not change, each with its source and its original."""
         self._history = history
-        self.own_package = own_package
+        self._own_package = own_package
         self._mirrored: dict[int, tuple[Any, Any, Source]] = {}
         self._sources: dict[int, tuple[Any, Source]] = {}
         self._globals: dict[int, Globals] = {}
@@ -129,11 +87,11 @@ class Mirror:
         del self._mirrored[id(function)]  # reached by its name, it is still the library's
         return self._followed[id(function)]
 
-    def imported(self, *args: Any, **kwargs: Any) -> Any:
+    def _imported(self, *args: Any, **kwargs: Any) -> Any:
         """`__import__`."""
         return self._fixed(__import__(*args, **kwargs))
 
-    def unique_path(self, name: str, owner: object) -> str:
+    def _unique_path(self, name: str, owner: object) -> str:
         """`name`, numbered if a variable of another function or module also goes by it."""
         owners = self._owners.setdefault(name, [])
         if id(owner) not in owners:
@@ -155,12 +113,11 @@ class Mirror:
         return self._opaque(value, source)
 
     def _value(self, value: Any, source: Source) -> Any:
-        """A float argument is an input. Any other number becomes one once it has changed."""
+        """A float or NumPy argument is an input. Other numbers become one once they change."""
         is_numpy = isinstance(value, np.generic) and value.dtype in DTYPES
         if is_numpy or type(value) in (int, float):
-            key = source.path if source.is_argument else f"captured {source.path}"
-            has_changed = not same(self._history.setdefault(key, value), value)
-            if has_changed or (source.is_argument and type(value) is not int):
+            is_input = source.is_argument and type(value) is not int
+            if is_input or self._has_changed(value, source):
                 if is_numpy:
                     return self.arrays.scalar(value, source)
                 self.script.require_type(source.variable, type(value))
@@ -213,15 +170,19 @@ class Mirror:
             script.require(f"[*{variable}] == {script.constant([*held])}")
         else:
             script.require(f"len({variable}) == {len(held)}")
+        # Left to themselves, the integers of a list would each recompile at their first change.
+        is_integers = source.is_argument and all(type(item) is int for item in values)
+        vary = is_integers and self._has_changed(held.copy(), source)
         for key, item in list(pairs):
             inner = script.let(f"{variable}[{script.constant(key)}]")
-            path = source.path + step_to(container, key)
-            held[key] = self.of(
-                item,
-                Source(inner, path, source.is_argument),
-                lazy=is_dict and not source.is_argument,
-            )
+            part = Source(inner, source.path + step_to(container, key), source.is_argument)
+            if vary:
+                self._history[part.path, True] = None
+            held[key] = self.of(item, part, lazy=is_dict and not source.is_argument)
         return held
+
+    def _has_changed(self, value: Any, source: Source) -> bool:
+        return not same(self._history.setdefault((source.path, source.is_argument), value), value)
 
     def _from_parts(self, value: Any, source: Source) -> Any:
         """The stand-in for a thing that only holds others together, or None for anything else."""
@@ -265,7 +226,7 @@ class Mirror:
         for i, cell in enumerate(cells):
             variable = self.script.let(f"{source.variable}.__closure__[{i}]")
             if i in unfilled:
-                path = self.unique_path(code.co_freevars[i], cell)
+                path = self._unique_path(code.co_freevars[i], cell)
                 self._remember(cell, types.CellType(), Source(variable, path))
             else:
                 self.of(cell, Source(variable, ""))
@@ -274,7 +235,7 @@ class Mirror:
         self._remember(function, stand_in, source)
         for i in unfilled:
             self._fill(*self._mirrored[id(cells[i])])
-        captured = Source(source.variable, self.unique_path(function.__name__, function))
+        captured = Source(source.variable, self._unique_path(function.__name__, function))
         for name in ("__defaults__", "__kwdefaults__"):
             if getattr(function, name):
                 setattr(stand_in, name, self._attribute(function, name, captured))
@@ -293,15 +254,30 @@ class Mirror:
         self.shadows.append(shadow)
 
     def _globals_of(self, real: dict[str, Any]) -> Globals:
-        if id(real) not in self._globals:
-            self._globals[id(real)] = Globals(self, real)
-        return self._globals[id(real)]
+        if id(real) in self._globals:
+            return self._globals[id(real)]
+        script, variable = self.script, self.script.constant(real)
+
+        def load(name: str) -> Any:
+            if name not in real:
+                script.require(f"{script.constant(name)} not in {variable}")
+                raise KeyError(name)
+            inner = script.let(f"{variable}[{script.constant(name)}]")
+            source = Source(inner, self._unique_path(name, real))
+            shadow.read[name] = self.of(real[name], source, lazy=True)
+            return shadow.read[name]
+
+        names = self._globals[id(real)] = Globals(real, load, self._imported)
+        names.is_users = library.is_users_module(names["__name__"] or "", self._own_package)
+        shadow = Shadow(Source(variable, ""), Holds.ITEMS, names.copy, names.copy())
+        self.shadows.append(shadow)
+        return names
 
     def _class(self, cls: type) -> type:
         if not self._is_users(cls):
             return cls
         if id(cls) not in self._mirrored:
-            source = Source(self.script.constant(cls), self.unique_path(cls.__name__, cls))
+            source = Source(self.script.constant(cls), self._unique_path(cls.__name__, cls))
 
             def load(name: str) -> Any:
                 members = self.script.let(f"{source.variable}.__dict__")
@@ -361,7 +337,7 @@ class Mirror:
 
     def _fixed(self, value: Any) -> Any:
         if isinstance(value, types.ModuleType) and self._is_users(value):
-            return _Module(self._globals_of(vars(value)))
+            return Module(self._globals_of(vars(value)))
         if isinstance(value, type) and self._is_users(value):
             return self._class(value) if classes.can_copy(value) else value
         return library.stand_in(value)
@@ -376,12 +352,13 @@ class Mirror:
         return stand_in
 
     def _is_users(self, value: Any) -> bool:
-        return library.is_users(value, self.own_package)
+        return library.is_users(value, self._own_package)
 
 
 def _is_fixed(item: Any, source: Source) -> bool:
     """Whether the program is compiled for the value of `item`, which is then no input."""
-    return isinstance(item, VALUES) and not (source.is_argument and isinstance(item, float))
+    is_input = source.is_argument and type(item) in (int, float)
+    return not is_input and isinstance(item, VALUES)
 
 
 def _cell_contents(cell: types.CellType) -> dict[str, Any]:

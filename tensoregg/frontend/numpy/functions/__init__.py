@@ -12,6 +12,7 @@ from tensoregg.frontend.numpy.functions import (
     reductions,
     signals,
     solving,
+    special,
     statistics,
     views,
 )
@@ -30,4 +31,5 @@ TOPICS = {
     "Joining and padding": joining,
     "Making arrays": creation,
     "Applying functions": applying,
+    "SciPy": special,
 }

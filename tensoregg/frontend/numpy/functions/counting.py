@@ -70,8 +70,13 @@ def histogram_bin_edges(
     is_range = apply(np.isfinite, low) & apply(np.isfinite, high) & (low <= high)
     check(as_term(is_range), ArgumentError("the range of a histogram must be finite, and rise"))
     dtype = result_type(low, high, a, 1.0)
-    ends = _apart(low, high, -0.5), _apart(high, low, 0.5)
-    return apply(np.linspace, *ends, count + 1, dtype=dtype)
+    first, last = as_term(_apart(low, high, -0.5), dtype), as_term(_apart(high, low, 0.5), dtype)
+    offsets = build.iota(count).astype(dtype) * ((last - first) / count)
+    # The bound never binds, but it keeps the product from being fused with the sum. Rounded as
+    # NumPy rounds them, the edges fall on the same side of data that are whole numbers.
+    return Traced.array(
+        build.concatenate([build.minimum(offsets, last - first) + first, last[None]], 0)
+    )
 
 
 def _apart(end: Any, other: Any, margin: float) -> Any:

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from tensoregg.errors import OutOfRangeError, ShapeError
-from tensoregg.frontend.numpy.values.array import Kind, Traced, asarray
-from tensoregg.frontend.numpy.values.buffer import known
+from tensoregg.frontend.numpy.values.array import Kind, Traced, as_term, asarray
+from tensoregg.frontend.numpy.values.buffer import DerivedBuffer, known
+from tensoregg.frontend.numpy.values.number import Number, compute
 from tensoregg.frontend.numpy.values.selection import Selection
 from tensoregg.frontend.numpy.values.symbolic import Symbolic, leaves, static
 from tensoregg.ir import Axes, Fn, Shape, Term, build, ops, scalar
@@ -103,7 +104,10 @@ class Place:
 
 def locate(x: Traced, key: Any, *, keep_mask: bool = False) -> Place:
     """Where `x[key]` is. A known mask becomes indices, unless `keep_mask`."""
-    items = [_item(item) for item in (key if isinstance(key, tuple) else (key,))]
+    given = key if isinstance(key, tuple) else (key,)
+    items = [item if _may_move(item) else _item(item) for item in given]
+    for number in (number for number, item in enumerate(items) if _may_move(item)):
+        x, items[number] = _window(x, items[number], _axis_of(number, items, x.ndim))
     arrays = [item for item in items if isinstance(item, Symbolic)]
     if not arrays:
         basic = items if any(item is ... for item in items) else [*items, ...]
@@ -118,6 +122,36 @@ def locate(x: Traced, key: Any, *, keep_mask: bool = False) -> Place:
     indices, keep = _index_terms(arrays, view, axes)
     linear = _linear(indices, [view.shape[axis] for axis in axes])
     return Place(view, axes, position, linear, keep, is_view)
+
+
+def _may_move(item: Any) -> bool:
+    """Whether `item` is a slice between two integers that change from call to call."""
+    if not isinstance(item, slice) or item.step is not None:
+        return False
+    ends = (item.start, item.stop)
+    return all(
+        isinstance(end, Number) and end.__class__ is int and not end.is_known for end in ends
+    )
+
+
+def _axis_of(number: int, items: list[Any], ndim: int) -> int:
+    if any(item is ... for item in items[:number]):
+        return ndim - sum(map(_width, items[number:]))
+    return sum(map(_width, items[:number]))
+
+
+def _window(x: Traced, part: slice, axis: int) -> tuple[Traced, slice]:
+    """An array and a known slice of it, for `x[i : i + n]`. One program then serves every `i`."""
+    if not 0 <= axis < x.ndim or 2 * (part.stop.value - part.start.value) > x.shape[axis]:
+        return x, _item(part)  # more likely a border that is cut off, and a slice is faster
+    start, stop, _ = compute(_clamped, part.start, part.stop, x.shape[axis])
+    count = operator.index(compute(max, stop - start, 0))
+    place = Place(x, (axis,), axis, as_term(start) + build.iota(count))
+    return Traced(DerivedBuffer(place.read, place.write)), slice(None)
+
+
+def _clamped(start: int, stop: int, extent: int) -> tuple[int, int, int]:
+    return slice(start, stop).indices(extent)
 
 
 def _item(item: Any) -> Any:

@@ -21,6 +21,9 @@ from tensoregg.ir.types import BOOL, replaced, without
 # A ufunc that is no reducer of the IR is applied slice by slice, along at most so many slices.
 MAX_UNROLLED = 1024
 
+# Before NumPy 2.3, count_nonzero gave a Python integer.
+_COUNTS_ARE_PYTHON = np.lib.NumpyVersion(np.__version__) < "2.3.0"
+
 _REDUCERS = {fn.ufunc: fn for fn in REDUCERS}
 _REDUCERS |= {np.logical_and: Fn.AND, np.logical_or: Fn.OR, np.logical_xor: Fn.XOR}
 _ON_BOOLS = {Fn.ADD: Fn.OR, Fn.MAX: Fn.OR, Fn.MUL: Fn.AND, Fn.MIN: Fn.AND}
@@ -292,4 +295,6 @@ def ptp(a: Traced, axis: Axis = None, out: Out = None, keepdims: bool = False) -
 
 @implements(np.count_nonzero)
 def count_nonzero(a: Traced, axis: Axis = None, *, keepdims: bool = False) -> Any:
-    return asarray(a.astype(bool)).sum(axis, keepdims=keepdims)
+    count = asarray(a.astype(bool)).sum(axis, keepdims=keepdims)
+    is_python = axis is None and not keepdims and _COUNTS_ARE_PYTHON
+    return Traced.python(count.term) if is_python else count

@@ -43,6 +43,7 @@ class _SizeShows(Exception):
 def call_on_selections(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """The call's result. If the selections' size would show, the program specialises on it."""
     try:
+        _require(not all(x.is_resolved for x in _selections(args, kwargs)))
         return _call(function, args, dict(kwargs))
     except _SizeShows:
         pass
@@ -274,6 +275,10 @@ def _norm(x: Selection, ord: Any = None, axis: Any = None, keepdims: bool = Fals
     return np.sqrt((x * x).sum(axis, keepdims=keepdims))
 
 
+def _count_nonzero(x: Selection, axis: int | None = None) -> Any:
+    return np.count_nonzero(_filled(x, 0)) if axis is None else x.astype(bool).sum(axis)
+
+
 def _average(a: Any, axis: int | None = None, weights: Any = None) -> Any:
     if weights is None:
         return a.mean(axis)
@@ -361,6 +366,7 @@ _SPECIAL = _with_methods(
         np.matmul: _matmul,
         np.dot: _matmul,
         np.linalg.norm: _norm,
+        np.take: lambda a, indices: apply(np.ravel, a)[indices],
         np.average: _average,
         np.stack: _stack,
         np.column_stack: _column_stack,
@@ -369,7 +375,7 @@ _SPECIAL = _with_methods(
         np.corrcoef: _corrcoef,
         np.concatenate: _concatenate,
         np.ptp: lambda x, axis=None: x.max(axis) - x.min(axis),
-        np.count_nonzero: lambda x, axis=None: x.astype(bool).sum(axis),
+        np.count_nonzero: _count_nonzero,
         np.size: lambda x: x.size,
         np.shape: lambda x: x.shape,
         np.ndim: lambda x: x.ndim,

@@ -40,7 +40,7 @@ class UnlistedError(UnsupportedError):
 
 @dataclass(frozen=True)
 class Entry:
-    function: Callable[..., Any]
+    function: Callable[..., Any] | str
     implementation: Callable[..., Any]
     eager: bool
     """Whether NumPy itself may be called, when all the arguments are known."""
@@ -79,7 +79,7 @@ class Entry:
         return static(value, f"the argument {name!r} of {name_of(self.function)}")
 
 
-TABLE: dict[Callable[..., Any], Entry] = {}
+TABLE: dict[Callable[..., Any] | str, Entry] = {}
 
 
 def implements(*functions: Any, eager: bool = True) -> Callable[[_Function], _Function]:
@@ -90,17 +90,23 @@ def implements(*functions: Any, eager: bool = True) -> Callable[[_Function], _Fu
     return register
 
 
+def entry_for(function: Any) -> Entry | None:
+    is_scipys = (getattr(function, "__module__", None) or "").startswith("scipy.")
+    return TABLE.get(name_of(function) if is_scipys else function)
+
+
 def name_of(function: Any) -> str:
     """A function's name as its users write it."""
-    if function in (np.r_.__getitem__, np.c_.__getitem__):
+    if isinstance(function, str):
+        return function
+    if isinstance(getattr(function, "__self__", None), type(np.r_) | type(np.c_)):
         return "np.r_" if function.__self__ is np.r_ else "np.c_"
     name = getattr(function, "__qualname__", None) or getattr(function, "__name__", None)
     if name is None:
         return f"a {type(function).__name__}"
-    if name.startswith(("ndarray.", "ufunc.")):
-        return name
     module = getattr(function, "__module__", None) or ""
-    return f"{module.replace('numpy', 'np', 1)}.{name}" if module else name
+    public = [part for part in module.split(".") if part and not part.startswith("_")]
+    return ".".join(["np" if part == "numpy" else part for part in public] + [name])
 
 
 def destination(out: Any) -> Traced:

@@ -214,7 +214,10 @@ def call_ufunc(
     casting: str = "same_kind",
     order: str = "K",
     subok: bool = True,
+    **unknown: Any,
 ) -> Any:
+    if unknown:
+        raise refuse(f"the argument {next(iter(unknown))!r} of a ufunc", "Use dtype= or out=.")
     if not ufunc.nin <= len(args) <= ufunc.nargs:
         raise ArgumentError(f"np.{ufunc.__name__} takes {ufunc.nin} operands, not {len(args)}")
     operands = [operand(x) for x in args[: ufunc.nin]]

@@ -13,7 +13,7 @@ from tensoregg.errors import ArgumentError, DTypeError, ShapeError, UnsupportedE
 from tensoregg.frontend.numpy.recording import apply, current
 from tensoregg.frontend.numpy.values.buffer import Buffer, DerivedBuffer, KnownBuffer, known, spread
 from tensoregg.frontend.numpy.values.layout import Layout
-from tensoregg.frontend.numpy.values.number import PYTHON_NUMBERS, Number
+from tensoregg.frontend.numpy.values.number import Number, is_python_number, vector_of
 from tensoregg.frontend.numpy.values.symbolic import (
     UFUNC_OF_OPERATOR,
     Methods,
@@ -39,6 +39,8 @@ class Kind(enum.Enum):
 
 
 class Traced(Methods):
+    device = "cpu"
+
     def __init__(
         self,
         buffer: Buffer,
@@ -126,8 +128,13 @@ class Traced(Methods):
     def operate(self, function: Callable[..., Any], *operands: Any) -> Any:
         if all(is_weak(x) for x in operands):
             return _python_operation(function, *operands)
-        if function is operator.pow and type(operands[1]) is int and operands[1] == 2:
-            return apply(np.square, operands[0])
+        if function in (operator.eq, operator.ne) and isinstance(operands[1], str | None):
+            return Traced.result(scalar(function is operator.ne, BOOL, self.shape))
+        if function is operator.pow and is_python_number(power := operands[1]):
+            # An integer exponent is worth a program of its own, which multiplies.
+            power = operator.index(power) if power.__class__ is int else power
+            if type(power) is int and power == 2:
+                return apply(np.square, self)
         return super().operate(function, *operands)
 
     def operate_in_place(self, function: Callable[..., Any], other: Any) -> Any:
@@ -271,7 +278,7 @@ def is_weak(value: object) -> bool:
     """Whether `value` is a Python number, which takes the dtype of the array beside it."""
     if isinstance(value, Traced):
         return value.kind is Kind.PYTHON
-    return type(value) in (Number, *PYTHON_NUMBERS)
+    return is_python_number(value)
 
 
 def asarray(value: Any) -> Traced:
@@ -293,6 +300,8 @@ def as_term(value: Any, dtype: DTypeLike | None = None) -> Term:
     if isinstance(value, Symbolic) or all(x.is_known for x in leaves(value)):
         remedy = "Keep the array's shape, with np.where(mask, x, fill)."
         return known(np.asarray(static(value, "an array of fixed shape", remedy), wanted))
+    if all(map(is_python_number, value)):
+        return vector_of(value, wanted)
     rows = [as_term(item, wanted) for item in value]
     if len({row.shape for row in rows}) > 1:
         shapes = " and ".join(dict.fromkeys(str(row.shape) for row in rows))

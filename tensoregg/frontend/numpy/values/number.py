@@ -6,7 +6,7 @@ script repeats it at each call, and only what meets an array becomes an input of
 
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -51,14 +51,7 @@ class Number(Symbolic):
     def term(self, dtype: np.dtype) -> Term:
         if self._is_pinned:
             return scalar(self.value, dtype)
-        recording = current()
-        script = recording.script
-        array = script.let(script.call(np.array, self.variable, script.constant(dtype)))
-        term = recording.input_for(array)
-        if term is None:
-            feed = Feed(array, np.array(self.value, dtype), is_data=False)
-            term = recording.add_input(self.name, feed)
-        return term
+        return _input(self.name, self.variable, np.array(self.value, dtype))
 
     def operate(self, function: Callable[..., Any], *operands: Any) -> Any:
         if all(map(is_python_number, operands)):
@@ -99,13 +92,31 @@ def is_python_number(value: object) -> bool:
     return type(value) in (Number, *PYTHON_NUMBERS)
 
 
+def vector_of(numbers: Sequence[Any], dtype: np.dtype | None) -> Term:
+    """Python numbers, as one input."""
+    example = np.array([x.value if isinstance(x, Number) else x for x in numbers], dtype)
+    return _input("numbers", f"[{', '.join(map(_spelled, numbers))}]", example)
+
+
+def _input(name: str, expression: str, example: np.ndarray) -> Term:
+    recording, script = current(), current().script
+    array = script.let(script.call(np.array, expression, script.constant(example.dtype)))
+    if (term := recording.input_for(array)) is not None:
+        return term
+    return recording.add_input(name, Feed(array, example, is_data=False))
+
+
+def _spelled(x: Any) -> str:
+    return x.variable if isinstance(x, Number) else current().script.constant(x)
+
+
 def compute(function: Callable[..., Any], *operands: Any) -> Any:
     """`function` of Python numbers, now and again at each call."""
     result = function(*(x.value if isinstance(x, Number) else x for x in operands))
     if all(x.is_known for x in operands if isinstance(x, Number)):
         return result
     script = current().script
-    names = [x.variable if isinstance(x, Number) else script.constant(x) for x in operands]
+    names = list(map(_spelled, operands))
     if function in _INFIX:
         return Number(result, script.let(f" {_INFIX[function]} ".join(names)))
     return _result(result, script.let(script.call(function, *names)))

@@ -11,8 +11,8 @@ from tensoregg.frontend.numpy.diagnostics import Line
 from tensoregg.frontend.numpy.recording import apply, current
 from tensoregg.frontend.numpy.values.array import Traced
 from tensoregg.frontend.numpy.values.symbolic import UFUNC_OF_OPERATOR, Methods
-from tensoregg.ir import Shape, Term
-from tensoregg.ir.types import INT64, replaced, without
+from tensoregg.ir import Shape, Term, scalar
+from tensoregg.ir.types import BOOL, INT64, replaced, without
 
 _REMEDY = (
     "A selection can be computed with, reduced (x[mask].mean()) and assigned through the same "
@@ -27,6 +27,7 @@ class Selection(Methods):
         self.array = whole if isinstance(whole, Traced) else Traced.array(whole)
         self.keep = keep
         self.axis = axis
+        self.is_resolved = False
         self.line = Line.current()
 
     @property
@@ -48,12 +49,16 @@ class Selection(Methods):
 
     def resolved(self, need: str) -> Traced:
         """The selection as an array, which it can be only if the mask does not depend on data."""
+        if self.is_resolved:
+            return self.array
         if (keep := current().specialise(self.keep)) is None:
             raise UnsupportedError(
                 f"{need} needs the size of {self!r}, which depends on the data in the function's "
                 f"arguments and is not known while it is compiled. {_REMEDY}"
             )
-        return apply(np.take, self.array, np.flatnonzero(keep), self.axis)
+        self.array = apply(np.take, self.array, np.flatnonzero(keep), self.axis)
+        self.keep, self.is_resolved = scalar(True, BOOL, [keep.sum()]), True
+        return self.array
 
     def concrete(self, need: str, remedy: str) -> Any:
         return self.resolved(need).concrete(need, remedy)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from tensoregg.errors import UnsupportedError
 from tensoregg.frontend.numpy.recording import apply
 
 UFUNC_OF_OPERATOR: dict[Callable[..., Any], np.ufunc] = {
@@ -154,8 +155,12 @@ class Methods(Symbolic):
 
     def __getattr__(self, name: str) -> Any:
         method = None if name.startswith("_") else getattr(np.ndarray, name, None)
-        if not callable(method):
+        if method is None:
             raise AttributeError(f"{self.__class__.__name__!r} object has no attribute {name!r}")
+        if not callable(method):
+            raise UnsupportedError(
+                f"{self!r} has no {name}. Read it outside the compiled function."
+            )
         return functools.partial(apply, method, self)
 
     def __getitem__(self, key: Any) -> Any:
