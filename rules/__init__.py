@@ -1,5 +1,7 @@
 """Rewrite rules: the language that they are written in, their checker, and the built-in ones."""
 
+from typing import TYPE_CHECKING
+
 from tensoregg.rules import (
     activations,
     contractions,
@@ -19,7 +21,6 @@ from tensoregg.rules import (
     views,
     winograd,
 )
-from tensoregg.rules.checker.verdict import check
 from tensoregg.rules.dsl import *  # noqa: F403
 from tensoregg.rules.dsl import Rule, RuleSet
 
@@ -48,3 +49,15 @@ DEFAULT = RuleSet(
 
 __all__ = ["DEFAULT", "check"]
 __all__ += dsl.__all__
+
+if TYPE_CHECKING:
+    from tensoregg.rules.checker.verdict import check
+else:
+
+    def __getattr__(name):
+        """Importing the checker takes as long as defining every rule, and few programs need it."""
+        if name != "check":
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from tensoregg.rules.checker.verdict import check
+
+        return check

@@ -20,6 +20,7 @@ from tensoregg.rules.dsl import (
     concatenate,
     number_of,
     prefer,
+    replaced,
     require,
     rule,
     scalar,
@@ -36,6 +37,28 @@ def reassociate_right(a: Tensor, b: Tensor, c: Tensor) -> Rewrite:
 def reassociate_left(a: Tensor, b: Tensor, c: Tensor) -> Rewrite:
     """a @ (b @ c) = (a @ b) @ c"""
     return a @ (b @ c), (a @ b) @ c
+
+
+@rule(numerics="rounding", trades_infinities=True, phase="explore")
+def reassociate_batch_right(a: Tensor, b: Tensor, rows: Shape, c: Tensor) -> Rewrite:
+    """(a @ b) @ c = a @ (b @ c), for a batch of products and one matrix c."""
+
+    def bracketed() -> Tensor:
+        require(a.ndim > 2 == c.ndim and rows[-1] == b.shape[-1], "no batch is stacked in rows")
+        return (a @ (b @ c)).reshape((rows[0], c.shape[1]))
+
+    return (a @ b).reshape(rows) @ c, bracketed
+
+
+@rule(numerics="rounding", trades_infinities=True, phase="explore")
+def reassociate_batch_left(a: Tensor, b: Tensor, c: Tensor, batch: Shape) -> Rewrite:
+    """a @ (b @ c) = (a @ b) @ c, for a batch of a and b and one matrix c."""
+
+    def bracketed() -> Tensor:
+        require(c.ndim == 2 and batch[-1] == c.shape[1], "the columns are reshaped")
+        return (a @ b.reshape((*batch[:-1], b.shape[1]))) @ c
+
+    return a @ (b @ c).reshape(batch), bracketed
 
 
 @rule(numerics="rounding", trades_infinities=True, phase="explore")
@@ -95,6 +118,53 @@ def pull_scalar_from_left(a: Tensor, s: Scalar, b: Tensor) -> Rewrite:
 def pull_scalar_from_right(a: Tensor, b: Tensor, s: Scalar) -> Rewrite:
     """a @ (b · s) = (a @ b) · s"""
     return a @ (b * s), lambda: _scaled(a @ b, s)
+
+
+@rule(numerics="rounding", trades_infinities=True, phase="explore")
+def pull_row_scales(a: Tensor, r: Tensor, shape: Shape, b: Tensor) -> Rewrite:
+    """(a · r) @ b = (a @ b) · r, for a scale of each row. So an outer product is never made."""
+
+    def scaled() -> Tensor:
+        require(r.shape[-1] == 1, "the scale varies along a row")
+        prefer(b.shape[-1] <= b.shape[-2], "the product is the larger to scale")
+        return (a @ b) * r
+
+    return (a * r.broadcast_to(shape)) @ b, scaled
+
+
+@rule(numerics="rounding", trades_infinities=True, phase="explore")
+def pull_column_scales(a: Tensor, b: Tensor, c: Tensor, shape: Shape) -> Rewrite:
+    """a @ (b · c) = (a @ b) · c, for a scale of each column."""
+
+    def scaled() -> Tensor:
+        require(c.shape[-2] == 1, "the scale varies down a column")
+        prefer(a.shape[-2] <= a.shape[-1], "the product is the larger to scale")
+        return (a @ b) * c
+
+    return a @ (b * c.broadcast_to(shape)), scaled
+
+
+@rule(numerics="exact")
+def multiply_repeated_row_once(row: Tensor, shape: Shape, b: Tensor) -> Rewrite:
+    """Equal rows of the left operand give equal rows of the product."""
+
+    def repeated() -> Tensor:
+        require(row.shape[-2] == 1 < shape[-2], "the rows differ")
+        once = row.broadcast_to(replaced(shape, b.ndim - 2, 1)) @ b
+        return once.broadcast_to((*shape[:-1], b.shape[-1]))
+
+    return row.broadcast_to(shape) @ b, repeated
+
+
+@rule(numerics="exact")
+def multiply_repeated_column_once(a: Tensor, column: Tensor, shape: Shape) -> Rewrite:
+    """Equal columns of the right operand give equal columns of the product."""
+
+    def repeated() -> Tensor:
+        require(column.shape[-1] == 1 < shape[-1], "the columns differ")
+        return (a @ column.broadcast_to((*shape[:-1], 1))).broadcast_to((*a.shape[:-1], shape[-1]))
+
+    return a @ column.broadcast_to(shape), repeated
 
 
 @rule(numerics="exact")

@@ -130,6 +130,17 @@ def test_a_product_that_is_mostly_discarded_is_not_made(use):
     assert all(term.size < 128 * 128 for term in best(use(a @ b)).terms)
 
 
+def test_an_outer_product_in_a_chain_is_not_made():
+    outer = tensor("u", 128, 1) * tensor("v", 1, 128)
+    for term in (outer @ a, b @ outer):
+        assert all(1 in product.shape for product in computed(best(term), ops.MatMul))
+
+
+def test_a_batch_of_products_is_bracketed_with_a_plain_matrix():
+    term = tensor("p", 4, 64, 64) @ tensor("v", 4, 64, 128) @ tensor("w", 128, 4)
+    assert {product.shape[-1] for product in computed(best(term), ops.MatMul)} == {4}
+
+
 def test_a_small_table_is_projected_before_it_is_read():
     looked_up = build.gather(tensor("table", 50, 64), tensor("ids", 30, 40, dtype="int64"))
     assert labels(best(looked_up @ tensor("w", 64, 64))) == ["matmul", "gather"]

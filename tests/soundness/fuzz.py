@@ -27,11 +27,13 @@ def optimized_faults(program, **options):
     result = pipeline.optimize(program.graph, options)
     classes = [nodes for nodes in equal_terms(result) if len(nodes) > 1]
     pairs = [(nodes[0][0], *other) for nodes in classes for other in nodes[1:]]
-    pairs += zip(program.graph.outputs, result.graph.outputs, ["extraction"] * 10**4, strict=False)
+    outputs = zip(program.graph.outputs, result.graph.outputs, strict=True)
+    pairs += [(before, after, "extraction") for before, after in outputs]
     oracle = Oracle([term for term, _, _ in pairs], program.inputs, options.precision)
     values = evaluate([other for _, other, _ in pairs], program.inputs)
     for (term, _, rule), value in zip(pairs, values, strict=True):
-        if complaint := oracle.complaint(term, value):
+        # A sum of one -0.0 may be either zero, and the sum may be on either side of the pair.
+        if complaint := oracle.complaint(term, value, zero_signs=False):
             yield term, f"by {rule}: {complaint}"
 
 

@@ -68,11 +68,13 @@ class Oracle:
         # Opposite nudges in pairs, so that one of each pair crosses any edge that is near.
         self.nudged = [self._nudged(seed, sign) for seed in range(2) for sign in (1, -1)]
 
-    def complaint(self, term, got):
+    def complaint(self, term, got, *, zero_signs=True):
         """What is wrong with `got` as the value of `term`, if anything."""
         want = self.values[term]
         if (got.dtype, got.shape) != (want.dtype, want.shape):
             return f"{got.dtype}{got.shape} in place of {term.type}"
+        if not zero_signs:
+            got = np.where((got == 0) & (want == 0), want, got)
         with np.errstate(all="ignore"):
             wrong = (
                 self._inaccurate(term, got) if term in self.inexact else self._unequal(term, got)

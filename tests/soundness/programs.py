@@ -39,7 +39,8 @@ MAX_ELEMENTS, MAX_PRODUCTS = 150_000, 20_000_000
 MAX_MAGNITUDE = 1e5
 
 KINDS = [
-    *[ops.Map] * 10,
+    *[ops.Map] * 28,
+    *[ops.Reduce, ops.MatMul, ops.Conv] * 2,
     *[ops.Reduce, ops.MatMul, ops.Conv, ops.Transpose, ops.Reshape, ops.Slice] * 3,
     *[ops.Cast, ops.Broadcast, ops.Pad, ops.Concat, ops.Windows, ops.Gather] * 2,
     *[ops.Update, ops.Scatter, ops.Position, ops.ArgReduce, ops.Scan, ops.Sort, ops.Combine],
@@ -76,7 +77,7 @@ def precision_of(seed):
 def random_program(seed):
     """The program numbered `seed`, for `precision_of(seed)`."""
     grower = Grower(seed)
-    length = grower.rng.randint(3, 14)
+    length = grower.rng.randint(3, 16)
     for _ in range(20 * length):
         if len(grower.made) < length:
             grower.grow()
@@ -101,20 +102,22 @@ class Grower:
         self.rng, self.data_rng = random.Random(seed), np.random.default_rng(seed)
         self.choices = Choices(self.rng)
         self.operators = Operators(self.choices, self.rng.choice(EXTENTS))
+        # Planted matches are small, so half the programs have none, and grow large.
+        self.planting = self.rng.choice((0, 0.3))
         specials = [Data.NANS, Data.INFINITIES] if self.precision == "exact" else [Data.NANS]
         self.special = self.rng.choice([Data.ORDINARY] * 4 + specials)
         self.values, self.made, self.moving, self.any_zero = {}, [], set(), set()
 
     def grow(self):
         try:
-            planting = self.rng.random() < 0.15
+            planting = self.rng.random() < self.planting
             terms = self._planted() if planting else [self._operator(self.rng.choice(KINDS))]
             for term in postorder(terms, self.values.__contains__):
                 if term not in self.values:
                     self._admit(term)
         except (Unfit, ShapeError, DTypeError, OutOfRangeError):
             return
-        self.made += [term for term in terms if term not in self.made]
+        self.made += [term for term in terms if term not in self.made and not term.is_constant]
 
     def _operator(self, kind):
         rng, operators = self.rng, self.operators
@@ -124,7 +127,7 @@ class Grower:
             shape = (rng.choice((1, 1, 2)), *(rng.choice((3, 8, 9, 14, 16, 35)) for _ in range(3)))
             x = self._input(Wanted(TensorType(FLOAT32, shape)))
         else:
-            x = self._input(Wanted(operators.tensor_type()))
+            x = self._input(Wanted(operators.tensor_type((0, 1, 2, 2, 2, 2, 3, 3, 3, 4, 4, 5))))
         if kind is ops.Map:
             fn = operators.fn(x.dtype)
             wanted = map_operands(fn, x.type)
