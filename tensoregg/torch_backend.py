@@ -4,10 +4,13 @@ Dynamo captures a graph. For each set of shapes, AOTAutograd makes it a pure fun
 operators, and takes care of the writes and aliases around that function, which we compile.
 """
 
+import itertools
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 from torch._functorch.aot_autograd import aot_function, make_boxed_func
 from torch._subclasses.fake_tensor import DataDependentOutputException, DynamicOutputShapeException
@@ -51,14 +54,16 @@ class _Variants:
             for node in module.graph.find_nodes(op="placeholder")
         ]
         self._frozen = [i for i in weights if not self._is_boxed[i]]
+        examples = (node.meta["example_value"] for node in module.graph.output_node().args[0])
+        self._has_gradient = [isinstance(y, torch.Tensor) and y.requires_grad for y in examples]
 
     def call(self, *given: Any) -> Any:
         pairs = zip(given, self._is_boxed, strict=True)
         args = [aten.as_array(x).flat[0] if is_boxed else x for x, is_boxed in pairs]
         versions = tuple((args[i].data_ptr(), args[i]._version) for i in self._frozen)
-        key = (*map(_signature, args), versions)
-        variant = self._variants.pop(key, None) or self._trace(args)
         tensors = [x for x in args if isinstance(x, torch.Tensor)]
+        key = (*map(_signature, args), _overlaps(tensors), versions)
+        variant = self._variants.pop(key, None) or self._trace(args)
         try:
             results = variant(*(x.detach() for x in tensors))
         except (DataDependentOutputException, DynamicOutputShapeException) as error:
@@ -69,9 +74,11 @@ class _Variants:
         self._variants[key] = variant
         for oldest in list(self._variants)[:-_MAX_VARIANTS]:
             self._variants.pop(oldest, None)
-        if torch.is_grad_enabled() and (learned := [x for x in tensors if x.requires_grad]):
-            return [_refusing_backward(y, learned) for y in results]
-        return results
+        if not any(self._has_gradient):
+            return results
+        learned = [x for x in tensors if x.requires_grad]
+        pairs = zip(results, self._has_gradient, strict=True)
+        return [_NoBackward.apply(y.detach, *learned) if has else y for y, has in pairs]
 
     def _trace(self, args: Sequence[Any]) -> Callable[..., Any]:
         places = [i for i, x in enumerate(args) if isinstance(x, torch.Tensor)]
@@ -126,9 +133,17 @@ def _signature(x: Any) -> Hashable:
     return (x.shape, x.stride(), x.dtype) if isinstance(x, torch.Tensor) else repr(x)
 
 
-def _refusing_backward(y: Any, learned: Sequence[Any]) -> Any:
-    is_differentiable = isinstance(y, torch.Tensor) and y.is_floating_point()
-    return _NoBackward.apply(y.detach, *learned) if is_differentiable else y
+def _overlaps(tensors: Sequence[Any]) -> Hashable:
+    """Which tensors may share elements, and how: a write to one then changes the other."""
+    by_storage = defaultdict(list)
+    for i, x in enumerate(tensors):
+        by_storage[x.untyped_storage().data_ptr()].append(i)
+    return tuple(
+        (i, j, tensors[i].storage_offset(), tensors[j].storage_offset())
+        for places in by_storage.values()
+        for i, j in itertools.combinations(places, 2)
+        if np.may_share_memory(aten.as_array(tensors[i]), aten.as_array(tensors[j]))
+    )
 
 
 class _NoBackward(torch.autograd.Function):  # type: ignore[misc]

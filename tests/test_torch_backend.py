@@ -86,6 +86,19 @@ def test_writes_aliases_and_strides_are_as_in_eager():
     assert (doubled.stride(), doubled.tolist()) == ((1, 3), [[2, 2]] * 3)
 
 
+def test_a_write_to_memory_that_two_arguments_come_to_share_is_refused():
+    fast, shared = compiled(lambda a, b: a.add_(1) + b), torch.zeros(2)
+    assert fast(torch.zeros(2), torch.zeros(2)).tolist() == [1, 1]
+    with pytest.raises(UnsupportedError, match="as_strided_scatter"):
+        fast(shared, shared[:])
+
+
+def test_a_result_made_under_an_inner_no_grad_has_no_gradient():
+    with torch.enable_grad():
+        inference = torch.no_grad()(nn.Linear(3, 2).forward)
+        assert not compiled(lambda x: inference(x) + 1)(torch.ones(3)).requires_grad
+
+
 def test_with_gradients_enabled_it_runs_but_refuses_to_train():
     model, x = nn.Linear(3, 2), torch.randn(4, 3)
     with torch.enable_grad():
