@@ -5,18 +5,19 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from enum import Enum, auto
 from functools import partial
-from typing import Any, ParamSpec, TypeVar, overload
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, overload
 
-from tensoregg import expression, function, pipeline
+from tensoregg import expression, function, pipeline, tuning
 from tensoregg.egraph import Optimized
 from tensoregg.errors import ArgumentError
 from tensoregg.options import OPTION_NAMES, Options
 from tensoregg.program import Program
 
+if TYPE_CHECKING:
+    from tensoregg.frontend.onnx.signature import Shapes
+
 P = ParamSpec("P")
 R = TypeVar("R")
-
-Shapes = Mapping[str, Sequence[int]]
 
 
 def compile(source: Any, /, *args: Any, **keywords: Any) -> Program:
@@ -26,7 +27,8 @@ def compile(source: Any, /, *args: Any, **keywords: Any) -> Program:
         compile("model.onnx", shapes={"image": (1, 3, 224, 224)})        or a ModelProto
         compile("y[N, M] +=! a[N, K] * b[K, M]", a=a, b=b)               an index expression
 
-    The options are keywords: `threads`, `precision`, `rules`, `cost_model`, `limits`, `target`.
+    The options are keywords: `threads`, `precision`, `rules`, `cost_model`, `limits`, `target`
+    and `tune`.
     """
     options, rest = _split(keywords)
     match _kind(source, args):
@@ -51,7 +53,7 @@ def optimize(source: Any, /, *args: Any, **keywords: Any) -> Optimized:
             from tensoregg.model import model_graph
 
             graph = model_graph(source, _shapes(rest))
-    return pipeline.optimize(graph, options)
+    return pipeline.optimize(graph, tuning.tuned(graph, options))
 
 
 @overload
@@ -88,12 +90,17 @@ def _kind(source: Any, args: Sequence[Any]) -> _Kind:
             f"cannot compile a {type(source).__name__}. "
             "Give a function, the path of an ONNX file, an onnx.ModelProto or an index expression."
         )
-    looks_like_code = isinstance(source, str) and "[" in source and not source.endswith(".onnx")
-    is_expression = looks_like_code and not os.path.isfile(source)  # noqa: PTH113, never raises
+    is_expression = isinstance(source, str) and _is_expression(source)
     if args:
         remedy = "Name each array, as in a=a." if is_expression else "Give shapes={name: shape}."
         raise ArgumentError(f"only a function takes example arguments by position. {remedy}")
     return _Kind.EXPRESSION if is_expression else _Kind.MODEL
+
+
+def _is_expression(text: str) -> bool:
+    """Also of a mistaken one, such as an einsum's subscripts, which its parser then explains."""
+    looks_like_code = any(sign in text for sign in ("[", "=", "->")) and not text.endswith(".onnx")
+    return looks_like_code and not os.path.isfile(text)  # noqa: PTH113, never raises
 
 
 def _split(keywords: Mapping[str, Any]) -> tuple[Options, dict[str, Any]]:
@@ -102,7 +109,7 @@ def _split(keywords: Mapping[str, Any]) -> tuple[Options, dict[str, Any]]:
     return options, {name: value for name, value in keywords.items() if name not in OPTION_NAMES}
 
 
-def _shapes(keywords: Mapping[str, Any]) -> Shapes | None:
+def _shapes(keywords: Mapping[str, Any]) -> "Shapes | None":
     if unknown := sorted(keywords.keys() - {"shapes"}):
         raise ArgumentError(
             f"there is no option {', '.join(map(repr, unknown))} for a model. "

@@ -1,8 +1,9 @@
 """The options of `compile`, `jit` and `optimize`, checked."""
 
 import os
-from collections.abc import Iterable
-from dataclasses import dataclass, fields
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, fields
+from functools import partial
 from numbers import Integral
 from typing import Any, get_args
 
@@ -25,6 +26,10 @@ class Options:
     cost_model: CostModel | None
     limits: Limits
     target: Target
+    tune: bool = False
+
+    chosen: Mapping[str, Any] = field(default_factory=dict, compare=False, kw_only=True)
+    """`threads` and `target` as they were given. None is whatever the machine has."""
 
     @classmethod
     def of(
@@ -36,6 +41,7 @@ class Options:
         cost_model: CostModel | None = None,
         limits: Limits | None = None,
         target: str | None = None,
+        tune: bool = False,
         **unknown: Any,
     ) -> "Options":
         if unknown:
@@ -43,6 +49,7 @@ class Options:
                 f"there is no option {', '.join(map(repr, unknown))}. "
                 f"The options are {', '.join(OPTION_NAMES)}."
             )
+        chosen = {"threads": threads, "target": target}
         threads = _available_cores() if threads is None else threads
         if not isinstance(threads, Integral) or not 1 <= threads <= MAX_THREADS:
             raise ArgumentError(f"threads must be an integer in 1..{MAX_THREADS}, not {threads!r}")
@@ -52,21 +59,36 @@ class Options:
             )
         if not isinstance(limits, Limits | None):
             raise ArgumentError(f"limits must be a tensoregg.Limits, not {limits!r}")
+        if not isinstance(tune, bool):
+            raise ArgumentError(f"tune must be True or False, not {tune!r}")
+        cpu = Target.host() if target is None else Target.named(target)
+        if tune and not cpu.runs_here:
+            raise ArgumentError(
+                f"tuning times programs, and this CPU cannot run target {target!r}. "
+                "Tune on one that can."
+            )
         return cls(
             int(threads),
             precision,
             RuleSet(rules),
             cost_model,
             limits or Limits(),
-            Target.host() if target is None else Target.named(target),
+            cpu,
+            tune,
+            chosen=chosen,
         )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Unpickled, what the user left open suits the machine that it is then on."""
+        given = {name: getattr(self, name) for name in OPTION_NAMES} | dict(self.chosen)
+        return partial(Options.of, **given), ()
 
     @property
     def machine(self) -> Machine:
         return self.target.machine(self.threads)
 
 
-OPTION_NAMES = tuple(field.name for field in fields(Options))
+OPTION_NAMES = tuple(option.name for option in fields(Options) if option.compare)
 
 
 def _available_cores() -> int:

@@ -105,7 +105,7 @@ def search(graph: Graph, options: Options, announce: Announce) -> Found:
     if options.cost_model is not None or any(r not in rules.DEFAULT for r in options.rules):
         return found()
     settings = [rule.name for rule in options.rules], options.limits, options.precision
-    key = repr(("search", _own_digest(), graph.digest, settings, options.machine))
+    key = repr(("search", own_digest(), graph.digest, settings, options.machine))
     return Found.read(graph, Cache.default().entry(key, lambda to: found().write(graph, to)))
 
 
@@ -115,7 +115,7 @@ def _build(graph: Graph, options: Options, saved: Found | None) -> Compiled:
     settings = toolchain and toolchain.identity, target.name, target.flags, options.precision
     with progress(len(graph.terms)) as announce:
         found = saved or search(graph, options, announce)
-        key = repr(("code", _own_digest(), found.digest, settings, options.machine))
+        key = repr(("code", own_digest(), found.digest, settings, options.machine))
         folder = Cache.default().entry(key, partial(_write, found, options, toolchain, announce))
     cold.release()
     compiled = Compiled(graph, options, found, folder, is_saved=saved is not None)
@@ -156,7 +156,7 @@ def _refuse_call(target: str, *_: object) -> NoReturn:
 
 
 @cache
-def _own_digest() -> str:
+def own_digest() -> str:
     """A hash of tensoregg's source, so that the cache gives no other version's programs."""
     digest, package = hashlib.sha256(), Path(__file__).parent
     for folder in sorted(path for path in package.iterdir() if path.is_dir()):

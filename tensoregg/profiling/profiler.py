@@ -11,7 +11,6 @@ from tensoregg.codegen.generate import Generated, generate
 from tensoregg.codegen.report import KernelInfo
 from tensoregg.codegen.work import Work
 from tensoregg.egraph import CostModel
-from tensoregg.errors import UnsupportedError
 from tensoregg.ir import TensorType, ops
 from tensoregg.ir.types import INT64
 from tensoregg.pipeline import Compiled
@@ -29,20 +28,13 @@ NANOSECOND = 1e-9
 
 def profile(compiled: Compiled, arrays: Sequence[np.ndarray]) -> Profile:
     """The profile of `compiled.call(*arrays)`."""
+    compiled.call(*arrays)  # any complaint about the arrays or the target comes before the wait
     options = compiled.options
     with progress(len(compiled.graph.terms)) as announce:
         announce("adding timers")
         generated = generate(
             compiled.best, options.target, options.threads, options.precision, timed=True
         )
-        if (generated.kernels, generated.layout.weight_bytes) != (
-            compiled.kernels,
-            compiled.weights.nbytes,
-        ):
-            raise UnsupportedError(
-                "the optimizer did not find the same program again, so it cannot be profiled. "
-                "Raise Limits(seconds=...), and keep rules and cost models deterministic."
-            )
         shape = generated.layout.threads, stamps_per_thread(len(generated.kernels))
         twin = _loaded(generated, compiled, TensorType(INT64, shape))
         announce("timing kernels")

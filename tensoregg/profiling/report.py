@@ -119,7 +119,7 @@ class Profile:
             f"{kernel.gflops_per_second:,.1f}",
             f"{kernel.gigabytes_per_second:,.1f}",
             f"{kernel.roofline_share:.0%} {'fma' if kernel.bound == 'compute' else 'mem'}",
-            duration(kernel.predicted_seconds),
+            duration(kernel.predicted_seconds) if kernel.predicted_seconds else "-",
             kernel.result,
         )
 
