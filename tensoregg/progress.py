@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 # A smaller program is compiled before anyone would wonder.
 MIN_TERMS = 300
-_ERASE_LINE = "\r\x1b[K"
+ERASE_LINE = "\r\x1b[K"
 
 
 @contextmanager
@@ -18,7 +18,7 @@ def progress(terms: int) -> Iterator[Callable[[str], None]]:
 
     def write(text: str) -> None:
         if is_shown:
-            print(_ERASE_LINE + text, end="", file=stream, flush=True)
+            print(ERASE_LINE + text, end="", file=stream, flush=True)
 
     def announce(step: str) -> None:
         write(f"tensoregg: {step} ({terms:,} terms, {time.monotonic() - started:.0f} s so far)")

@@ -67,6 +67,25 @@ class Cache:
             return self._private()._entry(name, produce)
         return Cache(_temporary_folder(), self.limit_bytes)._entry(name, produce)
 
+    def sizes(self) -> list[int]:
+        """The bytes of each entry."""
+        return list(self._entries().values())
+
+    def clear(self) -> list[int]:
+        """Remove every entry, and nothing else that the folder holds. Returns their sizes."""
+        entries = self._entries()
+        for path in entries:
+            self._remove(path)
+        return list(entries.values())
+
+    def _entries(self) -> dict[Path, int]:
+        sizes = {}
+        for path in self._private().folder.iterdir() if self.folder.exists() else ():
+            with contextlib.suppress(FileNotFoundError):  # another process has just evicted it
+                if _ENTRY_NAME.fullmatch(path.name):
+                    sizes[path] = _size(path)
+        return sizes
+
     def _entry(self, name: str, produce: Callable[[Path], None]) -> Path:
         entry = self.folder / name
         if _is_sound(entry):

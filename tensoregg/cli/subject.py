@@ -1,0 +1,192 @@
+"""The program that a command is about, from any kind of source, with the inputs that were given."""
+
+import inspect
+from argparse import Namespace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import takewhile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import tensoregg
+from tensoregg.cli.arrays import read_inputs
+from tensoregg.cli.parser import ShapeArgument
+from tensoregg.cli.scripts import Reference, rules_in
+from tensoregg.errors import ArgumentError
+from tensoregg.frontend.samples import sample_inputs
+from tensoregg.function import FunctionProgram
+from tensoregg.options import Options
+from tensoregg.pipeline import Compiled
+from tensoregg.profiling import Profile, profiler
+from tensoregg.program import Program
+from tensoregg.rules import DEFAULT
+from tensoregg.saving import is_saved_program
+
+Feed = Mapping[str, np.ndarray]
+Arguments = tuple[tuple[Any, ...], dict[str, Any]]
+
+# The flags that steer the search, which a saved program has behind it.
+_SEARCH_FLAGS = ("precision", "tune", "rules", "without")
+
+
+@dataclass(frozen=True)
+class Subject:
+    name: str
+    program: Program
+    given: Feed
+    arguments: Callable[[Feed], Arguments]
+    """Those of a call that passes these inputs."""
+
+    @property
+    def compiled(self) -> Compiled:
+        return self.program._compiled()
+
+    def feed(self) -> Feed:
+        """The inputs that were given, and random ones for the rest."""
+        return {**self.program.sample_inputs(), **self.given}
+
+    def call(self) -> tuple[Compiled, Sequence[np.ndarray]]:
+        """The code that runs on `feed`, and its arrays."""
+        if not self.given and self.compiled.is_saved:
+            return self.compiled, sample_inputs(self.compiled.graph)
+        return self.program._bound(*self.arguments(self.feed()))
+
+    def profile(self) -> Profile:
+        return profiler.profile(*self.call())
+
+
+def subject_of(settings: Namespace) -> Subject:
+    if reference := Reference.parse(settings.program):
+        return _function(reference, settings)
+    path = Path(settings.program)
+    path.open("rb").close()  # the plainest error for a missing file
+    if dtypes := [shape.name for shape in settings.shape if shape.dtype]:
+        raise ArgumentError(f"a model decides its inputs' dtypes. Give {dtypes[0]} only a shape.")
+    return _saved(path, settings) if is_saved_program(path) else _model(path, settings)
+
+
+def _function(reference: Reference, settings: Namespace) -> Subject:
+    function = reference.value()
+    if not callable(function):
+        raise ArgumentError(f"{settings.program} is a {type(function).__name__}, not a function")
+    signature, constants = _signature(function, settings.program), dict(settings.set)
+    given = read_inputs(settings.input, [x for x in signature.parameters if x not in constants])
+    examples = {shape.name: _example(shape) for shape in settings.shape}
+    _check_agreement(settings.shape, given)
+    if twice := constants.keys() & (examples | given).keys():
+        raise ArgumentError(f"{min(twice)!r} is given both as an array and by --set. Drop one.")
+
+    def arguments(feed: Feed) -> Arguments:
+        values = constants | dict(feed)
+        # By position as far as possible, since some parameters take no keyword.
+        leading = list(takewhile(values.__contains__, _positional(signature)))
+        args = [values.pop(name) for name in leading]
+        try:
+            bound = signature.bind(*args, **values)
+        except TypeError as error:
+            raise ArgumentError(
+                f"{reference.name}{signature}: {error}. "
+                "Give each argument by --shape NAME=8x64, --input NAME=FILE or --set NAME=VALUE."
+            ) from None
+        return bound.args, bound.kwargs
+
+    args, kwargs = arguments(examples | given)
+    with reference.blamed():
+        program = FunctionProgram(function, args, kwargs, _options(settings))
+    return Subject(f"{reference.path.name}:{reference.name}", program, given, arguments)
+
+
+def _model(path: Path, settings: Namespace) -> Subject:
+    from tensoregg.frontend.onnx.folding import UndecidedError  # importing onnx takes a while
+    from tensoregg.frontend.onnx.reader import read_model
+    from tensoregg.frontend.onnx.signature import Signature
+    from tensoregg.model import ModelProgram
+
+    _refuse(settings, ["set"], "is for the arguments of a function. Use --input")
+    options, model = _options(settings), read_model(path)
+    declared = Signature.of(model, None)
+    given = read_inputs(settings.input, [*dict.fromkeys([*declared.required, *declared.inputs])])
+    _check_agreement(settings.shape, given)
+    shapes: dict[str, Any] = {
+        name: extents if name in model.inputs or len(extents) != 1 else extents[0]
+        for name, extents, _ in settings.shape
+    }
+    if unknown := given.keys() - model.inputs.keys():
+        raise ArgumentError(f"the model has no input {min(unknown)!r}, only {[*model.inputs]}.")
+    shapes |= {name: array.shape for name, array in given.items()}
+    try:
+        Signature.of(model, shapes).expected_shapes()
+    except UndecidedError as error:
+        raise ArgumentError(f"{error}. Give it as in --shape NAME=1x3x224x224.") from None
+    program = ModelProgram(path, shapes, options)
+    if given.keys() >= set(declared.required):
+        program._bound((), dict(given))  # in case the value of an input decides a shape
+    return Subject(path.name, program, given, _by_name)
+
+
+def _saved(path: Path, settings: Namespace) -> Subject:
+    _refuse(settings, _SEARCH_FLAGS, "cannot change a saved program. Compile its source again")
+    _refuse(settings, ["shape"], "cannot change a saved program. Give --input, or its source")
+    program = tensoregg.load(path, threads=settings.threads, target=settings.target)
+    given = read_inputs(settings.input, [*program.sample_inputs()]) if settings.input else {}
+    return Subject(path.name, program, given | dict(settings.set), _by_name)
+
+
+def _options(settings: Namespace) -> Options:
+    added = [rules_in(text) for text in settings.rules]
+    return Options.of(
+        threads=settings.threads,
+        precision=settings.precision or "default",
+        rules=DEFAULT + added - settings.without,
+        target=settings.target,
+        tune=settings.tune,
+    )
+
+
+def _refuse(settings: Namespace, flags: Sequence[str], reason: str) -> None:
+    for flag in flags:
+        if getattr(settings, flag):
+            raise ArgumentError(f"--{flag} {reason}.")
+
+
+def _by_name(feed: Feed) -> Arguments:
+    return (), dict(feed)
+
+
+def _signature(function: Callable[..., Any], name: str) -> inspect.Signature:
+    try:
+        return inspect.signature(function)
+    except (TypeError, ValueError):
+        raise ArgumentError(f"{name} does not name its arguments. Wrap it in a def.") from None
+
+
+def _positional(signature: inspect.Signature) -> list[str]:
+    return [x.name for x in signature.parameters.values() if x.kind < x.VAR_POSITIONAL]
+
+
+def _example(shape: ShapeArgument) -> np.ndarray:
+    """Only its type counts, so its pages are never touched."""
+    try:
+        dtype = np.dtype(shape.dtype or np.float32)
+    except TypeError:
+        raise ArgumentError(
+            f"there is no dtype {shape.dtype!r}. Write one such as int32."
+        ) from None
+    try:
+        return np.zeros(shape.extents, dtype)
+    except ValueError as error:
+        raise ArgumentError(
+            f"{shape.name} cannot have the shape {shape.extents}: {error}"
+        ) from None
+
+
+def _check_agreement(shapes: Sequence[ShapeArgument], given: Feed) -> None:
+    for name, extents, dtype in shapes:
+        array = given.get(name)
+        if array is not None and (array.shape != extents or array.dtype != (dtype or array.dtype)):
+            raise ArgumentError(
+                f"--shape {name} disagrees with its array, {array.dtype}{list(array.shape)}. "
+                "Leave the shape out."
+            )
