@@ -152,13 +152,8 @@ class Expressions:
             return simd.from_lanes(value.dtype, lanes, scalars + ["0"] * (lanes - lane.extent))
         first = index.first_lane
         match value:
-            case Load(buffer, _, conditions):
-                address, mask = self.address(buffer, index), self.mask(conditions, lane)
-                if isinstance(value, WordLoad) and not lane:
-                    return f"load_word({address})"
-                if isinstance(value, WordLoad):
-                    address = f"(const int32_t *){address}"
-                return simd.load(value.dtype, lanes, address, mask, (stride or 1) // value.span)
+            case Load():
+                return self._load(value, lane, (stride or 1) // value.span)
             case Within(_, start, stop) if stride:
                 low, high = first * -1 + start, first * -1 + (stop - 1)
                 if stride < 0:
@@ -174,6 +169,19 @@ class Expressions:
         assert isinstance(value, IndexValue)
         start_text = simd.splat(INT64, lanes, self.index(first))
         return f"({start_text} + {simd.iota(INT64, lanes)} * {stride})" if stride else start_text
+
+    def _load(self, read: Load, lane: Lane | None, stride: int) -> str:
+        address, conditions = self.address(read.buffer, read.index), read.conditions
+        # Reading zeros elsewhere beats a mask with no lane set, which may still walk page tables.
+        if stride == 1 and (uniform := [c for c in conditions if c.lanes == 1]):
+            address = f"{self.test(uniform)} ? {address} : ZEROS"
+            conditions = tuple(c for c in conditions if c not in uniform)
+            address = f"(const {self.simd.element(read.buffer.dtype)} *)({address})"
+        if isinstance(read, WordLoad):
+            if lane is None:
+                return f"load_word({address})"
+            address = f"(const int32_t *){address}"
+        return self.simd.load(read.dtype, read.lanes, address, self.mask(conditions, lane), stride)
 
     def _atom(self, atom: Atom) -> str:
         match atom:

@@ -11,7 +11,9 @@ from tensoregg.codegen.lower.nests import Nest
 from tensoregg.ir.types import ceil_div
 
 # Borders get code of their own until a nest's code holds about this many values.
-MAX_SPECIALISED_VALUES = 2500
+MAX_SPECIALISED_VALUES = 1000
+# Whatever the size, a loop does not evaluate more alternatives than this to keep one.
+MAX_UNSPLIT_CHOICES = 8
 
 
 @dataclass(frozen=True)
@@ -80,16 +82,17 @@ def with_borders(tilings: Sequence[Tiling], nest: Nest) -> list[Tiling]:
     for tiling in tilings:
         size *= tiling.copies
     for i, tiling in reversed(list(enumerate(tilings))):
-        edges = [
-            e for both in _holding(tiling.axis, guards) for e in both if 0 < e < tiling.axis.extent
-        ]
+        ranges = list(_holding(tiling.axis, guards))
+        edges = {edge for both in ranges for edge in both if 0 < edge < tiling.axis.extent}
         around = {n for e in edges for n in (e // tiling.length, ceil_div(e, tiling.length))}
         cut = replace(tiling, cuts=tuple(sorted(around)))
-        pieces = len(cut.pieces())
-        # The pieces of a concatenation each keep only their own share of the values.
-        growth = min(pieces, 3) if len(guards) >= pieces else pieces
-        if around and size * growth <= MAX_SPECIALISED_VALUES:
-            result[i], size = cut, size * growth
+        # Guards that never hold together choose among the parts of a concatenation. Each piece
+        # then keeps only its own part, and the code does not grow.
+        is_choice = bool(ranges) and max(r[0] for r in ranges) >= min(r[1] for r in ranges)
+        if is_choice and len(edges) > MAX_UNSPLIT_CHOICES:
+            result[i] = cut
+        elif around and size * len(cut.pieces()) <= MAX_SPECIALISED_VALUES:
+            result[i], size = cut, size * len(cut.pieces())
     return result
 
 

@@ -117,6 +117,12 @@ def test_identical_kernels_are_emitted_once():
     assert len({kernel.name for kernel in program.kernels}) <= 3
 
 
+def test_a_long_concatenation_copies_each_part_once():
+    x = given("x", 300, 40)
+    program = check(build.concatenate([x[i : i + 1] * float(i) for i in range(300)], 0))
+    assert " ? " not in program.c_source[program.c_source.index("KERNEL map") :]
+
+
 def test_a_graph_thousands_of_terms_deep_compiles():
     x = total = given("x", 20, dtype="int32")
     for _ in range(1500):
