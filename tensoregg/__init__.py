@@ -5,6 +5,7 @@ from tensoregg.api import compile, jit, optimize
 from tensoregg.egraph import CostModel, Limits
 from tensoregg.errors import Error, UnsupportedError
 from tensoregg.expression import einstein_v2
+from tensoregg.loading import load
 from tensoregg.program import Program
 
 __all__ = [
@@ -16,6 +17,7 @@ __all__ = [
     "compile",
     "einstein_v2",
     "jit",
+    "load",
     "nn",
     "optimize",
     "rules",

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tensoregg.errors import ArgumentError, DTypeError, Error, ShapeError
+from tensoregg.export.interface import Interface
 from tensoregg.frontend.index import import_expression
 from tensoregg.frontend.numpy import Traced, as_term, is_traced
 from tensoregg.frontend.plain import plain_array
@@ -14,8 +15,11 @@ from tensoregg.frontend.samples import sample_inputs
 from tensoregg.ir import Graph, TensorType
 from tensoregg.ir.term import integers
 from tensoregg.options import OPTION_NAMES, Options
-from tensoregg.pipeline import Compiled, build
+from tensoregg.pipeline import Compiled
 from tensoregg.program import Program
+from tensoregg.saving.archive import Reader, Writer
+from tensoregg.saving.fields import expect, reading, texts
+from tensoregg.tuning import build
 
 _TYPE = re.compile(r"\s*(\w+)\s*\[([\d,\s]*)\]\s*")
 
@@ -32,7 +36,7 @@ class ExpressionProgram(Program):
     ) -> None:
         imported = import_expression(text, _types(text, arrays), extra_outputs)
         self._inputs, self._outputs = imported.input_names, imported.output_names
-        self._program = build(imported.graph, options)
+        self._options, self._program = options, build(imported.graph, options)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """The one output, or a tuple of the outputs."""
@@ -49,6 +53,9 @@ class ExpressionProgram(Program):
     def sample_inputs(self, seed: int = 0) -> dict[str, np.ndarray]:
         return dict(zip(self._inputs, sample_inputs(self._program.graph, seed), strict=True))
 
+    def _required(self) -> Sequence[str]:
+        return self._inputs
+
     def _compiled(self) -> Compiled:
         return self._program
 
@@ -56,6 +63,26 @@ class ExpressionProgram(Program):
         self, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> tuple[Compiled, Sequence[np.ndarray]]:
         return self._program, list(map(plain_array, self._inputs, self._bind(args, kwargs)))
+
+    def _saved(self, writer: Writer) -> dict[str, Any]:
+        names = {"inputs": self._inputs, "outputs": self._outputs}
+        return {"kind": "expression", **names, "program": writer.program(self._program)}
+
+    @classmethod
+    def _restored(cls, reader: Reader) -> Program:
+        self, source = cls.__new__(cls), reader.source
+        with reading(reader.name):
+            graph = reader.program(source["program"])
+            self._inputs, self._outputs = texts(source["inputs"]), texts(source["outputs"])
+            counts = len(graph.inputs), len(graph.outputs)
+            expect(
+                (len(self._inputs), len(self._outputs)) == counts, "it has too many or few names"
+            )
+        self._options, self._program = reader.options, reader.build(graph)
+        return self
+
+    def _interface(self) -> Interface:
+        return Interface.of(self._program, self._outputs)
 
     def _results(self, args: tuple[Any, ...]) -> Sequence[Any]:
         if all(type(x) is np.ndarray for x in args):

@@ -26,18 +26,22 @@ class Found:
     """The optimized graph, which is not needed if its code is in the cache."""
     digest: str
     report: str
+    seconds: tuple[float, float]
+    """The estimated time of a call, before and after."""
     rules: Mapping[str, int]
     """The rules that led to it, with the number of their applications that did."""
 
     @classmethod
     def of(cls, optimized: Optimized) -> "Found":
         graph, report = optimized.graph, optimized.report
-        return cls(lambda: graph, graph.digest, str(report), report.rules)
+        seconds = float(report.cost_before), float(report.cost_after)
+        return cls(lambda: graph, graph.digest, str(report), seconds, report.rules)
 
     def write(self, written: Graph, folder: Path) -> None:
         """Without the terms of `written`, and so without its weights."""
         terms = TermWriter(_terms_of(written))
-        document = vars(self) | {"graph": terms.graph(self.graph())} | terms.tables
+        stored = {"graph": terms.graph(self.graph()), "seconds": list(map(repr, self.seconds))}
+        document = vars(self) | stored | terms.tables
         with (folder / _FILE).open("wb") as file:
             file.writelines(container.pieces(document, terms.blocks))
 
@@ -49,7 +53,9 @@ class Found:
         def graph() -> Graph:
             return TermReader(contents, _terms_of(written)).graph(document["graph"])
 
-        return cls(graph, document["digest"], document["report"], document["rules"])
+        before, after = map(float, document["seconds"])
+        report, rules = document["report"], document["rules"]
+        return cls(graph, document["digest"], report, (before, after), rules)
 
     def explain(self, written: Graph, rule: Rule | str | None) -> Explanation:
         """As much as can be said without the e-graph."""

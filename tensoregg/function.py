@@ -4,30 +4,44 @@ import contextlib
 import functools
 import operator
 import sys
-import threading
 import types
+from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
 from tensoregg.errors import ArgumentError, UnsupportedError
+from tensoregg.export.interface import Interface
+from tensoregg.export.numbers import function_interface
 from tensoregg.frontend import samples
 from tensoregg.frontend.numpy import paths
 from tensoregg.frontend.numpy.recording import is_recording
-from tensoregg.frontend.numpy.script import MISS, Entry
+from tensoregg.frontend.numpy.script import MISS, Entry, Listing
 from tensoregg.frontend.numpy.trace import Trace, Tracer
-from tensoregg.ir import Graph
+from tensoregg.ir import Graph, TensorType
 from tensoregg.ir.build import placeholder
+from tensoregg.locks import Lock
 from tensoregg.options import Options
 from tensoregg.pipeline import Compiled
 from tensoregg.program import Program
+from tensoregg.saving.archive import Reader, Writer
+from tensoregg.saving.functions import (
+    Examples,
+    Parameters,
+    SavedFunction,
+    Variant,
+    function_row,
+    translated,
+)
 from tensoregg.tuning import build
 
 # A function keeps this many variants, and then forgets the one that it used longest ago.
 MAX_VARIANTS = 64
 # A new variant misses the very call that made it only if another thread changes what it reads.
 _MAX_ATTEMPTS = 3
+# The first with which pickle finds `a.b` without pickling `a`.
+_DOTTED_NAMES_PROTOCOL = 4
 _UNSTEADY = (
     "a value that the function reads changes while it is being compiled. "
     "Pass that value as an argument."
@@ -38,6 +52,7 @@ class _Variant(NamedTuple):
     entry: Entry
     compiled: Compiled
     digest: str
+    listing: Listing
 
 
 class _Intercepted(Exception):
@@ -56,7 +71,7 @@ class _CompiledFunction:
         self._options = options
         self._variants: tuple[_Variant, ...] = ()
         self._latest: Entry = lambda args, kwargs: MISS
-        self._lock = threading.RLock()
+        self._lock = Lock()
 
     @property
     def __traced__(self) -> Callable[..., Any]:
@@ -85,7 +100,7 @@ class _CompiledFunction:
         digest = trace.graph.digest
         twins = (variant.compiled for variant in self._variants if variant.digest == digest)
         compiled = next(twins, None) or build(trace.graph, self._options)
-        self._prefer(_Variant(trace.entry(compiled.call), compiled, digest))
+        self._prefer(_Variant(trace.entry(compiled.call), compiled, digest, trace.listing))
         return compiled
 
     def _prefer(self, variant: _Variant) -> None:
@@ -123,13 +138,20 @@ class Jitted(_CompiledFunction):
     def __get__(self, instance: object, owner: type | None = None) -> Callable[..., Any]:
         return self if instance is None else types.MethodType(self, instance)
 
-    def __reduce__(self) -> str | tuple[Any, ...]:
+    def __reduce_ex__(self, protocol: Any) -> str | tuple[Any, ...]:
         """Like a function, it is pickled by its name if that leads back to it."""
-        name = getattr(self, "__qualname__", "")
+        name, function = getattr(self, "__qualname__", ""), self.__traced__
         with contextlib.suppress(KeyError, AttributeError):
             if operator.attrgetter(name)(sys.modules[self.__module__]) is self:
-                return name
-        return Jitted, (self.__traced__, self._options)
+                is_script = self.__module__ == "__main__" and isinstance(
+                    function, types.FunctionType
+                )
+                if not is_script or protocol < _DOTTED_NAMES_PROTOCOL:
+                    return name
+                # Ray's and Dask's workers cannot import a script, so cloudpickle must be given the
+                # function itself. Plain pickle needs a name for that, which is not ours.
+                function = vars(self).setdefault("source", _renamed(function, f"{name}.source"))
+        return Jitted, (function, self._options)
 
     def __repr__(self) -> str:
         return f"tensoregg.jit({self.__traced__!r})"
@@ -138,7 +160,63 @@ class Jitted(_CompiledFunction):
     profile = Program.profile
 
 
-class FunctionProgram(_CompiledFunction, Program):
+class _NamedProgram(Program):
+    """What a function's program does the same way whether it was compiled or loaded."""
+
+    _graph: Graph
+    _types: Mapping[str, TensorType]
+    """The arrays among the arguments, by their paths."""
+    _args: Mapping[str, Any]
+    _kwargs: Mapping[str, Any]
+    """With `_args`, the example arguments by name, with None for each array."""
+
+    def run(self, feed: Mapping[str, Any]) -> dict[str, np.ndarray]:
+        """Arrays go by their paths, as `layers[0].w`. A number left out keeps its example value."""
+        if not isinstance(feed, Mapping):
+            raise ArgumentError(f"run takes a dict of inputs by name, not a {type(feed).__name__}")
+        known = dict.fromkeys([*self._types, *self._args, *self._kwargs])
+        missing = [
+            path for path in self._types if not any(map(path.startswith, _stems(feed, path)))
+        ]
+        if missing or feed.keys() - known:
+            complaint = f"lacks {missing}" if missing else f"has {[*feed.keys() - known]}"
+            raise ArgumentError(f"the feed {complaint}. The inputs are {[*known]}.")
+        args, kwargs = self._arguments(feed)
+        return paths.named_outputs(self(*args, **kwargs))
+
+    def sample_inputs(self, seed: int = 0) -> dict[str, np.ndarray]:
+        arrays = {path: placeholder(path, t.dtype, t.shape) for path, t in self._types.items()}
+        inputs = tuple(dict.fromkeys([*arrays.values(), *self._graph.inputs]))
+        drawn = samples.sample_inputs(Graph(inputs, self._graph.outputs), seed)
+        return dict(zip(arrays, drawn, strict=False))
+
+    def _required(self) -> Sequence[str]:
+        return list(self._types)
+
+    def _arguments(self, feed: Mapping[str, Any]) -> tuple[list[Any], dict[str, Any]]:
+        args = [paths.replaced(x, name, feed) for name, x in self._args.items()]
+        kwargs = {name: paths.replaced(x, name, feed) for name, x in self._kwargs.items()}
+        return args, kwargs
+
+    @abstractmethod
+    def _stored(self) -> tuple[Parameters, list[Variant]]:
+        """The calling convention as a file holds it."""
+
+    def _saved(self, writer: Writer) -> dict[str, Any]:
+        parameters, variants = self._stored()
+        examples = Examples(self._args, self._kwargs, self._types)
+        return function_row(parameters, examples, variants, writer)
+
+    @classmethod
+    def _restored(cls, reader: Reader) -> Program:
+        return LoadedFunction(reader)
+
+    def _interface(self) -> Interface:
+        _, (variant, *_) = self._stored()
+        return function_interface(variant.steps, variant.compiled)
+
+
+class FunctionProgram(_CompiledFunction, _NamedProgram):
     """A function compiled for the shapes and dtypes of the arrays among some example arguments."""
 
     def __init__(
@@ -158,26 +236,50 @@ class FunctionProgram(_CompiledFunction, Program):
         self._args = {n: paths.replaced(x, n, blanks) for n, x in zip(names, args, strict=True)}
         self._kwargs = {n: paths.replaced(x, n, blanks) for n, x in kwargs.items()}
 
-    def run(self, feed: Mapping[str, Any]) -> dict[str, np.ndarray]:
-        """Arrays go by their paths, as `layers[0].w`. A number left out keeps its example value."""
-        if not isinstance(feed, Mapping):
-            raise ArgumentError(f"run takes a dict of inputs by name, not a {type(feed).__name__}")
-        known = dict.fromkeys([*self._types, *self._args, *self._kwargs])
-        missing = [
-            path for path in self._types if not any(map(path.startswith, _stems(feed, path)))
-        ]
-        if missing or feed.keys() - known:
-            complaint = f"lacks {missing}" if missing else f"has {[*feed.keys() - known]}"
-            raise ArgumentError(f"the feed {complaint}. The inputs are {[*known]}.")
-        args = [paths.replaced(x, name, feed) for name, x in self._args.items()]
-        kwargs = {name: paths.replaced(x, name, feed) for name, x in self._kwargs.items()}
-        return paths.named_outputs(self(*args, **kwargs))
+    def _stored(self) -> tuple[Parameters, list[Variant]]:
+        def retraced() -> tuple[Listing, Compiled]:
+            feed = {path: np.zeros(x.shape, x.dtype) for path, x in self._types.items()}
+            with self._lock:
+                trace = self._tracer.trace(*self._arguments(feed))
+                return trace.listing, self._add(trace)
 
-    def sample_inputs(self, seed: int = 0) -> dict[str, np.ndarray]:
-        arrays = {path: placeholder(path, t.dtype, t.shape) for path, t in self._types.items()}
-        inputs = tuple(dict.fromkeys([*arrays.values(), *self._graph.inputs]))
-        drawn = samples.sample_inputs(Graph(inputs, self._graph.outputs), seed)
-        return dict(zip(arrays, drawn, strict=False))
+        parameters = Parameters.of(self._tracer.signature)
+        variants = [(variant.listing, variant.compiled) for variant in self._variants]
+        return parameters, translated(parameters, variants, retraced, self._options)
+
+
+class LoadedFunction(_NamedProgram):
+    """A saved function. With no Python to trace, it has only the variants that were saved."""
+
+    def __init__(self, reader: Reader) -> None:
+        self._function, self._options = SavedFunction(reader), reader.options
+        examples = self._function.examples
+        self._args, self._kwargs, self._types = examples.args, examples.kwargs, examples.types
+        self._graph = self._compiled().graph
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        variant, values = self._function.start(args, kwargs)
+        return variant.steps.finish(values, variant.compiled.call(*variant.steps.inputs(values)))
+
+    def _compiled(self) -> Compiled:
+        return self._function.variants[0].compiled
+
+    def _bound(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> tuple[Compiled, Sequence[np.ndarray]]:
+        variant, values = self._function.start(args, kwargs)
+        return variant.compiled, variant.steps.inputs(values)
+
+    def _stored(self) -> tuple[Parameters, list[Variant]]:
+        return self._function.parameters, self._function.variants
+
+
+def _renamed(function: Any, qualified_name: str) -> types.FunctionType:
+    code, names, cells = function.__code__, function.__globals__, function.__closure__
+    twin = types.FunctionType(code, names, function.__name__, function.__defaults__, cells)
+    twin.__qualname__, twin.__kwdefaults__ = qualified_name, function.__kwdefaults__
+    vars(twin).update(vars(function))
+    return twin
 
 
 def _stems(feed: Mapping[str, Any], path: str) -> list[str]:

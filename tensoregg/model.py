@@ -2,25 +2,35 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tensoregg.errors import ArgumentError
+from tensoregg.export.interface import Interface, has_value
 from tensoregg.frontend.onnx.folding import UndecidedError
-from tensoregg.frontend.onnx.importer import import_model
-from tensoregg.frontend.onnx.reader import Source, read_model
 from tensoregg.frontend.onnx.signature import Shapes, Signature
 from tensoregg.frontend.onnx.variants import Variant, Variants
 from tensoregg.frontend.samples import sample_inputs
 from tensoregg.ir import Graph, ops
 from tensoregg.options import Options
-from tensoregg.pipeline import Compiled, build
+from tensoregg.pipeline import Compiled
 from tensoregg.program import Program
+from tensoregg.saving.archive import Reader, Writer
+from tensoregg.saving.models import SavedModel
+
+# The reader and the importer are imported where they are used: they import onnx, which takes a
+# quarter of a second, and which a saved model does not need.
+if TYPE_CHECKING:
+    from tensoregg.frontend.onnx.reader import Source
+from tensoregg.tuning import build
 
 
-def model_graph(source: Source, shapes: Shapes | None = None) -> Graph:
+def model_graph(source: "Source", shapes: Shapes | None = None) -> Graph:
     """The graph of a model whose shapes are all told by the model itself and by `shapes`."""
+    from tensoregg.frontend.onnx.importer import import_model
+    from tensoregg.frontend.onnx.reader import read_model
+
     model = read_model(source)
     try:
         return import_model(model, Signature.of(model, shapes).expected_shapes())
@@ -33,8 +43,10 @@ def model_graph(source: Source, shapes: Shapes | None = None) -> Graph:
 class ModelProgram(Program):
     """A compiled model. What `shapes` leaves open is specialised when a call shows it."""
 
-    def __init__(self, source: Source, shapes: Shapes | None, options: Options) -> None:
-        model = read_model(source)
+    def __init__(self, source: "Source", shapes: Shapes | None, options: Options) -> None:
+        from tensoregg.frontend.onnx.reader import read_model
+
+        model, self._options = read_model(source), options
         self._signature = Signature.of(model, shapes)
         self._outputs = model.body.outputs
         self._variants = Variants(model, partial(build, options=options))
@@ -71,8 +83,30 @@ class ModelProgram(Program):
         arrays = self._signature.arrays(self._signature.named(args, kwargs))
         return self._variants.variant_for(arrays).program, list(arrays.values())
 
+    def _required(self) -> Sequence[str]:
+        return self._signature.required
+
     def _compiled(self) -> Compiled:
         return self._newest().program
+
+    def _saved(self, writer: Writer) -> dict[str, Any]:
+        return SavedModel(self._signature, self._outputs, self._variants).write(writer)
+
+    @classmethod
+    def _restored(cls, reader: Reader) -> Program:
+        self, saved = cls.__new__(cls), SavedModel.read(reader)
+        self._signature, self._outputs = saved.signature, saved.outputs
+        self._variants, self._options = saved.variants, reader.options
+        self._undecided = "it was saved before any call had shown its shapes"
+        return self
+
+    def _interface(self) -> Interface:
+        variant = self._newest()
+        checks = [
+            has_value(x.term, x.value, getattr(x.term.op, "name", "a value that decides a shape"))
+            for x in variant.assumptions
+        ]
+        return Interface.of(variant.program, self._outputs, checks)
 
     def _newest(self) -> Variant[Compiled]:
         if variant := self._variants.newest:

@@ -1,21 +1,31 @@
 """What `compile` returns, whatever it was given."""
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from tensoregg.codegen.report import KernelInfo
 from tensoregg.egraph import Explanation
+from tensoregg.export.folder import export
+from tensoregg.export.interface import Interface
 from tensoregg.frontend import samples
+from tensoregg.ir import cold
+from tensoregg.options import Options
 from tensoregg.pipeline import Compiled
 from tensoregg.profiling import Profile, profiler
 from tensoregg.rules import Rule
+from tensoregg.saving import container
+from tensoregg.saving.archive import Reader, Writer
 
 
 class Program(ABC):
     """A compiled program. Threads may share one."""
+
+    _options: Options
 
     @abstractmethod
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -39,6 +49,27 @@ class Program(ABC):
     ) -> tuple[Compiled, Sequence[np.ndarray]]:
         """The variant that a call with these arguments runs, and the arrays that it is given."""
 
+    @abstractmethod
+    def _required(self) -> Sequence[str]:
+        """The names that a feed must have."""
+
+    def _arguments(self, feed: Mapping[str, Any]) -> tuple[list[Any], dict[str, Any]]:
+        """Those of the call that does what `run(feed)` does."""
+        return [], dict(feed)
+
+    @abstractmethod
+    def _saved(self, writer: Writer) -> dict[str, Any]:
+        """Add the variants to `writer`, and return what else a file needs to call them."""
+
+    @classmethod
+    @abstractmethod
+    def _restored(cls, reader: Reader) -> "Program":
+        """The program for which `_saved` returned `reader.source`."""
+
+    @abstractmethod
+    def _interface(self) -> Interface:
+        """The variant that was built last, as C would call it."""
+
     @property
     def c_source(self) -> str:
         """The generated C, as one translation unit."""
@@ -59,3 +90,54 @@ class Program(ABC):
             return profiler.profile(*self._bound(args, kwargs))
         compiled = self._compiled()
         return profiler.profile(compiled, samples.sample_inputs(compiled.graph))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the optimized program to one file, which `tensoregg.load` reads on any CPU."""
+        file, writer = container.as_path(path, "path"), Writer(self._options)
+        container.write(file, writer.pieces(self._saved(writer)))
+        cold.release()
+
+    def export(
+        self,
+        folder: str | os.PathLike[str],
+        *,
+        name: str = "model",
+        target: str | None = None,
+        threads: int | None = None,
+    ) -> None:
+        """Write C source, a header, the weights and a Makefile, which need no Python.
+
+        `name` starts every file's and every function's name. `target` and `threads` are the
+        program's own unless they are given, and the target need not run here.
+        """
+        path, wanted = (
+            container.as_path(folder, "folder"),
+            Options.of(target=target, threads=threads),
+        )
+        interface = self._interface()
+        options = interface.compiled.options
+        options = options if target is None else replace(options, target=wanted.target)
+        options = options if threads is None else replace(options, threads=wanted.threads)
+        export(interface, path, name, options)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle holds what `save` writes, so it needs neither the source nor the same CPU."""
+        writer = Writer(self._options)
+        file = b"".join(writer.pieces(self._saved(writer)))
+        cold.release()
+        # One that was defined inside a function cannot be pickled, and is made anew as by `load`.
+        classes = {n: cls for n, cls in writer.classes.items() if "<" not in cls.__qualname__}
+        return type(self)._unpickled, (file, dict(self._options.chosen), classes)
+
+    def __deepcopy__(self, memo: object = None) -> "Program":
+        """Nothing that a user can see in a program ever changes."""
+        return self
+
+    __copy__ = __deepcopy__
+
+    @classmethod
+    def _unpickled(cls, file: bytes, chosen: dict[str, Any], classes: dict[str, type]) -> "Program":
+        name = "the pickled program"
+        return cls._restored(
+            Reader(container.parse(file, name), name, Options.of(**chosen), classes)
+        )

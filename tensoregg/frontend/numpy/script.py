@@ -9,7 +9,7 @@ import keyword
 import math
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -18,6 +18,15 @@ MISS = object()
 
 Runner: TypeAlias = Callable[..., Sequence[np.ndarray]]
 Entry: TypeAlias = Callable[[tuple[Any, ...], dict[str, Any]], Any]
+
+
+class Listing(NamedTuple):
+    """A script's text. To be saved, each kind of line needs a case in `saving.translation`."""
+
+    constants: dict[str, Any]
+    before: Sequence[str]
+    inputs: Sequence[str]
+    after: Sequence[str]
 
 
 class Script:
@@ -78,6 +87,9 @@ class Script:
         name = f"r{len(self._after)}"
         self.then(f"{name} = {expression}")
         return name
+
+    def listing(self, inputs: Sequence[str]) -> Listing:
+        return Listing(self._constants, [*self._before], inputs, self._after)
 
     def entry(self, run: Runner, inputs: Sequence[str]) -> Entry:
         """The script as a function of `args` and `kwargs`, given what runs the graph."""

@@ -16,7 +16,7 @@ from tensoregg.frontend.numpy.capture.results import Results
 from tensoregg.frontend.numpy.capture.source import Source
 from tensoregg.frontend.numpy.diagnostics import located
 from tensoregg.frontend.numpy.recording import Recording, inputs_of
-from tensoregg.frontend.numpy.script import Entry, Runner, Script
+from tensoregg.frontend.numpy.script import Entry, Listing, Runner, Script
 from tensoregg.ir import Graph, TensorType
 
 
@@ -27,6 +27,10 @@ class Trace:
     """The arrays among the arguments, by their paths."""
     _script: Script
     _inputs: tuple[str, ...]
+
+    @property
+    def listing(self) -> Listing:
+        return self._script.listing(self._inputs)
 
     def entry(self, run: Runner) -> Entry:
         """The function of `args` and `kwargs` that does as the traced one, or returns MISS."""
@@ -102,7 +106,7 @@ class Tracer:
         return results
 
     @property
-    def _signature(self) -> inspect.Signature | None:
+    def signature(self) -> inspect.Signature | None:
         try:
             return inspect.signature(self.function, follow_wrapped=False)
         except (TypeError, ValueError):  # some functions written in C have none
@@ -111,11 +115,11 @@ class Tracer:
     @property
     def _takes_any_keyword(self) -> bool:
         """If it does, it can see the order of its keywords."""
-        parameters = self._signature.parameters.values() if self._signature else ()
+        parameters = self.signature.parameters.values() if self.signature else ()
         return any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters)
 
     def positional_names(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[str]:
-        if (signature := self._signature) is None:
+        if (signature := self.signature) is None:
             return [f"args[{i}]" for i in range(len(args))]
         try:
             signature.bind(*args, **kwargs)

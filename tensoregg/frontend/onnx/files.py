@@ -1,6 +1,5 @@
 """Model files read into memory, with each weight copied once or not at all."""
 
-import mmap
 import warnings
 from pathlib import Path, PurePosixPath
 
@@ -9,6 +8,7 @@ import onnx
 from google.protobuf.message import DecodeError
 
 from tensoregg.errors import ModelError
+from tensoregg.ir import cold
 
 _VARINT, _DELIMITED = 0, 2
 _FIXED_WIDTHS = {1: 8, 5: 4}
@@ -48,13 +48,13 @@ def _not_a_model(path: Path, error: Exception) -> ModelError:
 
 def _parse_binary(contents: memoryview) -> tuple[onnx.ModelProto, list[np.ndarray | None]]:
     model = onnx.ModelProto()
-    weights: list[np.ndarray | None] = []
+    blocks: list[memoryview] = []
     for graph in _merge_except(model, "graph", contents):
         for tensor in _merge_except(model.graph, "initializer", graph):
             raw = _merge_except(model.graph.initializer.add(), "raw_data", tensor)
-            # Copied, since a program must outlive the overwriting of its model.
-            weights.append(np.frombuffer(raw[-1], np.uint8).copy() if raw else None)
-    return model, weights
+            blocks.append(raw[-1] if raw else memoryview(b""))
+    # Copied, since a program must outlive the overwriting of its model.
+    return model, [copy if copy.size else None for copy in cold.copies(blocks)]
 
 
 def _merge_except(
@@ -139,9 +139,7 @@ def _mapped(path: Path, what: str) -> memoryview:
         if not path.is_file():  # opening a pipe would wait for ever
             problem = "is not a file" if path.exists() else "does not exist"
             raise ModelError(f"cannot read {what}: {path} {problem}. Check the path.")
-        if path.stat().st_size == 0:
-            return memoryview(b"")
         with path.open("rb") as file:
-            return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+            return cold.mapped(file)
     except OSError as error:
         raise ModelError(f"cannot read {what}: {path}: {error.strerror}") from None

@@ -48,18 +48,22 @@ def read_model(source: Source) -> Model:
         )
     reader = _Reader(_opsets(proto.opset_import), ExternalData(path))
     body = reader.graph(proto.graph, weights)
-    _require_closed(body, "the model")
     functions = {
         (_domain(f.domain), f.name, f.overload): read_function(f, reader.opsets, reader.external)
         for f in proto.functions
     }
-    for (_, name, _), function in functions.items():
-        _require_closed(function.body, f"the function {name!r}")
-    check_support(body, functions)
+    check_model(body, functions)
     for value in proto.graph.output:
         if value.type.WhichOneof("value"):
             _require_tensor(value, "output")
     return Model(body, functions, {value.name: _declared(value) for value in proto.graph.input})
+
+
+def check_model(body: Body, functions: Mapping[tuple[str, str, str], Function]) -> None:
+    _require_closed(body, "the model")
+    for (_, name, _), function in functions.items():
+        _require_closed(function.body, f"the function {name!r}")
+    check_support(body, functions)
 
 
 def read_function(
@@ -67,7 +71,7 @@ def read_function(
 ) -> Function:
     """The function, in `opsets` where it imports none of its own."""
     reader = _Reader({**opsets, **_opsets(proto.opset_import)}, external)
-    body = _body(proto.input, proto.output, [], list(map(reader.node, proto.node)))
+    body = body_of(proto.input, proto.output, [], list(map(reader.node, proto.node)))
     defaults = {attribute.name: reader.attribute(attribute) for attribute in proto.attribute_proto}
     return Function(body, dict.fromkeys(proto.attribute) | defaults)
 
@@ -86,7 +90,7 @@ class _Reader:
         ]
         stored += (read_sparse_tensor(tensor, self.external) for tensor in proto.sparse_initializer)
         inputs, outputs = ([value.name for value in side] for side in (proto.input, proto.output))
-        return _body(inputs, outputs, stored, list(map(self.node, proto.node)))
+        return body_of(inputs, outputs, stored, list(map(self.node, proto.node)))
 
     def node(self, proto: onnx.NodeProto) -> Node:
         domain = _domain(proto.domain)
@@ -114,7 +118,7 @@ class _Reader:
         return plain_value(proto)
 
 
-def _body(
+def body_of(
     inputs: Iterable[str], outputs: Iterable[str], stored: list[Stored], nodes: list[Node]
 ) -> Body:
     inputs, outputs = tuple(inputs), tuple(outputs)

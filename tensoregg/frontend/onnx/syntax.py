@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tensoregg.frontend.onnx.tensors import Stored
+if TYPE_CHECKING:  # a saved model runs without importing onnx
+    from tensoregg.frontend.onnx.tensors import Stored
 
 STANDARD = ""
 """The domain of the standard operators."""
@@ -61,7 +62,7 @@ class Body:
 
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
-    stored: Mapping[str, Stored]
+    stored: Mapping[str, "Stored"]
     nodes: tuple[Node, ...]
     captured: tuple[str, ...]
     """The tensors that it takes from the graphs around it."""

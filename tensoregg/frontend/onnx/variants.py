@@ -1,16 +1,16 @@
 """A model's programs, one for each set of shapes and of the values that decide shapes."""
 
 import itertools
-import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import Generic, Protocol, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
 
-from tensoregg.frontend.onnx.importer import import_model
+from tensoregg.frontend.onnx.folding import Oracle
 from tensoregg.frontend.onnx.syntax import Model
 from tensoregg.ir import Graph, Shape, Term, ops, postorder
+from tensoregg.locks import Lock
 
 # Enough for the batch sizes or sequence lengths that a service buckets its requests into. One that
 # was dropped comes back from the disk cache.
@@ -27,11 +27,20 @@ _Program = TypeVar("_Program", bound=Runnable)
 
 
 @dataclass(frozen=True)
+class Probe:
+    """The program that finds the value of a term in a call, from the inputs with these names."""
+
+    inputs: list[str]
+    program: Any
+
+
+@dataclass(frozen=True)
 class Assumption:
     """The value that a term had when a variant was imported."""
 
     term: Term
-    measure: Callable[[Feed], np.ndarray]
+    probe: Probe | None
+    """None if the term is an input."""
     value: np.ndarray
 
 
@@ -48,11 +57,22 @@ class Variant(Generic[_Program]):
 class Variants(Generic[_Program]):
     """A bounded table that threads may share. Building a variant holds up no call of another."""
 
-    def __init__(self, model: Model, build: Callable[[Graph], _Program]) -> None:
+    def __init__(
+        self, model: Model | Callable[[], Model], build: Callable[[Graph], _Program]
+    ) -> None:
         self._model, self._build = model, build
         self._table: tuple[Variant[_Program], ...] = ()
-        self._building = threading.Lock()
+        self._building = Lock()
         self._clock = itertools.count()
+
+    @property
+    def model(self) -> Model:
+        return self._model() if callable(self._model) else self._model
+
+    @property
+    def table(self) -> tuple[Variant[_Program], ...]:
+        """The newest first."""
+        return self._table
 
     @property
     def newest(self) -> Variant[_Program] | None:
@@ -61,7 +81,14 @@ class Variants(Generic[_Program]):
     def prepare(self, shapes: Mapping[str, Shape]) -> None:
         """Build the variant for `shapes`. An `UndecidedError` says that they are not enough."""
         with self._building:
-            self._add(shapes, (), import_model(self._model, shapes))
+            self._add(shapes, (), self._import(shapes))
+
+    def restore(self, graph: Graph, values: Mapping[Term, np.ndarray]) -> None:
+        """Build a variant that was imported earlier, when its terms had these values."""
+        facts = tuple(Assumption(term, self._probe(term), x) for term, x in values.items())
+        self._add(
+            dict(zip(_names(graph), (x.shape for x in graph.inputs), strict=True)), facts, graph
+        )
 
     def variant_for(self, feed: Feed) -> Variant[_Program]:
         shapes = {name: array.shape for name, array in feed.items()}
@@ -78,7 +105,8 @@ class Variants(Generic[_Program]):
 
         def holds(assumption: Assumption) -> bool:
             if assumption.term not in facts:
-                facts[assumption.term] = replace(assumption, value=assumption.measure(feed))
+                value = _measured(assumption.term, assumption.probe, feed)
+                facts[assumption.term] = replace(assumption, value=value)
             return facts[assumption.term].value.tobytes() == assumption.value.tobytes()
 
         for variant in self._table:
@@ -94,21 +122,24 @@ class Variants(Generic[_Program]):
 
         def oracle(term: Term) -> np.ndarray:
             if term not in facts:
-                measure = self._probe(term)
-                facts[term] = Assumption(term, measure, measure(feed))
+                probe = self._probe(term)
+                facts[term] = Assumption(term, probe, _measured(term, probe, feed))
             assumptions.append(facts[term])
             return facts[term].value
 
-        graph = import_model(self._model, shapes, oracle)
+        graph = self._import(shapes, oracle)
         return self._add(shapes, tuple(assumptions), graph)
 
-    def _probe(self, term: Term) -> Callable[[Feed], np.ndarray]:
-        """What finds the value of `term` in a call: a program of its own, unless it is an input."""
-        inputs = {x: x.op.name for x in postorder([term]) if isinstance(x.op, ops.Input)}
-        if term in inputs:
-            return lambda feed: feed[inputs[term]].copy()
-        program = self._build(Graph(tuple(inputs), (term,)))
-        return lambda feed: program.call(*(feed[name] for name in inputs.values()))[0]
+    def _import(self, shapes: Mapping[str, Shape], oracle: Oracle | None = None) -> Graph:
+        from tensoregg.frontend.onnx.importer import import_model  # it imports onnx
+
+        return import_model(self.model, shapes, oracle)
+
+    def _probe(self, term: Term) -> Probe | None:
+        if isinstance(term.op, ops.Input):
+            return None
+        graph = probe_graph(term)
+        return Probe(_names(graph), self._build(graph))
 
     def _add(
         self, shapes: Mapping[str, Shape], assumptions: tuple[Assumption, ...], graph: Graph
@@ -117,3 +148,18 @@ class Variants(Generic[_Program]):
         recent = sorted(self._table, key=lambda other: other.last_used, reverse=True)
         self._table = (variant, *recent[: MAX_VARIANTS - 1])
         return variant
+
+
+def probe_graph(term: Term) -> Graph:
+    return Graph(tuple(x for x in postorder([term]) if isinstance(x.op, ops.Input)), (term,))
+
+
+def _names(graph: Graph) -> list[str]:
+    return [x.op.name for x in graph.inputs if isinstance(x.op, ops.Input)]
+
+
+def _measured(term: Term, probe: Probe | None, feed: Feed) -> np.ndarray:
+    if isinstance(term.op, ops.Input):
+        return feed[term.op.name].copy()
+    assert probe is not None
+    return probe.program.call(*(feed[name] for name in probe.inputs))[0]

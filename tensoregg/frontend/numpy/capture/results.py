@@ -144,17 +144,17 @@ class Results:
             if x.traced.buffer is buffer:
                 memory, self._recording.reads_strides = x.memory, True
         if memory:
-            return script.call(_view, memory, script.constant(value.layout), str(value.writeable))
+            return script.call(view, memory, script.constant(value.layout), str(value.writeable))
         output = self._output(value.term)
         if value.layout == buffer.layout == Layout.dense(value.shape):
             self._wholes[buffer] = output
         return output + _EXTRACTION[value.kind]
 
 
-def _view(memory: np.ndarray, layout: Layout, writeable: bool) -> np.ndarray:
-    view = layout.view_of(memory)
-    view.flags.writeable &= writeable
-    return view
+def view(memory: np.ndarray, layout: Layout, writeable: bool) -> np.ndarray:
+    array = layout.view_of(memory)
+    array.flags.writeable &= writeable
+    return array
 
 
 def _holds_traced(value: Any) -> bool:

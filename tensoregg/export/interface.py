@@ -1,0 +1,51 @@
+"""What an exported function takes, gives and checks."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from tensoregg.ir import Fn, Graph, Term, apply, build
+from tensoregg.pipeline import Compiled
+
+
+class Check(NamedTuple):
+    holds: Term | int
+    """A 0-d condition over the inputs, or the number of the program's output that is one."""
+    complaint: str
+
+
+@dataclass(frozen=True)
+class Interface:
+    compiled: Compiled
+    inputs: Sequence[Term]
+    outputs: Sequence[tuple[str, int]]
+    """Each one's name, and its number among the program's outputs."""
+    checks: Sequence[Check] = ()
+    derived: Mapping[Term, Term] = field(default_factory=dict)
+    """The program's inputs that are computed from `inputs`."""
+
+    @classmethod
+    def of(
+        cls, compiled: Compiled, names: Sequence[str], checks: Sequence[Check] = ()
+    ) -> "Interface":
+        """The program's own inputs, and its outputs under `names`."""
+        outputs = [(name, i) for i, name in enumerate(names)]
+        return cls(compiled, compiled.graph.inputs, outputs, checks)
+
+    def graph(self, optimized: Graph) -> Graph:
+        """The outputs, and then the checks."""
+        results = optimized.rewritten(lambda term: self.derived.get(term, term)).outputs
+        checks = (results[x] if isinstance(x, int) else x for x, _ in self.checks)
+        return Graph(tuple(self.inputs), (*(results[i] for _, i in self.outputs), *checks))
+
+
+def has_value(term: Term, value: np.ndarray, what: str) -> Check:
+    expected = build.constant(value, term.dtype)
+    both_nan = apply(Fn.NE, term, term) & apply(Fn.NE, expected, expected)
+    shown = np.array2string(np.asarray(value), threshold=8, edgeitems=2)
+    return Check(
+        (apply(Fn.EQ, term, expected) | both_nan).reduce(Fn.AND),
+        f"{what} is not {shown}, for which the program was exported",
+    )
