@@ -56,6 +56,14 @@ def test_a_composite_function_gives_numpys_result_on_ordinary_values(expression)
         check(expression, dtype, special=False)
 
 
+@pytest.mark.parametrize("extent", range(1, 30))
+def test_many_short_slices_are_ranked_as_in_numpy(extent):
+    x = np.random.default_rng(extent).normal(size=(200, extent))
+    x[0, 0] = np.nan
+    ranks = np.linspace(0, 1, extent)
+    assert_like_numpy(lambda x: (np.quantile(x, ranks.tolist(), 1), np.nanmedian(x, 1)), x)
+
+
 def test_the_expressions_reach_every_function_of_the_table(monkeypatch):
     reached, call = set(), Entry.__call__
 

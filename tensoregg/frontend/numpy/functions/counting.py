@@ -95,9 +95,18 @@ def _range_of(a: Traced, where: Traced | None) -> tuple[Any, Any]:
     return Traced.result(low), Traced.result(high)
 
 
-def _binned(a: Traced, edges: Traced) -> tuple[Term, Term]:
+def _binned(a: Traced, edges: Traced, bins: Any) -> tuple[Term, Term]:
     """Each element's bin, and whether it falls into one at all."""
-    return searchsorted(edges[1:-1], a, "right"), as_term((a >= edges[0]) & (a <= edges[-1]))
+    inside = as_term((a >= edges[0]) & (a <= edges[-1]))
+    if np.ndim(bins):
+        return searchsorted(edges[1:-1], a, "right"), inside
+    # Among even bins arithmetic finds the place, and the edges correct its rounding.
+    x, marks, last = a.term.astype(edges.dtype), edges.term, len(edges) - 2
+    offset, span = (v.astype(FLOAT64) for v in (x - marks[0], marks[-1] - marks[0]))
+    guess = build.where(inside, offset * ((last + 1) / span), 0).astype(INT64)
+    guess = build.minimum(build.maximum(guess, 0), last)
+    too_high, too_low = x < build.gather(marks, guess), x >= build.gather(marks[1:], guess)
+    return build.minimum(guess - too_high.astype(INT64) + too_low.astype(INT64), last), inside
 
 
 @implements(np.histogram)
@@ -111,7 +120,7 @@ def histogram(
     where: Traced | None = None,
 ) -> tuple[Any, Traced]:
     edges = histogram_bin_edges(a, bins, range, where=where)
-    (found, inside), extent = _binned(a, edges), len(edges) - 1
+    (found, inside), extent = _binned(a, edges, bins), len(edges) - 1
     counted = inside if where is None else inside & where.term
     amounts = None if weights is None else weights.term
     if amounts and amounts.dtype.kind == "f":
@@ -137,7 +146,7 @@ def histogram2d(
     of_x, of_y = map(
         histogram_bin_edges, samples, per_axis, (None, None) if range is None else range
     )
-    (row, has_row), (column, has_column) = map(_binned, samples, (of_x, of_y))
+    (row, has_row), (column, has_column) = map(_binned, samples, (of_x, of_y), per_axis)
     shape = (len(of_x) - 1, len(of_y) - 1)
     cells = build.where(has_row & has_column, row * shape[1] + column, math.prod(shape))
     amounts = scalar(1, FLOAT64, x.shape) if weights is None else as_term(weights, FLOAT64)

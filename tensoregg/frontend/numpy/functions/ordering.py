@@ -1,21 +1,20 @@
-"""Sorting, searching, and the statistics that come from them."""
+"""Sorting and searching."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from tensoregg.errors import ArgumentError, ShapeError
-from tensoregg.frontend.numpy.functions.reductions import along, axes_of, kept
-from tensoregg.frontend.numpy.functions.table import Axis, Operand, Out, implements, refuse
+from tensoregg.frontend.numpy.functions.reductions import along
+from tensoregg.frontend.numpy.functions.table import Operand, implements
 from tensoregg.frontend.numpy.functions.ufuncs import is_nan
 from tensoregg.frontend.numpy.recording import apply, check
-from tensoregg.frontend.numpy.values.array import Traced, as_term, asarray, is_weak, result_type
+from tensoregg.frontend.numpy.values.array import Traced, as_term, asarray
 from tensoregg.frontend.numpy.values.selection import Selection
-from tensoregg.ir import Axes, Fn, Term, build, scalar
+from tensoregg.ir import Fn, Term, build, scalar
 from tensoregg.ir import apply as map_
-from tensoregg.ir.types import BOOL, FLOAT64, INT64, without
+from tensoregg.ir.types import FLOAT64, INT64
 
 # Against so few candidates, comparing with each beats a search, whose gathers are slow.
 _MAX_COMPARED = 16
@@ -161,125 +160,3 @@ def unique(ar: Traced, return_counts: bool = False) -> Any:
 def first_of_equals(ordered: Term) -> Term:
     """Which elements of a sorted vector differ from the one before."""
     return build.pad(_precedes(ordered[:-1], ordered[1:]), [1], [0], True)[: ordered.size]
-
-
-class _Ranked:
-    """Each slice of an array over some axes, sorted, with the elements that count in front."""
-
-    def __init__(self, a: Traced, axis: Axis, mask: Term | None, *, skip_nan: bool) -> None:
-        self.axes: Axes = axes_of(a, axis)
-        self.rest = without(a.shape, self.axes)
-        self.extent = math.prod(a.shape[axis] for axis in self.axes)
-        x, is_float = self._rows(a.term), a.dtype.kind == "f"
-        counted = None if mask is None else self._rows(mask.broadcast_to(a.shape))
-        self.spoilt = scalar(not self.extent, BOOL)
-        """Whether a slice has a NaN that counts, or no element that does."""
-        if is_float and skip_nan:
-            counted = ~is_nan(x) if counted is None else counted & ~is_nan(x)
-        elif is_float:
-            self.spoilt |= (is_nan(x) if counted is None else is_nan(x) & counted).reduce(Fn.OR, -1)
-        self.count: Any = self.extent
-        if counted is not None:
-            x = build.where(counted, x, True if x.dtype == BOOL else Fn.MIN.identity(x.dtype))
-            self.count = Traced.result(counted.astype(INT64).sum(-1))
-            self.spoilt |= ~counted.reduce(Fn.OR, -1)
-        self.sorted = Traced.array(
-            build.sort(x, -1) if self.extent else scalar(0, x.dtype, (*self.rest, 1))
-        )
-
-    def _rows(self, x: Term) -> Term:
-        order = (*without(tuple(range(x.ndim)), self.axes), *self.axes)
-        return x.transpose(order).reshape((*self.rest, self.extent))
-
-    def at(self, rank: Any) -> Any:
-        """The element of each slice at `rank`, which may have axes of its own in front."""
-        rank = apply(np.maximum, rank, 0)
-        return self.sorted[(*np.indices(self.rest, sparse=True), rank)]
-
-    def delivered(self, statistic: Any, shape: tuple[int, ...]) -> Term:
-        found = as_term(statistic)
-        if found.dtype.kind == "f":
-            found = build.where(self.spoilt, math.nan, found)
-        return found.reshape((*found.shape[: found.ndim - len(self.rest)], *shape))
-
-
-def median_of(a: Traced, axis: Axis, keepdims: bool, mask: Term | None, *, skip_nan: bool) -> Term:
-    ranked = _Ranked(a, axis, mask, skip_nan=skip_nan)
-    dtype = a.dtype if a.dtype.kind == "f" else FLOAT64
-    wide = np.promote_types(dtype, np.float32)
-    low, high = (ranked.at(rank // 2).astype(wide) for rank in (ranked.count - 1, ranked.count))
-    middle = apply(np.where, ranked.count % 2 == 1, low, (low + high) / 2).astype(dtype)
-    return ranked.delivered(middle, kept(a.shape, ranked.axes, keepdims))
-
-
-def quantile_of(
-    a: Traced,
-    q: Any,
-    axis: Axis,
-    method: str,
-    keepdims: bool,
-    mask: Term | None,
-    *,
-    skip_nan: bool,
-) -> Term:
-    in_range = as_term(apply(np.all, apply(np.logical_and, q >= 0, q <= 1)))
-    check(in_range, ArgumentError("quantiles must lie in [0, 1], and percentiles in [0, 100]"))
-    ranked = _Ranked(a, axis, mask, skip_nan=skip_nan)
-    shares = Traced.array(as_term(q, FLOAT64))
-    place = shares[(..., *[None] * len(ranked.rest))] * (ranked.count - 1)
-    shape = kept(a.shape, ranked.axes, keepdims)
-    roundings = {"lower": np.floor, "higher": np.ceil, "nearest": np.rint}
-    if method in roundings:
-        return ranked.delivered(ranked.at(roundings[method](place).astype(int)), shape)
-    if method not in ("linear", "midpoint"):
-        raise refuse(f"the method {method!r}", f"'linear', 'midpoint' and {list(roundings)} are.")
-    dtype = result_type(a, q if is_weak(q) else asarray(q), 1.0)
-    below = np.floor(place)
-    above = np.minimum(below + 1, ranked.count - 1)
-    low, high = (ranked.at(rank.astype(int)).astype(result_type(a, 1.0)) for rank in (below, above))
-    share = (place - below if method == "linear" else (place > below) / 2).astype(dtype)
-    between = np.where(share < 0.5, low + (high - low) * share, high - (high - low) * (1 - share))
-    return ranked.delivered(between, shape)
-
-
-def _median(*, skip_nan: bool) -> Callable[..., Term]:
-    def median(
-        a: Traced,
-        axis: Axis = None,
-        out: Out = None,
-        overwrite_input: bool = False,
-        keepdims: bool = False,
-        *,
-        where: Traced | None = None,
-    ) -> Term:
-        mask = None if where is None else where.term
-        return median_of(a, axis, keepdims, mask, skip_nan=skip_nan)
-
-    return median
-
-
-def _quantile(whole: int, *, skip_nan: bool) -> Callable[..., Term]:
-    def quantile(
-        a: Traced,
-        q: Operand,
-        axis: Axis = None,
-        out: Out = None,
-        overwrite_input: bool = False,
-        method: str = "linear",
-        keepdims: bool = False,
-        *,
-        where: Traced | None = None,
-    ) -> Term:
-        share = (q if is_weak(q) else asarray(q)) / whole
-        mask = None if where is None else where.term
-        return quantile_of(a, share, axis, method, keepdims, mask, skip_nan=skip_nan)
-
-    return quantile
-
-
-implements(np.median)(_median(skip_nan=False))
-implements(np.nanmedian)(_median(skip_nan=True))
-implements(np.quantile)(_quantile(1, skip_nan=False))
-implements(np.nanquantile)(_quantile(1, skip_nan=True))
-implements(np.percentile)(_quantile(100, skip_nan=False))
-implements(np.nanpercentile)(_quantile(100, skip_nan=True))
