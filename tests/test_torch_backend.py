@@ -64,6 +64,12 @@ def test_a_transformer_encoder_with_a_padding_mask(style):
     assert_close(got, model(x, src_key_padding_mask=padding))
 
 
+def test_a_transformer_layer_with_a_causal_mask():
+    layer = nn.TransformerEncoderLayer(16, 2, 32, batch_first=True).eval()
+    x, mask = torch.randn(2, 5, 16), nn.Transformer.generate_square_subsequent_mask(5)
+    assert_close(compiled(layer)(x, mask), layer(x, mask))
+
+
 def test_shapes_and_numbers_may_change_between_calls():
     def function(x, scale):
         return (x * scale).sum(0) / x.shape[0], x.shape[0] + 1
