@@ -57,7 +57,8 @@ def write_outputs(path: Path, outputs: Mapping[str, np.ndarray]) -> None:
             raise ArgumentError(
                 f"an .npy holds one array, and the outputs are {list(outputs)}. Write an .npz."
             )
-        np.save(path, *outputs.values(), allow_pickle=False)
+        (array,) = outputs.values()
+        np.save(path, array, allow_pickle=False)
         return
     # Not np.savez, which would take an output called "file" for its own argument.
     with zipfile.ZipFile(path, "w") as archive:

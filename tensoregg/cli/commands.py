@@ -61,12 +61,11 @@ def _run(settings: Namespace) -> Outcome:
         raise ArgumentError(f"cannot tell the format of {settings.output}. End it in .npz or .npy.")
     _check_destination(settings.output, settings)
     subject = subject_of(settings)
-    feed = subject.feed()
-    if not settings.random and (missing := [name for name in feed if name not in subject.given]):
+    if not settings.random and (missing := subject.missing):
         raise ArgumentError(
             f"the input {missing[0]!r} is missing. Give --input {missing[0]}=FILE, or --random."
         )
-    outputs = subject.program.run(feed)
+    outputs = subject.program.run(subject.feed())
     lines = [f"{name}: {_summary(array)}" for name, array in outputs.items()]
     if settings.output:
         write_outputs(settings.output, outputs)
@@ -121,7 +120,7 @@ def _explain(settings: Namespace) -> Outcome:
 
 
 def _check(settings: Namespace) -> Outcome:
-    verdicts = []
+    verdicts: list[dict[str, Any]] = []
     for rule in (offered := rules_in(settings.file)):
         with passing(f"checking {rule.name} ({len(verdicts) + 1} of {len(offered)})"):
             try:

@@ -66,7 +66,7 @@ def _figures(compiled: Compiled, profile: Profile | None) -> Html:
     figures = {"Measured time of a call": duration(profile.seconds)} if profile else {}
     figures |= {
         "Estimated, before and after": " → ".join(duration(prices.program(g)) for g in graphs),
-        "Operators, before and after": " → ".join(f"{len(_operators(g)):,}" for g in graphs),
+        "Rewrites that led to it": f"{sum(compiled.found.rules.values()):,}",
         "Kernels": f"{len(compiled.kernels):,}",
     }
     return _tag("dl", *(_tag("div", _tag("dt", k), _tag("dd", v)) for k, v in figures.items()))
@@ -81,7 +81,7 @@ def _programs(compiled: Compiled) -> Iterator[Html]:
             _tag("h3", title),
             _tag("p", *_census(graph), class_="faint census"),
             *(_drawn(graph, title) if is_small else ()),
-            _tag("pre", listing(graph)),
+            _tag("pre", listing(graph, folded=True)),
         )
         for title, graph in graphs.items()
     )
@@ -128,6 +128,7 @@ def _rules(compiled: Compiled) -> Iterator[Html]:
 
 def _kernels(compiled: Compiled, profile: Profile | None) -> Iterator[Html]:
     functions = {match[1]: match[0] for match in _FUNCTION.finditer(compiled.c_source)}
+    headings: Sequence[str]
     rows: list[tuple[KernelInfo, Sequence[str]]]
     if profile:
         yield from _timeline(profile)

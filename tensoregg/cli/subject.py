@@ -15,7 +15,6 @@ from tensoregg.cli.arrays import read_inputs
 from tensoregg.cli.parser import ShapeArgument
 from tensoregg.cli.scripts import Reference, rules_in
 from tensoregg.errors import ArgumentError
-from tensoregg.frontend.samples import sample_inputs
 from tensoregg.function import FunctionProgram
 from tensoregg.options import Options
 from tensoregg.pipeline import Compiled
@@ -25,7 +24,6 @@ from tensoregg.rules import DEFAULT
 from tensoregg.saving import is_saved_program
 
 Feed = Mapping[str, np.ndarray]
-Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 
 # The flags that steer the search, which a saved program has behind it.
 _SEARCH_FLAGS = ("precision", "tune", "rules", "without")
@@ -35,23 +33,24 @@ _SEARCH_FLAGS = ("precision", "tune", "rules", "without")
 class Subject:
     name: str
     program: Program
-    given: Feed
-    arguments: Callable[[Feed], Arguments]
-    """Those of a call that passes these inputs."""
+    given: Mapping[str, Any]
 
     @property
     def compiled(self) -> Compiled:
         return self.program._compiled()
 
-    def feed(self) -> Feed:
+    @property
+    def missing(self) -> list[str]:
+        return [name for name in self.program._required() if name not in self.given]
+
+    def feed(self) -> Mapping[str, Any]:
         """The inputs that were given, and random ones for the rest."""
-        return {**self.program.sample_inputs(), **self.given}
+        return {**self.program.sample_inputs(), **self.given} if self.missing else self.given
 
     def call(self) -> tuple[Compiled, Sequence[np.ndarray]]:
         """The code that runs on `feed`, and its arrays."""
-        if not self.given and self.compiled.is_saved:
-            return self.compiled, sample_inputs(self.compiled.graph)
-        return self.program._bound(*self.arguments(self.feed()))
+        args, kwargs = self.program._arguments(self.feed())
+        return self.program._bound(tuple(args), kwargs)
 
     def profile(self) -> Profile:
         return profiler.profile(*self.call())
@@ -64,7 +63,10 @@ def subject_of(settings: Namespace) -> Subject:
     path.open("rb").close()  # the plainest error for a missing file
     if dtypes := [shape.name for shape in settings.shape if shape.dtype]:
         raise ArgumentError(f"a model decides its inputs' dtypes. Give {dtypes[0]} only a shape.")
-    return _saved(path, settings) if is_saved_program(path) else _model(path, settings)
+    subject = _saved(path, settings) if is_saved_program(path) else _model(path, settings)
+    if subject.given and not subject.missing:
+        subject.call()  # the inputs may ask for another variant, by their shapes or their values
+    return subject
 
 
 def _function(reference: Reference, settings: Namespace) -> Subject:
@@ -78,24 +80,19 @@ def _function(reference: Reference, settings: Namespace) -> Subject:
     if twice := constants.keys() & (examples | given).keys():
         raise ArgumentError(f"{min(twice)!r} is given both as an array and by --set. Drop one.")
 
-    def arguments(feed: Feed) -> Arguments:
-        values = constants | dict(feed)
-        # By position as far as possible, since some parameters take no keyword.
-        leading = list(takewhile(values.__contains__, _positional(signature)))
-        args = [values.pop(name) for name in leading]
-        try:
-            bound = signature.bind(*args, **values)
-        except TypeError as error:
-            raise ArgumentError(
-                f"{reference.name}{signature}: {error}. "
-                "Give each argument by --shape NAME=8x64, --input NAME=FILE or --set NAME=VALUE."
-            ) from None
-        return bound.args, bound.kwargs
-
-    args, kwargs = arguments(examples | given)
+    values = constants | examples | given
+    # By position as far as possible, since some parameters take no keyword.
+    args = [values.pop(name) for name in takewhile(values.__contains__, _positional(signature))]
+    try:
+        signature.bind(*args, **values)
+    except TypeError as error:
+        raise ArgumentError(
+            f"{reference.name}{signature}: {error}. "
+            "Give each argument by --shape NAME=8x64, --input NAME=FILE or --set NAME=VALUE."
+        ) from None
     with reference.blamed():
-        program = FunctionProgram(function, args, kwargs, _options(settings))
-    return Subject(f"{reference.path.name}:{reference.name}", program, given, arguments)
+        program = FunctionProgram(function, args, values, _options(settings))
+    return Subject(f"{reference.path.name}:{reference.name}", program, given)
 
 
 def _model(path: Path, settings: Namespace) -> Subject:
@@ -120,18 +117,15 @@ def _model(path: Path, settings: Namespace) -> Subject:
         Signature.of(model, shapes).expected_shapes()
     except UndecidedError as error:
         raise ArgumentError(f"{error}. Give it as in --shape NAME=1x3x224x224.") from None
-    program = ModelProgram(path, shapes, options)
-    if given.keys() >= set(declared.required):
-        program._bound((), dict(given))  # in case the value of an input decides a shape
-    return Subject(path.name, program, given, _by_name)
+    return Subject(path.name, ModelProgram(path, shapes, options), given)
 
 
 def _saved(path: Path, settings: Namespace) -> Subject:
     _refuse(settings, _SEARCH_FLAGS, "cannot change a saved program. Compile its source again")
     _refuse(settings, ["shape"], "cannot change a saved program. Give --input, or its source")
     program = tensoregg.load(path, threads=settings.threads, target=settings.target)
-    given = read_inputs(settings.input, [*program.sample_inputs()]) if settings.input else {}
-    return Subject(path.name, program, given | dict(settings.set), _by_name)
+    given = read_inputs(settings.input, program._required())
+    return Subject(path.name, program, given | dict(settings.set))
 
 
 def _options(settings: Namespace) -> Options:
@@ -149,10 +143,6 @@ def _refuse(settings: Namespace, flags: Sequence[str], reason: str) -> None:
     for flag in flags:
         if getattr(settings, flag):
             raise ArgumentError(f"--{flag} {reason}.")
-
-
-def _by_name(feed: Feed) -> Arguments:
-    return (), dict(feed)
 
 
 def _signature(function: Callable[..., Any], name: str) -> inspect.Signature:

@@ -3,24 +3,31 @@
 from dataclasses import fields
 
 from tensoregg.ir import ops
-from tensoregg.ir.graph import Graph
+from tensoregg.ir.graph import Graph, postorder
 from tensoregg.ir.term import Term
 
 # Attributes that the label or the result's type already shows.
 _SHOWN_ELSEWHERE = frozenset({"shape", "dtype", "type"})
 
 
-def listing(graph: Graph) -> str:
-    """The graph as a sequence of assignments, with scalars written where they are used."""
+def listing(graph: Graph, *, folded: bool = False) -> str:
+    """The graph as a sequence of assignments, with scalars written where they are used.
+
+    With `folded`, each term of constants alone is one line, without how it is computed.
+    """
     names = {term: term.op.name for term in graph.inputs if isinstance(term.op, ops.Input)}
     lines = [f"input {names[term]}: {term.type}" for term in graph.inputs]
-    for term in graph.terms:
+    for term in postorder(graph.outputs, lambda term: folded and term.is_constant):
         if isinstance(term.op, ops.Scalar):
             names[term] = str(term.op.value)
         elif term not in names:
             names[term] = f"%{len(lines) - len(graph.inputs)}"
-            arguments = [*(names[arg] for arg in term.args), *attributes(term)]
-            lines.append(f"{names[term]}: {term.type} = {term.op.label}({', '.join(arguments)})")
+            if folded and term.is_constant:
+                value = "constant"
+            else:
+                arguments = [*(names[arg] for arg in term.args), *attributes(term)]
+                value = f"{term.op.label}({', '.join(arguments)})"
+            lines.append(f"{names[term]}: {term.type} = {value}")
     return "\n".join([*lines, f"return {', '.join(names[term] for term in graph.outputs)}"])
 
 

@@ -6,6 +6,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import tensoregg
+
 RULES = """
 from tensoregg.rules import DEFAULT, Axes, Tensor, exp, rule
 
@@ -59,6 +61,12 @@ def test_a_saved_program_serves_every_command(command):
     assert command("explain saved.tegg --html page.html").status == 0
     assert command("bench saved.tegg --seconds 0 --json").json["calls"] >= 5
     assert "saved program" in command("run saved.tegg --tune").err
+
+
+def test_a_model_saved_with_open_shapes_takes_them_from_its_inputs(command):
+    tensoregg.compile("model.onnx").save("open.tegg")
+    assert command("run open.tegg -i x.npy -o y.npy").status == 0
+    np.testing.assert_array_equal(np.load("y.npy"), expected())
 
 
 def test_a_saved_function_keeps_its_settings(command):
