@@ -78,7 +78,7 @@ CONTRACTIONS: dict[str, dict[str, Callable[[], Graph]]] = {
     },
     "int8": {
         "1x1, 16x14x14x256 to 1024": partial(quantized_conv, 16, 14, 256, 1024, 1),
-        "3x3, 16x14x14x256 to 1024": partial(quantized_conv, 16, 14, 256, 1024, 3),
+        "3x3, 16x14x14x256 to 256": partial(quantized_conv, 16, 14, 256, 256, 3),
     },
 }
 

@@ -7,7 +7,7 @@ import numpy as np
 import onnxruntime
 import pytest
 
-from benchmarks import ablation, peers
+from benchmarks import ablation, kernels, peers
 from benchmarks.contest import check
 from benchmarks.networks import NETWORKS
 from benchmarks.programs import PROGRAMS
@@ -32,6 +32,13 @@ def test_a_wrong_result_gets_no_time_and_fails_the_run(capsys):
         assert peers.main(["recurrent_cell", "--peer", "numpy", "--rounds", "1"])
     printed = capsys.readouterr().out
     assert " ms" not in printed and "wrong result" in printed
+
+
+def test_a_kernel_is_checked_and_set_beside_the_peak(capsys):
+    small = {"tiny": lambda: kernels.quantized_conv(1, 5, 8, 16, 3)}
+    with mock.patch.dict(kernels.CONTRACTIONS, int8=small):
+        assert not kernels.main(["--only", "int8", "--threads", "1"])
+    assert capsys.readouterr().out.count("%") == 2
 
 
 def test_ablation_times_only_the_families_that_matter(capsys):

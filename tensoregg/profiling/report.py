@@ -3,8 +3,8 @@
 import itertools
 import json
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
-from typing import Literal
+from dataclasses import asdict, dataclass, replace
+from typing import Any, Literal
 
 from tensoregg.codegen.report import KernelInfo
 from tensoregg.egraph.report import counted, duration
@@ -129,8 +129,8 @@ class Profile:
 
 def _total(calls: Sequence[KernelProfile]) -> KernelProfile:
     amounts = ("calls", "seconds", "predicted_seconds", "flops", "bytes", "roof_seconds")
-    totals = {name: sum(getattr(call, name) for call in calls) for name in amounts}
-    return KernelProfile(**vars(calls[0]) | totals)
+    totals: dict[str, Any] = {name: sum(getattr(call, name) for call in calls) for name in amounts}
+    return replace(calls[0], **totals)
 
 
 def _ratio(part: float, whole: float) -> float:

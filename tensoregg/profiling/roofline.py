@@ -1,6 +1,7 @@
 """The most that this machine can compute and read in a second, as measured."""
 
 import json
+import math
 import platform
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -17,6 +18,7 @@ from tensoregg.codegen.target import Target
 from tensoregg.ir import TensorType
 from tensoregg.ir.layout import Layout
 from tensoregg.ir.types import INT64, UINT8
+from tensoregg.pipeline import own_digest
 from tensoregg.runtime.cache import Cache
 from tensoregg.runtime.executable import Executable
 from tensoregg.runtime.memory import allocate
@@ -28,6 +30,8 @@ REPEATS, BYTES_READ = 100_000, 32 << 20
 ROUNDS, TURN_SECONDS = 4, 0.015
 # A cache is measured half full, and main memory on several times what the caches hold.
 CACHE_FILL, MEMORY_FILL, MAX_BYTES = 1 / 2, 6, 1 << 30
+# Peak rates this far apart are another state of the machine, which has a roofline of its own.
+PACE_STEP = 1.15
 
 
 @dataclass(frozen=True)
@@ -48,22 +52,31 @@ class Roofline:
         return sum(count / self.peaks[kind] for kind, count in operations.items())
 
     def moving(self, nbytes: int, footprint: int) -> float:
-        """The fewest seconds to move `nbytes` of data that is used in turn with `footprint`."""
+        """The fewest seconds to move `nbytes` of data that is used in turn with `footprint`.
+
+        A cache serves all of a footprint that fits, and none of one twice its size: by the time
+        that a line is wanted again, it has been evicted.
+        """
         seconds, held, footprint = 0.0, 0.0, max(footprint, 1)
         for level, bandwidth in self.bandwidths.items():
-            share = min(1.0, self.capacities.get(level, footprint) / footprint)
+            share = min(1.0, max(0.0, 2 - footprint / self.capacities.get(level, footprint)))
             seconds, held = seconds + nbytes * (share - held) / bandwidth, share
         return seconds
 
 
 def roofline(target: Target, threads: int) -> Roofline:
-    """`measure`, remembered on disk for this machine."""
+    """`measure`, remembered on disk for this machine at about its present pace.
+
+    What was measured while other work held the cores must not be the roof for ever.
+    """
 
     def produce(folder: Path) -> None:
         (folder / "roofline.json").write_text(json.dumps(asdict(measure(target, threads))))
 
     machine = (platform.node(), target.machine(threads), target.flags)
-    key = repr(("roofline", machine, probes(target).source, Toolchain.find().identity))
+    key = repr(
+        ("roofline", own_digest(), machine, _pace(target, threads), Toolchain.find().identity)
+    )
     folder = Cache.default().entry(key, produce)
     return Roofline(**json.loads((folder / "roofline.json").read_text()))
 
@@ -86,7 +99,7 @@ def measure(target: Target, threads: int) -> Roofline:
     for share in shares.values():
         repeats = max(1, BYTES_READ // share)
         trials.append(_Trial(partial(run, 0, repeats, share), threads * repeats * share))
-    rates = dict(zip([*program.operations, *shares], _best_rates(trials), strict=True))
+    rates = dict(zip([*program.operations, *shares], _best_rates(trials, ROUNDS), strict=True))
     peaks, bandwidths = ({name: rates[name] for name in x} for x in (program.operations, shares))
     return Roofline(target.name, threads, peaks, bandwidths, capacities)
 
@@ -96,9 +109,18 @@ class _Trial(NamedTuple):
     amount: int
 
 
-def _best_rates(trials: Sequence[_Trial]) -> list[float]:
+def _pace(target: Target, threads: int) -> int:
+    """The float32 peak at this moment, in steps of `PACE_STEP`."""
+    program = probes(target)
+    run = _loaded(program, target, threads, program.granule)
+    trial = _Trial(partial(run, 1, REPEATS, 0), threads * REPEATS * program.operations["float32"])
+    (rate,) = _best_rates([trial], rounds=2)
+    return round(math.log(rate, PACE_STEP))
+
+
+def _best_rates(trials: Sequence[_Trial], rounds: int) -> list[float]:
     rates = [0.0] * len(trials)
-    for _ in range(ROUNDS):
+    for _ in range(rounds):
         for i, trial in enumerate(trials):
             deadline = time.perf_counter() + TURN_SECONDS
             while (started := time.perf_counter()) < deadline or not rates[i]:

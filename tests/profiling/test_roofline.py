@@ -20,20 +20,23 @@ def test_each_kind_of_operation_runs_at_its_own_peak():
 
 
 @pytest.mark.parametrize(
-    ("footprint", "seconds"), [(0, 2), (10, 2), (20, 1 + 2.5), (200, 0.1 + 2.25 + 10)]
+    ("footprint", "seconds"), [(0, 2), (10, 2), (15, 1 + 2.5), (20, 5), (150, 2.5 + 10), (999, 20)]
 )
-def test_each_cache_serves_the_share_that_it_can_hold(footprint, seconds):
+def test_each_cache_serves_less_as_the_footprint_outgrows_it(footprint, seconds):
     assert ROOF.moving(100, footprint) == pytest.approx(seconds)
 
 
 @pytest.mark.parametrize("name", ["avx2", "portable"])
-def test_a_target_is_measured_once(name, monkeypatch):
+def test_a_target_is_measured_once_for_each_pace_of_the_machine(name, monkeypatch):
     target = replace(Target.named(name), l3_bytes=1 << 20)
     if not target.runs_here:
         pytest.skip(f"needs {name}")
     monkeypatch.setattr(roofline, "ROUNDS", 1)
+    monkeypatch.setattr(roofline, "_pace", lambda *_: 1)
     measured = roofline.roofline(target, 1)
     assert list(measured.peaks) == ["float32", "float64", "int8"]
     assert list(measured.bandwidths) == ["L1", "L2", "L3", "memory"]
-    with mock.patch.object(roofline, "measure", side_effect=AssertionError):
+    with mock.patch.object(roofline, "measure", return_value=ROOF):
         assert roofline.roofline(target, 1) == measured
+        monkeypatch.setattr(roofline, "_pace", lambda *_: 2)
+        assert roofline.roofline(target, 1) == ROOF
