@@ -1,6 +1,5 @@
 """Answers to "what did the optimizer do?" and "why did my rule not help?"."""
 
-import difflib
 import html
 import textwrap
 from collections import Counter
@@ -13,10 +12,10 @@ from tensoregg.egraph.history import History
 from tensoregg.egraph.margin import narrowest_loss
 from tensoregg.egraph.matching import Activity
 from tensoregg.egraph.report import Report, Stop, counted, duration
-from tensoregg.errors import ArgumentError
+from tensoregg.errors import ArgumentError, RuleError
 from tensoregg.ir import Graph, Term
 from tensoregg.ir.printer import listing
-from tensoregg.rules.dsl import Rule
+from tensoregg.rules.dsl import Rule, RuleSet
 
 # The number of a guard's reasons that are shown.
 SHOWN_REASONS = 5
@@ -78,22 +77,21 @@ def explain_program(history: History, result: Graph, report: Report) -> Explanat
     return explanation
 
 
-def explain_rule(history: History, result: Graph, rule: Rule | str) -> Explanation:
-    explanation = Explanation("\n".join(_fate(history, _offered(history, rule))))
+def explain_rule(history: History, result: Graph, wanted: Rule | RuleSet | str) -> Explanation:
+    lines = (line for rule in _offered(history, wanted) for line in _fate(history, rule))
+    explanation = Explanation("\n".join(lines))
     explanation._subject = _Subject(history, result, None)
     return explanation
 
 
-def _offered(history: History, rule: Rule | str) -> Rule:
-    if not isinstance(rule, Rule | str):
-        raise ArgumentError(f"explain takes one rule or its name, not {rule!r}")
-    name = rule if isinstance(rule, str) else rule.name
-    by_name = {offered.name: offered for offered in history.rules}
-    if name not in by_name:
-        close = difflib.get_close_matches(name, by_name)
-        hint = f"Did you mean {' or '.join(close)}?" if close else "Add it with `rules=`."
-        raise ArgumentError(f"this program was optimized with no rule named {name!r}. {hint}")
-    return by_name[name]
+def _offered(history: History, wanted: Rule | RuleSet | str) -> RuleSet:
+    if not isinstance(wanted, Rule | RuleSet | str):
+        raise ArgumentError(f"explain takes a rule, a rule set or a name, not {wanted!r}")
+    names = wanted if isinstance(wanted, str) else [rule.name for rule in RuleSet(wanted)]
+    try:
+        return history.rules[names]
+    except RuleError as error:
+        raise ArgumentError(f"the program was not optimized with that rule: {error}") from None
 
 
 def _fate(history: History, rule: Rule) -> Iterator[str]:
@@ -133,7 +131,7 @@ def _loss(history: History, rule: Rule) -> str:
     best = loss.best
     if loss.cost <= best:
         return f"with its result for {site}, the program is no cheaper ({duration(best)})."
-    share = f" ({loss.cost / best - 1:.1%})" if best else ""
+    share = f" ({loss.cost / best - 1:.2%})" if best else ""
     return (
         f"with its result for {site}, the program takes an estimated {duration(loss.cost)}, "
         f"which is {duration(loss.cost - best)}{share} more than {duration(best)}."

@@ -14,7 +14,7 @@ class Limits:
     """Reaching a limit is no error: the best program found so far is the result."""
 
     nodes: int | None = None
-    """The nodes that rules may add in one phase. By default, 5,000 and three for each term."""
+    """The nodes that rules may add in one phase. By default, this grows with the program."""
     iterations: int = 60
     """The rounds of matching and rewriting in one phase."""
     solver_work: int = 4000

@@ -30,8 +30,8 @@ class Optimized:
     report: Report
     _history: History = field(compare=False)
 
-    def explain(self, rule: Rule | str | None = None) -> Explanation:
-        """What the optimizer did; or what became of one rule, given as itself or by name."""
+    def explain(self, rule: Rule | RuleSet | str | None = None) -> Explanation:
+        """What the optimizer did; or what became of a rule, or of each that a name selects."""
         if rule is None:
             return explain_program(self._history, self.graph, self.report)
         return explain_rule(self._history, self.graph, rule)
@@ -95,7 +95,8 @@ def _saturate(matcher: Matcher, rules: Sequence[Rule], limits: Limits) -> list[S
         runs.append(saturate(matcher, phases, nodes=nodes, iterations=iterations))
     if "lower" in present and iterations:
         size = len(matcher.egraph.unions)
-        runs.append(sweep(matcher, "lower", nodes=limits.nodes_for(len(matcher.egraph))))
+        # One sweep cannot run away, and it may add a dozen forms of every convolution.
+        runs.append(sweep(matcher, "lower", nodes=limits.nodes_for(2 * len(matcher.egraph))))
         if "simplify" in present and len(matcher.egraph.unions) > size:
             runs.append(saturate(matcher, ["simplify"], nodes=nodes, iterations=iterations))
     return runs

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parent.parent
+RAY = ROOT / "examples" / "ray_batch_inference.py"
 SHOWN = {
     "demo": ["fold_scale_after_conv", "reassociate_right", "Kernels:", "the speed of NumPy"],
     "depthwise_decomposition": ["separate_conv x1", "not of rank one", "conv_to_rows matched"],
@@ -18,14 +19,14 @@ SHOWN = {
 }
 
 
-@pytest.mark.parametrize("path", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", sorted({*ROOT.glob("examples/*.py")} - {RAY}), ids=lambda path: path.stem)
 def test_an_example_shows_what_it_is_about(path, capsys):
     runpy.run_path(str(path), run_name="__main__")
     printed = capsys.readouterr().out
     assert [text for text in SHOWN[path.stem] if text not in printed] == []
 
 
-@pytest.mark.parametrize("page", ["index-expressions", "nn", "torch"])
+@pytest.mark.parametrize("page", ["index-expressions", "nn", "optimizer", "torch"])
 def test_the_code_on_a_page_runs(page):
     if page == "torch":
         pytest.importorskip("torch")

@@ -55,7 +55,9 @@ class _Cones:
         self._bits: dict[Goal, int] = {}
         self._prices: dict[Goal, int] = {}
         self._readers = {goal: len(users) for goal, users in problem.users.items()}
-        self._bit_costs = np.zeros(len(problem.choices), np.int64)
+        self._bit_costs = np.zeros(
+            len(problem.choices), np.float64
+        )  # exact for hours of picoseconds
         self._bit_count = 0
 
     def price(self, choice: Choice) -> int:
@@ -64,25 +66,31 @@ class _Cones:
         return choice.cost + self._prices[dearest] + self._cost_of(others)
 
     def settle(self, choice: Choice, price: int) -> None:
-        bits = self._union(choice)
-        if choice.cost:
-            bits |= 1 << self._bit_count
-            self._bit_costs[self._bit_count] = choice.cost
-            self._bit_count += 1
-        self._bits[choice.goal], self._prices[choice.goal] = bits, price
+        self._prices[choice.goal] = price
+        if choice.needs:
+            self._bits[choice.goal] = self._union(choice) | self._new_bit(choice.cost)
 
     def release(self, choice: Choice) -> None:
         """Drop the sets that no other choice will read, or memory would grow quadratically."""
         for need in choice.needs:
             self._readers[need] -= 1
             if not self._readers[need]:
-                del self._bits[need]
+                self._bits.pop(need, None)
 
     def _union(self, choice: Choice) -> int:
         bits = 0
         for need in choice.needs:
+            if need not in self._bits:  # leaves all settle at once, so each waits for its bit
+                self._bits[need] = self._new_bit(self._prices[need])
             bits |= self._bits[need]
         return bits
+
+    def _new_bit(self, cost: int) -> int:
+        if not cost:
+            return 0
+        self._bit_costs[self._bit_count] = cost
+        self._bit_count += 1
+        return 1 << (self._bit_count - 1)
 
     def _cost_of(self, bits: int) -> int:
         cost = 0

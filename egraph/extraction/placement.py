@@ -24,8 +24,8 @@ from tensoregg.ir.fusion import ANCHORS, role_of
 from tensoregg.ir.roles import Role, keeps_rows
 from tensoregg.ir.types import INT32
 
-# Costs are whole picoseconds. The cap keeps a sum of a million of them within 64 bits.
-_TICKS_PER_SECOND, _MAX_TICKS = 1e12, 1 << 43
+# Costs are whole picoseconds. The cap stands in for an infinite cost.
+_TICKS_PER_SECOND, _MAX_TICKS = 1e12, 1e40
 # Ties go to the program as written, and to a map that any number of stages can inline.
 _REWRITTEN_TICKS, _FUSED_TICKS = 2, 1
 

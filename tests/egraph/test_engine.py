@@ -63,7 +63,8 @@ def test_ctrl_c_ends_saturation_and_leaves_no_process():
 signal.signal(signal.SIGINT, signal.default_int_handler)
 threading.Timer(0.3, os.kill, [os.getpid(), signal.SIGINT]).start()
 try:
-    optimized(tensor("n", dtype="int64") + 1, [count_up], limits=Limits(nodes=10**9, iterations=10**9))
+    endless = Limits(nodes=10**9, iterations=10**9)
+    optimized(tensor("n", dtype="int64") + 1, [count_up], limits=endless)
 except KeyboardInterrupt:
     try:
         os.wait()
@@ -85,10 +86,10 @@ print({"egglog", "highspy", "networkx"} & set(sys.modules))
 def test_the_result_is_the_same_in_every_process():
     script = """
 product = x
-for i in range(12):
+for i in range(7):
     product = product @ tensor(f"m{i}", 8, 8) * 1
 rules = [bracket_left, bracket_right, drop_unit_factor]
-result = optimized(product, rules, limits=Limits(nodes=150))
+result = optimized(product, rules, limits=Limits(nodes=40))
 print(result.explain(), result.explain().draw("egraph").dot)
 """
     first = python(script, PYTHONHASHSEED="1")

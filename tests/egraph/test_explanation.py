@@ -45,6 +45,11 @@ def test_it_tells_what_became_of_each_rule(result):
     assert "a guard declined" in declined and "the factor is not one" in declined
 
 
+def test_a_name_may_select_several_rules(result):
+    both = [result.explain(bracket_left), result.explain(bracket_right)]
+    assert result.explain("bracket_*").splitlines() == both
+
+
 def test_a_rule_barred_by_precision_says_so():
     result = optimized(A @ B @ C, RULES, precision="exact")
     assert result.graph.outputs == (A @ B @ C,)
@@ -55,7 +60,7 @@ def test_a_rule_that_lost_says_by_how_much():
     good, bad = optimized(A @ (B @ C), RULES), optimized(A @ B @ C, [])
     margin = bad.report.cost_before / good.report.cost_after - 1
     assert "lost on cost" in good.explain("bracket_left")
-    assert f"({margin:.1%})" in good.explain("bracket_left")
+    assert f"({margin:.2%})" in good.explain("bracket_left")
 
 
 def test_a_rule_that_applied_only_within_a_losing_form_is_priced_with_that_form():
@@ -75,7 +80,7 @@ def test_a_rule_that_applied_only_within_a_losing_form_is_priced_with_that_form(
 def test_an_unknown_rule_gets_a_suggestion(result):
     with pytest.raises(ArgumentError, match="Did you mean bracket_left"):
         result.explain("braket_left")
-    with pytest.raises(ArgumentError, match="one rule or its name"):
+    with pytest.raises(ArgumentError, match="a rule set or a name"):
         result.explain(3)
 
 

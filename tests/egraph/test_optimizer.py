@@ -1,16 +1,20 @@
 """Which program comes out, on the kinds of choice that real models pose."""
 
 import random
+from dataclasses import replace
 from functools import cache, reduce
 
+import numpy as np
 import pytest
 
-from tensoregg.egraph import CostModel, Limits, Stop
-from tensoregg.ir import ops
-from tensoregg.ir.build import conv, maximum
+from tensoregg.egraph import CostModel, Limits, Stop, optimize
+from tensoregg.ir import Fn, apply, ops
+from tensoregg.ir.build import constant, conv, maximum
+from tensoregg.ir.bytewise import byte_factors
 from tensoregg.ir.fusion import partition
 from tensoregg.rules import DEFAULT
 from tests.egraph.support import (
+    MACHINE,
     assert_same_results,
     bracket_left,
     bracket_right,
@@ -23,10 +27,10 @@ from tests.egraph.support import (
 
 
 class Multiplications(CostModel):
-    """A nanosecond for each multiplication in a matrix product, and nothing else."""
+    """The multiplications in matrix products, and nothing else. Any unit will do."""
 
     def compute(self, term, rates):
-        return 1e-9 * term.size * term.args[0].shape[-1] if term.op == ops.MatMul() else 0
+        return term.size * term.args[0].shape[-1] if term.op == ops.MatMul() else 0
 
     def load(self, term, rates):
         return 0
@@ -52,7 +56,7 @@ def test_a_matrix_chain_gets_the_order_that_dynamic_programming_finds(seed):
 
     chain = reduce(lambda a, b: a @ b, (tensor(f"m{i}", *extents[i : i + 2]) for i in range(8)))
     result = optimized(chain, [bracket_left, bracket_right], cost_model=Multiplications())
-    assert result.report.cost_after == pytest.approx(1e-9 * fewest(0, 8))
+    assert result.report.cost_after == fewest(0, 8)
     assert_same_results(graph_of(chain), result.graph)
 
 
@@ -101,6 +105,23 @@ def test_residual_blocks_change_layout_together_and_fold_their_batch_norms():
     assert len(partition(result.graph)) <= 8
     assert "fold_scale_after_conv" in result.report.rules
     assert_same_results(graph_of(x), result.graph)
+
+
+def test_a_quantized_product_is_computed_on_its_bytes():
+    q = constant(np.random.default_rng(0).integers(-128, 128, (256, 64)), "int8")
+    x = tensor("x", 64, 256, dtype="uint8").astype("float32") * 0.5
+    graph, machine = graph_of(x @ (q.astype("float32") * 0.25)), replace(MACHINE, byte_dots=("ui",))
+    result = optimize(graph, rules=DEFAULT, precision="default", machine=machine)
+    assert sum(byte_factors(term) is not None for term in result.graph.terms) == 1
+    assert result.report.cost_after < result.report.cost_before / 2
+    assert_same_results(graph, result.graph)
+
+
+def test_a_product_is_not_made_twice_to_fold_a_scale_into_one_of_its_uses():
+    y = (tensor("x", 64, 64) * 1) @ weights(64, 64)
+    result = optimized(y * apply(Fn.ERF, y * 0.7), DEFAULT, limits=Limits(solver_work=0))
+    assert count(result.graph, ops.MatMul) == 1
+    assert result.report.cost_after < result.report.cost_before
 
 
 def test_outputs_that_are_inputs_constants_empty_or_repeated_keep_their_places():
