@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from tensoregg.errors import ArgumentError, UnsupportedError
-from tensoregg.frontend.onnx.limits import MAX_PROBES, MAX_TABLE, require_within
+from tensoregg.errors import ArgumentError
+from tensoregg.frontend.onnx.limits import PROBES, TABLE
 from tensoregg.ir import Term, build, ops, postorder
 from tensoregg.ir.interpreter import evaluate, value_of
 
@@ -63,15 +63,11 @@ class Knowledge:
             raise UndecidedError(f"the value of the input {names} decides a shape or a branch")
         if self.oracle is None or all(map(_is_setting, inputs)):
             largest = max(step.size for step in steps if step.args or step is term)
-            require_within(largest, MAX_TABLE, "elements, computed to find a shape,")
+            TABLE.check(largest, "elements, computed to find a shape,")
             self._found |= {x: self.oracle(x) for x in inputs if self.oracle}
             return evaluate([term], self._found)[0]
         self._probes += bool(term.args)
-        if self._probes > MAX_PROBES:
-            raise UnsupportedError(
-                f"the data in {names} decide a shape or a branch more than {MAX_PROBES} times. "
-                "Give loops a fixed count, and selections a fixed size."
-            )
+        PROBES.check(self._probes, f"shapes and branches that the data in {names} decide")
         return self.oracle(term)
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from tensoregg.errors import Error, ModelError, UnsupportedError
 from tensoregg.frontend.onnx.folding import Knowledge, Oracle, folded
 from tensoregg.frontend.onnx.functions import standard_function
-from tensoregg.frontend.onnx.limits import MAX_NESTING, MAX_STEPS, require_within
+from tensoregg.frontend.onnx.limits import NESTING, STEPS
 from tensoregg.frontend.onnx.schemas import schema_of
 from tensoregg.frontend.onnx.support import entry_for, refusal_of
 from tensoregg.frontend.onnx.syntax import Body, Function, Model, Node, Reference
@@ -122,7 +122,7 @@ class _Scope:
 
     def _enter(self, body: Body, *arguments: Value, steps: int = 1) -> list[Value]:
         """Import a subgraph, which sees the tensors of this scope."""
-        require_within(self.steps * steps, MAX_STEPS, "steps of an unrolled loop")
+        STEPS.check(self.steps * steps, "steps of an unrolled loop")
         names = [name for name in body.inputs if name not in body.stored]
         if len(arguments) != len(names):
             raise ModelError(f"its subgraph takes {len(names)} inputs, not {len(arguments)}")
@@ -130,7 +130,7 @@ class _Scope:
         return scope.run(body, dict(zip(names, arguments, strict=True)))
 
     def _nested(self, **changes: Any) -> "_Scope":
-        require_within(self.depth + 1, MAX_NESTING, "nested functions and subgraphs")
+        NESTING.check(self.depth + 1, "nested functions and subgraphs")
         return replace(self, depth=self.depth + 1, **changes)
 
     def _whereabouts(self, node: Node, body: Body) -> str:

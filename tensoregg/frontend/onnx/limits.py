@@ -1,32 +1,42 @@
 """How large a model may be. Past these it is refused at once, where it would hang or swap."""
 
+from dataclasses import dataclass
+
 from tensoregg.errors import UnsupportedError
 
 # Opset 7 brought NumPy's broadcasting. A later version of an operator may mean something new.
 FIRST_OPSET, LAST_OPSET = 7, 29
 
+
+@dataclass(frozen=True)
+class Limit:
+    most: int
+    remedy: str
+
+    def check(self, count: int, what: str) -> None:
+        if count > self.most:
+            raise UnsupportedError(
+                f"{count:,} {what} are more than the limit of {self.most:,}. {self.remedy}"
+            )
+
+
 # Far more than any one tensor of a model that a CPU can run.
-MAX_TENSOR_BYTES = 2**36
+TENSOR_BYTES = Limit(2**36, "Check the shapes, or use a smaller batch.")
 
 # NumPy broadcasts arrays of no more axes.
-MAX_RANK = 32
+RANK = Limit(32, "Merge some of the axes.")
 
 # Loops and recurrent layers are unrolled. This bounds their steps, multiplied where they nest.
-MAX_STEPS = 4096
+STEPS = Limit(4096, "Compile fewer steps, and call the program in a loop.")
 
 # Functions that call each other twice expand exponentially.
-MAX_NODES = 1_000_000
+NODES = Limit(1_000_000, "Compile the model in parts.")
 
 # Functions and subgraphs are imported recursively, at a few Python frames a level.
-MAX_NESTING = 64
+NESTING = Limit(64, "Inline some of the functions.")
 
 # The elements of an array that is computed at import: a shape, or a table of positions.
-MAX_TABLE = 2**24
+TABLE = Limit(2**24, "Check the shapes, or compute this outside the model.")
 
 # Each value that is computed from data and decides a shape costs a program of its own.
-MAX_PROBES = 16
-
-
-def require_within(count: int, limit: int, what: str) -> None:
-    if count > limit:
-        raise UnsupportedError(f"{count:,} {what} are more than the limit of {limit:,}")
+PROBES = Limit(16, "Give loops a fixed count, and selections a fixed size.")

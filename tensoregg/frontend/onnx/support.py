@@ -8,7 +8,7 @@ from functools import cache
 import onnx
 
 from tensoregg.errors import ModelError, UnsupportedError
-from tensoregg.frontend.onnx.limits import FIRST_OPSET, LAST_OPSET, MAX_NODES, require_within
+from tensoregg.frontend.onnx.limits import FIRST_OPSET, LAST_OPSET, NODES
 from tensoregg.frontend.onnx.operators import OPERATORS, REFUSED
 from tensoregg.frontend.onnx.schemas import schema_of
 from tensoregg.frontend.onnx.syntax import STANDARD, Body, Function, Node
@@ -94,5 +94,5 @@ def _reached(main: Body, functions: _Functions) -> list[Body]:
         names = {function.body: repr(key[1]) for key, function in functions.items()}
         cycle = " calls ".join(names[body] for body in reversed(error.args[1]))
         raise ModelError(f"the model's functions form a cycle: {cycle}") from None
-    require_within(sizes[main], MAX_NODES, "nodes, with the model's functions expanded,")
+    NODES.check(sizes[main], "nodes, with the model's functions expanded,")
     return list(calls)

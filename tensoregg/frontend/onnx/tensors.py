@@ -10,7 +10,7 @@ from onnx import helper, numpy_helper
 
 from tensoregg.errors import ModelError, UnsupportedError
 from tensoregg.frontend.onnx.files import ExternalData
-from tensoregg.frontend.onnx.limits import MAX_RANK, MAX_TABLE, MAX_TENSOR_BYTES, require_within
+from tensoregg.frontend.onnx.limits import RANK, TABLE, TENSOR_BYTES
 from tensoregg.ir import Shape, Term, build
 from tensoregg.ir.types import DTYPES
 
@@ -29,9 +29,9 @@ def dtype_of(element_type: int, holder: str = "its result") -> np.dtype:
 
 
 def check_size(shape: Shape, dtype: np.dtype, holder: str) -> None:
-    require_within(len(shape), MAX_RANK, f"axes of {holder}")
-    if (size := math.prod(shape) * dtype.itemsize) > MAX_TENSOR_BYTES:
-        require_within(size, MAX_TENSOR_BYTES, f"bytes in {holder}, of shape {shape},")
+    RANK.check(len(shape), f"axes of {holder}")
+    if (size := math.prod(shape) * dtype.itemsize) > TENSOR_BYTES.most:
+        TENSOR_BYTES.check(size, f"bytes in {holder}, of shape {shape},")
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,7 +80,7 @@ def read_sparse_tensor(tensor: onnx.SparseTensorProto, external: ExternalData) -
     if values.data is None:
         return values
     shape, positions = tuple(tensor.dims), np.asarray(indices.data)
-    require_within(math.prod(shape), MAX_TABLE, f"elements of the sparse tensor {values.name!r}")
+    TABLE.check(math.prod(shape), f"elements of the sparse tensor {values.name!r}")
     try:
         dense = np.zeros(shape, values.data.dtype)
         flat = positions if positions.ndim == 1 else np.ravel_multi_index(tuple(positions.T), shape)

@@ -81,7 +81,7 @@ def test_a_long_loop_on_data_is_refused():
         top=np.float32(100),
     )
     assert model(x=np.array(30, np.float32)) == 120
-    with pytest.raises(UnsupportedError, match="the data in 'x' decide a shape or a branch more"):
+    with pytest.raises(UnsupportedError, match="the data in 'x' decide are more than the limit"):
         model(x=np.array(1, np.float32))
 
 

@@ -3,7 +3,7 @@
 from tensoregg.errors import ShapeError
 from tensoregg.frontend import layers
 from tensoregg.frontend.einsum import einsum
-from tensoregg.frontend.onnx.limits import MAX_STEPS, require_within
+from tensoregg.frontend.onnx.limits import STEPS
 from tensoregg.frontend.onnx.operators.arithmetic import in_floats
 from tensoregg.frontend.onnx.positions import taken_along
 from tensoregg.frontend.onnx.table import Context, Flag, operator
@@ -49,7 +49,7 @@ def determinant(x: Term) -> Term:
     """Gaussian elimination with partial pivoting."""
     if x.ndim < 2 or x.shape[-1] != x.shape[-2]:
         raise ShapeError(f"it needs square matrices, but got {x.type}")
-    require_within(x.shape[-1], MAX_STEPS, "steps of an unrolled elimination")
+    STEPS.check(x.shape[-1], "steps of an unrolled elimination")
     rest = layers.widened(x)
     product = scalar(1, rest.dtype, (*x.shape[:-2], 1, 1))
     while size := rest.shape[-1]:

@@ -5,7 +5,7 @@ from functools import partial
 from itertools import count
 
 from tensoregg.errors import DTypeError, ShapeError, UnsupportedError
-from tensoregg.frontend.onnx.limits import MAX_STEPS, require_within
+from tensoregg.frontend.onnx.limits import STEPS
 from tensoregg.frontend.onnx.positions import flipped, stacked
 from tensoregg.frontend.onnx.table import Context, Ints, Subgraph, Value, operator
 from tensoregg.ir import Term, build, scalar
@@ -85,7 +85,7 @@ def batched_scan(
     if lengths is not None:
         raise UnsupportedError("`sequence_lens` is not supported. Export the model at opset 9.")
     batch = inputs[0].shape[0]
-    require_within(batch * inputs[-1].shape[1], MAX_STEPS, "steps of an unrolled loop")
+    STEPS.check(batch * inputs[-1].shape[1], "steps of an unrolled loop")
     run = partial(
         scan, body=body, num_scan_inputs=num_scan_inputs, scan_input_directions=directions
     )

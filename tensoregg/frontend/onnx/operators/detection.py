@@ -7,10 +7,10 @@ import numpy as np
 
 from tensoregg.errors import ShapeError
 from tensoregg.frontend import layers
-from tensoregg.frontend.onnx.limits import MAX_STEPS, require_within
+from tensoregg.frontend.onnx.limits import STEPS
 from tensoregg.frontend.onnx.operators.sampling import Tap, corners, linear_taps
 from tensoregg.frontend.onnx.operators.selection import SIZED_BY_DATA, chosen
-from tensoregg.frontend.onnx.positions import coordinates, rows, stacked, taken_along, unraveled
+from tensoregg.frontend.onnx.positions import coordinates, rows, stacked, unraveled
 from tensoregg.frontend.onnx.table import Context, Flag, Ints, operator
 from tensoregg.ir import Fn, Term, apply, build, scalar
 from tensoregg.ir.types import BOOL, INT64
@@ -102,27 +102,25 @@ def non_max_suppression(
         raise ShapeError(f"{boxes.type} and {scores.type} are not boxes and their scores")
     if (steps := min(most, scores.shape[2])) <= 0:
         return scalar(0, INT64, (0, 3))
-    require_within(steps, MAX_STEPS, "boxes that a class may keep")
-    a, b = boxes[:, None, :, :2], boxes[:, None, :, 2:]
+    STEPS.check(steps, "boxes that a class may keep")
+    edges = boxes.moveaxis(2, 0)[:, :, None]
+    a, b = edges[:2], edges[2:]
     a, b = (a - b / 2, a + b / 2) if center_point_box else (a, b)
-    low, high = (fn(a, b).broadcast_to((*scores.shape, 2)) for fn in (build.minimum, build.maximum))
+    low, high = build.minimum(a, b), build.maximum(a, b)
     limit = 0 if overlap_limit is None else overlap_limit.reshape(())
 
-    alive = (
-        scalar(True, BOOL, scores.shape)
-        if score_limit is None
-        else scores > score_limit.reshape(())
-    )
+    alive = scalar(True, BOOL, scores.shape)
+    alive = alive if score_limit is None else scores > score_limit.reshape(())
+    finite = build.maximum(scores, np.finfo(scores.dtype).min)  # any box outranks those that died
     picks, found = [], []
     for _ in range(steps):
-        best = build.arg_reduce(Fn.MAX, build.where(alive, scores, -np.inf), 2)
-        picks.append(best)
-        found.append(taken_along(alive, best[..., None], 2)[..., 0])
-        twice = best[..., None, None].broadcast_to((*best.shape, 1, 2))
-        kept = taken_along(low, twice, 2), taken_along(high, twice, 2)
-        common = _area(build.maximum(low, kept[0]), build.minimum(high, kept[1]))
-        overlaps = common / (_area(low, high) + _area(*kept) - common) > limit
-        alive = alive & ~overlaps & apply(Fn.NE, build.iota(scores.shape[2]), best[..., None])
+        picks.append(build.arg_reduce(Fn.MAX, build.where(alive, finite, -np.inf), 2))
+        found.append(alive.reduce(Fn.OR, 2))
+        is_best = apply(Fn.EQ, build.iota(scores.shape[2]), picks[-1][..., None])
+        best = [build.where(is_best, corner, 0).sum(-1, keepdims=True) for corner in (low, high)]
+        common = _area(build.maximum(low, best[0]), build.minimum(high, best[1]))
+        overlaps = common / (_area(low, high) + _area(*best) - common) > limit
+        alive = alive & ~(overlaps | is_best)
     offsets = chosen(rows(stacked(found, 2), 3), node)
     image, kind, _ = unraveled(offsets, (*scores.shape[:2], steps))
     return stacked([image, kind, build.gather(rows(stacked(picks, 2), 3), offsets)], 1)
@@ -130,4 +128,4 @@ def non_max_suppression(
 
 def _area(low: Term, high: Term) -> Term:
     sides = layers.relu(high - low)
-    return sides[..., 0] * sides[..., 1]
+    return sides[0] * sides[1]

@@ -7,7 +7,7 @@ from typing import Literal
 
 from tensoregg.errors import ModelError, ShapeError, UnsupportedError
 from tensoregg.frontend import layers
-from tensoregg.frontend.onnx.limits import MAX_STEPS, require_within
+from tensoregg.frontend.onnx.limits import STEPS
 from tensoregg.frontend.onnx.operators import activations as functions
 from tensoregg.frontend.onnx.positions import sliced, stacked
 from tensoregg.frontend.onnx.table import Flag, Floats, operator
@@ -119,7 +119,7 @@ def _layer(
     (steps, batch, features), width = x.shape, kind.gates * hidden
     backwards = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}[direction]
     sides = len(backwards)
-    require_within(steps, MAX_STEPS, "steps of an unrolled layer")
+    STEPS.check(steps, "steps of an unrolled layer")
 
     state_shape = (batch, sides, hidden) if layout else (sides, batch, hidden)
     _check_shapes(

@@ -9,7 +9,7 @@ import numpy as np
 
 from tensoregg.errors import ModelError, ShapeError
 from tensoregg.frontend import layers
-from tensoregg.frontend.onnx.limits import MAX_TABLE, require_within
+from tensoregg.frontend.onnx.limits import TABLE
 from tensoregg.frontend.onnx.operators.arithmetic import in_floats
 from tensoregg.frontend.onnx.positions import along, with_axis
 from tensoregg.frontend.onnx.table import Context, Flag, Floats, Ints, operator
@@ -42,7 +42,7 @@ class _Stretch:
 
     def sources(self, mapping: _Mapping, dtype: type[np.floating]) -> np.ndarray:
         """Where on the old axis each new element lies."""
-        require_within(self.new, MAX_TABLE, "positions on a resized axis")
+        TABLE.check(self.new, "positions on a resized axis")
         x, scale = np.arange(self.new, dtype=dtype), dtype(self.scale)
         last, (start, end) = self.old - 1, self.region
         match mapping:
@@ -165,7 +165,7 @@ class _Filter:
         """The positions that each new element is blended from, and their weights: [taps, new]."""
         squeeze = min(stretch.scale, 1) if self.antialias else 1
         reach = math.ceil((1 if self.cubic is None else 2) / squeeze)
-        require_within(2 * reach * stretch.new, MAX_TABLE, "weights of a resized axis")
+        TABLE.check(2 * reach * stretch.new, "weights of a resized axis")
         positions = np.floor(sources) + np.arange(1 - reach, reach + 1)[:, None]
         d = np.abs(positions - sources) * squeeze
         if (a := self.cubic) is None:

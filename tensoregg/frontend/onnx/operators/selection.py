@@ -3,7 +3,7 @@
 import math
 
 from tensoregg.errors import ShapeError
-from tensoregg.frontend.onnx.limits import require_within
+from tensoregg.frontend.onnx.limits import Limit
 from tensoregg.frontend.onnx.positions import (
     flipped,
     rows,
@@ -19,7 +19,7 @@ from tensoregg.ir.types import BOOL, INT64
 SIZED_BY_DATA = "Each size of the result is a variant."
 
 # Rows are sorted one column after another, each in a kernel of its own.
-_MAX_COLUMNS = 64
+_COLUMNS = Limit(64, "Compare a key for each slice instead.")
 
 
 def chosen(mask: Term, node: Context) -> Term:
@@ -57,13 +57,13 @@ def compress(x: Term, condition: Term, *, axis: int | None = None, node: Context
 
 
 @operator(
-    "Unique", note=f"{SIZED_BY_DATA} Slices along an axis hold up to {_MAX_COLUMNS} elements."
+    "Unique", note=f"{SIZED_BY_DATA} Slices along an axis hold up to {_COLUMNS.most} elements."
 )
 def unique(x: Term, *, sorted: Flag, axis: int | None = None, node: Context) -> list[Term]:
     x, axis = (rows(x, x.ndim), 0) if axis is None else (x, x.axis(axis))
     items = x.moveaxis(axis, 0)
     size, columns = items.shape[0], math.prod(items.shape[1:])
-    require_within(columns, _MAX_COLUMNS, "elements in each of the slices to compare")
+    _COLUMNS.check(columns, "elements in each of the slices to compare")
     items, order = items.reshape((size, columns)), build.iota(size)
     for column in reversed(range(columns)):
         keys = build.gather(items[:, column], order)

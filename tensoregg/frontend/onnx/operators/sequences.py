@@ -3,7 +3,7 @@
 from typing import Any
 
 from tensoregg.errors import ModelError, OutOfRangeError, ShapeError
-from tensoregg.frontend.onnx.limits import MAX_STEPS, require_within
+from tensoregg.frontend.onnx.limits import STEPS
 from tensoregg.frontend.onnx.operators.shapes import pieces, squeeze
 from tensoregg.frontend.onnx.positions import stacked
 from tensoregg.frontend.onnx.table import Context, Flag, Subgraph, Tensors, Value, operator
@@ -65,7 +65,7 @@ def split_up(
         return tuple(pieces(x, tuple(node.known(split).tolist()), axis))
     size = 1 if split is None else int(node.known(split))
     whole, rest = divmod(x.shape[x.axis(axis)], size)
-    require_within(whole, MAX_STEPS, "tensors in a sequence")
+    STEPS.check(whole, "tensors in a sequence")
     parts = pieces(x, (size,) * whole + ((rest,) if rest else ()), axis)
     return tuple(
         part if keepdims or split is not None else squeeze(part, (axis,)) for part in parts

@@ -8,7 +8,7 @@ import numpy as np
 
 from tensoregg.errors import ShapeError
 from tensoregg.frontend import layers
-from tensoregg.frontend.onnx.limits import MAX_TABLE, require_within
+from tensoregg.frontend.onnx.limits import TABLE
 from tensoregg.frontend.onnx.positions import sliced
 from tensoregg.frontend.onnx.table import Context, Flag, Ints, Value, operator
 from tensoregg.ir import Term, build, scalar
@@ -157,7 +157,7 @@ def pad(
     for axis in axes:
         extent, before, after = x.shape[axis], max(low[axis], 0), max(high[axis], 0)
         if before or after:
-            require_within(before + extent + after, MAX_TABLE, "positions on a padded axis")
+            TABLE.check(before + extent + after, "positions on a padded axis")
             sources = np.pad(np.arange(extent), (before, after), mode)
             left, _, right = np.split(sources, [before, before + extent])
             sides = [build.gather(x, build.constant(side), axis) for side in (left, right)]

@@ -4,7 +4,7 @@ import numpy as np
 
 from tensoregg.errors import ShapeError
 from tensoregg.frontend import layers
-from tensoregg.frontend.onnx.limits import MAX_TABLE, require_within
+from tensoregg.frontend.onnx.limits import TABLE
 from tensoregg.frontend.onnx.table import Flag, operator
 from tensoregg.frontend.onnx.tensors import dtype_of
 from tensoregg.ir import Term, build
@@ -24,7 +24,7 @@ def fourier_transform(
         length = 2 * (given - 1) if inverse and onesided else given
     if length < 1:
         raise ShapeError(f"the length of a transform must be positive, not {length}")
-    require_within(length * length, MAX_TABLE, "entries in the table of a Fourier transform")
+    TABLE.check(length * length, "entries in the table of a Fourier transform")
     table = _fourier_table(length, inverse, onesided)[:given, :parts]
     used, _, made, made_parts = table.shape
     matrix = build.constant(table.reshape(used * parts, made * made_parts), signal.dtype)
@@ -64,7 +64,7 @@ def mel_weights(
     bands: int, length: int, rate: int, lowest: float, highest: float, *, output_datatype: int
 ) -> Term:
     """Triangular filters, whose corners are evenly spaced in mels and lie on whole bins."""
-    require_within(bands * (length // 2 + 1), MAX_TABLE, "mel weights")
+    TABLE.check(bands * (length // 2 + 1), "mel weights")
     low, high = np.log10(1 + np.array([lowest, highest]) / 700)
     hertz = 700 * (10 ** np.linspace(low, high, bands + 2, endpoint=False) - 1)
     corners, bins = (length + 1) * hertz // rate, np.arange(length // 2 + 1)[:, None]
