@@ -1,0 +1,37 @@
+"""Random programs on an imaginary machine so cramped that small shapes take every large path.
+
+For a long run: python -m tests.codegen.test_cramped --only written --threads 3 --count 3000
+"""
+
+import sys
+from dataclasses import replace
+
+import pytest
+
+from tensoregg.codegen.lower import forms, legalize
+from tensoregg.codegen.schedule import contractions, estimate, kernels, maps, threads
+from tensoregg.codegen.target import Target
+from tests.soundness import fuzz
+
+
+def cramp(patch):
+    tiny = replace(Target.host(), l1_bytes=256, l2_bytes=4096, l3_bytes=8192)
+    patch.setattr(Target, "host", staticmethod(lambda: tiny))
+    patch.setattr(legalize, "CHUNK", 16)
+    patch.setattr(forms, "MAX_VERSIONS", 1)
+    patch.setattr(kernels, "MIN_PARALLEL_CYCLES", 0)
+    patch.setattr(threads, "MIN_PART_CYCLES", 1)
+    patch.setattr(estimate, "BARRIER_CYCLES", 10**6)  # so that whatever can run in blocks does
+    patch.setattr(contractions, "MIN_BLOCK_TILES", 2)
+    patch.setattr(contractions, "MIN_PREFETCHED", 0)
+    patch.setattr(maps, "LARGE_BYTES", 0)
+
+
+def test_chunks_slabs_blocks_and_threads_keep_random_programs_right(monkeypatch):
+    cramp(monkeypatch)
+    assert not list(fuzz.failures("written", range(7000, 7040), threads=3))
+
+
+if __name__ == "__main__":
+    cramp(pytest.MonkeyPatch())
+    sys.exit(fuzz.main())
