@@ -127,7 +127,7 @@ def _patches(term: Term, windows: ops.Windows, rates: Rates) -> float:
     """A transpose of windows, which put their own axes after the image's."""
     assert isinstance(term.op, ops.Transpose)
     last = term.ndim - len(windows.axes) - 1
-    if last not in windows.axes and term.op.permutation[-1] == last:
+    if last not in windows.axes and term.op.permutation[-1:] == (last,):
         return 0.0
     is_ragged = windows.strides[-1:] != (1,) or _row(term) % rates.lanes(term.dtype.itemsize)
     return term.size * (RAGGED_MOVE if is_ragged else SCALAR_MOVE)

@@ -5,8 +5,8 @@ import pytest
 
 from tensoregg.egraph import CostModel
 from tensoregg.errors import ArgumentError
-from tensoregg.ir import Fn, apply, ops
-from tensoregg.ir.build import conv, maximum
+from tensoregg.ir import Fn, Term, apply, ops
+from tensoregg.ir.build import conv, maximum, windows
 from tests.egraph.support import MACHINE, bracket_right, graph_of, optimized, tensor, weights
 
 A, B, C = tensor("a", 256, 256), tensor("b", 256, 256), tensor("c", 256, 16)
@@ -85,3 +85,7 @@ def test_a_model_that_gives_no_time_is_named(answer):
 def test_anything_but_a_cost_model_is_refused(model):
     with pytest.raises(ArgumentError, match=r"instance of tensoregg\.CostModel"):
         optimized(A @ B, [], cost_model=model)
+
+
+def test_views_of_a_single_number_have_a_cost():
+    assert cost(Term(ops.Transpose(()), windows(tensor("x"), (), ()))) > 0
