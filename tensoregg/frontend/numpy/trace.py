@@ -1,5 +1,6 @@
 """One call of a function, traced: from its arguments to a graph, and a script that calls it."""
 
+import contextlib
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -51,6 +52,13 @@ class Tracer:
     _history: dict[tuple[str, bool], Any] = field(default_factory=dict)
 
     def trace(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Trace:
+        if self._history:
+            with contextlib.suppress(Exception):
+                return self._settled(args, kwargs)
+            self._history.clear()  # the fault may lie with a number that has become an input
+        return self._settled(args, kwargs)
+
+    def _settled(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Trace:
         """A run changes nothing, so it is repeated if it proves one of its assumptions wrong."""
         assumed: tuple[Stretch, ...] = ()
         written: set[int] = set()

@@ -7,6 +7,7 @@ import copy
 import dataclasses
 import enum
 import functools
+import json
 import math
 import operator
 import types
@@ -140,6 +141,15 @@ def test_a_changing_integer_stops_recompiling_unless_it_shapes_something():
         assert_like_numpy(f, X, step, 3, traced=traced)
     assert len(traced.graphs) == 2
     assert_like_numpy(f, X, 4, 5, traced=traced)
+
+
+def test_what_worked_with_one_integer_works_with_the_next():
+    def f(x, k):
+        return x[x > 0][k], pow(k, 3, 5), "ab" * k, [x, -x, x][k], json.dumps(k)
+
+    traced = Interpreted(f)
+    for k in range(3):
+        assert_like_numpy(f, X, k, traced=traced)
 
 
 def test_a_moving_window_and_a_changing_list_stop_recompiling():

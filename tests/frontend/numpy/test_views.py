@@ -84,6 +84,7 @@ def test_assignment_through_a_mask():
         x[y > 1] = np.sqrt(y[y > 1])
         x[rows] *= y[0]
         x[rows, 1] = y[rows, 2]
+        x[rows, y.argmax(1)[rows]] -= x[rows, y[0].argmin()]
         x[:, y[0] > 0] = y[:, :1]
         x.T[1:][y.T[1:] < -1] = x[0, 0]
         y[rows] = np.arange(10).reshape(2, 5)

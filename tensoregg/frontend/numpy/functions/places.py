@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from tensoregg.errors import OutOfRangeError, ShapeError
+from tensoregg.frontend.numpy.recording import apply
 from tensoregg.frontend.numpy.values.array import Kind, Traced, as_term, asarray
 from tensoregg.frontend.numpy.values.buffer import DerivedBuffer, known
 from tensoregg.frontend.numpy.values.number import Number, compute
@@ -80,9 +81,8 @@ class Place:
         elif self.keep is None:
             whole = build.scatter(whole, self.indices.reshape([self.indices.size]), rows, fn)
         else:
-            indices = build.where(
-                self.keep, self.indices, self.extent
-            )  # a spare row takes the rest
+            # A spare row takes what is not kept.
+            indices = build.where(self.keep, self.indices, self.extent)
             spare = build.pad(whole, [0] * whole.ndim, [1] + [0] * len(self.rest))
             whole = build.scatter(spare, indices, rows, fn)[:-1]
         self.view.store(self._split(whole, 0))
@@ -210,35 +210,27 @@ def _check_mask(mask: Traced, view: Traced, axes: Sequence[int]) -> None:
 
 
 def _index_terms(arrays: list[Any], view: Traced, axes: Axes) -> tuple[list[Term], Term | None]:
-    """An array of indices for each axis, and which of them count, if selections are among them."""
-    selections = [a for a in arrays if isinstance(a, Selection)]
-    is_aligned = (
-        all(
-            a.dtype != BOOL
-            and (
-                a.ndim == 1 and a.keep is selections[0].keep
-                if isinstance(a, Selection)
-                else not a.ndim
-            )
-            for a in arrays
-        )
-        if selections
-        else False
-    )
-    indices: list[Term] = []
+    """An array of indices for each axis, and which of them count, if a mask decides that."""
+    indices: list[Any] = []
     for array in arrays:
-        if isinstance(array, Selection):
-            if is_aligned:
-                indices.append(build.where(array.keep, array.whole, 0))
-                continue
-            array = array.resolved("this subscript")
-        if array.dtype == BOOL:
-            _check_mask(array, view, axes[len(indices) :][: array.ndim])
-            mask = array.concrete("a mask among other index arrays", "Apply the mask on its own.")
-            indices += map(known, np.nonzero(np.atleast_1d(mask)))
-        else:
-            indices.append(array.term)
-    return indices, selections[0].keep if is_aligned else None
+        if array.dtype != BOOL:
+            indices.append(array)
+            continue
+        mask = array.resolved("this subscript") if isinstance(array, Selection) else array
+        _check_mask(mask, view, axes[len(indices) :][: mask.ndim])
+        indices += apply(np.nonzero, mask if mask.ndim else mask[None])
+    keep = next((x.keep for x in indices if isinstance(x, Selection)), None)
+    if keep is not None and all(_goes_with(x, keep) for x in indices):
+        return [build.where(keep, x.whole, 0) if x.ndim else x.term for x in indices], keep
+    whole = (x.resolved("this subscript") if isinstance(x, Selection) else x for x in indices)
+    return [x.term for x in whole], None
+
+
+def _goes_with(index: Traced | Selection, keep: Term) -> bool:
+    """Whether `index` has an element for each one that `keep` selects, or one for all."""
+    return (
+        index.ndim == 1 and index.keep is keep if isinstance(index, Selection) else not index.ndim
+    )
 
 
 def _linear(indices: list[Term], extents: list[int]) -> Term:

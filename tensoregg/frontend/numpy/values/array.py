@@ -130,7 +130,7 @@ class Traced(Methods):
             return _python_operation(function, *operands)
         if function in (operator.eq, operator.ne) and isinstance(operands[1], str | None):
             return Traced.result(scalar(function is operator.ne, BOOL, self.shape))
-        if function is operator.pow and is_python_number(power := operands[1]):
+        if function is pow and is_python_number(power := operands[1]):
             # An integer exponent is worth a program of its own, which multiplies.
             power = operator.index(power) if power.__class__ is int else power
             if type(power) is int and power == 2:

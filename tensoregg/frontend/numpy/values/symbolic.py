@@ -19,7 +19,7 @@ UFUNC_OF_OPERATOR: dict[Callable[..., Any], np.ufunc] = {
     operator.floordiv: np.floor_divide,
     operator.mod: np.remainder,
     divmod: np.divmod,
-    operator.pow: np.power,
+    pow: np.power,
     operator.matmul: np.matmul,
     operator.and_: np.bitwise_and,
     operator.or_: np.bitwise_or,
@@ -100,7 +100,7 @@ class Symbolic(ABC):
     __truediv__, __rtruediv__, __itruediv__ = _binary(operator.truediv)
     __floordiv__, __rfloordiv__, __ifloordiv__ = _binary(operator.floordiv)
     __mod__, __rmod__, __imod__ = _binary(operator.mod)
-    __pow__, __rpow__, __ipow__ = _binary(operator.pow)
+    __pow__, __rpow__, __ipow__ = _binary(pow)
     __matmul__, __rmatmul__, __imatmul__ = _binary(operator.matmul)
     __and__, __rand__, __iand__ = _binary(operator.and_)
     __or__, __ror__, __ior__ = _binary(operator.or_)
