@@ -21,6 +21,8 @@ from tensoregg.rules.dsl import (
 MODERATE = 2.0**32
 # A constant's rounding error may grow by this much, and still be "of the same order".
 ERROR_GROWTH = 4
+# A shift this much smaller than the one before it is an epsilon, and must keep its digits.
+EPSILON_SHARE = 2.0**-10
 # A larger factor is no table of powers of two, and is not worth evaluating to make sure.
 MAX_INSPECTED = 2**16
 
@@ -66,9 +68,8 @@ def prefer_effective(fn: Fn, *constants: Tensor) -> None:
 
 def prefer_siblings(*weights: Tensor) -> None:
     """Weights are merged in one order only, and never with other forms of themselves."""
-    prefer(
-        len(set(map(_source, weights))) == len(weights), "the weights are made from the same data"
-    )
+    sources = set(map(_source, weights))
+    prefer(len(sources) == len(weights), "the weights are made from the same data")
     prefer(is_ordered(*weights), "they are merged in another order")
 
 
@@ -85,9 +86,11 @@ def scaled_shift(shift: Tensor, scale: Tensor) -> Tensor:
 
 
 def merged_shift(a: Tensor, b: Tensor) -> Tensor:
-    """a + b, unless they cancel: (x + big) - big is how one rounds x."""
+    """a + b, unless b is there for a purpose: (x + big) - big rounds x, and an epsilon avoids 0."""
     total = merged(Fn.ADD, a, b)
-    require(not is_float(a) or peak(a) <= ERROR_GROWTH * peak(total), "the two shifts cancel")
+    if is_float(a):
+        require(peak(a) <= ERROR_GROWTH * peak(total), "the two shifts cancel")
+        require(peak(a) * EPSILON_SHARE <= peak(b), "the second shift would be rounded away")
     return total
 
 

@@ -41,7 +41,6 @@ class Example:
         dtype, shape = wanted.type.dtype, wanted.type.shape
         if variable.number is not None and (number := literal(variable.number, dtype, shape)):
             return number
-        # A Tensor is now and then a scalar, since a rule may treat one differently.
         if variable.kind == "scalar" or (wanted.indexes is None and self._is_extra(variable)):
             return random_scalar(wanted.type, self.choices)
         if variable.kind == "constant":
@@ -51,6 +50,7 @@ class Example:
         return term
 
     def _is_extra(self, variable: Variable) -> bool:
+        """Whether to make a scalar of an operand in a run, as those of a map often are."""
         return "." in variable.name and self.choices.one_in(2)
 
     def _map(self, node: Node, result: TensorType) -> Term:

@@ -71,6 +71,13 @@ class Pattern(Unknown):
 
     dtype = shape = ndim = size = is_constant = property(Unknown._too_early)
 
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, Number):
+            raise RuleError("`==` and `!=` are written apply(Fn.EQ, x, y) and apply(Fn.NE, x, y)")
+        return self is other
+
+    __hash__ = object.__hash__
+
     def __neg__(self) -> "Node":
         return map_node(Fn.NEG, self)
 

@@ -11,7 +11,9 @@ from tensoregg.rules.dsl.syntax import Constant, Scalar, Tensor, Tensors
 
 _HOW_TO_WRITE = (
     "A rule returns `pattern, replacement`. Where the replacement or a guard needs a shape, a "
-    "dtype or a value, put it in a nested function of no arguments, and return that function."
+    "dtype or a value, put it in a nested function of no arguments, and return that function. "
+    "Write both with the functions of tensoregg.rules, such as exp(x) or apply(Fn.TANH, x), and "
+    "not with NumPy's."
 )
 
 

@@ -75,6 +75,11 @@ def test_a_large_offset_is_taken_off_first(term):
     assert np.linalg.norm(got - want) <= 1e-5 * np.linalg.norm(want)
 
 
+def test_an_epsilon_is_not_absorbed_by_an_earlier_shift():
+    got, _ = results((x * 3 - 6) + 1e-10, np.full(x.shape, 2, "float32"))
+    assert (got == np.float32(1e-10)).all()
+
+
 def test_adding_and_subtracting_a_large_number_still_rounds():
     big = 1.5 * 2**23
     got, _ = results((x + big) - big, np.full(x.shape, 2.7, "float32"))

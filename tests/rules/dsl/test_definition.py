@@ -174,6 +174,8 @@ def guards_too_early(a: Tensor, fn: Fn):
         (lambda a: (3, a), "not made of its parameters"),
         (lambda a: (a + "1", a), "where a tensor or a number belongs"),
         (lambda a: (a[0], a), "slices"),
+        (lambda a: (a * (a == 0), a), "Fn.EQ"),
+        (lambda a: (np.exp(a), a), "not with NumPy's"),
         (print, "decorates a function"),
     ],
 )
