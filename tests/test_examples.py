@@ -1,10 +1,16 @@
 """Each example checks its own results. Here it must also show what it says that it shows."""
 
+import os
 import re
 import runpy
+import subprocess
+import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
+
+from tensoregg.runtime.toolchain import Toolchain
 
 ROOT = Path(__file__).parent.parent
 RAY = ROOT / "examples" / "ray_batch_inference.py"
@@ -19,15 +25,39 @@ SHOWN = {
 }
 
 
-@pytest.mark.parametrize("path", sorted({*ROOT.glob("examples/*.py")} - {RAY}), ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "path", sorted({*ROOT.glob("examples/*.py")} - {RAY}), ids=lambda path: path.stem
+)
 def test_an_example_shows_what_it_is_about(path, capsys):
     runpy.run_path(str(path), run_name="__main__")
     printed = capsys.readouterr().out
     assert [text for text in SHOWN[path.stem] if text not in printed] == []
 
 
-@pytest.mark.parametrize("page", ["index-expressions", "nn", "optimizer", "torch"])
-def test_the_code_on_a_page_runs(page):
+def test_ray_workers_share_a_program_and_compile_it_at_most_once_each(tmp_path):
+    """In a process of its own, since the example sets what Ray reads when it is imported."""
+    if find_spec("ray") is None:
+        pytest.skip("needs ray")
+    # The driver and the workers have different caches, as they would on different machines.
+    compiler, log = tmp_path / "cc", tmp_path / "log"
+    compiler.write_text(f'#!/bin/sh\necho $PPID >> {log}\nexec {Toolchain.find()} "$@"\n')
+    compiler.chmod(0o755)
+    hidden = ("TENSOREGG_CACHE", "XDG_CACHE_HOME")
+    environment = {name: value for name, value in os.environ.items() if name not in hidden}
+    environment |= {"HOME": str(tmp_path), "CC": str(compiler)}
+    printed = subprocess.check_output(
+        [sys.executable, RAY], env=environment, text=True, timeout=400
+    )
+    assert "16 batches on 2 workers at ['127.0.0.1'] agree with NumPy" in printed
+    compilers = log.read_text().split()
+    assert 2 <= len(compilers) == len(set(compilers)) <= 3
+
+
+@pytest.mark.parametrize(
+    "page", ["deployment", "index-expressions", "nn", "optimizer", "saving", "torch"]
+)
+def test_the_code_on_a_page_runs(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     if page == "torch":
         pytest.importorskip("torch")
     text = (ROOT / "docs" / f"{page}.md").read_text()

@@ -169,7 +169,7 @@ def _element(tensor_type: TensorType) -> str:
 
 def _text(text: str) -> str:
     """A string literal that is also harmless in a comment."""
-    return '"' + re.sub(r"[^\w .,:;()\[\]'=+<>-]", "_", text, flags=re.ASCII)[:200] + '"'
+    return '"' + re.sub(r"[^\w .,:;()\[\]'=+<>!-]", "_", text, flags=re.ASCII)[:200] + '"'
 
 
 def _cpu_test(target: Target) -> str:

@@ -181,6 +181,8 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     **_IMMUTABLES,
     **ARITHMETIC,
 }
+_SIGNS = {"add": "+", "sub": "-", "mul": "*", "truediv": "/", "pow": "**", "eq": "=="}
+_SIGNS |= {"ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
 _DESCRIPTIONS = {
     "item": "{}[{}]",
     "keys": "the list of the keys of {}",
@@ -190,10 +192,7 @@ _DESCRIPTIONS = {
     "has_attribute": "whether {} has an attribute {}",
     "attribute_names": "the list of the attributes of {}",
     **dict.fromkeys(["items", "label", "array", "as_array", "number"], "{}"),
-    "add": "({} + {})",
-    "sub": "({} - {})",
-    "mul": "({} * {})",
-    "truediv": "({} / {})",
+    **{name: f"({{}} {sign} {{}})" for name, sign in _SIGNS.items()},
 }
 _LONGEST_DESCRIPTION = 200
 

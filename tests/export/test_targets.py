@@ -25,10 +25,10 @@ def requantized(total):
     return np.clip(scaled + 59, 0, 255).astype(np.uint8)
 
 
-def block(rows, image):
-    convolved = nn.conv2d(wide(image), wide(FILTERS), padding=1, layout="NHWC")
-    depthwise = nn.conv2d(wide(image), wide(DEPTHWISE[:, :, None]), groups=12, layout="NHWC")
-    product = wide(rows) @ wide(DENSE)
+def block(rows, image, dense, filters):
+    convolved = nn.conv(wide(image), wide(filters), padding=1, channels_last=True)
+    depthwise = nn.conv(wide(image), wide(DEPTHWISE[:, :, None]), groups=12, channels_last=True)
+    product = wide(rows) @ wide(dense)
     sums = wide(rows).sum(1, dtype=np.int32)
     return product, requantized(convolved), requantized(depthwise + BIAS), sums
 
@@ -50,10 +50,11 @@ def expected(rows, image):
 @pytest.mark.parametrize("target", TARGETS)
 def test_int8_kernels_give_numpys_integers(target, tmp_path):
     launcher(target)
-    tensoregg.compile(block, ROWS, IMAGE, target="neon", threads=1).export(tmp_path, target=target)
+    inputs = ROWS, IMAGE, DENSE, FILTERS
+    tensoregg.compile(block, *inputs, target="neon", threads=1).export(tmp_path, target=target)
     if target == "neon+dotprod":
         assert "dot " in (tmp_path / "model_kernels.c").read_text()
     make(tmp_path, target=target)
     wanted = expected(ROWS, IMAGE)
-    for got, want in zip(run(tmp_path, [ROWS, IMAGE], wanted, target), wanted, strict=True):
+    for got, want in zip(run(tmp_path, inputs, wanted, target), wanted, strict=True):
         np.testing.assert_array_equal(got, want)
