@@ -85,14 +85,21 @@ def milliseconds(seconds: float) -> str:
     return np.format_float_positional(seconds * 1e3, 3, fractional=False, trim="-") + " ms"
 
 
-def print_row(*cells: str) -> None:
+def row(*cells: str) -> str:
     """A row of a Markdown table, padded so that it also reads well as text."""
-    print("|", " | ".join(f"{cell:16}" for cell in cells), "|", flush=True)
+    return f"| {' | '.join(f'{cell:16}' for cell in cells)} |"
+
+
+def header(*titles: str) -> str:
+    return row(*titles) + "\n" + row(*("-" * max(len(title), 16) for title in titles))
+
+
+def print_row(*cells: str) -> None:
+    print(row(*cells), flush=True)
 
 
 def print_header(*titles: str) -> None:
-    print_row(*titles)
-    print_row(*("-" * max(len(title), 16) for title in titles))
+    print(header(*titles), flush=True)
 
 
 class _Process:

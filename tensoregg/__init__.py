@@ -1,5 +1,8 @@
 """tensoregg: an e-graph optimizer that compiles tensor programs to C."""
 
+from importlib import import_module
+from typing import Any
+
 from tensoregg import nn, rules
 from tensoregg.api import compile, jit, optimize
 from tensoregg.egraph import CostModel, Limits
@@ -22,3 +25,12 @@ __all__ = [
     "optimize",
     "rules",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """What is slow to import waits until it is asked for."""
+    if name == "onnx_backend":
+        return import_module("tensoregg.onnx_backend")
+    if name == "__version__":
+        return import_module("importlib.metadata").version("tensoregg")
+    raise AttributeError(f"module 'tensoregg' has no attribute {name!r}")

@@ -80,6 +80,9 @@ class Program(ABC):
         """The kernels, in the order in which they run."""
         return self._compiled().kernels
 
+    def __repr__(self) -> str:
+        return f"<tensoregg.Program of {', '.join(self._required()) or 'no inputs'}>"
+
     def explain(self, rule: Rule | str | None = None) -> Explanation:
         """What the optimizer did, or with `rule`, what became of that rule."""
         return self._compiled().explain(rule)

@@ -2,6 +2,7 @@
 
 import os
 from unittest import mock
+from xml.etree import ElementTree
 
 import numpy as np
 import onnxruntime
@@ -25,6 +26,16 @@ def test_we_are_timed_beside_a_peer(capsys):
     assert not peers.main(["recurrent_cell", "--peer", "numpy", "--rounds", "1", "--threads", "1"])
     printed = capsys.readouterr().out
     assert printed.count(" ms") == 2 and "Geometric mean" in printed
+
+
+def test_publishing_replaces_only_a_pages_figures_and_draws_them(tmp_path):
+    page = tmp_path / "page.md"
+    page.write_text("before\n<!-- figures -->\nstale\n<!-- end of figures -->\nafter\n")
+    peers.main(["recurrent_cell", "--peer", "numpy", "--rounds", "1", "--publish", str(page)])
+    text, picture = page.read_text(), ElementTree.parse(tmp_path / "page.svg").getroot()
+    assert text.startswith("before") and text.endswith("after\n")
+    assert "stale" not in text and "| recurrent_cell" in text and "(page.svg)" in text
+    assert "recurrent_cell" in [element.text for element in picture]
 
 
 def test_a_wrong_result_gets_no_time_and_fails_the_run(capsys):
