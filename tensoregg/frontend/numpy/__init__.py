@@ -2,6 +2,7 @@
 
     values/      the stand-ins: arrays as views of buffers, Python numbers, masked selections
     functions/   what each NumPy function means in terms, one file a topic
+    masked/      the same for `x[mask]`, whose size is not known
     capture/     the copy of the function and of all that it can reach, and the way back out
     trace.py     one run of the function, from its arguments to a graph and a script that calls it
 

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from tensoregg.errors import UnsupportedError
-from tensoregg.frontend.numpy.functions.selections import call_on_selections
 from tensoregg.frontend.numpy.functions.table import UnlistedError, entry_for, name_of
 from tensoregg.frontend.numpy.functions.ufuncs import call_ufunc, meaning_of
+from tensoregg.frontend.numpy.masked.calls import call_on_selections
 from tensoregg.frontend.numpy.recording import current
 from tensoregg.frontend.numpy.values.array import Traced
 from tensoregg.frontend.numpy.values.layout import Layout, address

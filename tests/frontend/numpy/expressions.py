@@ -160,7 +160,7 @@ a[m] @ b[m], a[k].T @ b[k], (a[k] @ c).sum(0), np.linalg.norm(a[k], axis=1).max(
 np.percentile(a[m] + 0, 30), np.average(a[m], weights=abs(b[m]) + 1), a[m][1:].sum(), a[m][:2].sum(), a[m][::-1][0]
 np.cov(a[m], b[m]), np.corrcoef(a[m], b[m]), np.stack([a[m], b[m]], 1).sum(0), np.column_stack([u[k], q[k]]).sum(0)
 np.fft.fftshift(a), np.polyder(v), np.polynomial.chebyshev.chebval(a, u), np.cross(q[k] + 0, q.T[k]).sum(0)
-np.take(w, i[i > 0] * 9).sum()
+np.take(w, i[i > 0] * 9).sum(), np.interp(a, np.arange(21.0)[w > 0] - 9, w[w > 0])
 np.concatenate([a[m], v]).sum(), a[k].ravel()[5], np.unique(a[m]).size, np.interp(a[m], [0, 1], [1, 3]).sum()
 """)
 if hasattr(np, "matvec"):

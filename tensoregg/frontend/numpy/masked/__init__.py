@@ -1,0 +1,1 @@
+"""NumPy's functions on `x[mask]`: they are applied to all of `x`, and the mask is carried along."""
