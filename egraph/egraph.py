@@ -164,12 +164,17 @@ class EGraph:
         if key not in self._by_key:
             new = self._by_key[key] = next(self._new_ids[FIRST_VARYING])
             self.nodes[new], self._keys[new] = node, key
-            for operand in node.operands:
-                self._users[operand].append(new)
-            head = Head.of(node.term.op, len(node.operands))
-            self._declare(head)
-            self._queued[f"New{head.table}"].append((new, head.fn_number, *key))
+            self._queue(new, Head.of(node.term.op, len(node.operands)), key)
         return self._by_key[key]
+
+    def _queue(self, node: Id, head: Head, key: Row) -> None:
+        if head.arity > encoding.MAX_ARITY:
+            self._queued["NewLeaf"].append((node,))
+            return
+        for operand in key[1:]:
+            self._users[operand].append(node)
+        self._declare(head)
+        self._queued[f"New{head.table}"].append((node, head.fn_number, *key))
 
     def _declare(self, head: Head) -> None:
         if head not in self.heads:

@@ -25,6 +25,9 @@ from tensoregg.rules.dsl.query import Query
 FIRST_SCALAR, FIRST_CONSTANT, FIRST_VARYING = 0, 1 << 28, 1 << 29
 _ID_BOUNDS = {"scalar": FIRST_CONSTANT, "constant": FIRST_VARYING}
 
+# egglog's memory grows with the square of a table's width. To it, a wider concatenation is a leaf.
+MAX_ARITY = 64
+
 _FN_NUMBERS: dict[Fn | None, int] = {fn: number for number, fn in enumerate([None, *Fn])}
 _ALL_ROWS = 1 << 40
 

@@ -92,6 +92,7 @@ class Engine:
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
                 env={**os.environ, "RAYON_NUM_THREADS": "1"},
+                process_group=0,  # what Ctrl-C means is for the caller to say
             )
         except OSError as error:
             raise _failure(f"could not start: {error}") from error

@@ -14,9 +14,6 @@ from tensoregg.rules.dsl import Rule
 from tensoregg.rules.dsl.definition import Declined, Phase
 from tensoregg.rules.dsl.query import Query
 
-# A pattern has a form for each way to spread over a concatenation's parts, and egglog plans a
-# join for each form. Wider concatenations are left as they are.
-MAX_MATCHED_PARTS = 16
 # A pattern with k roots matches n siblings in n**k ways, and egglog cannot stop part way. So roots
 # are values of the program as written, and meet at a tensor with at most so many users of a kind.
 MAX_SIBLINGS = 12
@@ -162,8 +159,7 @@ class Matcher:
 
     def _await_new_arities(self) -> None:
         present = {head.arity for head in self.egraph.heads if head.operator == "Concat"}
-        new = {arity for arity in present - self._arities if arity <= MAX_MATCHED_PARTS}
-        if new:
+        if new := present - self._arities:
             known = {(rule, skeleton) for rule, _, skeleton in self._forms(*self._arities)}
             self._arities |= new
             forms = self._forms(*self._arities)

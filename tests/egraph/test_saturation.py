@@ -100,7 +100,7 @@ def test_with_no_room_the_program_stays_as_written(limits):
     assert optimized(X * 1, [drop_unit_factor], limits=limits).graph.outputs == (X * 1,)
 
 
-@pytest.mark.parametrize("width", [2, 5, 300])
+@pytest.mark.parametrize("width", [2, 40, 3000])
 def test_concatenations_of_any_width_are_encoded(width):
     @rule(numerics="exact", phase="lower")
     def negate_whole(parts: Tensors, op: ops.Concat):
@@ -109,7 +109,7 @@ def test_concatenations_of_any_width_are_encoded(width):
     inputs = [tensor(f"x{i}", 2) for i in range(width)]
     result = optimized(concatenate([x * 1 for x in inputs], 0), [drop_unit_factor, negate_whole])
     assert result.graph.outputs == (concatenate(inputs, 0),)
-    assert ("lost on cost" in result.explain("negate_whole")) == (width < 300)
+    assert ("lost on cost" in result.explain("negate_whole")) == (width < 3000)
 
 
 @pytest.mark.parametrize(("siblings", "matches"), [(3, 6), (400, 0)])
