@@ -11,6 +11,7 @@ from tensoregg.codegen.memory import plan_memory
 from tensoregg.codegen.report import KernelInfo, kernel_info
 from tensoregg.codegen.schedule.kernels import schedule
 from tensoregg.codegen.target import Target
+from tensoregg.codegen.verify import inner_width
 from tensoregg.codegen.work import Work, work_of_each
 from tensoregg.ir import Graph, Term, scalar
 from tensoregg.ir.layout import Layout
@@ -49,6 +50,7 @@ def generate(
     stamps = [Buffer(INT64, threads * stamps_per_thread(len(kernels)))] if timed else []
     plan = plan_memory(kernels, [*stamps, *lowered.arguments], list(constants))
     source = emit(kernels, plan, target, *stamps)
+    widths = (inner_width(kernel.routine) for kernel in kernels)
     layout = Layout(
         outputs=tuple(output.type for output in legal.graph.outputs),
         index_extents=legal.index_extents,
@@ -61,6 +63,6 @@ def generate(
         (*target.flags, *FLAGS),
         layout,
         {plan.places[buffer].offset: term for buffer, term in constants.items()},
-        tuple(map(kernel_info, kernels, source.names)),
+        tuple(map(kernel_info, kernels, source.names, widths)),
         tuple(work_of_each(kernels, legal.graph, constants)) if timed else (),
     )

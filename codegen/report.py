@@ -1,10 +1,12 @@
 """What a user is told about a generated kernel."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from tensoregg.codegen.schedule.kernels import Kernel
-from tensoregg.codegen.verify import inner_width
 from tensoregg.ir import ops
+
+if TYPE_CHECKING:  # a program from the cache has its `KernelInfo` without loading the scheduler
+    from tensoregg.codegen.schedule.kernels import Kernel
 
 # These say little about a kernel, and there are many of them.
 _UNLISTED = (ops.Scalar, ops.Reshape, ops.Broadcast)
@@ -31,20 +33,19 @@ class KernelInfo:
         )
 
 
-def kernel_info(kernel: Kernel, name: str) -> KernelInfo:
+def kernel_info(kernel: "Kernel", name: str, width: int) -> KernelInfo:
     result = str(kernel.nests[-1].terms[-1].type)
-    width, threads = inner_width(kernel.routine), kernel.part.extent
-    return KernelInfo(name, kind_of(kernel), _operators(kernel), result, width, threads)
+    return KernelInfo(name, kind_of(kernel), _operators(kernel), result, width, kernel.part.extent)
 
 
-def kind_of(kernel: Kernel) -> str:
+def kind_of(kernel: "Kernel") -> str:
     return "+".join(nest.kind for nest in kernel.nests)
 
 
-def describe(kernel: Kernel) -> str:
+def describe(kernel: "Kernel") -> str:
     return f"{kernel.nests[-1].terms[-1].type} from {', '.join(_operators(kernel))}"
 
 
-def _operators(kernel: Kernel) -> tuple[str, ...]:
+def _operators(kernel: "Kernel") -> tuple[str, ...]:
     terms = dict.fromkeys(term for nest in kernel.nests for term in nest.terms)
     return tuple(t.op.label for t in terms if not isinstance(t.op, _UNLISTED)) or ("copy",)

@@ -8,7 +8,6 @@ import numpy as np
 
 from tensoregg.errors import ArgumentError, DTypeError, Error, ShapeError
 from tensoregg.export.interface import Interface
-from tensoregg.frontend.index import import_expression
 from tensoregg.frontend.numpy import Traced, as_term, is_traced
 from tensoregg.frontend.plain import plain_array
 from tensoregg.frontend.samples import sample_inputs
@@ -34,6 +33,8 @@ class ExpressionProgram(Program):
         options: Options,
         extra_outputs: Iterable[str] = (),
     ) -> None:
+        from tensoregg.frontend.index import import_expression  # slow to import
+
         imported = import_expression(text, _types(text, arrays), extra_outputs)
         self._inputs, self._outputs = imported.input_names, imported.output_names
         self._options, self._program = options, build(imported.graph, options)
@@ -110,6 +111,8 @@ class ExpressionProgram(Program):
 
 def expression_graph(text: str, arrays: Mapping[str, Any]) -> Graph:
     """The expression as written, for inputs of the types that `arrays` have."""
+    from tensoregg.frontend.index import import_expression  # slow to import
+
     return import_expression(text, _types(text, arrays)).graph
 
 

@@ -12,7 +12,6 @@ from typing import NoReturn
 import numpy as np
 
 from tensoregg import egraph, rules
-from tensoregg.codegen.generate import generate
 from tensoregg.codegen.report import KernelInfo
 from tensoregg.egraph import Explanation, Optimized
 from tensoregg.errors import UnsupportedError
@@ -128,6 +127,8 @@ def _write(
     found: Found, options: Options, toolchain: Toolchain | None, announce: Announce, folder: Path
 ) -> None:
     """With no toolchain, only what there is to read."""
+    from tensoregg.codegen.generate import generate  # slow to import, and a cache hit needs none
+
     announce("generating C")
     generated = generate(found.graph(), options.target, options.threads, options.precision)
     # The loader goes by names, and would mistake this for a damaged library that it replaces.

@@ -4,22 +4,23 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tensoregg.codegen.report import KernelInfo
 from tensoregg.egraph import Explanation
-from tensoregg.export.folder import export
 from tensoregg.export.interface import Interface
 from tensoregg.frontend import samples
 from tensoregg.ir import cold
 from tensoregg.options import Options
 from tensoregg.pipeline import Compiled
-from tensoregg.profiling import Profile, profiler
 from tensoregg.rules import Rule
 from tensoregg.saving import container
 from tensoregg.saving.archive import Reader, Writer
+
+if TYPE_CHECKING:
+    from tensoregg.profiling import Profile
 
 
 class Program(ABC):
@@ -87,8 +88,10 @@ class Program(ABC):
         """What the optimizer did, or with `rule`, what became of that rule."""
         return self._compiled().explain(rule)
 
-    def profile(self, /, *args: Any, **kwargs: Any) -> Profile:
+    def profile(self, /, *args: Any, **kwargs: Any) -> "Profile":
         """Time each kernel, on the arguments of a call, or if there are none, on random inputs."""
+        from tensoregg.profiling import profiler  # it brings in the code generator
+
         if args or kwargs:
             return profiler.profile(*self._bound(args, kwargs))
         compiled = self._compiled()
@@ -113,6 +116,8 @@ class Program(ABC):
         `name` starts every file's and every function's name. `target` and `threads` are the
         program's own unless they are given, and the target need not run here.
         """
+        from tensoregg.export.folder import export  # it brings in the code generator
+
         path, wanted = (
             container.as_path(folder, "folder"),
             Options.of(target=target, threads=threads),

@@ -17,8 +17,6 @@ from typing import Any
 import numpy as np
 
 from tensoregg import pipeline
-from tensoregg.codegen.generate import generate
-from tensoregg.egraph.cost import Prices
 from tensoregg.errors import OutOfRangeError, UnsupportedError
 from tensoregg.frontend.samples import sample_inputs
 from tensoregg.ir import Graph
@@ -36,9 +34,9 @@ MAX_SEARCHES, MAX_EXTRACTIONS, MAX_ESTIMATED_SLOWDOWN = 8, 4, 2.0
 # and an extraction that counts on more of its weights staying in cache.
 RESIZINGS = (("l2_bytes", 1 / 2), ("l2_bytes", 2), ("vector_registers", 3 / 4), ("l3_bytes", 4))
 # Two programs take short turns, so that a slow spell of the machine falls on both.
-ROUNDS, TURN_SECONDS = 9, 0.01
-# A challenger must be this much faster, in this share of the rounds, for it not to be noise.
-MARGIN, MAJORITY = 0.98, 3 / 4
+ROUNDS, TURN_SECONDS = 21, 0.01
+# A challenger must be this much faster in the median, and win more rounds than luck would give it.
+MARGIN, MIN_WINS = 0.98, 15
 
 Variation = Callable[[Options], Options]
 
@@ -80,6 +78,8 @@ def _described(options: Options) -> dict[str, Any]:
 
 def _fastest(graph: Graph, options: Options, announce: Announce) -> Options:
     """Each variation of the best so far challenges it, so gains add up and two are ever loaded."""
+    from tensoregg.codegen.generate import generate  # slow to import, and a cache hit needs none
+
     arrays, champion = _inputs(graph), pipeline.build(graph, options)
     variations = [*_extractions(graph, options, announce), *_resizings()]
     seen = {champion.c_source}
@@ -106,13 +106,12 @@ def _extractions(graph: Graph, options: Options, announce: Announce) -> list[Var
         tuple(r.name for r in options.rules if r.family == rule.family and r.phase != "simplify")
         for rule in optional
     ]
-    prices = Prices(options.cost_model, graph, options.machine)
     others: dict[str, tuple[float, Variation]] = {}
     for names in list(dict.fromkeys(lowerings + families))[:MAX_SEARCHES]:
         found = pipeline.search(graph, _without(names, options), announce)
         if found.digest != first.digest and found.digest not in others:
-            others[found.digest] = prices.program(found.graph()), partial(_without, names)
-    bound = MAX_ESTIMATED_SLOWDOWN * prices.program(first.graph())
+            others[found.digest] = found.seconds[-1], partial(_without, names)
+    bound = MAX_ESTIMATED_SLOWDOWN * first.seconds[-1]
     ranked = sorted(others.values(), key=lambda pair: pair[0])[:MAX_EXTRACTIONS]
     return [vary for cost, vary in ranked if cost <= bound]
 
@@ -138,8 +137,8 @@ def _inputs(graph: Graph) -> list[np.ndarray]:
 
 
 def _beats(challenger: Compiled, champion: Compiled, arrays: Sequence[np.ndarray]) -> bool:
-    wins = sum(_turn(challenger, arrays) < MARGIN * _turn(champion, arrays) for _ in range(ROUNDS))
-    return wins >= MAJORITY * ROUNDS
+    ratios = [_turn(challenger, arrays) / _turn(champion, arrays) for _ in range(ROUNDS)]
+    return sum(ratio < 1 for ratio in ratios) >= MIN_WINS and bool(np.median(ratios) < MARGIN)
 
 
 def _turn(program: Compiled, arrays: Sequence[np.ndarray]) -> float:

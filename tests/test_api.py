@@ -58,7 +58,7 @@ def test_a_program_shows_its_c_its_kernels_and_its_rules():
 def test_a_second_compile_comes_from_the_cache(monkeypatch):
     first = tensoregg.compile(scaled, X)
     monkeypatch.setattr(pipeline, "optimize", None)
-    monkeypatch.setattr(pipeline, "generate", None)
+    monkeypatch.setattr("tensoregg.codegen.generate.generate", None)
     second = tensoregg.compile(scaled, X)
     assert second.kernels == first.kernels
     np.testing.assert_array_equal(second(X), scaled(X))
@@ -80,3 +80,8 @@ def test_importing_tensoregg_imports_nothing_heavy():
     heavy = "{'egglog', 'onnx', 'networkx', 'highspy', 'torch'}"
     script = f"import sys, tensoregg; print(sorted({heavy} & set(sys.modules)))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[]"
+
+
+def test_an_expression_without_indices_is_not_taken_for_a_path():
+    with pytest.raises(tensoregg.Error, match=r"y = a \+ a"):
+        tensoregg.compile("y = a + a", a=np.ones(3))

@@ -69,7 +69,7 @@ def test_a_loaded_program_explains_the_search_that_made_it(tmp_path, monkeypatch
     original = program.explain()
     program.save(tmp_path / "chain.tegg")
     monkeypatch.setattr(pipeline, "optimize", None)
-    monkeypatch.setattr(pipeline, "generate", None)
+    monkeypatch.setattr("tensoregg.codegen.generate.generate", None)
     loaded = tensoregg.load(tmp_path / "chain.tegg")
     assert loaded.c_source == program.c_source
     assert loaded.explain().startswith(original)

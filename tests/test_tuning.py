@@ -22,7 +22,7 @@ def judged(seconds):
     return mock.patch.object(tuning, "_turn", side_effect=lambda program, _: seconds(program))
 
 
-def test_the_fastest_extraction_is_kept_described_and_remembered(tmp_path):
+def test_the_fastest_extraction_is_kept_described_and_remembered():
     assert "reassociate_right" in tensoregg.optimize(chain, A.repeat(2, 0), B, V).report.rules
     arguments = chain, A.repeat(2, 0), B, V
     with judged(lambda program: 2.0 if "reassociate_right" in program.found.rules else 1.0):
@@ -57,9 +57,10 @@ def test_candidates_with_the_same_c_are_not_timed():
 
 
 @pytest.mark.parametrize(
-    ("times", "wins"), [([0.9] * 9, True), ([0.99] * 9, False), ([0.1] * 5 + [1.0] * 4, False)]
+    ("times", "wins"),
+    [([0.9] * 17 + [9.0] * 4, True), ([0.99] * 21, False), ([0.1] * 12 + [1.1] * 9, False)],
 )
-def test_a_challenger_must_win_clearly_and_nearly_always(times, wins):
+def test_a_challenger_must_win_clearly_and_often(times, wins):
     turns = iter(times)
     with judged(lambda program: next(turns) if program == "challenger" else 1.0):
         assert tuning._beats("challenger", "champion", []) is wins

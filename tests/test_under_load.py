@@ -15,7 +15,7 @@ import numpy as np
 import pytest
 
 import tensoregg
-from tensoregg import pipeline
+from tensoregg.codegen.generate import generate
 from tensoregg.ir import Graph, term
 from tensoregg.ir.layout import Layout
 from tensoregg.runtime.executable import Executable
@@ -79,8 +79,10 @@ def test_eight_threads_are_inside_generated_code_at_once_each_with_its_own_arena
 
 
 def test_eight_threads_that_make_a_first_call_compile_once(cache, monkeypatch):
-    generated, generate = [], pipeline.generate
-    monkeypatch.setattr(pipeline, "generate", lambda *a: generated.append(a) or generate(*a))
+    generated = []
+    monkeypatch.setattr(
+        "tensoregg.codegen.generate.generate", lambda *a: generated.append(a) or generate(*a)
+    )
     jitted, inputs = tensoregg.jit(layer, rules=[]), [X + i for i in range(64)]
     with ThreadPoolExecutor(8) as pool:
         np.testing.assert_allclose([*pool.map(jitted, inputs)], [*map(layer, inputs)], atol=1e-4)
@@ -91,7 +93,7 @@ def test_eight_processes_compiling_into_one_cache_leave_one_sound_entry(cache, m
     assert exit_codes(*[compile_and_check] * 8) == [0] * 8
     assert len([*cache.glob("*/*.so")]) == 1
     assert not [*cache.glob(".staging*")]
-    monkeypatch.setattr(pipeline, "generate", None)
+    monkeypatch.setattr("tensoregg.codegen.generate.generate", None)
     compile_and_check()
 
 

@@ -7,7 +7,6 @@ import traceback
 from collections.abc import Sequence
 from contextlib import redirect_stdout
 
-from tensoregg.cli.commands import COMMANDS
 from tensoregg.cli.parser import parser
 from tensoregg.cli.text import one_line, printable
 from tensoregg.errors import Error
@@ -35,6 +34,8 @@ def main(command_line: Sequence[str] | None = None) -> int:
 
 def _run(command_line: Sequence[str] | None) -> int:
     settings = parser().parse_args(command_line)
+    from tensoregg.cli.commands import COMMANDS  # --help does not wait for the code generator
+
     # Whatever the user's own code prints stays out of the result.
     with redirect_stdout(sys.stderr):
         outcome = COMMANDS[settings.command](settings)

@@ -108,6 +108,9 @@ def _explain(settings: Namespace) -> Outcome:
     subject = subject_of(settings)
     compiled = subject.compiled
     record = _record(subject) | {"rules": dict(compiled.found.rules)}
+    record["estimated_seconds"] = dict(
+        zip(("before", "after"), compiled.found.seconds, strict=True)
+    )
     if settings.html:
         profile = subject.profile() if compiled.options.target.runs_here else None
         settings.html.write_text(page(subject.name, compiled, profile), encoding="utf-8")

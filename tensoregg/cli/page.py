@@ -9,7 +9,6 @@ from importlib.resources import files
 
 from tensoregg.cli.text import printable
 from tensoregg.codegen.report import KernelInfo
-from tensoregg.egraph.cost import Prices
 from tensoregg.egraph.drawing import draw_program
 from tensoregg.egraph.report import counted, duration
 from tensoregg.errors import Error
@@ -61,11 +60,9 @@ def page(name: str, compiled: Compiled, profile: Profile | None) -> str:
 
 
 def _figures(compiled: Compiled, profile: Profile | None) -> Html:
-    graphs = compiled.graph, compiled.best
-    prices = Prices(compiled.options.cost_model, compiled.graph, compiled.options.machine)
     figures = {"Measured time of a call": duration(profile.seconds)} if profile else {}
     figures |= {
-        "Estimated, before and after": " → ".join(duration(prices.program(g)) for g in graphs),
+        "Estimated, before and after": " → ".join(map(duration, compiled.found.seconds)),
         "Rewrites that led to it": f"{sum(compiled.found.rules.values()):,}",
         "Kernels": f"{len(compiled.kernels):,}",
     }

@@ -1,4 +1,5 @@
 import io
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -7,6 +8,8 @@ import numpy as np
 import pytest
 
 import tensoregg
+from tensoregg.cli.commands import COMMANDS
+from tensoregg.cli.parser import parser
 
 RULES = """
 from tensoregg.rules import DEFAULT, Axes, Tensor, exp, rule
@@ -187,9 +190,23 @@ def test_a_truncated_array_file_is_refused(command, save):
         assert command("run model.onnx -i cut").status == 2
 
 
-def test_the_module_is_the_command_and_its_help_loads_no_solver():
+def test_progress_is_shown_on_a_terminal_and_erased(command, monkeypatch):
+    Path("mine.py").write_text(RULES)
+    assert command("check mine.py:twice_negated --matches 1").err == ""
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    shown = command("check mine.py:twice_negated --matches 1").err
+    assert "checking twice_negated" in shown and shown.endswith("\r\x1b[K")
+
+
+def test_the_manuals_command_lines_parse():
+    manual = (Path(__file__).parents[2] / "docs" / "cli.md").read_text()
+    lines = re.findall(r"^tensoregg (.*)", manual, re.MULTILINE)
+    assert {parser().parse_args(line.split()).command for line in lines} == COMMANDS.keys()
+
+
+def test_the_module_is_the_command_and_its_help_loads_no_compiler():
     arguments = [sys.executable, "-X", "importtime", "-m", "tensoregg", "--help"]
     done = subprocess.run(arguments, capture_output=True, text=True, check=True)
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "explain" in done.stdout and "numpy" in imported
-    assert not imported & {"onnx", "egglog", "highspy", "networkx"}
+    assert not imported & {"onnx", "egglog", "highspy", "tensoregg.codegen.generate"}
