@@ -54,7 +54,8 @@ def test_ray_workers_share_a_program_and_compile_it_at_most_once_each(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "page", ["api", "deployment", "index-expressions", "nn", "optimizer", "saving", "torch"]
+    "page",
+    ["api", "deployment", "index-expressions", "nn", "profiling", "optimizer", "saving", "torch"],
 )
 def test_the_code_on_a_page_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
