@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tensoregg.errors import DTypeError, Error
+from tensoregg.errors import DTypeError, Error, ModelError
 from tensoregg.frontend.einsum import Labelled
 from tensoregg.frontend.index import functions, guards, reads, tree
 from tensoregg.frontend.index.affine import Affine
@@ -48,7 +48,9 @@ class Lowering:
             case tree.When():
                 return self._when(node)
         index = self.domain.affine(node)
-        assert index is not None, "all that is left is an axis"
+        if index is None:  # only a name within `.dtype()` has not been given an extent
+            complaint = f"the statement has no axis {node.place}"
+            raise node.place.error(ModelError, complaint, "Check its spelling.")
         return positions(index)
 
     def tensor_value(self, node: Node) -> Labelled:

@@ -11,7 +11,7 @@ from functools import reduce
 import numpy as np
 
 from tensoregg.errors import DTypeError, Error, ModelError
-from tensoregg.frontend.index import tree
+from tensoregg.frontend.index import literals, tree
 from tensoregg.frontend.index.tree import Node, Place
 from tensoregg.ir import Fn
 from tensoregg.ir.types import DTYPES
@@ -30,12 +30,27 @@ _OPERATORS: dict[type[ast.AST], str] = {
     ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: "==", ast.NotEq: "!=",
     ast.BitAnd: "&", ast.BitOr: "|", ast.Invert: "~",
 }  # fmt: skip
+
+
+@dataclass(frozen=True)
+class _Method:
+    parameters: tuple[str, ...]
+    """By Antares' names."""
+    usage: str
+
+
 _METHODS = {
-    "cast": "x.cast(`float32`) or x.cast(y[N].dtype())",
-    "call": "x.call(`exp`) or x.call(`max`, [y])",
-    "when": "x.when([condition, ...], otherwise), with merge_op=`any` if one condition is enough",
-    "val": "K.val() for the extent of an axis, or x.val(0) for that of a tensor's dimension",
+    "cast": _Method(("output_dtype",), "x.cast(`float32`) or x.cast(y[N].dtype())"),
+    "call": _Method(("func_name", "others", "output_dtype"), "x.call(`exp`) or x.call(`max`, [y])"),
+    "when": _Method(
+        ("conditions", "other", "merge_op"),
+        "x.when([condition, ...], otherwise), with merge_op=`any` if one condition is enough",
+    ),
+    "val": _Method(
+        ("dim",), "K.val() for the extent of an axis, or x.val(0) for that of a tensor's dimension"
+    ),
 }
+_SYNONYMS = {"dtype": "output_dtype", "otherwise": "other", "axis": "dim"}
 _DTYPES = {dtype.name: dtype for dtype in DTYPES}
 _EXAMPLE = "A statement looks like `y[N, M] +=! a[N, K] * b[K, M]`."
 
@@ -118,9 +133,9 @@ class _Reader:
             case ast.UnaryOp(ast.UAdd(), operand):
                 return self._node(operand)
             case ast.UnaryOp(op, operand) if type(op) in _OPERATORS:
-                return tree.Call(at, _OPERATORS[type(op)], (self._node(operand),))
+                return self._operation(python, _OPERATORS[type(op)], operand)
             case ast.BinOp(left, op, right) if type(op) in _OPERATORS:
-                return tree.Call(at, _OPERATORS[type(op)], (self._node(left), self._node(right)))
+                return self._operation(python, _OPERATORS[type(op)], left, right)
             case ast.Compare(first, ops, rest) if all(type(op) in _OPERATORS for op in ops):
                 pairs = itertools.pairwise(map(self._node, (first, *rest)))
                 names = (_OPERATORS[type(op)] for op in ops)
@@ -140,28 +155,40 @@ class _Reader:
             "const(...), .cast(...), .call(...), .when(...) and .val().",
         )
 
+    def _operation(self, python: ast.expr, function: str, *operands: ast.expr) -> Node:
+        at, nodes = self._at(python), tuple(map(self._node, operands))
+        numbers = [node.value for node in nodes if isinstance(node, tree.Number)]
+        is_bare = not any(isinstance(x, ast.Call) for x in operands)  # const(7) / 2 is 3
+        if is_bare and len(numbers) == len(nodes) and function in literals.OPERATORS:
+            return literals.folded(at, function, *numbers)
+        return tree.Call(at, function, nodes)
+
     def _method(self, call: ast.Call, subject: ast.expr, method: str) -> Node:
         at = self._at(call)
-        match method, subject, [*call.args, *(keyword.value for keyword in call.keywords)]:
-            case "val", ast.Name(name), []:
+        match method, subject, _arguments(call, _METHODS[method].parameters):
+            case "val", ast.Name(name), [None]:
                 return tree.Extent(at, name, None)
             case "val", ast.Name(name), [ast.Constant(int(dimension))]:
                 return tree.Extent(at, name, dimension)
-            case "cast", _, [to]:
+            case "cast", _, [ast.expr() as to]:
                 return tree.Cast(at, self._node(subject), self._dtype(to))
-            case "call", _, [ast.Constant(str(function)), *rest] if len(rest) <= 2:
-                is_typed = len(rest) == 2 or any("dtype" in str(k.arg) for k in call.keywords)
-                others = rest[:-1] if is_typed else rest
-                operands = (self._node(subject), *(self._nodes(others[0]) if others else ()))
+            case "call", _, [ast.Constant(str(function)), others, dtype]:
+                operands = (self._node(subject), *(self._nodes(others) if others else ()))
                 result = tree.Call(at, function, operands)
-                return tree.Cast(at, result, self._dtype(rest[-1])) if is_typed else result
-            case "when", _, [tests, otherwise] | [tests, otherwise, ast.Constant("all")]:
+                return tree.Cast(at, result, self._dtype(dtype)) if dtype else result
+            case "when", _, [
+                ast.expr() as tests,
+                ast.expr() as otherwise,
+                None | ast.Constant("all"),
+            ]:
                 parts = [c for test in self._nodes(tests) for c in tree.operands_of(test, "&")]
                 return tree.When(at, self._node(subject), tuple(parts), self._node(otherwise))
-            case "when", _, [tests, otherwise, ast.Constant("any")] if _items(tests):
+            case "when", _, [ast.expr() as tests, ast.expr() as otherwise, ast.Constant("any")] if (
+                _items(tests)
+            ):
                 either = _chain(self._at(tests), "|", list(self._nodes(tests)))
                 return tree.When(at, self._node(subject), (either,), self._node(otherwise))
-        raise self._refusal(call, "has the wrong arguments", f"Write {_METHODS[method]}.")
+        raise self._refusal(call, "has the wrong arguments", f"Write {_METHODS[method].usage}.")
 
     def _dtype(self, python: ast.expr) -> np.dtype | Node:
         match python:
@@ -185,6 +212,15 @@ class _Reader:
     def _refusal(self, python: ast.expr, complaint: str, remedy: str) -> Error:
         at = self._at(python)
         return at.error(ModelError, f"`{at}` {complaint}", remedy)
+
+
+def _arguments(call: ast.Call, parameters: tuple[str, ...]) -> list[ast.expr | None] | None:
+    """An argument or None for each parameter. None if some argument fits no parameter."""
+    given = dict(zip(parameters, call.args, strict=False))
+    given |= {_SYNONYMS.get(str(k.arg), str(k.arg)): k.value for k in call.keywords}
+    if len(given) != len(call.args) + len(call.keywords) or not given.keys() <= set(parameters):
+        return None
+    return [given.get(name) for name in parameters]
 
 
 def _items(python: ast.expr) -> list[ast.expr]:

@@ -50,6 +50,11 @@ def test_a_wrong_number_of_indices_gets_place_and_remedy():
         ("y[N] = b[N].call(`system`)", ModelError, "b[N].call(`system`)", "sqrt"),
         ("y[N] = b[N].call(`pow`)", ModelError, "b[N].call(`pow`)", "takes 2"),
         ("y[N] = b[N] + a.val(2)", ModelError, "a.val(2)", "names no extent"),
+        ("y[N] = b[N] * (1 // 0)", DTypeError, "1 // 0", "no real number"),
+        ("y[N] = b[N] * 9 ** 9 ** 9", DTypeError, "9 ** 9 ** 9", "no real number"),
+        ("y[N] = b[N] * (-8) ** 0.5", DTypeError, "(-8) ** 0.5", "no real number"),
+        ("y[N] = b[N].cast(to=`int8`)", ModelError, "b[N].cast(to=`int8`)", "wrong arguments"),
+        ("y[N] = b[N].cast((b[K] + 1).dtype())", ModelError, "K", "no axis K"),
         ("y[N] = b[N] * * 2", ModelError, "*", "cannot read"),
         ("y[N] = b[N] × 2", ModelError, "×", "no meaning"),  # noqa: RUF001
         ("y[N] = __import__('os')", ModelError, "__import__('os')", "not part of the language"),

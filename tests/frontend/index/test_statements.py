@@ -35,6 +35,12 @@ FLAGS = np.int8([[0, 1, 2, 0]] * 3)
         ("x[I, J].call(`remainder`)", X % 1),
         ("x[I, J].call(`abs`, dtype=`int8`)", abs(X).astype("int8")),
         ("x[I, J] ** 2", X * X),
+        ("x[I, J] * (1 / 3)", X * (1 / 3)),
+        ("n[I, J] * (const(7) / 2)", N * 3),
+        ("x[I, J] * 10 ** -5", X * 1e-5),
+        ("x[I, J] * 10 ** 20 + (1 << 70)", X * 1e20 + 2.0**70),
+        ("x[I, 6 / 2] + J * 0", X[:, 3:].repeat(4, 1)),
+        ("x[I, J].when(other=0, conditions=J < 2)", X * (np.arange(4) < 2)),
     ],
 )
 def test_operators_and_dtypes(body, want):
