@@ -4,6 +4,7 @@ Inside a traced function a layer becomes part of that function's program. On pla
 compiled on its own, once for each set of shapes. Conventions are PyTorch's.
 """
 
+import operator
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import lru_cache
@@ -53,17 +54,19 @@ def softplus(x: ArrayLike) -> np.ndarray:
     return _run(layers.softplus, x)
 
 
-def gelu(x: ArrayLike, *, approximate: bool = False) -> np.ndarray:
+def gelu(x: ArrayLike, *, approximate: bool | Literal["none", "tanh"] = False) -> np.ndarray:
     """x times the normal distribution function of x, or with `approximate`, its tanh form."""
-    return _run(lambda x: layers.gelu(x, approximate=approximate), x)
+    if approximate not in (False, "none", True, "tanh"):
+        raise ArgumentError(f"approximate must be a bool, 'none' or 'tanh', not {approximate!r}")
+    return _run(lambda x: layers.gelu(x, approximate=approximate in (True, "tanh")), x)
 
 
 def softmax(x: ArrayLike, axis: _Ints = -1) -> np.ndarray:
-    return _run(lambda x: layers.softmax(x, axis), x)
+    return _run(lambda x: layers.softmax(x, _axes(axis)), x)
 
 
 def log_softmax(x: ArrayLike, axis: _Ints = -1) -> np.ndarray:
-    return _run(lambda x: layers.log_softmax(x, axis), x)
+    return _run(lambda x: layers.log_softmax(x, _axes(axis)), x)
 
 
 def layer_norm(
@@ -77,7 +80,7 @@ def layer_norm(
     """(x - mean) / sqrt(variance + eps) * weight + bias, with the statistics of `axis`."""
 
     def layer(x: Term, weight: Term | None, bias: Term | None) -> Term:
-        return layers.layer_norm(x, weight, bias, axes=axis, epsilon=float(eps))
+        return layers.layer_norm(x, weight, bias, axes=_axes(axis), epsilon=_real("eps", eps))
 
     return _run(layer, x, weight, bias)
 
@@ -89,8 +92,8 @@ def rms_norm(
 
     def layer(x: Term, weight: Term | None) -> Term:
         wide = layers.widened(x)
-        power = layers.mean(wide * wide, axis, keepdims=True)
-        y = (wide * (1 / apply(Fn.SQRT, power + float(eps)))).astype(x.dtype)
+        power = layers.mean(wide * wide, _axes(axis), keepdims=True)
+        y = (wide * (1 / apply(Fn.SQRT, power + _real("eps", eps)))).astype(x.dtype)
         return y if weight is None else y * weight
 
     return _run(layer, x, weight)
@@ -113,7 +116,7 @@ def batch_norm(
             weight or scalar(1, x.dtype, mean.shape),
             bias or scalar(0, x.dtype, mean.shape),
         )
-        return layers.batch_norm(x, weight, bias, mean, variance, epsilon=float(eps))
+        return layers.batch_norm(x, weight, bias, mean, variance, epsilon=_real("eps", eps))
 
     return _run(_in_layout(layer, channels_last), x, mean, variance, weight, bias, needed=3)
 
@@ -131,7 +134,7 @@ def attention(
 
     def layer(q: Term, k: Term, v: Term, mask: Term | None) -> Term:
         q, k, v = (x.astype(np.result_type(q.dtype, k.dtype, v.dtype)) for x in (q, k, v))
-        factor = None if scale is None else float(scale)
+        factor = None if scale is None else _real("scale", scale)
         return scaled_attention(q, k, v, mask, causal=causal, scale=factor)
 
     return _run(layer, q, k, v, mask, needed=3, promote=False)
@@ -161,7 +164,9 @@ def conv(
             (x.shape[1:-1], w.shape[:-2]) if channels_last else (x.shape[2:], w.shape[2:])
         )
         window = _sliding(space, kernel, stride, padding, dilation)
-        y = build.conv(x, w, **_geometry(window), groups=groups, channels_last=channels_last)
+        y = build.conv(
+            x, w, **_geometry(window), groups=_whole("groups", groups), channels_last=channels_last
+        )
         return y if bias is None else _in_layout(_biased, channels_last)(y, bias)
 
     return _run(layer, x, weight, bias, needed=2)
@@ -182,10 +187,14 @@ def conv_transpose(
 
     def layer(x: Term, w: Term, bias: Term | None) -> Term:
         _check_image(x, w)
+        if isinstance(padding, str):
+            raise ArgumentError(f"conv_transpose's padding must be integers, not {padding!r}")
         window = _sliding(x.shape[2:], w.shape[2:], stride, padding, dilation)
         extra = _each("output_padding", output_padding, x.ndim - 2)
         high = [cut - more for cut, more in zip(window.high, extra, strict=True)]
-        y = layers.conv_transpose(x, w, **_geometry(window) | {"high": high}, groups=groups)
+        y = layers.conv_transpose(
+            x, w, **_geometry(window) | {"high": high}, groups=_whole("groups", groups)
+        )
         return y if bias is None else _biased(y, bias)
 
     return _run(layer, x, weight, bias, needed=2)
@@ -331,3 +340,19 @@ def _each(name: str, value: Any, count: int) -> Shape:
         if len(values) == count:
             return values
     raise ArgumentError(f"{name} must be an integer, or {count} of them, not {value!r}")
+
+
+def _axes(axis: Any) -> Shape:
+    return tuple(_whole("axis", item) for item in (axis if isinstance(axis, Iterable) else [axis]))
+
+
+def _whole(name: str, value: Any) -> int:
+    with suppress(TypeError):
+        return operator.index(value)
+    raise ArgumentError(f"{name} must be an integer, not {value!r}")
+
+
+def _real(name: str, value: Any) -> float:
+    with suppress(TypeError, ValueError):
+        return float(value)
+    raise ArgumentError(f"{name} must be a number, not {value!r}")

@@ -18,6 +18,11 @@ def attention(
     types = f"{q.type}, {k.type} and {v.type}"
     if q.dtype.kind != "f":
         raise DTypeError(f"attention needs floats, but got {types}")
+    if mask is not None and mask.dtype.kind in "iu":
+        raise DTypeError(
+            f"attention's mask is {mask.type}, which could be flags or a bias. "
+            "Pass `mask != 0`, or floats to add to the scores."
+        )
     if min(q.ndim, k.ndim, v.ndim) < 2 or k.shape[-2:] != (v.shape[-2], q.shape[-1]):
         raise ShapeError(f"attention needs [..., l, e], [..., s, e] and [..., s, f], not {types}")
     factor = max(q.shape[-1], 1) ** -0.5 if scale is None else scale
