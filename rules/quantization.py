@@ -251,14 +251,14 @@ def _dequantized(x: Tensor, z: int, w: Tensor, summed: Axes) -> tuple[Tensor, Te
 
 
 def _bytes_and_zero(w: Tensor) -> tuple[Tensor, Tensor | None]:
-    """For a constant spelled as views of int32(q) - zero: q and, unless it is 0, the zero point."""
+    """For views of a constant q - zero: q as bytes and, unless it is 0, the zero point."""
     views = []
     while isinstance(w.op, ops.Transpose | ops.Reshape):
         views.append(w.op)
         w = w.args[0]
     wide, zero = w.args if w.op == ops.Map(Fn.SUB) else (w, scalar(0, INT32, w.shape))
-    require(isinstance(wide.op, ops.Cast) and _is_bytes(wide.args[0]), "the weights are not bytes")
-    q = wide.args[0]
+    q = wide.args[0] if isinstance(wide.op, ops.Cast) else wide
+    q = q if _is_bytes(q) else _as_bytes(wide)
     for view in reversed(views):
         q, zero = apply(view, q), apply(view, zero)
     return q, None if as_scalar(zero) is scalar(0, INT32, zero.shape) else zero
@@ -267,8 +267,13 @@ def _bytes_and_zero(w: Tensor) -> tuple[Tensor, Tensor | None]:
 def _narrowed(w: Tensor) -> Tensor:
     """The constant `w` as a cast of bytes."""
     q, zero = _bytes_and_zero(w)
-    if zero is None:
-        return q.astype(INT32)
+    return (q if zero is None else _as_bytes(w)).astype(INT32)
+
+
+def _as_bytes(w: Tensor) -> Tensor:
+    """The constant `w` as signed bytes, or failing that as unsigned ones."""
     values = value_of(w)
-    require((values == values.astype(np.int8)).all(), "no byte holds the centred weights")
-    return w.astype(np.int8).astype(INT32)
+    low, high = values.min(initial=0), values.max(initial=0)
+    fitting = [d for d in (np.int8, np.uint8) if np.iinfo(d).min <= low and high <= np.iinfo(d).max]
+    require(fitting, "no byte holds the weights")
+    return w.astype(fitting[0])

@@ -82,6 +82,14 @@ def test_a_dequantized_convolution_multiplies_bytes(zero):
     assert np.linalg.norm(got - want) <= 1e-6 * np.linalg.norm(want)
 
 
+def test_wide_weights_that_fit_in_bytes_are_narrowed():
+    w = build.constant(np.random.default_rng(0).integers(-128, 128, (256, 256)), "int32")
+    graph = graph_of(tensor("codes", 64, 256, dtype="uint8").astype("int32") @ w)
+    machine = replace(MACHINE, byte_dots=("ui", "iu"))
+    after = optimize(graph, rules=DEFAULT, precision="exact", machine=machine).graph
+    assert [bool(byte_factors(term)) for term in computed(after, ops.MatMul)] == [True]
+
+
 @pytest.mark.parametrize(
     ("term", "expected"),
     [
