@@ -1,6 +1,6 @@
 """Index expressions, in the language of Antares' `einstein_v2`, imported as terms.
 
-syntax (literals) -> tree -> domain (the axes) -> lowering (reads, values, functions) -> statements (sums)
+syntax -> tree -> domain (the axes) -> lowering (reads, values, functions) -> statements (sums)
 """
 
 from tensoregg.frontend.index.statements import Imported, import_expression
