@@ -64,19 +64,19 @@ def reassociate_batch_left(a: Tensor, b: Tensor, c: Tensor, batch: Shape) -> Rew
 @rule(numerics="rounding", trades_infinities=True, phase="explore")
 def factor_left(fn: Fn, a: Tensor, b: Tensor, c: Tensor) -> Rewrite:
     """a @ b ± a @ c = a @ (b ± c), which folds a low-rank update into its weights."""
-    return apply(fn, a @ b, a @ c), lambda: a @ _sum(fn, b, c)
+    return apply(fn, a @ b, a @ c), lambda: a @ _sum(fn, b, c, shared=a)
 
 
 @rule(numerics="rounding", trades_infinities=True, phase="explore")
 def factor_right(fn: Fn, a: Tensor, b: Tensor, c: Tensor) -> Rewrite:
     """a @ c ± b @ c = (a ± b) @ c"""
-    return apply(fn, a @ c, b @ c), lambda: _sum(fn, a, b) @ c
+    return apply(fn, a @ c, b @ c), lambda: _sum(fn, a, b, shared=c) @ c
 
 
 @rule(numerics="rounding", trades_infinities=True, phase="explore")
 def factor_left_past_bias(a: Tensor, b: Tensor, bias: Constant, c: Tensor) -> Rewrite:
     """(a @ b + bias) + a @ c = a @ (b + c) + bias"""
-    return (a @ b + bias) + a @ c, a @ (b + c) + bias
+    return (a @ b + bias) + a @ c, lambda: a @ _sum(Fn.ADD, b, c, shared=a) + bias
 
 
 # Distributing over any sum would cancel: (x - mean) @ w. A product was rounded already.
@@ -225,8 +225,11 @@ def merge_three_matmuls(x: Tensor, u: Constant, v: Constant, w: Constant) -> Rew
     return (x @ u, x @ v, x @ w), lambda: _side_by_side(x, u, v, w)
 
 
-def _sum(fn: Fn, a: Tensor, b: Tensor) -> Tensor:
+def _sum(fn: Fn, a: Tensor, b: Tensor, *, shared: Tensor) -> Tensor:
     require(fn in (Fn.ADD, Fn.SUB), "the products are not added or subtracted")
+    # A product with zero equals a sum of two of itself, which could be factored for ever.
+    prefer_effective(Fn.ADD, a, b, shared)
+    prefer(a is not b, "the products are the same")
     return apply(fn, a, b)
 
 

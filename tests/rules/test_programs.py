@@ -164,7 +164,8 @@ def test_softmax_divides_after_its_product():
     [
         (x @ noise(50, 400) * 1 + 0) * 1 + noise(40, 400),
         build.conv(tensor("image", 1, 64, 8, 8) * 1, noise(64, 64, 3, 3)) * 1,
+        (p := (i := tensor("i", 1, 2, 2, dtype="int32")) @ (i - i)) + p,
     ],
 )
-def test_identities_beside_large_weights_saturate(term):
+def test_ones_and_zeros_beside_products_saturate(term):
     assert optimized(term, DEFAULT).report.stop is Stop.SATURATED
