@@ -2,9 +2,9 @@
 
     python -m benchmarks.large_model [--gigabytes 2.5] [--folder FOLDER]
 
-Beyond the mapped file, the peak may be 1.5 times the weights plus the arena. Each measurement is
-made in a fresh process, first with an empty cache and then from the cache. It needs disk space for
-twice the weights. Exit status 1: a wrong result, or a peak above the bound.
+The peak may be 1.5 times the weights, counting whatever is resident of the mapped file. Each
+measurement is made in a fresh process, first with an empty cache and then from the cache. It needs
+disk space for twice the weights. Exit status 1: a wrong result, or a peak above the bound.
 """
 
 import argparse
@@ -88,11 +88,10 @@ def main() -> int:
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
                 y, seconds, peak = process.submit(measure, Path(name)).result()
             error = np.linalg.norm(y - expected) / np.linalg.norm(expected)
-            beyond = peak - size  # hashing the weights makes all of the mapped file resident
-            holds &= bool(error < TOLERANCE) and beyond <= ALLOWED_COPIES * size
+            holds &= bool(error < TOLERANCE) and peak <= ALLOWED_COPIES * size
             print(
-                f"{run:7}{seconds:5.1f} s, error {error:.1e}, {beyond / 1e9:.2f} GB beyond the "
-                f"mapped file: {beyond / size:.2f} times the weights (at most {ALLOWED_COPIES})"
+                f"{run:7}{seconds:5.1f} s, error {error:.1e}, peak {peak / 1e9:.2f} GB: "
+                f"{peak / size:.2f} times the weights (at most {ALLOWED_COPIES})"
             )
     return int(not holds)
 
