@@ -63,7 +63,7 @@ class _Numbers:
             elif (term := _literal(required.get(i))) is not None and i in kinds:
                 self._terms[i] = term
             elif kinds.get(i) in _DTYPES:
-                self._terms[i] = build.placeholder(steps.describe(i), _DTYPES[kinds[i]], ())
+                self._terms[i] = build.placeholder(steps.describe(i), _DTYPES[str(kinds[i])], ())
 
     def input_for(self, step: int, x: Term) -> Term:
         """The term for the program's input `x`, which is the value of `step`."""

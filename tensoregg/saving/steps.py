@@ -12,6 +12,7 @@ import math
 import operator
 import reprlib
 from collections.abc import Callable, Mapping, Sequence
+from types import BuiltinFunctionType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from tensoregg.errors import ArgumentError, DTypeError, Error, ShapeError, Unsup
 from tensoregg.frontend.numpy import diagnostics
 from tensoregg.frontend.numpy.capture import classes
 from tensoregg.frontend.numpy.capture.overlap import stretches
+from tensoregg.frontend.numpy.functions.places import slice_bounds
 from tensoregg.frontend.numpy.script import same
 from tensoregg.frontend.numpy.values.layout import Layout
 from tensoregg.ir import TensorType
@@ -46,6 +48,7 @@ ARITHMETIC: dict[str, Callable[..., Any]] = {
     "to_bool": bool,
     "to_int": int,
     "to_float": float,
+    "slice_bounds": slice_bounds,
 }
 
 # The most specific first.
@@ -71,7 +74,7 @@ def label(value: Any) -> str | None:
     """The name that identifies a class, a member of an enum or a function written in C."""
     if isinstance(value, enum.Enum):
         return f"{type(value).__name__}.{value.name}" if value.name else None
-    is_builtin = type(value) is type(len) and type(value.__self__) is type(math)
+    is_builtin = isinstance(value, BuiltinFunctionType) and isinstance(value.__self__, ModuleType)
     if isinstance(value, type) or is_builtin:
         return f"{value.__module__}.{value.__qualname__}"
     return f"ufunc {value.__name__}" if isinstance(value, np.ufunc) else None

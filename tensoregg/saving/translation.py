@@ -33,6 +33,7 @@ _STORES: dict[Any, str] = {
 }
 _CALLS: dict[Any, str] = {
     len: "length",
+    pow: "pow",
     getattr: "attribute",
     np.array: "array",
     np.asarray: "as_array",

@@ -96,6 +96,14 @@ def test_steps_cannot_leave_the_arguments_for_the_rest_of_python(path):
         del steps[-2:]
 
 
+def test_tuned_sizes_are_kept_only_on_a_machine_of_the_same_sizes(path):
+    tensoregg.load(WHOLE, threads=4).save(path)
+    contents = container.read(path)
+    contents.document["programs"][0]["tuned_sizes"][0] = 3
+    rewrite(path, contents.document, contents.data)
+    assert [tensoregg.load(path, threads=n)._compiled().options.threads for n in (4, 5)] == [3, 5]
+
+
 def test_a_save_that_fails_leaves_the_old_file_whole(path, monkeypatch):
     def full(_):
         raise OSError(errno.ENOSPC, "No space left on device")

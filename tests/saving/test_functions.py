@@ -150,6 +150,13 @@ def test_a_call_that_was_never_traced_is_refused_by_name_and_changes_nothing(tmp
     assert_alike(u, array(4))
 
 
+def test_an_integer_that_has_varied_may_be_any(tmp_path):
+    x = array(20)
+    program = tensoregg.compile(lambda x, i: x[i : i + 3] * 2.0**i, x, 1)
+    program(x, 2)
+    assert_alike(reloaded(program, tmp_path)(x, 7), x[7:10] * 128)
+
+
 def test_one_example_given_twice_does_not_tie_the_arguments_together(tmp_path):
     x, y = array(3), array(3, seed=1)
     assert_alike(

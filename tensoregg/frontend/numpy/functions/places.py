@@ -144,13 +144,13 @@ def _window(x: Traced, part: slice, axis: int) -> tuple[Traced, slice]:
     """An array and a known slice of it, for `x[i : i + n]`. One program then serves every `i`."""
     if not 0 <= axis < x.ndim or 2 * (part.stop.value - part.start.value) > x.shape[axis]:
         return x, _item(part)  # more likely a border that is cut off, and a slice is faster
-    start, stop, _ = compute(_clamped, part.start, part.stop, x.shape[axis])
+    start, stop, _ = compute(slice_bounds, part.start, part.stop, x.shape[axis])
     count = operator.index(compute(max, stop - start, 0))
     place = Place(x, (axis,), axis, as_term(start) + build.iota(count))
     return Traced(DerivedBuffer(place.read, place.write)), slice(None)
 
 
-def _clamped(start: int, stop: int, extent: int) -> tuple[int, int, int]:
+def slice_bounds(start: int, stop: int, extent: int) -> tuple[int, int, int]:
     return slice(start, stop).indices(extent)
 
 
