@@ -1,8 +1,8 @@
 """The cost of a program: an estimate of the seconds that one call takes."""
 
 import math
-from collections.abc import Callable
 from numbers import Real
+from typing import Any, Literal
 
 from tensoregg.egraph import kernels
 from tensoregg.egraph.rates import Rates
@@ -10,6 +10,8 @@ from tensoregg.errors import ArgumentError, Error
 from tensoregg.ir import Graph, Term, ops
 from tensoregg.ir.fusion import Stage, partition
 from tensoregg.ir.machine import Machine
+
+_Method = Literal["rates", "compute", "load", "store", "program"]
 
 
 class CostModel:
@@ -69,17 +71,17 @@ class Prices:
                 "Subclass it, override `compute`, and pass cost_model=YourModel()."
             )
         self._model = model or CostModel()
-        self._rates = self._model.rates(graph, machine)
-        self._known: dict[tuple[str, Term], float] = {}
+        self._rates = self._ask("rates", graph, machine)
+        self._known: dict[tuple[_Method, Term], float] = {}
 
     def compute(self, term: Term) -> float:
-        return self._remembered(self._model.compute, term)
+        return self._remembered("compute", term)
 
     def load(self, term: Term) -> float:
-        return self._remembered(self._model.load, term)
+        return self._remembered("load", term)
 
     def store(self, term: Term) -> float:
-        return self._remembered(self._model.store, term)
+        return self._remembered("store", term)
 
     def constant(self, term: Term, *, in_memory: bool) -> float:
         """Having a term of constants in memory, or else in an expression."""
@@ -90,28 +92,33 @@ class Prices:
         return 0.0 if is_literal else self.load(term)
 
     def program(self, graph: Graph) -> float:
-        return self._checked(self._model.program, graph)
+        return self._checked("program", graph)
 
-    def _remembered(self, method: Callable[[Term, Rates], float], term: Term) -> float:
-        key = method.__name__, term
+    def _remembered(self, method: _Method, term: Term) -> float:
+        key = method, term
         if key not in self._known:
             self._known[key] = self._checked(method, term) if term.size else 0.0
         return self._known[key]
 
-    def _checked(self, method: Callable[..., float], subject: Term | Graph) -> float:
-        def blame(what: str) -> str:
-            on = repr(subject) if isinstance(subject, Term) else "a program"
-            return f"the cost model {type(self._model).__name__} {what}, pricing {on}"
+    def _checked(self, method: _Method, subject: Term | Graph) -> float:
+        seconds = self._ask(method, subject, self._rates)
+        if not isinstance(seconds, Real) or math.isnan(seconds) or seconds < 0:
+            complaint = self._blame(f"gave {seconds!r}", subject)
+            raise ArgumentError(f"{complaint}. Return seconds, a number >= 0.")
+        return float(seconds)
 
+    def _ask(self, method: _Method, subject: Term | Graph, context: Rates | Machine) -> Any:
         try:
-            seconds = method(subject, self._rates)
+            return getattr(self._model, method)(subject, context)
         except Error:
             raise
         except Exception as error:
-            raise ArgumentError(blame(f"raised {type(error).__name__} ({error})")) from error
-        if not isinstance(seconds, Real) or math.isnan(seconds) or seconds < 0:
-            raise ArgumentError(f"{blame(f'gave {seconds!r}')}. Return seconds, a number >= 0.")
-        return float(seconds)
+            complaint = self._blame(f"raised {type(error).__name__} ({error})", subject)
+            raise ArgumentError(complaint) from error
+
+    def _blame(self, what: str, subject: Term | Graph) -> str:
+        on = repr(subject) if isinstance(subject, Term) else "a program"
+        return f"the cost model {type(self._model).__name__} {what}, pricing {on}"
 
 
 def _copied_operand(stage: Stage) -> Term | None:

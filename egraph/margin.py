@@ -26,9 +26,8 @@ class Loss(NamedTuple):
 def narrowest_loss(history: History, rule: str) -> Loss:
     """The closest call among the rule's most promising applications. It must have one."""
     prices = history.prices
-    last = [one for one in history.passes if rule in one.activity and one.activity[rule].rewrites][
-        -1
-    ]
+    tried = (one for one in reversed(history.passes) if rule in one.activity)
+    last = next(one for one in tried if one.activity[rule].rewrites)
 
     def local_loss(rewrite: Rewrite) -> float:
         return prices.program(Graph((), rewrite.after)) - prices.program(Graph((), rewrite.before))

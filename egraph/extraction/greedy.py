@@ -55,9 +55,8 @@ class _Cones:
         self._bits: dict[Goal, int] = {}
         self._prices: dict[Goal, int] = {}
         self._readers = {goal: len(users) for goal, users in problem.users.items()}
-        self._bit_costs = np.zeros(
-            len(problem.choices), np.float64
-        )  # exact for hours of picoseconds
+        # Floats hold the cost that stands in for infinity, and are exact for hours of picoseconds.
+        self._bit_costs = np.zeros(len(problem.choices), np.float64)
         self._bit_count = 0
 
     def price(self, choice: Choice) -> int:

@@ -4,6 +4,7 @@ from dataclasses import replace
 import pytest
 
 from tensoregg.egraph import CostModel
+from tensoregg.egraph.cost import Prices
 from tensoregg.errors import ArgumentError
 from tensoregg.ir import Fn, Term, apply, ops
 from tensoregg.ir.build import conv, maximum, windows
@@ -89,3 +90,23 @@ def test_anything_but_a_cost_model_is_refused(model):
 
 def test_views_of_a_single_number_have_a_cost():
     assert cost(Term(ops.Transpose(()), windows(tensor("x"), (), ()))) > 0
+
+
+def test_methods_that_share_a_name_keep_their_own_prices():
+    def flat(seconds):
+        return lambda self, term, rates: seconds
+
+    class Flat(CostModel):
+        compute, load, store = flat(1.0), flat(2.0), flat(3.0)
+
+    prices = Prices(Flat(), graph_of(A @ B), MACHINE)
+    assert [prices.compute(A @ B), prices.load(A @ B), prices.store(A @ B)] == [1, 2, 3]
+
+
+def test_a_model_whose_rates_raise_is_named():
+    class Broken(CostModel):
+        def rates(self, graph, machine):
+            return machine.gigahertz
+
+    with pytest.raises(ArgumentError, match=r"cost model \S*Broken raised AttributeError"):
+        optimized(A @ B, [], cost_model=Broken())
