@@ -4,8 +4,9 @@ import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from enum import Enum, auto
-from functools import partial
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, overload
+
+import numpy as np
 
 from tensoregg import expression, function, pipeline, tuning
 from tensoregg.egraph import Optimized
@@ -66,11 +67,13 @@ def jit(source: Any = None, /, **options: Any) -> Any:
     Write `@jit`, or `@jit(threads=1)` with any of the options of `compile`.
     """
     checked = Options.of(**options)
-    if source is None:
-        return partial(jit, **options)
-    if not callable(source):
-        raise ArgumentError(f"jit takes a function, not {source!r}. For a model, use compile.")
-    return function.jit(source, checked)
+
+    def decorate(source: Any) -> function.Jitted:
+        if not callable(source):
+            raise ArgumentError(f"jit takes a function, not {source!r}. For a model, use compile.")
+        return function.jit(source, checked)
+
+    return decorate if source is None else decorate(source)
 
 
 class _Kind(Enum):
@@ -105,8 +108,14 @@ def _is_expression(text: str) -> bool:
 
 def _split(keywords: Mapping[str, Any]) -> tuple[Options, dict[str, Any]]:
     """The options, and the keywords that belong to the program."""
-    options = Options.of(**{name: keywords[name] for name in OPTION_NAMES if name in keywords})
-    return options, {name: value for name, value in keywords.items() if name not in OPTION_NAMES}
+    options = {name: keywords[name] for name in OPTION_NAMES if name in keywords}
+    for name, value in options.items():
+        if isinstance(value, np.ndarray):
+            raise ArgumentError(
+                f"{name!r} is the name of an option, so it cannot also name an array. "
+                "Pass that array to the function by position, or give it another name."
+            )
+    return Options.of(**options), {name: x for name, x in keywords.items() if name not in options}
 
 
 def _shapes(keywords: Mapping[str, Any]) -> "Shapes | None":

@@ -53,7 +53,7 @@ class Options:
         threads = _available_cores() if threads is None else threads
         if not isinstance(threads, Integral) or not 1 <= threads <= MAX_THREADS:
             raise ArgumentError(f"threads must be an integer in 1..{MAX_THREADS}, not {threads!r}")
-        if precision not in get_args(Precision):
+        if not isinstance(precision, str) or precision not in get_args(Precision):
             raise ArgumentError(
                 f"precision must be one of {get_args(Precision)}, not {precision!r}"
             )

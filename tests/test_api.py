@@ -85,3 +85,16 @@ def test_importing_tensoregg_imports_nothing_heavy():
 def test_an_expression_without_indices_is_not_taken_for_a_path():
     with pytest.raises(tensoregg.Error, match=r"y = a \+ a"):
         tensoregg.compile("y = a + a", a=np.ones(3))
+
+
+@pytest.mark.parametrize("name", ["target", "precision", "threads", "rules"])
+def test_an_array_under_an_options_name_is_explained(name):
+    with pytest.raises(tensoregg.Error, match=f"'{name}' is the name of an option"):
+        tensoregg.compile(lambda x, **rest: x - rest[name], X, **{name: X})
+
+
+def test_a_decorator_keeps_rules_that_a_generator_gave():
+    decorate = tensoregg.jit(rules=(rule for rule in tensoregg.rules.DEFAULT))
+    rescaled = decorate(lambda x: x * 3 * 5)
+    np.testing.assert_allclose(rescaled(X), X * 15, rtol=1e-6)
+    assert "led to the result" in rescaled.explain("merge_scales")
