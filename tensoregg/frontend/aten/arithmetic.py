@@ -142,7 +142,8 @@ _MAPS = {
     "log2": Fn.LOG2, "logical_and": Fn.AND, "logical_not": Fn.NOT, "logical_or": Fn.OR,
     "logical_xor": Fn.XOR, "maximum": Fn.MAX, "minimum": Fn.MIN, "mul": Fn.MUL, "neg": Fn.NEG,
     "pow": Fn.POW, "remainder": Fn.MOD, "sin": Fn.SIN, "sinh": Fn.SINH, "sqrt": Fn.SQRT,
-    "tan": Fn.TAN, "tanh": Fn.TANH, "trunc": Fn.TRUNC,
+    "tan": Fn.TAN, "tanh": Fn.TANH, "trunc": Fn.TRUNC, "__lshift__": Fn.SHL, "__rshift__": Fn.SHR,
+    "bitwise_left_shift": Fn.SHL, "bitwise_right_shift": Fn.SHR,
 }  # fmt: skip
 
 OPERATORS: dict[str, Callable[..., Any]] = {

@@ -66,9 +66,8 @@ def _encoder_layer(x: Term, width: int, heads: int, *rest: Any) -> Term:
 
     def feed_forward(x: Term) -> Term:
         hidden = x @ up_weight.mT + up_bias
-        return (
-            layers.gelu(hidden) if use_gelu else layers.relu(hidden)
-        ) @ down_weight.mT + down_bias
+        active = layers.gelu(hidden) if use_gelu else layers.relu(hidden)
+        return active @ down_weight.mT + down_bias
 
     for branch, (gain, bias) in ((attend, norms[:2]), (feed_forward, norms[2:])):
         if norm_first:

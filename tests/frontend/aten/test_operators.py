@@ -44,6 +44,7 @@ def assert_as_eager(function, *tensors):
         lambda x, n: (n // 4, n % -4, n.fmod(4), n.div(4, rounding_mode="trunc"), x // 0.3, x % 1),
         lambda x, n: (n > 0.5, x <= n, n == 3, n != x[0, 0], n.to(torch.uint8) + 200, n.exp()),
         lambda x, n: ((x > 0) & ~(n > 0), (x > 0) + (n > 0), x.logical_xor(n), n ^ 5, n.floor()),
+        lambda x, n: (n << 2, n >> 1, n.bitwise_left_shift(n), n.bitwise_right_shift(n * 5)),
         lambda x, n: (x.clamp(-0.5, 0.5), n.clamp(min=0.5), x.maximum(n), x.where(n > 0, 1.5)),
         lambda x, n: (x.log().sign(), x.log().isnan(), (x / n).isinf(), (x * 3).round(), x.rsqrt()),
         lambda x, n: [f(x) for f in (F.relu, F.relu6, F.gelu, F.silu, F.elu, F.selu, F.mish)],
