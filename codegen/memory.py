@@ -4,6 +4,7 @@ import bisect
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
+from typing import NamedTuple
 
 from tensoregg.codegen.loops.values import Buffer, Excerpt
 from tensoregg.codegen.schedule.kernels import Kernel
@@ -40,6 +41,12 @@ class MemoryPlan:
     """The size of each thread's scratch. These follow the shared part of the arena."""
 
 
+class _Span(NamedTuple):
+    start: int
+    end: int
+    last_use: int
+
+
 def plan_memory(
     kernels: Sequence[Kernel], arguments: Sequence[Buffer], constants: Sequence[Buffer]
 ) -> MemoryPlan:
@@ -50,21 +57,16 @@ def plan_memory(
         (_end_to_end(k.routine.scratch, Region.SCRATCH, places) for k in kernels), default=0
     )
     last_use = {buffer: i for i, kernel in enumerate(kernels) for buffer in kernel.buffers}
-    live: list[tuple[int, int, int]] = []  # start, end and last use, in order of address
+    live: list[_Span] = []  # in order of address
     shared_bytes = 0
     for i, kernel in enumerate(kernels):
-        live = [span for span in live if span[2] >= i]
+        live = [span for span in live if span.last_use >= i]
         for buffer in (buffer for buffer in kernel.buffers if buffer not in places):
-            size, start = aligned(buffer.nbytes), 0
-            for taken, end, _ in live:
-                if taken - start >= size:
-                    break
-                start = end
-            bisect.insort(live, (start, start + size, last_use[buffer]))
-            places[buffer], shared_bytes = (
-                Place(Region.ARENA, start),
-                max(shared_bytes, start + size),
-            )
+            size = aligned(buffer.nbytes)
+            start = _first_gap(live, size)
+            bisect.insort(live, _Span(start, start + size, last_use[buffer]))
+            places[buffer] = Place(Region.ARENA, start)
+            shared_bytes = max(shared_bytes, start + size)
     for excerpt in (b for kernel in kernels for b in kernel.arguments if isinstance(b, Excerpt)):
         skipped = excerpt.start * excerpt.dtype.itemsize
         places[excerpt] = replace(places[excerpt.whole], skipped=skipped)
@@ -104,6 +106,15 @@ def barriers(kernels: Sequence[Kernel], plan: MemoryPlan) -> list[bool]:
 
 def aligned(nbytes: int, alignment: int = ALIGNMENT) -> int:
     return ceil_div(nbytes, alignment) * alignment
+
+
+def _first_gap(live: Sequence[_Span], size: int) -> int:
+    start = 0
+    for span in live:
+        if span.start - start >= size:
+            break
+        start = span.end
+    return start
 
 
 def _end_to_end(buffers: Sequence[Buffer], region: Region, places: dict[Buffer, Place]) -> int:

@@ -53,9 +53,8 @@ class Expressions:
         self._texts: dict[tuple[Value, int], str] = {}
         self._mutable: set[Value] = set()
         for value in values:
-            changes = isinstance(value, Register) or (
-                isinstance(value, Load) and value.buffer in written
-            )
+            is_overwritten = isinstance(value, Load) and value.buffer in written
+            changes = is_overwritten or isinstance(value, Register)
             if changes or not self._mutable.isdisjoint(value.operands):
                 self._mutable.add(value)
         self._stale: list[tuple[Value, int]] = []
@@ -117,11 +116,9 @@ class Expressions:
             return simd.literal(value.scalar.value, lanes)
         if value.lanes != lanes:
             own = self.value(value, value.lanes)
-            return (
-                simd.splat(dtype, lanes, own)
-                if lanes > 1
-                else simd.lane(dtype, value.lanes, own, "0")
-            )
+            if lanes > 1:
+                return simd.splat(dtype, lanes, own)
+            return simd.lane(dtype, value.lanes, own, "0")
         match value:
             case Register():
                 return self._names[value]
@@ -150,25 +147,31 @@ class Expressions:
             copies = (Substitution({lane: Index.of(i)})(value) for i in range(lane.extent))
             scalars = [self.value(copy, 1) for copy in copies]
             return simd.from_lanes(value.dtype, lanes, scalars + ["0"] * (lanes - lane.extent))
-        first = index.first_lane
         match value:
             case Load():
-                return self._load(value, lane, (stride or 1) // value.span)
-            case Within(_, start, stop) if stride:
-                low, high = first * -1 + start, first * -1 + (stop - 1)
-                if stride < 0:
-                    low, high, stride = high * -1, low * -1, -stride
-                edges = (low + (stride - 1)) // stride, high // stride + 1
-                return simd.lane_range(lanes, *map(self.index, edges))
-            case Within(_, start, stop):
-                text, (least, greatest) = self.index(index), index.bounds
-                tests = [f"{text} >= {start}"] * (least < start) + [f"{text} < {stop}"] * (
-                    greatest >= stop
-                )
-                return f"({' && '.join(tests)})"
+                return self._load(value, lane, stride // value.span if stride else 1)
+            case Within():
+                return self._lanes_within(value, stride) if stride else self._is_within(value)
         assert isinstance(value, IndexValue)
-        start_text = simd.splat(INT64, lanes, self.index(first))
+        start_text = simd.splat(INT64, lanes, self.index(index.first_lane))
         return f"({start_text} + {simd.iota(INT64, lanes)} * {stride})" if stride else start_text
+
+    def _is_within(self, guard: Within) -> str:
+        """A scalar guard, with only the tests that can fail."""
+        text, (least, greatest) = self.index(guard.index), guard.index.bounds
+        tests = [f"{text} >= {guard.start}"] if least < guard.start else []
+        if greatest >= guard.stop:
+            tests.append(f"{text} < {guard.stop}")
+        return f"({' && '.join(tests)})"
+
+    def _lanes_within(self, guard: Within, stride: int) -> str:
+        """The mask of the lanes l for which start <= first + l * stride < stop."""
+        first = guard.index.first_lane
+        low, high = Index.of(guard.start) - first, Index.of(guard.stop - 1) - first
+        if stride < 0:
+            low, high, stride = high * -1, low * -1, -stride
+        edges = (low + (stride - 1)) // stride, high // stride + 1
+        return self.simd.lane_range(guard.lanes, *map(self.index, edges))
 
     def _load(self, read: Load, lane: Lane | None, stride: int) -> str:
         address, conditions = self.address(read.buffer, read.index), read.conditions

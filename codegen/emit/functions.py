@@ -93,12 +93,11 @@ class _Writer:
                 self._store(statement, code)
             case Assign(register, value):
                 text = code.value(value, register.width)
-                kind = (
-                    ""
-                    if register in self.names
-                    else f"{self.simd.type(register.dtype, register.width)} "
-                )
-                self._line(f"{kind}{self.name(register, 'acc')} = {text};")
+                if register in self.names:
+                    self._line(f"{self.names[register]} = {text};")
+                else:
+                    kind = self.simd.type(register.dtype, register.width)
+                    self._line(f"{kind} {self.name(register, 'acc')} = {text};")
             case Point(pointer, buffer, index, conditions, fallback):
                 target = code.address(buffer, index)
                 if fallback is not None:
@@ -106,10 +105,8 @@ class _Writer:
                 element = self.simd.element(pointer.dtype)
                 self._line(f"const {element} *{self.name(pointer, 'row')} = {target};")
             case Reserve(buffer):
-                array = (
-                    f"{self.simd.element(buffer.dtype)} {self.name(buffer, 'tile')}[{buffer.size}]"
-                )
-                self._line(f"_Alignas({ALIGNMENT}) {array};")
+                element, name = self.simd.element(buffer.dtype), self.name(buffer, "tile")
+                self._line(f"_Alignas({ALIGNMENT}) {element} {name}[{buffer.size}];")
             case Prefetch(buffer, index):
                 self._line(f"PREFETCH({code.address(buffer, index)});")
             case StoreTransposed():
@@ -124,44 +121,27 @@ class _Writer:
         if var.extent == 1 and loop.window is None:
             self.body(loop.body)
             return
-        start, stop = str(var.start), str(var.stop)
-        if loop.window is not None:
-            low, high = loop.window
-            if low.bounds[1] > var.start:
-                start = (
-                    code.index(low)
-                    if low.bounds[0] >= var.start
-                    else f"MAX({code.index(low)}, {start})"
-                )
-            if high.bounds[0] < var.stop:
-                stop = (
-                    code.index(high)
-                    if high.bounds[1] <= var.stop
-                    else f"MIN({code.index(high)}, {stop})"
-                )
+        start, stop = _limits(loop, code)
         i = self.name(var.serial, "i")
         with self.block(f"for (int64_t {i} = {start}; {i} < {stop}; {i}++)"):
             self.body(loop.body)
 
     def _store(self, store: Store, code: Expressions) -> None:
         lane = lane_among(variables_in(store.conditions, [store.index]))
-        stride = store.index.stride(lane) if lane else 1
-        value = code.value(store.value, lane.width if lane else 1)
+        stride, lanes = (store.index.stride(lane), lane.width) if lane else (1, 1)
+        value, dtype = code.value(store.value, lanes), store.buffer.dtype
         if store.streams and not value.isidentifier():
-            value = self._declare(
-                self.simd.type(store.buffer.dtype, lane.width if lane else 1), value
-            )
+            value = self._declare(self.simd.type(dtype, lanes), value)
         if stride:
             self._write(store, value, lane, stride, code)
             return
         assert lane is not None
-        dtype = store.buffer.dtype
-        vector = self._declare(self.simd.type(dtype, lane.width), value)
+        vector = self._declare(self.simd.type(dtype, lanes), value)
         for i in range(lane.extent):
             at = Substitution({lane: Index.of(i)})
             if (conditions := conjunction(map(at, store.conditions))) is not None:
                 one = Store(store.buffer, at.index(store.index), store.value, conditions)
-                self._write(one, self.simd.lane(dtype, lane.width, vector, str(i)), None, 1, code)
+                self._write(one, self.simd.lane(dtype, lanes, vector, str(i)), None, 1, code)
 
     def _write(
         self, store: Store, value: str, lane: Lane | None, stride: int, code: Expressions
@@ -197,3 +177,19 @@ class _Writer:
 
     def _line(self, text: str) -> None:
         self.lines.append(INDENT * self._depth + text)
+
+
+def _limits(loop: Loop, code: Expressions) -> tuple[str, str]:
+    """Where a loop starts and stops: its variable's range, within its window if that can matter."""
+    var = loop.var
+    start, stop = str(var.start), str(var.stop)
+    if loop.window is None:
+        return start, stop
+    low, high = loop.window
+    if low.bounds[1] > var.start:
+        text = code.index(low)
+        start = text if low.bounds[0] >= var.start else f"MAX({text}, {start})"
+    if high.bounds[0] < var.stop:
+        text = code.index(high)
+        stop = text if high.bounds[1] <= var.stop else f"MIN({text}, {stop})"
+    return start, stop

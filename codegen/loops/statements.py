@@ -189,6 +189,8 @@ def buffers_in(body: Body) -> dict[Buffer, bool]:
                 declared.add(statement.pointer)
                 for buffer in filter(None, (statement.buffer, statement.fallback)):
                     written.setdefault(buffer, False)
+            case Prefetch():
+                written.setdefault(statement.buffer, False)
             case Reserve():
                 declared.add(statement.buffer)
     return {buffer: writes for buffer, writes in written.items() if buffer not in declared}

@@ -140,9 +140,9 @@ class Load(Value):
     def moved(self, buffer: Buffer, index: Index, conditions: Iterable[Value] = ()) -> Value:
         """A load of the same kind from somewhere else."""
         still_open = conjunction(conditions)
-        return (
-            literal(0, self.dtype) if still_open is None else type(self)(buffer, index, still_open)
-        )
+        if still_open is None:
+            return literal(0, self.dtype)
+        return type(self)(buffer, index, still_open)
 
 
 class WordLoad(Load):

@@ -7,7 +7,7 @@ producers.
 
 import math
 from collections.abc import Container
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -29,7 +29,7 @@ MAX_UNPACKED_TILES = 3
 MAX_DOT_PRODUCT_ROWS = 8
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Factors:
     axes: tuple[Var, ...]
     """The loops over the result. The last runs along the columns."""
@@ -39,64 +39,50 @@ class Factors:
     first: Value
     second: Value
     """With `panels`, a load at the right index, from a buffer that stands in for theirs."""
-    panels: Term | None
-    is_folded: bool
     tile: Tile
     registers: int
     bytewise: tuple[np.dtype, np.dtype] | None
-    suits_dot_products: bool
-    """Whether to leave tiles aside: few rows, and columns that lie contiguous in memory."""
+    is_folded: bool
+    """Whether the second operand is known at compile time, and so is packed then."""
+    panels: Term | None = None
 
 
 def factorize(
     contraction: Term, elements: Elements, constants: Container[Buffer], machine: Machine
-) -> Factors:
-    matrices = _as_matrices(contraction, elements.buffers)
+) -> Factors | None:
+    """The factors for register tiles; None if dot products would be faster."""
+    matrices, summed = _as_matrices(contraction, elements.buffers), summed_shape(contraction)
     *batches, _, columns = matrices.shape
-    axes, indices, batch = _result_loops(contraction, matrices)
-    inner, steps = loops_over(summed_shape(contraction))
-    first, column = elements.first_factor(contraction, indices, steps), axes[-1].index
-    second = elements.at(matrices, (*batch, flatten(steps, summed_shape(contraction)), column))
-    is_folded = isinstance(second, Load) and second.buffer in constants
-
-    bytewise, registers = _byte_dtypes(contraction, first, steps[-1]), machine.vector_registers
-    if bytewise:
-        *taps, channels = summed_shape(contraction)
-        inner, steps = loops_over((*taps, channels // WORD))
-        spread = elements.first_factor(contraction, indices, (*steps[:-1], steps[-1] * WORD))
-        byte = convert(bytewise[0], spread)
-        assert isinstance(byte, Load)
-        first, matrices = (
-            WordLoad(byte.buffer, byte.index, byte.conditions),
-            matrices.astype(bytewise[1]),
-        )
-        if bytewise[0].kind + bytewise[1].kind not in machine.byte_dots:
-            registers -= SPLIT_BYTE_REGISTERS
-
     rows = contraction.size // (columns * math.prod(batches))
-    along_depth = isinstance(second, Load) and any(second.index.stride(v) == 1 for v in inner[-1:])
-    suits_dots = along_depth and rows <= MAX_DOT_PRODUCT_ROWS and not (is_folded or bytewise)
+    axes, indices, batch = _result_loops(contraction, matrices)
+    inner, steps = loops_over(summed)
+    first = elements.first_factor(contraction, indices, steps)
+    second = elements.at(matrices, (*batch, flatten(steps, summed), axes[-1].index))
+    # A load from a constant may still depend on an input, through a gather's positions.
+    is_folded = matrices.is_constant and isinstance(second, Load) and second.buffer in constants
+    bytewise = _byte_dtypes(contraction, first, steps[-1])
+    if bytewise:
+        inner, first = _first_in_words(contraction, indices, bytewise[0], elements)
+        matrices = matrices.astype(bytewise[1])
+    elif not is_folded and _suits_dot_products(second, inner, rows):
+        return None
+    registers = _free_registers(bytewise, machine)
     width = vector_width(columns, contraction.dtype.itemsize, machine)
-    tile, panels = choose_tile(rows, columns, width, registers), None
-    if is_folded or bytewise or _pays_to_pack(second, axes[-1], matrices, rows, tile, machine):
-        kind = WordLoad if bytewise else Load
-        panels = _packed(matrices, tile.columns, kind.span)
-        depth = flatten([var.index for var in inner], [var.extent for var in inner])
-        at = (*batch, column // tile.columns, depth, column % tile.columns, Index.of(0))
-        second = kind(Buffer(panels.dtype, panels.size), flatten(at, panels.shape), ())
-    return Factors(
-        axes,
-        indices,
-        inner,
-        first,
-        second,
-        panels,
-        is_folded,
-        tile,
-        registers,
-        bytewise,
-        suits_dots,
+    tile = choose_tile(rows, columns, width, registers)
+    factors = Factors(
+        axes=axes,
+        indices=indices,
+        inner=inner,
+        first=first,
+        second=second,
+        tile=tile,
+        registers=registers,
+        bytewise=bytewise,
+        is_folded=is_folded,
     )
+    if is_folded or bytewise or _pays_to_pack(second, axes[-1], matrices, rows, tile, machine):
+        return _with_panels(factors, matrices, batch)
+    return factors
 
 
 def _as_matrices(contraction: Term, stored: Container[Term]) -> Term:
@@ -135,6 +121,38 @@ def _byte_dtypes(contraction: Term, first: Value, step: Index) -> tuple[np.dtype
     word, byte = Var.fresh(channel.extent // WORD), Var.fresh(WORD)
     words = read.index.substitute({channel: word.index * WORD + byte.index})
     return (read.dtype, narrow[1].dtype) if words.stride(byte) == 1 else None
+
+
+def _first_in_words(
+    contraction: Term, indices: Indices, dtype: np.dtype, elements: Elements
+) -> tuple[tuple[Var, ...], Value]:
+    """The loops over a depth that goes a word at a time, and the first factor's word in them."""
+    *taps, channels = summed_shape(contraction)
+    inner, (*at_tap, word) = loops_over((*taps, channels // WORD))
+    byte = convert(dtype, elements.first_factor(contraction, indices, (*at_tap, word * WORD)))
+    assert isinstance(byte, Load)
+    return inner, WordLoad(byte.buffer, byte.index, byte.conditions)
+
+
+def _free_registers(bytewise: tuple[np.dtype, np.dtype] | None, machine: Machine) -> int:
+    splits_bytes = bytewise and bytewise[0].kind + bytewise[1].kind not in machine.byte_dots
+    return machine.vector_registers - (SPLIT_BYTE_REGISTERS if splits_bytes else 0)
+
+
+def _suits_dot_products(second: Value, inner: tuple[Var, ...], rows: int) -> bool:
+    """Whether there are few rows, and each column lies contiguous in memory."""
+    along_depth = isinstance(second, Load) and any(second.index.stride(v) == 1 for v in inner[-1:])
+    return along_depth and rows <= MAX_DOT_PRODUCT_ROWS
+
+
+def _with_panels(factors: Factors, matrices: Term, batch: Indices) -> Factors:
+    """The factors with the second read from a packed copy of `matrices`."""
+    kind = WordLoad if factors.bytewise else Load
+    column, width = factors.axes[-1].index, factors.tile.columns
+    panels = _packed(matrices, width, kind.span)
+    depth = flatten([var.index for var in factors.inner], [var.extent for var in factors.inner])
+    at = flatten((*batch, column // width, depth, column % width, Index.of(0)), panels.shape)
+    return replace(factors, second=kind(Buffer(panels.dtype, panels.size), at, ()), panels=panels)
 
 
 def _packed(matrices: Term, width: int, word: int) -> Term:

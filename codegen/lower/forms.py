@@ -99,9 +99,8 @@ def generalized(nests: Sequence[Nest], constants: dict[Buffer, Term]) -> dict[Ne
             literals = _varying([form.literals for form in versions])
             for nest, form in zip(twins, versions, strict=True):
                 moving = [form.buffers[i] for i in starts]
-                general = _with_operands(
-                    nest, moving, [form.literals[i] for i in literals], constants
-                )
+                changing = [form.literals[i] for i in literals]
+                general = _with_operands(nest, moving, changing, constants)
                 result[nest] = general, form_of(general)
     return dict(result.values())
 
@@ -113,6 +112,7 @@ def _varying(rows: Sequence[Sequence[Hashable]]) -> list[int]:
 def _with_operands(
     nest: Nest, moving: list[Buffer], literals: list[Literal], constants: dict[Buffer, Term]
 ) -> Nest:
+    """The nest reading excerpts of the `moving` buffers, and `literals` from new constants."""
     excerpts = {}
     for buffer in moving:
         start, stop = _read_range(nest, buffer)
@@ -130,9 +130,10 @@ def _with_operands(
 
 
 def _movable(nest: Nest) -> list[Buffer]:
-    return (
-        [] if nest.has_lookups else [buffer for buffer in nest.reads if buffer is not nest.result]
-    )
+    """The buffers that an excerpt can stand in for. Loads inside lookups cannot be moved."""
+    if nest.has_lookups:
+        return []
+    return [buffer for buffer in nest.reads if buffer is not nest.result]
 
 
 def _read_range(nest: Nest, buffer: Buffer) -> tuple[int, int]:

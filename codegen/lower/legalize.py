@@ -1,6 +1,7 @@
 """Restates a graph in the operators and dtypes that have kernels. Nothing here is a choice."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -15,6 +16,8 @@ from tensoregg.ir.types import BOOL, FLOAT16, FLOAT32, INT32, INT64, UINT8, repl
 # A longer reduction is summed in chunks of about this many elements. That bounds its rounding
 # error, and shares it among threads in a way that does not depend on how many there are.
 CHUNK = 8192
+# A tiled product sums in slabs, so it is cut into chunks only if it has more than this many.
+MAX_TILED_CHUNKS = 16
 # With fewer input channels, finding a row for each tap costs more than a padded copy of the input.
 MIN_CHANNELS_PADDED_IN_PLACE = 8
 
@@ -29,8 +32,7 @@ class Legal:
 
 def legalize(graph: Graph) -> Legal:
     for step in (_without_arg_reduce, _without_half_arithmetic, _with_positions, _padded_apart):
-        folded = folded_terms(graph)
-        graph = graph.rewritten(lambda term: term if term in folded else step(term))  # noqa: B023
+        graph = _restated(graph, step)
     folded = folded_terms(graph)
     checks = [
         (term.args[0], term.op.extent)
@@ -38,9 +40,14 @@ def legalize(graph: Graph) -> Legal:
         if isinstance(term.op, ops.Position) and term.size and term not in folded
     ]
     extremes = [extreme for indices, _ in checks for extreme in (indices.min(), indices.max())]
-    graph = Graph(graph.inputs, (*graph.outputs, *extremes))
-    graph = graph.rewritten(lambda term: term if term in folded else _in_chunks(term))
-    return Legal(graph, tuple(extent for _, extent in checks))
+    checked = Graph(graph.inputs, (*graph.outputs, *extremes))
+    return Legal(_restated(checked, _in_chunks), tuple(extent for _, extent in checks))
+
+
+def _restated(graph: Graph, step: Callable[[Term], Term]) -> Graph:
+    """The graph with `step` applied to each term that is computed at run time."""
+    folded = folded_terms(graph)
+    return graph.rewritten(lambda term: term if term in folded else step(term))
 
 
 def _without_arg_reduce(term: Term) -> Term:
@@ -103,16 +110,27 @@ def _padded_apart(term: Term) -> Term:
 
 
 def _in_chunks(term: Term) -> Term:
-    if role_of(term) is not Role.REDUCTION:
-        return term
-    match term.op:
-        case ops.Reduce(fn, axes):
+    chunks = math.prod(summed_shape(term)) / CHUNK
+    match term.op, role_of(term):
+        case ops.Reduce(fn, axes), Role.REDUCTION:
             return _reduce_in_chunks(fn, term.args[0], axes)
-        case ops.MatMul() if term.args[0].shape[-1] > 2 * CHUNK:
+        case ops.MatMul(), Role.REDUCTION if chunks > 2:
             a, b = term.args
             products = a[..., None] * b[..., None, :, :]
             return _reduce_in_chunks(Fn.ADD, products, (products.ndim - 2,))
+        case ops.MatMul(), Role.TILED if chunks > MAX_TILED_CHUNKS and term.dtype.kind == "f":
+            return _multiply_in_chunks(*term.args)
     return term
+
+
+def _multiply_in_chunks(a: Term, b: Term) -> Term:
+    """`a @ b` as the sum of a batch of products, each over one chunk of the depth."""
+    *batch, rows, depth = a.shape
+    whole = depth - depth % CHUNK
+    left = a[..., :whole].reshape((*batch, rows, -1, CHUNK)).moveaxis(-2, -3)
+    right = b[..., :whole, :].reshape((*batch, -1, CHUNK, b.shape[-1]))
+    total = _reduce_in_chunks(Fn.ADD, left @ right, (len(batch),))
+    return total if whole == depth else total + a[..., whole:] @ b[..., whole:, :]
 
 
 def _reduce_in_chunks(fn: Fn, x: Term, axes: tuple[int, ...]) -> Term:

@@ -8,15 +8,7 @@ from typing import Any
 from tensoregg.codegen.loops import affine
 from tensoregg.codegen.loops.affine import loops_over
 from tensoregg.codegen.loops.statements import Store
-from tensoregg.codegen.loops.values import (
-    Buffer,
-    Load,
-    Lookup,
-    Register,
-    Value,
-    apply,
-    load,
-)
+from tensoregg.codegen.loops.values import Buffer, Load, Lookup, Register, Value, apply, load
 from tensoregg.codegen.lower import nests
 from tensoregg.codegen.lower.elements import Elements, Indices
 from tensoregg.codegen.lower.factors import factorize
@@ -97,8 +89,8 @@ class _Lowering:
     def _contraction(self, stage: Stage, anchor: Term, elements: Elements) -> list[Nest]:
         """The contraction, after the nest that packs its second operand if it needs one."""
         factors = factorize(anchor, elements, self.constants, self.machine)
-        if factors.suits_dot_products:
-            # Columns outermost, so that each is fetched once for all the rows.
+        if factors is None:
+            # Dot products, columns outermost, so that each is fetched once for all the rows.
             nest = _reduction(stage, anchor, self.buffer(stage.result), elements)
             return [replace(nest, axes=(*nest.axes[-1:], *nest.axes[:-1]))]
         before: list[Nest] = []

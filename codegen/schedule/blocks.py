@@ -187,7 +187,8 @@ def _cut(nest: Nest, block: Var) -> tuple[dict[Var, Index], dict[Var, list[Var]]
 def _keeps_to_blocks(nests: Sequence[Nest], count: int) -> bool:
     """Whether every access to what passes between `nests` lies in the accessing block's share."""
     block = Var.fresh(count)
-    passed = {nest.result for nest in nests} & {buffer for nest in nests for buffer in nest.reads}
+    # Not only those that are read: a load may have been simplified away, while its store stays.
+    passed = {nest.result for nest in nests[:-1]}
     for nest in reversed(nests):
         if not passed.isdisjoint(_buffers_in(nest.indices())):
             return False
@@ -205,9 +206,8 @@ def _buffers_in(indices: Iterable[Index]) -> set[Buffer]:
     """The buffers from which `indices` look positions up."""
     values = walk(value for index in indices for value in looked_up(index))
     nested = [index for value in values for index in value.indices]
-    return {v.buffer for v in values if isinstance(v, Load)} | (
-        _buffers_in(nested) if nested else set()
-    )
+    buffers = {value.buffer for value in values if isinstance(value, Load)}
+    return buffers | _buffers_in(nested) if nested else buffers
 
 
 @cache

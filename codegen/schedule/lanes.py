@@ -2,19 +2,22 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 
 from tensoregg.codegen.loops.affine import Var
 from tensoregg.codegen.loops.statements import Store
 from tensoregg.codegen.loops.values import Apply, Literal, Load, Register, Value
 from tensoregg.codegen.lower.nests import Contraction, Nest, Reduction, Sorting
 from tensoregg.codegen.schedule.estimate import compute_cycles
-from tensoregg.codegen.schedule.turning import crosswise
+from tensoregg.codegen.schedule.turning import DIRECT_STRIDES, crosswise
 from tensoregg.codegen.tiles import vector_width
 from tensoregg.ir.machine import Machine
 from tensoregg.ir.types import ceil_div
 
 # In instructions: a vector from a stride of 2 or -1, or from a transposed tile; a sum across lanes.
 SHUFFLED_ACCESS_WORK, ACROSS_WORK = 4, 12
+# For each lane that moves by itself: at a fixed stride, or at an index of its own.
+STRIDED_LANE_WORK, INDEXED_LANE_WORK = 2, 4
 
 
 def choose_lane(nest: Nest, machine: Machine) -> Nest:
@@ -26,9 +29,7 @@ def choose_lane(nest: Nest, machine: Machine) -> Nest:
         replace(nest, lane=var, width=vector_width(var.extent, widest(nest, var), machine))
         for var in reversed(candidates)
     ]
-    return min(
-        map(_with_work, [*options, nest]), key=lambda option: compute_cycles(option, machine)
-    )
+    return min(map(_with_work, [*options, nest]), key=partial(compute_cycles, machine=machine))
 
 
 def _with_work(nest: Nest) -> Nest:
@@ -59,9 +60,10 @@ def _access_work(nest: Nest, access: Load | Store) -> float:
     stride = access.index.stride(nest.lane) if nest.lane else 0
     if stride in (0, 1):
         return frequency
-    if isinstance(access, Load) and (stride in (-1, 2) or crosswise(nest, access)):
+    if isinstance(access, Load) and (stride in DIRECT_STRIDES or crosswise(nest, access)):
         return frequency * SHUFFLED_ACCESS_WORK
-    return frequency * min(nest.width, nest.lane.extent if nest.lane else 1) * (2 if stride else 4)
+    lanes = min(nest.width, nest.lane.extent if nest.lane else 1)
+    return frequency * lanes * (STRIDED_LANE_WORK if stride else INDEXED_LANE_WORK)
 
 
 def _arithmetic_work(value: Value) -> int:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 from tensoregg.codegen.loops.affine import Index, Var
-from tensoregg.codegen.loops.values import Load, Substitution, Value, Within, load, within
+from tensoregg.codegen.loops.values import Load, Substitution, Value, Within, within
 from tensoregg.codegen.lower.nests import Contraction, Nest, Reduction
 from tensoregg.ir.types import ceil_div
 
@@ -13,6 +13,8 @@ N = TypeVar("N", bound=Nest)
 
 # A loop up to this long is written out if that settles a choice between expressions...
 MAX_UNROLLED_EXTENT = 8
+# ...(the innermost only up to this, since vectors would run along it)...
+MAX_UNROLLED_INNERMOST = 4
 # ...and leaves the nest with no more values than this.
 MAX_UNROLLED_VALUES = 1200
 
@@ -49,14 +51,14 @@ def _split_once(nest: N) -> N | None:
             if not 1 < factor < var.extent:
                 continue
             if var.extent % factor == 0:
-                return split(nest, var, factor)
+                return _split(nest, var, factor)
             can_overrun = type(nest) is Nest and not nest.has_lookups
             if can_overrun and division in guards and factor <= MAX_UNROLLED_EXTENT:
-                return split(nest, var, factor)
+                return _split(nest, var, factor)
     return None
 
 
-def split(nest: N, var: Var, factor: int) -> N:
+def _split(nest: N, var: Var, factor: int) -> N:
     """The nest with var = outer * factor + inner. What then runs past its end is guarded."""
     outer, inner = Var.fresh(ceil_div(var.extent, factor)), Var.fresh(factor)
     joined = outer.index * factor + inner.index
@@ -67,7 +69,7 @@ def split(nest: N, var: Var, factor: int) -> N:
 
     def guarded(read: Load) -> Value:
         is_safe = read.index.lies_within(0, read.buffer.size)
-        return read if is_safe else load(read.buffer, read.index, (*read.conditions, valid))
+        return read if is_safe else read.moved(read.buffer, read.index, (*read.conditions, valid))
 
     nest = nest.substituted(Substitution(on_load=guarded))
     stores = (replace(store, conditions=(*store.conditions, valid)) for store in nest.stores)
@@ -81,7 +83,7 @@ def _unroll_choices(nest: N) -> N:
         is_long_alone = all(other.extent <= var.extent for other in nest.axes)
         if var.extent > MAX_UNROLLED_EXTENT or not any(guards):
             continue
-        if var is nest.axes[-1] and (is_long_alone or var.extent > MAX_UNROLLED_EXTENT // 2):
+        if var is nest.axes[-1] and (is_long_alone or var.extent > MAX_UNROLLED_INNERMOST):
             continue  # vectors will run along it
         copies = [Substitution({var: Index.of(i)}) for i in range(var.extent)]
         stores = (new for c in copies for store in nest.stores for new in store.substituted(c))

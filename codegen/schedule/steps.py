@@ -36,12 +36,11 @@ class Step:
 
 def steps_of(nests: Mapping[Nest, Form], machine: Machine) -> list[Step]:
     kinds: dict[Hashable, int] = {}
-    return [
-        Step(
-            nest, kinds.setdefault((form.outline, form.version), len(kinds)), form.buffers, machine
-        )
-        for nest, form in nests.items()
-    ]
+    steps = []
+    for nest, form in nests.items():
+        kind = kinds.setdefault((form.outline, form.version), len(kinds))
+        steps.append(Step(nest, kind, form.buffers, machine))
+    return steps
 
 
 def pattern(steps: Sequence[Step]) -> tuple[Hashable, list[Buffer]]:

@@ -35,14 +35,15 @@ from tensoregg.ir.types import INT64, ceil_div
 ACCUMULATORS_ALONG, ACCUMULATORS_ABREAST = 4, 8
 # A longer body has parallelism enough of its own.
 MAX_COPIED_VALUES = 240
-MAX_UNROLLED_TAPS = 11
+# A window's row is written out if it is this short, and each tap has this few values.
+MAX_UNROLLED_TAPS, MAX_TAP_VALUES = 11, 60
 
 
 def schedule_sweep(nest: Nest, part: Var) -> Body:
     if isinstance(nest, Reduction) and nest.lane in nest.inner:
         tilings = with_borders([Tiling(axis) for axis in nest.axes], nest)
         return tiled(shared(tilings, part), lambda positions: _along(nest, positions[0]))
-    copies = jammed(nest, _unrolled_tap(nest)) if _unrolled_tap(nest) else {}
+    copies = jammed(nest, tap) if (tap := _unrolled_tap(nest)) else {}
     if nest.lane and not copies:
         parts = part.extent if len(nest.axes) == 1 else 1
         copies = {nest.lane: _copies(nest, ACCUMULATORS_ABREAST, parts)}
@@ -86,7 +87,7 @@ def _unrolled_tap(nest: Nest) -> Var | None:
     """The last of several inner loops, if it is as short as a window's row."""
     is_window = isinstance(nest, Reduction) and len(nest.inner) > 1 and nest.lane in nest.axes
     is_short = is_window and nest.inner[-1].extent <= MAX_UNROLLED_TAPS
-    is_light = is_short and len(nest.values) <= MAX_COPIED_VALUES // 4 and not turned_axis(nest)
+    is_light = is_short and len(nest.values) <= MAX_TAP_VALUES and not turned_axis(nest)
     return nest.inner[-1] if is_light else None
 
 

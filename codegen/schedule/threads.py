@@ -22,10 +22,12 @@ def shared(tilings: Sequence[Tiling], part: Var) -> list[Tiling]:
     """The tilings with windows that give each value of `part` a near-equal box of tiles."""
     counts = part_counts(tilings, part.extent)
     coordinates = unflatten(part.index, counts)
-    return [
-        tiling if count == 1 else replace(tiling, window=window(tiling.tiles, at, count))
-        for tiling, count, at in zip(tilings, counts, coordinates, strict=True)
-    ]
+    return list(map(confined, tilings, coordinates, counts))
+
+
+def confined(tiling: Tiling, share: Index, shares: int) -> Tiling:
+    """The tiling with a window on one of `shares` near-equal runs of its tiles."""
+    return tiling if shares == 1 else replace(tiling, window=window(tiling.tiles, share, shares))
 
 
 def part_counts(tilings: Sequence[Tiling], parts: int) -> list[int]:

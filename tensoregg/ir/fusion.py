@@ -6,9 +6,11 @@ of its own; the maps between the anchor and the stage's result are its epilogue.
 """
 
 import heapq
+import itertools
 import math
+import operator
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Hashable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -18,12 +20,20 @@ from tensoregg.ir.folding import folded_terms
 from tensoregg.ir.graph import Graph, postorder
 from tensoregg.ir.roles import Role, keeps_rows, reduced_shape, role
 from tensoregg.ir.term import Term
-from tensoregg.ir.types import Shape
+from tensoregg.ir.types import Shape, ceil_div
 
 # What storing an element and loading it again costs, in vector instructions, in and out of cache.
 STORE_WORK_NEAR, STORE_WORK_FAR, NEAR_BYTES = 4, 12, 1 << 18
 # Bounds on a stage's expression, and so on recursion and on the C compiler's time.
 MAX_DEPTH, MAX_COPIES = 48, 64
+# Selections nest, one for each guard. This many count as one level of depth.
+CHOICES_PER_LEVEL = 3
+# Bounds on a stage's indices, which double in length with each reshape after a transpose.
+MAX_INDEX_COPIES, MAX_EPILOGUE_VIEWS = 128, 10
+# A lone element that several stages use is worth a kernel of its own above this much work.
+MAX_REPEATED_SCALAR_WORK = 64
+# Work counts a shared operand once for each use, so it must be capped to stay a small number.
+MAX_WORK = 1e6
 
 ANCHORS = (Role.TILED, Role.REDUCTION, Role.OPAQUE)
 
@@ -89,48 +99,87 @@ def _terms_summed(term: Term) -> int:
     return math.prod(summed_shape(term))
 
 
+def _nesting(term: Term) -> int:
+    """How many levels `term` adds to the depth of an expression."""
+    match op := term.op:
+        case ops.Pad():
+            choices = sum(map(operator.ne, term.shape, term.args[0].shape))
+        case ops.Update():
+            partial = sum(map(operator.ne, term.shape, term.args[1].shape))
+            choices = partial + sum(abs(step) > 1 for step in op.steps)
+        case ops.Concat():
+            choices = (len(term.args) - 1).bit_length()
+        case _:
+            choices = 0
+    return max(1, ceil_div(choices, CHOICES_PER_LEVEL))
+
+
+def _index_copies(reshape: Term) -> int:
+    """How many of its operand's indices a reshape divides out of one offset, at most."""
+
+    def sizes(shape: Shape) -> set[int]:
+        return set(itertools.accumulate(shape, operator.mul, initial=1))
+
+    return 1 + len(sizes(reshape.args[0].shape) - sizes(reshape.shape))
+
+
+def _addressing(term: Term) -> Hashable:
+    """What decides where `term` reads its operands."""
+    positions = term.args[1] if isinstance(term.op, ops.Gather) else None
+    extents = [arg.shape for arg in term.args if isinstance(term.op, ops.Concat | ops.Update)]
+    return term.op, positions, *extents
+
+
 def _epilogues(
     terms: list[Term], roles: Mapping[Term, Role], outputs: set[Term]
 ) -> dict[Term, list[Term]]:
     """For each anchor, itself and its epilogue, keyed by the last of them."""
-    position = {term: i for i, term in enumerate(terms)}
     consumers: dict[Term, set[int]] = defaultdict(set)
-    for term in terms:
+    for position, term in enumerate(terms):
         for arg in term.args if roles[term] is not Role.LEAF else ():
-            consumers[arg].add(position[term])
+            consumers[arg].add(position)
     claimed: set[Term] = set()
-
-    def grow(anchor: Term) -> list[Term]:
-        # A member's route is the views between it and the anchor: maps join equal routes only.
-        routes: dict[Term, tuple[ops.Op, ...]] = {anchor: ()}
-        waiting, best, last, is_wide = sorted(consumers[anchor]), 1, anchor, False
-        while waiting and last not in outputs and len(routes) < MAX_DEPTH:
-            last = terms[heapq.heappop(waiting)]
-            joined = {routes[arg] for arg in last.args if arg in routes}
-            moves = keeps_rows(last.op, last.args[0].type)
-            maps = isinstance(last.op, ops.Map | ops.Cast) and len(joined) == 1
-            if last in claimed or not (moves or maps):
-                break
-            routes[last] = (*joined.pop(), last.op) if moves else joined.pop()
-            if not moves:
-                is_wide = _widens(last)
-            # What only widens the result is cheaper to repeat than to store.
-            if (
-                not waiting
-                and not isinstance(last.op, ops.Reshape)
-                and (last in outputs or not is_wide)
-            ):
-                best = len(routes)
-            waiting = sorted(consumers[last].union(waiting))
-        return list(routes)[:best]
-
     epilogues = {}
-    for anchor in reversed(terms):
-        if roles[anchor] in ANCHORS:
-            members = [anchor] if roles[anchor] is Role.OPAQUE else grow(anchor)
-            claimed.update(members)
-            epilogues[members[-1]] = members
+    for anchor in (term for term in reversed(terms) if roles[term] in ANCHORS):
+        members = [anchor]
+        if roles[anchor] is not Role.OPAQUE:
+            members = _with_epilogue(anchor, terms, consumers, outputs, claimed)
+        claimed.update(members)
+        epilogues[members[-1]] = members
     return epilogues
+
+
+def _with_epilogue(
+    anchor: Term,
+    terms: list[Term],
+    consumers: Mapping[Term, set[int]],
+    outputs: Container[Term],
+    claimed: Container[Term],
+) -> list[Term]:
+    """`anchor` and the longest run of its consumers of which only the last is used elsewhere.
+
+    `consumers` holds positions in `terms`, so that they are taken in an order that they can run in.
+    """
+    # A member's route is the views between it and the anchor: maps join equal routes only.
+    routes: dict[Term, tuple[ops.Op, ...]] = {anchor: ()}
+    waiting, length, last, is_wide = sorted(consumers[anchor]), 1, anchor, False
+    while waiting and last not in outputs and len(routes) < MAX_DEPTH:
+        last = terms[heapq.heappop(waiting)]
+        route, *other_routes = {routes[arg] for arg in last.args if arg in routes}
+        if last in claimed or other_routes:
+            break
+        if isinstance(last.op, ops.Map | ops.Cast):
+            routes[last], is_wide = route, _widens(last)
+        elif keeps_rows(last.op, last.args[0].type) and len(route) < MAX_EPILOGUE_VIEWS:
+            routes[last] = (*route, last.op)
+        else:
+            break
+        # A reshape adds nothing, and what only widens is cheaper to repeat than to store.
+        is_worth_storing = not isinstance(last.op, ops.Reshape) and (last in outputs or not is_wide)
+        if is_worth_storing and not waiting:
+            length = len(routes)
+        waiting = sorted(consumers[last].union(waiting))
+    return list(routes)[:length]
 
 
 def _addressed(contraction: Term, stored: set[Term]) -> Term:
@@ -153,8 +202,10 @@ class _Use(NamedTuple):
 
     stage: Term
     evaluations: float
-    copies: int
+    copies: int = 1
     """How many times the term's expression stands in the stage's code."""
+    index_copies: int = 1
+    """How many times a loop variable stands in the term's indices."""
     is_packed: bool = False
     """Whether it is evaluated in the order of a contraction's panels, across its own rows."""
 
@@ -175,12 +226,11 @@ class _Inliner:
         self.uses: dict[Term, dict[int, _Use]] = defaultdict(dict)
         self.chains: dict[object, int] = {}
         self.depth: dict[Term, int] = defaultdict(int)
-        self.cone: dict[Term, float] = {}
+        # The work of one element, if nothing more below it is stored.
+        self.work: dict[Term, float] = {}
         for term in terms:
-            below = (
-                1 if term in stored else work_of(term) + sum(self.cone[arg] for arg in term.args)
-            )
-            self.cone[term] = min(below, 1e6)
+            operands = (self.work[arg] for arg in term.args)
+            self.work[term] = 1 if term in stored else min(work_of(term) + sum(operands), MAX_WORK)
 
     def stages(self) -> list[Stage]:
         computed: dict[Term, dict[Term, float]] = defaultdict(lambda: defaultdict(float))
@@ -192,60 +242,76 @@ class _Inliner:
                     reads[use.stage][term] += use.evaluations
                 if self.roles[term] is Role.LEAF:
                     continue
-                uses, self.depth[term] = {self._chain(term): _Use(term, term.size, 1)}, 0
+                uses, self.depth[term] = {self._chain(term): _Use(term, term.size)}, 0
+            depth = self.depth[term] + _nesting(term)
             for chain, use in uses.items():
                 computed[use.stage][term] += use.evaluations
                 for arg, arg_chain, arg_use in self._demands(term, chain, use):
                     self.uses[arg][arg_chain] = arg_use
-                    self.depth[arg] = max(self.depth[arg], self.depth[term] + 1)
-        stages = []
-        for result in (term for term in self.terms if term in computed):
-            members = self.epilogues.get(result, [])
-            anchor, epilogue = next(iter(members), None), tuple(members[1:])
-            inside = dict(reversed(computed[result].items()))
-            stages.append(Stage(result, anchor, epilogue, inside, dict(reads[result])))
-        return stages
+                    self.depth[arg] = max(self.depth[arg], depth)
+        return [self._stage(t, computed[t], reads[t]) for t in self.terms if t in computed]
+
+    def _stage(self, result: Term, computed: dict[Term, float], reads: dict[Term, float]) -> Stage:
+        members = self.epilogues.get(result, [])
+        anchor, epilogue = next(iter(members), None), tuple(members[1:])
+        return Stage(result, anchor, epilogue, dict(reversed(computed.items())), dict(reads))
 
     def _pays_to_store(self, term: Term, uses: list[_Use]) -> bool:
         if not uses or term in self.members or not term.args:
             return False
         if isinstance(term.op, ops.Broadcast | ops.Windows):
             return False
-        copies = sum(use.copies for use in uses)
-        if self.depth[term] > MAX_DEPTH or copies > MAX_COPIES:
+        if self.depth[term] > MAX_DEPTH or sum(use.copies for use in uses) > MAX_COPIES:
+            return True
+        if any(use.index_copies > MAX_INDEX_COPIES for use in uses):
             return True
         if self.roles[term] is Role.VIEW or _widens(term):
             return False
         if isinstance(term.op, ops.Combine) and any(use.stage in self.epilogues for use in uses):
             return True  # only a plain map can unroll its axis
-        if any(use.is_packed for use in uses) and self.cone[term] > STORE_WORK_NEAR:
+        if any(use.is_packed for use in uses) and self.work[term] > STORE_WORK_NEAR:
             return True
         if term.size == 1:
-            return len({use.stage for use in uses}) > 1 and self.cone[term] > MAX_COPIES
+            is_shared = len({use.stage for use in uses}) > 1
+            return is_shared and self.work[term] > MAX_REPEATED_SCALAR_WORK
         repeats = sum(use.evaluations for use in uses) / term.size - 1
         store_work = STORE_WORK_NEAR if term.type.nbytes <= NEAR_BYTES else STORE_WORK_FAR
-        return repeats * self.cone[term] > store_work
+        return repeats * self.work[term] > store_work
 
     def _demands(self, term: Term, chain: int, use: _Use) -> Iterator[tuple[Term, int, _Use]]:
         """What one use of `term` asks of each of its operands."""
+        if isinstance(term.op, ops.Map | ops.Cast):
+            yield from ((arg, chain, use) for arg in term.args)
+            return
+        index_copies = 1 if self.roles[term] in ANCHORS else use.index_copies
+        if isinstance(term.op, ops.Reshape):
+            index_copies *= _index_copies(term)
+        view = self._chain((chain, _addressing(term)))
         for i, arg in enumerate(term.args):
-            share, copies = 1.0, 1
-            match op := term.op:
-                case ops.Map() | ops.Cast():
-                    yield arg, chain, use
-                    continue
-                case _ if self.roles[term] in (Role.TILED, Role.OPAQUE):
-                    share = arg.size / term.size
-                case ops.Reduce() | ops.MatMul() | ops.Conv():
-                    share = _terms_summed(term)
-                    copies = _terms_summed(term) if self.roles[term] is Role.MAP else 1
-                case ops.Combine():
-                    share, copies = arg.size / term.size, arg.shape[op.axis]
-                case ops.Concat() | ops.Update() | ops.Pad():
-                    share = arg.size / term.size
+            evaluations, copies = self._for_each_element(term, arg)
             is_packed = use.is_packed or (i == 1 and self.roles[term] is Role.TILED)
-            demand = _Use(use.stage, use.evaluations * share, use.copies * copies, is_packed)
-            yield arg, self._chain((chain, term.op, i)), demand
+            demand = _Use(
+                use.stage,
+                use.evaluations * evaluations,
+                use.copies * copies,
+                index_copies,
+                is_packed,
+            )
+            yield arg, self._chain((view, i)), demand
+
+    def _for_each_element(self, term: Term, arg: Term) -> tuple[float, int]:
+        """How often an operand is evaluated for an element of `term`, and how often written out."""
+        match op := term.op:
+            case _ if self.roles[term] in (Role.TILED, Role.OPAQUE):
+                return arg.size / term.size, 1
+            case ops.Reduce() | ops.MatMul() | ops.Conv():
+                summed = _terms_summed(term)
+                return summed, summed if self.roles[term] is Role.MAP else 1
+            case ops.Combine():
+                return arg.size / term.size, arg.shape[op.axis]
+            case ops.Concat() | ops.Update() | ops.Pad():
+                return arg.size / term.size, 1
+        return 1, 1
 
     def _chain(self, key: object) -> int:
         return self.chains.setdefault(key, len(self.chains))

@@ -3,9 +3,10 @@ import shutil
 import numpy as np
 import pytest
 
+from tensoregg.codegen.lower import legalize
 from tensoregg.codegen.target import Target
 from tensoregg.ir import Fn, apply, build
-from tests.codegen.support import check, given, weights
+from tests.codegen.support import check, compiled, given, random_array, weights
 
 NAMES = ("avx512", "avx2", "avx2+vnni", "portable")
 TARGETS = [name for name in NAMES if Target.named(name).runs_here]
@@ -42,6 +43,32 @@ def test_a_few_rows_times_a_transposed_operand_copy_nothing():
 def test_a_deep_matmul_is_summed_in_slabs():
     depth = Target.host().l2_bytes // 64
     check(build.maximum(given("a", 15, depth) @ weights(depth, 70), 0))
+
+
+@pytest.mark.parametrize("depth", [100_000, 1_000_003])
+def test_a_very_deep_matmul_keeps_its_digits(depth):
+    a, b, c = given("a", 3, depth), given("b", depth, 16), given("c", 4, depth)
+    tenth = np.float32(0.1)
+    arguments = [np.full(x.shape, value, np.float32) for x, value in [(a, tenth), (b, 1), (c, 1)]]
+    for product in compiled(a @ b, a @ c.mT).call(*arguments):
+        np.testing.assert_allclose(product, depth * float(tenth), rtol=2e-4)
+
+
+def test_chunks_of_a_deep_matmul_keep_their_batches_and_their_remainder(monkeypatch):
+    monkeypatch.setattr(legalize, "CHUNK", 4)
+    check(given("a", 2, 5, 203) @ given("b", 2, 203, 7), given("c", 80, 3).mT @ weights(80, 20))
+
+
+def test_weights_chosen_by_an_input_are_packed_at_run_time():
+    x, expert = given("x", 30, 16), given("expert", 2, dtype="int64")
+    arguments = [np.array([3, -4]), random_array(x.shape)]
+    check(
+        x @ build.gather(weights(4, 16, 32), expert[0]),
+        x[:, :2] @ build.gather(weights(4, 20), expert),
+        x @ build.gather(weights(16, 4, 3), expert, 1).reshape((16, 6)),
+        x @ build.concatenate([weights(16, 8), x[:16]], 1)[:, :8],
+        arguments=arguments,
+    )
 
 
 def test_the_epilogue_runs_in_the_contractions_kernel():

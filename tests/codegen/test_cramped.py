@@ -9,7 +9,7 @@ from dataclasses import replace
 import pytest
 
 from tensoregg.codegen.lower import forms, legalize
-from tensoregg.codegen.schedule import contractions, estimate, kernels, maps, threads
+from tensoregg.codegen.schedule import contractions, estimate, kernels, maps, microkernel, threads
 from tensoregg.codegen.target import Target
 from tests.soundness import fuzz
 
@@ -23,7 +23,7 @@ def cramp(patch):
     patch.setattr(threads, "MIN_PART_CYCLES", 1)
     patch.setattr(estimate, "BARRIER_CYCLES", 10**6)  # so that whatever can run in blocks does
     patch.setattr(contractions, "MIN_BLOCK_TILES", 2)
-    patch.setattr(contractions, "MIN_PREFETCHED", 0)
+    patch.setattr(microkernel, "MIN_PREFETCHED", 0)
     patch.setattr(maps, "LARGE_BYTES", 0)
 
 

@@ -1,0 +1,212 @@
+"""The code of one register tile of a contraction: its loops over depth, and its epilogue."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import TypeAlias
+
+from tensoregg.codegen.loops.affine import Bindings, Index, Lane, Var, flatten
+from tensoregg.codegen.loops.statements import (
+    Assign,
+    Body,
+    Branch,
+    Loop,
+    Point,
+    Prefetch,
+    Reserve,
+    Store,
+    loops,
+)
+from tensoregg.codegen.loops.values import (
+    Apply,
+    Buffer,
+    Load,
+    Register,
+    Substitution,
+    Value,
+    apply,
+    conjunction,
+    literal,
+    load,
+    walk,
+    within,
+)
+from tensoregg.codegen.lower.nests import Contraction
+from tensoregg.codegen.schedule.lanes import widest
+from tensoregg.codegen.schedule.maps import stores_at
+from tensoregg.codegen.schedule.threads import window
+from tensoregg.codegen.schedule.tiling import Piece, Tiling
+from tensoregg.ir import Fn
+from tensoregg.ir.machine import Machine
+from tensoregg.ir.types import ceil_div
+
+# An epilogue with more instructions than this runs in a loop over the tile's rows.
+MAX_UNROLLED_EPILOGUE = 16
+CACHE_LINE = 64
+# Smaller second operands are in cache or arrive in time unaided.
+MIN_PREFETCHED = 1 << 17
+
+Sums: TypeAlias = list[list[Register]]
+"""A tile's accumulators: for each row, one for each vector of columns."""
+
+
+class Microkernel:
+    """Generates the code of each shape of tile, for a block of at most `block_tiles` of `rows`."""
+
+    def __init__(
+        self, nest: Contraction, rows: Tiling, slabs: int, block_tiles: int, machine: Machine
+    ) -> None:
+        assert rows.window is not None
+        self.nest, self.rows, self.block_tiles = nest, rows, block_tiles
+        self.first_tile = rows.window[0]
+        self.slab = Var.fresh(min(slabs, nest.inner[0].extent) if nest.inner else 1)
+        self.tile_size = rows.length * nest.vectors * nest.width
+        self.partial_sums = Buffer(nest.total.dtype, block_tiles * self.tile_size)
+        self.scratch = (self.partial_sums,) if self.slab.extent > 1 else ()
+        self.epilogue_width = min(nest.width, machine.vector_bytes // widest(nest, nest.lane))
+        self.zeros: dict[int, Buffer] = {}
+        self.every_lane = Lane.first(nest.width, nest.width).index
+
+    def panel(self, columns: list[Bindings]) -> Body:
+        """The block's rows by the vectors at `columns`, slab by slab."""
+        tiles = (
+            Loop(piece.counter, self._tile(piece, columns), self.rows.window)
+            for piece in self.rows.pieces()
+        )
+        return (Loop(self.slab, tuple(tiles)),)
+
+    def _tile(self, piece: Piece, columns: list[Bindings]) -> Body:
+        dtype, width = self.nest.total.dtype, self.nest.width
+        sums = [[Register.fresh(dtype, width) for _ in columns] for _ in piece.positions]
+        registers = [register for row in sums for register in row]
+        clear = (Assign(register, literal(0, dtype)) for register in registers)
+        products = self._products(piece, columns, sums)
+        finish = self._epilogue(piece, columns, sums)
+        if self.slab.extent > 1:
+            finish = self._across_slabs(piece.counter, registers, finish)
+        return (*clear, *products, *finish)
+
+    def _across_slabs(self, tile: Var, registers: list[Register], finish: Body) -> Body:
+        """Adds the earlier slabs' sums to this one's, and keeps them, or after the last, finishes.
+
+        Each slab is summed from zero, so that rounding errors do not grow with the whole depth.
+        """
+        first = (tile.index - self.first_tile) * self.tile_size + self.every_lane
+        slots = {register: first + i * self.nest.width for i, register in enumerate(registers)}
+        has_earlier = [within(self.slab.index, 1, self.slab.stop)]
+        has_later = conjunction([within(self.slab.index, 0, self.slab.stop - 1)]) or ()
+        add = (
+            Assign(register, apply(Fn.ADD, register, load(self.partial_sums, at, has_earlier)))
+            for register, at in slots.items()
+        )
+        keep = tuple(Store(self.partial_sums, at, register) for register, at in slots.items())
+        return (*add, Branch(has_later, keep, finish))
+
+    def _products(self, piece: Piece, columns: list[Bindings], sums: Sums) -> Body:
+        """The loops over depth. Row pointers settle the padding outside the innermost."""
+        nest, (first, second) = self.nest, self.nest.operands
+        rows = ({**columns[0], self.rows.axis: at} for at in piece.positions)
+        factors = [Substitution(row)(first) for row in rows]
+        guarded = {var for a in factors for condition in a.operands for var in condition.variables}
+        split = max((i + 1 for i, var in enumerate(nest.inner) if var in guarded), default=0)
+        taps, run = nest.inner[:split], nest.inner[split:]
+        pointed = [self._pointed(factor, run) for factor in factors]
+        weights = [Substitution(self._whole(column))(second) for column in columns]
+        updates = (
+            Assign(total, nest.multiply_add(a, b, total))
+            for (_, a), row in zip(pointed, sums, strict=True)
+            for b, total in zip(weights, row, strict=True)
+        )
+        step = (*self._prefetch(weights[0], piece.counter), *updates)
+        points = (point for point, _ in pointed if point)
+        body = loops(taps, (*points, *loops(run, step)))
+        if self.slab.extent == 1:
+            return body
+        in_slab = window(nest.inner[0].extent, self.slab.index, self.slab.extent)
+        return tuple(replace(s, window=in_slab) if isinstance(s, Loop) else s for s in body)
+
+    def _whole(self, column: Bindings) -> Bindings:
+        """`column` with every lane active, where the panel is padded so that they may be read."""
+        axis = self.nest.axes[-1]
+        if not self.nest.packed or (lane := column[axis].lane) is None:
+            return column
+        return {**column, axis: column[axis].substitute({lane: self.every_lane})}
+
+    def _pointed(self, factor: Value, run: tuple[Var, ...]) -> tuple[Point | None, Value]:
+        """A row's factor, read through a pointer if its address takes any finding."""
+        if not isinstance(factor, Load):
+            return None, factor
+        moving = factor.index.part_in(run)
+        start = factor.index - moving
+        if not factor.conditions and all(isinstance(atom, Var) for atom, _ in start.terms):
+            return None, factor
+        low, high = moving.bounds
+        pointer, fallback = Buffer(factor.buffer.dtype, high - low + factor.span), None
+        if factor.conditions:
+            fallback = self.zeros.setdefault(pointer.size, replace(pointer))
+        point = Point(pointer, factor.buffer, start + low, factor.conditions, fallback)
+        return point, factor.moved(pointer, moving - low)
+
+    def _prefetch(self, weight: Value, tile: Var) -> Body:
+        """Fetches the next slab at an even pace while this one is in use: each row tile a share."""
+        nest = self.nest
+        if not nest.packed or not isinstance(weight, Load) or weight.buffer.nbytes < MIN_PREFETCHED:
+            return ()
+        extents = [var.extent for var in nest.inner]
+        per_step = nest.vectors * nest.width * weight.span
+        line = CACHE_LINE // weight.buffer.dtype.itemsize
+        steps = math.prod(extents) // self.slab.extent
+        step = flatten([var.index for var in nest.inner], extents) - self.slab.index * steps
+        panel = weight.index.first_lane - weight.index.part_in(nest.inner)
+        pace = ceil_div(per_step, self.block_tiles)
+        share = (tile.index - self.first_tile) * (steps * pace)
+        start = panel + (self.slab.index + 1) * (steps * per_step) + share + step * pace
+        return tuple(Prefetch(weight.buffer, start + offset) for offset in range(0, pace, line))
+
+    def _epilogue(self, piece: Piece, columns: list[Bindings], sums: Sums) -> Body:
+        """Applied in registers if it is short; else row by row, to a copy of the tile."""
+        nest = self.nest
+        if self.epilogue_width < nest.width or (len(sums) > 1 and not _is_short(nest)):
+            return self._epilogue_by_rows(piece, columns, sums)
+        places = [column[nest.axes[-1]] for column in columns]
+        return tuple(
+            store
+            for row, totals in zip(piece.positions, sums, strict=True)
+            for store in self._stores(columns[0], row, zip(places, totals, strict=True))
+        )
+
+    def _epilogue_by_rows(self, piece: Piece, columns: list[Bindings], sums: Sums) -> Body:
+        nest, width = self.nest, self.epilogue_width
+        copy, row = Buffer(nest.total.dtype, self.tile_size), Var.fresh(len(sums))
+        spill = (
+            Store(copy, self.every_lane + i * nest.width, total)
+            for i, total in enumerate(total for totals in sums for total in totals)
+        )
+        places = [column[nest.axes[-1]] for column in columns]
+        start = places[0].first_lane
+        count = sum(place.lane.extent if place.lane else 1 for place in places)
+        in_row = row.index * (len(places) * nest.width) + Lane.first(width, width).index
+        reloaded = [
+            (start + Lane.first(min(width, count - j), width).index + j, load(copy, in_row + j))
+            for j in range(0, count, width)
+        ]
+        stores = self._stores(columns[0], piece.positions[0] + row.index, reloaded)
+        return Reserve(copy), *spill, Loop(row, stores)
+
+    def _stores(self, batch: Bindings, row: Index, totals: Iterable[tuple[Index, Value]]) -> Body:
+        """The results of one row, from the sums at each of its columns."""
+        nest, in_row = self.nest, {**batch, self.rows.axis: row}
+        views = [
+            Substitution({**in_row, nest.axes[-1]: column}, {nest.total: total})
+            for column, total in totals
+        ]
+        return stores_at(nest, views)
+
+
+def _is_short(nest: Contraction) -> bool:
+    store = nest.stores[0]
+    values = walk([store.value])
+    indices = [store.index, *(value.index for value in values if isinstance(value, Load))]
+    is_plain = all(index.stride(nest.axes[-1]) in (0, 1, None) for index in indices)
+    work = sum(value.fn.work if isinstance(value, Apply) else 1 for value in values)
+    return is_plain and work <= MAX_UNROLLED_EPILOGUE

@@ -1,0 +1,46 @@
+"""Chains that would double in length at each link, or nest too deep, if they were all inlined."""
+
+import numpy as np
+
+from tensoregg.ir import build
+from tests.codegen.support import check, given, random_array, weights
+
+LINKS = 20
+# Far more than code that grows with the number of links needs, and far less than 2 ** LINKS.
+MAX_CHARACTERS = 200_000
+
+
+def check_short(*outputs, **options):
+    assert len(check(*outputs, **options).c_source) < MAX_CHARACTERS
+
+
+def test_repeated_reshapes_and_transposes():
+    x, y = given("x", 420), given("y", 420, 8) @ weights(8, 4)
+    for link in range(LINKS):
+        shape = [(6, 70), (20, 21), (28, 15)][link % 3]
+        x, y = x.reshape(shape).mT, y.reshape((*shape, 4)).transpose((1, 0, 2))
+    check_short(x, y)
+
+
+def test_repeated_gathers_at_different_positions():
+    x = given("x", 16, dtype="int32")
+    left, right = given("left", 16, dtype="int64"), given("right", 16, dtype="int64")
+    for _ in range(LINKS):
+        x = build.gather(x, left) + build.gather(x, right)
+    positions = [np.roll(np.arange(16), shift) for shift in (1, 5)]
+    check_short(x, arguments=[*positions, random_array((16,), "int32")])
+
+
+def test_repeated_concatenations_at_different_offsets():
+    x, ends = given("x", 16, dtype="int32"), given("ends", 2, dtype="int32")
+    for _ in range(LINKS):
+        x = build.concatenate([ends[:1], x, ends[1:]], 0) + build.concatenate([ends, x], 0)
+    check_short(x)
+
+
+def test_repeated_updates_that_choose_along_many_axes():
+    x, patch = given("x", *[3] * 7), given("patch", *[2] * 7)
+    for link in range(50):
+        corner = [(link >> axis) & 1 for axis in range(7)]
+        x = build.update(x, [range(start, start + 2) for start in corner], patch + link)
+    check(x)
