@@ -6,6 +6,7 @@ when an allocation fails.
 """
 
 import marshal
+import math
 import os
 import selectors
 import subprocess
@@ -73,6 +74,7 @@ class Engine:
                     raise OutOfTime
             reply = marshal.load(process.stdout)
         except (BrokenPipeError, EOFError):
+            self.check_time()  # after the deadline, the process ends by itself
             last_words = process.communicate()[1].decode(errors="replace").strip()[-500:]
             raise _failure(f"ended with status {process.returncode}: {last_words}") from None
         if isinstance(reply, str):
@@ -84,10 +86,11 @@ class Engine:
         if spec is None or not spec.submodule_search_locations:
             raise Error("egglog is not installed. Run `pip install egglog`, or pass rules=[].")
         worker, egglog = Path(__file__).with_name("worker.py"), spec.submodule_search_locations[0]
+        seconds = max(1, math.ceil(self._deadline - time.monotonic()))
         try:
             facts = self._cleanup.enter_context(tempfile.NamedTemporaryFile(prefix="tensoregg"))  # noqa: SIM115
             process = subprocess.Popen(
-                [sys.executable, "-I", "-S", worker, egglog, facts.name],
+                [sys.executable, "-I", "-S", worker, egglog, facts.name, str(seconds)],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,

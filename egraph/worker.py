@@ -1,12 +1,13 @@
 """The process that hosts egglog. It runs as a script, and imports nothing of tensoregg's.
 
-    python worker.py EGGLOG_FOLDER FACTS_FILE
+    python worker.py EGGLOG_FOLDER FACTS_FILE SECONDS
 
 A request is a list of steps: a command's text, a table's name with rows to insert, or "" to start
 afresh. The reply is the text of each table that was printed, or else the text of an error.
 """
 
 import marshal
+import signal
 import sys
 from importlib import import_module
 from types import ModuleType
@@ -17,6 +18,13 @@ def load_bindings(folder: str) -> ModuleType:
     package = sys.modules["egglog"] = ModuleType("egglog")
     package.__path__ = [folder]
     return import_module("egglog.bindings")
+
+
+def end_after(seconds: int) -> None:
+    """A run cannot notice that its caller was killed, and may never end. The system ends it."""
+    signal.signal(signal.SIGALRM, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGALRM])
+    signal.alarm(seconds)
 
 
 def serve(folder: str, facts: str) -> None:
@@ -51,4 +59,5 @@ def serve(folder: str, facts: str) -> None:
 
 
 if __name__ == "__main__":
-    serve(*sys.argv[1:])
+    end_after(int(sys.argv[3]))
+    serve(*sys.argv[1:3])

@@ -1,6 +1,7 @@
 """The process that hosts egglog, as a user's process meets it."""
 
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -44,6 +45,11 @@ def test_a_refused_command_and_a_dead_process_are_errors():
         engine._process.kill()
         with pytest.raises(Error, match="ended with status"):
             engine.run(["(relation R (i64))"])
+
+
+def test_a_process_that_nobody_stops_ends_at_its_deadline():
+    with Engine(1) as engine:
+        assert engine._start().wait(60) == -signal.SIGALRM
 
 
 def test_a_child_forked_after_an_optimization_can_optimize():
