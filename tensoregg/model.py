@@ -18,12 +18,12 @@ from tensoregg.pipeline import Compiled
 from tensoregg.program import Program
 from tensoregg.saving.archive import Reader, Writer
 from tensoregg.saving.models import SavedModel
+from tensoregg.tuning import build
 
 # The reader and the importer are imported where they are used: they import onnx, which takes a
 # quarter of a second, and which a saved model does not need.
 if TYPE_CHECKING:
     from tensoregg.frontend.onnx.reader import Source
-from tensoregg.tuning import build
 
 
 def model_graph(source: "Source", shapes: Shapes | None = None) -> Graph:

@@ -9,6 +9,7 @@ from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass
 
 from tensoregg.errors import DTypeError, ShapeError
+from tensoregg.frontend.positions import sliced
 from tensoregg.ir import Fn, Term
 from tensoregg.ir.elementwise import accumulator
 from tensoregg.ir.types import BOOL, replaced
@@ -34,7 +35,7 @@ class Labelled:
                 n = term.shape[first]
                 term = term.moveaxis(second, first + 1)
                 flat = term.reshape(replaced(replaced(term.shape, first + 1), first, n * n))
-                term = flat[(*[slice(None)] * first, slice(None, None, n + 1))]
+                term = sliced(flat, first, slice(None, None, n + 1))
                 del names[second]
         return cls(term, tuple(names))
 

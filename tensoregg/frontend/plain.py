@@ -8,9 +8,13 @@ from tensoregg.errors import ArgumentError, UnsupportedError
 from tensoregg.ir.types import DTYPES
 
 
-def plain_array(name: str, value: Any) -> np.ndarray:
+def check_unmasked(name: str, value: Any) -> None:
     if isinstance(value, np.ndarray) and hasattr(value, "mask"):
         raise UnsupportedError(f"{name} has a mask, which would be ignored. Call its .filled().")
+
+
+def plain_array(name: str, value: Any) -> np.ndarray:
+    check_unmasked(name, value)
     try:
         array = np.asarray(value)
     except (TypeError, ValueError) as error:

@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable, Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,17 @@ import numpy as np
 from tensoregg.errors import UnsupportedError
 from tensoregg.frontend import layers
 from tensoregg.frontend.aten.arithmetic import as_term
+from tensoregg.frontend.positions import (
+    descending_order,
+    flipped,
+    raveled,
+    sliced,
+    taken_along,
+    tiled,
+)
 from tensoregg.ir import TensorType, Term, build, scalar
 from tensoregg.ir.term import Operand
-from tensoregg.ir.types import inverse, replaced
+from tensoregg.ir.types import inverse
 
 
 def _reshaped(x: Term, *_: Any, result: TensorType, **__: Any) -> Term:
@@ -65,14 +74,7 @@ def _cat(parts: Sequence[Term], dim: int = 0, *, result: TensorType) -> Term:
 
 
 def _flip(x: Term, dims: Sequence[int]) -> Term:
-    flipped = x.axes(dims) if x.ndim else ()
-    return x[tuple(slice(None, None, -1 if axis in flipped else 1) for axis in range(x.ndim))]
-
-
-def _repeat(x: Term, counts: Sequence[int]) -> Term:
-    shape = (1,) * (len(counts) - x.ndim) + x.shape
-    spaced = x.reshape(n for extent in shape for n in (1, extent))
-    return spaced.broadcast_to(itertools.chain(*zip(counts, shape, strict=True)))
+    return reduce(flipped, dims, x) if x.ndim else x
 
 
 def _pad(x: Term, widths: Sequence[int], value: float = 0) -> Term:
@@ -99,23 +101,19 @@ def _index(x: Term, indices: Sequence[Term | None]) -> Term:
     (first, flat), *others = picked.items()
     if not others:
         return build.gather(x, flat, first)
-    flat = build.position(flat, x.shape[first])
-    for axis, index in others:
-        flat = flat * x.shape[axis] + build.position(index, x.shape[axis])
+    extents = tuple(x.shape[axis] for axis in picked)
+    flat = raveled(list(map(build.position, picked.values(), extents)), extents)
     at = first if list(picked) == list(range(first, first + len(picked))) else 0
     rest = [axis for axis in range(x.ndim) if axis not in picked]
     kept = [x.shape[axis] for axis in rest]
-    merged = (*kept[:at], math.prod(x.shape[axis] for axis in picked), *kept[at:])
+    merged = (*kept[:at], math.prod(extents), *kept[at:])
     return build.gather(x.transpose((*rest[:at], *picked, *rest[at:])).reshape(merged), flat, at)
 
 
 def _gather(x: Term, dim: int, index: Term, *, sparse_grad: bool = False) -> Term:
     if not x.ndim or not index.ndim:
         return build.gather(x.reshape((x.size,)), index)
-    ones = (1,) * index.ndim
-    grid = [build.iota(n).reshape(replaced(ones, a, n)) for a, n in enumerate(index.shape)]
-    grid[dim] = index
-    return _index(x, grid)
+    return taken_along(x, index, dim)
 
 
 def _sort(
@@ -125,9 +123,7 @@ def _sort(
         return x, scalar(0, np.int64)
     if not descending:
         return build.sort(x, dim), build.sort(x, dim, positions=True)
-    # Sorting the reverse, and reversing that, keeps equal elements in their order.
-    values, order = (_flip(part, [dim]) for part in _sort(_flip(x, [dim]), dim))
-    return values, (x.shape[dim] - 1) - order
+    return flipped(build.sort(flipped(x, dim), dim), dim), descending_order(x, dim)
 
 
 def _topk(
@@ -159,11 +155,11 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "slice_scatter": lambda x, patch, *where: build.update(
         x, _ranges(x, *where), patch.astype(x.dtype)
     ),
-    "select": lambda x, dim, index: x[(*[slice(None)] * x.axis(dim), index)],
+    "select": sliced,
     "split_with_sizes": _split,
     "cat": _cat,
     "flip": _flip,
-    "repeat": _repeat,
+    "repeat": tiled,
     "constant_pad_nd": _pad,
     "diagonal": _diagonal,
     "unfold": lambda x, dim, size, step: build.windows(x, [dim], [size], [step]),

@@ -8,6 +8,7 @@ from tensoregg.frontend.einsum import Labelled
 from tensoregg.frontend.index.affine import Affine, Axis
 from tensoregg.frontend.index.domain import Domain
 from tensoregg.frontend.index.values import Window, elementwise, windows_of
+from tensoregg.frontend.positions import flipped, sliced
 from tensoregg.ir import Term, build
 from tensoregg.ir.types import replaced
 
@@ -101,18 +102,14 @@ def _unfold(x: Term, axis: int, index: Affine) -> tuple[Term, list[Axis]]:
         step = abs(index.steps[outer])
         inner = x.shape[at] - (outer.extent - 1) * step
         if inner == 1:
-            x = _stepped(x, at, step)
+            x = sliced(x, at, slice(None, None, step))
         elif inner == step:
             x = x.reshape(replaced(x.shape, at, outer.extent, inner))
         else:
             x = build.windows(x, [at], [inner], [step]).moveaxis(-1, at + 1)
         if index.steps[outer] < 0:
-            x = _stepped(x, at, -1)
+            x = flipped(x, at)
     return x, order
-
-
-def _stepped(x: Term, axis: int, step: int) -> Term:
-    return x[(*[slice(None)] * axis, slice(None, None, step))]
 
 
 def _overlap(span: range, extent: int) -> range:

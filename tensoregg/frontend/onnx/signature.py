@@ -11,6 +11,7 @@ import numpy as np
 from tensoregg.errors import ArgumentError, DTypeError, ShapeError
 from tensoregg.frontend.onnx.folding import UndecidedError
 from tensoregg.frontend.onnx.syntax import Declared, Model
+from tensoregg.frontend.plain import check_unmasked
 from tensoregg.ir import Shape
 
 Shapes: TypeAlias = Mapping[str, Sequence[int | None] | int]
@@ -121,6 +122,8 @@ def _admits(x: Declared, shape: Sequence[int | None]) -> bool:
 
 def _fitted(value: Any, x: Declared) -> np.ndarray:
     array = np.asarray(value) if hasattr(value, "dtype") else _from_python(value, x)
+    if array is not value:
+        check_unmasked(f"the input {x.name!r}", value)
     if array.dtype != x.dtype:
         raise DTypeError(
             f"the input {x.name!r} must be {x}, but has the dtype {array.dtype}. "

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tensoregg.errors import ArgumentError, DTypeError, ShapeError
+from tensoregg.errors import ArgumentError, DTypeError, ShapeError, UnsupportedError
 from tensoregg.frontend.onnx.folding import UndecidedError
 from tensoregg.frontend.onnx.reader import read_model
 from tensoregg.frontend.onnx.signature import Signature
@@ -60,6 +60,7 @@ def test_a_feed_is_put_in_order_and_python_numbers_take_the_declared_dtype():
         ([X, MASK], {"x": X}, ArgumentError, "both by position and by name"),
         ([X, MASK], {"bias": X}, ArgumentError, "no input 'bias'"),
         ([X.astype(float), MASK], {}, DTypeError, r"'x' .* float64.*astype\(np.float32\)"),
+        ([np.ma.array(X, mask=X > 0), MASK], {}, UnsupportedError, "'x' has a mask"),
         ([None, MASK], {}, DTypeError, "'x' must be .* but is None"),
         ([[[1], [1, 2]], MASK], {}, DTypeError, "'x' must be"),
         ([floats(5, 3), MASK], {}, ShapeError, r"'x' must be float32\[2, 3\].*\(5, 3\)"),

@@ -7,8 +7,8 @@ from typing import Literal
 from tensoregg.errors import UnsupportedError
 from tensoregg.frontend import layers
 from tensoregg.frontend.onnx.operators.shapes import flatten
-from tensoregg.frontend.onnx.positions import coordinates, with_axis
 from tensoregg.frontend.onnx.table import Context, operator
+from tensoregg.frontend.positions import coordinates, with_axis
 from tensoregg.ir import Fn, Term, apply, build, scalar
 
 operator("Relu")(layers.relu)

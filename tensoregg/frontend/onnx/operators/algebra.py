@@ -5,8 +5,8 @@ from tensoregg.frontend import layers
 from tensoregg.frontend.einsum import einsum
 from tensoregg.frontend.onnx.limits import STEPS
 from tensoregg.frontend.onnx.operators.arithmetic import in_floats
-from tensoregg.frontend.onnx.positions import taken_along
 from tensoregg.frontend.onnx.table import Context, Flag, operator
+from tensoregg.frontend.positions import taken_along
 from tensoregg.ir import Fn, Term, apply, build, scalar
 
 

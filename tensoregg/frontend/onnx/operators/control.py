@@ -6,8 +6,8 @@ from itertools import count
 
 from tensoregg.errors import DTypeError, ShapeError, UnsupportedError
 from tensoregg.frontend.onnx.limits import STEPS
-from tensoregg.frontend.onnx.positions import flipped, stacked
 from tensoregg.frontend.onnx.table import Context, Ints, Subgraph, Value, operator
+from tensoregg.frontend.positions import flipped, stacked
 from tensoregg.ir import Term, build, scalar
 from tensoregg.ir.types import INT64
 

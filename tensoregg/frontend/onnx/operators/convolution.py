@@ -7,8 +7,8 @@ from typing import Literal
 from tensoregg.errors import ModelError, ShapeError
 from tensoregg.frontend import layers
 from tensoregg.frontend.layers import Sliding
-from tensoregg.frontend.onnx.positions import rows
 from tensoregg.frontend.onnx.table import Flag, Ints, operator
+from tensoregg.frontend.positions import rows
 from tensoregg.ir import Fn, Shape, Term, build, scalar
 from tensoregg.ir.types import ceil_div
 

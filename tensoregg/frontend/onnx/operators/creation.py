@@ -6,9 +6,9 @@ import numpy as np
 
 from tensoregg.errors import ModelError, ShapeError
 from tensoregg.frontend import layers
-from tensoregg.frontend.onnx.positions import coordinates, with_axis
 from tensoregg.frontend.onnx.table import Context, Flag, Floats, Ints, operator
 from tensoregg.frontend.onnx.tensors import dtype_of
+from tensoregg.frontend.positions import coordinates, with_axis
 from tensoregg.ir import Fn, Term, apply, build, scalar
 from tensoregg.ir.types import FLOAT32, INT64, ceil_div
 

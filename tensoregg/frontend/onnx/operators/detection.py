@@ -10,8 +10,8 @@ from tensoregg.frontend import layers
 from tensoregg.frontend.onnx.limits import STEPS
 from tensoregg.frontend.onnx.operators.sampling import Tap, corners, linear_taps
 from tensoregg.frontend.onnx.operators.selection import SIZED_BY_DATA, chosen
-from tensoregg.frontend.onnx.positions import coordinates, rows, stacked, unraveled
 from tensoregg.frontend.onnx.table import Context, Flag, Ints, operator
+from tensoregg.frontend.positions import coordinates, rows, stacked, unraveled
 from tensoregg.ir import Fn, Term, apply, build, scalar
 from tensoregg.ir.types import BOOL, INT64
 

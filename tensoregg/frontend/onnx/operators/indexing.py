@@ -4,7 +4,8 @@ from typing import Literal
 
 from tensoregg.errors import ShapeError
 from tensoregg.frontend import layers
-from tensoregg.frontend.onnx.positions import (
+from tensoregg.frontend.onnx.table import Flag, operator
+from tensoregg.frontend.positions import (
     along,
     coordinates,
     offsets_along,
@@ -12,7 +13,6 @@ from tensoregg.frontend.onnx.positions import (
     rows,
     taken_along,
 )
-from tensoregg.frontend.onnx.table import Flag, operator
 from tensoregg.ir import Fn, Term, build, scalar
 from tensoregg.ir.types import BOOL, INT64, without
 

@@ -6,8 +6,8 @@ from tensoregg.errors import ShapeError, UnsupportedError
 from tensoregg.frontend import layers
 from tensoregg.frontend.onnx.operators.convolution import AutoPad, sliding
 from tensoregg.frontend.onnx.operators.reductions import norm, powers, root
-from tensoregg.frontend.onnx.positions import rows
 from tensoregg.frontend.onnx.table import Context, Flag, Ints, operator
+from tensoregg.frontend.positions import rows
 from tensoregg.ir import Axes, Fn, Term, apply, build, scalar
 
 

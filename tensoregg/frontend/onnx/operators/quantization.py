@@ -11,9 +11,9 @@ from tensoregg.frontend.onnx.operators.convolution import (
     kernel_of,
     sliding,
 )
-from tensoregg.frontend.onnx.positions import along, sliced, with_axis
 from tensoregg.frontend.onnx.table import Flag, Ints, operator
 from tensoregg.frontend.onnx.tensors import dtype_of
+from tensoregg.frontend.positions import along, sliced, with_axis
 from tensoregg.ir import Fn, Term, apply, build
 from tensoregg.ir.types import FLOAT32, INT32, UINT8, ceil_div, replaced
 

@@ -9,8 +9,8 @@ from tensoregg.errors import ModelError, ShapeError, UnsupportedError
 from tensoregg.frontend import layers
 from tensoregg.frontend.onnx.limits import STEPS
 from tensoregg.frontend.onnx.operators import activations as functions
-from tensoregg.frontend.onnx.positions import sliced, stacked
 from tensoregg.frontend.onnx.table import Flag, Floats, operator
+from tensoregg.frontend.positions import sliced, stacked
 from tensoregg.ir import Fn, Shape, Term, apply, build, scalar
 
 _Activation = Callable[[Term], Term]

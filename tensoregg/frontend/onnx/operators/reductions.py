@@ -8,8 +8,8 @@ import numpy as np
 
 from tensoregg.frontend import layers
 from tensoregg.frontend.onnx.operators.arithmetic import div, in_floats
-from tensoregg.frontend.onnx.positions import flipped, with_axis
 from tensoregg.frontend.onnx.table import Flag, Ints, operator
+from tensoregg.frontend.positions import flipped, with_axis
 from tensoregg.ir import Axes, Fn, Term, apply, build, scalar
 from tensoregg.ir.types import BOOL, without
 

@@ -11,8 +11,8 @@ from tensoregg.errors import ModelError, ShapeError
 from tensoregg.frontend import layers
 from tensoregg.frontend.onnx.limits import TABLE
 from tensoregg.frontend.onnx.operators.arithmetic import in_floats
-from tensoregg.frontend.onnx.positions import along, with_axis
 from tensoregg.frontend.onnx.table import Context, Flag, Floats, Ints, operator
+from tensoregg.frontend.positions import along, with_axis
 from tensoregg.ir import Fn, Term, apply, build
 from tensoregg.ir.types import replaced
 

@@ -11,8 +11,8 @@ from tensoregg.errors import ShapeError
 from tensoregg.frontend import layers
 from tensoregg.frontend.onnx.operators.arithmetic import in_floats
 from tensoregg.frontend.onnx.operators.convolution import biased, kernel_of, sliding
-from tensoregg.frontend.onnx.positions import coordinates, raveled, rows
 from tensoregg.frontend.onnx.table import Flag, Ints, operator
+from tensoregg.frontend.positions import coordinates, raveled, rows
 from tensoregg.ir import Fn, Term, apply, build, scalar
 from tensoregg.ir.types import INT64
 

@@ -4,15 +4,15 @@ import math
 
 from tensoregg.errors import ShapeError
 from tensoregg.frontend.onnx.limits import Limit
-from tensoregg.frontend.onnx.positions import (
-    flipped,
+from tensoregg.frontend.onnx.table import Context, Flag, operator
+from tensoregg.frontend.positions import (
+    descending_order,
     rows,
     sliced,
     stacked,
     taken_along,
     unraveled,
 )
-from tensoregg.frontend.onnx.table import Context, Flag, operator
 from tensoregg.ir import Fn, Term, apply, build, scalar
 from tensoregg.ir.types import BOOL, INT64
 
@@ -36,10 +36,7 @@ def top_k(x: Term, k: int, *, axis: int, largest: Flag = 1, sorted: Flag = 1) ->
     extent = x.shape[x.axis(axis)]
     if not 0 <= k <= extent:
         raise ShapeError(f"axis {axis} of {x.type} does not have {k} elements to choose")
-    if largest:  # sorted backwards, so that the first of equal elements comes first
-        order = (extent - 1) - flipped(build.sort(flipped(x, axis), axis, positions=True), axis)
-    else:
-        order = build.sort(x, axis, positions=True)
+    order = descending_order(x, axis) if largest else build.sort(x, axis, positions=True)
     best = sliced(order, axis, slice(k))
     return [taken_along(x, best, axis), best]
 

@@ -5,8 +5,8 @@ from typing import Any
 from tensoregg.errors import ModelError, OutOfRangeError, ShapeError
 from tensoregg.frontend.onnx.limits import STEPS
 from tensoregg.frontend.onnx.operators.shapes import pieces, squeeze
-from tensoregg.frontend.onnx.positions import stacked
 from tensoregg.frontend.onnx.table import Context, Flag, Subgraph, Tensors, Value, operator
+from tensoregg.frontend.positions import stacked
 from tensoregg.ir import Term, build
 from tensoregg.ir.types import INT64
 

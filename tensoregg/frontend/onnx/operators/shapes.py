@@ -9,8 +9,8 @@ import numpy as np
 from tensoregg.errors import ShapeError
 from tensoregg.frontend import layers
 from tensoregg.frontend.onnx.limits import TABLE
-from tensoregg.frontend.onnx.positions import sliced
 from tensoregg.frontend.onnx.table import Context, Flag, Ints, Value, operator
+from tensoregg.frontend.positions import sliced, tiled
 from tensoregg.ir import Term, build, scalar
 from tensoregg.ir.term import common_shape
 from tensoregg.ir.types import INT64, ceil_div, without
@@ -90,9 +90,7 @@ def expand(x: Term, shape: Ints) -> Term:
 def tile(x: Term, repeats: Ints) -> Term:
     if len(repeats) != x.ndim:
         raise ShapeError(f"{repeats} is not one count for each axis of {x.type}")
-    pairs = list(zip(repeats, x.shape, strict=True))
-    spaced = x.reshape(n for extent in x.shape for n in (1, extent))
-    return spaced.broadcast_to(n for pair in pairs for n in pair).reshape(map(math.prod, pairs))
+    return tiled(x, repeats)
 
 
 @operator("Concat")

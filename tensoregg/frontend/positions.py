@@ -1,4 +1,4 @@
-"""Terms that address elements by position, which many operators are made of."""
+"""Terms that address elements by position, which every front end builds on."""
 
 import math
 from collections.abc import Sequence
@@ -25,6 +25,19 @@ def with_axis(x: Term, axis: int) -> Term:
 
 def stacked(parts: Sequence[Term], axis: int) -> Term:
     return build.concatenate([with_axis(part, axis) for part in parts], axis)
+
+
+def tiled(x: Term, counts: Sequence[int]) -> Term:
+    """`x`, repeated whole along each axis. More counts than axes add axes in front."""
+    pairs = list(zip(counts, (1,) * (len(counts) - x.ndim) + x.shape, strict=True))
+    spaced = x.reshape(n for _, extent in pairs for n in (1, extent))
+    return spaced.broadcast_to(n for pair in pairs for n in pair).reshape(map(math.prod, pairs))
+
+
+def descending_order(x: Term, axis: int) -> Term:
+    """The positions of the elements, greatest first. Equal ones keep their order."""
+    backwards = build.sort(flipped(x, axis), axis, positions=True)
+    return (x.shape[axis] - 1) - flipped(backwards, axis)
 
 
 def along(values: Term, axis: int, rank: int) -> Term:
