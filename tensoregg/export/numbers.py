@@ -15,7 +15,7 @@ from tensoregg.saving.terms import FUNCTIONS
 
 _DTYPES = {"int": INT64, "float": FLOAT64}
 _CASTS = {"to_bool": BOOL, "to_int": INT64, "to_float": FLOAT64}
-_ALIKE = "add sub mul mod neg abs min max lt le eq ne"
+_ALIKE = "add sub mul mod neg abs lt le eq ne"
 _OF_ANY = {name: FUNCTIONS[name] for name in _ALIKE.split()} | {"floordiv": Fn.FLOOR_DIV}
 _MIRRORED = {"gt": Fn.LT, "ge": Fn.LE}
 _MATH = """sqrt cbrt exp exp2 expm1 log log2 log10 log1p sin cos tan asin acos atan atan2 sinh cosh
@@ -101,6 +101,11 @@ class _Numbers:
             self._terms[step] = operands[0].astype(_CASTS[name])
         elif name in _MIRRORED:
             self._terms[step] = apply(_MIRRORED[name], *reversed(promoted))
+        elif name in ("min", "max") and len(promoted) == 2:
+            # Python keeps the first unless the second beats it, which a NaN never does.
+            first, second = promoted
+            is_beaten = second < first if name == "min" else second > first
+            self._terms[step] = apply(Fn.WHERE, is_beaten, second, first)
         elif fn is not None and fn.arity == len(promoted):
             self._terms[step] = apply(fn, *promoted)
 

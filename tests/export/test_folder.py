@@ -101,3 +101,14 @@ def test_what_cannot_be_exported_is_refused_by_name(tmp_path):
     with pytest.raises(tensoregg.Error, match="name must be a C identifier"):
         tensoregg.compile(np.negative, W, target=FOREIGN).export(tmp_path, name="../up")
     assert not [*tmp_path.iterdir()]
+
+
+def test_min_and_max_treat_a_nan_as_python_does(tmp_path):
+    def clipped(x, rate):
+        return x * max(0.5, rate) + min(2.0, rate)
+
+    x = np.arange(4.0)
+    tensoregg.compile(clipped, x, 1.0, target=FOREIGN).export(tmp_path, target="portable")
+    make(tmp_path)
+    for rate in (0.25, 3.0, math.nan):
+        np.testing.assert_array_equal(run(tmp_path, [x, rate], [x])[0], clipped(x, rate))
