@@ -15,7 +15,7 @@ import torch
 from torch._functorch.aot_autograd import aot_function, make_boxed_func
 from torch._subclasses.fake_tensor import DataDependentOutputException, DynamicOutputShapeException
 
-from tensoregg import pipeline
+from tensoregg import tuning
 from tensoregg.errors import ArgumentError, UnsupportedError
 from tensoregg.frontend import aten
 from tensoregg.ir import Graph, Term, build
@@ -54,6 +54,8 @@ class _Variants:
             for node in module.graph.find_nodes(op="placeholder")
         ]
         self._frozen = [i for i in weights if not self._is_boxed[i]]
+        # Only `as_strided` can tell where in its storage a tensor starts.
+        self._sees_offsets = any("as_strided" in str(node.target) for node in module.graph.nodes)
         examples = (node.meta["example_value"] for node in module.graph.output_node().args[0])
         self._has_gradient = [isinstance(y, torch.Tensor) and y.requires_grad for y in examples]
 
@@ -62,7 +64,8 @@ class _Variants:
         args = [aten.as_array(x).flat[0] if is_boxed else x for x, is_boxed in pairs]
         versions = tuple((args[i].data_ptr(), args[i]._version) for i in self._frozen)
         tensors = [x for x in args if isinstance(x, torch.Tensor)]
-        key = (*map(_signature, args), _overlaps(tensors), versions)
+        offsets = tuple(x.storage_offset() for x in tensors) if self._sees_offsets else ()
+        key = (*map(_signature, args), _overlaps(tensors), offsets, versions)
         variant = self._variants.pop(key, None) or self._trace(args)
         try:
             results = variant(*(x.detach() for x in tensors))
@@ -110,7 +113,7 @@ def _compile(
         i: nodes[i].meta["val"].dim_order() for i, y in enumerate(outputs) if isinstance(y, Term)
     }
     stored = tuple(outputs[i].transpose(order) for i, order in orders.items())
-    compiled = pipeline.build(Graph(tuple(inputs.values()), stored), options)
+    compiled = tuning.build(Graph(tuple(inputs.values()), stored), options)
     restores = {i: inverse(order) for i, order in orders.items()}
 
     def run(*tensors: Any) -> list[Any]:

@@ -122,3 +122,26 @@ def test_an_unsupported_operator_is_our_own_error():
 def test_a_shape_that_depends_on_values_is_refused():
     with pytest.raises(UnsupportedError, match="nonzero"):
         compiled(lambda x: x.nonzero())(torch.ones(2))
+
+
+def test_the_tune_option_reaches_the_tuner(monkeypatch):
+    tuned = []
+
+    def fastest(graph, options, announce):
+        tuned.append(graph)
+        return options
+
+    monkeypatch.setattr("tensoregg.tuning._fastest", fastest)
+    model, x = nn.Linear(7, 13), torch.randn(3, 7)
+    assert_close(compiled(model, tune=True)(x), model(x))
+    assert len(tuned) == 1
+
+
+def test_as_strided_is_not_reused_for_another_part_of_the_storage():
+    def first_row(row):
+        return row.as_strided((4,), (1,), 0) + 1
+
+    rows, fast = torch.randn(2, 4), compiled(first_row)
+    assert_close(fast(rows[0]), first_row(rows[0]))
+    with pytest.raises(UnsupportedError, match="strides"):
+        fast(rows[1])
