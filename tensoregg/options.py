@@ -1,6 +1,5 @@
 """The options of `compile`, `jit` and `optimize`, checked."""
 
-import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from functools import partial
@@ -13,6 +12,7 @@ from tensoregg.errors import ArgumentError
 from tensoregg.ir.machine import Machine
 from tensoregg.ir.precision import Precision
 from tensoregg.rules import DEFAULT, Rule, RuleSet
+from tensoregg.runtime.toolchain import usable_cores
 
 # Far beyond any machine's cores, and short of what exhausts a process's threads.
 MAX_THREADS = 1024
@@ -50,7 +50,7 @@ class Options:
                 f"The options are {', '.join(OPTION_NAMES)}."
             )
         chosen = {"threads": threads, "target": target}
-        threads = _available_cores() if threads is None else threads
+        threads = usable_cores() if threads is None else threads
         if not isinstance(threads, Integral) or not 1 <= threads <= MAX_THREADS:
             raise ArgumentError(f"threads must be an integer in 1..{MAX_THREADS}, not {threads!r}")
         if not isinstance(precision, str) or precision not in get_args(Precision):
@@ -89,9 +89,3 @@ class Options:
 
 
 OPTION_NAMES = tuple(option.name for option in fields(Options) if option.compare)
-
-
-def _available_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1

@@ -145,7 +145,7 @@ class Toolchain:
                 # Longest first, so that no core is left to finish a large unit alone.
                 queue = sorted(inputs, key=lambda path: -path.stat().st_size)
                 jobs = [[*options, "-c", path, "-o", path.with_suffix(".o")] for path in queue]
-                with ThreadPoolExecutor(_usable_cores()) as pool:
+                with ThreadPoolExecutor(usable_cores()) as pool:
                     if complaint := next(filter(None, pool.map(self._run, jobs)), None):
                         return complaint
                 inputs = [path.with_suffix(".o") for path in inputs]
@@ -173,7 +173,7 @@ class Toolchain:
         return "\n".join(f"    {line}" for line in lines)
 
 
-def _usable_cores() -> int:
+def usable_cores() -> int:
     if sys.platform == "linux":
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
