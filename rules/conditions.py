@@ -64,6 +64,14 @@ def prefer_effective(fn: Fn, *constants: Tensor) -> None:
     """x · 1 is x itself, so its factor could be folded into the weights for ever."""
     numbers = [number_of(c) for c in constants if isinstance(c.op, ops.Scalar)]
     prefer(fn.identity(constants[0].dtype) not in numbers, "the constant does nothing")
+    if fn is Fn.MUL:
+        prefer_nonzero(*constants)
+
+
+def prefer_nonzero(*factors: Tensor) -> None:
+    """A product with zero equals every multiple and sum of itself, of which there is no end."""
+    numbers = [number_of(x) for x in factors if isinstance(x.op, ops.Scalar)]
+    prefer(0 not in numbers, "a factor is zero")
 
 
 def prefer_siblings(*weights: Tensor) -> None:

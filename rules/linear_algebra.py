@@ -5,6 +5,7 @@ import math
 from tensoregg.rules.conditions import (
     merged,
     prefer_effective,
+    prefer_nonzero,
     prefer_siblings,
     require_invariant,
     require_moderate,
@@ -111,13 +112,13 @@ def factor_constants(x: Tensor, a: Constant, b: Constant) -> Rewrite:
 @rule(numerics="rounding", trades_infinities=True, phase="explore")
 def pull_scalar_from_left(a: Tensor, s: Scalar, b: Tensor) -> Rewrite:
     """(a · s) @ b = (a @ b) · s"""
-    return (a * s) @ b, lambda: _scaled(a @ b, s)
+    return (a * s) @ b, lambda: _scaled_product(a, b, s)
 
 
 @rule(numerics="rounding", trades_infinities=True, phase="explore")
 def pull_scalar_from_right(a: Tensor, b: Tensor, s: Scalar) -> Rewrite:
     """a @ (b · s) = (a @ b) · s"""
-    return a @ (b * s), lambda: _scaled(a @ b, s)
+    return a @ (b * s), lambda: _scaled_product(a, b, s)
 
 
 @rule(numerics="rounding", trades_infinities=True, phase="explore")
@@ -197,6 +198,7 @@ def outer_product(a: Tensor, b: Tensor) -> Rewrite:
 
     def elementwise() -> Tensor:
         require(a.shape[-1] == 1, "the inner extent is not one")
+        prefer_nonzero(a, b)
         return a * b
 
     return a @ b, elementwise
@@ -227,16 +229,16 @@ def merge_three_matmuls(x: Tensor, u: Constant, v: Constant, w: Constant) -> Rew
 
 def _sum(fn: Fn, a: Tensor, b: Tensor, *, shared: Tensor) -> Tensor:
     require(fn in (Fn.ADD, Fn.SUB), "the products are not added or subtracted")
-    # A product with zero equals a sum of two of itself, which could be factored for ever.
-    prefer_effective(Fn.ADD, a, b, shared)
+    prefer_nonzero(a, b, shared)
     prefer(a is not b, "the products are the same")
     return apply(fn, a, b)
 
 
-def _scaled(x: Tensor, s: Tensor) -> Tensor:
+def _scaled_product(a: Tensor, b: Tensor, s: Tensor) -> Tensor:
+    prefer_nonzero(a, b)
     prefer_effective(Fn.MUL, s)
     require_moderate(s)
-    return x * number_of(s)
+    return (a @ b) * number_of(s)
 
 
 def _side_by_side(x: Tensor, *weights: Tensor) -> tuple[Tensor, ...]:

@@ -7,7 +7,7 @@ import pytest
 
 from tensoregg.egraph import Stop, optimize
 from tensoregg.frontend import layers
-from tensoregg.ir import Fn, apply, build, ops
+from tensoregg.ir import Fn, apply, build, ops, scalar
 from tensoregg.ir.bytewise import byte_factors
 from tensoregg.ir.interpreter import interpret
 from tensoregg.rules import DEFAULT
@@ -165,6 +165,8 @@ def test_softmax_divides_after_its_product():
         (x @ noise(50, 400) * 1 + 0) * 1 + noise(40, 400),
         build.conv(tensor("image", 1, 64, 8, 8) * 1, noise(64, 64, 3, 3)) * 1,
         (p := (i := tensor("i", 1, 2, 2, dtype="int32")) @ (i - i)) + p,
+        scalar(0, "int8", (3, 3)) @ (2 * tensor("j", 3, 3, dtype="int8")),
+        tensor("k", 1, 1, 1, dtype="int32") @ scalar(0, "int32", (1, 1, 16)),
     ],
 )
 def test_ones_and_zeros_beside_products_saturate(term):
