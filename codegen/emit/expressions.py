@@ -3,7 +3,18 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
-from tensoregg.codegen.loops.affine import Atom, Division, Index, Lane, Quotient, Var, lane_among
+import numpy as np
+
+from tensoregg.codegen.loops.affine import (
+    Atom,
+    Division,
+    Index,
+    Lane,
+    Quotient,
+    Remainder,
+    Var,
+    lane_among,
+)
 from tensoregg.codegen.loops.values import (
     Across,
     Apply,
@@ -24,7 +35,7 @@ from tensoregg.codegen.loops.values import (
 )
 from tensoregg.codegen.simd import Simd
 from tensoregg.ir import Fn
-from tensoregg.ir.types import BOOL, INT64
+from tensoregg.ir.types import BOOL, INT64, UINT8
 
 # An expression that is used once stands where it is used, unless it is longer than this.
 MAX_INLINE_CHARACTERS = 60
@@ -144,9 +155,7 @@ class Expressions:
         lane = lane_among(value.variables)
         stride = index.stride(lane) if lane else 0
         if lane and not stride:
-            copies = (Substitution({lane: Index.of(i)})(value) for i in range(lane.extent))
-            scalars = [self.value(copy, 1) for copy in copies]
-            return simd.from_lanes(value.dtype, lanes, scalars + ["0"] * (lanes - lane.extent))
+            return self._divisible_lanes(value, lane) or self._lane_by_lane(value, lane)
         match value:
             case Load():
                 return self._load(value, lane, stride // value.span if stride else 1)
@@ -155,6 +164,12 @@ class Expressions:
         assert isinstance(value, IndexValue)
         start_text = simd.splat(INT64, lanes, self.index(index.first_lane))
         return f"({start_text} + {simd.iota(INT64, lanes)} * {stride})" if stride else start_text
+
+    def _lane_by_lane(self, value: Value, lane: Lane) -> str:
+        copies = (Substitution({lane: Index.of(i)})(value) for i in range(lane.extent))
+        scalars = [self.value(copy, 1) for copy in copies]
+        inactive = ["0"] * (value.lanes - lane.extent)
+        return self.simd.from_lanes(value.dtype, value.lanes, scalars + inactive)
 
     def _is_within(self, guard: Within) -> str:
         """A scalar guard, with only the tests that can fail."""
@@ -172,6 +187,29 @@ class Expressions:
             low, high, stride = high * -1, low * -1, -stride
         edges = (low + (stride - 1)) // stride, high // stride + 1
         return self.simd.lane_range(guard.lanes, *map(self.index, edges))
+
+    def _divisible_lanes(self, value: Value, lane: Lane) -> str | None:
+        """The guard of a strided update as one comparison of bytes; None for any other value.
+
+        n divides first + l * stride in the lanes l where l * stride = -first, modulo n.
+        """
+        match value:
+            case Within(Index(((Remainder(dividend, n), 1),), 0), 0, 1):
+                stride, first = dividend.stride(lane), dividend.first_lane
+            case _:
+                return None
+        if not stride:
+            return None
+        simd, lanes, beyond = self.simd, lane.width, np.iinfo(UINT8).max
+        residues = [i * abs(stride) % n for i in range(lanes)]
+        if max(residues) >= beyond:
+            return None
+        wanted = self.index((first * -1 if stride > 0 else first) % n)
+        sides = [
+            simd.from_lanes(UINT8, lanes, list(map(str, residues))),
+            simd.splat(UINT8, lanes, f"MIN({wanted}, {beyond})"),
+        ]
+        return simd.apply(Fn.EQ, UINT8, lanes, sides)
 
     def _load(self, read: Load, lane: Lane | None, stride: int) -> str:
         address, conditions = self.address(read.buffer, read.index), read.conditions

@@ -42,7 +42,7 @@ class Elements:
         self._known: dict[tuple[Term, Indices, Conditions], Value] = {}
 
     def at(self, term: Term, indices: Sequence[Index], conditions: Sequence[Value] = ()) -> Value:
-        """`term[indices]`. Unless the conditions hold it may be anything, but reads no memory."""
+        """`term[indices]`. Unless the conditions hold it may be anything, but no load strays."""
         still_open = conjunction(conditions)
         if still_open is None or not term.size:
             return literal(0, term.dtype)
@@ -108,7 +108,10 @@ class Elements:
 
     def _element(self, term: Term, indices: Indices, conditions: Conditions) -> Value:
         if term in self.buffers:
-            return load(self.buffers[term], affine.flatten(indices, term.shape), conditions)
+            offset = affine.flatten(indices, term.shape)
+            # Behind guards that differ by lane, one fixed element would be loaded for each lane.
+            is_fixed = not offset.terms and offset.lies_within(0, term.size)
+            return load(self.buffers[term], offset, () if is_fixed else conditions)
         x = term.args[0] if term.args else term
         match op := term.op:
             case ops.Scalar():
@@ -192,14 +195,16 @@ class Elements:
     def _unrolled(self, term: Term, indices: Indices, conditions: Conditions) -> Value:
         fn = term.op.fn if isinstance(term.op, ops.Reduce) else Fn.ADD
         extents = summed_shape(term)
+        # A float sum starts from +0.0, as NumPy's does, so that negative zeros sum to +0.0.
+        total: Value = literal(fn.identity(term.dtype), term.dtype)
+        if 0 in extents:
+            return total
         steps = (
             self.reduced(term, indices, tuple(map(Index.of, inner)), conditions)
             for inner in itertools.product(*map(range, extents))
         )
-        # A float sum starts from +0.0, as NumPy's does, so that negative zeros sum to +0.0.
-        total: Value = literal(fn.identity(term.dtype), term.dtype)
         if fn is not Fn.ADD:
-            total = next(steps, (total,))[0]
+            (total,) = next(steps)
         return reduce(lambda so_far, step: folded(fn, so_far, step), steps, total)
 
 

@@ -1,9 +1,13 @@
 """Chains that would double in length at each link, or nest too deep, if they were all inlined."""
 
 import numpy as np
+import pytest
 
+from tensoregg.codegen.target import Target
 from tensoregg.ir import build
 from tests.codegen.support import check, given, random_array, weights
+
+TARGETS = [name for name in ("avx512", "avx2", "portable") if Target.named(name).runs_here]
 
 LINKS = 20
 # Far more than code that grows with the number of links needs, and far less than 2 ** LINKS.
@@ -36,6 +40,24 @@ def test_repeated_concatenations_at_different_offsets():
     for _ in range(LINKS):
         x = build.concatenate([ends[:1], x, ends[1:]], 0) + build.concatenate([ends, x], 0)
     check_short(x)
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_repeated_strided_updates_with_one_number(target):
+    sieves = []
+    for dtype in ("bool", "float64"):
+        x, mark = given(dtype, 1009, dtype=dtype), given(f"{dtype} mark", dtype=dtype)
+        for step in (2, 3, 9, -11, 16, 23, 64, -65, 130, 300):
+            places = range(abs(step), 1009, abs(step))[:: np.sign(step)]
+            x = build.update(
+                x, [places], mark if step % 2 else (~mark.astype("bool")).astype(dtype)
+            )
+        sieves.append(x)
+    assert len(check(*sieves, target=target).c_source) < MAX_CHARACTERS / 2
+
+
+def test_an_empty_sum_over_a_vast_axis():
+    check(given("x", 3, 0, 10**12).sum((1, 2)), arguments=[np.empty((3, 0, 10**12), "float32")])
 
 
 def test_repeated_updates_that_choose_along_many_axes():
