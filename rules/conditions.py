@@ -1,5 +1,7 @@
 """Guards that rules of several topics share."""
 
+import math
+
 import numpy as np
 
 from tensoregg.rules.dsl import (
@@ -23,7 +25,7 @@ MODERATE = 2.0**32
 ERROR_GROWTH = 4
 # A shift this much smaller than the one before it is an epsilon, and must keep its digits.
 EPSILON_SHARE = 2.0**-10
-# A larger factor is no table of powers of two, and is not worth evaluating to make sure.
+# A guard looks at no more elements. A larger factor is no table of powers of two.
 MAX_INSPECTED = 2**16
 
 
@@ -100,6 +102,31 @@ def merged_shift(a: Tensor, b: Tensor) -> Tensor:
         require(peak(a) <= ERROR_GROWTH * peak(total), "the two shifts cancel")
         require(peak(a) * EPSILON_SHARE <= peak(b), "the second shift would be rounded away")
     return total
+
+
+def require_kept_digits(a: Tensor, b: Tensor) -> None:
+    """No element of the shift `b` is an epsilon beside its own element of `a`."""
+    if is_float(a):
+        first, second = _magnitudes(a, b)
+        is_lost = (second > 0) & (second < first * EPSILON_SHARE)
+        require(not is_lost.any(), "the second shift would be rounded away")
+
+
+def merged_scale(a: Tensor, b: Tensor) -> Tensor:
+    """a · b, unless an element underflows where x · a · b need not."""
+    product = merged(Fn.MUL, a, b)
+    if is_float(a):
+        first, second = _magnitudes(a, b)
+        is_lost = (first > 0) & (second > 0) & (first * second < np.finfo(a.dtype).tiny)
+        require(not is_lost.any(), "the folded constant would underflow")
+    return product
+
+
+def _magnitudes(*constants: Tensor) -> list[np.ndarray]:
+    cores = [compact(c) for c in constants]
+    size = math.prod(np.broadcast_shapes(*(core.shape for core in cores)))
+    require(size <= MAX_INSPECTED, "the constants are too large to inspect")
+    return [abs(value_of(core)) for core in cores]
 
 
 def _no_larger(c: Tensor, *parts: Tensor) -> Tensor:

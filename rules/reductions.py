@@ -197,9 +197,9 @@ def pull_factor_from_sum(x: Tensor, y: Tensor, shape: Shape, axes: Axes) -> Rewr
     return (x * y.broadcast_to(shape)).sum(axes), lambda: x.sum(axes) * _outside(y, axes)
 
 
-@rule(numerics="rounding", trades_infinities=True, phase="explore")
+@rule(numerics="finite", phase="explore")
 def pull_divisor_from_sum(x: Tensor, y: Tensor, shape: Shape, axes: Axes) -> Rewrite:
-    """sum(x / y) = sum(x) / y, where y is repeated along the sum."""
+    """sum(x / y) = sum(x) / y, for a repeated y, assuming that y is not there to avoid overflow."""
     return (x / y.broadcast_to(shape)).sum(axes), lambda: x.sum(axes) / _outside(y, axes)
 
 

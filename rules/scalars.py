@@ -7,8 +7,9 @@ import numpy as np
 from tensoregg.rules.conditions import (
     ERROR_GROWTH,
     is_float,
-    merged,
+    merged_scale,
     merged_shift,
+    require_kept_digits,
     require_rounded,
     scaled_shift,
 )
@@ -89,7 +90,7 @@ def remainder_by_mask(x: Tensor, s: Scalar) -> Rewrite:
 @rule(numerics="rounding")
 def merge_scales(x: Tensor, a: Constant, b: Constant) -> Rewrite:
     """(x · a) · b = x · (a · b)"""
-    return (x * a) * b, lambda: x * merged(Fn.MUL, a, b)
+    return (x * a) * b, lambda: x * merged_scale(a, b)
 
 
 @rule(numerics="rounding")
@@ -120,7 +121,7 @@ def scale_affine(x: Tensor, a: Constant, b: Constant, s: Constant) -> Rewrite:
 
     def affine() -> Tensor:
         require_rounded(a)
-        return x * merged(Fn.MUL, a, s) + scaled_shift(b, s)
+        return x * merged_scale(a, s) + scaled_shift(b, s)
 
     return (x * a + b) * s, affine
 
@@ -192,3 +193,4 @@ def _require_no_offset(first: Tensor, second: Tensor) -> None:
         not is_float(first) or peak(first) <= ERROR_GROWTH * peak(second),
         "the first shift may remove a large offset, whose rounding would swamp the result",
     )
+    require_kept_digits(first, second)

@@ -109,3 +109,29 @@ def test_integers_wrap_alike_after_reordering():
     )
     term = ((a @ b @ c) * 77 + 100) * 3
     assert best(term, tolerance=0).outputs != (term,)
+
+
+@pytest.mark.parametrize(("fn", "want"), [(Fn.ATAN2, np.pi), (Fn.COPYSIGN, 1)])
+@pytest.mark.parametrize("unsigned", [lambda y: y + 0, lambda y: (y - -0.0).mT.mT * 3])
+def test_adding_zero_still_clears_its_sign_where_the_sign_is_read(fn, want, unsigned):
+    operands = (unsigned(x), -1) if fn is Fn.ATAN2 else (1, unsigned(x))
+    got, _ = results(apply(fn, *operands), np.full(x.shape, -0.0, "float32"))
+    assert (got == np.float32(want)).all()
+
+
+def test_an_epsilon_in_one_column_is_not_absorbed():
+    shift, epsilon = (build.constant(np.float32([1] * 49 + [last])) for last in (-1, 1e-12))
+    got, _ = results((x + shift) + epsilon, np.ones(x.shape, "float32"))
+    assert (got[:, -1] == np.float32(1e-12)).all()
+
+
+def test_a_factor_in_one_column_is_not_folded_to_zero():
+    factor = build.constant(np.float32([2] * 49 + [1e-30]))
+    got, _ = results(x * factor * factor, np.full(x.shape, 1e30, "float32"))
+    np.testing.assert_allclose(got[:, -1], 1e-30, rtol=1e-6)
+
+
+def test_a_sum_of_normalized_terms_does_not_overflow():
+    term = (x / x.max(1, keepdims=True)).sum(1)
+    got, _ = results(term, np.full(x.shape, 1e37, "float32"))
+    assert (got == 50).all()
