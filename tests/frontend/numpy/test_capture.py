@@ -3,20 +3,27 @@
 import abc
 import collections
 import contextlib
+import contextvars
 import copy
 import dataclasses
 import enum
 import functools
+import itertools
 import json
 import math
 import operator
+import os
+import queue
+import threading
 import types
+import weakref
 from typing import NamedTuple
 
 import numpy
 import numpy as np
 import pytest
 
+from tensoregg.errors import UnsupportedError
 from tests.frontend.numpy import helpers
 from tests.frontend.numpy.support import Interpreted, assert_like_numpy, assert_same
 
@@ -362,3 +369,80 @@ def test_anything_of_numpys_works_on_known_arrays():
         return x[grid > 0] if grid[1] else x, x * spectrum + steps
 
     assert_like_numpy(f, X)
+
+
+def test_an_attribute_that_a_class_gains_hides_that_of_its_base():
+    class Base:
+        rate = 1.0
+
+    class Derived(Base):
+        pass
+
+    model = Derived()
+    assert_follows(lambda x: x * model.rate, lambda: setattr(Derived, "rate", 2.0))
+
+
+def test_a_bound_method_follows_its_object():
+    recent, line = collections.deque([1.0]), np.polynomial.Polynomial([1.0, 2.0])
+    item, degree = recent.__getitem__, line.degree
+    assert_follows(
+        lambda x: x * item(0) + degree(),
+        lambda: recent.appendleft(3.0),
+        lambda: setattr(line, "coef", np.ones(4)),
+    )
+
+
+def test_what_functools_wraps_is_never_stale():
+    rate = [1.0]
+
+    @functools.singledispatch
+    def scaled(x):
+        return x
+
+    scaled.register(np.ndarray, lambda x: x * rate[0])
+
+    class Model:
+        shifted = functools.partialmethod(lambda self, by, x: x + by * rate[0], 3)
+
+    model, doubled = Model(), functools.wraps(scaled)(lambda x: 2 * scaled(x))
+    assert_follows(lambda x: model.shifted(doubled(x)), lambda: rate.insert(0, 2.0))
+
+
+def test_a_row_of_a_structured_array_is_never_stale():
+    table = np.ones(2, [("rate", "f8")])
+    row = table[0]
+    assert_follows(lambda x: x * row["rate"], lambda: table.fill((3,)))
+
+
+def test_globals_can_be_searched(monkeypatch):
+    assert_follows(
+        lambda x: x * globals().get("OPTIONAL", 5.0) + ("OPTIONAL" in globals()),
+        lambda: monkeypatch.setitem(globals(), "OPTIONAL", 2.0),
+    )
+
+
+class Registered(type):
+    pass
+
+
+class Settings(metaclass=Registered):
+    rate = 1.0
+
+
+@pytest.mark.parametrize(
+    ("holder", "read"),
+    [
+        (Settings, operator.attrgetter("rate")),
+        (Settings(), operator.attrgetter("rate")),
+        (threading.local(), lambda local: getattr(local, "rate", 1.0)),
+        (contextvars.ContextVar("rate", default=1.0), operator.methodcaller("get")),
+        (weakref.ref(X), operator.call),
+        ({"rate": 1.0}.values(), sum),
+        (itertools.count().__next__, operator.call),
+        (queue.Queue().qsize, operator.call),
+        (os.urandom, lambda draw: draw(1)[0]),
+    ],
+)
+def test_what_could_go_stale_unseen_is_refused(holder, read):
+    with pytest.raises(UnsupportedError, match=r"cannot follow|only once"):
+        Interpreted(lambda x: x * read(holder))(X)

@@ -1,10 +1,16 @@
 """NumPy, `math` and other libraries, as a traced function sees them. The real ones never change."""
 
+import collections
+import contextvars
+import enum
 import functools
 import inspect
+import queue
 import sys
+import threading
 import types
 import weakref
+from collections.abc import Hashable, Iterator, MappingView
 from typing import Any
 
 import numpy as np
@@ -25,10 +31,16 @@ _OUTSIDE = "Do it outside the compiled function, and pass the result in."
 _WOULD_FREEZE = {
     **dict.fromkeys(["numpy.random.", "random.", "_random.", "secrets.", "uuid.uuid"], _RANDOM),
     **dict.fromkeys(["time.time", "time.perf_counter", "time.monotonic"], _OUTSIDE),
+    **dict.fromkeys(["time.process_time", "time.thread_time", "time.clock_gettime"], _OUTSIDE),
+    **dict.fromkeys(["posix.urandom", "posix.getrandom"], _RANDOM),
     **dict.fromkeys(["numpy.load", "numpy.save", "numpy.genfromtxt", "numpy.fromfile"], _OUTSIDE),
 }
 # Classes of Python's and NumPy's own whose instances hold the user's numbers and arrays.
 _HOLDERS = ("types.SimpleNamespace", "argparse.Namespace", "numpy.poly")
+# Where a library keeps its modes, such as `np.errstate`'s. Its own are left to it.
+THREAD_STATE = (contextvars.ContextVar, threading.local)
+# Classes whose instances give out values that change, but cannot be copied or compared.
+_OUT_OF_SIGHT = (*THREAD_STATE, Iterator, MappingView, queue.Queue, queue.SimpleQueue, weakref.ref)
 
 
 class _Module(StandIn):
@@ -142,6 +154,21 @@ def has_state(cls: type) -> bool:
     name = f"{cls.__module__}.{cls.__name__}"
     is_record = issubclass(cls, tuple) and hasattr(cls, "_fields")
     return name.startswith(_HOLDERS) or is_record or not _is_standard(cls.__module__)
+
+
+def has_contents(value: Any) -> bool:
+    """Whether a method that is bound to `value` may answer differently from call to call."""
+    return isinstance(value, (list, dict, set, collections.deque, np.ndarray, *_OUT_OF_SIGHT))
+
+
+def could_go_stale(value: Any, own_package: str) -> bool:
+    """Whether a trace that used `value` as it is, uncopied, could miss a change to it."""
+    if isinstance(value, type):  # most metaclasses are a library's, whose classes only declare
+        return is_users(type(value), own_package) and not issubclass(value, enum.Enum)
+    if isinstance(value, _OUT_OF_SIGHT) or hasattr(type(value), "__array__"):
+        return not hasattr(value, "write")  # a file is an iterator too
+    is_own = is_users(type(value), own_package) and not isinstance(value, types.ModuleType)
+    return is_own or not isinstance(value, Hashable)
 
 
 def _module_of(value: Any) -> str:

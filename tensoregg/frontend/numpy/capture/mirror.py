@@ -10,7 +10,6 @@ import enum
 import functools
 import numbers
 import types
-from collections.abc import Hashable, Iterator
 from typing import Any
 
 import numpy as np
@@ -30,6 +29,8 @@ VALUES = (type(None), str, bytes, numbers.Number, range, frozenset, np.dtype, np
 _PLAIN_CONTAINERS = (*classes.CONTAINERS, collections.defaultdict, collections.Counter)
 # A longer container of plain values is checked whole, and not item by item.
 _MAX_ITEMISED = 16
+# The code that every function made by `functools.singledispatch` runs.
+_DISPATCHER = functools.singledispatch(lambda x: x).__code__
 
 
 class Mirror:
@@ -108,7 +109,7 @@ class Mirror:
             return whole
         if isinstance(value, types.FunctionType) and self._is_users(value):
             return self._function(value, source)
-        if library.has_state(type(value)) and classes.can_copy(type(value)):
+        if _is_copied(type(value)):
             return self._instance(value, source)
         return self._opaque(value, source)
 
@@ -122,7 +123,9 @@ class Mirror:
                     return self.arrays.scalar(value, source)
                 self.script.require_type(source.variable, type(value))
                 return Number(value, source.variable, source.path)
-        self.script.require_equal(source.variable, value)
+        # A row of a structured array is a view of it.
+        expected = value.copy() if isinstance(value, np.void) else value
+        self.script.require_equal(source.variable, expected)
         return value
 
     def _container(self, value: Any, source: Source, lazy: bool) -> Any:
@@ -190,11 +193,20 @@ class Mirror:
         match value:
             case types.MethodType() if self._is_users(value.__func__):
                 return types.MethodType(part("__func__"), part("__self__"))
-            case types.BuiltinMethodType(__self__=list() | dict() | np.ndarray()):
+            case types.MethodType(__self__=owner) if _is_copied(type(owner)):
+                self.script.require_identical(f"{source.variable}.__func__", value.__func__)
+                return types.MethodType(value.__func__, part("__self__"))
+            case types.MethodType() | types.BuiltinMethodType() | types.MethodWrapperType() if (
+                library.has_contents(value.__self__)
+            ):
                 self.script.require_equal(f"{source.variable}.__name__", value.__name__)
                 return getattr(part("__self__"), value.__name__)
             case functools.partial():
                 return functools.partial(part("func"), *part("args"), **part("keywords"))
+            case functools.partialmethod():
+                return functools.partialmethod(part("func"), *part("args"), **part("keywords"))
+            case types.FunctionType() if value.__code__ is _DISPATCHER and self._is_users(value):
+                return _single_dispatch(part("registry"))
             case slice():
                 return slice(part("start"), part("stop"), part("step"))
             case staticmethod() | classmethod():
@@ -262,6 +274,8 @@ class Mirror:
             if name not in real:
                 script.require(f"{script.constant(name)} not in {variable}")
                 raise KeyError(name)
+            if not names.is_users and isinstance(real[name], library.THREAD_STATE):
+                return shadow.read.setdefault(name, real[name])
             inner = script.let(f"{variable}[{script.constant(name)}]")
             source = Source(inner, self._unique_path(name, real))
             shadow.read[name] = self.of(real[name], source, lazy=True)
@@ -286,6 +300,8 @@ class Mirror:
                     vars(cls)[name], Source(variable, f"{source.path}.{name}"), lazy=True
                 )
 
+            # A new attribute could hide one of a base.
+            self.script.require(f"len({source.variable}.__dict__) == {len(vars(cls))}")
             members = vars(self._remember(cls, classes.copy_class(cls, self._class, load), source))
             self.shadows.append(Shadow(source, Holds.ATTRIBUTES, members.copy, members.copy()))
         return self._mirrored[id(cls)][1]
@@ -312,6 +328,8 @@ class Mirror:
                     load(held)
             elif name in own or name in shadow.read:
                 return
+            elif isinstance(original.get(name), library.THREAD_STATE) and not self._is_users(kind):
+                own[name] = shadow.read[name] = original[name]
             elif name in original:
                 own[name] = shadow.read[name] = self._attribute(value, name, source)
             elif not name.startswith("__"):
@@ -326,11 +344,11 @@ class Mirror:
             self.script.require_equal(source.variable, value.copy())
             self.read_only.append((source, stand_in := value.copy(), value))
             return stand_in
-        has_contents = isinstance(value, Iterator) or hasattr(type(value), "__array__")
-        if (has_contents and not hasattr(value, "write")) or not isinstance(value, Hashable):
+        if library.could_go_stale(value, self._own_package):
             raise UnsupportedError(
                 f"{source.path} is a {type(value).__name__}, whose contents tensoregg cannot "
-                "follow from call to call. Convert it to a NumPy array, a list or a dict."
+                "follow from call to call. Convert it to a NumPy array, a list or a dict, or pass "
+                "in the values that the function needs of it."
             )
         self.script.require_equal(source.variable, value)
         return self._fixed(value)
@@ -353,6 +371,17 @@ class Mirror:
 
     def _is_users(self, value: Any) -> bool:
         return library.is_users(value, self._own_package)
+
+
+def _is_copied(cls: type) -> bool:
+    return library.has_state(cls) and classes.can_copy(cls)
+
+
+def _single_dispatch(registry: Any) -> Any:
+    dispatcher = functools.singledispatch(registry[object])
+    for kind, function in registry.items():
+        dispatcher.register(kind, function)
+    return dispatcher
 
 
 def _is_fixed(item: Any, source: Source) -> bool:

@@ -9,6 +9,7 @@ from tensoregg.frontend.numpy.diagnostics import TracedGlobals
 
 # Python itself reads or writes these, and never asks `__missing__`.
 _PRESET = ("__name__", "__package__", "__spec__")
+_ABSENT = object()
 
 
 class Globals(TracedGlobals):
@@ -27,6 +28,15 @@ class Globals(TracedGlobals):
     def __missing__(self, name: str) -> Any:
         self[name] = self._load(name)
         return self[name]
+
+    def __contains__(self, name: Any) -> bool:
+        return self.get(name, _ABSENT) is not _ABSENT
+
+    def get(self, name: str, default: Any = None) -> Any:
+        try:
+            return self[name]
+        except KeyError:
+            return default
 
 
 class _Builtins(dict[str, Any]):
