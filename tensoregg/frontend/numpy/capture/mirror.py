@@ -10,7 +10,7 @@ import enum
 import functools
 import numbers
 import types
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -30,7 +30,7 @@ _PLAIN_CONTAINERS = (*classes.CONTAINERS, collections.defaultdict, collections.C
 # A longer container of plain values is checked whole, and not item by item.
 _MAX_ITEMISED = 16
 # The code that every function made by `functools.singledispatch` runs.
-_DISPATCHER = functools.singledispatch(lambda x: x).__code__
+_DISPATCHER = cast(types.FunctionType, functools.singledispatch(lambda x: x)).__code__
 
 
 class Mirror:
