@@ -13,6 +13,9 @@ from tensoregg.rules.dsl.definition import Phase
 FIRST_SHARE = 0.125
 # The number of rules that a report blames for a limit.
 BLAMED = 3
+# Classes that grow large match over and over, and add little. So a run is also full once it has
+# tried this many matches for each node that it may hold. Real models try one at most.
+MATCHES_PER_NODE = 4
 
 
 def saturate(
@@ -34,7 +37,7 @@ class _Run:
         self.matcher, self.egraph, self.phases = matcher, matcher.egraph, phases
         self.ceiling = len(self.egraph) + nodes
         self.share = max(1.0, nodes * FIRST_SHARE)
-        self.iterations = 0
+        self.iterations = self.tried = 0
         self.growth: Counter[str] = Counter()
         """The nodes that each rule has added."""
         self.latest: Counter[str] = Counter()
@@ -77,16 +80,17 @@ class _Run:
 
     @property
     def is_full(self) -> bool:
-        return len(self.egraph) >= self.ceiling
+        return len(self.egraph) >= self.ceiling or self.tried >= MATCHES_PER_NODE * self.ceiling
 
     def apply(self, matches: list[Match]) -> None:
         self.deferred = []
         for match in matches:
             name, size = match.rule.name, len(self.egraph)
-            if size >= self.ceiling or self.growth[name] >= self.share:
+            if self.is_full or self.growth[name] >= self.share:
                 self.deferred.append(match)
                 continue
             self.matcher.engine.check_time()
+            self.tried += 1
             if self.matcher.apply(match):
                 self.latest[name] += 1
                 self.growth[name] += len(self.egraph) - size

@@ -73,6 +73,20 @@ def test_a_rule_that_grows_without_end_is_stopped_and_named(limits, stop):
     assert result.graph.outputs == (N + 1,)
 
 
+def test_rules_that_match_over_and_over_stop_before_the_nodes_run_out():
+    @rule(numerics="exact")
+    def regroup(a: Tensor, b: Tensor, c: Tensor):
+        return (a + b) + c, b + (c + a)
+
+    first, *others = (tensor(f"n{i}", 8, dtype="int32") for i in range(7))
+    total = sum(others, first)
+    result = optimized(total, [regroup], limits=Limits(nodes=2000))
+    assert result.report.stop is Stop.NODE_LIMIT
+    assert result.report.saturations[0].nodes < 2000
+    assert result.report.saturations[0].growing == ("regroup",)
+    assert_same_results(graph_of(total), result.graph)
+
+
 def test_a_time_limit_ends_saturation_with_a_right_program():
     limits = Limits(iterations=10**9, nodes=10**9, seconds=0.3)
     result = optimized((N + 1) * 1, [count_up, drop_unit_factor, bracket_left], limits=limits)
