@@ -26,6 +26,8 @@ BASE_FLAGS = (
     "-fno-strict-aliasing",  # one arena holds every element type
 )
 
+CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
+
 _CANDIDATES = ("cc", "gcc", "clang")
 _HOMEBREW_OPENMP = (Path("/opt/homebrew/opt/libomp"), Path("/usr/local/opt/libomp"))
 _REMEDY = (
@@ -175,5 +177,15 @@ class Toolchain:
 
 def usable_cores() -> int:
     if sys.platform == "linux":
-        return len(os.sched_getaffinity(0))
+        cores = len(os.sched_getaffinity(0))
+        return min(cores, _cores_in_quota() or cores)
     return os.cpu_count() or 1
+
+
+def _cores_in_quota() -> int | None:
+    """A container sees every core of its host, and threads beyond its quota only wait."""
+    try:
+        quota, period = map(int, CPU_QUOTA.read_text().split())
+    except (OSError, ValueError):  # no cgroup v2, or a quota of "max"
+        return None
+    return max(1, quota // period)
