@@ -1,6 +1,6 @@
 """Batch inference on Ray: optimize once, and let every worker build the result for its own CPU.
 
-pip install "tensoregg[ray]"
+pip install ".[ray]"
 python examples/ray_batch_inference.py                  a cluster on this machine, on loopback only
 python examples/ray_batch_inference.py --address auto   the cluster that `ray start` has joined
 """

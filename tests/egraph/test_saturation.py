@@ -78,11 +78,11 @@ def test_rules_that_match_over_and_over_stop_before_the_nodes_run_out():
     def regroup(a: Tensor, b: Tensor, c: Tensor):
         return (a + b) + c, b + (c + a)
 
-    first, *others = (tensor(f"n{i}", 8, dtype="int32") for i in range(7))
+    first, *others = (tensor(f"n{i}", 8, dtype="int32") for i in range(6))
     total = sum(others, first)
-    result = optimized(total, [regroup], limits=Limits(nodes=2000))
+    result = optimized(total, [regroup], limits=Limits(nodes=2500, solver_work=0))
     assert result.report.stop is Stop.NODE_LIMIT
-    assert result.report.saturations[0].nodes < 2000
+    assert result.report.saturations[0].nodes < 2500
     assert result.report.saturations[0].growing == ("regroup",)
     assert_same_results(graph_of(total), result.graph)
 
