@@ -70,6 +70,8 @@ class Matcher:
         """Queue what the rule makes of a match. Return whether any of that is new."""
         rule, query, skeleton, _ = match
         ids = self._resolve(match)
+        if skeleton.heads and all(self._is_free(ids[root]) for root in skeleton.roots):
+            return False
         # A new leader makes an old match new only if it is a constant, which a rule can read.
         pairs = list(zip(skeleton.parts, ids, strict=True))
         key = (query, tuple(i for part, i in pairs if part.head or i < FIRST_VARYING))
@@ -102,6 +104,10 @@ class Matcher:
         if any(changed):
             activity.rewrites.append(rewrite)
         return any(changed)
+
+    def _is_free(self, node: Id) -> bool:
+        """A constant or an empty tensor costs nothing, and more forms of it only breed matches."""
+        return self.egraph.find(node) < FIRST_VARYING or not self.egraph.nodes[node].term.size
 
     def _resolve(self, match: Match) -> list[Id]:
         """The node for each part of the pattern, and the leader for each variable."""

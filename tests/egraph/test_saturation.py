@@ -3,9 +3,9 @@ import pytest
 from tensoregg import rules
 from tensoregg.egraph import Limits, Stop
 from tensoregg.errors import ArgumentError, RuleError
-from tensoregg.ir import Fn, apply, ops
+from tensoregg.ir import Fn, apply, build, ops
 from tensoregg.ir.build import concatenate, constant
-from tensoregg.rules import Constant, Tensor, Tensors, as_scalar, maximum, rule
+from tensoregg.rules import DEFAULT, Constant, Tensor, Tensors, as_scalar, maximum, rule
 from tests.egraph.support import (
     assert_same_results,
     bracket_left,
@@ -85,6 +85,14 @@ def test_rules_that_match_over_and_over_stop_before_the_nodes_run_out():
     assert result.report.saturations[0].nodes < 2500
     assert result.report.saturations[0].growing == ("regroup",)
     assert_same_results(graph_of(total), result.graph)
+
+
+def test_an_empty_tensor_is_not_rewritten():
+    empty = tensor("x", 1, 1, dtype="uint32").broadcast_to((0, 2)).mT
+    chosen = build.where(build.constant(True).broadcast_to((2, 0)), empty, 7)
+    result = optimized(chosen % chosen, DEFAULT, limits=Limits(seconds=20))
+    assert result.report.stop is Stop.SATURATED
+    assert all(run.nodes < 20 for run in result.report.saturations)
 
 
 def test_a_time_limit_ends_saturation_with_a_right_program():
