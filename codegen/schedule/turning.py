@@ -7,6 +7,8 @@ from tensoregg.codegen.lower.nests import Nest, Reduction
 
 # A transposed tile repeats the nest's body for each of its rows.
 MAX_TURNED_VALUES = 80
+# The C compiler takes minutes over a wider tile whose every row is masked.
+MAX_GUARDED_WIDTH = 16
 # Vectors at these strides are loaded as they lie, with a shuffle at most.
 DIRECT_STRIDES = (0, 1, -1, 2)
 
@@ -14,6 +16,8 @@ DIRECT_STRIDES = (0, 1, -1, 2)
 def crosswise(nest: Nest, read: Load) -> Var | None:
     """The loop along which a load is contiguous, if a tile could turn it to run along the lanes."""
     if nest.lane is None or read.index.stride(nest.lane) in DIRECT_STRIDES:
+        return None
+    if nest.guards and nest.width > MAX_GUARDED_WIDTH:
         return None
     loops = nest.axes if type(nest) is Nest else nest.inner if isinstance(nest, Reduction) else ()
     long = (var for var in loops if 2 * var.extent >= nest.width > 1)

@@ -36,6 +36,12 @@ def test_transposing_moves_whole_vectors(dtype):
     assert program.kernels[0].width > 1
 
 
+def test_padded_bytes_are_not_transposed_in_wide_masked_tiles():
+    x = given("x", 120, 140, dtype="uint8")
+    program = check(build.pad(x.mT, (3, 2), (1, 5), 9))
+    assert "[4096]" not in program.c_source
+
+
 def test_a_chain_of_maps_and_views_is_one_kernel():
     x = given("x", 40, 50)
     (kernel,) = check(apply(Fn.TANH, x[1:] - x[:-1]).mT * weights(39)).kernels
