@@ -19,12 +19,12 @@ import tensoregg
 from benchmarks.contest import check, milliseconds, print_header, print_row
 from benchmarks.networks import NETWORKS
 from benchmarks.workloads import cores
-from tensoregg import pipeline
+from tensoregg.driver import pipeline
+from tensoregg.driver.options import Options
 from tensoregg.frontend.samples import sample_inputs
 from tensoregg.ir import Fn, Graph, Term, apply, build, ops
 from tensoregg.ir.fusion import summed_shape
 from tensoregg.ir.interpreter import interpret
-from tensoregg.options import Options
 from tensoregg.profiling import Profile, profiler, roofline
 
 # A prediction counts as right if it is within this share of the measured time.

@@ -9,7 +9,7 @@ from html import escape
 from importlib.metadata import version
 from pathlib import Path
 
-from tensoregg.codegen.target import Target
+from tensoregg.machine.target import Target
 from tensoregg.runtime.toolchain import Toolchain
 
 _SECTION = re.compile(r"(<!-- figures -->\n).*?(<!-- end of figures -->)", re.DOTALL)

@@ -16,7 +16,7 @@ from benchmarks.networks import NETWORKS
 from benchmarks.programs import PROGRAMS
 from tensoregg import Error
 from tensoregg.frontend.samples import sample_inputs
-from tensoregg.model import model_graph
+from tensoregg.programs.model import model_graph
 
 _GROUPS = {"models": [*NETWORKS], "programs": [*PROGRAMS], "all": [*NETWORKS, *PROGRAMS]}
 

@@ -10,13 +10,13 @@ from tensoregg.codegen.lower.stages import lower
 from tensoregg.codegen.memory import plan_memory
 from tensoregg.codegen.report import KernelInfo, kernel_info
 from tensoregg.codegen.schedule.kernels import schedule
-from tensoregg.codegen.target import Target
 from tensoregg.codegen.verify import inner_width
 from tensoregg.codegen.work import Work, work_of_each
 from tensoregg.ir import Graph, Term, scalar
-from tensoregg.ir.layout import Layout
 from tensoregg.ir.precision import Precision
 from tensoregg.ir.types import INT64
+from tensoregg.machine.layout import Layout
+from tensoregg.machine.target import Target
 
 # Multiply-adds are fused where the generator says so, and never at the C compiler's whim.
 FLAGS = ("-ffp-contract=off",)

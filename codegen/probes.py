@@ -8,10 +8,10 @@ import numpy as np
 from tensoregg.codegen.emit.functions import INDENT
 from tensoregg.codegen.emit.support import Support, team_definitions
 from tensoregg.codegen.simd import Simd
-from tensoregg.codegen.target import Target
 from tensoregg.ir.bytewise import WORD
-from tensoregg.ir.layout import ENTRY_POINT
 from tensoregg.ir.types import FLOAT32, FLOAT64, INT32
+from tensoregg.machine.layout import ENTRY_POINT
+from tensoregg.machine.target import Target
 
 # Data of these bytes reads as ordinary floats, whose products never become slow subnormals.
 FILLER = 0x3F

@@ -16,7 +16,7 @@ from tensoregg.codegen.loops.statements import (
 from tensoregg.codegen.loops.values import Across, Apply, Convert, Load, Register, variables_in
 from tensoregg.codegen.schedule.kernels import Routine
 from tensoregg.codegen.simd.memory import MAX_SHUFFLED_STRIDE
-from tensoregg.ir.machine import Machine
+from tensoregg.machine.machine import Machine
 
 
 @lru_cache(maxsize=64)

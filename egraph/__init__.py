@@ -4,7 +4,7 @@ from tensoregg.egraph.cost import CostModel
 from tensoregg.egraph.explanation import Explanation
 from tensoregg.egraph.limits import Limits
 from tensoregg.egraph.optimizer import Optimized, optimize
-from tensoregg.egraph.rates import Rates
 from tensoregg.egraph.report import Report, Stop
+from tensoregg.machine.rates import Rates
 
 __all__ = ["CostModel", "Explanation", "Limits", "Optimized", "Rates", "Report", "Stop", "optimize"]

@@ -5,11 +5,11 @@ from numbers import Real
 from typing import Any, Literal
 
 from tensoregg.egraph import kernels
-from tensoregg.egraph.rates import Rates
 from tensoregg.errors import ArgumentError, Error
 from tensoregg.ir import Graph, Term, ops
 from tensoregg.ir.fusion import Stage, partition
-from tensoregg.ir.machine import Machine
+from tensoregg.machine.machine import Machine
+from tensoregg.machine.rates import Rates
 
 _Method = Literal["rates", "compute", "load", "store", "program"]
 

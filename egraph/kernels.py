@@ -3,13 +3,13 @@
 import math
 from itertools import groupby
 
-from tensoregg.egraph.rates import Rates
 from tensoregg.ir import Term, ops
 from tensoregg.ir.bytewise import WORD, as_bytes, byte_factors
 from tensoregg.ir.elementwise import accumulator
 from tensoregg.ir.fusion import role_of, summed_shape, work_of
 from tensoregg.ir.roles import Role, keeps_rows
 from tensoregg.ir.types import FLOAT64, ceil_div
+from tensoregg.machine.rates import Rates
 
 # For an element that moves in a transposed tile, alone, or alone and with its index divided out.
 TURNED_MOVE, SCALAR_MOVE, RAGGED_MOVE = 1.5, 2.5, 8.0

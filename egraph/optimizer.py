@@ -16,8 +16,8 @@ from tensoregg.egraph.matching import Matcher
 from tensoregg.egraph.report import Report, Saturation, Stop
 from tensoregg.egraph.saturation import saturate, sweep
 from tensoregg.ir import Graph
-from tensoregg.ir.machine import Machine
 from tensoregg.ir.precision import Precision
+from tensoregg.machine.machine import Machine
 from tensoregg.rules.dsl import Rule, RuleSet
 from tensoregg.rules.dsl.pinning import pin, unpin
 

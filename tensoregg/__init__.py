@@ -1,5 +1,6 @@
 """tensoregg: an e-graph optimizer that compiles tensor programs to C."""
 
+import sys
 from importlib import import_module
 from typing import Any
 
@@ -7,9 +8,9 @@ from tensoregg import nn, rules
 from tensoregg.api import compile, jit, optimize
 from tensoregg.egraph import CostModel, Limits
 from tensoregg.errors import Error, UnsupportedError
-from tensoregg.expression import einstein_v2
-from tensoregg.loading import load
-from tensoregg.program import Program
+from tensoregg.programs.expression import einstein_v2
+from tensoregg.programs.loading import load
+from tensoregg.programs.program import Program
 
 __all__ = [
     "CostModel",
@@ -25,6 +26,10 @@ __all__ = [
     "optimize",
     "rules",
 ]
+
+# Stored pickles name these modules as they stood at the top of the package.
+for _moved in ("programs.function", "programs.model", "programs.expression", "driver.options"):
+    sys.modules[f"{__name__}.{_moved.partition('.')[2]}"] = import_module(f"{__name__}.{_moved}")
 
 
 def __getattr__(name: str) -> Any:

@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, overload
 
 import numpy as np
 
-from tensoregg import expression, function, pipeline, tuning
+from tensoregg.driver import pipeline, tuning
+from tensoregg.driver.options import OPTION_NAMES, Options
 from tensoregg.egraph import Optimized
 from tensoregg.errors import ArgumentError
-from tensoregg.options import OPTION_NAMES, Options
-from tensoregg.program import Program
+from tensoregg.programs import expression, function
+from tensoregg.programs.program import Program
 
 if TYPE_CHECKING:
     from tensoregg.frontend.onnx.signature import Shapes
@@ -37,7 +38,7 @@ def compile(source: Any, /, *args: Any, **keywords: Any) -> Program:
             return function.FunctionProgram(source, args, rest, options)
         case _Kind.EXPRESSION:
             return expression.ExpressionProgram(source, rest, options)
-    from tensoregg.model import ModelProgram  # importing onnx takes a quarter of a second
+    from tensoregg.programs.model import ModelProgram  # importing onnx takes a quarter of a second
 
     return ModelProgram(source, _shapes(rest), options)
 
@@ -51,7 +52,7 @@ def optimize(source: Any, /, *args: Any, **keywords: Any) -> Optimized:
         case _Kind.EXPRESSION:
             graph = expression.expression_graph(source, rest)
         case _Kind.MODEL:
-            from tensoregg.model import model_graph
+            from tensoregg.programs.model import model_graph
 
             graph = model_graph(source, _shapes(rest))
     return pipeline.optimize(graph, tuning.tuned(graph, options))

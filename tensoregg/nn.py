@@ -13,7 +13,8 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tensoregg import pipeline
+from tensoregg.driver import pipeline
+from tensoregg.driver.options import Options
 from tensoregg.errors import ArgumentError, DTypeError, ShapeError
 from tensoregg.frontend import layers
 from tensoregg.frontend.attention import attention as scaled_attention
@@ -21,7 +22,6 @@ from tensoregg.frontend.numpy import Traced, as_term, is_traced
 from tensoregg.frontend.plain import plain_array
 from tensoregg.ir import Fn, Graph, Shape, Term, apply, build, scalar
 from tensoregg.ir.term import integers
-from tensoregg.options import Options
 
 __all__ = [
     "attention", "avg_pool", "batch_norm", "conv", "conv_transpose", "gelu", "layer_norm",

@@ -12,12 +12,12 @@ import onnx
 from onnx import helper
 from onnx.backend import base
 
+from tensoregg.driver.options import Options
 from tensoregg.errors import ArgumentError, UnsupportedError
 from tensoregg.frontend.onnx.limits import LAST_OPSET
 from tensoregg.frontend.onnx.reader import read_model
 from tensoregg.frontend.onnx.signature import Shapes
-from tensoregg.model import ModelProgram
-from tensoregg.options import Options
+from tensoregg.programs.model import ModelProgram
 
 __all__ = ["Backend", "is_compatible", "prepare", "run_model", "run_node", "supports_device"]
 

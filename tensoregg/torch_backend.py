@@ -15,12 +15,12 @@ import torch
 from torch._functorch.aot_autograd import aot_function, make_boxed_func
 from torch._subclasses.fake_tensor import DataDependentOutputException, DynamicOutputShapeException
 
-from tensoregg import tuning
+from tensoregg.driver import tuning
+from tensoregg.driver.options import Options
 from tensoregg.errors import ArgumentError, UnsupportedError
 from tensoregg.frontend import aten
 from tensoregg.ir import Graph, Term, build
 from tensoregg.ir.types import inverse
-from tensoregg.options import Options
 
 # Each variant of a graph holds a library and an arena, and if frozen, a copy of the weights.
 _MAX_VARIANTS = 16

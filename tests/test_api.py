@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import tensoregg
-from tensoregg import pipeline
+from tensoregg.driver import pipeline
 from tensoregg.rules import Tensor, rule
 
 X = np.linspace(-1, 1, 24, dtype=np.float32).reshape(4, 6)

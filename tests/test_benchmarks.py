@@ -12,8 +12,8 @@ from benchmarks import ablation, kernels, peers
 from benchmarks.contest import check
 from benchmarks.networks import NETWORKS
 from benchmarks.programs import PROGRAMS
-from tensoregg.function import function_graph
 from tensoregg.ir.interpreter import interpret
+from tensoregg.programs.function import function_graph
 
 
 @pytest.fixture(autouse=True)

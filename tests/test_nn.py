@@ -10,8 +10,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 import tensoregg
 from tensoregg import nn
 from tensoregg.errors import ArgumentError, DTypeError, ShapeError, UnsupportedError
-from tensoregg.function import function_graph
 from tensoregg.ir.interpreter import interpret
+from tensoregg.programs.function import function_graph
 
 
 def normal(*shape):

@@ -131,7 +131,7 @@ def test_the_tune_option_reaches_the_tuner(monkeypatch):
         tuned.append(graph)
         return options
 
-    monkeypatch.setattr("tensoregg.tuning._fastest", fastest)
+    monkeypatch.setattr("tensoregg.driver.tuning._fastest", fastest)
     model, x = nn.Linear(7, 13), torch.randn(3, 7)
     assert_close(compiled(model, tune=True)(x), model(x))
     assert len(tuned) == 1

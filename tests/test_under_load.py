@@ -17,7 +17,7 @@ import pytest
 import tensoregg
 from tensoregg.codegen.generate import generate
 from tensoregg.ir import Graph, term
-from tensoregg.ir.layout import Layout
+from tensoregg.machine.layout import Layout
 from tensoregg.runtime.executable import Executable
 from tensoregg.runtime.memory import allocate
 from tensoregg.runtime.toolchain import Toolchain

@@ -12,9 +12,9 @@ from pathlib import Path
 import numpy as np
 
 from tensoregg.codegen.simd import Simd
-from tensoregg.codegen.target import Target
 from tensoregg.ir.elementwise import Fn
 from tensoregg.ir.types import FLOAT32, FLOAT64
+from tensoregg.machine.target import Target
 from tensoregg.runtime.toolchain import Toolchain
 
 # Three arrays of this many vectors fit the first-level cache. The passes hide the call's cost.

@@ -11,9 +11,9 @@ from tensoregg.codegen.loops.values import Buffer
 from tensoregg.codegen.memory import ALIGNMENT, MemoryPlan, Place, Region, barriers
 from tensoregg.codegen.report import describe, kind_of
 from tensoregg.codegen.schedule.kernels import Kernel
-from tensoregg.codegen.target import Target
-from tensoregg.ir.layout import ENTRY_POINT
 from tensoregg.ir.types import INT64
+from tensoregg.machine.layout import ENTRY_POINT
+from tensoregg.machine.target import Target
 
 # A translation unit of about this many characters takes long enough to repay starting a compiler.
 UNIT_CHARACTERS = 40_000

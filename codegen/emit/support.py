@@ -6,7 +6,7 @@ from string import Template
 import numpy as np
 
 from tensoregg.codegen.simd import Simd
-from tensoregg.codegen.target import Target
+from tensoregg.machine.target import Target
 
 
 class Support:

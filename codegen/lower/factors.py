@@ -14,12 +14,12 @@ import numpy as np
 from tensoregg.codegen.loops.affine import Index, Var, flatten, loops_over
 from tensoregg.codegen.loops.values import Buffer, Convert, Load, Value, WordLoad, convert
 from tensoregg.codegen.lower.elements import Elements, Indices
-from tensoregg.codegen.tiles import Tile, choose_tile, vector_width
 from tensoregg.ir import Term, build, ops
 from tensoregg.ir.bytewise import WORD, byte_factors
 from tensoregg.ir.fusion import summed_shape
-from tensoregg.ir.machine import Machine
 from tensoregg.ir.types import ceil_div
+from tensoregg.machine.machine import Machine
+from tensoregg.machine.tiles import Tile, choose_tile, vector_width
 
 # Where no one instruction multiplies bytes, the halves that they are split into need registers.
 SPLIT_BYTE_REGISTERS = 5

@@ -17,9 +17,9 @@ from tensoregg.codegen.lower.nests import Nest
 from tensoregg.ir import Fn, Graph, Term, ops
 from tensoregg.ir.folding import folded_terms
 from tensoregg.ir.fusion import Stage, partition, role_of, storage_of, summed_shape
-from tensoregg.ir.machine import Machine
 from tensoregg.ir.precision import Precision
 from tensoregg.ir.roles import Role
+from tensoregg.machine.machine import Machine
 
 
 @dataclass(frozen=True)

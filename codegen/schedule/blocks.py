@@ -24,7 +24,7 @@ from tensoregg.codegen.loops.values import (
 from tensoregg.codegen.lower.nests import Contraction, Nest, Scatter
 from tensoregg.codegen.schedule.estimate import blocked_cycles, separate_cycles
 from tensoregg.codegen.schedule.steps import Step, pattern
-from tensoregg.ir.machine import Machine
+from tensoregg.machine.machine import Machine
 
 # Longer groups gain little, and their kernels repeat less often in a model.
 MAX_NESTS = 8

@@ -21,9 +21,9 @@ from tensoregg.codegen.lower.nests import Contraction
 from tensoregg.codegen.schedule.microkernel import Microkernel
 from tensoregg.codegen.schedule.threads import confined, part_counts, window
 from tensoregg.codegen.schedule.tiling import Tiling, tiled
-from tensoregg.codegen.tiles import tile_rows
-from tensoregg.ir.machine import Machine
 from tensoregg.ir.types import ceil_div
+from tensoregg.machine.machine import Machine
+from tensoregg.machine.tiles import tile_rows
 
 # The shares of the second-level cache for a block's first factors, and for a slab of a panel.
 BLOCK_SHARE, SLAB_SHARE = 0.3, 0.25

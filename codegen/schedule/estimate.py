@@ -7,9 +7,9 @@ from tensoregg.codegen.loops.affine import Var
 from tensoregg.codegen.loops.values import Buffer
 from tensoregg.codegen.lower.nests import Contraction, Nest
 from tensoregg.codegen.schedule.threads import useful_parts
-from tensoregg.codegen.tiles import panel_cycles, tile_rows
-from tensoregg.ir.machine import Machine
 from tensoregg.ir.types import ceil_div
+from tensoregg.machine.machine import Machine
+from tensoregg.machine.tiles import panel_cycles, tile_rows
 
 INSTRUCTIONS_PER_CYCLE = 2.5
 # What one core moves each cycle from each level of cache, and from memory.

@@ -19,7 +19,7 @@ from tensoregg.codegen.schedule.streaming import next_block, streamed
 from tensoregg.codegen.schedule.sweeps import schedule_sort, schedule_sweep
 from tensoregg.codegen.schedule.threads import window
 from tensoregg.codegen.schedule.tiling import interior
-from tensoregg.ir.machine import Machine
+from tensoregg.machine.machine import Machine
 
 # A shorter program is over before a team of threads has assembled.
 MIN_PARALLEL_CYCLES = 25_000

@@ -10,9 +10,9 @@ from tensoregg.codegen.loops.values import Apply, Literal, Load, Register, Value
 from tensoregg.codegen.lower.nests import Contraction, Nest, Reduction, Sorting
 from tensoregg.codegen.schedule.estimate import compute_cycles
 from tensoregg.codegen.schedule.turning import DIRECT_STRIDES, crosswise
-from tensoregg.codegen.tiles import vector_width
-from tensoregg.ir.machine import Machine
 from tensoregg.ir.types import ceil_div
+from tensoregg.machine.machine import Machine
+from tensoregg.machine.tiles import vector_width
 
 # In instructions: a vector from a stride of 2 or -1, or from a transposed tile; a sum across lanes.
 SHUFFLED_ACCESS_WORK, ACROSS_WORK = 4, 12

@@ -37,8 +37,8 @@ from tensoregg.codegen.schedule.maps import stores_at
 from tensoregg.codegen.schedule.threads import window
 from tensoregg.codegen.schedule.tiling import Piece, Tiling
 from tensoregg.ir import Fn
-from tensoregg.ir.machine import Machine
 from tensoregg.ir.types import ceil_div
+from tensoregg.machine.machine import Machine
 
 # An epilogue with more instructions than this runs in a loop over the tile's rows.
 MAX_UNROLLED_EPILOGUE = 16

@@ -9,7 +9,7 @@ from tensoregg.codegen.lower.forms import Form
 from tensoregg.codegen.lower.nests import Nest
 from tensoregg.codegen.schedule.lanes import choose_lane
 from tensoregg.codegen.schedule.normalize import normalize
-from tensoregg.ir.machine import Machine
+from tensoregg.machine.machine import Machine
 
 
 @dataclass(frozen=True, eq=False)

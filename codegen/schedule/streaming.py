@@ -5,7 +5,7 @@ from dataclasses import replace
 from tensoregg.codegen.loops.affine import Var
 from tensoregg.codegen.loops.statements import Prefetch
 from tensoregg.codegen.lower.nests import Nest
-from tensoregg.ir.machine import Machine
+from tensoregg.machine.machine import Machine
 
 # An output that fills this share of the last cache is written past it, which spares reading it.
 STREAMED_SHARE = 0.5

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from tensoregg.codegen.target import Target
 from tensoregg.ir.types import FLOAT16, UINT16
+from tensoregg.machine.target import Target
 
 # Fewer lanes than fill the smallest register are padded to it, because compilers turn shorter
 # vectors into scalar code. The padding holds garbage, and never reaches memory.

@@ -9,12 +9,12 @@ from importlib.resources import files
 
 from tensoregg.cli.text import printable
 from tensoregg.codegen.report import KernelInfo
+from tensoregg.driver.pipeline import Compiled
 from tensoregg.egraph.drawing import draw_program
 from tensoregg.egraph.report import counted, duration
 from tensoregg.errors import Error
 from tensoregg.ir import Graph
 from tensoregg.ir.printer import listing
-from tensoregg.pipeline import Compiled
 from tensoregg.profiling import Profile
 from tensoregg.profiling.report import HEADINGS
 from tensoregg.rules import DEFAULT

@@ -14,14 +14,14 @@ import tensoregg
 from tensoregg.cli.arrays import read_inputs
 from tensoregg.cli.parser import ShapeArgument
 from tensoregg.cli.scripts import Reference, rules_in
+from tensoregg.driver.options import Options
+from tensoregg.driver.pipeline import Compiled
 from tensoregg.errors import ArgumentError
-from tensoregg.function import FunctionProgram
-from tensoregg.options import Options
-from tensoregg.pipeline import Compiled
+from tensoregg.format.container import is_saved_program
 from tensoregg.profiling import Profile, profiler
-from tensoregg.program import Program
+from tensoregg.programs.function import FunctionProgram
+from tensoregg.programs.program import Program
 from tensoregg.rules import DEFAULT
-from tensoregg.saving import is_saved_program
 
 Feed = Mapping[str, np.ndarray]
 
@@ -99,7 +99,7 @@ def _model(path: Path, settings: Namespace) -> Subject:
     from tensoregg.frontend.onnx.folding import UndecidedError  # importing onnx takes a while
     from tensoregg.frontend.onnx.reader import read_model
     from tensoregg.frontend.onnx.signature import Signature
-    from tensoregg.model import ModelProgram
+    from tensoregg.programs.model import ModelProgram
 
     _refuse(settings, ["set"], "is for the arguments of a function. Use --input")
     options, model = _options(settings), read_model(path)

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from tensoregg.progress import ERASE_LINE
+from tensoregg.driver.progress import ERASE_LINE
 
 
 def printable(text: str) -> str:

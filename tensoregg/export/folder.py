@@ -10,17 +10,18 @@ from importlib.resources import files
 from pathlib import Path
 from string import Template
 
-from tensoregg import pipeline
 from tensoregg.codegen.generate import Generated, generate
-from tensoregg.codegen.target import Target
+from tensoregg.driver import pipeline
+from tensoregg.driver.options import Options
+from tensoregg.driver.progress import progress
 from tensoregg.errors import ArgumentError
 from tensoregg.export.interface import Interface
-from tensoregg.ir import Graph, TensorType, cold, ops
-from tensoregg.ir.layout import ENTRY_POINT
-from tensoregg.options import Options
-from tensoregg.progress import progress
+from tensoregg.ir import Graph, TensorType, ops
+from tensoregg.machine.layout import ENTRY_POINT
+from tensoregg.machine.target import Target
 from tensoregg.runtime.toolchain import BASE_FLAGS
 from tensoregg.runtime.weights import write_weights
+from tensoregg.support import cold
 
 _ELEMENTS = {"bool": "uint8_t", "float16": "uint16_t", "float32": "float", "float64": "double"}
 _LONGEST_IDENTIFIER = 48

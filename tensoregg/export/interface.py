@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tensoregg.driver.pipeline import Compiled
 from tensoregg.ir import Fn, Graph, Term, apply, build
-from tensoregg.pipeline import Compiled
 
 
 class Check(NamedTuple):

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from tensoregg.driver.pipeline import Compiled
 from tensoregg.errors import UnsupportedError
 from tensoregg.export.interface import Check, Interface, has_value
+from tensoregg.format.terms import FUNCTIONS
+from tensoregg.frontend.numpy.calls.steps import ARITHMETIC, Steps
 from tensoregg.ir import Fn, Term, apply, build, postorder, scalar
 from tensoregg.ir.types import BOOL, FLOAT64, INT64
-from tensoregg.pipeline import Compiled
-from tensoregg.saving.steps import ARITHMETIC, Steps
-from tensoregg.saving.terms import FUNCTIONS
 
 _DTYPES = {"int": INT64, "float": FLOAT64}
 _CASTS = {"to_bool": BOOL, "to_int": INT64, "to_float": FLOAT64}

@@ -18,7 +18,7 @@ from tensoregg.errors import ShapeError
 from tensoregg.ir import ops
 from tensoregg.ir.elementwise import Fn
 from tensoregg.ir.types import Axes, Shape, TensorType
-from tensoregg.locks import Lock
+from tensoregg.support.locks import Lock
 
 Number: TypeAlias = bool | int | float | np.generic
 Operand: TypeAlias = "Term | Number"

@@ -10,13 +10,13 @@ from tensoregg.codegen.emit.program import stamps_per_thread
 from tensoregg.codegen.generate import Generated, generate
 from tensoregg.codegen.report import KernelInfo
 from tensoregg.codegen.work import Work
+from tensoregg.driver.pipeline import Compiled
+from tensoregg.driver.progress import progress
 from tensoregg.egraph import CostModel
 from tensoregg.ir import TensorType, ops
 from tensoregg.ir.types import INT64
-from tensoregg.pipeline import Compiled
 from tensoregg.profiling.report import KernelProfile, Profile
 from tensoregg.profiling.roofline import Roofline, roofline
-from tensoregg.progress import progress
 from tensoregg.runtime.cache import Cache
 from tensoregg.runtime.executable import Executable
 from tensoregg.runtime.toolchain import Toolchain

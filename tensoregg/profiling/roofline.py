@@ -14,11 +14,11 @@ import numpy as np
 
 from tensoregg.codegen.generate import FLAGS
 from tensoregg.codegen.probes import FILLER, Probes, probes
-from tensoregg.codegen.target import Target
+from tensoregg.driver.pipeline import own_digest
 from tensoregg.ir import TensorType
-from tensoregg.ir.layout import Layout
 from tensoregg.ir.types import INT64, UINT8
-from tensoregg.pipeline import own_digest
+from tensoregg.machine.layout import Layout
+from tensoregg.machine.target import Target
 from tensoregg.runtime.cache import Cache
 from tensoregg.runtime.executable import Executable
 from tensoregg.runtime.memory import allocate

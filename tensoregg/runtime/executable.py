@@ -9,7 +9,7 @@ import numpy as np
 
 from tensoregg.errors import ArgumentError, DTypeError, OutOfRangeError, ShapeError
 from tensoregg.ir import TensorType
-from tensoregg.ir.layout import Layout
+from tensoregg.machine.layout import Layout
 from tensoregg.runtime import library
 from tensoregg.runtime.memory import ResultPool, allocate
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from tensoregg.errors import CompilerError
-from tensoregg.ir.layout import ENTRY_POINT
+from tensoregg.machine.layout import ENTRY_POINT
 
 _DECLARATIONS = f"""
     typedef {ENTRY_POINT};

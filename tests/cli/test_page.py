@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import tensoregg
-from tensoregg.codegen.target import Target
+from tensoregg.machine.target import Target
 from tensoregg.runtime.toolchain import Toolchain
 
 HOSTILE = '</pre><script>alert(1)</script><img src=x onerror="y">*/ injected(); /*\n\x1b[2J="\\'

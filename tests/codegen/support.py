@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from tensoregg import pipeline
 from tensoregg.codegen.lower.legalize import legalize
 from tensoregg.codegen.lower.stages import lower
 from tensoregg.codegen.schedule.kernels import schedule
 from tensoregg.codegen.verify import validate
+from tensoregg.driver import pipeline
+from tensoregg.driver.options import Options
 from tensoregg.ir import Graph, build, ops, postorder
 from tensoregg.ir.interpreter import interpret
-from tensoregg.options import Options
 
 TOLERANCE = {"float16": 4e-3, "float32": 2e-5, "float64": 1e-12}
 

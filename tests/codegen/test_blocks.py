@@ -5,8 +5,8 @@ import pytest
 from tensoregg.codegen.generate import generate
 from tensoregg.codegen.loops.affine import Index
 from tensoregg.codegen.loops.statements import Loop, flattened
-from tensoregg.codegen.target import Target
 from tensoregg.ir import Fn, apply, build
+from tensoregg.machine.target import Target
 from tests.codegen.support import check, given, graph_of, kernels_of, weights
 
 SERVER = replace(Target.named("avx2"), l1_bytes=32 << 10, l2_bytes=1 << 20, l3_bytes=32 << 20)

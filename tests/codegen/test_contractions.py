@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from tensoregg.codegen.lower import legalize
-from tensoregg.codegen.target import Target
 from tensoregg.ir import Fn, apply, build
+from tensoregg.machine.target import Target
 from tests.codegen.support import check, compiled, given, random_array, weights
 
 NAMES = ("avx512", "avx2", "avx2+vnni", "portable")

@@ -10,7 +10,7 @@ import pytest
 
 from tensoregg.codegen.lower import forms, legalize
 from tensoregg.codegen.schedule import contractions, estimate, kernels, maps, microkernel, threads
-from tensoregg.codegen.target import Target
+from tensoregg.machine.target import Target
 from tests.soundness import fuzz
 
 

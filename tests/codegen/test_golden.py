@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from tensoregg.codegen.generate import generate
-from tensoregg.codegen.target import Target
 from tensoregg.ir import Fn, apply, build
+from tensoregg.machine.target import Target
 from tests.codegen.support import check, given, graph_of, weights
 
 TARGET = Target("portable", 16, 16)

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from tensoregg.codegen.target import Target
 from tensoregg.ir import build
+from tensoregg.machine.target import Target
 from tests.codegen.support import check, given, random_array, weights
 
 TARGETS = [name for name in ("avx512", "avx2", "portable") if Target.named(name).runs_here]

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from tensoregg.codegen.target import Target
 from tensoregg.ir import Fn, apply, build, scalar
+from tensoregg.machine.target import Target
 from tests.codegen.support import check, compiled, given, weights
 
 TARGETS = [name for name in ("avx512", "avx2", "portable") if Target.named(name).runs_here]

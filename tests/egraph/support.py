@@ -6,7 +6,7 @@ from tensoregg.egraph import optimize
 from tensoregg.ir import Graph, Term, ops
 from tensoregg.ir.build import constant, placeholder
 from tensoregg.ir.interpreter import interpret
-from tensoregg.ir.machine import Machine
+from tensoregg.machine.machine import Machine
 from tensoregg.rules import Scalar, Tensor, number_of, require, rule
 
 MACHINE = Machine(2, 64, 32, l1_bytes=48 << 10, l2_bytes=1 << 20, l3_bytes=32 << 20)

@@ -6,7 +6,7 @@ import subprocess
 import numpy as np
 import pytest
 
-from tensoregg.codegen.target import Target
+from tensoregg.machine.target import Target
 
 
 def launcher(target):

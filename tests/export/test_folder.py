@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 import tensoregg
-from tensoregg.codegen.target import Target
+from tensoregg.machine.target import Target
 from tensoregg.runtime.toolchain import Toolchain
 from tests.export.support import make, run
-from tests.saving.support import model
+from tests.programs.saving.support import model
 
 RNG = np.random.default_rng(0)
 TABLE, W = RNG.standard_normal((10, 96), np.float32), RNG.standard_normal((96, 200), np.float32)

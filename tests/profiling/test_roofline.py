@@ -3,7 +3,7 @@ from unittest import mock
 
 import pytest
 
-from tensoregg.codegen.target import Target
+from tensoregg.machine.target import Target
 from tensoregg.profiling import Roofline, roofline
 
 ROOF = Roofline(

@@ -11,11 +11,11 @@ import sys
 import tempfile
 import traceback
 
-from tensoregg import pipeline
+from tensoregg.driver import pipeline
+from tensoregg.driver.options import Options
 from tensoregg.ir import postorder
 from tensoregg.ir.interpreter import evaluate
 from tensoregg.ir.printer import listing
-from tensoregg.options import Options
 from tests.egraph.support import equal_terms
 from tests.soundness.oracle import Oracle
 from tests.soundness.programs import precision_of, random_program, together

@@ -15,12 +15,12 @@ from unittest import mock
 
 import numpy as np
 
-from tensoregg import pipeline
 from tensoregg.codegen import generate, memory
 from tensoregg.codegen.memory import Place, Region
-from tensoregg.codegen.target import Target
+from tensoregg.driver import pipeline
+from tensoregg.driver.options import Options
 from tensoregg.ir.interpreter import value_of
-from tensoregg.options import Options
+from tensoregg.machine.target import Target
 from tensoregg.runtime.toolchain import BASE_FLAGS, Toolchain
 from tests.soundness.oracle import Oracle
 from tests.soundness.programs import precision_of, random_program, together

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from tensoregg.errors import Error, UnsupportedError
+from tensoregg.frontend.numpy.calls.script import Script
 from tensoregg.frontend.numpy.diagnostics import Line, at
-from tensoregg.frontend.numpy.script import Script
 from tensoregg.frontend.numpy.values.buffer import Buffer
 from tensoregg.ir import Term, build, ops, postorder
 from tensoregg.ir.interpreter import evaluate

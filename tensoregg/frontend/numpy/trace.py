@@ -10,6 +10,7 @@ import numpy as np
 
 from tensoregg.errors import ArgumentError, UnsupportedError
 from tensoregg.frontend.numpy import dispatch
+from tensoregg.frontend.numpy.calls.script import Entry, Listing, Runner, Script
 from tensoregg.frontend.numpy.capture.arrays import Arrays
 from tensoregg.frontend.numpy.capture.mirror import Mirror
 from tensoregg.frontend.numpy.capture.overlap import Stretch, stretches
@@ -17,7 +18,6 @@ from tensoregg.frontend.numpy.capture.results import Results
 from tensoregg.frontend.numpy.capture.source import Source
 from tensoregg.frontend.numpy.diagnostics import located
 from tensoregg.frontend.numpy.recording import Recording, inputs_of
-from tensoregg.frontend.numpy.script import Entry, Listing, Runner, Script
 from tensoregg.ir import Graph, TensorType
 
 

@@ -8,7 +8,7 @@ import onnx
 from google.protobuf.message import DecodeError
 
 from tensoregg.errors import ModelError
-from tensoregg.ir import cold
+from tensoregg.support import cold
 
 _VARINT, _DELIMITED = 0, 2
 _FIXED_WIDTHS = {1: 8, 5: 4}

@@ -10,7 +10,7 @@ import numpy as np
 from tensoregg.frontend.onnx.folding import Oracle
 from tensoregg.frontend.onnx.syntax import Model
 from tensoregg.ir import Graph, Shape, Term, ops, postorder
-from tensoregg.locks import Lock
+from tensoregg.support.locks import Lock
 
 # Enough for the batch sizes or sequence lengths that a service buckets its requests into. One that
 # was dropped comes back from the disk cache.

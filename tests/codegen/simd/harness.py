@@ -17,9 +17,9 @@ import numpy as np
 import pytest
 
 from tensoregg.codegen.simd import Simd
-from tensoregg.codegen.target import Target
 from tensoregg.ir.elementwise import Fn
 from tensoregg.ir.types import FLOAT32, FLOAT64
+from tensoregg.machine.target import Target
 from tensoregg.runtime.toolchain import BASE_FLAGS, Toolchain
 
 MANUAL = Path(__file__).parents[3] / "docs" / "numerics.md"

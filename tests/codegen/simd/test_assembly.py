@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 from tensoregg.codegen.simd import Simd
-from tensoregg.codegen.target import Target
 from tensoregg.ir.elementwise import Fn
 from tensoregg.ir.types import DTYPES, FLOAT32
+from tensoregg.machine.target import Target
 from tensoregg.runtime.toolchain import BASE_FLAGS, Toolchain
 
 INTEGERS = [dtype for dtype in DTYPES if dtype.kind in "iu"]

@@ -4,8 +4,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from tensoregg.codegen.target import Target
 from tensoregg.ir.types import INT8, INT32, UINT8
+from tensoregg.machine.target import Target
 from tests.codegen.simd.harness import mapped, on_every_platform, operands
 
 FEATURES = {"avx512": "vnni", "avx2": "vnni", "neon": "dotprod"}

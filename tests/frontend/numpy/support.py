@@ -6,7 +6,7 @@ import warnings
 
 import numpy as np
 
-from tensoregg.frontend.numpy.script import MISS
+from tensoregg.frontend.numpy.calls.script import MISS
 from tensoregg.frontend.numpy.trace import Tracer
 from tensoregg.ir.interpreter import interpret
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from tensoregg.errors import ArgumentError, DTypeError, ShapeError, UnsupportedError
+from tensoregg.frontend.numpy.calls.script import same
 from tensoregg.frontend.numpy.capture.overlap import Stretch, memory_around
 from tensoregg.frontend.numpy.capture.source import Source
 from tensoregg.frontend.numpy.recording import Feed, Recording
-from tensoregg.frontend.numpy.script import same
 from tensoregg.frontend.numpy.values.array import Traced
 from tensoregg.frontend.numpy.values.buffer import Buffer
 from tensoregg.frontend.numpy.values.layout import Layout

@@ -15,12 +15,12 @@ from typing import Any, cast
 import numpy as np
 
 from tensoregg.errors import UnsupportedError
+from tensoregg.frontend.numpy.calls.script import Script, same
 from tensoregg.frontend.numpy.capture import classes, library
 from tensoregg.frontend.numpy.capture.arrays import Arrays
 from tensoregg.frontend.numpy.capture.modules import Globals, Module
 from tensoregg.frontend.numpy.capture.source import Holds, LazyList, ListShadow, Shadow, Source
 from tensoregg.frontend.numpy.paths import step_to
-from tensoregg.frontend.numpy.script import Script, same
 from tensoregg.frontend.numpy.values.number import Number
 from tensoregg.frontend.numpy.values.symbolic import Symbolic
 from tensoregg.ir.types import DTYPES

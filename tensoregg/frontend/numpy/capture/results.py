@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from tensoregg.errors import UnsupportedError
+from tensoregg.frontend.numpy.calls.script import same
 from tensoregg.frontend.numpy.capture import classes, library
 from tensoregg.frontend.numpy.capture.arrays import ArrayInput
 from tensoregg.frontend.numpy.capture.mirror import VALUES, Mirror
 from tensoregg.frontend.numpy.diagnostics import at
 from tensoregg.frontend.numpy.recording import Recording
-from tensoregg.frontend.numpy.script import same
 from tensoregg.frontend.numpy.values.array import Kind, Traced
 from tensoregg.frontend.numpy.values.buffer import Buffer
 from tensoregg.frontend.numpy.values.layout import Layout

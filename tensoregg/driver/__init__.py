@@ -1,0 +1,1 @@
+"""From a graph and options to loaded code: the one place that joins the stages."""

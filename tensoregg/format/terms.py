@@ -1,0 +1,194 @@
+"""Terms and tensors as rows of two tables. A term's row refers only to earlier rows."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tensoregg.format import fields
+from tensoregg.format.container import Contents, padded
+from tensoregg.format.fields import entry, expect, typed
+from tensoregg.ir import Fn, Graph, TensorType, Term, ops, postorder
+
+# fmt: off
+FUNCTIONS = {
+    "add": Fn.ADD, "sub": Fn.SUB, "mul": Fn.MUL, "div": Fn.DIV, "floor_div": Fn.FLOOR_DIV,
+    "mod": Fn.MOD, "trunc_div": Fn.TRUNC_DIV, "fmod": Fn.FMOD, "pow": Fn.POW, "max": Fn.MAX,
+    "min": Fn.MIN, "neg": Fn.NEG, "abs": Fn.ABS, "sign": Fn.SIGN, "copysign": Fn.COPYSIGN,
+    "floor": Fn.FLOOR, "ceil": Fn.CEIL, "trunc": Fn.TRUNC, "rint": Fn.RINT, "sqrt": Fn.SQRT,
+    "cbrt": Fn.CBRT, "hypot": Fn.HYPOT, "exp": Fn.EXP, "exp2": Fn.EXP2, "expm1": Fn.EXPM1,
+    "log": Fn.LOG, "log2": Fn.LOG2, "log10": Fn.LOG10, "log1p": Fn.LOG1P, "sin": Fn.SIN,
+    "cos": Fn.COS, "tan": Fn.TAN, "asin": Fn.ASIN, "acos": Fn.ACOS, "atan": Fn.ATAN,
+    "atan2": Fn.ATAN2, "sinh": Fn.SINH, "cosh": Fn.COSH, "tanh": Fn.TANH, "asinh": Fn.ASINH,
+    "acosh": Fn.ACOSH, "atanh": Fn.ATANH, "erf": Fn.ERF, "eq": Fn.EQ, "ne": Fn.NE, "lt": Fn.LT,
+    "le": Fn.LE, "and": Fn.AND, "or": Fn.OR, "xor": Fn.XOR, "not": Fn.NOT, "shl": Fn.SHL,
+    "shr": Fn.SHR, "where": Fn.WHERE,
+}
+# fmt: on
+
+
+class _Kind(NamedTuple):
+    """How one kind of attribute goes to JSON and comes back."""
+
+    write: Callable[[Any], Any]
+    read: Callable[[Any], Any]
+
+
+def _matrix(rows: Any) -> tuple[tuple[float, ...], ...]:
+    return tuple(tuple(float(typed(x, str)) for x in typed(row, list)) for row in typed(rows, list))
+
+
+_FUNCTION_NAMES = {fn: name for name, fn in FUNCTIONS.items()}
+_INT = _Kind(int, fields.integer)
+_INTS = _Kind(lambda values: list(map(int, values)), fields.integers)
+_BOOL = _Kind(bool, lambda value: typed(value, bool))
+_DTYPE = _Kind(lambda dtype: dtype.name, fields.dtype)
+_FN = _Kind(_FUNCTION_NAMES.__getitem__, FUNCTIONS.__getitem__)
+_OPTIONAL_FN = _Kind(_FUNCTION_NAMES.get, lambda name: None if name is None else FUNCTIONS[name])
+_MATRIX = _Kind(lambda rows: [[repr(float(x)) for x in row] for row in rows], _matrix)
+
+# An operator's name in a file, its class, and its attributes in the order that the class takes.
+OPERATORS: dict[str, tuple[type[ops.Op], dict[str, _Kind]]] = {
+    "iota": (ops.Iota, {"extent": _INT}),
+    "map": (ops.Map, {"function": _FN}),
+    "cast": (ops.Cast, {"dtype": _DTYPE}),
+    "combine": (ops.Combine, {"axis": _INT, "matrix": _MATRIX}),
+    "reshape": (ops.Reshape, {"shape": _INTS}),
+    "transpose": (ops.Transpose, {"permutation": _INTS}),
+    "broadcast": (ops.Broadcast, {"shape": _INTS}),
+    "slice": (ops.Slice, {"starts": _INTS, "steps": _INTS, "shape": _INTS}),
+    "update": (ops.Update, {"starts": _INTS, "steps": _INTS}),
+    "pad": (ops.Pad, {"low": _INTS, "high": _INTS}),
+    "concat": (ops.Concat, {"axis": _INT}),
+    "windows": (ops.Windows, dict.fromkeys(["axes", "sizes", "strides", "dilations"], _INTS)),
+    "position": (ops.Position, {"extent": _INT}),
+    "gather": (ops.Gather, {"axis": _INT}),
+    "scatter": (ops.Scatter, {"function": _OPTIONAL_FN}),
+    "reduce": (ops.Reduce, {"function": _FN, "axes": _INTS}),
+    "arg_reduce": (ops.ArgReduce, {"function": _FN, "axis": _INT}),
+    "scan": (ops.Scan, {"function": _FN, "axis": _INT}),
+    "sort": (ops.Sort, {"axis": _INT, "positions": _BOOL}),
+    "matmul": (ops.MatMul, {}),
+    "conv": (
+        ops.Conv,
+        dict.fromkeys(["strides", "dilations", "low", "high"], _INTS)
+        | {"groups": _INT, "channels_last": _BOOL},
+    ),
+}
+_OPERATOR_NAMES = {kind: name for name, (kind, _) in OPERATORS.items()}
+
+
+class TermWriter:
+    def __init__(self, known: Sequence[Term] = ()) -> None:
+        """The `known` terms, which the reader will be given too, take the first numbers."""
+        self.blocks: list[memoryview] = []
+        self._numbers = {term: i for i, term in enumerate(known)}
+        self._terms: list[dict[str, Any]] = []
+        self._tensors: list[dict[str, Any]] = []
+        self._tensor_numbers: dict[ops.Constant, int] = {}
+        self._end = 0
+
+    @property
+    def tables(self) -> dict[str, Any]:
+        return {"tensors": self._tensors, "terms": self._terms}
+
+    def graph(self, graph: Graph) -> dict[str, list[int]]:
+        return {"inputs": self.terms(graph.inputs), "outputs": self.terms(graph.outputs)}
+
+    def terms(self, roots: Sequence[Term]) -> list[int]:
+        for term in postorder(roots, self._numbers.__contains__):
+            if term not in self._numbers:
+                operands = {"of": [self._numbers[arg] for arg in term.args]} if term.args else {}
+                self._terms.append(self._row(term.op) | operands)
+                self._numbers[term] = len(self._numbers)
+        return [self._numbers[root] for root in roots]
+
+    def tensor(self, array: np.ndarray) -> int:
+        return self.constant(ops.Constant.of(np.asarray(array, order="C")))
+
+    def tensor_at(self, number: int) -> np.ndarray:
+        return list(self._tensor_numbers)[number].data
+
+    def constant(self, op: ops.Constant) -> int:
+        if op not in self._tensor_numbers:
+            self._tensor_numbers[op] = len(self._tensors)
+            self._tensors.append(type_row(op.type) | {"offset": self._end})
+            data = op.data != 0 if op.type.dtype.kind == "b" else op.data
+            self.blocks.append(data.reshape(-1).view(np.uint8).data)
+            self._end += padded(op.type.nbytes)
+        return self._tensor_numbers[op]
+
+    def _row(self, op: ops.Op) -> dict[str, Any]:
+        match op:
+            case ops.Input(name, tensor_type):
+                return {"op": "input", "name": name} | type_row(tensor_type)
+            case ops.Constant():
+                return {"op": "constant", "tensor": self.constant(op)}
+            case ops.Scalar(bits, tensor_type):
+                return {"op": "scalar", "bits": f"{bits:x}"} | type_row(tensor_type)
+        name = next(_OPERATOR_NAMES[kind] for kind in type(op).__mro__ if kind in _OPERATOR_NAMES)
+        values = (getattr(op, field) for field in vars(OPERATORS[name][0])["__match_args__"])
+        attributes = zip(OPERATORS[name][1].items(), values, strict=True)
+        return {"op": name} | {key: kind.write(value) for (key, kind), value in attributes}
+
+
+class TermReader:
+    """Every term is made anew, so it obeys its type rule and a constant is named by its bits."""
+
+    def __init__(self, contents: Contents, known: Sequence[Term] = ()) -> None:
+        self._tensors = [_tensor(row, contents.data) for row in contents.document["tensors"]]
+        size = sum(tensor.nbytes for tensor in self._tensors)
+        expect(size <= len(contents.data), "its tensors overlap")
+        self._constants: dict[int, ops.Constant] = {}
+        self._terms = list(known)
+        for row in contents.document["terms"]:
+            self._terms.append(Term(self._op(row), *self.terms(typed(row, dict).get("of", []))))
+
+    def graph(self, row: Any) -> Graph:
+        graph = Graph(self.terms(row["inputs"]), self.terms(row["outputs"]))
+        names = {x.op.name for x in graph.inputs if isinstance(x.op, ops.Input)}
+        expect(len(names) == len(graph.inputs), "a graph's inputs are not distinct inputs")
+        used = {term for term in graph.terms if isinstance(term.op, ops.Input)}
+        expect(used <= {*graph.inputs}, "a graph uses an input that it does not list")
+        return graph
+
+    def terms(self, numbers: Any) -> tuple[Term, ...]:
+        return tuple(entry(self._terms, number) for number in typed(numbers, list))
+
+    def tensor(self, number: Any) -> np.ndarray:
+        return entry(self._tensors, number)
+
+    def _op(self, row: Any) -> ops.Op:
+        match row["op"]:
+            case "input":
+                return ops.Input(typed(row["name"], str), row_type(row))
+            case "constant":
+                data, number = self.tensor(row["tensor"]), row["tensor"]
+                if number not in self._constants:
+                    self._constants[number] = ops.Constant.of(data)
+                return self._constants[number]
+            case "scalar":
+                bits, tensor_type = int(typed(row["bits"], str), 16), row_type(row)
+                width = 1 if tensor_type.dtype.kind == "b" else 8 * tensor_type.dtype.itemsize
+                expect(0 <= bits < 2**width, f"a scalar's bits do not fit {tensor_type.dtype}")
+                return ops.Scalar(bits, tensor_type)
+        kind, attributes = OPERATORS[row["op"]]
+        return kind(*(attribute.read(row[key]) for key, attribute in attributes.items()))
+
+
+def type_row(tensor_type: TensorType) -> dict[str, Any]:
+    return {"dtype": tensor_type.dtype.name, "shape": _INTS.write(tensor_type.shape)}
+
+
+def row_type(row: Any) -> TensorType:
+    return TensorType(fields.dtype(row["dtype"]), fields.integers(row["shape"]))
+
+
+def _tensor(row: Any, data: np.ndarray) -> np.ndarray:
+    tensor_type, start = row_type(row), fields.integer(row["offset"])
+    block = data[start : start + tensor_type.nbytes]
+    expect(start >= 0 and len(block) == tensor_type.nbytes, "a tensor lies outside the data")
+    tensor = block.view(tensor_type.dtype).reshape(tensor_type.shape)
+    expect(tensor.flags.aligned, "a tensor is not aligned")
+    expect(tensor.dtype.kind != "b" or block.max(initial=0) <= 1, "a bool is neither 0 nor 1")
+    return tensor

@@ -1,0 +1,1 @@
+"""The calling convention of a traced function: what Python does around the compiled code."""

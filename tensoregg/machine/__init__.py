@@ -1,0 +1,1 @@
+"""One description of the CPU, which the optimizer, the scheduler and the profiler share."""

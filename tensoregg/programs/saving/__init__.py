@@ -1,0 +1,1 @@
+"""What each kind of program keeps in a saved file, on top of `tensoregg.format`."""

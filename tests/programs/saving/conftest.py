@@ -1,0 +1,31 @@
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from tensoregg.driver import pipeline
+from tensoregg.driver.found import Found
+from tensoregg.ir.interpreter import interpret
+
+
+@pytest.fixture
+def interpreted(monkeypatch):
+    """Programs run through the interpreter, as written. Yields the graphs that were searched."""
+    searched = []
+
+    def build(graph, options, saved):
+        searched.extend([] if saved else [graph])
+        found = saved or Found(lambda: graph, graph.digest, "", (1.0, 1.0), {})
+
+        def call(*arrays):
+            assert [(x.dtype, x.shape) for x in arrays] == [
+                (x.dtype, x.shape) for x in graph.inputs
+            ]
+            return [np.array(y) for y in interpret(found.graph(), arrays)]
+
+        return SimpleNamespace(
+            graph=graph, options=options, found=found, best=found.graph(), call=call
+        )
+
+    monkeypatch.setattr(pipeline, "_build", build)
+    return searched
