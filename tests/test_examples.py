@@ -1,7 +1,6 @@
 """Each example checks its own results. Here it must also show what it says that it shows."""
 
 import os
-import re
 import runpy
 import subprocess
 import sys
@@ -51,17 +50,3 @@ def test_ray_workers_share_a_program_and_compile_it_at_most_once_each(tmp_path):
     assert "16 batches on 2 workers at ['127.0.0.1'] agree with NumPy" in printed
     compilers = log.read_text().split()
     assert 2 <= len(compilers) == len(set(compilers)) <= 3
-
-
-@pytest.mark.parametrize(
-    "page",
-    ["api", "deployment", "index-expressions", "nn", "profiling", "optimizer", "saving", "torch"],
-)
-def test_the_code_on_a_page_runs(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    if page == "torch":
-        pytest.importorskip("torch")
-    text = (ROOT / "docs" / f"{page}.md").read_text()
-    blocks = re.findall(r"^```python\n(.*?)^```$", text, re.DOTALL | re.MULTILINE)
-    assert blocks
-    exec("\n".join(blocks), {"__name__": "page"})

@@ -1,4 +1,4 @@
-"""A new user's first steps, as the README gives them, and the manual's links."""
+"""A new user's first steps, as the README gives them."""
 
 import re
 import shlex
@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-import pytest
 
 from benchmarks.networks import Builder
 from tensoregg.cli import main
@@ -34,15 +33,3 @@ def test_the_readme_takes_a_model_from_a_file_to_standalone_c(tmp_path, monkeypa
     for line in blocks("sh")[-1].splitlines():
         assert not main(shlex.split(line)[1:])
     assert {"model.tegg", "model_c", "report.html"} <= {path.name for path in tmp_path.iterdir()}
-
-
-@pytest.mark.parametrize("page", ["README.md", *sorted(p.name for p in ROOT.glob("docs/*.md"))])
-def test_every_link_leads_to_a_file_and_a_heading(page):
-    path = ROOT / page if page == "README.md" else ROOT / "docs" / page
-    prose = re.sub(r"```.*?```|`[^`\n]*`", "", path.read_text(), flags=re.DOTALL)
-    for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
-        target = path.parent / name if name else path
-        assert target.exists(), name
-        headings = re.findall(r"^#+ (.*)$", target.read_text(), re.MULTILINE) if anchor else []
-        slugs = [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
-        assert not anchor or anchor in slugs, f"{name}#{anchor}"

@@ -199,7 +199,7 @@ def test_progress_is_shown_on_a_terminal_and_erased(command, monkeypatch):
 
 
 def test_the_manuals_command_lines_parse():
-    manual = (Path(__file__).parents[2] / "docs" / "cli.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/reference/cli.md").read_text()
     lines = re.findall(r"^tensoregg (.*)", manual, re.MULTILINE)
     assert {parser().parse_args(line.split()).command for line in lines} == COMMANDS.keys()
 

@@ -20,7 +20,7 @@ def test_every_operator_and_function_has_a_name_in_the_format():
 
 
 def test_the_manual_lists_every_name_in_the_format():
-    manual = (Path(__file__).parents[2] / "docs" / "saving.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/reference/file-format.md").read_text()
     words = {
         word
         for code in re.findall(r"`([^`]+)`", manual.rpartition("```")[2])

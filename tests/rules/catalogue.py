@@ -1,9 +1,11 @@
-"""Prints the catalogue of rules:  python -m tests.rules.catalogue > docs/rule-catalogue.md"""
+"""Writes docs/reference/rule-catalogue.md: python -m tests.rules.catalogue"""
 
 import inspect
+from pathlib import Path
 
 from tensoregg.rules import DEFAULT
 
+PAGE = Path(__file__).parents[2] / "docs/reference/rule-catalogue.md"
 HEADER = """\
 # Rule catalogue
 
@@ -11,7 +13,7 @@ The {count} rules of `tensoregg.rules.DEFAULT`, by family. [Rules](rules.md) exp
 phases. A dagger (†) marks a rule that may trade an infinity for a NaN or the reverse, or carry
 either to neighbouring elements.
 
-`python -m tests.rules.catalogue > docs/rule-catalogue.md` generates this page.
+`python -m tests.rules.catalogue` generates this page.
 """
 
 
@@ -32,4 +34,4 @@ def _row(rule):
 
 
 if __name__ == "__main__":
-    print(catalogue(), end="")
+    PAGE.write_text(catalogue(), encoding="utf-8")

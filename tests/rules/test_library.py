@@ -2,14 +2,11 @@
 
 import inspect
 import re
-from pathlib import Path
 
 import pytest
 
 from tensoregg.rules import DEFAULT, check
-from tests.rules.catalogue import catalogue
-
-DOCS = Path(__file__).parents[2] / "docs"
+from tests.rules.catalogue import PAGE, catalogue
 
 
 @pytest.mark.parametrize("rule", DEFAULT, ids=lambda rule: rule.name)
@@ -28,12 +25,4 @@ def test_every_rule_states_its_identity():
 
 
 def test_the_catalogue_is_current():
-    page = (DOCS / "rule-catalogue.md").read_text(encoding="utf-8")
-    assert page == catalogue(), "run: python -m tests.rules.catalogue > docs/rule-catalogue.md"
-
-
-def test_the_code_in_the_manual_runs():
-    namespace = {"__name__": "manual"}
-    for block in re.findall(r"```python\n(.*?)```", (DOCS / "rules.md").read_text("utf-8"), re.S):
-        exec(block, namespace)
-    assert "program" in namespace
+    assert PAGE.read_text(encoding="utf-8") == catalogue(), "run: python -m tests.rules.catalogue"

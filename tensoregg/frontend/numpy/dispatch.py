@@ -44,8 +44,8 @@ def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
         return call_ufunc(function, *args, **kwargs)
     refusal = UnlistedError(
         f"{name_of(function)} is not supported on arrays that depend on the function's "
-        "arguments. Write it with the functions listed in docs/numpy.md, or call it outside "
-        "the compiled function and pass its result in."
+        "arguments. Write it with the functions listed in docs/reference/numpy-functions.md, or "
+        "call it outside the compiled function and pass its result in."
     )
     if entry:
         try:

@@ -1,4 +1,4 @@
-"""Writes the table of functions in docs/numpy.md: python -m tests.frontend.numpy.function_table"""
+"""Writes docs/reference/numpy-functions.md: python -m tests.frontend.numpy.function_table"""
 
 from pathlib import Path
 
@@ -6,7 +6,7 @@ from tensoregg.frontend.numpy.functions import TOPICS
 from tensoregg.frontend.numpy.functions.table import TABLE, name_of
 from tensoregg.frontend.numpy.functions.ufuncs import UFUNCS
 
-PAGE = Path(__file__).parents[3] / "docs" / "numpy.md"
+PAGE = Path(__file__).parents[3] / "docs/reference/numpy-functions.md"
 MARK = f"<!-- The rest is written by: python -m {__spec__.name} -->\n"
 
 

@@ -49,7 +49,7 @@ def assert_points_at(function, message):
         (lambda x: x * random.random(), "pass them in"),
         (lambda x: x * time.time(), "outside"),
         (lambda x: f"{x.sum():.2f}", "format it outside"),
-        (lambda x: np.vectorize(lambda v: v if v > 0 else 0)(x), "docs/numpy.md"),
+        (lambda x: np.vectorize(lambda v: v if v > 0 else 0)(x), "numpy-functions.md"),
     ],
 )
 def test_what_cannot_be_traced_says_where_and_what_to_write(function, remedy):

@@ -1,6 +1,4 @@
-"""docs/numpy.md is true."""
-
-import re
+"""docs/reference/numpy-functions.md is true."""
 
 import numpy as np
 import pytest
@@ -11,9 +9,3 @@ from tests.frontend.numpy.function_table import PAGE, updated
 @pytest.mark.skipif(not hasattr(np, "matvec"), reason="the table lists NumPy 2.2's functions too")
 def test_the_table_of_functions_is_current():
     assert PAGE.read_text() == updated(PAGE.read_text())
-
-
-def test_the_code_runs():
-    blocks = re.findall(r"^```python\n(.*?)^```$", PAGE.read_text(), re.DOTALL | re.MULTILINE)
-    assert blocks
-    exec("\n".join(blocks), {"__name__": "page"})

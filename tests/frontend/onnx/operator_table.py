@@ -1,4 +1,4 @@
-"""Writes the tables of operators in docs/onnx.md: python -m tests.frontend.onnx.operator_table"""
+"""Writes docs/reference/onnx-operators.md: python -m tests.frontend.onnx.operator_table"""
 
 import textwrap
 from pathlib import Path
@@ -11,7 +11,7 @@ from tensoregg.frontend.onnx.schemas import schema_of
 from tensoregg.frontend.onnx.support import entry_for, refusal_of
 from tensoregg.frontend.onnx.table import KNOWN_KINDS
 
-PAGE = Path(__file__).parents[3] / "docs" / "onnx.md"
+PAGE = Path(__file__).parents[3] / "docs/reference/onnx-operators.md"
 MARK = f"<!-- The rest is written by: python -m {__spec__.name} -->\n"
 WIDTH = 100
 
@@ -38,7 +38,7 @@ def tables():
             ", ".join(expanded) + ".", WIDTH
         ),
     }
-    return "".join(f"\n### {title}\n\n{text}\n" for title, text in sections.items())
+    return "".join(f"\n## {title}\n\n{text}\n" for title, text in sections.items())
 
 
 def _remarks(name):

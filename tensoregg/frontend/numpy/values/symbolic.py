@@ -50,8 +50,8 @@ _INTEGER = (
 )
 _FOREIGN = (
     "code that tensoregg cannot follow",
-    "Write this step with the functions listed in docs/numpy.md, or move it out of the "
-    "compiled function.",
+    "Write this step with the functions listed in docs/reference/numpy-functions.md, or move it "
+    "out of the compiled function.",
 )
 _TEXT = "a formatted string", "Return the value, and format it outside the compiled function."
 
