@@ -13,8 +13,8 @@ from tensoregg.codegen.schedule.kernels import schedule
 from tensoregg.codegen.verify import inner_width
 from tensoregg.codegen.work import Work, work_of_each
 from tensoregg.ir import Graph, Term, scalar
+from tensoregg.ir.dtypes import INT64
 from tensoregg.ir.precision import Precision
-from tensoregg.ir.types import INT64
 from tensoregg.machine.layout import Layout
 from tensoregg.machine.target import Target
 

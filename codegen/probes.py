@@ -9,7 +9,7 @@ from tensoregg.codegen.emit.functions import INDENT
 from tensoregg.codegen.emit.support import Support, team_definitions
 from tensoregg.codegen.simd import Simd
 from tensoregg.ir.bytewise import WORD
-from tensoregg.ir.types import FLOAT32, FLOAT64, INT32
+from tensoregg.ir.dtypes import FLOAT32, FLOAT64, INT32
 from tensoregg.machine.layout import ENTRY_POINT
 from tensoregg.machine.target import Target
 

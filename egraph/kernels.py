@@ -5,10 +5,10 @@ from itertools import groupby
 
 from tensoregg.ir import Term, ops
 from tensoregg.ir.bytewise import WORD, as_bytes, byte_factors
-from tensoregg.ir.elementwise import accumulator
+from tensoregg.ir.dtypes import FLOAT64, computed_in, is_float
 from tensoregg.ir.fusion import role_of, summed_shape, work_of
 from tensoregg.ir.roles import Role, keeps_rows
-from tensoregg.ir.types import FLOAT64, ceil_div
+from tensoregg.ir.types import ceil_div
 from tensoregg.machine.rates import Rates
 
 # For an element that moves in a transposed tile, alone, or alone and with its index divided out.
@@ -92,7 +92,7 @@ def is_addressable(term: Term) -> bool:
 
 
 def _lanes(term: Term, rates: Rates) -> int:
-    return rates.lanes(max(accumulator(x.dtype).itemsize for x in (term, *term.args)))
+    return rates.lanes(max(computed_in(x.dtype).itemsize for x in (term, *term.args)))
 
 
 def _row(term: Term) -> int:
@@ -221,4 +221,4 @@ def _steps(term: Term, rates: Rates) -> float:
     if factors := byte_factors(term):
         has_dot = "".join(x.dtype.kind for x in factors) in rates.machine.byte_dots
         return math.prod(taps) * ceil_div(run, WORD) * (1 if has_dot else WORD)
-    return math.prod(taps) * run * (1 if term.dtype.kind == "f" else INTEGER_TILE)
+    return math.prod(taps) * run * (1 if is_float(term.dtype) else INTEGER_TILE)

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from tensoregg.ir import dtypes
 from tensoregg.rules.dsl import (
     Axes,
     Fn,
@@ -30,7 +31,7 @@ MAX_INSPECTED = 2**16
 
 
 def is_float(x: Tensor) -> bool:
-    return x.dtype.kind == "f"
+    return dtypes.is_float(x.dtype)
 
 
 def require_invariant(c: Tensor, axes: Axes, reason: str) -> Tensor:

@@ -21,6 +21,7 @@ from tensoregg.frontend.attention import attention as scaled_attention
 from tensoregg.frontend.numpy import Traced, as_term, is_traced
 from tensoregg.frontend.plain import plain_array
 from tensoregg.ir import Fn, Graph, Shape, Term, apply, build, scalar
+from tensoregg.ir.dtypes import is_integer
 from tensoregg.ir.term import integers
 
 __all__ = [
@@ -244,7 +245,7 @@ def q_multiply_shift(
     """
 
     def layer(*operands: Term) -> Term:
-        if wrong := [str(x.type) for x in operands if x.dtype.kind not in "iu"]:
+        if wrong := [str(x.type) for x in operands if not is_integer(x.dtype)]:
             raise DTypeError(f"q_multiply_shift needs integers, but got {' and '.join(wrong)}")
         x, multiplier, q, shift = (operand.astype(np.int64) for operand in operands)
         dropped = q - shift - 1  # all but the one bit that decides the rounding

@@ -35,7 +35,7 @@ from tensoregg.codegen.loops.values import (
 )
 from tensoregg.codegen.simd import Simd
 from tensoregg.ir import Fn
-from tensoregg.ir.types import BOOL, INT64, UINT8
+from tensoregg.ir.dtypes import BOOL, INT64, UINT8
 
 # An expression that is used once stands where it is used, unless it is longer than this.
 MAX_INLINE_CHARACTERS = 60

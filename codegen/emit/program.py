@@ -11,7 +11,7 @@ from tensoregg.codegen.loops.values import Buffer
 from tensoregg.codegen.memory import ALIGNMENT, MemoryPlan, Place, Region, barriers
 from tensoregg.codegen.report import describe, kind_of
 from tensoregg.codegen.schedule.kernels import Kernel
-from tensoregg.ir.types import INT64
+from tensoregg.ir.dtypes import INT64
 from tensoregg.machine.layout import ENTRY_POINT
 from tensoregg.machine.target import Target
 

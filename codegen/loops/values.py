@@ -11,7 +11,7 @@ from tensoregg.codegen.loops.affine import Atom, Bindings, Index, Var
 from tensoregg.codegen.loops.interning import Interned
 from tensoregg.ir import Fn, ops
 from tensoregg.ir.bytewise import WORD
-from tensoregg.ir.types import BOOL, INT32, INT64
+from tensoregg.ir.dtypes import BOOL, INT32, INT64
 
 Conditions: TypeAlias = tuple["Within", ...]
 

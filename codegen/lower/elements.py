@@ -23,8 +23,9 @@ from tensoregg.codegen.loops.values import (
     within,
 )
 from tensoregg.ir import Fn, Term, ops
+from tensoregg.ir.dtypes import INT64
 from tensoregg.ir.fusion import summed_shape
-from tensoregg.ir.types import INT64, inverse
+from tensoregg.ir.types import inverse
 
 Indices = tuple[Index, ...]
 

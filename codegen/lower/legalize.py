@@ -8,10 +8,11 @@ import numpy as np
 
 from tensoregg.ir import Fn, Graph, Term, apply, build, ops, scalar
 from tensoregg.ir.bytewise import WORD, byte_factors
+from tensoregg.ir.dtypes import BOOL, FLOAT16, FLOAT32, INT32, INT64, UINT8, is_float
 from tensoregg.ir.folding import folded_terms
 from tensoregg.ir.fusion import role_of, summed_shape
 from tensoregg.ir.roles import Role
-from tensoregg.ir.types import BOOL, FLOAT16, FLOAT32, INT32, INT64, UINT8, replaced
+from tensoregg.ir.types import replaced
 
 # A longer reduction is summed in chunks of about this many elements. That bounds its rounding
 # error, and shares it among threads in a way that does not depend on how many there are.
@@ -56,7 +57,7 @@ def _without_arg_reduce(term: Term) -> Term:
         return term
     x = term.args[0].astype(UINT8) if term.args[0].dtype == BOOL else term.args[0]
     found = apply(Fn.EQ, x, x.reduce(op.fn, op.axis, keepdims=True))
-    if x.dtype.kind == "f":
+    if is_float(x.dtype):
         found |= apply(Fn.NE, x, x)
     extent = x.shape[op.axis]
     positions = build.iota(extent).astype(INT32 if extent <= np.iinfo(INT32).max else INT64)
@@ -118,7 +119,7 @@ def _in_chunks(term: Term) -> Term:
             a, b = term.args
             products = a[..., None] * b[..., None, :, :]
             return _reduce_in_chunks(Fn.ADD, products, (products.ndim - 2,))
-        case ops.MatMul(), Role.TILED if chunks > MAX_TILED_CHUNKS and term.dtype.kind == "f":
+        case ops.MatMul(), Role.TILED if chunks > MAX_TILED_CHUNKS and is_float(term.dtype):
             return _multiply_in_chunks(*term.args)
     return term
 

@@ -15,6 +15,7 @@ from tensoregg.codegen.lower.factors import factorize
 from tensoregg.codegen.lower.forms import Form, generalized
 from tensoregg.codegen.lower.nests import Nest
 from tensoregg.ir import Fn, Graph, Term, ops
+from tensoregg.ir.dtypes import is_float
 from tensoregg.ir.folding import folded_terms
 from tensoregg.ir.fusion import Stage, partition, role_of, storage_of, summed_shape
 from tensoregg.ir.precision import Precision
@@ -200,6 +201,4 @@ def _products_used_once(graph: Graph) -> set[Term]:
     """A product with a second use is rounded for that one, and both must see the same number."""
     uses = Counter([*graph.outputs, *(arg for term in graph.terms for arg in term.args)])
     multiply = ops.Map(Fn.MUL)
-    return {
-        t for t, count in uses.items() if count == 1 and t.op == multiply and t.dtype.kind == "f"
-    }
+    return {t for t, count in uses.items() if count == 1 and t.op == multiply and is_float(t.dtype)}

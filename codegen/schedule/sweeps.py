@@ -29,7 +29,8 @@ from tensoregg.codegen.schedule.threads import shared
 from tensoregg.codegen.schedule.tiling import Tiling, tiled, with_borders
 from tensoregg.codegen.schedule.turning import turned, turned_axis
 from tensoregg.ir import Fn
-from tensoregg.ir.types import INT64, ceil_div
+from tensoregg.ir.dtypes import INT64, is_float
+from tensoregg.ir.types import ceil_div
 
 # Independent sums, which hide the latency of each. Side by side they also read longer runs.
 ACCUMULATORS_ALONG, ACCUMULATORS_ABREAST = 4, 8
@@ -155,7 +156,7 @@ def _taken_in(nest: Accumulation, total: Register, view: Substitution) -> Value:
 
 def _identity(nest: Accumulation) -> Value:
     dtype = nest.total.dtype
-    if isinstance(nest, Scan) and nest.fn is Fn.ADD and dtype.kind == "f":
+    if isinstance(nest, Scan) and nest.fn is Fn.ADD and is_float(dtype):
         return literal(-0.0, dtype)  # so that the first result is the first element, even -0.0
     return literal(nest.fn.identity(dtype), dtype)
 

@@ -10,8 +10,8 @@ from tensoregg.codegen.simd.instructions import instruction
 from tensoregg.codegen.simd.primitives import compare, constant, where
 from tensoregg.codegen.simd.templates import call
 from tensoregg.codegen.simd.vector import Vector
+from tensoregg.ir.dtypes import FLOAT32, FLOAT64, INT16, INT32, is_float, is_signed, is_unsigned
 from tensoregg.ir.elementwise import Fn
-from tensoregg.ir.types import FLOAT32, FLOAT64, INT16, INT32
 
 _OPERATORS = {
     Fn.ADD: "+",
@@ -34,7 +34,7 @@ def apply(fn: Fn, v: Vector, args: Sequence[str], known: Sequence[np.generic | N
             return _unpromoted(v, f"{args[0]} {_OPERATORS[fn]} {args[1]}")
         case Fn.NEG | Fn.NOT:
             return _unpromoted(v, f"{'-' if fn is Fn.NEG else '~'}{args[0]}")
-        case Fn.MAX | Fn.MIN if v.dtype.kind == "f":
+        case Fn.MAX | Fn.MIN if is_float(v.dtype):
             for x, bound, value in ((args[0], args[1], second), (args[1], args[0], first)):
                 if value is not None and not np.isnan(value):
                     return call("at_least" if fn is Fn.MAX else "at_most", v, x, bound)
@@ -42,7 +42,7 @@ def apply(fn: Fn, v: Vector, args: Sequence[str], known: Sequence[np.generic | N
             return _shift_by(fn, int(second.item()), v, args[0])
         case Fn.SHL | Fn.SHR:
             return _shift(fn, v, *args)
-        case Fn.TRUNC_DIV | Fn.FLOOR_DIV | Fn.FMOD | Fn.MOD if v.dtype.kind != "f":
+        case Fn.TRUNC_DIV | Fn.FLOOR_DIV | Fn.FMOD | Fn.MOD if not is_float(v.dtype):
             if second is not None and second.item() not in (0, -1):
                 return _divide_by(fn, int(second.item()), v, args[0])
             if v.lanes > 1 and v.bits <= 32:
@@ -65,7 +65,7 @@ def _shift(fn: Fn, v: Vector, x: str, count: str) -> str:
 
 def _shift_by(fn: Fn, count: int, v: Vector, x: str) -> str:
     if not 0 <= count < v.bits:
-        if fn is Fn.SHL or v.dtype.kind == "u":
+        if fn is Fn.SHL or is_unsigned(v.dtype):
             return f"({x} & {constant(v, 0)})"
         count = v.bits - 1
     if fn is Fn.SHR:
@@ -75,7 +75,7 @@ def _shift_by(fn: Fn, count: int, v: Vector, x: str) -> str:
 
 def _divide_by(fn: Fn, divisor: int, v: Vector, x: str) -> str:
     """Division by a constant that cannot trap, which the C compiler turns into multiplication."""
-    floors = fn in _FLOORED or v.dtype.kind == "u"
+    floors = fn in _FLOORED or is_unsigned(v.dtype)
     if floors and divisor > 0 and divisor.bit_count() == 1:
         if fn in _QUOTIENTS:
             return _shift_by(Fn.SHR, divisor.bit_length() - 1, v, x)
@@ -84,7 +84,7 @@ def _divide_by(fn: Fn, divisor: int, v: Vector, x: str) -> str:
         verb = f"{fn.name.lower()}_{divisor}".replace("-", "minus")
         wide = np.dtype(f"{v.dtype.kind}2")
         return computed_in(wide, verb, partial(_divide_by, fn, divisor), v, v, x)
-    if fn in _FLOORED and v.dtype.kind == "i":
+    if fn in _FLOORED and is_signed(v.dtype):
         return call("floor_div_by" if fn in _QUOTIENTS else "mod_by", v, x, constant(v, divisor))
     return f"({x} {'/' if fn in _QUOTIENTS else '%'} {constant(v, divisor)})"
 
@@ -95,7 +95,7 @@ def _divide_as_floats(fn: Fn, v: Vector, a: str, b: str) -> str:
     def divide(floats: Vector, a: str, b: str) -> str:
         return call("floor", floats, f"{a} / {b}") if floors else f"({a} / {b})"
 
-    floors = fn in _FLOORED and v.dtype.kind == "i"
+    floors = fn in _FLOORED and is_signed(v.dtype)
     wide, verb = FLOAT64 if v.bits == 32 else FLOAT32, "floored" if floors else "truncated"
     quotient, zero = computed_in(wide, verb, divide, v, v, "a", "b"), constant(v, 0)
     result = where(v, compare("eq", v, "b", zero), zero, "q" if fn in _QUOTIENTS else "a - q * b")

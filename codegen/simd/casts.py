@@ -9,7 +9,17 @@ from tensoregg.codegen.simd.instructions import assembly, lane_suffix
 from tensoregg.codegen.simd.primitives import each_lane, join, shuffle, splat, split
 from tensoregg.codegen.simd.templates import call
 from tensoregg.codegen.simd.vector import Helper, Vector
-from tensoregg.ir.types import FLOAT16, FLOAT32, FLOAT64, INT32, INT64, UINT32, UINT64
+from tensoregg.ir.dtypes import (
+    FLOAT16,
+    FLOAT32,
+    FLOAT64,
+    INT32,
+    INT64,
+    UINT32,
+    UINT64,
+    is_float,
+    is_signed,
+)
 
 # x86 converts a NaN, or a float out of range, to the integer's minimum, which is our meaning too.
 _X86 = {
@@ -50,17 +60,17 @@ def cast(v: Vector, dtype: np.dtype, x: str) -> str:
         return assembly(f"{to.code}_from", v, to, [v], text)(x)
     if FLOAT16 in (v.dtype, dtype):
         return _cast_half(v, to, x)
-    if v.dtype.kind == "f" and dtype.kind != "f":
+    if is_float(v.dtype) and not is_float(dtype):
         return _truncate(v, to, x)
     if v.lanes == 1:
         return _cast_scalar(v, to, x)
-    if dtype.kind != "f":
+    if not is_float(dtype):
         return _resize(v, to, x)
     if v.bits < 32:
         return _through(INT32, v, to, x)
     if v.bits == to.bits:
         return f"__builtin_convertvector({x}, {to})"
-    if v.dtype.kind != "f" and v.bits < to.bits and v.target.name == "neon":
+    if not is_float(v.dtype) and v.bits < to.bits and v.target.name == "neon":
         return _through(INT64, v, to, x)
     loop = each_lane(v, f"r[l] = {cast(replace(v, lanes=1), dtype, 'x[l]')};")
     return _converter(v, to, f"{to} r = {{0}};", *loop, "return r;")(x)
@@ -136,7 +146,7 @@ def _resize(v: Vector, to: Vector, x: str) -> str:
         return f"(({to}){x})"
     widens = to.bits > v.bits
     if v.target.name == "avx512" or (v.target.is_x86 and widens):
-        extension = ("sx" if v.dtype.kind == "i" else "zx") if widens else ""
+        extension = ("sx" if is_signed(v.dtype) else "zx") if widens else ""
         text = f"vpmov{extension}{lane_suffix(v)}{lane_suffix(to)} %1, %0"
         return assembly(f"{to.code}_from", v, to, [v], text)(x)
     if not widens:
@@ -147,7 +157,7 @@ def _resize(v: Vector, to: Vector, x: str) -> str:
         half = f"{v.slots // 2}{lane_suffix(v)[-1]}"
         text = f"{'s' if v.dtype.kind == 'i' else 'u'}xtl %0.{lane_suffix(to)}, %1.{half}"
         return assembly(f"{to.code}_from", v, to, [v], text)(x)
-    high = f"({v})(x < 0)" if v.dtype.kind == "i" else f"({v}){{0}}"
+    high = f"({v})(x < 0)" if is_signed(v.dtype) else f"({v}){{0}}"
     picks = [lane + side for lane in range(v.slots // 2) for side in (0, v.slots)]
     return _converter(v, to, f"return ({to}){shuffle(v, 'x', high, picks)};")(x)
 

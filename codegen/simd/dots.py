@@ -8,7 +8,7 @@ from dataclasses import replace
 from tensoregg.codegen.simd.instructions import assembly
 from tensoregg.codegen.simd.primitives import constant, splat
 from tensoregg.codegen.simd.vector import Helper, Vector
-from tensoregg.ir.types import INT16, UINT16
+from tensoregg.ir.dtypes import INT16, UINT16, is_signed
 
 _TOP_BITS = 0x80808080 - 2**32
 
@@ -71,10 +71,10 @@ def _by_words(kinds: str, v: Vector) -> list[str]:
 
 def _add_pairs(words: Vector, v: Vector) -> Helper:
     """The helper `(sum, x)` that adds to each lane its two words. A product of bytes fits one."""
-    is_signed = words.dtype.kind == "i"
+    signed = is_signed(words.dtype)
     if v.target.name == "neon":
-        body = _accumulate(v, f"{'s' if is_signed else 'u'}adalp %0.4s, %1.8h", "x")
+        body = _accumulate(v, f"{'s' if signed else 'u'}adalp %0.4s, %1.8h", "x")
     else:
-        wide = v if is_signed else v.unsigned
+        wide = v if signed else v.unsigned
         body = [f"return sum + ({v})((({wide})(({v.unsigned})x << 16) >> 16) + (({wide})x >> 16));"]
     return words.helper("add_pairs", v, f"{v} sum, {words.signed} x", *body)

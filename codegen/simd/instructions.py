@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from tensoregg.codegen.simd.vector import Helper, Vector
+from tensoregg.ir.dtypes import is_float
 
 
 @dataclass(frozen=True)
@@ -87,6 +88,6 @@ def lane_suffix(v: Vector) -> str:
     """How the target's assembly spells the type of a lane."""
     if not v.target.is_x86:
         return {8: "16b", 16: "8h", 32: "4s", 64: "2d"}[v.bits]
-    if v.storage.kind == "f":
+    if is_float(v.storage):
         return "ps" if v.bits == 32 else "pd"
     return {8: "b", 16: "w", 32: "d", 64: "q"}[v.bits]

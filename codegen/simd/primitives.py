@@ -9,7 +9,7 @@ import numpy as np
 
 from tensoregg.codegen.simd.instructions import assembly, lane_suffix
 from tensoregg.codegen.simd.vector import Vector
-from tensoregg.ir.types import FLOAT16, FLOAT64, INT64
+from tensoregg.ir.dtypes import FLOAT16, FLOAT64, INT64, is_float, is_signed
 
 # C operator, and the predicate of an AVX-512 comparison.
 COMPARISONS = {"eq": ("==", 0), "lt": ("<", 1), "le": ("<=", 2), "ne": ("!=", 4)}
@@ -40,7 +40,7 @@ def number(value: np.generic) -> str:
             text = write(abs(value), trim="0") + suffix
         return f"(-{text})" if np.signbit(value) else text
     whole = int(value.item())
-    if dtype.kind == "i" and dtype.itemsize >= 4 and whole == -(2 ** (8 * dtype.itemsize - 1)):
+    if is_signed(dtype) and dtype.itemsize >= 4 and whole == -(2 ** (8 * dtype.itemsize - 1)):
         return f"INT{8 * dtype.itemsize}_MIN"
     suffix = {"uint32": "u", "int64": "LL", "uint64": "ULL"}.get(dtype.name, "")
     return f"({whole}{suffix})" if whole < 0 else f"{whole}{suffix}"
@@ -78,13 +78,13 @@ def where(v: Vector, mask: str, a: str, b: str) -> str:
     parameters = f"{v.mask} m, {v} a, {v} b"
     if v.lanes == 1:
         return v.helper("where", v, parameters, "return m ? a : b;")(mask, a, b)
-    is_float = v.storage.kind == "f"
+    floats = is_float(v.storage)
     if v.has_bit_mask:
-        text = f"{'vblendm' if is_float else 'vpblendm'}{lane_suffix(v)} %2, %3, %0%{{%1%}}"
+        text = f"{'vblendm' if floats else 'vpblendm'}{lane_suffix(v)} %2, %3, %0%{{%1%}}"
         statement = f'__asm__("{text}" : "=v"(r) : "Yk"(m), "v"(a), "v"(b));'
         return v.helper("where", v, parameters, f"{v} r;", statement, "return r;")(mask, a, b)
     if v.target.is_x86:
-        text = f"{'vblendv' + lane_suffix(v) if is_float else 'vpblendvb'} %1, %2, %3, %0"
+        text = f"{'vblendv' + lane_suffix(v) if floats else 'vpblendvb'} %1, %2, %3, %0"
         return assembly("where", v, v, [v.signed, v, v], text)(mask, a, b)
     statement = f"return ({v})((m & ({v.mask})a) | (~m & ({v.mask})b));"
     return v.helper("where", v, parameters, statement)(mask, a, b)
@@ -115,7 +115,7 @@ def mask_lane(v: Vector, mask: str, index: str) -> str:
 
 def fma(v: Vector, a: str, b: str, c: str) -> str:
     """`a * b + c`, rounded once on every target but the portable one."""
-    if v.dtype.kind != "f" or v.target.name == "portable":
+    if not is_float(v.dtype) or v.target.name == "portable":
         return f"({a} * {b} + {c})" if v.lanes > 1 else f"(({v})(({v}){a} * {b} + {c}))"
     if v.lanes == 1:
         return f"__builtin_fma{'f' if v.bits == 32 else ''}({a}, {b}, {c})"

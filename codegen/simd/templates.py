@@ -22,6 +22,7 @@ import numpy as np
 from tensoregg.codegen.simd import primitives
 from tensoregg.codegen.simd.instructions import instruction, lane_suffix
 from tensoregg.codegen.simd.vector import SMALLEST_REGISTER_BYTES, Helper, Vector, wrapped
+from tensoregg.ir.dtypes import is_float, is_signed
 
 _FOLDER = Path(__file__).with_name("c")
 _DEFINITION = re.compile(r"^INLINE \w+ (\w+)\((?s:.*?)^}", re.M)
@@ -69,8 +70,8 @@ def _smallest_vector(v: Vector) -> Vector:
 
 def _find(verb: str, v: Vector) -> str | None:
     """The most specific template for `verb`."""
-    if v.dtype.kind != "f":
-        files = ["signed" if v.dtype.kind == "i" else "unsigned", "integer"]
+    if not is_float(v.dtype):
+        files = ["signed" if is_signed(v.dtype) else "unsigned", "integer"]
     elif v.lanes == 1:
         files = ["scalar"]
     else:
@@ -118,7 +119,7 @@ def _type(letter: str, v: Vector) -> str:
 
 def _constants(v: Vector) -> dict[str, str]:
     constants = {"BITS": str(v.bits), "LAST_BIT": str(v.bits - 1)}
-    if v.dtype.kind == "f":
+    if is_float(v.dtype):
         info = np.finfo(v.dtype)
         suffix = "f" if v.bits == 32 else ""
         constants |= _fitted_constants(v.bits) | {

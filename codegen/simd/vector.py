@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from tensoregg.ir.types import FLOAT16, UINT16
+from tensoregg.ir.dtypes import FLOAT16, UINT16, is_float
 from tensoregg.machine.target import Target
 
 # Fewer lanes than fill the smallest register are padded to it, because compilers turn shorter
@@ -63,7 +63,7 @@ class Vector:
 
     @property
     def element(self) -> str:
-        if self.storage.kind == "f":
+        if is_float(self.storage):
             return "float" if self.bits == 32 else "double"
         return f"{'int' if self.dtype.kind == 'i' else 'uint'}{self.bits}_t"
 

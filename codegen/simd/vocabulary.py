@@ -8,8 +8,8 @@ from tensoregg.codegen.simd import arithmetic, casts, dots, memory, primitives
 from tensoregg.codegen.simd import lanes as across
 from tensoregg.codegen.simd.primitives import constant, each_lane, listed
 from tensoregg.codegen.simd.vector import Unit, Vector
+from tensoregg.ir.dtypes import BOOL, FLOAT16, INT32, UINT8
 from tensoregg.ir.elementwise import COMPARISONS, Fn
-from tensoregg.ir.types import BOOL, FLOAT16, INT32, UINT8
 from tensoregg.machine.target import Target
 
 # {no} is the operator that negates a bool.

@@ -20,9 +20,9 @@ from tensoregg.egraph.extraction.problem import Choice, Goal, Problem, Selection
 from tensoregg.egraph.kernels import is_addressable, reads_in_place
 from tensoregg.ir import Graph, Term, ops
 from tensoregg.ir.bytewise import as_bytes, byte_factors
+from tensoregg.ir.dtypes import INT32
 from tensoregg.ir.fusion import ANCHORS, role_of
 from tensoregg.ir.roles import Role, keeps_rows
-from tensoregg.ir.types import INT32
 
 # Costs are whole picoseconds. The cap stands in for an infinite cost.
 _TICKS_PER_SECOND, _MAX_TICKS = 1e12, 1e40

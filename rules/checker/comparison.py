@@ -6,6 +6,7 @@ from enum import Enum
 import numpy as np
 
 from tensoregg.ir import Fn, Term, ops, postorder
+from tensoregg.ir.dtypes import is_float
 from tensoregg.rules.dsl.numerics import Numerics
 
 Values = Mapping[Term, np.ndarray]
@@ -50,11 +51,11 @@ def compare(
     old, new = values[before], values[after]
     steps = postorder([before, after], inputs.__contains__)
     reorders = any(map(_is_float_sum, steps))
-    if old.dtype.kind != "f" or (numerics == "exact" and not reorders):
+    if not is_float(old.dtype) or (numerics == "exact" and not reorders):
         either_zero = any(getattr(term.op, "fn", None) in _EXTREMA for term in steps)
         return None if _same(old, new, either_zero) else Fault.DIFFERENT
 
-    original = [term for term in postorder([before], inputs.__contains__) if term.dtype.kind == "f"]
+    original = [term for term in postorder([before], inputs.__contains__) if is_float(term.dtype)]
     leaves = [values[term] for term in original if term in inputs or not term.args]
     infinite = any(np.isinf(leaf).any() for leaf in leaves)
     if any(_overflows(term, values) for term in original if term not in inputs):
@@ -75,7 +76,7 @@ def compare(
 
 
 def _same(a: np.ndarray, b: np.ndarray, either_zero: bool) -> bool:
-    if a.dtype.kind != "f":
+    if not is_float(a.dtype):
         return np.array_equal(a, b)
     equal = (a == b) & (either_zero | (np.signbit(a) == np.signbit(b)))
     return bool((equal | (np.isnan(a) & np.isnan(b))).all())
@@ -84,8 +85,8 @@ def _same(a: np.ndarray, b: np.ndarray, either_zero: bool) -> bool:
 def _is_float_sum(term: Term) -> bool:
     match term.op:
         case ops.Reduce(fn) | ops.Scan(fn):
-            return term.dtype.kind == "f" and fn not in _EXTREMA
-    return term.dtype.kind == "f" and isinstance(term.op, _SUMS)
+            return is_float(term.dtype) and fn not in _EXTREMA
+    return is_float(term.dtype) and isinstance(term.op, _SUMS)
 
 
 def _is_well_scaled(x: np.ndarray) -> bool:
@@ -113,7 +114,7 @@ def _magnitude(term: Term, operands: Sequence[np.ndarray]) -> np.ndarray:
 def _nudged(
     term: Term, operands: list[np.ndarray], value: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
-    if term.dtype.kind != "f" or not (_is_float_sum(term) or isinstance(term.op, ops.Map)):
+    if not is_float(term.dtype) or not (_is_float_sum(term) or isinstance(term.op, ops.Map)):
         return value
     limits = np.finfo(term.dtype)
     step = limits.eps * _magnitude(term, operands) + limits.tiny

@@ -6,8 +6,9 @@ from typing import Any
 from tensoregg.errors import ShapeError
 from tensoregg.ir import Fn, TensorType, Term, ops
 from tensoregg.ir.build import placeholder
+from tensoregg.ir.dtypes import DTYPES
 from tensoregg.ir.elementwise import COMPARISONS
-from tensoregg.ir.types import DTYPES, inverse, replaced
+from tensoregg.ir.types import inverse, replaced
 from tensoregg.rules.checker.operators import Operators, Wanted, map_operands
 from tensoregg.rules.checker.values import random_constant, random_scalar
 from tensoregg.rules.dsl.pattern import Attribute, Node, Pattern, Variable, walk

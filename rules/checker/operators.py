@@ -8,8 +8,9 @@ import numpy as np
 
 from tensoregg.errors import ShapeError
 from tensoregg.ir import Fn, Shape, TensorType, ops
+from tensoregg.ir.dtypes import BOOL, DTYPES, FLOAT32, FLOAT64, INT32, INT64, is_integer
 from tensoregg.ir.elementwise import REDUCERS
-from tensoregg.ir.types import BOOL, DTYPES, FLOAT32, FLOAT64, INT32, INT64, replaced
+from tensoregg.ir.types import replaced
 from tensoregg.rules.checker.choices import Choices
 
 # What programs mostly use comes first, and most often.
@@ -45,11 +46,11 @@ class Operators:
 
     def fn(self, dtype: np.dtype, arity: int | None = None) -> Fn:
         pool = list(Fn) if self.choices.one_in(2) else _COMMON_FNS
-        fitting = [fn for fn in pool if dtype.kind in fn.kinds and arity in (None, fn.arity)]
+        fitting = [fn for fn in pool if fn.takes(dtype) and arity in (None, fn.arity)]
         return self.choices.pick(fitting or [Fn.NOT])
 
     def reducer(self, dtype: np.dtype) -> Fn:
-        return self.choices.pick([fn for fn in _REDUCERS if dtype.kind in fn.kinds])
+        return self.choices.pick([fn for fn in _REDUCERS if fn.takes(dtype)])
 
     def regrouped(self, shape: Shape) -> Shape:
         """Another shape of the same size: axes are merged, split, or added with extent one."""
@@ -190,7 +191,7 @@ class Operators:
         return (*kernel, inputs, outputs) if op.channels_last else (outputs, inputs, *kernel)
 
     def _indices(self, extent: int, rank: int) -> Wanted:
-        dtype = self.choices.pick([INT64, INT64, *(d for d in DTYPES if d.kind in "iu")])
+        dtype = self.choices.pick([INT64, INT64, *(d for d in DTYPES if is_integer(d))])
         shape = tuple(self.extent() for _ in range(rank)) if extent else (0,)
         return Wanted(TensorType(dtype, shape), extent)
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from tensoregg.ir import TensorType, Term, scalar
 from tensoregg.ir.build import constant
-from tensoregg.ir.types import INT8, INT32, UINT8
+from tensoregg.ir.dtypes import BOOL, INT8, INT32, UINT8, is_float, is_signed
 from tensoregg.rules.checker.choices import Choices
 from tensoregg.rules.checker.operators import Wanted
 
@@ -30,25 +30,23 @@ def array(wanted: Wanted, data: Data, rng: np.random.Generator) -> np.ndarray:
     dtype, shape = wanted.type.dtype, wanted.type.shape
     if wanted.indexes is not None:
         end = min(wanted.indexes, np.iinfo(dtype).max)
-        return rng.integers(-end if dtype.kind == "i" else 0, max(end, 1), shape).astype(dtype)
-    if dtype.kind == "b":
+        return rng.integers(-end if is_signed(dtype) else 0, max(end, 1), shape).astype(dtype)
+    if dtype == BOOL:
         return np.asarray(rng.random(shape) < 0.5)
     values = (
-        _floats(dtype, shape, data, rng)
-        if dtype.kind == "f"
-        else _integers(dtype, shape, data, rng)
+        _floats(dtype, shape, data, rng) if is_float(dtype) else _integers(dtype, shape, data, rng)
     )
     return np.asarray(values).astype(dtype)
 
 
 def random_scalar(tensor: TensorType, choices: Choices) -> Term:
     dtype = tensor.dtype
-    if dtype.kind == "b":
+    if dtype == BOOL:
         return scalar(choices.one_in(2), dtype, tensor.shape)
     if choices.one_in(4):
         return scalar(choices.pick(_special_numbers(dtype)), dtype, tensor.shape)
     number = np.array(choices.pick(_ORDINARY_NUMBERS))
-    number = number if dtype.kind == "f" else number.astype(np.int64)
+    number = number if is_float(dtype) else number.astype(np.int64)
     return scalar(number.astype(dtype).flat[0], dtype, tensor.shape)
 
 
@@ -65,7 +63,7 @@ def random_constant(wanted: Wanted, choices: Choices) -> Term:
         shape = tuple(n if axis in axes else 1 for axis, n in enumerate(tensor.shape))
         return array(wanted._replace(type=tensor.with_shape(shape)), data, rng)
 
-    if form == 1 and tensor.dtype.kind == "f":
+    if form == 1 and is_float(tensor.dtype):
         product = np.ones(tensor.shape, tensor.dtype)
         with np.errstate(all="ignore"):
             for axis in range(tensor.ndim):
@@ -91,14 +89,12 @@ def _quantized(tensor: TensorType, choices: Choices, rng: np.random.Generator) -
         whole -= constant(rng.integers(0, choices.pick((1, 3, 129)), shape), INT32)
     scale = constant(rng.uniform(0.01, 2, shape), tensor.dtype)
     return (
-        whole.astype(tensor.dtype) * scale
-        if tensor.dtype.kind == "f"
-        else whole.astype(tensor.dtype)
+        whole.astype(tensor.dtype) * scale if is_float(tensor.dtype) else whole.astype(tensor.dtype)
     )
 
 
 def _special_numbers(dtype: np.dtype) -> list[np.generic]:
-    if dtype.kind != "f":
+    if not is_float(dtype):
         info = np.iinfo(dtype)
         return [dtype.type(n) for n in (info.max, info.min, info.max // 2 + 1, 8)]
     limits = np.finfo(dtype)

@@ -9,6 +9,7 @@ import numpy as np
 
 from tensoregg.errors import ArgumentError, OutOfRangeError, RuleError
 from tensoregg.ir import Graph, Term, ops, postorder
+from tensoregg.ir.dtypes import is_float
 from tensoregg.ir.printer import listing
 from tensoregg.rules.checker.choices import Choices
 from tensoregg.rules.checker.comparison import Fault, Values, compare, run
@@ -113,7 +114,7 @@ def _differences(rule: Rule, trial: Trial, seed: int) -> Iterator[Counterexample
 
 
 def _has_floats(trial: Trial) -> bool:
-    return any(term.dtype.kind == "f" for term in trial.inputs)
+    return any(is_float(term.dtype) for term in trial.inputs)
 
 
 def _is_in_range(trial: Trial, inputs: Values) -> bool:

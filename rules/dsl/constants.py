@@ -11,8 +11,8 @@ import numpy as np
 from tensoregg.errors import OutOfRangeError, RuleError
 from tensoregg.ir import Fn, Term, interpreter, ops, postorder, scalar
 from tensoregg.ir.build import constant
+from tensoregg.ir.dtypes import FLOAT16, INT8, UINT8, is_float
 from tensoregg.ir.term import common_shape
-from tensoregg.ir.types import FLOAT16, INT8, UINT8
 from tensoregg.rules.dsl.shapes import axis_groups, picked
 
 # Evaluating this many elements takes microseconds, and it covers any vector of channels.
@@ -159,7 +159,7 @@ def _is_uniform(values: np.ndarray) -> bool:
 
 
 def _keeps_magnitudes(old: np.dtype, new: np.dtype) -> bool:
-    return np.can_cast(old, new) or (old.kind != "f" and new.kind == "f" and new != FLOAT16)
+    return np.can_cast(old, new) or (not is_float(old) and is_float(new) and new != FLOAT16)
 
 
 def _peak(term: Term) -> float:

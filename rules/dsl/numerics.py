@@ -6,8 +6,8 @@ from typing import Literal
 import numpy as np
 
 from tensoregg.ir import Fn, Term, ops
+from tensoregg.ir.dtypes import FLOAT16, is_float
 from tensoregg.ir.precision import Precision
-from tensoregg.ir.types import FLOAT16
 from tensoregg.rules.dsl.constants import peak
 from tensoregg.rules.dsl.guards import require
 from tensoregg.rules.dsl.pinning import Pinned
@@ -40,7 +40,7 @@ def require_free_to_round(
 def require_foldable(c: Term) -> None:
     """Decline to fold the constant `c` if that overflows, or loses digits to underflow."""
     arithmetic = ops.Map | ops.MatMul | ops.Conv | ops.Combine | ops.Reduce
-    if c.dtype.kind != "f" or c.size == 0 or not isinstance(c.op, arithmetic):
+    if not is_float(c.dtype) or c.size == 0 or not isinstance(c.op, arithmetic):
         return
     limits, largest = np.finfo(c.dtype), peak(c)
     require(largest <= float(limits.max), "the folded constant would not be finite")

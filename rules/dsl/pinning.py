@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from tensoregg.ir import Fn, Graph, Term, ops
+from tensoregg.ir.dtypes import is_float
 from tensoregg.ir.elementwise import COMPARISONS
 from tensoregg.rules.dsl.constants import as_scalar, number_of
 
@@ -45,7 +46,7 @@ def unpin(graph: Graph) -> Graph:
 def pinned(term: Term) -> ops.Op:
     """The term's operator, pinned if it is arithmetic on floats."""
     match term.op:
-        case ops.Map(fn) if fn in ARITHMETIC and term.dtype.kind == "f":
+        case ops.Map(fn) if fn in ARITHMETIC and is_float(term.dtype):
             return Pinned(fn)
     return term.op
 
@@ -55,7 +56,7 @@ def _feeding(graph: Graph, is_sink: Callable[[Term], bool]) -> set[Term]:
     feeding: set[Term] = set()
     for term in reversed(graph.terms):
         if is_sink(term) or (term in feeding and not isinstance(term.op, ops.MatMul | ops.Conv)):
-            feeding.update(x for x in term.args if x.dtype.kind == "f" and not x.is_constant)
+            feeding.update(x for x in term.args if is_float(x.dtype) and not x.is_constant)
     return feeding
 
 
@@ -72,7 +73,7 @@ def _is_step(term: Term) -> bool:
             # `x != x` only asks whether x is a NaN.
             return fn in _STEPS and not (fn in COMPARISONS and term.args[0] is term.args[1])
         case ops.Cast(dtype):
-            return dtype.kind != "f"
+            return not is_float(dtype)
         case ops.Sort(positions=positions):
             return positions
     return isinstance(term.op, ops.ArgReduce)

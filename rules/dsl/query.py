@@ -9,6 +9,7 @@ import numpy as np
 
 from tensoregg.errors import Error
 from tensoregg.ir import Fn, Term, ops, scalar
+from tensoregg.ir.dtypes import is_float
 from tensoregg.ir.elementwise import COMMUTATIVE
 from tensoregg.ir.term import Number
 from tensoregg.rules.dsl.pattern import Attribute, Node, Pattern, Run, Variable
@@ -49,7 +50,7 @@ def literal(number: Number, dtype: np.dtype, shape: Iterable[int]) -> Term | Non
         return None
     assert isinstance(term.op, ops.Scalar)
     held, meant = term.op.value.item(), np.asarray(number).item()
-    if dtype.kind == "f":
+    if is_float(dtype):
         return term if (np.isinf(held), held == 0) == (np.isinf(float(meant)), meant == 0) else None
     return term if held == meant else None
 

@@ -19,6 +19,7 @@ from tensoregg.cli.text import passing, size
 from tensoregg.egraph.report import counted, duration
 from tensoregg.errors import ArgumentError, RuleError
 from tensoregg.ir import TensorType, ops
+from tensoregg.ir.dtypes import is_float
 from tensoregg.runtime.cache import Cache
 
 # A benchmark warms up for this share of its time, and makes at least this many calls.
@@ -190,7 +191,7 @@ def _text(path: Path | None) -> str | None:
 
 
 def _summary(array: np.ndarray) -> str:
-    first = [f"{x:.6g}" if array.dtype.kind == "f" else str(x) for x in array.flat[:SHOWN_ELEMENTS]]
+    first = [f"{x:.6g}" if is_float(array.dtype) else str(x) for x in array.flat[:SHOWN_ELEMENTS]]
     rest = ["..."] if array.size > SHOWN_ELEMENTS else []
     return " ".join([str(TensorType(array.dtype, array.shape)), *first, *rest])
 

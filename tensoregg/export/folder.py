@@ -17,6 +17,7 @@ from tensoregg.driver.progress import progress
 from tensoregg.errors import ArgumentError
 from tensoregg.export.interface import Interface
 from tensoregg.ir import Graph, TensorType, ops
+from tensoregg.ir.dtypes import is_signed
 from tensoregg.machine.layout import ENTRY_POINT
 from tensoregg.machine.target import Target
 from tensoregg.runtime.toolchain import BASE_FLAGS
@@ -159,7 +160,7 @@ def _checks(
     first = len(interface.checks)
     for i, extreme in enumerate(hidden[first:]):
         index, extent = f"check{first + i}", extents[i // 2]
-        is_negative = f"{index} < 0" if extreme.dtype.kind == "i" else "0"
+        is_negative = f"{index} < 0" if is_signed(extreme.dtype) else "0"
         outside = f"is_outside(self, {is_negative}, (uint64_t){index}, {extent})"
         yield f"if ({outside}) return {name.upper()}_OUT_OF_RANGE;"
 

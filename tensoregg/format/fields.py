@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from tensoregg.errors import Error, ModelError
-from tensoregg.ir.types import DTYPES
+from tensoregg.ir.dtypes import DTYPES
 
 T = TypeVar("T")
 

@@ -9,6 +9,7 @@ from tensoregg.format import fields
 from tensoregg.format.container import Contents, padded
 from tensoregg.format.fields import entry, expect, typed
 from tensoregg.ir import Fn, Graph, TensorType, Term, ops, postorder
+from tensoregg.ir.dtypes import BOOL
 
 # fmt: off
 FUNCTIONS = {
@@ -113,7 +114,7 @@ class TermWriter:
         if op not in self._tensor_numbers:
             self._tensor_numbers[op] = len(self._tensors)
             self._tensors.append(type_row(op.type) | {"offset": self._end})
-            data = op.data != 0 if op.type.dtype.kind == "b" else op.data
+            data = op.data != 0 if op.type.dtype == BOOL else op.data
             self.blocks.append(data.reshape(-1).view(np.uint8).data)
             self._end += padded(op.type.nbytes)
         return self._tensor_numbers[op]
@@ -169,7 +170,7 @@ class TermReader:
                 return self._constants[number]
             case "scalar":
                 bits, tensor_type = int(typed(row["bits"], str), 16), row_type(row)
-                width = 1 if tensor_type.dtype.kind == "b" else 8 * tensor_type.dtype.itemsize
+                width = 1 if tensor_type.dtype == BOOL else 8 * tensor_type.dtype.itemsize
                 expect(0 <= bits < 2**width, f"a scalar's bits do not fit {tensor_type.dtype}")
                 return ops.Scalar(bits, tensor_type)
         kind, attributes = OPERATORS[row["op"]]
@@ -190,5 +191,5 @@ def _tensor(row: Any, data: np.ndarray) -> np.ndarray:
     expect(start >= 0 and len(block) == tensor_type.nbytes, "a tensor lies outside the data")
     tensor = block.view(tensor_type.dtype).reshape(tensor_type.shape)
     expect(tensor.flags.aligned, "a tensor is not aligned")
-    expect(tensor.dtype.kind != "b" or block.max(initial=0) <= 1, "a bool is neither 0 nor 1")
+    expect(tensor.dtype != BOOL or block.max(initial=0) <= 1, "a bool is neither 0 nor 1")
     return tensor

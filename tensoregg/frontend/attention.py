@@ -5,7 +5,7 @@ import math
 from tensoregg.errors import DTypeError, ShapeError
 from tensoregg.frontend.layers import softmax, widened
 from tensoregg.ir import Term, build, scalar
-from tensoregg.ir.types import BOOL
+from tensoregg.ir.dtypes import BOOL, is_float, is_integer
 
 
 def attention(
@@ -16,9 +16,9 @@ def attention(
     A boolean mask is true where a query may attend. `scale` defaults to 1 / sqrt(features).
     """
     types = f"{q.type}, {k.type} and {v.type}"
-    if q.dtype.kind != "f":
+    if not is_float(q.dtype):
         raise DTypeError(f"attention needs floats, but got {types}")
-    if mask is not None and mask.dtype.kind in "iu":
+    if mask is not None and is_integer(mask.dtype):
         raise DTypeError(
             f"attention's mask is {mask.type}, which could be flags or a bias. "
             "Pass `mask != 0`, or floats to add to the scores."

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from tensoregg.errors import DTypeError, ShapeError
 from tensoregg.frontend.positions import sliced
 from tensoregg.ir import Fn, Term
-from tensoregg.ir.elementwise import accumulator
-from tensoregg.ir.types import BOOL, replaced
+from tensoregg.ir.dtypes import BOOL, computed_in
+from tensoregg.ir.types import replaced
 
 Labels = tuple[Hashable, ...]
 
@@ -74,7 +74,7 @@ def einsum(subscripts: str, *operands: Term) -> Term:
         # An axis that broadcasts says nothing about its label, so it is dropped.
         full = [label for label, n in zip(labels, x.shape, strict=True) if n == extents[label]]
         squeezed = x.reshape(extents[label] for label in full)
-        factors.append(Labelled.diagonal(squeezed.astype(accumulator(dtype)), full))
+        factors.append(Labelled.diagonal(squeezed.astype(computed_in(dtype)), full))
     return contract(factors, output).arranged(output).astype(dtype)
 
 

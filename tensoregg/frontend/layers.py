@@ -12,7 +12,7 @@ from typing import Concatenate, ParamSpec
 
 from tensoregg.errors import DTypeError, ShapeError
 from tensoregg.ir import Axes, Fn, Shape, Term, apply, build, scalar
-from tensoregg.ir.elementwise import accumulator
+from tensoregg.ir.dtypes import computed_in, is_float
 from tensoregg.ir.term import Number, Operand
 from tensoregg.ir.types import ceil_div
 
@@ -24,7 +24,7 @@ _GELU_CUBIC = 0.044715
 
 def widened(x: Term) -> Term:
     """`x` in the dtype that it is computed in."""
-    return x.astype(accumulator(x.dtype))
+    return x.astype(computed_in(x.dtype))
 
 
 def _rounded_once(
@@ -32,7 +32,7 @@ def _rounded_once(
 ) -> Callable[Concatenate[Term, _Settings], Term]:
     @wraps(layer)
     def rounded(x: Term, /, *args: _Settings.args, **kwargs: _Settings.kwargs) -> Term:
-        if x.dtype.kind != "f":
+        if not is_float(x.dtype):
             raise DTypeError(f"{layer.__name__} needs floats, but got {x.type}")
         return layer(widened(x), *args, **kwargs).astype(x.dtype)
 

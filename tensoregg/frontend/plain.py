@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from tensoregg.errors import ArgumentError, UnsupportedError
-from tensoregg.ir.types import DTYPES
+from tensoregg.ir.dtypes import DTYPES
 
 
 def check_unmasked(name: str, value: Any) -> None:

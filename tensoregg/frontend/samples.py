@@ -4,8 +4,8 @@ import numpy as np
 
 from tensoregg.errors import OutOfRangeError, UnsupportedError
 from tensoregg.ir import Graph, TensorType, Term, ops
+from tensoregg.ir.dtypes import BOOL, INT64, is_float, is_integer
 from tensoregg.ir.interpreter import evaluate
-from tensoregg.ir.types import BOOL, INT64
 
 # An integer input that indexes nothing is drawn from [0, this), which every integer dtype holds.
 _INTEGER_LIMIT = 128
@@ -52,7 +52,7 @@ def _limits(graph: Graph, uses: list[tuple[Term, int]]) -> dict[Term, int]:
         if (limit := limits.get(term)) is not None:
             for source in _value_sources(term):
                 limits[source] = min(limit, limits.get(source, limit))
-    return {x: limits[x] for x in graph.inputs if x in limits and x.dtype.kind in "iu"}
+    return {x: limits[x] for x in graph.inputs if x in limits and is_integer(x.dtype)}
 
 
 def _value_sources(term: Term) -> list[Term]:
@@ -64,7 +64,7 @@ def _value_sources(term: Term) -> list[Term]:
             return [term.args[0]]
         case ops.Scatter():
             return [term.args[0], term.args[2]]
-    return [arg for arg in term.args if arg.dtype.kind != "b"]
+    return [arg for arg in term.args if arg.dtype != BOOL]
 
 
 def _fault(uses: list[tuple[Term, int]], feed: dict[Term, np.ndarray]) -> OutOfRangeError | None:
@@ -76,7 +76,7 @@ def _fault(uses: list[tuple[Term, int]], feed: dict[Term, np.ndarray]) -> OutOfR
 
 
 def _draw(rng: np.random.Generator, type: TensorType, limit: int | None) -> np.ndarray:
-    if type.dtype.kind == "f":
+    if is_float(type.dtype):
         drawn = np.promote_types(type.dtype, np.float32)  # NumPy draws no float16
         return rng.standard_normal(type.shape, drawn).astype(type.dtype, copy=False)
     if limit is None:

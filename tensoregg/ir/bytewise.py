@@ -1,8 +1,8 @@
 """Contractions of 8-bit factors, which the term language spells as int32 on casts."""
 
 from tensoregg.ir import ops
+from tensoregg.ir.dtypes import INT8, INT32, UINT8
 from tensoregg.ir.term import Term
-from tensoregg.ir.types import INT8, INT32, UINT8
 
 # The bytes whose products one lane sums in a step.
 WORD = 4

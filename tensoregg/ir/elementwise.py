@@ -6,7 +6,18 @@ from enum import Enum
 
 import numpy as np
 
-from tensoregg.ir.types import BOOL, FLOAT16, FLOAT32, INT32, INT64, UINT32, UINT64
+from tensoregg.ir.dtypes import (
+    BOOL,
+    INT32,
+    INT64,
+    UINT32,
+    UINT64,
+    extremes,
+    is_float,
+    is_integer,
+    is_signed,
+    kind_of,
+)
 
 # The dtype kinds that a function accepts, in NumPy's letters.
 _FLOAT, _INTEGER, _NUMBER, _BITS, _ANY = "f", "iu", "iuf", "biu", "biuf"
@@ -21,7 +32,7 @@ def _trunc_div(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 
 def _power(base: np.ndarray, exponent: np.ndarray) -> np.ndarray:
-    if base.dtype.kind != "i":
+    if not is_signed(base.dtype):
         # NumPy turns a zero-stride exponent of 0.5 into sqrt, which differs at -0.0 and -inf.
         exponents = np.array(exponent, ndmin=1)
         power = np.power(np.array(base, ndmin=1), exponents).reshape(base.shape)
@@ -115,6 +126,9 @@ class Fn(Enum):
         assert isinstance(self.meaning, np.ufunc)
         return self.meaning
 
+    def takes(self, dtype: np.dtype) -> bool:
+        return kind_of(dtype) in self.kinds
+
     def result_dtype(self, operand: np.dtype) -> np.dtype:
         return BOOL if self in COMPARISONS else operand
 
@@ -126,20 +140,15 @@ class Fn(Enum):
             case Fn.AND:
                 return ~dtype.type(0)
             case Fn.MAX:
-                return dtype.type(-np.inf if dtype.kind == "f" else np.iinfo(dtype).min)
+                return extremes(dtype)[0]
             case Fn.MIN:
-                return dtype.type(np.inf if dtype.kind == "f" else np.iinfo(dtype).max)
+                return extremes(dtype)[1]
         return dtype.type(0)
 
 
 COMPARISONS = frozenset({Fn.EQ, Fn.NE, Fn.LT, Fn.LE})
 REDUCERS = frozenset({Fn.ADD, Fn.MUL, Fn.MAX, Fn.MIN, Fn.AND, Fn.OR, Fn.XOR})
 COMMUTATIVE = REDUCERS | {Fn.EQ, Fn.NE, Fn.HYPOT}
-
-
-def accumulator(dtype: np.dtype) -> np.dtype:
-    """The dtype in which sums and products of `dtype` are accumulated."""
-    return FLOAT32 if dtype == FLOAT16 else dtype
 
 
 def convert(x: np.ndarray, dtype: np.dtype) -> np.ndarray:
@@ -149,7 +158,7 @@ def convert(x: np.ndarray, dtype: np.dtype) -> np.ndarray:
     if not, which then wraps into `dtype`. A NaN, or a value outside the carrier, becomes the
     carrier's minimum; but a value that uint64 holds reaches it exactly.
     """
-    if x.dtype.kind != "f" or dtype.kind not in "iu":
+    if not is_float(x.dtype) or not is_integer(dtype):
         return x.astype(dtype)
     carrier = INT64 if dtype in (INT64, UINT32, UINT64) else INT32
     lowest = float(np.iinfo(carrier).min)

@@ -6,15 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from tensoregg.errors import ShapeError, UnsupportedError
+from tensoregg.ir.dtypes import BOOL as BOOL
+from tensoregg.ir.dtypes import DTYPES as DTYPES
+from tensoregg.ir.dtypes import FLOAT64 as FLOAT64
+from tensoregg.ir.dtypes import INT64 as INT64
+from tensoregg.ir.dtypes import is_element
 
 Shape = tuple[int, ...]
 Axes = tuple[int, ...]
-
-BOOL = np.dtype("bool")
-INT8, INT16, INT32, INT64 = (np.dtype(f"int{bits}") for bits in (8, 16, 32, 64))
-UINT8, UINT16, UINT32, UINT64 = (np.dtype(f"uint{bits}") for bits in (8, 16, 32, 64))
-FLOAT16, FLOAT32, FLOAT64 = (np.dtype(f"float{bits}") for bits in (16, 32, 64))
-DTYPES = (BOOL, INT8, INT16, INT32, INT64, UINT8, UINT16, UINT32, UINT64, FLOAT16, FLOAT32, FLOAT64)
 
 # Every byte offset, and the sum of a few, then fits a signed 64-bit integer.
 MAX_ELEMENTS = 2**56
@@ -26,7 +25,7 @@ class TensorType:
     shape: Shape
 
     def __post_init__(self) -> None:
-        if self.dtype not in DTYPES:
+        if not is_element(self.dtype):
             raise UnsupportedError(
                 f"arrays of {self.dtype} are not supported. "
                 "Use bool, an integer type, float16, float32 or float64."

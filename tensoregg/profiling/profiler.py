@@ -14,7 +14,7 @@ from tensoregg.driver.pipeline import Compiled
 from tensoregg.driver.progress import progress
 from tensoregg.egraph import CostModel
 from tensoregg.ir import TensorType, ops
-from tensoregg.ir.types import INT64
+from tensoregg.ir.dtypes import INT64
 from tensoregg.profiling.report import KernelProfile, Profile
 from tensoregg.profiling.roofline import Roofline, roofline
 from tensoregg.runtime.cache import Cache

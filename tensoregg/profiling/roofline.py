@@ -16,7 +16,7 @@ from tensoregg.codegen.generate import FLAGS
 from tensoregg.codegen.probes import FILLER, Probes, probes
 from tensoregg.driver.pipeline import own_digest
 from tensoregg.ir import TensorType
-from tensoregg.ir.types import INT64, UINT8
+from tensoregg.ir.dtypes import INT64, UINT8
 from tensoregg.machine.layout import Layout
 from tensoregg.machine.target import Target
 from tensoregg.runtime.cache import Cache

@@ -5,7 +5,7 @@ from tensoregg.errors import UnsupportedError
 from tensoregg.frontend.samples import sample_inputs
 from tensoregg.ir import Graph, TensorType
 from tensoregg.ir.build import gather, placeholder, position, scatter
-from tensoregg.ir.types import DTYPES
+from tensoregg.ir.dtypes import DTYPES
 
 TABLE = placeholder("table", "float32", (1000, 2))
 INDICES = placeholder("indices", "int32", (5000,))

@@ -3,8 +3,8 @@ import pytest
 
 from tensoregg.ir import Fn, TensorType, apply
 from tensoregg.ir.build import constant
+from tensoregg.ir.dtypes import DTYPES
 from tensoregg.ir.interpreter import value_of
-from tensoregg.ir.types import DTYPES
 
 
 def mapped(fn, dtype, *operands):

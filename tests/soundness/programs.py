@@ -14,7 +14,8 @@ import numpy as np
 from tensoregg.errors import DTypeError, OutOfRangeError, ShapeError
 from tensoregg.ir import Fn, Graph, Term, ops, postorder
 from tensoregg.ir.build import iota, placeholder
-from tensoregg.ir.types import FLOAT32, TensorType
+from tensoregg.ir.dtypes import FLOAT32
+from tensoregg.ir.types import TensorType
 from tensoregg.rules import DEFAULT
 from tensoregg.rules.checker.choices import Choices
 from tensoregg.rules.checker.operators import Operators, Wanted, map_operands

@@ -3,7 +3,7 @@
 import pytest
 
 from tensoregg.ir import Fn, ops
-from tensoregg.ir.types import DTYPES
+from tensoregg.ir.dtypes import DTYPES
 from tensoregg.rules import Tensor, rule
 from tests.soundness.fuzz import failures
 from tests.soundness.programs import random_program

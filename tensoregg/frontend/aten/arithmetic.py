@@ -10,9 +10,8 @@ import torch
 
 from tensoregg.frontend import layers
 from tensoregg.ir import Fn, TensorType, Term, apply, build, scalar
-from tensoregg.ir.elementwise import accumulator
+from tensoregg.ir.dtypes import BOOL, computed_in, is_float, is_integer
 from tensoregg.ir.term import Operand
-from tensoregg.ir.types import BOOL
 
 Dims = Sequence[int] | int | None
 
@@ -24,11 +23,11 @@ _ROUNDINGS = (Fn.FLOOR, Fn.CEIL, Fn.TRUNC, Fn.RINT)
 def as_term(x: Operand, dtype: np.dtype) -> Term:
     if isinstance(x, Term):
         return x.astype(dtype)
-    return scalar(np.asarray(x).astype(dtype).item() if dtype.kind in "iu" else x, dtype)
+    return scalar(np.asarray(x).astype(dtype).item() if is_integer(dtype) else x, dtype)
 
 
 def _computed(result: TensorType, *operands: Operand) -> list[Term]:
-    return [as_term(x, accumulator(result.dtype)) for x in operands]
+    return [as_term(x, computed_in(result.dtype)) for x in operands]
 
 
 def _for(dtype: np.dtype, fn: Fn) -> Fn:
@@ -37,7 +36,7 @@ def _for(dtype: np.dtype, fn: Fn) -> Fn:
 
 def _map(fn: Fn, *operands: Operand, result: TensorType) -> Term:
     terms = _computed(result, *operands)
-    if fn in _ROUNDINGS and result.dtype.kind != "f":
+    if fn in _ROUNDINGS and not is_float(result.dtype):
         return terms[0]
     return apply(_for(result.dtype, fn), *terms)
 
@@ -55,7 +54,7 @@ def _divide(
 ) -> Term:
     x, y = _computed(result, a, b)
     if rounding_mode == "trunc":
-        return apply(Fn.TRUNC, x / y) if x.dtype.kind == "f" else apply(Fn.TRUNC_DIV, x, y)
+        return apply(Fn.TRUNC, x / y) if is_float(x.dtype) else apply(Fn.TRUNC_DIV, x, y)
     return x // y if rounding_mode == "floor" else x / y
 
 

@@ -11,7 +11,7 @@ import torch
 from tensoregg.errors import Error, UnsupportedError
 from tensoregg.frontend.aten import arithmetic, movement, networks, transformers
 from tensoregg.ir import TensorType, Term, build
-from tensoregg.ir.types import DTYPES
+from tensoregg.ir.dtypes import DTYPES
 
 # A builder takes ATen's arguments, and if it asks, the type of the `result` or the FX `node`.
 _OPERATORS: dict[str, Callable[..., Any]] = {

@@ -20,6 +20,7 @@ from tensoregg.frontend.positions import (
     tiled,
 )
 from tensoregg.ir import TensorType, Term, build, scalar
+from tensoregg.ir.dtypes import BOOL, is_float
 from tensoregg.ir.term import Operand
 from tensoregg.ir.types import inverse
 
@@ -51,7 +52,7 @@ def _filled(value: Operand, result: TensorType) -> Term:
 def _arange(*bounds: float, result: TensorType) -> Term:
     start, _, step = (0, *bounds, 1) if len(bounds) == 1 else (*bounds, 1)[:3]
     counted = build.iota(result.size)
-    return (counted.astype(np.float64) if result.dtype.kind == "f" else counted) * step + start
+    return (counted.astype(np.float64) if is_float(result.dtype) else counted) * step + start
 
 
 def _ranges(
@@ -96,7 +97,7 @@ def _diagonal(x: Term, offset: int = 0, first: int = 0, second: int = 1) -> Term
 def _index(x: Term, indices: Sequence[Term | None]) -> Term:
     """Advanced indexing, as NumPy's, where `None` stands for `:`."""
     picked = {axis: index for axis, index in enumerate(indices) if index is not None}
-    if any(index.dtype.kind == "b" or index.dtype == np.uint8 for index in picked.values()):
+    if any(index.dtype == BOOL or index.dtype == np.uint8 for index in picked.values()):
         raise UnsupportedError("a mask gives a size that depends on values. Use torch.where.")
     (first, flat), *others = picked.items()
     if not others:

@@ -13,8 +13,8 @@ from tensoregg.frontend import layers
 from tensoregg.frontend.einsum import Labelled
 from tensoregg.frontend.index.values import Value, cast, common_dtype, elementwise
 from tensoregg.ir import Fn, Term, apply
+from tensoregg.ir.dtypes import BOOL, FLOAT32, FLOAT64, INT8, INT32, INT64, is_float
 from tensoregg.ir.interpreter import value_of
-from tensoregg.ir.types import BOOL, FLOAT32, FLOAT64, INT8, INT32, INT64
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ def call(name: str, operands: Sequence[Value]) -> Value:
     dtype = function.computed_in(common_dtype(*operands))
     if any(isinstance(x, Labelled) for x in operands):
         return elementwise(function.build, *(cast(x, dtype) for x in operands))
-    wide = FLOAT64 if dtype.kind == "f" else INT64
+    wide = FLOAT64 if is_float(dtype) else INT64
     return value_of(function.build(*(cast(x, wide).term for x in operands))).item()
 
 
@@ -64,7 +64,7 @@ def number(dtype: np.dtype) -> np.dtype:
 
 
 def _float(dtype: np.dtype) -> np.dtype:
-    return dtype if dtype.kind == "f" else FLOAT32
+    return dtype if is_float(dtype) else FLOAT32
 
 
 def _truth(dtype: np.dtype) -> np.dtype:
@@ -72,11 +72,11 @@ def _truth(dtype: np.dtype) -> np.dtype:
 
 
 def _divide(a: Term, b: Term) -> Term:
-    return a / b if a.dtype.kind == "f" else a // b
+    return a / b if is_float(a.dtype) else a // b
 
 
 def _to_integer(fn: Fn, x: Term) -> Term:
-    if x.dtype.kind != "f":
+    if not is_float(x.dtype):
         return x
     return apply(fn, x).astype(INT64 if x.dtype == FLOAT64 else INT32)
 

@@ -12,8 +12,8 @@ from tensoregg.frontend.index.affine import Affine
 from tensoregg.frontend.index.domain import Domain
 from tensoregg.frontend.index.values import cast, elementwise, positions, spread, unfolded
 from tensoregg.ir import Term
+from tensoregg.ir.dtypes import BOOL
 from tensoregg.ir.interpreter import value_of
-from tensoregg.ir.types import BOOL
 
 # The most index values to try one by one: a fraction of a second's work.
 _ENUMERATION_LIMIT = 2**24

@@ -22,6 +22,7 @@ from tensoregg.frontend.index.values import (
     unfolded,
 )
 from tensoregg.ir import build, scalar
+from tensoregg.ir.dtypes import is_integer
 
 
 @dataclass(frozen=True)
@@ -91,7 +92,7 @@ class Lowering:
 
     def _integers(self, node: Node) -> Labelled:
         x = unfolded(self.tensor_value(node))
-        if x.term.dtype.kind not in "iu":
+        if not is_integer(x.term.dtype):
             complaint = f"the index `{node.place}` is {x.term.dtype}, but must be an integer"
             raise node.place.error(DTypeError, complaint, "Convert it with .cast(`int32`).")
         return x

@@ -18,7 +18,7 @@ from tensoregg.frontend.index.values import (
     windows_of,
 )
 from tensoregg.ir import Fn, Term, build, ops, scalar
-from tensoregg.ir.elementwise import accumulator
+from tensoregg.ir.dtypes import computed_in
 
 
 def total(node: Node, lowering: Lowering) -> Labelled:
@@ -63,7 +63,7 @@ def _is_contraction(factors: Sequence[Labelled]) -> bool:
 
 def _sum_of_product(factors: Sequence[Labelled], domain: Domain) -> Labelled:
     """The sum of the product of `factors`, in the dtype that it is accumulated in."""
-    wide = [cast(x, accumulator(x.term.dtype)) for x in factors]
+    wide = [cast(x, computed_in(x.term.dtype)) for x in factors]
     kept, reduced = domain.kept_axes, domain.reduced_axes
     varying = [x for x in wide if among(unfolded(x).labels, reduced)]
     covered = {label for x in varying for label in unfolded(x).labels}

@@ -14,7 +14,7 @@ from tensoregg.errors import DTypeError, Error, ModelError
 from tensoregg.frontend.index import literals, tree
 from tensoregg.frontend.index.tree import Node, Place
 from tensoregg.ir import Fn
-from tensoregg.ir.types import DTYPES
+from tensoregg.ir.dtypes import DTYPES
 
 _REDUCERS = {"": None, "+": Fn.ADD, "*": Fn.MUL, ">": Fn.MAX, "<": Fn.MIN}
 _ASSIGNMENT = re.compile(r"([+*<>]?)=(!|\.(?!\d))?")

@@ -10,7 +10,7 @@ from tensoregg.errors import DTypeError
 from tensoregg.frontend.einsum import Labelled, Labels
 from tensoregg.frontend.index.affine import Affine, Axis
 from tensoregg.ir import Term, build, ops, scalar
-from tensoregg.ir.types import BOOL, FLOAT32, INT32, INT64
+from tensoregg.ir.dtypes import BOOL, FLOAT32, INT32, INT64, is_float, is_integer
 
 # A bare number has no dtype until it meets a tensor.
 Value = Labelled | int | float
@@ -81,7 +81,7 @@ def cast(x: Value, dtype: np.dtype) -> Labelled:
     """`x` converted to `dtype`, as by `astype`."""
     if isinstance(x, Labelled):
         return Labelled(x.term.astype(dtype), x.labels)
-    if dtype.kind in "iu" and not np.iinfo(dtype).min <= x <= np.iinfo(dtype).max:
+    if is_integer(dtype) and not np.iinfo(dtype).min <= x <= np.iinfo(dtype).max:
         raise DTypeError(f"{x} does not fit {dtype}")
     try:
         return Labelled(scalar(x, dtype), ())
@@ -93,12 +93,12 @@ def common_dtype(*operands: Value) -> np.dtype:
     """The widest float among the tensors, or float32 beside a bare float, or the widest integer."""
     dtypes = [x.term.dtype for x in operands if isinstance(x, Labelled)]
     numbers = [x for x in operands if not isinstance(x, Labelled | bool)]
-    if floats := [dtype for dtype in dtypes if dtype.kind == "f"]:
+    if floats := [dtype for dtype in dtypes if is_float(dtype)]:
         return np.result_type(*floats)
     if any(isinstance(x, float) for x in numbers):
         return FLOAT32
     dtype = np.result_type(BOOL, *dtypes)
-    if dtype.kind == "f":
+    if is_float(dtype):
         raise DTypeError("no integer type holds both uint64 and a signed integer")
     return _integer_dtype(*numbers) if numbers and dtype == BOOL else dtype
 

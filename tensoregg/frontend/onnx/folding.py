@@ -8,6 +8,7 @@ import numpy as np
 from tensoregg.errors import ArgumentError
 from tensoregg.frontend.onnx.limits import PROBES, TABLE
 from tensoregg.ir import Term, build, ops, postorder
+from tensoregg.ir.dtypes import is_float
 from tensoregg.ir.interpreter import evaluate, value_of
 
 # The most elements of a shape, a list of axes or a list of pads. Larger constants stay terms, to
@@ -26,7 +27,7 @@ def folded(term: Term) -> Term:
     """`term` as one constant, if it is a step of shape arithmetic."""
     if not (term.is_constant and term.args) or _is_large(term):
         return term
-    if term.dtype.kind == "f" and term.size > 1:  # weights, whose structure rules may want
+    if is_float(term.dtype) and term.size > 1:  # weights, whose structure rules may want
         return term
     if any(map(_is_large, postorder([term], _is_large))):
         return term
@@ -73,4 +74,4 @@ class Knowledge:
 
 def _is_setting(x: Term) -> bool:
     """Whether an input is a shape or a switch, which calls repeat, rather than data."""
-    return x.dtype.kind != "f" and x.ndim <= 1 and not _is_large(x)
+    return not is_float(x.dtype) and x.ndim <= 1 and not _is_large(x)

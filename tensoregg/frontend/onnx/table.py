@@ -31,6 +31,7 @@ import numpy as np
 from tensoregg.errors import DTypeError, ShapeError, UnsupportedError
 from tensoregg.frontend.onnx.limits import FIRST_OPSET
 from tensoregg.ir import Term
+from tensoregg.ir.dtypes import is_integer
 
 Ints: TypeAlias = tuple[int, ...]
 Floats: TypeAlias = tuple[float, ...]
@@ -116,7 +117,7 @@ class Operator:
             return value
         if kind == Tensors or not isinstance(value, Term):
             raise DTypeError(f"`{name}` must be a {'sequence' if kind == Tensors else 'tensor'}")
-        if kind == Ints and value.dtype.kind not in "iu":
+        if kind == Ints and not is_integer(value.dtype):
             raise DTypeError(f"`{name}` must hold integers, but is {value.type}")
         if kind in (Ints, Floats):
             return tuple(node.known(value).reshape(-1).tolist())

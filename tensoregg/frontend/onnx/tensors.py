@@ -12,7 +12,7 @@ from tensoregg.errors import ModelError, UnsupportedError
 from tensoregg.frontend.onnx.files import ExternalData
 from tensoregg.frontend.onnx.limits import RANK, TABLE, TENSOR_BYTES
 from tensoregg.ir import Shape, Term, build
-from tensoregg.ir.types import DTYPES
+from tensoregg.ir.dtypes import BOOL, DTYPES
 
 _DTYPES: dict[int, np.dtype] = {helper.np_dtype_to_tensor_dtype(dtype): dtype for dtype in DTYPES}
 
@@ -71,7 +71,7 @@ def read_tensor(
             "The model is damaged: export it again."
         ) from None
     # Generated code takes a bool to be 0 or 1, and an element to be aligned.
-    data = data.view(np.uint8) != 0 if dtype.kind == "b" else np.require(data, requirements="A")
+    data = data.view(np.uint8) != 0 if dtype == BOOL else np.require(data, requirements="A")
     return Stored(tensor.name, tensor.data_type, data)
 
 

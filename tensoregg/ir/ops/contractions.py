@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tensoregg.ir.elementwise import accumulator
+from tensoregg.ir.dtypes import BOOL, computed_in
 from tensoregg.ir.ops.base import Op
 from tensoregg.ir.ops.views import Windows
 from tensoregg.ir.types import Axes, Shape, TensorType
@@ -22,7 +22,7 @@ class MatMul(Op):
         return a.with_shape((*a.shape[:-1], b.shape[-1]))
 
     def evaluate(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        return np.matmul(a, b, dtype=accumulator(a.dtype)).astype(a.dtype, copy=False)
+        return np.matmul(a, b, dtype=computed_in(a.dtype)).astype(a.dtype, copy=False)
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,7 @@ class Conv(Op):
 
     def evaluate(self, x: np.ndarray, w: np.ndarray) -> np.ndarray:
         kernel, inputs, outputs = self.filter_shape(w.shape)
-        padded = np.pad(x.astype(accumulator(x.dtype)), list(zip(*self.padding(), strict=True)))
+        padded = np.pad(x.astype(computed_in(x.dtype)), list(zip(*self.padding(), strict=True)))
         patches = np.moveaxis(self.windows(kernel).evaluate(padded), self.channel_axis, -1)
         filters = w if self.channels_last else np.moveaxis(w, (1, 0), (-2, -1))
         positions, width = patches.shape[: self.rank + 1], outputs // self.groups
@@ -104,4 +104,4 @@ class Conv(Op):
 
 def _check_factors(op: Op, a: TensorType, b: TensorType) -> None:
     op.check_same_dtype(a, b)
-    op.check_dtype(a.dtype.kind != "b", "numbers", a, b)
+    op.check_dtype(a.dtype != BOOL, "numbers", a, b)

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from tensoregg.errors import OutOfRangeError
+from tensoregg.ir.dtypes import INT64, is_integer
 from tensoregg.ir.elementwise import REDUCERS, Fn
 from tensoregg.ir.ops.base import Op
-from tensoregg.ir.types import INT64, TensorType, replaced
+from tensoregg.ir.types import TensorType, replaced
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,7 @@ class Position(Op):
     extent: int
 
     def infer(self, indices: TensorType) -> TensorType:
-        self.check_dtype(indices.dtype.kind in "iu", "integer indices", indices)
+        self.check_dtype(is_integer(indices.dtype), "integer indices", indices)
         return indices.with_dtype(INT64)
 
     def evaluate(self, indices: np.ndarray) -> np.ndarray:
@@ -40,7 +41,7 @@ class Gather(Op):
 
     def infer(self, x: TensorType, indices: TensorType) -> TensorType:
         self.check_axes((self.axis,), x)
-        self.check_dtype(indices.dtype.kind in "iu", "integer indices", x, indices)
+        self.check_dtype(is_integer(indices.dtype), "integer indices", x, indices)
         return x.with_shape(replaced(x.shape, self.axis, *indices.shape))
 
     def evaluate(self, x: np.ndarray, indices: np.ndarray) -> np.ndarray:
@@ -58,9 +59,9 @@ class Scatter(Op):
 
     def infer(self, x: TensorType, indices: TensorType, updates: TensorType) -> TensorType:
         self.check_same_dtype(x, updates)
-        self.check_dtype(indices.dtype.kind in "iu", "integer indices", indices)
+        self.check_dtype(is_integer(indices.dtype), "integer indices", indices)
         if self.fn is not None:
-            valid = self.fn in REDUCERS and x.dtype.kind in self.fn.kinds
+            valid = self.fn in REDUCERS and self.fn.takes(x.dtype)
             self.check_dtype(valid, f"elements that {self.fn!r} can reduce", x)
         fits = x.ndim > 0 and indices.ndim == 1 and updates.shape == indices.shape + x.shape[1:]
         self.check_shape(fits, "1-D indices and a row of updates for each", x, indices, updates)

@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from tensoregg.errors import ArgumentError
+from tensoregg.ir.dtypes import INT64
 from tensoregg.ir.ops.base import Op
-from tensoregg.ir.types import INT64, TensorType
+from tensoregg.ir.types import TensorType
 
 
 @dataclass(frozen=True)

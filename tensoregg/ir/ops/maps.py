@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tensoregg.ir.elementwise import Fn, accumulator, convert
+from tensoregg.ir.dtypes import BOOL, computed_in, is_float
+from tensoregg.ir.elementwise import Fn, convert
 from tensoregg.ir.ops.base import Op
-from tensoregg.ir.types import BOOL, TensorType, replaced
+from tensoregg.ir.types import TensorType, replaced
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class Map(Op):
             operands = operands[1:]
         self.check_same_dtype(*operands)
         x = operands[0]
-        self.check_dtype(x.dtype.kind in self.fn.kinds, "another kind of element", *operands)
+        self.check_dtype(self.fn.takes(x.dtype), "another kind of element", *operands)
         return x.with_dtype(self.fn.result_dtype(x.dtype))
 
     def evaluate(self, *operands: np.ndarray) -> np.ndarray:
@@ -60,13 +61,13 @@ class Combine(Op):
 
     def infer(self, x: TensorType) -> TensorType:
         self.check_axes((self.axis,), x)
-        self.check_dtype(x.dtype.kind == "f", "floats", x)
+        self.check_dtype(is_float(x.dtype), "floats", x)
         fits = {len(row) for row in self.matrix} == {x.shape[self.axis]}
         self.check_shape(fits, f"a matrix with a column for each element of axis {self.axis}", x)
         return x.with_shape(replaced(x.shape, self.axis, len(self.matrix)))
 
     def evaluate(self, x: np.ndarray) -> np.ndarray:
-        parts = np.moveaxis(x, self.axis, 0).astype(accumulator(x.dtype), copy=False)
+        parts = np.moveaxis(x, self.axis, 0).astype(computed_in(x.dtype), copy=False)
         rows = np.zeros((len(self.matrix), *parts.shape[1:]), parts.dtype)
         for i, j in zip(*np.nonzero(np.array(self.matrix)), strict=True):
             rows[i] += self.matrix[i][j] * parts[j]

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tensoregg.ir.elementwise import REDUCERS, Fn, accumulator
+from tensoregg.ir.dtypes import INT64, computed_in
+from tensoregg.ir.elementwise import REDUCERS, Fn
 from tensoregg.ir.ops.base import Op
-from tensoregg.ir.types import INT64, Axes, TensorType, without
+from tensoregg.ir.types import Axes, TensorType, without
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class Reduce(Op):
         return x.with_shape(without(x.shape, self.axes))
 
     def evaluate(self, x: np.ndarray) -> np.ndarray:
-        wide = accumulator(x.dtype)
+        wide = computed_in(x.dtype)
         total = self.fn.ufunc.reduce(x, self.axes, wide, initial=self.fn.identity(wide))
         return total.astype(x.dtype)
 
@@ -89,4 +90,4 @@ class Sort(Op):
 
 
 def _check_reducer(op: Op, fn: Fn, x: TensorType) -> None:
-    op.check_dtype(fn in REDUCERS and x.dtype.kind in fn.kinds, "elements that it can reduce", x)
+    op.check_dtype(fn in REDUCERS and fn.takes(x.dtype), "elements that it can reduce", x)

@@ -17,8 +17,8 @@ import numpy as np
 import pytest
 
 from tensoregg.codegen.simd import Simd
+from tensoregg.ir.dtypes import FLOAT32, FLOAT64
 from tensoregg.ir.elementwise import Fn
-from tensoregg.ir.types import FLOAT32, FLOAT64
 from tensoregg.machine.target import Target
 from tensoregg.runtime.toolchain import BASE_FLAGS, Toolchain
 

@@ -2,8 +2,8 @@ import itertools
 
 import numpy as np
 
+from tensoregg.ir.dtypes import BOOL, DTYPES, FLOAT16, FLOAT32, FLOAT64
 from tensoregg.ir.elementwise import Fn
-from tensoregg.ir.types import BOOL, DTYPES, FLOAT16, FLOAT32, FLOAT64
 from tests.codegen.simd.harness import (
     THOROUGH,
     documented_bounds,

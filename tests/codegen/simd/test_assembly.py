@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from tensoregg.codegen.simd import Simd
+from tensoregg.ir.dtypes import DTYPES, FLOAT32
 from tensoregg.ir.elementwise import Fn
-from tensoregg.ir.types import DTYPES, FLOAT32
 from tensoregg.machine.target import Target
 from tensoregg.runtime.toolchain import BASE_FLAGS, Toolchain
 

@@ -2,8 +2,8 @@ import itertools
 
 import numpy as np
 
+from tensoregg.ir.dtypes import DTYPES, FLOAT16, FLOAT32, FLOAT64
 from tensoregg.ir.elementwise import convert
-from tensoregg.ir.types import DTYPES, FLOAT16, FLOAT32, FLOAT64
 from tests.codegen.simd.harness import mapped, on_every_platform, operands
 
 ALL_HALVES = np.arange(2**16, dtype=np.uint16).view(FLOAT16)

@@ -4,7 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from tensoregg.ir.types import INT8, INT32, UINT8
+from tensoregg.ir.dtypes import INT8, INT32, UINT8
 from tensoregg.machine.target import Target
 from tests.codegen.simd.harness import mapped, on_every_platform, operands
 

@@ -3,8 +3,8 @@ import itertools
 import numpy as np
 
 from tensoregg.codegen.simd import Simd
+from tensoregg.ir.dtypes import BOOL, DTYPES, FLOAT16, FLOAT32, FLOAT64, INT8, INT32, INT64, UINT16
 from tensoregg.ir.elementwise import REDUCERS, Fn
-from tensoregg.ir.types import BOOL, DTYPES, FLOAT16, FLOAT32, FLOAT64, INT8, INT32, INT64, UINT16
 from tensoregg.machine.target import Target
 from tests.codegen.simd.harness import Case, edge_values, on_every_platform, random_values
 

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
+from tensoregg.ir.dtypes import FLOAT32, FLOAT64
 from tensoregg.ir.elementwise import Fn
-from tensoregg.ir.types import FLOAT32, FLOAT64
 from tests.codegen.simd.harness import (
     documented_bounds,
     edge_values,

@@ -2,7 +2,7 @@ import itertools
 
 import numpy as np
 
-from tensoregg.ir.types import BOOL, FLOAT16, FLOAT32, FLOAT64, INT8, INT32, INT64
+from tensoregg.ir.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, INT8, INT32, INT64
 from tests.codegen.simd.harness import THOROUGH, Case, on_every_platform, random_values
 
 STRIDES = (1, -1, 2, 3, 4, -2, -3, -4, 7)

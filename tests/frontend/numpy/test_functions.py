@@ -10,7 +10,7 @@ import pytest
 import tensoregg
 from tensoregg.frontend.numpy.functions.table import TABLE, Entry, name_of
 from tensoregg.frontend.numpy.functions.ufuncs import UFUNCS
-from tensoregg.ir.types import DTYPES
+from tensoregg.ir.dtypes import DTYPES
 from tests.frontend.numpy.expressions import EXPRESSIONS, ON_ORDINARY_VALUES, operands, values
 from tests.frontend.numpy.support import Interpreted, assert_like_numpy
 

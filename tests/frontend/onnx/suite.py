@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 from onnx.backend.test.loader import load_model_tests
 
-from tensoregg.ir.types import DTYPES
+from tensoregg.ir.dtypes import DTYPES
 from tests.frontend.onnx.support import assert_same
 
 _ELEMENT_TYPES = set(map(onnx.helper.np_dtype_to_tensor_dtype, DTYPES))

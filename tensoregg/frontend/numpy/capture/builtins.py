@@ -13,7 +13,7 @@ from tensoregg.frontend.numpy.values.array import Traced, as_term, asarray, is_w
 from tensoregg.frontend.numpy.values.number import compute, is_python_number
 from tensoregg.frontend.numpy.values.selection import Selection
 from tensoregg.frontend.numpy.values.symbolic import StandIn, Symbolic, TypeStandIn
-from tensoregg.ir.types import DTYPES
+from tensoregg.ir.dtypes import DTYPES, is_float
 
 
 def is_unknown(value: Any) -> bool:
@@ -76,7 +76,7 @@ def _extreme(builtin: Callable[..., Any], beats: Callable[[Any, Any], Any]) -> C
 
     def of_vector(x: Any) -> Any:
         """No comparison with a NaN is true, so a NaN wins only by standing first."""
-        if x.dtype.kind != "f":
+        if not is_float(x.dtype):
             return getattr(x, builtin.__name__)()
         best = apply(getattr(np, f"nan{builtin.__name__}"), x)
         return np.where(np.isnan(x[0]), x[0], best)[()]

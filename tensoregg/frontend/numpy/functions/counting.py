@@ -14,7 +14,8 @@ from tensoregg.frontend.numpy.values.array import Traced, as_term, asarray, is_w
 from tensoregg.frontend.numpy.values.selection import Selection
 from tensoregg.frontend.numpy.values.symbolic import static
 from tensoregg.ir import Fn, Term, build, scalar
-from tensoregg.ir.types import BOOL, FLOAT64, INT64, UINT8, ceil_div, replaced
+from tensoregg.ir.dtypes import BOOL, FLOAT64, INT64, UINT8, is_float
+from tensoregg.ir.types import ceil_div, replaced
 
 
 def _tally(bins: Term, extent: int, weights: Term | None) -> Term:
@@ -32,7 +33,7 @@ def _tally(bins: Term, extent: int, weights: Term | None) -> Term:
 def bincount(
     x: Traced, weights: Traced | None = None, minlength: int = 0, *, where: Traced | None = None
 ) -> Term | Selection:
-    if x.ndim != 1 or x.dtype.kind == "f":
+    if x.ndim != 1 or is_float(x.dtype):
         raise DTypeError(f"np.bincount counts a vector of integers, not {x!r}")
     bins = (
         x.term.astype(INT64) if where is None else build.where(where.term, x.term.astype(INT64), 0)
@@ -123,7 +124,7 @@ def histogram(
     (found, inside), extent = _binned(a, edges, bins), len(edges) - 1
     counted = inside if where is None else inside & where.term
     amounts = None if weights is None else weights.term
-    if amounts and amounts.dtype.kind == "f":
+    if amounts and is_float(amounts.dtype):
         amounts = amounts.astype(FLOAT64)
     totals = _tally(build.where(counted, found, extent), extent, amounts)
     counts = Traced.array(totals if weights is None else totals.astype(weights.dtype))
@@ -164,7 +165,7 @@ def _bit_places(bitorder: str) -> Term:
 
 @implements(np.packbits)
 def packbits(a: Traced, axis: int | None = None, bitorder: str = "big") -> Term:
-    if a.dtype.kind == "f":
+    if is_float(a.dtype):
         raise DTypeError(f"np.packbits needs integers or bools, not {a.dtype}")
     x, axis = along(a, axis)
     bits, count = x.astype(BOOL).astype(UINT8).moveaxis(axis, -1), ceil_div(x.shape[axis], 8)

@@ -20,6 +20,7 @@ from tensoregg.frontend.numpy.values.array import (
 )
 from tensoregg.frontend.numpy.values.symbolic import Symbolic, static, substitute
 from tensoregg.ir import Term
+from tensoregg.ir.dtypes import is_integer
 from tensoregg.ir.types import inverse
 
 
@@ -174,7 +175,7 @@ def linspace(
         y[-1] = last
     y = np.moveaxis(y, 0, axis)
     if dtype is not None:
-        y = (np.floor(y) if np.dtype(dtype).kind in "iu" else y).astype(dtype)
+        y = (np.floor(y) if is_integer(np.dtype(dtype)) else y).astype(dtype)
     return (y, step if intervals > 0 else np.nan) if retstep else y
 
 

@@ -20,8 +20,8 @@ from tensoregg.frontend.numpy.values.array import (
 from tensoregg.frontend.numpy.values.buffer import spread
 from tensoregg.frontend.numpy.values.number import compute
 from tensoregg.ir import Fn, Term, apply, build, scalar
+from tensoregg.ir.dtypes import BOOL, FLOAT64, is_float, is_integer
 from tensoregg.ir.term import common_shape
-from tensoregg.ir.types import BOOL, FLOAT64
 
 
 @implements(np.where)
@@ -32,7 +32,7 @@ def where(condition: Traced, *choices: Operand) -> Any:
         raise ArgumentError("np.where takes both of x and y, or neither")
     dtype = result_type(*choices)
     # Unlike a ufunc, np.where wraps a Python integer that is out of range.
-    x, y = (as_term(c).astype(dtype) if dtype.kind in "iu" else as_term(c, dtype) for c in choices)
+    x, y = (as_term(c).astype(dtype) if is_integer(dtype) else as_term(c, dtype) for c in choices)
     shape = common_shape(condition.shape, x.shape, y.shape)
     chosen = build.where(condition.term.astype(BOOL), spread(x, shape), spread(y, shape))
     return Traced.array(chosen, common_order(chosen.shape, condition, *choices))
@@ -64,7 +64,7 @@ def clip(
 
 def _attainable(bound: Any, dtype: np.dtype, fn: np.ufunc) -> Any:
     """A Python integer beyond the dtype's range bounds nothing."""
-    if dtype.kind not in "iu" or bound.__class__ is not int or isinstance(bound, Traced):
+    if not is_integer(dtype) or bound.__class__ is not int or isinstance(bound, Traced):
         return bound
     limits = np.iinfo(dtype)
     return compute(max, bound, limits.min) if fn is np.maximum else compute(min, bound, limits.max)
@@ -72,13 +72,13 @@ def _attainable(bound: Any, dtype: np.dtype, fn: np.ufunc) -> Any:
 
 @implements(np.round, np.around, np.ndarray.round)
 def round_(a: Traced, decimals: int = 0, out: Out = None) -> Term:
-    if a.dtype.kind in "iu" and decimals >= 0:
+    if is_integer(a.dtype) and decimals >= 0:
         return a.term
     if not decimals:
         return as_term(np.rint(a))
     if a.dtype == BOOL:
         raise DTypeError("bools have no decimals to round to. Convert them with .astype(...).")
-    x, scale = a.term if a.dtype.kind == "f" else a.term.astype(FLOAT64), 10.0 ** abs(decimals)
+    x, scale = a.term if is_float(a.dtype) else a.term.astype(FLOAT64), 10.0 ** abs(decimals)
     if decimals < 0:
         return (apply(Fn.RINT, x / scale) * scale).astype(a.dtype)
     return apply(Fn.RINT, x * scale) / scale
@@ -94,7 +94,7 @@ def nan_to_num(
     x: Traced, copy: bool = True, nan: Operand = 0.0, posinf: Operand = None, neginf: Operand = None
 ) -> Any:
     y = x.term
-    if x.dtype.kind == "f":
+    if is_float(x.dtype):
         limits = np.finfo(x.dtype)
         high = as_term(limits.max if posinf is None else posinf, x.dtype)
         low = as_term(limits.min if neginf is None else neginf, x.dtype)

@@ -29,7 +29,8 @@ from tensoregg.frontend.numpy.values.buffer import DerivedBuffer
 from tensoregg.frontend.numpy.values.selection import Selection
 from tensoregg.ir import Fn, Term, build
 from tensoregg.ir import apply as map_
-from tensoregg.ir.types import BOOL, INT64, replaced
+from tensoregg.ir.dtypes import BOOL, INT64, is_float, is_integer
+from tensoregg.ir.types import replaced
 
 
 @implements(operator.getitem)
@@ -99,7 +100,7 @@ def at(ufunc: np.ufunc, a: Operand, indices: Operand, b: Operand = None) -> None
     ):
         raise refuse(f"np.{ufunc.__name__}.at", "add, subtract, multiply, maximum and minimum are.")
     dtype = b.dtype if isinstance(b, Selection) else result_type(a, b)
-    if not np.can_cast(dtype, a.dtype, "same_kind") and dtype.kind == "f":
+    if not np.can_cast(dtype, a.dtype, "same_kind") and is_float(dtype):
         raise refuse(f"np.{ufunc.__name__}.at of {dtype} into {a.dtype}", "Convert one of them.")
     place.write(_values_for(place, b, a.dtype), fn)
 
@@ -141,7 +142,7 @@ def fill_diagonal(a: Operand, val: Operand) -> None:
 def _bounded(indices: Traced, extent: int, mode: str) -> Any:
     if mode not in ("raise", "wrap", "clip"):
         raise ArgumentError(f"mode must be 'raise', 'wrap' or 'clip', not {mode!r}")
-    if indices.dtype.kind == "f" and indices.size:
+    if is_float(indices.dtype) and indices.size:
         raise DTypeError(f"indices must be integers, not {indices.dtype}")
     wide = indices.astype(INT64)
     if mode == "raise":
@@ -167,7 +168,7 @@ def put(a: Operand, ind: Traced, v: Operand, mode: str = "raise") -> None:
 def _along_axis(arr: Traced, indices: Traced, axis: int) -> tuple[Any, ...]:
     if indices.ndim != arr.ndim:
         raise ShapeError(f"indices of shape {indices.shape} need the rank of shape {arr.shape}")
-    if indices.dtype.kind not in "iu":
+    if not is_integer(indices.dtype):
         raise OutOfRangeError(f"indices must be integers, not {indices.dtype}")
     axis = normalize_axis_index(axis, arr.ndim)
     grid = np.indices(replaced(arr.shape, axis, 1), sparse=True)

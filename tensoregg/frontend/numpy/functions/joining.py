@@ -20,6 +20,7 @@ from tensoregg.frontend.numpy.recording import apply
 from tensoregg.frontend.numpy.values.array import Traced, as_term, asarray, result_type
 from tensoregg.frontend.numpy.values.symbolic import leaves, static
 from tensoregg.ir import Term, build, scalar
+from tensoregg.ir.dtypes import is_integer
 from tensoregg.ir.types import ceil_div, replaced
 
 
@@ -225,7 +226,7 @@ def pad(
         named = {axis % array.ndim: width for axis, width in pad_width.items()}
         pad_width = [np.broadcast_to(named.get(axis, 0), 2) for axis in range(array.ndim)]
     widths = np.broadcast_to(pad_width, (array.ndim, 2))
-    if widths.dtype.kind not in "iu" or (widths < 0).any():
+    if not is_integer(widths.dtype) or (widths < 0).any():
         raise ArgumentError(f"np.pad needs widths that are integers >= 0, not {pad_width}")
     x = array.term
     fills = as_term(constant_values).astype(x.dtype)
@@ -255,7 +256,7 @@ def _borders(
     if mode in ("maximum", "minimum", "mean", "median"):
         name = mode[:3] if mode.endswith("imum") else mode
         statistic = getattr(np, name)(Traced.array(x), axis, keepdims=True)
-        border = as_term(statistic if x.dtype.kind not in "iu" else statistic.round(), x.dtype)
+        border = as_term(statistic if not is_integer(x.dtype) else statistic.round(), x.dtype)
         return border, border
     if mode not in ("wrap", "reflect", "symmetric") or reflect_type != "even":
         raise refuse(f"np.pad with mode={mode!r} and reflect_type={reflect_type!r}")

@@ -14,7 +14,7 @@ from tensoregg.frontend.numpy.values.array import Traced, as_term, asarray
 from tensoregg.frontend.numpy.values.selection import Selection
 from tensoregg.ir import Fn, Term, build, scalar
 from tensoregg.ir import apply as map_
-from tensoregg.ir.types import FLOAT64, INT64
+from tensoregg.ir.dtypes import FLOAT64, INT64, is_float
 
 # Against so few candidates, comparing with each beats a search, whose gathers are slow.
 _MAX_COMPARED = 16
@@ -85,7 +85,7 @@ def searchsorted(a: Traced, v: Traced, side: str = "left", sorter: Traced | None
 
 def _precedes(a: Term, b: Term) -> Term:
     """The order of `np.sort`, in which NaN comes last."""
-    return (a < b) | (is_nan(b) & ~is_nan(a)) if a.dtype.kind == "f" else a < b
+    return (a < b) | (is_nan(b) & ~is_nan(a)) if is_float(a.dtype) else a < b
 
 
 @implements(np.digitize)

@@ -16,9 +16,10 @@ from tensoregg.frontend.numpy.values.number import Number, compute
 from tensoregg.frontend.numpy.values.selection import Selection
 from tensoregg.frontend.numpy.values.symbolic import Symbolic, leaves, static
 from tensoregg.ir import Axes, Fn, Shape, Term, build, ops, scalar
+from tensoregg.ir.dtypes import BOOL, INT64
 from tensoregg.ir.interpreter import value_of
 from tensoregg.ir.term import common_shape
-from tensoregg.ir.types import BOOL, INT64, inverse, replaced, without
+from tensoregg.ir.types import inverse, replaced, without
 
 _BOUND = (
     "a slice's bound",

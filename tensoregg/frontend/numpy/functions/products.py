@@ -16,7 +16,8 @@ from tensoregg.frontend.numpy.recording import apply
 from tensoregg.frontend.numpy.values.array import Traced, as_term, asarray, result_type
 from tensoregg.frontend.numpy.values.symbolic import static
 from tensoregg.ir import Term
-from tensoregg.ir.types import BOOL, INT32, without
+from tensoregg.ir.dtypes import BOOL, INT32, is_float
+from tensoregg.ir.types import without
 
 
 @implements(np.matmul, np.linalg.matmul)
@@ -185,7 +186,7 @@ def cross(
 
 @implements(np.linalg.norm)
 def norm(x: Traced, ord: Any = None, axis: Axis = None, keepdims: bool = False) -> Any:
-    x = x if x.dtype.kind == "f" else x.astype(float)
+    x = x if is_float(x.dtype) else x.astype(float)
     axes = tuple(range(x.ndim)) if axis is None else normalize_axis_tuple(axis, x.ndim)
     if len(axes) not in (1, 2) and (axis is not None or ord is not None):
         raise ShapeError(f"a norm is over one axis or two, not over {len(axes)} of {x!r}")
@@ -198,7 +199,7 @@ def norm(x: Traced, ord: Any = None, axis: Axis = None, keepdims: bool = False) 
 
 @implements(np.linalg.vector_norm)
 def vector_norm(x: Traced, *, axis: Axis = None, keepdims: bool = False, ord: Any = 2) -> Any:
-    x = x if x.dtype.kind == "f" else x.astype(float)
+    x = x if is_float(x.dtype) else x.astype(float)
     match ord:
         case str():
             raise ArgumentError(f"{ord!r} is no norm of vectors")

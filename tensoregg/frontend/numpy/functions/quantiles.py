@@ -13,9 +13,10 @@ from tensoregg.frontend.numpy.functions.ufuncs import is_nan
 from tensoregg.frontend.numpy.recording import apply, check
 from tensoregg.frontend.numpy.values.array import Traced, as_term, asarray, is_weak, result_type
 from tensoregg.ir import Axes, Fn, Term, build, scalar
+from tensoregg.ir.dtypes import BOOL, FLOAT64, INT64, is_float
 from tensoregg.ir.interpreter import value_of
 from tensoregg.ir.term import common_shape
-from tensoregg.ir.types import BOOL, FLOAT64, INT64, without
+from tensoregg.ir.types import without
 
 # Slices this short, a median filter's for one, are sorted by a network of minima and maxima,
 # which works on many slices at once.
@@ -52,13 +53,13 @@ class _Ranked:
         self.axes: Axes = axes_of(a, axis)
         self.rest = without(a.shape, self.axes)
         self.extent = math.prod(a.shape[axis] for axis in self.axes)
-        x, is_float = self._rows(a.term), a.dtype.kind == "f"
+        x, holds_floats = self._rows(a.term), is_float(a.dtype)
         counted = None if mask is None else self._rows(mask.broadcast_to(a.shape))
         self.spoilt = scalar(not self.extent, BOOL)
         """Whether a slice has a NaN that counts, or no element that does."""
-        if is_float and skip_nan:
+        if holds_floats and skip_nan:
             counted = ~is_nan(x) if counted is None else counted & ~is_nan(x)
-        elif is_float:
+        elif holds_floats:
             self.spoilt |= (is_nan(x) if counted is None else is_nan(x) & counted).reduce(Fn.OR, -1)
         self.count: Any = self.extent
         if counted is not None:
@@ -81,14 +82,14 @@ class _Ranked:
 
     def delivered(self, statistic: Any, shape: tuple[int, ...]) -> Term:
         found = as_term(statistic)
-        if found.dtype.kind == "f":
+        if is_float(found.dtype):
             found = build.where(self.spoilt, math.nan, found)
         return found.reshape((*found.shape[: found.ndim - len(self.rest)], *shape))
 
 
 def median_of(a: Traced, axis: Axis, keepdims: bool, mask: Term | None, *, skip_nan: bool) -> Term:
     ranked = _Ranked(a, axis, mask, skip_nan=skip_nan)
-    dtype = a.dtype if a.dtype.kind == "f" else FLOAT64
+    dtype = a.dtype if is_float(a.dtype) else FLOAT64
     wide = np.promote_types(dtype, np.float32)
     low, high = (ranked.at(rank // 2).astype(wide) for rank in (ranked.count - 1, ranked.count))
     is_odd = ranked.count % 2 == 1

@@ -15,8 +15,9 @@ from tensoregg.frontend.numpy.functions.ufuncs import call_ufunc, is_finite, is_
 from tensoregg.frontend.numpy.recording import check
 from tensoregg.frontend.numpy.values.array import Traced, as_term, asarray
 from tensoregg.ir import Axes, Fn, Shape, Term, apply, build, scalar
-from tensoregg.ir.elementwise import REDUCERS, accumulator
-from tensoregg.ir.types import BOOL, replaced, without
+from tensoregg.ir.dtypes import BOOL, computed_in, is_float
+from tensoregg.ir.elementwise import REDUCERS
+from tensoregg.ir.types import replaced, without
 
 # A ufunc that is no reducer of the IR is applied slice by slice, along at most so many slices.
 MAX_UNROLLED = 1024
@@ -75,9 +76,9 @@ def reduce(
     if fn := reducer_of(ufunc, x.dtype):
         total = _masked(x, mask, fn.identity(x.dtype)).reduce(fn, axes)
         total = total if start is None else apply(fn, start, total)
-    elif ufunc in _COMPOSITE and x.dtype.kind == "f":
+    elif ufunc in _COMPOSITE and is_float(x.dtype):
         neutral, composite = _COMPOSITE[ufunc]
-        total = composite(_masked(x, mask, neutral).astype(accumulator(x.dtype)), axes)
+        total = composite(_masked(x, mask, neutral).astype(computed_in(x.dtype)), axes)
         total = total.astype(x.dtype)
         total = total if start is None else _step(ufunc, start, total)
     elif ufunc in (np.fmax, np.fmin):
@@ -174,7 +175,7 @@ def accumulate(
 
 def _without_nan(x: Term, fn: Fn) -> Term:
     """`x`, with `fn`'s identity in place of each NaN."""
-    return build.where(is_nan(x), fn.identity(x.dtype), x) if x.dtype.kind == "f" else x
+    return build.where(is_nan(x), fn.identity(x.dtype), x) if is_float(x.dtype) else x
 
 
 @implements(np.ufunc.reduceat)
@@ -256,7 +257,7 @@ def _position(fn: Fn, *, skip_nan: bool = False) -> Callable[..., Term]:
         a: Traced, axis: int | None = None, out: Out = None, *, keepdims: bool = False
     ) -> Term:
         x, searched = along(a, axis)
-        if skip_nan and x.dtype.kind == "f":
+        if skip_nan and is_float(x.dtype):
             has_numbers = (~is_nan(x)).reduce(Fn.OR, searched).reduce(Fn.AND)
             check(has_numbers, ArgumentError("All-NaN slice encountered"))
             x = _without_nan(x, fn)

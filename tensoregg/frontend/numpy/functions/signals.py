@@ -12,7 +12,8 @@ from tensoregg.frontend.numpy.functions.table import Axis, Operand, implements
 from tensoregg.frontend.numpy.recording import apply
 from tensoregg.frontend.numpy.values.array import Traced, as_term, asarray, operand, result_type
 from tensoregg.ir import Term, build
-from tensoregg.ir.types import BOOL, INT32, replaced
+from tensoregg.ir.dtypes import BOOL, INT32, is_float
+from tensoregg.ir.types import replaced
 
 
 def _cut(x: Any, axis: int, start: int | None, stop: int | None) -> Any:
@@ -58,7 +59,7 @@ def gradient(f: Traced, *varargs: Operand, axis: Axis = None, edge_order: int = 
         spacings *= len(axes)
     if len(spacings) != len(axes) or edge_order not in (1, 2):
         raise ArgumentError("np.gradient takes one spacing or one an axis, and edge_order 1 or 2")
-    f = f if f.dtype.kind == "f" else f.astype(float)
+    f = f if is_float(f.dtype) else f.astype(float)
     slopes = tuple(
         _slope(apply(np.moveaxis, f, axis, -1), operand(spacing), edge_order).moveaxis(-1, axis)
         for axis, spacing in zip(axes, spacings, strict=True)
@@ -103,7 +104,7 @@ def unwrap(
     p: Traced, discont: Operand = None, axis: int = -1, *, period: float = 2 * math.pi
 ) -> Term:
     axis, dtype = normalize_axis_index(axis, p.ndim), result_type(p, period)
-    jumps, half = diff(p, axis=axis), period / 2 if dtype.kind == "f" else period // 2
+    jumps, half = diff(p, axis=axis), period / 2 if is_float(dtype) else period // 2
     wrapped = (jumps + half) % period - half
     if 2 * half == period:
         wrapped = np.where((wrapped == -half) & (jumps > 0), half, wrapped)
@@ -138,7 +139,7 @@ def _correlation(signal: Traced, kernel: Traced, mode: str) -> Term:
         raise ArgumentError(f"mode must be 'full', 'same' or 'valid', not {mode!r}")
     x, w = (v.term.astype(INT32 if dtype == BOOL else dtype)[None, None] for v in (signal, kernel))
     low, high = pads[mode]
-    if dtype.kind != "f" or (kernel.is_known and np.isfinite(kernel).all()):
+    if not is_float(dtype) or (kernel.is_known and np.isfinite(kernel).all()):
         return build.conv(x, w, low=[low], high=[high]).reshape([-1]).astype(dtype)
     # Padding would meet a tap that is infinite or NaN, and spoil a sum that NumPy gets right.
     head = _overhanging(x[0, 0], w[0, 0], low)

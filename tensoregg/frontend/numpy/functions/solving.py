@@ -11,8 +11,8 @@ from tensoregg.frontend.numpy.functions.table import implements, refuse
 from tensoregg.frontend.numpy.recording import check
 from tensoregg.frontend.numpy.values.array import Traced, as_term
 from tensoregg.ir import Fn, Term, apply, build, scalar
+from tensoregg.ir.dtypes import FLOAT16, FLOAT32, FLOAT64
 from tensoregg.ir.term import common_shape
-from tensoregg.ir.types import FLOAT16, FLOAT32, FLOAT64
 
 # Each row costs a few kernels. Beyond this, LAPACK outside the function is the better tool.
 MAX_ROWS = 16

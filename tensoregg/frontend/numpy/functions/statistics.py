@@ -15,20 +15,19 @@ from tensoregg.frontend.numpy.recording import apply, check
 from tensoregg.frontend.numpy.values.array import Traced, as_term, result_type
 from tensoregg.ir import Axes, Fn, Term, build, scalar
 from tensoregg.ir import apply as map_
-from tensoregg.ir.elementwise import accumulator
-from tensoregg.ir.types import BOOL, FLOAT64, INT64
+from tensoregg.ir.dtypes import BOOL, FLOAT64, INT64, computed_in, is_float
 
 
 class _Sample:
     """The elements that a statistic is taken over, in the dtype in which it is accumulated."""
 
     def __init__(self, a: Traced, axis: Axis, dtype: Any, where: Any, *, skip_nan: bool) -> None:
-        default = a.dtype if a.dtype.kind == "f" else FLOAT64
+        default = a.dtype if is_float(a.dtype) else FLOAT64
         self.dtype = default if dtype is None else np.dtype(dtype)
-        self.x = a.term.astype(accumulator(self.dtype) if self.dtype.kind == "f" else FLOAT64)
+        self.x = a.term.astype(computed_in(self.dtype) if is_float(self.dtype) else FLOAT64)
         self.axes: Axes = axes_of(a, axis)
         self.mask = None if where is True else as_term(where, BOOL).broadcast_to(a.shape)
-        if skip_nan and a.dtype.kind == "f":
+        if skip_nan and is_float(a.dtype):
             self.mask = ~is_nan(self.x) if self.mask is None else self.mask & ~is_nan(self.x)
 
     @property
@@ -82,7 +81,7 @@ def _spread(*, root: bool, skip_nan: bool) -> Callable[..., Term]:
         sample = _Sample(a, axis, dtype, where, skip_nan=skip_nan)
         deviation = sample.x - (sample.mean if mean is None else mean.term.astype(sample.x.dtype))
         freedom = sample.count - (ddof or correction) if ddof or correction else sample.count
-        if skip_nan and a.dtype.kind == "f":
+        if skip_nan and is_float(a.dtype):
             freedom = build.where(freedom > 0, freedom, math.nan)
         elif ddof or correction:
             freedom = build.maximum(freedom, 0)
@@ -114,7 +113,7 @@ def average(
         total = scalar(a.size / max(mean.size, 1), mean.dtype)
     else:
         weights = aligned_weights(a, weights, axis)
-        dtype = result_type(a, weights, *([] if a.dtype.kind == "f" else [np.float64(0)]))
+        dtype = result_type(a, weights, *([] if is_float(a.dtype) else [np.float64(0)]))
         total = as_term(weights.sum(axis, dtype, keepdims=keepdims))
         complaint = ZeroWeightsError("the weights sum to zero, and cannot be normalised")
         check(map_(Fn.NE, total, 0).reduce(Fn.AND), complaint)

@@ -15,9 +15,17 @@ from tensoregg.frontend.numpy.values.buffer import spread
 from tensoregg.frontend.numpy.values.symbolic import static
 from tensoregg.ir import Fn, Term, apply, ops, scalar
 from tensoregg.ir.build import maximum, minimum, where
-from tensoregg.ir.elementwise import accumulator
+from tensoregg.ir.dtypes import (
+    BOOL,
+    FLOAT64,
+    INT64,
+    UINT8,
+    UINT64,
+    computed_in,
+    is_float,
+    is_signed,
+)
 from tensoregg.ir.term import common_shape
-from tensoregg.ir.types import BOOL, FLOAT64, INT64, UINT8, UINT64
 
 Meaning = Callable[..., Any]
 
@@ -28,12 +36,12 @@ def _map(fn: Fn, *, on_bools: Fn | None = None) -> Meaning:
 
 def _or_unchanged(fn: Fn) -> Meaning:
     """For a function that does nothing to the kinds of element that `fn` does not take."""
-    return lambda x: apply(fn, x) if x.dtype.kind in fn.kinds else x
+    return lambda x: apply(fn, x) if fn.takes(x.dtype) else x
 
 
 def _widened(meaning: Meaning) -> Meaning:
     """For a function of several steps, which on float16 rounds only once."""
-    return lambda *xs: meaning(*(x.astype(accumulator(x.dtype)) for x in xs)).astype(xs[0].dtype)
+    return lambda *xs: meaning(*(x.astype(computed_in(x.dtype)) for x in xs)).astype(xs[0].dtype)
 
 
 def _comparison(fn: Fn, *, reflected: bool = False) -> Meaning:
@@ -54,21 +62,21 @@ def _logical(fn: Fn) -> Meaning:
 
 
 def is_nan(x: Term) -> Term:
-    return apply(Fn.NE, x, x) if x.dtype.kind == "f" else scalar(False, BOOL, x.shape)
+    return apply(Fn.NE, x, x) if is_float(x.dtype) else scalar(False, BOOL, x.shape)
 
 
 def is_infinite(x: Term) -> Term:
-    if x.dtype.kind != "f":
+    if not is_float(x.dtype):
         return scalar(False, BOOL, x.shape)
     return apply(Fn.EQ, apply(Fn.ABS, x), math.inf)
 
 
 def is_finite(x: Term) -> Term:
-    return apply(Fn.ABS, x) < math.inf if x.dtype.kind == "f" else scalar(True, BOOL, x.shape)
+    return apply(Fn.ABS, x) < math.inf if is_float(x.dtype) else scalar(True, BOOL, x.shape)
 
 
 def _power(base: Term, exponent: Term) -> Term:
-    if base.dtype.kind == "i":
+    if is_signed(base.dtype):
         message = "integers to negative integer powers are not allowed. Make the base a float."
         check((exponent >= 0).reduce(Fn.AND), ArgumentError(message))
     match exponent.op:
@@ -82,7 +90,7 @@ def _power(base: Term, exponent: Term) -> Term:
 
 
 def _reciprocal(x: Term) -> Term:
-    return 1 / x if x.dtype.kind == "f" else (1 / x.astype(FLOAT64)).astype(x.dtype)
+    return 1 / x if is_float(x.dtype) else (1 / x.astype(FLOAT64)).astype(x.dtype)
 
 
 def _ignoring_nan(meaning: Meaning) -> Meaning:

@@ -13,6 +13,7 @@ from tensoregg.frontend.numpy.values.array import Kind, Traced, asarray, is_weak
 from tensoregg.frontend.numpy.values.buffer import DerivedBuffer
 from tensoregg.frontend.numpy.values.layout import Layout
 from tensoregg.ir import Axes, Term
+from tensoregg.ir.dtypes import is_float, is_integer
 from tensoregg.ir.term import common_shape
 
 _VIEWS = (
@@ -146,7 +147,7 @@ def view(a: Traced, dtype: Any = None) -> Traced:
     if dtype is None or np.dtype(dtype) == a.dtype:
         return a[...]
     wanted = np.dtype(dtype)
-    if wanted.kind not in "iu" or a.dtype.kind == "f" or wanted.itemsize != a.itemsize:
+    if not is_integer(wanted) or is_float(a.dtype) or wanted.itemsize != a.itemsize:
         raise refuse(f"viewing the bits of {a.dtype} as {wanted}", "Convert with .astype(...).")
     bits = DerivedBuffer(lambda: a.term.astype(wanted), a.store)
     return Traced(bits)

@@ -11,7 +11,7 @@ from tensoregg.frontend.numpy.values.buffer import DerivedBuffer
 from tensoregg.frontend.numpy.values.selection import Selection
 from tensoregg.frontend.numpy.values.symbolic import leaves
 from tensoregg.ir import Fn, Term, build
-from tensoregg.ir.types import BOOL
+from tensoregg.ir.dtypes import BOOL
 
 
 class SizeShows(Exception):

@@ -24,6 +24,7 @@ from tensoregg.frontend.numpy.values.array import Traced
 from tensoregg.frontend.numpy.values.selection import Selection
 from tensoregg.frontend.numpy.values.symbolic import static, substitute
 from tensoregg.ir import Fn
+from tensoregg.ir.dtypes import is_float, is_signed
 
 _ELEMENTWISE = (
     *(np.where, np.clip, np.ndarray.clip, np.round, np.around, np.ndarray.round, np.nan_to_num),
@@ -88,7 +89,7 @@ def _elementwise(function: Any, *args: Any, out: Any = None, **kwargs: Any) -> A
             return x
         require(x.keep is first.keep and x.axis - x.ndim == hidden)
         # What is not selected must raise no error, as a negative integer exponent would.
-        is_exponent = function is np.power and x is args[1] and x.dtype.kind == "i"
+        is_exponent = function is np.power and x is args[1] and is_signed(x.dtype)
         return filled(x, 1) if is_exponent else x.array
 
     operands, options = list(map(whole, args)), {name: whole(x) for name, x in kwargs.items()}
@@ -120,6 +121,6 @@ def _reduction(function: Any, arguments: dict[str, Any]) -> Any:
     if function in _EXTREMES and "initial" not in arguments:
         fn = _EXTREMES[function]
         check(x.keep.reduce(Fn.OR), no_identity(fn.ufunc.__name__))
-        skips_nan = function in (np.nanmax, np.nanmin) and x.dtype.kind == "f"
+        skips_nan = function in (np.nanmax, np.nanmin) and is_float(x.dtype)
         arguments["initial"] = np.nan if skips_nan else worst(fn, x.dtype)
     return TABLE[function](x.array, **arguments, where=Traced.array(x.mask))

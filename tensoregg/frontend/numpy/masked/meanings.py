@@ -23,7 +23,7 @@ from tensoregg.frontend.numpy.recording import apply, check
 from tensoregg.frontend.numpy.values.array import Traced, as_term
 from tensoregg.frontend.numpy.values.selection import Selection
 from tensoregg.ir import Fn, Term, build, scalar
-from tensoregg.ir.types import BOOL
+from tensoregg.ir.dtypes import BOOL, is_float
 
 
 def _position(fn: Fn) -> Callable[..., Any]:
@@ -41,7 +41,7 @@ def _position(fn: Fn) -> Callable[..., Any]:
 
 def _sort(x: Selection, axis: int = -1, kind: Any = None) -> Selection:
     require(x.ndim == 1)
-    last = np.nan if x.dtype.kind == "f" else worst(Fn.MIN, x.dtype)
+    last = np.nan if is_float(x.dtype) else worst(Fn.MIN, x.dtype)
     return Selection(ordering.sort(filled(x, last)), build.iota(x.keep.size) < x.count)
 
 
@@ -78,7 +78,7 @@ def _matmul(a: Any, b: Any) -> Any:
 
 def _norm(x: Selection, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
     require(ord is None or (ord == 2 and (x.ndim == 1 or isinstance(axis, int))))
-    x = x if x.dtype.kind == "f" else x.astype(float)
+    x = x if is_float(x.dtype) else x.astype(float)
     return np.sqrt((x * x).sum(axis, keepdims=keepdims))
 
 

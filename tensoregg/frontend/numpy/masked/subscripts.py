@@ -13,7 +13,7 @@ from tensoregg.frontend.numpy.values.array import Traced, as_term
 from tensoregg.frontend.numpy.values.selection import Selection
 from tensoregg.frontend.numpy.values.symbolic import static
 from tensoregg.ir import Fn, build
-from tensoregg.ir.types import BOOL, INT64
+from tensoregg.ir.dtypes import BOOL, INT64
 
 
 def get_item(x: Any, key: Any) -> Any:

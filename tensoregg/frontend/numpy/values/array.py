@@ -22,7 +22,7 @@ from tensoregg.frontend.numpy.values.symbolic import (
     static,
 )
 from tensoregg.ir import Axes, Shape, Term, build, scalar
-from tensoregg.ir.types import BOOL, FLOAT64, INT64, UINT64
+from tensoregg.ir.dtypes import BOOL, FLOAT64, INT64, UINT64
 
 _PYTHON_TYPES: dict[str, type] = {"b": bool, "i": int, "u": int, "f": float}
 _PYTHON_DTYPES = {bool: BOOL, int: INT64, float: FLOAT64}

@@ -8,7 +8,7 @@ from tensoregg.frontend.numpy.values import regions
 from tensoregg.frontend.numpy.values.layout import Layout
 from tensoregg.frontend.numpy.values.patchwork import Patchwork
 from tensoregg.ir import Axes, Shape, TensorType, Term, build, ops, scalar
-from tensoregg.ir.types import INT64
+from tensoregg.ir.dtypes import INT64
 
 
 class Buffer:

@@ -13,7 +13,8 @@ from dataclasses import dataclass
 from tensoregg.frontend.numpy.values.layout import Layout
 from tensoregg.frontend.numpy.values.patchwork import Patchwork
 from tensoregg.ir import Term, build, scalar
-from tensoregg.ir.types import INT64, inverse
+from tensoregg.ir.dtypes import INT64
+from tensoregg.ir.types import inverse
 
 
 @dataclass(frozen=True)

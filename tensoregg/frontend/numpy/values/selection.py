@@ -12,7 +12,8 @@ from tensoregg.frontend.numpy.recording import apply, current
 from tensoregg.frontend.numpy.values.array import Traced
 from tensoregg.frontend.numpy.values.symbolic import UFUNC_OF_OPERATOR, Methods
 from tensoregg.ir import Shape, Term, scalar
-from tensoregg.ir.types import BOOL, INT64, replaced, without
+from tensoregg.ir.dtypes import BOOL, INT64
+from tensoregg.ir.types import replaced, without
 
 _REMEDY = (
     "A selection can be computed with, reduced (x[mask].mean()) and assigned through the same "

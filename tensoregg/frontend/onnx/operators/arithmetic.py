@@ -10,7 +10,7 @@ from tensoregg.frontend import layers
 from tensoregg.frontend.onnx.table import Flag, operator
 from tensoregg.frontend.onnx.tensors import dtype_of
 from tensoregg.ir import Fn, Term, apply, build
-from tensoregg.ir.types import FLOAT64, INT64
+from tensoregg.ir.dtypes import FLOAT64, INT64, is_float
 
 _SAME_NAME = "Abs Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Exp Expm1 Floor Log Log1p Neg Not"
 _UNARY = {
@@ -44,7 +44,7 @@ for _name, _fn in _VARIADIC.items():
 
 def in_floats(x: Term) -> Term:
     """`x` in the dtype that a real function of it is computed in."""
-    return layers.widened(x) if x.dtype.kind == "f" else x.astype(FLOAT64)
+    return layers.widened(x) if is_float(x.dtype) else x.astype(FLOAT64)
 
 
 @operator("Greater")
@@ -59,7 +59,7 @@ def greater_or_equal(a: Term, b: Term) -> Term:
 
 @operator("Div")
 def div(a: Term, b: Term) -> Term:
-    return apply(Fn.DIV if a.dtype.kind == "f" else Fn.TRUNC_DIV, a, b)
+    return apply(Fn.DIV if is_float(a.dtype) else Fn.TRUNC_DIV, a, b)
 
 
 @operator("Mod")
@@ -71,10 +71,10 @@ def mod(a: Term, b: Term, *, fmod: Flag) -> Term:
 def power(x: Term, exponent: Term) -> Term:
     if x.dtype == exponent.dtype:
         dtype = x.dtype
-    elif exponent.dtype.kind == "f":
+    elif is_float(exponent.dtype):
         dtype = np.promote_types(in_floats(x).dtype, exponent.dtype)
     else:
-        dtype = in_floats(x).dtype if x.dtype.kind == "f" else INT64
+        dtype = in_floats(x).dtype if is_float(x.dtype) else INT64
     return (x.astype(dtype) ** exponent.astype(dtype)).astype(x.dtype)
 
 
@@ -142,6 +142,6 @@ def bit_cast(x: Term, *, to: int) -> Term:
     dtype = dtype_of(to)
     if dtype.itemsize != x.dtype.itemsize:
         raise DTypeError(f"the bits of {x.type} cannot be read as {dtype}, which has another width")
-    if (dtype.kind == "f") != (x.dtype.kind == "f"):
+    if (is_float(dtype)) != (is_float(x.dtype)):
         raise UnsupportedError(f"reading the bits of {x.dtype} as {dtype} is not supported")
     return x.astype(dtype)

@@ -9,7 +9,7 @@ from tensoregg.frontend.onnx.limits import STEPS
 from tensoregg.frontend.onnx.table import Context, Ints, Subgraph, Value, operator
 from tensoregg.frontend.positions import flipped, stacked
 from tensoregg.ir import Term, build, scalar
-from tensoregg.ir.types import INT64
+from tensoregg.ir.dtypes import INT64
 
 
 @operator("If")

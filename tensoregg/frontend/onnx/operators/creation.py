@@ -10,7 +10,8 @@ from tensoregg.frontend.onnx.table import Context, Flag, Floats, Ints, operator
 from tensoregg.frontend.onnx.tensors import dtype_of
 from tensoregg.frontend.positions import coordinates, with_axis
 from tensoregg.ir import Fn, Term, apply, build, scalar
-from tensoregg.ir.types import FLOAT32, INT64, ceil_div
+from tensoregg.ir.dtypes import FLOAT32, INT64, is_float
+from tensoregg.ir.types import ceil_div
 
 
 @operator("Constant", note="No strings.")
@@ -44,7 +45,7 @@ def arithmetic_range(
     first, end, step = (node.known(x).item() for x in (start, limit, delta))
     if step == 0:
         raise ShapeError("its step is zero")
-    exact = start.dtype.kind != "f"
+    exact = not is_float(start.dtype)
     count = ceil_div(end - first, step) if exact else math.ceil((end - first) / step)
     steps = build.iota(max(count, 0)).astype(layers.widened(start).dtype)
     return (steps * step + first).astype(start.dtype)

@@ -13,7 +13,7 @@ from tensoregg.frontend.onnx.operators.selection import SIZED_BY_DATA, chosen
 from tensoregg.frontend.onnx.table import Context, Flag, Ints, operator
 from tensoregg.frontend.positions import coordinates, rows, stacked, unraveled
 from tensoregg.ir import Fn, Term, apply, build, scalar
-from tensoregg.ir.types import BOOL, INT64
+from tensoregg.ir.dtypes import BOOL, INT64
 
 
 @operator("RoiAlign", note="With no `sampling_ratio`, the largest region decides the variant.")

@@ -14,7 +14,8 @@ from tensoregg.frontend.positions import (
     taken_along,
 )
 from tensoregg.ir import Fn, Term, build, scalar
-from tensoregg.ir.types import BOOL, INT64, without
+from tensoregg.ir.dtypes import BOOL, INT64, is_float
+from tensoregg.ir.types import without
 
 _Reduction = Literal["none", "add", "mul", "max", "min", "mean"]
 
@@ -100,10 +101,10 @@ def _scattered(x: Term, offsets: Term, updates: Term, reduction: _Reduction) -> 
             total = build.scatter(_summable(x), offsets, _summable(updates), Fn.ADD)
             ones = (scalar(1, total.dtype, shape) for shape in (x.shape[:1], offsets.shape))
             count = along(build.scatter(next(ones), offsets, next(ones), Fn.ADD), 0, x.ndim)
-            return (total / count if x.dtype.kind == "f" else total // count).astype(x.dtype)
+            return (total / count if is_float(x.dtype) else total // count).astype(x.dtype)
     logical = Fn.OR if reduction in ("add", "max") else Fn.AND
     return build.scatter(x, offsets, updates, logical if x.dtype == BOOL else Fn[reduction.upper()])
 
 
 def _summable(x: Term) -> Term:
-    return layers.widened(x) if x.dtype.kind == "f" else x.astype(f"{x.dtype.kind}8")
+    return layers.widened(x) if is_float(x.dtype) else x.astype(f"{x.dtype.kind}8")

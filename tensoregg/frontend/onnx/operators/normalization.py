@@ -11,6 +11,7 @@ from tensoregg.frontend.onnx.operators.reductions import norm
 from tensoregg.frontend.onnx.table import Context, Flag, Ints, operator
 from tensoregg.frontend.onnx.tensors import dtype_of
 from tensoregg.ir import Fn, Term, apply, build
+from tensoregg.ir.dtypes import is_float
 
 # Float32 or float64, as the least precision of the statistics.
 _Stash = Literal[1, 11]
@@ -112,4 +113,4 @@ def local_response_norm(x: Term, *, size: int, alpha: float, beta: float, bias: 
 
 def _stashed(x: Term, stash_type: _Stash) -> Term:
     stash = dtype_of(stash_type)
-    return x.astype(stash) if x.dtype.kind == "f" and x.dtype < stash else x
+    return x.astype(stash) if is_float(x.dtype) and x.dtype < stash else x

@@ -15,7 +15,8 @@ from tensoregg.frontend.onnx.table import Flag, Ints, operator
 from tensoregg.frontend.onnx.tensors import dtype_of
 from tensoregg.frontend.positions import along, sliced, with_axis
 from tensoregg.ir import Fn, Term, apply, build
-from tensoregg.ir.types import FLOAT32, INT32, UINT8, ceil_div, replaced
+from tensoregg.ir.dtypes import FLOAT32, INT32, UINT8, is_float, is_integer
+from tensoregg.ir.types import ceil_div, replaced
 
 _WHOLE_BYTES = "Integers of 8 bits or more."
 
@@ -33,7 +34,7 @@ def quantize(
     saturate: Flag = 1,  # integers always do
 ) -> Term:
     dtype = dtype_of(output_dtype) if output_dtype else UINT8 if zero is None else zero.dtype
-    real = dtype_of(precision) if precision else scale.dtype if scale.dtype.kind == "f" else float
+    real = dtype_of(precision) if precision else scale.dtype if is_float(scale.dtype) else float
     steps = x.astype(real) / _spread(scale, x, axis, block_size).astype(real)
     return _rounded(steps, None if zero is None else _spread(zero, x, axis, block_size), dtype)
 
@@ -150,7 +151,7 @@ def _spread(parameter: Term, x: Term, axis: int, block_size: int = 0) -> Term:
 
 
 def _centred(x: Term, zero: Term | None, axis: int, block_size: int = 0) -> Term:
-    if x.dtype.kind not in "iu" or (zero is not None and zero.dtype != x.dtype):
+    if not is_integer(x.dtype) or (zero is not None and zero.dtype != x.dtype):
         raise DTypeError(f"it needs integers and a zero point of their dtype, but got {x.type}")
     wide = x.astype(INT32)
     return wide if zero is None else wide - _spread(zero, x, axis, block_size).astype(INT32)

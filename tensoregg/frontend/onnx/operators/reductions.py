@@ -11,7 +11,8 @@ from tensoregg.frontend.onnx.operators.arithmetic import div, in_floats
 from tensoregg.frontend.onnx.table import Flag, Ints, operator
 from tensoregg.frontend.positions import flipped, with_axis
 from tensoregg.ir import Axes, Fn, Term, apply, build, scalar
-from tensoregg.ir.types import BOOL, without
+from tensoregg.ir.dtypes import BOOL
+from tensoregg.ir.types import without
 
 
 def _over(fn: Fn, x: Term, axes: Axes) -> Term:

@@ -14,6 +14,7 @@ from tensoregg.frontend.onnx.operators.arithmetic import in_floats
 from tensoregg.frontend.onnx.table import Context, Flag, Floats, Ints, operator
 from tensoregg.frontend.positions import along, with_axis
 from tensoregg.ir import Fn, Term, apply, build
+from tensoregg.ir.dtypes import is_integer
 from tensoregg.ir.types import replaced
 
 _Mode = Literal["nearest", "linear", "cubic"]
@@ -190,6 +191,6 @@ def _blend(x: Term, stretch: _Stretch, mapping: _Mapping, kernel: _Filter) -> Te
 
 
 def _in_dtype(y: Term, dtype: np.dtype) -> Term:
-    if dtype.kind in "iu" and y.dtype != dtype:
+    if is_integer(dtype) and y.dtype != dtype:
         y = layers.clip(apply(Fn.RINT, y), np.iinfo(dtype).min, np.iinfo(dtype).max)
     return y.astype(dtype)

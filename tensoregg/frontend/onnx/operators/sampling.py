@@ -14,7 +14,7 @@ from tensoregg.frontend.onnx.operators.convolution import biased, kernel_of, sli
 from tensoregg.frontend.onnx.table import Flag, Ints, operator
 from tensoregg.frontend.positions import coordinates, raveled, rows
 from tensoregg.ir import Fn, Term, apply, build, scalar
-from tensoregg.ir.types import INT64
+from tensoregg.ir.dtypes import INT64
 
 _Padding = Literal["zeros", "border", "reflection"]
 

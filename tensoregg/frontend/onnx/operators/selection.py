@@ -14,7 +14,7 @@ from tensoregg.frontend.positions import (
     unraveled,
 )
 from tensoregg.ir import Fn, Term, apply, build, scalar
-from tensoregg.ir.types import BOOL, INT64
+from tensoregg.ir.dtypes import BOOL, INT64
 
 SIZED_BY_DATA = "Each size of the result is a variant."
 

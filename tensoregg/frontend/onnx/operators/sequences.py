@@ -8,7 +8,7 @@ from tensoregg.frontend.onnx.operators.shapes import pieces, squeeze
 from tensoregg.frontend.onnx.table import Context, Flag, Subgraph, Tensors, Value, operator
 from tensoregg.frontend.positions import stacked
 from tensoregg.ir import Term, build
-from tensoregg.ir.types import INT64
+from tensoregg.ir.dtypes import INT64
 
 
 @operator("SequenceEmpty")

@@ -12,8 +12,9 @@ from tensoregg.frontend.onnx.limits import TABLE
 from tensoregg.frontend.onnx.table import Context, Flag, Ints, Value, operator
 from tensoregg.frontend.positions import sliced, tiled
 from tensoregg.ir import Term, build, scalar
+from tensoregg.ir.dtypes import INT64
 from tensoregg.ir.term import common_shape
-from tensoregg.ir.types import INT64, ceil_div, without
+from tensoregg.ir.types import ceil_div, without
 
 _PadMode = Literal["constant", "reflect", "edge", "wrap"]
 _BlockOrder = Literal["DCR", "CRD"]

@@ -1,0 +1,90 @@
+"""The element types: one table, and the questions that the rest of the package asks of it.
+
+NumPy's `dtype.kind` does not answer them, since a type that NumPy lacks has the kind "V".
+"""
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+BOOL = np.dtype("bool")
+INT8, INT16, INT32, INT64 = (np.dtype(f"int{bits}") for bits in (8, 16, 32, 64))
+UINT8, UINT16, UINT32, UINT64 = (np.dtype(f"uint{bits}") for bits in (8, 16, 32, 64))
+FLOAT16, FLOAT32, FLOAT64 = (np.dtype(f"float{bits}") for bits in (16, 32, 64))
+
+# Those that arguments, models and saved files may have.
+DTYPES = (BOOL, INT8, INT16, INT32, INT64, UINT8, UINT16, UINT32, UINT64, FLOAT16, FLOAT32, FLOAT64)
+
+
+@dataclass(frozen=True, slots=True)
+class _Row:
+    kind: str  # NumPy's letter for the numbers that it holds
+    storage: np.dtype
+    computed: np.dtype
+
+
+_TABLE = {
+    "bool": _Row("b", UINT8, BOOL),
+    **{dtype.name: _Row("i", dtype, dtype) for dtype in (INT8, INT16, INT32, INT64)},
+    **{dtype.name: _Row("u", dtype, dtype) for dtype in (UINT8, UINT16, UINT32, UINT64)},
+    "float16": _Row("f", UINT16, FLOAT32),
+    "float32": _Row("f", FLOAT32, FLOAT32),
+    "float64": _Row("f", FLOAT64, FLOAT64),
+}
+
+
+@cache
+def _row(dtype: np.dtype) -> _Row:
+    """A dtype outside the table is what NumPy says it is, so a user's array may be asked about."""
+    return _TABLE.get(dtype.name, _Row(dtype.kind, dtype, dtype))
+
+
+@cache
+def is_element(dtype: np.dtype) -> bool:
+    """Whether a term may have `dtype`."""
+    return dtype.name in _TABLE and dtype.isnative
+
+
+def kind_of(dtype: np.dtype) -> str:
+    return _row(dtype).kind
+
+
+def is_float(dtype: np.dtype) -> bool:
+    return _row(dtype).kind == "f"
+
+
+def is_integer(dtype: np.dtype) -> bool:
+    """Whether it is a signed or an unsigned integer. A bool is neither."""
+    return _row(dtype).kind in "iu"
+
+
+def is_signed(dtype: np.dtype) -> bool:
+    """Whether it is a signed integer."""
+    return _row(dtype).kind == "i"
+
+
+def is_unsigned(dtype: np.dtype) -> bool:
+    return _row(dtype).kind == "u"
+
+
+def storage(dtype: np.dtype) -> np.dtype:
+    """The type of C that holds an element's bits in memory."""
+    return _row(dtype).storage
+
+
+def computed_in(dtype: np.dtype) -> np.dtype:
+    """The dtype in which arithmetic on `dtype` is done, and its sums are accumulated."""
+    return _row(dtype).computed
+
+
+def is_narrow(dtype: np.dtype) -> bool:
+    """Whether it is stored in fewer bits than it is computed in."""
+    return computed_in(dtype).itemsize > dtype.itemsize
+
+
+def extremes(dtype: np.dtype) -> tuple[np.generic, np.generic]:
+    """The least and the greatest number of the type, which for floats are the infinities."""
+    if is_float(dtype):
+        return dtype.type(-np.inf), dtype.type(np.inf)
+    return dtype.type(np.iinfo(dtype).min), dtype.type(np.iinfo(dtype).max)
