@@ -1,9 +1,15 @@
 """The manual's code runs, and what it points to exists."""
 
 import re
+import shlex
 from pathlib import Path
 
+import numpy as np
+import onnx
 import pytest
+
+from benchmarks.networks import Builder
+from tensoregg.cli import main
 
 ROOT = Path(__file__).parent.parent
 README = ROOT / "README.md"
@@ -11,8 +17,18 @@ PAGES = sorted(ROOT.glob("docs/**/*.md"))
 SOURCES = ["benchmarks", "codegen", "egraph", "examples", "rules", "tensoregg", "tests", "tools"]
 
 
-def code_of(page):
-    return re.findall(r"^```python\n(.*?)^```$", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
+def code_of(page, language="python"):
+    pattern = rf"^```{language}\n(.*?)^```$"
+    return "\n".join(re.findall(pattern, page.read_text("utf-8"), re.DOTALL | re.MULTILINE))
+
+
+def run(page):
+    """The page's Python, and then its `tensoregg` commands. Returns the variables."""
+    names = {"__name__": "page"}
+    exec(code_of(page), names)
+    for command in re.findall(r"^tensoregg (.*)", code_of(page, "sh"), re.MULTILINE):
+        assert not main(shlex.split(command)), command
+    return names
 
 
 def prose_of(page):
@@ -34,10 +50,23 @@ def anchors_of(page):
 @pytest.mark.parametrize("page", list(filter(code_of, PAGES)), ids=lambda page: page.stem)
 def test_the_code_on_a_page_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    code = "\n".join(code_of(page))
-    if "import torch" in code:
+    if "import torch" in code_of(page):
         pytest.importorskip("torch")
-    exec(code, {"__name__": "page"})
+    run(page)
+
+
+def test_the_readme_takes_a_model_from_a_file_to_standalone_c(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    builder = Builder()
+    features = builder.conv_norm("image", 3, 8, 3, 2)
+    model = builder.model((1, 3, 224, 224), builder.classifier(features, 8))
+    model.graph.input[0].name = "image"
+    onnx.save(model, "model.onnx")
+    names = run(README)
+    x, w, a, b = (names[name] for name in "xwab")
+    np.testing.assert_allclose(names["y"], x @ w + 0.5 * (x @ a @ b), rtol=1e-4)
+    assert "matmul(x, %" in capsys.readouterr().out
+    assert {"model.tegg", "model_c", "report.html"} <= {path.name for path in tmp_path.iterdir()}
 
 
 @pytest.mark.parametrize("page", [README, *PAGES], ids=lambda page: page.stem)
