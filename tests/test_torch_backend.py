@@ -1,9 +1,8 @@
 import pytest
+import torch
+from torch import nn
 
 from tensoregg.errors import UnsupportedError
-
-torch = pytest.importorskip("torch")
-nn = torch.nn
 
 
 @pytest.fixture(autouse=True)

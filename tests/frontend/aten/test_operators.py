@@ -2,15 +2,14 @@
 
 import numpy as np
 import pytest
+import torch
+from torch._functorch import aot_autograd as aot
+from torch.nn import functional as F
 
 from tensoregg.errors import UnsupportedError
+from tensoregg.frontend import aten
 from tensoregg.ir import Graph, build
 from tensoregg.ir.interpreter import interpret
-
-torch = pytest.importorskip("torch")
-aten = pytest.importorskip("tensoregg.frontend.aten")
-aot = pytest.importorskip("torch._functorch.aot_autograd")
-F = torch.nn.functional
 
 torch.manual_seed(0)
 X, IMAGE, KERNEL = torch.randn(4, 6), torch.randn(2, 4, 7, 8), torch.randn(4, 2, 3, 2)
