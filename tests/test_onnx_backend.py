@@ -1,4 +1,4 @@
-import random
+from functools import cache
 
 import numpy as np
 import pytest
@@ -6,21 +6,58 @@ from onnx import helper
 
 from tensoregg import UnsupportedError, onnx_backend
 from tensoregg.frontend.onnx.limits import LAST_OPSET
+from tensoregg.frontend.onnx.support import refusal_of
 from tests.frontend.onnx import suite
 from tests.frontend.onnx.support import floats, parsed
 
-# Every case is imported and interpreted elsewhere. Here each costs a run of the C compiler.
-SAMPLE_SIZE = 24
+# Every case is interpreted elsewhere. Here some are compiled, many to a model, since starting the
+# C compiler costs more than one case does.
+MODELS = 8
 
 
-def test_a_seeded_sample_of_the_operator_suite_passes_as_compiled_code():
-    supported = [
-        case
-        for case in sorted(suite.cases(), key=lambda case: case.name)
-        if not suite.REFUSED.search(case.name) and case.model.opset_import[0].version <= LAST_OPSET
-    ]
-    for case in random.Random(0).sample(supported, SAMPLE_SIZE):
-        suite.check(case, onnx_backend.run_model)
+@cache
+def chosen_cases():
+    """For each operator and dtype, the case with the fewest other nodes, and then the most data."""
+
+    def merit(case):
+        return -len(case.model.graph.node), sum(x.size for x in suite.feed_of(case).values())
+
+    best = {}
+    for case in sorted(suite.cases(), key=merit):
+        if not suite.REFUSED.search(case.name):
+            graph = case.model.graph
+            alone = len(graph.node) == 1
+            dtypes = tuple(
+                x.type.tensor_type.elem_type for x in [*graph.input[:1], graph.output[0]]
+            )
+            for operator in suite.operators_of(graph):
+                best[operator, None] = case
+                if alone:
+                    best[operator, dtypes] = case
+    return sorted({case.name: case for case in best.values()}.values(), key=lambda case: case.name)
+
+
+@pytest.mark.parametrize("part", range(MODELS))
+def test_cases_of_the_operator_suite_pass_as_compiled_code(part):
+    cases = chosen_cases()[part::MODELS]
+    try:
+        suite.check_together(cases, onnx_backend.run_model)
+    except Exception as error:
+        for case in cases:
+            try:
+                suite.check(case, onnx_backend.run_model)
+            except Exception as alone:
+                error.add_note(f"{case.name} also fails alone: {alone!r}")
+        raise
+
+
+def test_the_compiled_cases_cover_every_supported_operator_that_has_a_case():
+    def operators(cases):
+        return set().union(*(suite.operators_of(case.model.graph) for case in cases))
+
+    supported = {name for name in operators(suite.cases()) if not refusal_of(name, LAST_OPSET)}
+    assert len(supported) > 150
+    assert supported - operators(chosen_cases()) == set()
 
 
 def test_a_prepared_model_takes_a_list_a_dict_or_an_array():

@@ -6,10 +6,12 @@ from functools import cache
 
 import numpy as np
 import onnx
+from onnx import helper
 from onnx.backend.test.loader import load_model_tests
 
+from tensoregg.frontend.onnx.limits import LAST_OPSET
 from tensoregg.ir.dtypes import DTYPES
-from tests.frontend.onnx.support import assert_same
+from tests.frontend.onnx.support import assert_same, model_of
 
 _ELEMENT_TYPES = set(map(onnx.helper.np_dtype_to_tensor_dtype, DTYPES))
 
@@ -22,7 +24,12 @@ REFUSED = re.compile(
 @cache
 def cases():
     with warnings.catch_warnings(action="ignore"):  # the cases overflow and divide by zero
-        return [case for case in load_model_tests(kind="node") if _is_plain(case.model.graph)]
+        every = load_model_tests(kind="node")
+    return [
+        case
+        for case in sorted(every, key=lambda case: case.name)
+        if _is_plain(case.model.graph) and case.model.opset_import[0].version <= LAST_OPSET
+    ]
 
 
 def _is_plain(graph):
@@ -30,11 +37,47 @@ def _is_plain(graph):
     return types <= _ELEMENT_TYPES and not any(node.domain for node in graph.node)
 
 
+def operators_of(graph):
+    """The names of the graph's operators, and of those in its subgraphs."""
+    inner = (x.g for node in graph.node for x in node.attribute if x.HasField("g"))
+    return {node.op_type for node in graph.node}.union(*map(operators_of, inner))
+
+
 def check(case, run):
     """Check `run(model, feed)`, which returns the outputs in order."""
-    inputs, outputs = (list(map(_array, side)) for side in case.data_sets[0])
-    feed = {value.name: x for value, x in zip(case.model.graph.input, inputs, strict=False)}
-    assert_same(run(case.model, feed), outputs, case.name, case.rtol, max(case.atol, 1e-6))
+    _compare(case, run(case.model, feed_of(case)))
+
+
+def feed_of(case):
+    pairs = zip(case.model.graph.input, case.data_sets[0][0], strict=False)
+    return {value.name: _array(x) for value, x in pairs}
+
+
+def expected_of(case):
+    return list(map(_array, case.data_sets[0][1]))
+
+
+def check_together(cases, run):
+    """Check the cases as one model, in which each is a function that keeps its own opset."""
+    functions, calls, feed = [], [], {}
+    for case in cases:
+        graph, inputs = case.model.graph, feed_of(case)
+        outputs = [value.name for value in graph.output]
+        stored = [helper.make_node("Constant", [], [x.name], value=x) for x in graph.initializer]
+        nodes, opsets = [*stored, *graph.node], case.model.opset_import
+        functions.append(helper.make_function("suite", case.name, inputs, outputs, nodes, opsets))
+        sides = ([f"{case.name} {name}" for name in side] for side in (inputs, outputs))
+        calls.append(helper.make_node(case.name, *sides, name=case.name, domain="suite"))
+        feed.update(zip(calls[-1].input, inputs.values(), strict=True))
+    model = model_of(calls, feed, LAST_OPSET)
+    model.functions.extend(functions)
+    results = iter(run(model, feed))
+    for case in cases:
+        _compare(case, [next(results) for _ in case.model.graph.output])
+
+
+def _compare(case, outputs):
+    assert_same(outputs, expected_of(case), case.name, case.rtol, max(case.atol, 1e-6))
 
 
 def _array(value):

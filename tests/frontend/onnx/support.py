@@ -26,13 +26,14 @@ def parsed(text, opset=17, **weights):
     return model
 
 
-def one_node(node, feed, opset):
+def model_of(nodes, feed, opset):
+    """A model that takes the feed, and gives every output of the nodes."""
     inputs = [
         helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
         for name, x in feed.items()
     ]
-    outputs = [onnx.ValueInfoProto(name=name) for name in node.output]
-    graph = helper.make_graph([node], "model", inputs, outputs)
+    outputs = [onnx.ValueInfoProto(name=name) for node in nodes for name in node.output]
+    graph = helper.make_graph(nodes, "model", inputs, outputs)
     return helper.make_model(graph, ir_version=10, opset_imports=[helper.make_opsetid("", opset)])
 
 

@@ -5,7 +5,7 @@ from onnx import helper
 from onnxruntime.capi import onnxruntime_pybind11_state as runtime
 
 from tensoregg.errors import UnsupportedError
-from tensoregg.frontend.onnx.limits import FIRST_OPSET, LAST_OPSET
+from tensoregg.frontend.onnx.limits import FIRST_OPSET
 from tests.frontend.onnx import suite
 from tests.frontend.onnx.random_nodes import GENERATORS, Draw
 from tests.frontend.onnx.support import (
@@ -13,7 +13,7 @@ from tests.frontend.onnx.support import (
     by_runtime,
     floats,
     interpreted,
-    one_node,
+    model_of,
     parsed,
 )
 
@@ -59,7 +59,7 @@ def in_opset(schema, outputs=1, **arguments):
         return None
     inputs = " ".join(name if name in feed else "" for name in formals).rstrip().split(" ")
     node = helper.make_node(schema.name, inputs, [f"out{i}" for i in range(outputs)], **given)
-    return one_node(node, feed, max(schema.since_version, FIRST_OPSET)), feed
+    return model_of([node], feed, max(schema.since_version, FIRST_OPSET)), feed
 
 
 def comparisons(operator, seeds):
@@ -132,9 +132,8 @@ def test_a_large_mean_does_not_cancel_the_variance(node):
 
 
 def test_the_whole_operator_suite_imports_rightly_or_is_refused():
-    cases = [case for case in suite.cases() if case.model.opset_import[0].version <= LAST_OPSET]
-    assert len(cases) > 1000
-    for case in cases:
+    assert len(suite.cases()) > 1000
+    for case in suite.cases():
         if suite.REFUSED.search(case.name):
             with pytest.raises(UnsupportedError):
                 suite.check(case, interpreted)
