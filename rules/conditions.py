@@ -51,8 +51,8 @@ def require_moderate(factor: Tensor) -> None:
 def require_any_order(fn: Fn, x: Tensor) -> None:
     """For an exact rule that stores a partial result of a reduction."""
     require(
-        x.dtype != np.float16 or fn not in (Fn.ADD, Fn.MUL),
-        "a partial result would be rounded to float16",
+        not dtypes.is_narrow(x.dtype) or fn not in (Fn.ADD, Fn.MUL),
+        f"a partial result would be rounded to {x.dtype}",
     )
 
 
@@ -118,7 +118,7 @@ def merged_scale(a: Tensor, b: Tensor) -> Tensor:
     product = merged(Fn.MUL, a, b)
     if is_float(a):
         first, second = _magnitudes(a, b)
-        is_lost = (first > 0) & (second > 0) & (first * second < np.finfo(a.dtype).tiny)
+        is_lost = (first > 0) & (second > 0) & (first * second < dtypes.float_limits(a.dtype).tiny)
         require(not is_lost.any(), "the folded constant would underflow")
     return product
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from tensoregg.ir.dtypes import float_limits
 from tensoregg.rules.conditions import is_float, prefer_siblings
 from tensoregg.rules.dsl import (
     Constant,
@@ -211,6 +212,6 @@ def _rank_one_factors(filters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     j = abs(row).argmax(3, keepdims=True)
     column, pivot = np.take_along_axis(filters, j, 3), np.take_along_axis(row, j, 3)
     row = row / np.where(pivot == 0, 1, pivot)
-    tolerance = RANK_ONE_ROUNDINGS * np.finfo(filters.dtype).eps * abs(filters)
+    tolerance = RANK_ONE_ROUNDINGS * float_limits(filters.dtype).eps * abs(filters)
     require((abs(column * row - filters) <= tolerance).all(), "a kernel is not of rank one")
     return column, row

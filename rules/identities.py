@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from tensoregg.ir.dtypes import kind_of
 from tensoregg.rules.conditions import is_float, merged
 from tensoregg.rules.dsl import (
     Constant,
@@ -164,7 +165,7 @@ def merge_casts(x: Tensor, middle: np.dtype, last: np.dtype) -> Rewrite:
     """A cast is redundant if it keeps every value, or every bit that the next one keeps."""
 
     def direct() -> Tensor:
-        kinds = x.dtype.kind + middle.kind + last.kind
+        kinds = "".join(map(kind_of, (x.dtype, middle, last)))
         wraps_again = set(kinds) <= set("iu") and last.itemsize <= middle.itemsize
         require(wraps_again or _holds(middle, x.dtype), "the first cast may change a value")
         # A float outside an integer's range does not wrap as an integer does.

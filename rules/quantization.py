@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from tensoregg.ir.dtypes import is_integer, is_signed
+from tensoregg.ir.dtypes import is_integer, is_signed, kind_of
 from tensoregg.rules.conditions import is_float, require_invariant
 from tensoregg.rules.dsl import (
     Axes,
@@ -185,7 +185,7 @@ def _prefer_bytes(x: Tensor) -> None:
 
 
 def _prefer_widened(x: Tensor, wide: np.dtype) -> None:
-    prefer(_is_bytes(x) or (x.dtype, wide.kind) == (INT32, "f"), "the operand is not quantized")
+    prefer(_is_bytes(x) or (x.dtype, kind_of(wide)) == (INT32, "f"), "the operand is not quantized")
 
 
 def _flipped(x: Tensor) -> tuple[Tensor, int]:

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from tensoregg.ir.dtypes import float_limits
 from tensoregg.rules.conditions import (
     ERROR_GROWTH,
     is_float,
@@ -69,7 +70,7 @@ def divide_by_constant(x: Tensor, c: Constant) -> Rewrite:
     """x / c = x · (1 / c)"""
 
     def product() -> Tensor:
-        require(peak(c) * np.finfo(c.dtype).tiny <= 1, "a reciprocal would underflow")
+        require(peak(c) * float_limits(c.dtype).tiny <= 1, "a reciprocal would underflow")
         return x * (1 / c)
 
     return x / c, product

@@ -8,7 +8,15 @@ import numpy as np
 
 from tensoregg.ir import Fn, Graph, Term, apply, build, ops, scalar
 from tensoregg.ir.bytewise import WORD, byte_factors
-from tensoregg.ir.dtypes import BOOL, FLOAT16, FLOAT32, INT32, INT64, UINT8, is_float
+from tensoregg.ir.dtypes import (
+    BOOL,
+    INT32,
+    INT64,
+    UINT8,
+    computed_in,
+    is_float,
+    is_narrow,
+)
 from tensoregg.ir.folding import folded_terms
 from tensoregg.ir.fusion import role_of, summed_shape
 from tensoregg.ir.roles import Role
@@ -32,7 +40,7 @@ class Legal:
 
 
 def legalize(graph: Graph) -> Legal:
-    for step in (_without_arg_reduce, _without_half_arithmetic, _with_positions, _padded_apart):
+    for step in (_without_arg_reduce, _without_narrow_arithmetic, _with_positions, _padded_apart):
         graph = _restated(graph, step)
     folded = folded_terms(graph)
     checks = [
@@ -65,23 +73,24 @@ def _without_arg_reduce(term: Term) -> Term:
     return build.where(found, positions, extent).min(op.axis).astype(INT64)
 
 
-def _without_half_arithmetic(term: Term) -> Term:
-    """float16 is only stored: each operator works in float32, and rounds its result."""
+def _without_narrow_arithmetic(term: Term) -> Term:
+    """A narrow float is only stored: each operator works in a wider one, and rounds its result."""
     moves = role_of(term) in (Role.LEAF, Role.VIEW) or term.op == ops.Map(Fn.WHERE)
     moves = moves or isinstance(term.op, ops.Cast | ops.Concat | ops.Update)
-    if moves or all(arg.dtype != FLOAT16 for arg in term.args):
+    if moves or not any(is_narrow(arg.dtype) for arg in term.args):
         return term
-    args = (_widened(arg) if arg.dtype == FLOAT16 else arg for arg in term.args)
+    args = (_widened(arg) if is_narrow(arg.dtype) else arg for arg in term.args)
     return Term(term.op, *args).astype(term.dtype)
 
 
-def _widened(half: Term) -> Term:
-    match half.op:
+def _widened(narrow: Term) -> Term:
+    wide = computed_in(narrow.dtype)
+    match narrow.op:
         case ops.Scalar():
-            return scalar(half.op.value, FLOAT32, half.shape)
+            return scalar(narrow.op.value, wide, narrow.shape)
         case ops.Broadcast():
-            return Term(half.op, half.args[0].astype(FLOAT32))
-    return half.astype(FLOAT32)
+            return Term(narrow.op, narrow.args[0].astype(wide))
+    return narrow.astype(wide)
 
 
 def _with_positions(term: Term) -> Term:

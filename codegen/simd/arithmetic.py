@@ -6,11 +6,20 @@ from functools import partial
 import numpy as np
 
 from tensoregg.codegen.simd.casts import computed_in
-from tensoregg.codegen.simd.instructions import instruction
+from tensoregg.codegen.simd.instructions import spelling
 from tensoregg.codegen.simd.primitives import compare, constant, where
 from tensoregg.codegen.simd.templates import call
 from tensoregg.codegen.simd.vector import Vector
-from tensoregg.ir.dtypes import FLOAT32, FLOAT64, INT16, INT32, is_float, is_signed, is_unsigned
+from tensoregg.ir.dtypes import (
+    FLOAT32,
+    FLOAT64,
+    INT16,
+    INT32,
+    is_float,
+    is_signed,
+    is_unsigned,
+    widened,
+)
 from tensoregg.ir.elementwise import Fn
 
 _OPERATORS = {
@@ -57,9 +66,10 @@ def _unpromoted(v: Vector, expression: str) -> str:
 
 def _shift(fn: Fn, v: Vector, x: str, count: str) -> str:
     verb = fn.name.lower()
-    if v.lanes > 1 and v.target.is_x86 and v.bits < 32 and not instruction(verb, v):
-        wide = INT16 if v.target.name == "avx512" else INT32
-        return computed_in(wide, verb, partial(call, verb), v, v, x, count)
+    if v.lanes > 1 and v.bits < 32 and not spelling(verb, v):
+        for wide in (INT16, INT32):
+            if spelling(verb, v.of(wide)):
+                return computed_in(wide, verb, partial(call, verb), v, v, x, count)
     return call(verb, v, x, count)
 
 
@@ -80,10 +90,9 @@ def _divide_by(fn: Fn, divisor: int, v: Vector, x: str) -> str:
         if fn in _QUOTIENTS:
             return _shift_by(Fn.SHR, divisor.bit_length() - 1, v, x)
         return f"({x} & {constant(v, divisor - 1)})"
-    if v.bits == 8 and v.lanes > 1 and v.target.is_x86:  # which cannot multiply bytes
+    if v.bits == 8 and v.lanes > 1 and not v.target.multiplies_bytes:
         verb = f"{fn.name.lower()}_{divisor}".replace("-", "minus")
-        wide = np.dtype(f"{v.dtype.kind}2")
-        return computed_in(wide, verb, partial(_divide_by, fn, divisor), v, v, x)
+        return computed_in(widened(v.dtype), verb, partial(_divide_by, fn, divisor), v, v, x)
     if fn in _FLOORED and is_signed(v.dtype):
         return call("floor_div_by" if fn in _QUOTIENTS else "mod_by", v, x, constant(v, divisor))
     return f"({x} {'/' if fn in _QUOTIENTS else '%'} {constant(v, divisor)})"

@@ -5,7 +5,7 @@
 
 from dataclasses import replace
 
-from tensoregg.codegen.simd.instructions import assembly
+from tensoregg.codegen.simd.instructions import instruction, spelling, syntax
 from tensoregg.codegen.simd.primitives import constant, splat
 from tensoregg.codegen.simd.vector import Helper, Vector
 from tensoregg.ir.dtypes import INT16, UINT16, is_signed
@@ -28,15 +28,15 @@ def dot(kinds: str, v: Vector) -> Helper:
 
 
 def _one_instruction(kinds: str, v: Vector) -> list[str]:
-    if not v.target.is_x86:
-        return _accumulate(v, f"{'s' if kinds == 'ii' else 'u'}dot %0.4s, %1.16b, %2.16b", "a", "b")
-    encoding = "%{vex%} " if v.target.name == "avx2" else ""
-    unsigned, signed = "ab" if kinds == "ui" else "ba"
-    return _accumulate(v, f"{encoding}vpdpbusd %2, %1, %0", unsigned, signed)
+    if text := spelling(f"dot_{kinds}", v):
+        return _accumulate(v, text, "a", "b")
+    text = spelling(f"dot_{kinds[::-1]}", v)
+    assert text
+    return _accumulate(v, text, "b", "a")
 
 
 def _accumulate(v: Vector, text: str, *operands: str) -> list[str]:
-    register = "v" if v.target.is_x86 else "w"
+    register = syntax(v).vector
     inputs = ", ".join(f'"{register}"({operand})' for operand in operands)
     return [f'__asm__("{text}" : "+{register}"(sum) : {inputs});', "return sum;"]
 
@@ -59,8 +59,7 @@ def _by_words(kinds: str, v: Vector) -> list[str]:
         else:
             even, odd = f"({words})({bits} << 8) >> 8", f"({words}){name} >> 8"
         body.append(f"{words} {name}_even = {even}, {name}_odd = {odd};")
-    if v.target.is_x86:
-        products = assembly("multiply_add", words, v, [words, words], "vpmaddwd %2, %1, %0")
+    if products := instruction("multiply_add", words, to=v):
         return [
             *body,
             f"return sum + ({products('a_even', 'b_even')} + {products('a_odd', 'b_odd')});",
@@ -71,10 +70,9 @@ def _by_words(kinds: str, v: Vector) -> list[str]:
 
 def _add_pairs(words: Vector, v: Vector) -> Helper:
     """The helper `(sum, x)` that adds to each lane its two words. A product of bytes fits one."""
-    signed = is_signed(words.dtype)
-    if v.target.name == "neon":
-        body = _accumulate(v, f"{'s' if signed else 'u'}adalp %0.4s, %1.8h", "x")
+    if text := spelling("add_pairs", words):
+        body = _accumulate(v, text, "x")
     else:
-        wide = v if signed else v.unsigned
+        wide = v if is_signed(words.dtype) else v.unsigned
         body = [f"return sum + ({v})((({wide})(({v.unsigned})x << 16) >> 16) + (({wide})x >> 16));"]
     return words.helper("add_pairs", v, f"{v} sum, {words.signed} x", *body)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tensoregg.codegen.simd.instructions import lane_suffix
+from tensoregg.codegen.simd.instructions import mask_constraint, spelling, syntax
 from tensoregg.codegen.simd.primitives import (
     all_bits,
     compare,
@@ -26,7 +26,7 @@ def load(v: Vector, pointer: str, mask: str | None = None, stride: int = 1) -> s
         body = ["return m ? *p : 0;"]
     elif stride == 1:
         body = _load_whole(v) if mask is None else _load_masked(v)
-    elif _is_shuffled(v, stride) and (mask is None or _has_masked_moves(v)):
+    elif _is_shuffled(v, stride) and (mask is None or spelling("load_if", v)):
         body = _load_shuffled(v, mask is not None, stride)
     elif mask is None:
         body = [f"return {listed(v, (f'p[{lane * stride}]' for lane in range(v.lanes)))};"]
@@ -52,9 +52,9 @@ def store(v: Vector, pointer: str, value: str, mask: str | None = None, stride: 
 
 
 def stream(v: Vector, pointer: str, value: str) -> str:
-    if not v.target.is_x86 or v.lanes != v.slots:
+    if v.lanes != v.slots or not (text := spelling("stream", v)):
         return store(v, pointer, value)
-    statement = f'__asm__("vmovntdq %1, %0" : "=m"(*({_unaligned(v)} *)p) : "v"(x));'
+    statement = f'__asm__("{text}" : "=m"(*({_unaligned(v)} *)p) : "{syntax(v).vector}"(x));'
     return v.helper("stream", "void", f"{v.element} *p, {v} x", statement)(pointer, value)
 
 
@@ -76,10 +76,6 @@ def _accessor(
 
 def _is_shuffled(v: Vector, stride: int) -> bool:
     return abs(stride) <= min(MAX_SHUFFLED_STRIDE, v.lanes // 2)
-
-
-def _has_masked_moves(v: Vector) -> bool:
-    return v.has_bit_mask or (v.target.is_x86 and v.bits >= 32)
 
 
 def _unaligned(v: Vector) -> str:
@@ -120,24 +116,17 @@ def _without_padding(v: Vector) -> list[str]:
 
 
 def _load_masked(v: Vector) -> list[str]:
-    if not _has_masked_moves(v):
+    if not (text := spelling("load_if", v)):
         return _load_each(v, 1)
-    if v.has_bit_mask:
-        text, constraint = f"vmovdqu{v.bits} %1, %0%{{%2%}}%{{z%}}", "Yk"
-    else:
-        text, constraint = f"vpmaskmov{lane_suffix(v.signed)} %1, %2, %0", "v"
-    operands = f'"=v"(r) : "m"(*(const {_unaligned(v)} *)p), "{constraint}"(m)'
+    source = f"*(const {_unaligned(v)} *)p"
+    operands = f'"={syntax(v).vector}"(r) : "m"({source}), "{mask_constraint(v)}"(m)'
     return [*_without_padding(v), f"{v} r;", f'__asm__("{text}" : {operands});', "return r;"]
 
 
 def _store_masked(v: Vector) -> list[str]:
-    if not _has_masked_moves(v):
+    if not (text := spelling("store_if", v)):
         return _store_each(v, True, 1)
-    if v.has_bit_mask:
-        text, constraint = f"vmovdqu{v.bits} %1, %0%{{%2%}}", "Yk"
-    else:
-        text, constraint = f"vpmaskmov{lane_suffix(v.signed)} %1, %2, %0", "v"
-    operands = f'"+m"(*({_unaligned(v)} *)p) : "v"(x), "{constraint}"(m)'
+    operands = f'"+m"(*({_unaligned(v)} *)p) : "{syntax(v).vector}"(x), "{mask_constraint(v)}"(m)'
     return [*_without_padding(v), f'__asm__("{text}" : {operands});']
 
 

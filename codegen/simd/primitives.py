@@ -7,11 +7,11 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from tensoregg.codegen.simd.instructions import assembly, lane_suffix
+from tensoregg.codegen.simd.instructions import instruction, spelling, syntax
 from tensoregg.codegen.simd.vector import Vector
-from tensoregg.ir.dtypes import FLOAT16, FLOAT64, INT64, is_float, is_signed
+from tensoregg.ir.dtypes import FLOAT64, INT64, is_narrow, is_signed, storage
 
-# C operator, and the predicate of an AVX-512 comparison.
+# C operator, and the predicate of a comparison that gives a bit mask.
 COMPARISONS = {"eq": ("==", 0), "lt": ("<", 1), "le": ("<=", 2), "ne": ("!=", 4)}
 
 _SHUFFLE = """\
@@ -25,8 +25,8 @@ _SHUFFLE = """\
 def number(value: np.generic) -> str:
     """The C literal that is exactly `value`."""
     dtype = value.dtype
-    if dtype == FLOAT16:
-        return f"0x{int(value.view(np.uint16)):04x}"
+    if is_narrow(dtype):
+        return f"0x{int(value.view(storage(dtype))):04x}"
     if isinstance(value, np.floating):
         suffix = "f" if dtype.itemsize == 4 else ""
         if np.isnan(value):
@@ -69,8 +69,9 @@ def compare(verb: str, v: Vector, a: str, b: str) -> str:
         return f"({a} {operator} {b})"
     if not v.has_bit_mask:
         return f"(({v.mask})({a} {operator} {b}))"
-    mnemonic = {"f": "vcmp", "i": "vpcmp", "u": "vpcmpu"}[v.storage.kind] + lane_suffix(v)
-    statement = f'__asm__("{mnemonic} ${predicate}, %2, %1, %0" : "=Yk"(m) : "v"(a), "v"(b));'
+    text, asm = f"{spelling('compare', v)} ${predicate}, %2, %1, %0", syntax(v)
+    operands = f'"={asm.bit_mask}"(m) : "{asm.vector}"(a), "{asm.vector}"(b)'
+    statement = f'__asm__("{text}" : {operands});'
     return v.helper(verb, v.mask, f"{v} a, {v} b", f"{v.mask} m;", statement, "return m;")(a, b)
 
 
@@ -78,14 +79,13 @@ def where(v: Vector, mask: str, a: str, b: str) -> str:
     parameters = f"{v.mask} m, {v} a, {v} b"
     if v.lanes == 1:
         return v.helper("where", v, parameters, "return m ? a : b;")(mask, a, b)
-    floats = is_float(v.storage)
     if v.has_bit_mask:
-        text = f"{'vblendm' if floats else 'vpblendm'}{lane_suffix(v)} %2, %3, %0%{{%1%}}"
-        statement = f'__asm__("{text}" : "=v"(r) : "Yk"(m), "v"(a), "v"(b));'
+        register, bits = syntax(v).vector, syntax(v).bit_mask
+        operands = f'"={register}"(r) : "{bits}"(m), "{register}"(a), "{register}"(b)'
+        statement = f'__asm__("{spelling("where", v)}" : {operands});'
         return v.helper("where", v, parameters, f"{v} r;", statement, "return r;")(mask, a, b)
-    if v.target.is_x86:
-        text = f"{'vblendv' + lane_suffix(v) if floats else 'vpblendvb'} %1, %2, %3, %0"
-        return assembly("where", v, v, [v.signed, v, v], text)(mask, a, b)
+    if blend := instruction("where", v, v.signed, v, v):
+        return blend(mask, a, b)
     statement = f"return ({v})((m & ({v.mask})a) | (~m & ({v.mask})b));"
     return v.helper("where", v, parameters, statement)(mask, a, b)
 
@@ -96,8 +96,8 @@ def any_lane(v: Vector, mask: str) -> str:
         return mask
     if v.has_bit_mask:
         return f"(({mask} & {all_bits(v)}) != 0)"
-    if v.target.is_x86:
-        body = ["int r;", '__asm__("vpmovmskb %1, %0" : "=r"(r) : "x"(m));', "return r != 0;"]
+    if text := spelling("top_bits", v):
+        body = ["int r;", f'__asm__("{text}" : "=r"(r) : "x"(m));', "return r != 0;"]
     else:
         words = Vector(v.unit, INT64, 2)
         body = [f"return ((({words})m)[0] | (({words})m)[1]) != 0;"]
@@ -114,18 +114,11 @@ def mask_lane(v: Vector, mask: str, index: str) -> str:
 
 
 def fma(v: Vector, a: str, b: str, c: str) -> str:
-    """`a * b + c`, rounded once on every target but the portable one."""
-    if not is_float(v.dtype) or v.target.name == "portable":
+    """`a * b + c`, rounded once if the target has an instruction for it."""
+    if not (builtin := spelling("fma", v)):
         return f"({a} * {b} + {c})" if v.lanes > 1 else f"(({v})(({v}){a} * {b} + {c}))"
     if v.lanes == 1:
         return f"__builtin_fma{'f' if v.bits == 32 else ''}({a}, {b}, {c})"
-    # Not assembly: the compiler should choose which operand to overwrite, and which to load.
-    if not v.target.is_x86:
-        builtin = f"__builtin_aarch64_fma{'v4sf' if v.bits == 32 else 'v2df'}(a, b, c)"
-    elif v.nbytes == 64:
-        builtin = f"__builtin_ia32_vfmadd{lane_suffix(v)}512_mask(a, b, c, -1, 4)"
-    else:
-        builtin = f"__builtin_ia32_vfmadd{lane_suffix(v)}{'256' if v.nbytes == 32 else ''}(a, b, c)"
     body = ["#ifdef __clang__", "#pragma STDC FP_CONTRACT ON", "return a * b + c;"]
     body += ["#else", f"return {builtin};", "#endif"]
     return v.helper("fma", v, f"{v} a, {v} b, {v} c", *body)(a, b, c)
@@ -149,8 +142,9 @@ def split(v: Vector, name: str) -> tuple[str, str]:
     if half.nbytes == v.nbytes:
         return name, shuffle(v, name, name, range(half.lanes, v.lanes))
     low = v.helper("low", half, f"{v} x", f"return (union {{ {v} all; {half} low; }}){{x}}.low;")
-    text = f"vextract{_half_suffix(v)} $1, %1, %0"
-    return low(name), assembly("high", v, half, [v], text)(name)
+    high = instruction("high", v, to=half)
+    assert high
+    return low(name), high(name)
 
 
 def join(v: Vector, low: str, high: str) -> str:
@@ -160,15 +154,9 @@ def join(v: Vector, low: str, high: str) -> str:
         return listed(v, [low, high])
     if half.nbytes == v.nbytes:
         return shuffle(v, low, high, [*range(half.lanes), *range(v.slots, v.slots + half.lanes)])
-    text = f"vinsert{_half_suffix(v)} $1, %2, %{'g' if v.nbytes == 64 else 't'}1, %0"
-    return assembly("join", v, v, [half, half], text)(low, high)
-
-
-def _half_suffix(v: Vector) -> str:
-    """How x86 spells half of the register. Only AVX-512's way reaches the upper 16 registers."""
-    if v.target.name == "avx2":
-        return "i128"
-    return "i64x4" if v.nbytes == 64 else "i32x4"
+    joined = instruction("join", v, half, half)
+    assert joined
+    return joined(low, high)
 
 
 def each_lane(v: Vector, statement: str) -> list[str]:

@@ -9,7 +9,7 @@ A template is a C function over these names:
 It may call any other template, instruction or primitive. A prefix, as in `U_lt(a, b)`, picks the
 integer version. A number given as an argument fills every lane, and a float literal takes the
 precision of `T`. `libm_sin(x)` calls the C library for each lane. A template named `f_f32` is `f`
-for that dtype alone, and one in a target's own file overrides the general one.
+for that dtype alone, and one in an instruction set's own file overrides the general one.
 """
 
 import functools
@@ -20,7 +20,7 @@ from pathlib import Path
 import numpy as np
 
 from tensoregg.codegen.simd import primitives
-from tensoregg.codegen.simd.instructions import instruction, lane_suffix
+from tensoregg.codegen.simd.instructions import instruction, lane_suffix, spelling
 from tensoregg.codegen.simd.vector import SMALLEST_REGISTER_BYTES, Helper, Vector, wrapped
 from tensoregg.ir.dtypes import is_float, is_signed
 
@@ -75,7 +75,8 @@ def _find(verb: str, v: Vector) -> str | None:
     elif v.lanes == 1:
         files = ["scalar"]
     else:
-        files = [v.target.name, "float", "exponential", "trigonometric", "fitted"]
+        own = v.target.instruction_sets if spelling("fma", v) else ("unfused",)
+        files = [*own, "float", "exponential", "trigonometric", "fitted"]
     specific = [_templates(file).get(name) for file in files for name in (f"{verb}_{v.code}", verb)]
     return next(filter(None, specific), None)
 

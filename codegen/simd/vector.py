@@ -1,11 +1,12 @@
 """Vector types, and the record of which types and helpers a translation unit has used."""
 
+import functools
 import textwrap
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from tensoregg.ir.dtypes import FLOAT16, UINT16, is_float
+from tensoregg.ir.dtypes import is_float, is_signed, storage
 from tensoregg.machine.target import Target
 
 # Fewer lanes than fill the smallest register are padded to it, because compilers turn shorter
@@ -37,7 +38,7 @@ class Unit:
 
 @dataclass(frozen=True)
 class Vector:
-    """`lanes` numbers in a register; one lane is a C scalar. float16 is held as its bits."""
+    """`lanes` numbers in a register; one lane is a C scalar. A narrow float is held as its bits."""
 
     unit: Unit
     dtype: np.dtype
@@ -59,13 +60,13 @@ class Vector:
 
     @property
     def storage(self) -> np.dtype:
-        return UINT16 if self.dtype == FLOAT16 else self.dtype
+        return storage(self.dtype)
 
     @property
     def element(self) -> str:
         if is_float(self.storage):
             return "float" if self.bits == 32 else "double"
-        return f"{'int' if self.dtype.kind == 'i' else 'uint'}{self.bits}_t"
+        return f"{'int' if is_signed(self.dtype) else 'uint'}{self.bits}_t"
 
     @property
     def bits(self) -> int:
@@ -100,7 +101,7 @@ class Vector:
 
     @property
     def has_bit_mask(self) -> bool:
-        return self.lanes > 1 and self.target.name == "avx512"
+        return self.lanes > 1 and self.target.has_bit_masks
 
     @property
     def mask(self) -> str:
@@ -149,5 +150,6 @@ def wrapped(line: str) -> str:
     )
 
 
+@functools.cache
 def _abbreviation(dtype: np.dtype) -> str:
-    return f"{dtype.kind}{8 * dtype.itemsize}"
+    return dtype.name.replace("float", "f").replace("uint", "u").replace("int", "i")

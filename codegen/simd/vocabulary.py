@@ -6,9 +6,10 @@ import numpy as np
 
 from tensoregg.codegen.simd import arithmetic, casts, dots, memory, primitives
 from tensoregg.codegen.simd import lanes as across
+from tensoregg.codegen.simd.instructions import spelling
 from tensoregg.codegen.simd.primitives import constant, each_lane, listed
 from tensoregg.codegen.simd.vector import Unit, Vector
-from tensoregg.ir.dtypes import BOOL, FLOAT16, INT32, UINT8
+from tensoregg.ir.dtypes import BOOL, INT32, UINT8, is_narrow, kind_of
 from tensoregg.ir.elementwise import COMPARISONS, Fn
 from tensoregg.machine.target import Target
 
@@ -43,7 +44,7 @@ class Simd:
         return self._unit.text()
 
     def element(self, dtype: np.dtype) -> str:
-        """The C type in memory. A bool is a byte holding 0 or 1, and a float16 is its bits."""
+        """The C type in memory. A bool is a byte holding 0 or 1, and a narrow float is its bits."""
         return self._vector(dtype, 1).element
 
     def type(self, dtype: np.dtype, lanes: int) -> str:
@@ -98,7 +99,7 @@ class Simd:
         known: Sequence[np.generic | None] = (),
     ) -> str:
         """`fn` of operands of `dtype`. `known` holds the values of those that are literals."""
-        assert dtype != FLOAT16 or fn is Fn.WHERE, "float16 is computed in float32"
+        assert not is_narrow(dtype) or fn is Fn.WHERE, f"{dtype} is only stored"
         if dtype == BOOL:
             return self._logic(fn, lanes, args)
         v = self._vector(dtype, lanes)
@@ -116,7 +117,9 @@ class Simd:
     ) -> str:
         """`total` plus four products a lane. All are int32, but `a` and `b` are read as bytes."""
         assert a_dtype.itemsize == b_dtype.itemsize == 1
-        return dots.dot(a_dtype.kind + b_dtype.kind, self._vector(INT32, lanes))(a, b, total)
+        return dots.dot(kind_of(a_dtype) + kind_of(b_dtype), self._vector(INT32, lanes))(
+            a, b, total
+        )
 
     def cast(self, source: np.dtype, destination: np.dtype, lanes: int, x: str) -> str:
         """`elementwise.convert`."""
@@ -127,8 +130,8 @@ class Simd:
             return primitives.where(to, self._mask(to, x), constant(to, 1), constant(to, 0))
         if destination != BOOL:
             return casts.cast(v, destination, x)
-        if source == FLOAT16:
-            v, x = v.unsigned, f"({x} & 0x7fff)"
+        if is_narrow(source):  # zero, if no bit but the sign is set
+            v, x = v.unsigned, f"({x} & {2 ** (v.bits - 1) - 1:#x})"
         return self.apply(Fn.NE, v.dtype, lanes, [x, constant(v, 0)])
 
     def load(
@@ -160,7 +163,8 @@ class Simd:
 
     def stream_fence(self) -> str:
         """The statement that a thread ends its streaming with, before another reads the data."""
-        return '__asm__ volatile("sfence" ::: "memory")' if self.target.is_x86 else "(void)0"
+        text = spelling("fence", self._vector(UINT8, 1))
+        return f'__asm__ volatile("{text}" ::: "memory")' if text else "(void)0"
 
     def reduce(self, fn: Fn, dtype: np.dtype, lanes: int, x: str) -> str:
         """The lanes combined into a scalar by one of `REDUCERS`, always in the same order."""

@@ -11,7 +11,7 @@ import numpy as np
 from tensoregg.errors import OutOfRangeError, RuleError
 from tensoregg.ir import Fn, Term, interpreter, ops, postorder, scalar
 from tensoregg.ir.build import constant
-from tensoregg.ir.dtypes import FLOAT16, INT8, UINT8, is_float
+from tensoregg.ir.dtypes import INT8, UINT8, is_float, is_narrow
 from tensoregg.ir.term import common_shape
 from tensoregg.rules.dsl.shapes import axis_groups, picked
 
@@ -159,7 +159,7 @@ def _is_uniform(values: np.ndarray) -> bool:
 
 
 def _keeps_magnitudes(old: np.dtype, new: np.dtype) -> bool:
-    return np.can_cast(old, new) or (not is_float(old) and is_float(new) and new != FLOAT16)
+    return np.can_cast(old, new) or (not is_float(old) and is_float(new) and not is_narrow(new))
 
 
 def _peak(term: Term) -> float:

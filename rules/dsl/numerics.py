@@ -3,10 +3,8 @@
 from collections.abc import Sequence
 from typing import Literal
 
-import numpy as np
-
 from tensoregg.ir import Fn, Term, ops
-from tensoregg.ir.dtypes import FLOAT16, is_float
+from tensoregg.ir.dtypes import float_limits, is_float, is_narrow
 from tensoregg.ir.precision import Precision
 from tensoregg.rules.dsl.constants import peak
 from tensoregg.rules.dsl.guards import require
@@ -32,8 +30,8 @@ def require_free_to_round(
     )
     require(all(term.size for term in matched), "a tensor is empty")
     require(
-        numerics == "finite" or all(root.dtype != FLOAT16 for root in roots),
-        "float16 has too little range to be computed in another order",
+        numerics == "finite" or not any(is_narrow(root.dtype) for root in roots),
+        "a narrow float has too few bits to be computed in another order",
     )
 
 
@@ -42,7 +40,7 @@ def require_foldable(c: Term) -> None:
     arithmetic = ops.Map | ops.MatMul | ops.Conv | ops.Combine | ops.Reduce
     if not is_float(c.dtype) or c.size == 0 or not isinstance(c.op, arithmetic):
         return
-    limits, largest = np.finfo(c.dtype), peak(c)
+    limits, largest = float_limits(c.dtype), peak(c)
     require(largest <= float(limits.max), "the folded constant would not be finite")
     if c.op in (ops.Map(Fn.MUL), ops.Map(Fn.DIV), ops.MatMul()) and all(map(peak, c.args)):
         require(largest >= float(limits.tiny / limits.eps), "the folded constant would underflow")

@@ -17,14 +17,14 @@ from tensoregg.driver.progress import progress
 from tensoregg.errors import ArgumentError
 from tensoregg.export.interface import Interface
 from tensoregg.ir import Graph, TensorType, ops
-from tensoregg.ir.dtypes import is_signed
+from tensoregg.ir.dtypes import is_signed, storage
 from tensoregg.machine.layout import ENTRY_POINT
 from tensoregg.machine.target import Target
 from tensoregg.runtime.toolchain import BASE_FLAGS
 from tensoregg.runtime.weights import write_weights
 from tensoregg.support import cold
 
-_ELEMENTS = {"bool": "uint8_t", "float16": "uint16_t", "float32": "float", "float64": "double"}
+_ELEMENTS = {"float32": "float", "float64": "double"}
 _LONGEST_IDENTIFIER = 48
 # What `__builtin_cpu_supports` knows in every compiler that builds the kernels.
 _TESTABLE = re.compile(r"-m(avx2|fma|bmi2|avx512\w+)")
@@ -166,7 +166,8 @@ def _checks(
 
 
 def _element(tensor_type: TensorType) -> str:
-    return _ELEMENTS.get(tensor_type.dtype.name, f"{tensor_type.dtype.name}_t")
+    name = storage(tensor_type.dtype).name
+    return _ELEMENTS.get(name, f"{name}_t")
 
 
 def _text(text: str) -> str:
@@ -185,9 +186,8 @@ def _cpu_test(target: Target) -> str:
 
 def _cross_compiler(target: Target) -> str:
     """The lines that choose one if the machine is of another kind, and the user has not chosen."""
-    if target.name == "portable":
+    if not (kind := target.architecture):
         return ""
-    kind = "x86" if target.is_x86 else "arm"
     return (
         f"ifeq ($(origin CC)$(filter {_MACHINES[kind]},$(shell uname -m)),default)\n"
         f"CC = {_CROSS_COMPILERS[kind]}\nendif\n"

@@ -13,7 +13,7 @@ INT8, INT16, INT32, INT64 = (np.dtype(f"int{bits}") for bits in (8, 16, 32, 64))
 UINT8, UINT16, UINT32, UINT64 = (np.dtype(f"uint{bits}") for bits in (8, 16, 32, 64))
 FLOAT16, FLOAT32, FLOAT64 = (np.dtype(f"float{bits}") for bits in (16, 32, 64))
 
-# Those that arguments, models and saved files may have.
+# Those that arguments, models and saved files may have. A term may have any in `_TABLE`.
 DTYPES = (BOOL, INT8, INT16, INT32, INT64, UINT8, UINT16, UINT32, UINT64, FLOAT16, FLOAT32, FLOAT64)
 
 
@@ -81,6 +81,20 @@ def computed_in(dtype: np.dtype) -> np.dtype:
 def is_narrow(dtype: np.dtype) -> bool:
     """Whether it is stored in fewer bits than it is computed in."""
     return computed_in(dtype).itemsize > dtype.itemsize
+
+
+def widened(dtype: np.dtype) -> np.dtype:
+    """The type of the same kind that has twice the bits."""
+    return np.dtype(f"{kind_of(dtype)}{2 * dtype.itemsize}")
+
+
+def float_limits(dtype: np.dtype) -> np.finfo:
+    """`np.finfo`, which knows only NumPy's own floats."""
+    if dtype in DTYPES:
+        return np.finfo(dtype)
+    import ml_dtypes  # already loaded, by whoever made the dtype
+
+    return ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]
 
 
 def extremes(dtype: np.dtype) -> tuple[np.generic, np.generic]:

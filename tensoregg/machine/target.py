@@ -15,16 +15,41 @@ KIB, MIB = 2**10, 2**20
 
 
 @dataclass(frozen=True)
+class Extension:
+    """An optional part of an instruction set."""
+
+    name: str
+    cpu_flag: str
+    compiler_flag: str
+    byte_dots: tuple[str, ...] = ()
+    """See `Machine.byte_dots`."""
+
+
+@dataclass(frozen=True)
 class Target:
-    """An instruction set, and the caches to tile for. The default sizes are a modest server's."""
+    """What a CPU can do, and the caches to tile for. The default sizes are a modest server's.
+
+    Code asks for a capability, or for a row of `codegen/simd/instructions.py`, and never compares
+    the name.
+    """
 
     name: str
     vector_bytes: int
     vector_registers: int
     flags: tuple[str, ...] = ()
     """What the C compiler needs to be told, `features` included."""
+    architecture: str | None = None
+    """Whose assembly it speaks, "x86" or "arm", if any."""
+    needs: tuple[str, ...] = ()
+    """The CPU's flags, spelled as Linux spells them."""
+    extensions: tuple[Extension, ...] = ()
     features: frozenset[str] = frozenset()
-    """Optional extensions: "vnni" on x86, "dotprod" on NEON."""
+    """The names of the `extensions` that are in use."""
+    has_bit_masks: bool = False
+    """Whether a comparison gives a bit a lane, in a register of its own."""
+    multiplies_bytes: bool = True
+    converts_int64: bool = False
+    """Whether it converts vectors of 64-bit integers to floats."""
     l1_bytes: int = 32 * KIB
     l2_bytes: int = 512 * KIB
     l3_bytes: int = 8 * MIB
@@ -33,10 +58,10 @@ class Target:
     @functools.cache
     def host() -> "Target":
         """The best target that runs here, with this CPU's extensions and caches."""
-        target = next(target for target in _BASELINES.values() if target.runs_here)
-        for feature in _EXTENSIONS[target.name]:
-            if target._extended(feature).runs_here:
-                target = target._extended(feature)
+        target = next(target for target in _BASELINES if target.runs_here)
+        for extension in target.extensions:
+            if extension.cpu_flag in _cpu_flags():
+                target = target._extended(extension)
         return _with_host_caches(target)
 
     @staticmethod
@@ -45,31 +70,29 @@ class Target:
 
         The host's own name, alone, means the host with all of its extensions.
         """
-        if not isinstance(name, str) or name not in _NAMES:
+        if not isinstance(name, str) or name not in _NAMED:
             raise ArgumentError(
-                f"there is no target {name!r}. Use one of {', '.join(map(repr, _NAMES))}."
+                f"there is no target {name!r}. Use one of {', '.join(map(repr, _NAMED))}."
             )
         if name == Target.host().name:
             return Target.host()
-        baseline, *features = name.split("+")
-        target = functools.reduce(Target._extended, features, _BASELINES[baseline])
+        target = _NAMED[name]
         return _with_host_caches(target) if target.runs_here else target
 
     @property
     def runs_here(self) -> bool:
-        extensions = {_EXTENSIONS[self.name][feature].cpu_flag for feature in self.features}
-        return extensions.union(_NEEDS[self.name]) <= _cpu_flags()
+        return {*self.needs, *(x.cpu_flag for x in self._in_use)} <= _cpu_flags()
 
     @property
     def byte_dots(self) -> tuple[str, ...]:
         """See `Machine.byte_dots`."""
-        if "vnni" in self.features:
-            return ("ui", "iu")
-        return ("ii", "uu") if "dotprod" in self.features else ()
+        return tuple(kinds for extension in self._in_use for kinds in extension.byte_dots)
 
-    @property
-    def is_x86(self) -> bool:
-        return self.name in ("avx512", "avx2")
+    @functools.cached_property
+    def instruction_sets(self) -> tuple[str, ...]:
+        """The names that its instructions and templates are filed under, most specific first."""
+        extended = (f"{self.name}+{extension.name}" for extension in self._in_use)
+        return (*extended, self.name, *filter(None, [self.architecture]))
 
     def machine(self, threads: int) -> Machine:
         return Machine(
@@ -82,36 +105,59 @@ class Target:
             byte_dots=self.byte_dots,
         )
 
-    def _extended(self, feature: str) -> "Target":
-        flag = _EXTENSIONS[self.name][feature].compiler_flag
-        return replace(self, features=self.features | {feature}, flags=(*self.flags, flag))
+    @property
+    def _in_use(self) -> list[Extension]:
+        return [extension for extension in self.extensions if extension.name in self.features]
+
+    def _extended(self, extension: Extension) -> "Target":
+        flags = (*self.flags, extension.compiler_flag)
+        return replace(self, features=self.features | {extension.name}, flags=flags)
 
 
-@dataclass(frozen=True)
-class _Extension:
-    cpu_flag: str
-    compiler_flag: str
-
-
-# CPU flags are spelled as Linux spells them, which on x86 is also how compilers do.
+# On x86, compilers spell these as Linux does.
 _AVX2 = ("avx2", "fma", "f16c", "bmi2")
 _AVX512 = (*_AVX2, "avx512f", "avx512vl", "avx512bw", "avx512dq")
-_NEEDS = {"avx512": _AVX512, "avx2": _AVX2, "neon": ("asimd",), "portable": ()}
 
 # Best first.
-_BASELINES = {
-    "avx512": Target("avx512", 64, 32, (*(f"-m{f}" for f in _AVX512), "-mprefer-vector-width=512")),
-    "avx2": Target("avx2", 32, 16, tuple(f"-m{flag}" for flag in _AVX2)),
-    "neon": Target("neon", 16, 32),
-    "portable": Target("portable", 16, 16),
+_BASELINES = (
+    Target(
+        "avx512",
+        vector_bytes=64,
+        vector_registers=32,
+        flags=(*(f"-m{flag}" for flag in _AVX512), "-mprefer-vector-width=512"),
+        architecture="x86",
+        needs=_AVX512,
+        extensions=(Extension("vnni", "avx512_vnni", "-mavx512vnni", ("ui", "iu")),),
+        has_bit_masks=True,
+        multiplies_bytes=False,
+        converts_int64=True,
+    ),
+    Target(
+        "avx2",
+        vector_bytes=32,
+        vector_registers=16,
+        flags=tuple(f"-m{flag}" for flag in _AVX2),
+        architecture="x86",
+        needs=_AVX2,
+        extensions=(Extension("vnni", "avx_vnni", "-mavxvnni", ("ui", "iu")),),
+        multiplies_bytes=False,
+    ),
+    Target(
+        "neon",
+        vector_bytes=16,
+        vector_registers=32,
+        architecture="arm",
+        needs=("asimd",),
+        extensions=(Extension("dotprod", "asimddp", "-march=armv8.2-a+dotprod", ("ii", "uu")),),
+        converts_int64=True,
+    ),
+    Target("portable", vector_bytes=16, vector_registers=16),
+)
+_NAMED = {target.name: target for target in _BASELINES} | {
+    f"{target.name}+{extension.name}": target._extended(extension)
+    for target in _BASELINES
+    for extension in target.extensions
 }
-_EXTENSIONS = {
-    "avx512": {"vnni": _Extension("avx512_vnni", "-mavx512vnni")},
-    "avx2": {"vnni": _Extension("avx_vnni", "-mavxvnni")},
-    "neon": {"dotprod": _Extension("asimddp", "-march=armv8.2-a+dotprod")},
-    "portable": {},
-}
-_NAMES = (*_BASELINES, *(f"{name}+{f}" for name in _BASELINES for f in _EXTENSIONS[name]))
 
 _DARWIN_FLAGS = {
     "hw.optional.arm64": "asimd",

@@ -115,3 +115,15 @@ INLINE U to_half_f32(V x) {
     U half = significand + (binade >> 13) - (113 << 10);
     return U_where(eq(x, x), half, 0x7e00) | ((U)x >> 31 << 15);
 }
+
+// A bfloat16 is the upper half of a float32.
+INLINE V from_bfloat_f32(U upper) {
+    return (V)(upper << 16);
+}
+
+// The sum carries into the upper half if the lower is past its middle, or at it under an odd bit.
+INLINE U to_bfloat_f32(V x) {
+    U upper = (U)x >> 16;
+    U rounded = ((U)x + 0x7fff + (upper & 1)) >> 16;
+    return U_where(eq(x, x), rounded, upper | 0x40);
+}

@@ -15,7 +15,7 @@ from tensoregg.runtime.toolchain import BASE_FLAGS, Toolchain
 
 INTEGERS = [dtype for dtype in DTYPES if dtype.kind in "iu"]
 
-pytestmark = pytest.mark.skipif(not Target.host().is_x86, reason="reads x86 assembly")
+pytestmark = pytest.mark.skipif(Target.host().architecture != "x86", reason="reads x86 assembly")
 
 
 def function(simd, name, result, operand, lanes, expression):

@@ -1,6 +1,5 @@
-// Templates for vectors of floats on the portable target. templates.py explains the dialect.
-//
-// The vector forms of these rely on a fused multiply-add, which this target cannot count on.
+// Templates for vectors of floats on a target with no fused multiply-add, which the vector forms of
+// these rely on. templates.py explains the dialect.
 
 INLINE V fmod(V a, V b) {
     return libm_fmod(a, b);
