@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 from tensoregg.codegen.loops.values import Buffer
 from tensoregg.codegen.schedule.kernels import Kernel
-from tensoregg.ir import Graph, Term, ops
+from tensoregg.ir import Graph, Term
 from tensoregg.ir.bytewise import byte_factors
-from tensoregg.ir.fusion import Stage, partition, role_of, summed_shape
-from tensoregg.ir.roles import Role
+from tensoregg.ir.fusion import Stage, partition, role_of
+from tensoregg.ir.traits import Role
 
 
 @dataclass(frozen=True)
@@ -42,23 +42,9 @@ def _operations(stages: Sequence[Stage]) -> dict[str, float]:
     operations: dict[str, float] = {}
     for stage in stages:
         for term, evaluations in stage.computed.items():
-            if count := _operations_per_element(term) * min(evaluations, term.size):
+            if count := term.traits.operations * min(evaluations, term.size):
                 operations[_unit(term)] = operations.get(_unit(term), 0.0) + count
     return operations
-
-
-def _operations_per_element(term: Term) -> float:
-    """A multiply-add counts as two, and any function of the elements as one."""
-    match op := term.op:
-        case ops.MatMul() | ops.Conv():
-            return 2 * math.prod(summed_shape(term))
-        case ops.Reduce():
-            return math.prod(summed_shape(term))
-        case ops.Combine():
-            return sum(c != 0 for row in op.matrix for c in row) / len(op.matrix)
-        case ops.Map() | ops.Scan():
-            return 1
-    return 0
 
 
 def _unit(term: Term) -> str:

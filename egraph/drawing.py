@@ -9,7 +9,6 @@ from pathlib import Path
 from tensoregg.egraph.egraph import EGraph, Id
 from tensoregg.errors import ArgumentError, Error
 from tensoregg.ir import Graph, Term, ops, postorder
-from tensoregg.ir.printer import attributes
 
 # Graphviz takes minutes over much more than this, and nobody could read the result.
 MAX_NODES = 400
@@ -118,7 +117,7 @@ def _describe(term: Term) -> list[str]:
             return [op.name]
         case ops.Scalar():
             return [str(op.value)]
-    return ["constant"] if term.is_constant else [op.label, *attributes(term)]
+    return ["constant"] if term.is_constant else [op.label, *op.shown()]
 
 
 def _colour(term: Term) -> str:

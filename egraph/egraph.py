@@ -14,7 +14,6 @@ from tensoregg.egraph import encoding
 from tensoregg.egraph.encoding import FIRST_CONSTANT, FIRST_SCALAR, FIRST_VARYING, Head
 from tensoregg.egraph.engine import RESET, Engine, Insert, Row, Step
 from tensoregg.ir import Graph, Term, ops, postorder
-from tensoregg.ir.build import placeholder
 
 Id = int
 """Names a node. The least id in an e-class, its leader, also names the e-class."""
@@ -115,7 +114,7 @@ class EGraph:
             return term
         if eclass not in self._stand_ins:
             name = f"class{eclass - FIRST_VARYING}"
-            self._stand_ins[eclass] = placeholder(name, term.dtype, term.shape)
+            self._stand_ins[eclass] = Term(ops.Input(name, term.type))
         return self._stand_ins[eclass]
 
     def add(self, roots: Sequence[Term], known: dict[Term, Id], origin: Rewrite | None) -> list[Id]:

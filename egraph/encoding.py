@@ -17,6 +17,7 @@ from itertools import combinations
 from typing import NamedTuple
 
 from tensoregg.ir import Fn, ops
+from tensoregg.ir.ops.base import OPERATORS
 from tensoregg.rules.dsl.pattern import Kind, Node, Pattern, Variable
 from tensoregg.rules.dsl.query import Query
 
@@ -77,7 +78,7 @@ class Head(NamedTuple):
 
 def _operator_name(operator: type[ops.Op]) -> str:
     """A subclass of an operator shares its table."""
-    return next(base.__name__ for base in operator.__mro__ if base.__name__ in ops.__all__)
+    return OPERATORS[operator.saved_as[0]].__name__
 
 
 def declare_table(head: Head) -> str:

@@ -1,8 +1,8 @@
 """One element of a term, as a value: views become index arithmetic, and maps are inlined."""
 
 import itertools
-from collections.abc import Callable, Container, Mapping, Sequence
-from functools import reduce
+from collections.abc import Container, Mapping, Sequence
+from functools import reduce, singledispatch
 
 from tensoregg.codegen.loops import affine
 from tensoregg.codegen.loops.affine import Index
@@ -22,12 +22,14 @@ from tensoregg.codegen.loops.values import (
     where,
     within,
 )
+from tensoregg.errors import UnsupportedError
 from tensoregg.ir import Fn, Term, ops
 from tensoregg.ir.dtypes import INT64
-from tensoregg.ir.fusion import summed_shape
 from tensoregg.ir.types import inverse
 
 Indices = tuple[Index, ...]
+_Strided = ops.Reshape | ops.Transpose | ops.Broadcast | ops.Slice | ops.Windows
+_Sum = ops.Reduce | ops.MatMul | ops.Conv
 
 
 class Elements:
@@ -52,25 +54,12 @@ class Elements:
             self._known[key] = self._element(*key)
         return self._known[key]
 
-    def mapped(self, term: Term, operand: Callable[[Term], Value]) -> Value:
-        """A map or a cast, given the value of each of its operands."""
-        values = [operand(arg) for arg in term.args]
-        if isinstance(term.op, ops.Cast):
-            return convert(term.dtype, values[0])
-        assert isinstance(term.op, ops.Map)
-        fn = term.op.fn
-        products = [
-            i for i, arg in enumerate(term.args) if arg in self._fusible and arg not in self.buffers
-        ]
-        # a * b - a * b must stay zero, so a difference of two products is left alone.
-        if products and (fn is Fn.ADD or (fn is Fn.SUB and len(products) == 1)):
-            side = products[-1]
-            if len(values[side].operands) == 2:
-                (a, b), c = values[side].operands, values[1 - side]
-                if fn is Fn.SUB:
-                    a, c = (apply(Fn.NEG, a), c) if side else (a, apply(Fn.NEG, c))
-                return MultiplyAdd(a, b, c)
-        return apply(fn, *values)
+    def assume(self, term: Term, indices: Indices, value: Value) -> None:
+        """Says that `term[indices]` is at hand, as an anchor's total is in its epilogue."""
+        self._known[term, indices, ()] = value
+
+    def is_fusible(self, term: Term) -> bool:
+        return term in self._fusible and term not in self.buffers
 
     def reduced(
         self, term: Term, indices: Indices, inner: Indices, conditions: Conditions = ()
@@ -105,108 +94,21 @@ class Elements:
         source[op.channel_axis] = group * inputs + channel
         for i, axis in enumerate(op.spatial_axes):
             source[axis] = indices[axis] * op.strides[i] + taps[i] * op.dilations[i] - op.low[i]
-        return self._inside(x, source, conditions, literal(0, x.dtype))
+        return self.inside(x, source, conditions, literal(0, x.dtype))
 
-    def _element(self, term: Term, indices: Indices, conditions: Conditions) -> Value:
-        if term in self.buffers:
-            offset = affine.flatten(indices, term.shape)
-            # Behind guards that differ by lane, one fixed element would be loaded for each lane.
-            is_fixed = not offset.terms and offset.lies_within(0, term.size)
-            return load(self.buffers[term], offset, () if is_fixed else conditions)
-        x = term.args[0] if term.args else term
-        match op := term.op:
-            case ops.Scalar():
-                return Literal(ops.Scalar.of(op.value, ()))
-            case ops.Iota():
-                return IndexValue(indices[0])
-            case ops.Map() | ops.Cast():
-                return self.mapped(term, lambda arg: self.at(arg, indices, conditions))
-            case ops.Position():
-                return _clamped(self.at(x, indices, conditions), op.extent)
-            case ops.Combine():
-                return self._combination(op, x, indices, conditions)
-            case ops.Reduce() | ops.MatMul() | ops.Conv():
-                return self._unrolled(term, indices, conditions)
-            case ops.Pad():
-                source = [index - low for index, low in zip(indices, op.low, strict=True)]
-                return self._inside(x, source, conditions, self.at(term.args[1], ()))
-            case ops.Concat():
-                return self._joined(term.args, op.axis, indices, conditions)
-            case ops.Update():
-                return self._updated(op, x, term.args[1], indices, conditions)
-            case ops.Gather():
-                after = op.axis + term.args[1].ndim
-                position = self.at(term.args[1], indices[op.axis : after], conditions)
-                found = Lookup(position, x.shape[op.axis]).index
-                return self.at(x, (*indices[: op.axis], found, *indices[after:]), conditions)
-        return self.at(x, _source(term, indices), conditions)
-
-    def _inside(
+    def inside(
         self, x: Term, indices: Sequence[Index], conditions: Conditions, outside: Value
     ) -> Value:
         inside = [within(index, 0, extent) for index, extent in zip(indices, x.shape, strict=True)]
         return where(inside, self.at(x, indices, (*conditions, *inside)), outside)
 
-    def _joined(
-        self, parts: Sequence[Term], axis: int, indices: Indices, conditions: Conditions
-    ) -> Value:
-        index = indices[axis]
-        starts = [0, *itertools.accumulate(part.shape[axis] for part in parts)]
-
-        def bisect(first: int, last: int) -> Value:
-            if last - first == 1:
-                local = (*indices[:axis], index - starts[first], *indices[axis + 1 :])
-                inside = within(index, starts[first], starts[last])
-                return self.at(parts[first], local, (*conditions, inside))
-            middle = (first + last) // 2
-            is_early = within(index, starts[first], starts[middle])
-            return where([is_early], bisect(first, middle), bisect(middle, last))
-
-        return bisect(0, len(parts))
-
-    def _updated(
-        self, op: ops.Update, x: Term, patch: Term, indices: Indices, conditions: Conditions
-    ) -> Value:
-        inside: list[Value] = []
-        source: list[Index] = []
-        for index, start, step, count in zip(
-            indices, op.starts, op.steps, patch.shape, strict=True
-        ):
-            distance, stride = (index - start) * (1 if step > 0 else -1), abs(step)
-            inside += [within(distance, 0, count * stride), within(distance % stride, 0, 1)]
-            source.append(distance // stride)
-        new = self.at(patch, source, (*conditions, *inside))
-        return where(inside, new, self.at(x, indices, conditions))
-
-    def _combination(
-        self, op: ops.Combine, x: Term, indices: Indices, conditions: Conditions
-    ) -> Value:
-        before, after = indices[: op.axis], indices[op.axis + 1 :]
-        result: Value = literal(0, x.dtype)
-        for i, row in enumerate(op.matrix):
-            parts = [
-                (coefficient, self.at(x, (*before, Index.of(j), *after), conditions))
-                for j, coefficient in enumerate(row)
-                if coefficient
-            ]
-            total = _linear(parts) if parts else literal(0, x.dtype)
-            result = where([within(indices[op.axis], i, i + 1)], total, result) if i else total
-        return result
-
-    def _unrolled(self, term: Term, indices: Indices, conditions: Conditions) -> Value:
-        fn = term.op.fn if isinstance(term.op, ops.Reduce) else Fn.ADD
-        extents = summed_shape(term)
-        # A float sum starts from +0.0, as NumPy's does, so that negative zeros sum to +0.0.
-        total: Value = literal(fn.identity(term.dtype), term.dtype)
-        if 0 in extents:
-            return total
-        steps = (
-            self.reduced(term, indices, tuple(map(Index.of, inner)), conditions)
-            for inner in itertools.product(*map(range, extents))
-        )
-        if fn is not Fn.ADD:
-            (total,) = next(steps)
-        return reduce(lambda so_far, step: folded(fn, so_far, step), steps, total)
+    def _element(self, term: Term, indices: Indices, conditions: Conditions) -> Value:
+        if term not in self.buffers:
+            return element.dispatch(type(term.op))(term.op, self, term, indices, conditions)
+        offset = affine.flatten(indices, term.shape)
+        # Behind guards that differ by lane, one fixed element would be loaded for each lane.
+        is_fixed = not offset.terms and offset.lies_within(0, term.size)
+        return load(self.buffers[term], offset, () if is_fixed else conditions)
 
 
 def folded(fn: Fn, total: Value, step: Sequence[Value]) -> Value:
@@ -214,24 +116,142 @@ def folded(fn: Fn, total: Value, step: Sequence[Value]) -> Value:
     return MultiplyAdd(step[0], step[1], total) if len(step) == 2 else apply(fn, total, *step)
 
 
-def _source(view: Term, indices: Indices) -> Sequence[Index]:
-    """The indices in its operand of an element of a view."""
-    x = view.args[0]
-    match op := view.op:
+@singledispatch
+def element(op: ops.Op, elements: Elements, term: Term, at: Indices, given: Conditions) -> Value:
+    """`term[at]`, where the conditions `given` hold. Each view and map registers its own."""
+    raise UnsupportedError(
+        f"{op.label} has no lowering. Register one for {type(op).__name__} with `elements.element`."
+    )
+
+
+@element.register(ops.Scalar | ops.Iota)
+def _leaf(op: ops.Scalar | ops.Iota, _: Elements, term: Term, at: Indices, __: Conditions) -> Value:
+    return Literal(ops.Scalar.of(op.value, ())) if isinstance(op, ops.Scalar) else IndexValue(at[0])
+
+
+@element.register(ops.Map)
+def _map(op: ops.Map, elements: Elements, term: Term, at: Indices, given: Conditions) -> Value:
+    values, fn = [elements.at(arg, at, given) for arg in term.args], op.fn
+    products = [i for i, arg in enumerate(term.args) if elements.is_fusible(arg)]
+    # a * b - a * b must stay zero, so a difference of two products is left alone.
+    if products and (fn is Fn.ADD or (fn is Fn.SUB and len(products) == 1)):
+        side = products[-1]
+        if len(values[side].operands) == 2:
+            (a, b), c = values[side].operands, values[1 - side]
+            if fn is Fn.SUB:
+                a, c = (apply(Fn.NEG, a), c) if side else (a, apply(Fn.NEG, c))
+            return MultiplyAdd(a, b, c)
+    return apply(fn, *values)
+
+
+@element.register(ops.Cast)
+def _cast(op: ops.Cast, elements: Elements, term: Term, at: Indices, given: Conditions) -> Value:
+    return convert(op.dtype, elements.at(term.args[0], at, given))
+
+
+@element.register(_Strided)
+def _view(op: _Strided, elements: Elements, term: Term, at: Indices, given: Conditions) -> Value:
+    x = term.args[0]
+    source: Sequence[Index]
+    match op:
         case ops.Reshape():
-            return affine.reshape(indices, view.shape, x.shape)
+            source = affine.reshape(at, term.shape, x.shape)
         case ops.Transpose():
-            return [indices[axis] for axis in inverse(op.permutation)]
+            source = [at[axis] for axis in inverse(op.permutation)]
         case ops.Broadcast():
-            return [i if n > 1 else Index.of(0) for i, n in zip(indices, x.shape, strict=True)]
+            source = [i if n > 1 else Index.of(0) for i, n in zip(at, x.shape, strict=True)]
         case ops.Slice():
-            return [i * s + o for i, s, o in zip(indices, op.steps, op.starts, strict=True)]
+            source = [i * s + o for i, s, o in zip(at, op.steps, op.starts, strict=True)]
         case ops.Windows():
-            source = list(indices[: x.ndim])
+            source = list(at[: x.ndim])
             for i, axis in enumerate(op.axes):
-                source[axis] = indices[axis] * op.strides[i] + indices[x.ndim + i] * op.dilations[i]
-            return source
-    raise AssertionError(f"{view} is neither stored nor a view")
+                source[axis] = at[axis] * op.strides[i] + at[x.ndim + i] * op.dilations[i]
+    return elements.at(x, source, given)
+
+
+@element.register(ops.Pad)
+def _pad(op: ops.Pad, elements: Elements, term: Term, at: Indices, given: Conditions) -> Value:
+    source = [index - low for index, low in zip(at, op.low, strict=True)]
+    return elements.inside(term.args[0], source, given, elements.at(term.args[1], ()))
+
+
+@element.register(ops.Concat)
+def _join(op: ops.Concat, elements: Elements, term: Term, at: Indices, given: Conditions) -> Value:
+    index = at[op.axis]
+    starts = [0, *itertools.accumulate(part.shape[op.axis] for part in term.args)]
+
+    def bisect(first: int, last: int) -> Value:
+        if last - first == 1:
+            local = (*at[: op.axis], index - starts[first], *at[op.axis + 1 :])
+            inside = within(index, starts[first], starts[last])
+            return elements.at(term.args[first], local, (*given, inside))
+        middle = (first + last) // 2
+        is_early = within(index, starts[first], starts[middle])
+        return where([is_early], bisect(first, middle), bisect(middle, last))
+
+    return bisect(0, len(term.args))
+
+
+@element.register(ops.Update)
+def _patch(op: ops.Update, elements: Elements, term: Term, at: Indices, given: Conditions) -> Value:
+    x, patch = term.args
+    inside: list[Value] = []
+    source: list[Index] = []
+    for index, start, step, count in zip(at, op.starts, op.steps, patch.shape, strict=True):
+        distance, stride = (index - start) * (1 if step > 0 else -1), abs(step)
+        inside += [within(distance, 0, count * stride), within(distance % stride, 0, 1)]
+        source.append(distance // stride)
+    return where(inside, elements.at(patch, source, (*given, *inside)), elements.at(x, at, given))
+
+
+@element.register(ops.Gather)
+def _take(op: ops.Gather, elements: Elements, term: Term, at: Indices, given: Conditions) -> Value:
+    x, positions = term.args
+    after = op.axis + positions.ndim
+    found = Lookup(elements.at(positions, at[op.axis : after], given), x.shape[op.axis]).index
+    return elements.at(x, (*at[: op.axis], found, *at[after:]), given)
+
+
+@element.register(ops.Position)
+def _clamped(
+    op: ops.Position, elements: Elements, term: Term, at: Indices, given: Conditions
+) -> Value:
+    """An index as a position that is safe to read. The runtime reports one that had to move."""
+    zero, length, last = (literal(n, INT64) for n in (0, op.extent, max(op.extent - 1, 0)))
+    index = convert(INT64, elements.at(term.args[0], at, given))
+    wrapped = apply(Fn.WHERE, apply(Fn.LT, index, zero), apply(Fn.ADD, index, length), index)
+    return apply(Fn.MIN, apply(Fn.MAX, wrapped, zero), last)
+
+
+@element.register(ops.Combine)
+def _mix(op: ops.Combine, elements: Elements, term: Term, at: Indices, given: Conditions) -> Value:
+    before, after = at[: op.axis], at[op.axis + 1 :]
+    result: Value = literal(0, term.dtype)
+    for i, row in enumerate(op.matrix):
+        parts = [
+            (coefficient, elements.at(term.args[0], (*before, Index.of(j), *after), given))
+            for j, coefficient in enumerate(row)
+            if coefficient
+        ]
+        total = _linear(parts) if parts else literal(0, term.dtype)
+        result = where([within(at[op.axis], i, i + 1)], total, result) if i else total
+    return result
+
+
+@element.register(_Sum)
+def _unrolled(op: _Sum, elements: Elements, term: Term, at: Indices, given: Conditions) -> Value:
+    fn, extents = op.fn if isinstance(op, ops.Reduce) else Fn.ADD, term.traits.summed
+    # A float sum starts from +0.0, as NumPy's does, so that negative zeros sum to +0.0.
+    total: Value = literal(fn.identity(term.dtype), term.dtype)
+    if 0 in extents:
+        return total
+    steps = (
+        elements.reduced(term, at, tuple(map(Index.of, inner)), given)
+        for inner in itertools.product(*map(range, extents))
+    )
+    if fn is not Fn.ADD:
+        (total,) = next(steps)
+    return reduce(lambda so_far, step: folded(fn, so_far, step), steps, total)
 
 
 def _linear(parts: list[tuple[float, Value]]) -> Value:
@@ -245,11 +265,3 @@ def _linear(parts: list[tuple[float, Value]]) -> Value:
         else:
             total = MultiplyAdd(literal(coefficient, value.dtype), value, total)
     return total
-
-
-def _clamped(index: Value, extent: int) -> Value:
-    """An index as a position that is safe to read. The runtime reports one that had to move."""
-    zero, length, last = (literal(n, INT64) for n in (0, extent, max(extent - 1, 0)))
-    index = convert(INT64, index)
-    wrapped = apply(Fn.WHERE, apply(Fn.LT, index, zero), apply(Fn.ADD, index, length), index)
-    return apply(Fn.MIN, apply(Fn.MAX, wrapped, zero), last)

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import singledispatch
 from typing import Any
 
 from tensoregg.codegen.loops import affine
@@ -14,13 +15,17 @@ from tensoregg.codegen.lower.elements import Elements, Indices
 from tensoregg.codegen.lower.factors import factorize
 from tensoregg.codegen.lower.forms import Form, generalized
 from tensoregg.codegen.lower.nests import Nest
+from tensoregg.errors import UnsupportedError
 from tensoregg.ir import Fn, Graph, Term, ops
 from tensoregg.ir.dtypes import is_float
 from tensoregg.ir.folding import folded_terms
-from tensoregg.ir.fusion import Stage, partition, role_of, storage_of, summed_shape
+from tensoregg.ir.fusion import Stage, partition, role_of, storage_of
 from tensoregg.ir.precision import Precision
-from tensoregg.ir.roles import Role
+from tensoregg.ir.traits import Role
 from tensoregg.machine.machine import Machine
+
+Terms = tuple[Term, ...]
+Buffers = Sequence[Buffer]
 
 
 @dataclass(frozen=True)
@@ -72,20 +77,15 @@ class _Lowering:
 
     def add_stage(self, stage: Stage) -> None:
         elements = Elements({term: self.buffer(term) for term in stage.reads}, self.fusible)
-        terms, result = tuple(stage.computed), self.buffer(stage.result)
-        match (anchor := stage.anchor) and anchor.op:
-            case None | ops.Position():
-                added = [_map(terms, stage.result, result, elements)]
-            case ops.Scan() | ops.Sort():
-                added = [_along_axis(terms, result, elements)]
-            case ops.Scatter():
-                added = _scatter(terms, result, elements)
-            case _ if anchor and role_of(anchor) is Role.TILED:
-                added = self._contraction(stage, anchor, elements)
-            case _:
-                assert anchor is not None
-                added = [_reduction(stage, anchor, result, elements)]
-        self.nests += added
+        terms, results = tuple(stage.computed), [*map(self.buffer, stage.result.results)]
+        if (anchor := stage.anchor) is None:
+            self.nests.append(_map(terms, stage.result, results[0], elements))
+        elif role_of(anchor) is Role.TILED:
+            self.nests += self._contraction(stage, anchor, elements)
+        elif role_of(anchor) is Role.REDUCTION:
+            self.nests.append(_reduction(stage, anchor, results[0], elements))
+        else:
+            self.nests += own_loops(anchor.op, terms, results, elements)
 
     def _contraction(self, stage: Stage, anchor: Term, elements: Elements) -> list[Nest]:
         """The contraction, after the nest that packs its second operand if it needs one."""
@@ -125,14 +125,14 @@ class _Lowering:
         return [*before, tiled]
 
 
-def _map(terms: tuple[Term, ...], term: Term, result: Buffer, elements: Elements) -> Nest:
+def _map(terms: Terms, term: Term, result: Buffer, elements: Elements) -> Nest:
     axes, indices = loops_over(term.shape)
     store = Store(result, affine.flatten(indices, term.shape), elements.at(term, indices))
     return Nest(terms=terms, axes=axes, stores=(store,))
 
 
 def _reduction(stage: Stage, anchor: Term, result: Buffer, elements: Elements) -> Nest:
-    (axes, indices), (inner, steps) = loops_over(anchor.shape), loops_over(summed_shape(anchor))
+    (axes, indices), (inner, steps) = loops_over(anchor.shape), loops_over(anchor.traits.summed)
     total = Register.fresh(anchor.dtype)
     return nests.Reduction(
         terms=tuple(stage.computed),
@@ -149,52 +149,78 @@ def _epilogue(
     stage: Stage, indices: Indices, total: Value, result: Buffer, elements: Elements
 ) -> Store:
     """The store of the stage's result, from the element of its anchor at `indices`."""
-    known: dict[Term | None, tuple[Indices, Value]] = {stage.anchor: (indices, total)}
+    assert stage.anchor is not None
+    places = {stage.anchor: indices}
+    elements.assume(stage.anchor, indices, total)
     for term in stage.epilogue:
-        at, value = next(known[arg] for arg in term.args if arg in known)
+        at = next(places[arg] for arg in term.args if arg in places)
+        value = elements.at(term.args[0], at) if term.traits.keeps_rows else elements.at(term, at)
         match term.op:
             case ops.Reshape():
                 at = affine.reshape(at, term.args[0].shape, term.shape)
             case ops.Transpose(permutation):
                 at = tuple(at[axis] for axis in permutation)
-            case _:
-                values = {a: known[a][1] if a in known else elements.at(a, at) for a in term.args}
-                value = elements.mapped(term, values.__getitem__)
-        known[term] = at, value
-    at, value = known[stage.result]
-    return Store(result, affine.flatten(at, stage.result.shape), value)
+        places[term] = at
+        elements.assume(term, at, value)
+    at = places[stage.result]
+    return Store(result, affine.flatten(at, stage.result.shape), elements.at(stage.result, at))
 
 
-def _along_axis(terms: tuple[Term, ...], result: Buffer, elements: Elements) -> Nest:
-    term = terms[-1]
-    assert isinstance(term.op, ops.Scan | ops.Sort)
-    variables, indices = loops_over(term.shape)
-    inner = tuple(indices[term.op.axis].variables)
-    x, offset = elements.at(term.args[0], indices), affine.flatten(indices, term.shape)
-    axes = tuple(var for var in variables if var not in inner)
-    found = Register.fresh(term.dtype)
-    common: dict[str, Any] = {"terms": terms, "axes": axes, "inner": inner, "operands": (x,)}
-    stores = (Store(result, offset, found),)
-    if isinstance(term.op, ops.Scan):
-        return nests.Scan(**common, stores=stores, fn=term.op.fn, total=found)
-    return nests.Sorting(**common, stores=stores, sorted=found, gives_positions=term.op.positions)
+@singledispatch
+def own_loops(op: ops.Op, terms: Terms, results: Buffers, elements: Elements) -> list[Nest]:
+    """The nests that fill `results` with the last of `terms`. Each opaque operator has its own."""
+    raise UnsupportedError(
+        f"{op.label} has no lowering. Register one for {type(op).__name__} with `stages.own_loops`."
+    )
 
 
-def _scatter(terms: tuple[Term, ...], result: Buffer, elements: Elements) -> list[Nest]:
+@own_loops.register
+def _checked(_: ops.Position, terms: Terms, results: Buffers, elements: Elements) -> list[Nest]:
+    return [_map(terms, terms[-1], results[0], elements)]
+
+
+@own_loops.register
+def _scan(op: ops.Scan, terms: Terms, results: Buffers, elements: Elements) -> list[Nest]:
+    total = Register.fresh(terms[-1].dtype)
+    loops = _along(op.axis, terms, {results[0]: total}, elements)
+    return [nests.Scan(**loops, fn=op.fn, total=total)]
+
+
+@own_loops.register
+def _sort(op: ops.Sort, terms: Terms, results: Buffers, elements: Elements) -> list[Nest]:
+    found = Register.fresh(terms[-1].dtype)
+    loops = _along(op.axis, terms, {results[0]: found}, elements)
+    return [nests.Sorting(**loops, sorted=found, gives_positions=op.positions)]
+
+
+def _along(axis: int, terms: Terms, found: dict[Buffer, Register], elements: Elements) -> Any:
+    """The fields of a nest that runs along `axis` of an operand, and stores what it `found`."""
+    x = terms[-1].args[0]
+    variables, indices = loops_over(x.shape)
+    inner, offset = tuple(indices[axis].variables), affine.flatten(indices, x.shape)
+    return {
+        "terms": terms,
+        "axes": tuple(var for var in variables if var not in inner),
+        "inner": inner,
+        "operands": (elements.at(x, indices),),
+        "stores": tuple(Store(buffer, offset, value) for buffer, value in found.items()),
+    }
+
+
+@own_loops.register
+def _scatter(op: ops.Scatter, terms: Terms, results: Buffers, elements: Elements) -> list[Nest]:
     """A copy of the operand, and then the updates, row by row."""
-    term = terms[-1]
-    assert isinstance(term.op, ops.Scatter)
-    x, positions, updates = term.args
+    (x, positions, updates), (result,) = terms[-1].args, results
     copy = _map(terms[:-1] or (x,), x, result, elements)
     if not updates.size:
         return [copy]
     (axes, indices), (inner, steps) = loops_over(x.shape[1:]), loops_over(positions.shape)
     row = Lookup(elements.at(positions, steps), x.shape[0]).index
     offset, value = affine.flatten((row, *indices), x.shape), elements.at(updates, steps + indices)
-    if term.op.fn is not None:
-        value = apply(term.op.fn, load(result, offset), value)
+    if op.fn is not None:
+        value = apply(op.fn, load(result, offset), value)
     stores = (Store(result, offset, value),)
-    return [copy, nests.Scatter(terms=(term,), axes=axes, inner=inner, stores=stores)]
+    return [copy, nests.Scatter(terms=terms[-1:], axes=axes, inner=inner, stores=stores)]
 
 
 def _products_used_once(graph: Graph) -> set[Term]:

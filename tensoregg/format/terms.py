@@ -1,7 +1,9 @@
 """Terms and tensors as rows of two tables. A term's row refers only to earlier rows."""
 
+import dataclasses
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from functools import cache
+from typing import Any, NamedTuple, get_type_hints
 
 import numpy as np
 
@@ -10,6 +12,8 @@ from tensoregg.format.container import Contents, padded
 from tensoregg.format.fields import entry, expect, typed
 from tensoregg.ir import Fn, Graph, TensorType, Term, ops, postorder
 from tensoregg.ir.dtypes import BOOL
+from tensoregg.ir.ops.base import OPERATORS
+from tensoregg.ir.ops.tuples import TupleType
 
 # fmt: off
 FUNCTIONS = {
@@ -40,43 +44,33 @@ def _matrix(rows: Any) -> tuple[tuple[float, ...], ...]:
 
 
 _FUNCTION_NAMES = {fn: name for name, fn in FUNCTIONS.items()}
-_INT = _Kind(int, fields.integer)
 _INTS = _Kind(lambda values: list(map(int, values)), fields.integers)
-_BOOL = _Kind(bool, lambda value: typed(value, bool))
-_DTYPE = _Kind(lambda dtype: dtype.name, fields.dtype)
-_FN = _Kind(_FUNCTION_NAMES.__getitem__, FUNCTIONS.__getitem__)
-_OPTIONAL_FN = _Kind(_FUNCTION_NAMES.get, lambda name: None if name is None else FUNCTIONS[name])
-_MATRIX = _Kind(lambda rows: [[repr(float(x)) for x in row] for row in rows], _matrix)
-
-# An operator's name in a file, its class, and its attributes in the order that the class takes.
-OPERATORS: dict[str, tuple[type[ops.Op], dict[str, _Kind]]] = {
-    "iota": (ops.Iota, {"extent": _INT}),
-    "map": (ops.Map, {"function": _FN}),
-    "cast": (ops.Cast, {"dtype": _DTYPE}),
-    "combine": (ops.Combine, {"axis": _INT, "matrix": _MATRIX}),
-    "reshape": (ops.Reshape, {"shape": _INTS}),
-    "transpose": (ops.Transpose, {"permutation": _INTS}),
-    "broadcast": (ops.Broadcast, {"shape": _INTS}),
-    "slice": (ops.Slice, {"starts": _INTS, "steps": _INTS, "shape": _INTS}),
-    "update": (ops.Update, {"starts": _INTS, "steps": _INTS}),
-    "pad": (ops.Pad, {"low": _INTS, "high": _INTS}),
-    "concat": (ops.Concat, {"axis": _INT}),
-    "windows": (ops.Windows, dict.fromkeys(["axes", "sizes", "strides", "dilations"], _INTS)),
-    "position": (ops.Position, {"extent": _INT}),
-    "gather": (ops.Gather, {"axis": _INT}),
-    "scatter": (ops.Scatter, {"function": _OPTIONAL_FN}),
-    "reduce": (ops.Reduce, {"function": _FN, "axes": _INTS}),
-    "arg_reduce": (ops.ArgReduce, {"function": _FN, "axis": _INT}),
-    "scan": (ops.Scan, {"function": _FN, "axis": _INT}),
-    "sort": (ops.Sort, {"axis": _INT, "positions": _BOOL}),
-    "matmul": (ops.MatMul, {}),
-    "conv": (
-        ops.Conv,
-        dict.fromkeys(["strides", "dilations", "low", "high"], _INTS)
-        | {"groups": _INT, "channels_last": _BOOL},
+# By the annotation of an operator's field.
+_KINDS: dict[object, _Kind] = {
+    int: _Kind(int, fields.integer),
+    tuple[int, ...]: _INTS,
+    bool: _Kind(bool, lambda value: typed(value, bool)),
+    np.dtype: _Kind(lambda dtype: dtype.name, fields.dtype),
+    Fn: _Kind(_FUNCTION_NAMES.__getitem__, FUNCTIONS.__getitem__),
+    Fn | None: _Kind(_FUNCTION_NAMES.get, lambda name: None if name is None else FUNCTIONS[name]),
+    tuple[tuple[float, ...], ...]: _Kind(
+        lambda rows: [[repr(float(x)) for x in row] for row in rows], _matrix
     ),
 }
-_OPERATOR_NAMES = {kind: name for name, (kind, _) in OPERATORS.items()}
+
+
+@cache
+def _attributes(saved_name: str) -> list[tuple[str, str, _Kind]]:
+    """For each of an operator's fields: its name, its name in a file, and its kind."""
+    operator = OPERATORS[saved_name]
+    hints, keys = get_type_hints(operator), operator.saved_as[1:]
+    names = [field.name for field in dataclasses.fields(operator)]
+    if len(keys) != len(names) or any(hints[name] not in _KINDS for name in names):
+        raise TypeError(
+            f"{operator.__name__}.saved_as must name each of the fields {names}, "
+            f"and their types must be among {list(_KINDS)}"
+        )
+    return [(name, key, _KINDS[hints[name]]) for name, key in zip(names, keys, strict=True)]
 
 
 class TermWriter:
@@ -127,10 +121,9 @@ class TermWriter:
                 return {"op": "constant", "tensor": self.constant(op)}
             case ops.Scalar(bits, tensor_type):
                 return {"op": "scalar", "bits": f"{bits:x}"} | type_row(tensor_type)
-        name = next(_OPERATOR_NAMES[kind] for kind in type(op).__mro__ if kind in _OPERATOR_NAMES)
-        values = (getattr(op, field) for field in vars(OPERATORS[name][0])["__match_args__"])
-        attributes = zip(OPERATORS[name][1].items(), values, strict=True)
-        return {"op": name} | {key: kind.write(value) for (key, kind), value in attributes}
+        attributes = _attributes(op.saved_as[0])
+        values = {key: kind.write(getattr(op, name)) for name, key, kind in attributes}
+        return {"op": op.saved_as[0]} | values
 
 
 class TermReader:
@@ -151,6 +144,8 @@ class TermReader:
         expect(len(names) == len(graph.inputs), "a graph's inputs are not distinct inputs")
         used = {term for term in graph.terms if isinstance(term.op, ops.Input)}
         expect(used <= {*graph.inputs}, "a graph uses an input that it does not list")
+        is_tuple = any(isinstance(output.type, TupleType) for output in graph.outputs)
+        expect(not is_tuple, "a graph's output is a tuple")
         return graph
 
     def terms(self, numbers: Any) -> tuple[Term, ...]:
@@ -173,8 +168,8 @@ class TermReader:
                 width = 1 if tensor_type.dtype == BOOL else 8 * tensor_type.dtype.itemsize
                 expect(0 <= bits < 2**width, f"a scalar's bits do not fit {tensor_type.dtype}")
                 return ops.Scalar(bits, tensor_type)
-        kind, attributes = OPERATORS[row["op"]]
-        return kind(*(attribute.read(row[key]) for key, attribute in attributes.items()))
+        values = (kind.read(row[key]) for _, key, kind in _attributes(row["op"]))
+        return OPERATORS[row["op"]](*values)
 
 
 def type_row(tensor_type: TensorType) -> dict[str, Any]:

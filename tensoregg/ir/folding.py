@@ -3,6 +3,7 @@
 from tensoregg.ir import ops
 from tensoregg.ir.graph import Graph
 from tensoregg.ir.term import Term
+from tensoregg.ir.traits import Folding
 
 # A constant term is folded unless that blows it up: unless it is both larger than this...
 SMALL_BYTES = 1 << 20
@@ -21,14 +22,14 @@ def folded_terms(graph: Graph) -> set[Term]:
         if not term.is_constant:
             continue
         source = sum(source_bytes[arg] for arg in term.args)
-        match term.op:
-            case ops.Constant():
+        match term.traits.folding:
+            case Folding.ALWAYS:
                 folds = True
-            case ops.Scalar() | ops.Broadcast() | ops.Windows():
+            case Folding.NEVER:
                 folds = False
-            case ops.Reshape() | ops.Transpose() | ops.Slice():
+            case Folding.WITH_OPERAND:
                 folds = term.args[0] in folded or isinstance(term.args[0].op, ops.Windows)
-            case _:
+            case Folding.UNLESS_LARGE:
                 folds = term.type.nbytes <= max(SMALL_BYTES, MAX_GROWTH * source)
         if folds:
             folded.add(term)

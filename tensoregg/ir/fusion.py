@@ -1,13 +1,12 @@
 """What fuses with what: the one statement of it, for the cost model and the code generator.
 
-A graph is cut into stages. Each stores one term, and computes everything between that term and
-the stored terms below it on the way. A stage has at most one anchor, an operator that needs loops
-of its own; the maps between the anchor and the stage's result are its epilogue.
+A graph is cut into stages. Each stores one term, or every result of a tuple, and computes on the
+way everything down to the stored terms below it. A stage has at most one anchor, an operator that
+needs loops of its own; the maps between the anchor and the stage's result are its epilogue.
 """
 
 import heapq
 import itertools
-import math
 import operator
 from collections import defaultdict
 from collections.abc import Container, Hashable, Iterator, Mapping
@@ -18,8 +17,8 @@ from tensoregg.ir import ops
 from tensoregg.ir.bytewise import byte_factors
 from tensoregg.ir.folding import folded_terms
 from tensoregg.ir.graph import Graph, postorder
-from tensoregg.ir.roles import Role, keeps_rows, reduced_shape, role
 from tensoregg.ir.term import Term
+from tensoregg.ir.traits import Access, Folding, Role
 from tensoregg.ir.types import Shape, ceil_div
 
 # What storing an element and loading it again costs, in vector instructions, in and out of cache.
@@ -63,11 +62,11 @@ def partition(graph: Graph) -> list[Stage]:
 
 
 def role_of(term: Term) -> Role:
-    return role(term.op, [arg.type for arg in term.args]) if term.size else Role.LEAF
+    return term.traits.role if term.size else Role.LEAF
 
 
 def summed_shape(term: Term) -> Shape:
-    return reduced_shape(term.op, [arg.type for arg in term.args])
+    return term.traits.summed
 
 
 def storage_of(term: Term, folded: set[Term]) -> Term:
@@ -78,40 +77,16 @@ def storage_of(term: Term, folded: set[Term]) -> Term:
 
 
 def work_of(term: Term) -> int:
-    """Roughly, the vector instructions that a view or map adds to each evaluation."""
-    match op := term.op:
-        case ops.Map():
-            return op.fn.work
-        case ops.Cast() | ops.Iota() | ops.Concat() | ops.Update():
-            return 1
-        case ops.Combine():
-            return math.ceil(sum(c != 0 for row in op.matrix for c in row) / len(op.matrix))
-        case ops.Reduce() | ops.MatMul() | ops.Conv():
-            return _terms_summed(term)
-    return 0
+    return term.traits.work
 
 
 def _widens(term: Term) -> bool:
     return isinstance(term.op, ops.Cast) and term.dtype.itemsize > term.args[0].dtype.itemsize
 
 
-def _terms_summed(term: Term) -> int:
-    return math.prod(summed_shape(term))
-
-
-def _nesting(term: Term) -> int:
-    """How many levels `term` adds to the depth of an expression."""
-    match op := term.op:
-        case ops.Pad():
-            choices = sum(map(operator.ne, term.shape, term.args[0].shape))
-        case ops.Update():
-            partial = sum(map(operator.ne, term.shape, term.args[1].shape))
-            choices = partial + sum(abs(step) > 1 for step in op.steps)
-        case ops.Concat():
-            choices = (len(term.args) - 1).bit_length()
-        case _:
-            choices = 0
-    return max(1, ceil_div(choices, CHOICES_PER_LEVEL))
+def _reorders_rows(term: Term) -> bool:
+    """Whether an epilogue can follow `term` from its operand's position to its own."""
+    return isinstance(term.op, ops.Reshape | ops.Transpose) and term.traits.keeps_rows
 
 
 def _index_copies(reshape: Term) -> int:
@@ -125,9 +100,9 @@ def _index_copies(reshape: Term) -> int:
 
 def _addressing(term: Term) -> Hashable:
     """What decides where `term` reads its operands."""
-    positions = term.args[1] if isinstance(term.op, ops.Gather) else None
-    extents = [arg.shape for arg in term.args if isinstance(term.op, ops.Concat | ops.Update)]
-    return term.op, positions, *extents
+    accesses = [(arg, read.access) for arg, read in zip(term.args, term.traits.reads, strict=True)]
+    positions = (arg for arg, access in accesses if access is Access.POSITIONS)
+    return term.op, *positions, *(arg.shape for arg, access in accesses if access is Access.PIECE)
 
 
 def _epilogues(
@@ -168,9 +143,9 @@ def _with_epilogue(
         route, *other_routes = {routes[arg] for arg in last.args if arg in routes}
         if last in claimed or other_routes:
             break
-        if isinstance(last.op, ops.Map | ops.Cast):
+        if last.traits.is_elementwise and last.traits.role is Role.MAP:
             routes[last], is_wide = route, _widens(last)
-        elif keeps_rows(last.op, last.args[0].type) and len(route) < MAX_EPILOGUE_VIEWS:
+        elif _reorders_rows(last) and len(route) < MAX_EPILOGUE_VIEWS:
             routes[last] = (*route, last.op)
         else:
             break
@@ -185,14 +160,7 @@ def _with_epilogue(
 def _addressed(contraction: Term, stored: set[Term]) -> Term:
     """The term in whose memory a microkernel finds the rows of its first operand."""
     term, is_bytewise = contraction.args[0], byte_factors(contraction) is not None
-    while term not in stored:
-        match op := term.op:
-            case ops.Slice() | ops.Broadcast() | ops.Windows() | ops.Gather(axis=0):
-                pass
-            case ops.Cast() if is_bytewise and _widens(term):
-                pass
-            case _ if not (term.args and keeps_rows(op, term.args[0].type)):
-                break
+    while term not in stored and (term.traits.is_addressable or (is_bytewise and _widens(term))):
         term = term.args[0]
     return term
 
@@ -229,8 +197,8 @@ class _Inliner:
         # The work of one element, if nothing more below it is stored.
         self.work: dict[Term, float] = {}
         for term in terms:
-            operands = (self.work[arg] for arg in term.args)
-            self.work[term] = 1 if term in stored else min(work_of(term) + sum(operands), MAX_WORK)
+            below = (self.work[arg] for arg in term.args)
+            self.work[term] = 1 if term in stored else min(term.traits.work + sum(below), MAX_WORK)
 
     def stages(self) -> list[Stage]:
         computed: dict[Term, dict[Term, float]] = defaultdict(lambda: defaultdict(float))
@@ -243,7 +211,7 @@ class _Inliner:
                 if self.roles[term] is Role.LEAF:
                     continue
                 uses, self.depth[term] = {self._chain(term): _Use(term, term.size)}, 0
-            depth = self.depth[term] + _nesting(term)
+            depth = self.depth[term] + max(1, ceil_div(term.traits.choices, CHOICES_PER_LEVEL))
             for chain, use in uses.items():
                 computed[use.stage][term] += use.evaluations
                 for arg, arg_chain, arg_use in self._demands(term, chain, use):
@@ -259,7 +227,7 @@ class _Inliner:
     def _pays_to_store(self, term: Term, uses: list[_Use]) -> bool:
         if not uses or term in self.members or not term.args:
             return False
-        if isinstance(term.op, ops.Broadcast | ops.Windows):
+        if term.traits.folding is Folding.NEVER:
             return False
         if self.depth[term] > MAX_DEPTH or sum(use.copies for use in uses) > MAX_COPIES:
             return True
@@ -267,7 +235,8 @@ class _Inliner:
             return True
         if self.roles[term] is Role.VIEW or _widens(term):
             return False
-        if isinstance(term.op, ops.Combine) and any(use.stage in self.epilogues for use in uses):
+        is_mixed = term.traits.reads[0].access is Access.MIXED
+        if is_mixed and any(use.stage in self.epilogues for use in uses):
             return True  # only a plain map can unroll its axis
         if any(use.is_packed for use in uses) and self.work[term] > STORE_WORK_NEAR:
             return True
@@ -280,38 +249,23 @@ class _Inliner:
 
     def _demands(self, term: Term, chain: int, use: _Use) -> Iterator[tuple[Term, int, _Use]]:
         """What one use of `term` asks of each of its operands."""
-        if isinstance(term.op, ops.Map | ops.Cast):
+        if term.traits.is_elementwise:
             yield from ((arg, chain, use) for arg in term.args)
             return
         index_copies = 1 if self.roles[term] in ANCHORS else use.index_copies
         if isinstance(term.op, ops.Reshape):
             index_copies *= _index_copies(term)
         view = self._chain((chain, _addressing(term)))
-        for i, arg in enumerate(term.args):
-            evaluations, copies = self._for_each_element(term, arg)
+        for i, (arg, read) in enumerate(zip(term.args, term.traits.reads, strict=True)):
             is_packed = use.is_packed or (i == 1 and self.roles[term] is Role.TILED)
             demand = _Use(
                 use.stage,
-                use.evaluations * evaluations,
-                use.copies * copies,
+                use.evaluations * read.evaluations,
+                use.copies * read.copies,
                 index_copies,
                 is_packed,
             )
             yield arg, self._chain((view, i)), demand
-
-    def _for_each_element(self, term: Term, arg: Term) -> tuple[float, int]:
-        """How often an operand is evaluated for an element of `term`, and how often written out."""
-        match op := term.op:
-            case _ if self.roles[term] in (Role.TILED, Role.OPAQUE):
-                return arg.size / term.size, 1
-            case ops.Reduce() | ops.MatMul() | ops.Conv():
-                summed = _terms_summed(term)
-                return summed, summed if self.roles[term] is Role.MAP else 1
-            case ops.Combine():
-                return arg.size / term.size, arg.shape[op.axis]
-            case ops.Concat() | ops.Update() | ops.Pad():
-                return arg.size / term.size, 1
-        return 1, 1
 
     def _chain(self, key: object) -> int:
         return self.chains.setdefault(key, len(self.chains))

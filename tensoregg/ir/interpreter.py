@@ -5,6 +5,7 @@ It folds constants and checks rules. A compiled program never runs through it.
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -16,12 +17,13 @@ def evaluate(
     roots: Sequence[Term], known: Mapping[Term, np.ndarray] | None = None
 ) -> list[np.ndarray]:
     """The values of `roots`, which may be read-only views, given those of the `known` terms."""
-    values = dict(known or {})
+    values: dict[Term, Any] = dict(known or {})
     pending = [term for term in postorder(roots, values.__contains__) if term not in values]
     uses = Counter([*roots, *(arg for term in pending for arg in term.args)])
     with np.errstate(all="ignore"):
         for term in pending:
-            values[term] = np.asarray(term.op.evaluate(*(values[arg] for arg in term.args)))
+            value = term.op.evaluate(*(values[arg] for arg in term.args))
+            values[term] = value if isinstance(value, tuple) else np.asarray(value)
             for arg in term.args:
                 uses[arg] -= 1
                 if not uses[arg]:

@@ -1,13 +1,7 @@
 """Graphs as text, one term a line."""
 
-from dataclasses import fields
-
 from tensoregg.ir import ops
 from tensoregg.ir.graph import Graph, postorder
-from tensoregg.ir.term import Term
-
-# Attributes that the label or the result's type already shows.
-_SHOWN_ELSEWHERE = frozenset({"shape", "dtype", "type"})
 
 
 def listing(graph: Graph, *, folded: bool = False) -> str:
@@ -25,24 +19,7 @@ def listing(graph: Graph, *, folded: bool = False) -> str:
             if folded and term.is_constant:
                 value = "constant"
             else:
-                arguments = [*(names[arg] for arg in term.args), *attributes(term)]
+                arguments = [*(names[arg] for arg in term.args), *term.op.shown()]
                 value = f"{term.op.label}({', '.join(arguments)})"
             lines.append(f"{names[term]}: {term.type} = {value}")
     return "\n".join([*lines, f"return {', '.join(names[term] for term in graph.outputs)}"])
-
-
-def attributes(term: Term) -> list[str]:
-    """The attributes of the term's operator that its label and type leave unsaid."""
-    match op := term.op:
-        case ops.Constant():
-            return [f"#{op.digest[:6]}"]
-        case ops.Scalar():
-            return [str(op.value)]
-        case ops.Combine():
-            return [f"axis={op.axis}"]
-    values = {field.name: getattr(op, field.name) for field in fields(op)}
-    return [
-        f"{name}={value!r}"
-        for name, value in values.items()
-        if name not in _SHOWN_ELSEWHERE and not (name == "fn" and op.label.endswith(repr(value)))
-    ]

@@ -17,6 +17,8 @@ from numpy.typing import DTypeLike
 from tensoregg.errors import ShapeError
 from tensoregg.ir import ops
 from tensoregg.ir.elementwise import Fn
+from tensoregg.ir.ops.tuples import Result, TupleType
+from tensoregg.ir.traits import Traits
 from tensoregg.ir.types import Axes, Shape, TensorType
 from tensoregg.support.locks import Lock
 
@@ -35,7 +37,7 @@ def _infix(fn: Fn, *, reflected: bool = False) -> "Callable[[Term, Operand], Ter
 class Term:
     """An operator applied to terms. Equal terms are one object, so `==` is identity."""
 
-    __slots__ = ("__weakref__", "args", "is_constant", "op", "type")
+    __slots__ = ("__weakref__", "_traits", "args", "is_constant", "op", "type")
     __array_ufunc__ = None  # a NumPy scalar on the left defers to the reflected operators
 
     op: ops.Op
@@ -43,13 +45,18 @@ class Term:
     type: TensorType
     is_constant: bool
     """Whether the term depends on no input."""
+    _traits: Traits | None
 
     def __new__(cls, op: ops.Op, *args: "Term") -> "Term":
         # Keyed by id, so that the table keeps no operand alive. The term itself does.
         key = (op, *map(id, args))
         if (known := _interned.get(key)) is not None:
             return known
+        for arg in args:
+            if type(arg.type) is TupleType:
+                op.check_shape(isinstance(op, Result), "one result of a tuple", arg.type)
         term = super().__new__(cls)
+        term._traits = None
         term.op, term.args, term.type = op, args, op.infer(*(arg.type for arg in args))
         term.is_constant = not isinstance(op, ops.Input) and all(a.is_constant for a in args)
         with _interning:
@@ -60,6 +67,19 @@ class Term:
 
     def __iter__(self) -> NoReturn:
         raise TypeError("a term is not iterable")
+
+    @property
+    def traits(self) -> Traits:
+        if self._traits is None:
+            self._traits = self.op.traits(self.type, *(arg.type for arg in self.args))
+        return self._traits
+
+    @property
+    def results(self) -> "tuple[Term, ...]":
+        """The tensors that it computes: itself, or each result of a tuple."""
+        if not isinstance(self.type, TupleType):
+            return (self,)
+        return tuple(Term(Result(i), self) for i in range(len(self.type.parts)))
 
     @property
     def dtype(self) -> np.dtype:

@@ -1,13 +1,18 @@
 """What every operator is, and the checks that their type rules share."""
 
 from abc import abstractmethod
-from dataclasses import dataclass
-from typing import Any
-
-import numpy as np
+from dataclasses import dataclass, fields
+from typing import Any, ClassVar
 
 from tensoregg.errors import DTypeError, ShapeError
+from tensoregg.ir.traits import Traits
 from tensoregg.ir.types import Axes, TensorType
+
+OPERATORS: "dict[str, type[Op]]" = {}
+"""Every operator, by its name in a saved file. A subclass of one passes for it."""
+
+# Attributes that the label or the result's type already shows.
+_SHOWN_ELSEWHERE = frozenset({"shape", "dtype", "type"})
 
 
 @dataclass(frozen=True)
@@ -17,18 +22,39 @@ class Op:
     It is no `ABC`: that would triple the time of every `match` on an operator.
     """
 
+    saved_as: ClassVar[tuple[str, ...]]
+    """Its name in a saved file, and then each field's. These never change."""
+
+    def __init_subclass__(cls) -> None:
+        for name in ("infer", "evaluate", "traits", "saved_as"):
+            if getattr(cls, name, None) is getattr(Op, name, None):
+                raise TypeError(f"the operator {cls.__name__} must define `{name}`")
+        if "saved_as" in vars(cls) and OPERATORS.setdefault(cls.saved_as[0], cls) is not cls:
+            raise TypeError(f"{cls.__name__} is saved as {cls.saved_as[0]!r}, which is taken")
+
     @abstractmethod
     def infer(self, *operands: Any, **_: Any) -> TensorType:
         """The result's type, from the operands' types. Raises ShapeError or DTypeError."""
 
     @abstractmethod
-    def evaluate(self, *operands: Any, **_: Any) -> np.ndarray:
-        """The operator's meaning, in NumPy. The result may be a view of an operand."""
+    def evaluate(self, *operands: Any, **_: Any) -> Any:
+        """Its meaning in NumPy: an array, which may be a view of an operand, or a tuple of them."""
+
+    @abstractmethod
+    def traits(self, *types: Any, **_: Any) -> Traits:
+        """How it behaves in a kernel, from the type of the result and then of each operand."""
 
     @property
     def label(self) -> str:
         """The operator's name in listings and messages."""
         return type(self).__name__.lower()
+
+    def shown(self) -> list[str]:
+        """The attributes that its label and type leave unsaid, for a listing."""
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        if "fn" in values and self.label.endswith(repr(values["fn"])):
+            del values["fn"]
+        return [f"{name}={x!r}" for name, x in values.items() if name not in _SHOWN_ELSEWHERE]
 
     def check_shape(self, holds: bool, expectation: str, *operands: TensorType) -> None:
         if not holds:

@@ -1,19 +1,26 @@
 """Sums of products. They stay whole, so that no rule has to find them again."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from tensoregg.ir.dtypes import BOOL, computed_in
 from tensoregg.ir.ops.base import Op
+from tensoregg.ir.ops.reductions import MAX_UNROLLED_REDUCTION, MAX_UNROLLED_WINDOW, sweep
 from tensoregg.ir.ops.views import Windows
+from tensoregg.ir.traits import Access, Role, Traits, once_each
 from tensoregg.ir.types import Axes, Shape, TensorType
+
+# With fewer columns than this, a register tile leaves most lanes idle.
+MIN_TILED_COLUMNS = 3
 
 
 @dataclass(frozen=True)
 class MatMul(Op):
     """[*batch, m, k] @ [*batch, k, n], with equal batch shapes."""
+
+    saved_as = ("matmul",)
 
     def infer(self, a: TensorType, b: TensorType) -> TensorType:
         _check_factors(self, a, b)
@@ -23,6 +30,9 @@ class MatMul(Op):
 
     def evaluate(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         return np.matmul(a, b, dtype=computed_in(a.dtype)).astype(a.dtype, copy=False)
+
+    def traits(self, y: TensorType, a: TensorType, b: TensorType) -> Traits:
+        return _tiled(sweep(a.shape[-1:], 2, MAX_UNROLLED_REDUCTION), b.shape[-1], y, a, b)
 
 
 @dataclass(frozen=True)
@@ -40,6 +50,8 @@ class Conv(Op):
     high: tuple[int, ...]
     groups: int
     channels_last: bool
+
+    saved_as = "conv", "strides", "dilations", "low", "high", "groups", "channels_last"
 
     @property
     def rank(self) -> int:
@@ -100,6 +112,18 @@ class Conv(Op):
             product = rows @ filters[..., made].reshape(depth, width)
             result[..., made] = product.reshape(*positions, width)
         return np.moveaxis(result, -1, self.channel_axis)
+
+    def traits(self, y: TensorType, x: TensorType, w: TensorType) -> Traits:
+        kernel, inputs, outputs = self.filter_shape(w.shape)
+        untiled = sweep((*kernel, inputs), 2, MAX_UNROLLED_WINDOW)
+        return _tiled(untiled, outputs // self.groups, y, x, w)
+
+
+def _tiled(untiled: Traits, columns: int, y: TensorType, a: TensorType, b: TensorType) -> Traits:
+    """A contraction's traits in register tiles, if it fills them."""
+    if columns < MIN_TILED_COLUMNS or not a.size:
+        return untiled
+    return replace(untiled, role=Role.TILED, reads=once_each(y, a, b, access=Access.ANY))
 
 
 def _check_factors(op: Op, a: TensorType, b: TensorType) -> None:

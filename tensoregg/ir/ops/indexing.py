@@ -8,6 +8,7 @@ from tensoregg.errors import OutOfRangeError
 from tensoregg.ir.dtypes import INT64, is_integer
 from tensoregg.ir.elementwise import REDUCERS, Fn
 from tensoregg.ir.ops.base import Op
+from tensoregg.ir.traits import Access, Folding, Read, Role, Traits, once_each
 from tensoregg.ir.types import TensorType, replaced
 
 
@@ -21,6 +22,8 @@ class Position(Op):
 
     extent: int
 
+    saved_as = "position", "extent"
+
     def infer(self, indices: TensorType) -> TensorType:
         self.check_dtype(is_integer(indices.dtype), "integer indices", indices)
         return indices.with_dtype(INT64)
@@ -32,12 +35,18 @@ class Position(Op):
         signed = indices.astype(INT64)
         return np.where(signed < 0, signed + self.extent, signed)
 
+    def traits(self, y: TensorType, indices: TensorType) -> Traits:
+        reads = once_each(y, indices, access=Access.ANY)
+        return Traits.of_formula(Role.OPAQUE, *reads, work=0, operations=0)
+
 
 @dataclass(frozen=True)
 class Gather(Op):
     """`np.take(x, indices, axis)`."""
 
     axis: int
+
+    saved_as = "gather", "axis"
 
     def infer(self, x: TensorType, indices: TensorType) -> TensorType:
         self.check_axes((self.axis,), x)
@@ -46,6 +55,10 @@ class Gather(Op):
 
     def evaluate(self, x: np.ndarray, indices: np.ndarray) -> np.ndarray:
         return np.take(x, Position(x.shape[self.axis]).evaluate(indices), self.axis)
+
+    def traits(self, y: TensorType, x: TensorType, indices: TensorType) -> Traits:
+        reads = Read(Access.ANY if self.axis else Access.ROWS, 1, 1), Read(Access.POSITIONS, 1, 1)
+        return Traits.of_copy(Role.VIEW, *reads, choices=0, folding=Folding.UNLESS_LARGE)
 
 
 @dataclass(frozen=True)
@@ -56,6 +69,8 @@ class Scatter(Op):
     """
 
     fn: Fn | None
+
+    saved_as = "scatter", "function"
 
     def infer(self, x: TensorType, indices: TensorType, updates: TensorType) -> TensorType:
         self.check_same_dtype(x, updates)
@@ -74,3 +89,7 @@ class Scatter(Op):
         else:
             self.fn.ufunc.at(result, positions, updates)
         return result
+
+    def traits(self, y: TensorType, *operands: TensorType) -> Traits:
+        reads = once_each(y, *operands, access=Access.ANY)
+        return Traits.of_formula(Role.OPAQUE, *reads, work=0, operations=0)

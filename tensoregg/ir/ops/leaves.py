@@ -1,13 +1,14 @@
 """Operators with no operands."""
 
 import hashlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from tensoregg.errors import ArgumentError
 from tensoregg.ir.dtypes import INT64
 from tensoregg.ir.ops.base import Op
+from tensoregg.ir.traits import Folding, Role, Traits
 from tensoregg.ir.types import TensorType
 
 
@@ -18,11 +19,16 @@ class Input(Op):
     name: str
     type: TensorType
 
+    saved_as = "input", "name"
+
     def infer(self) -> TensorType:
         return self.type
 
     def evaluate(self) -> np.ndarray:
         raise ArgumentError(f"input {self.name!r} has no value")
+
+    def traits(self, y: TensorType) -> Traits:
+        return Traits.of_copy(Role.LEAF, choices=0, folding=Folding.NEVER)
 
 
 @dataclass(frozen=True)
@@ -32,6 +38,8 @@ class Constant(Op):
     digest: str
     type: TensorType
     data: np.ndarray = field(compare=False, repr=False)
+
+    saved_as = "constant", "tensor"
 
     @classmethod
     def of(cls, data: np.ndarray) -> "Constant":
@@ -45,6 +53,12 @@ class Constant(Op):
     def evaluate(self) -> np.ndarray:
         return self.data
 
+    def traits(self, y: TensorType) -> Traits:
+        return Traits.of_copy(Role.LEAF, choices=0, folding=Folding.ALWAYS)
+
+    def shown(self) -> list[str]:
+        return [f"#{self.digest[:6]}"]
+
 
 @dataclass(frozen=True)
 class Scalar(Op):
@@ -55,6 +69,8 @@ class Scalar(Op):
 
     bits: int
     type: TensorType
+
+    saved_as = "scalar", "bits"
 
     @classmethod
     def of(cls, value: np.generic, shape: tuple[int, ...]) -> "Scalar":
@@ -71,6 +87,12 @@ class Scalar(Op):
     def evaluate(self) -> np.ndarray:
         return np.broadcast_to(self.value, self.type.shape)
 
+    def traits(self, y: TensorType) -> Traits:
+        return replace(Traits.of_copy(Role.MAP, choices=0, folding=Folding.NEVER), work=0)
+
+    def shown(self) -> list[str]:
+        return [str(self.value)]
+
 
 @dataclass(frozen=True)
 class Iota(Op):
@@ -78,8 +100,13 @@ class Iota(Op):
 
     extent: int
 
+    saved_as = "iota", "extent"
+
     def infer(self) -> TensorType:
         return TensorType(INT64, (self.extent,))
 
     def evaluate(self) -> np.ndarray:
         return np.arange(self.extent, dtype=INT64)
+
+    def traits(self, y: TensorType) -> Traits:
+        return Traits.of_formula(Role.MAP, work=1, operations=0)

@@ -1,5 +1,6 @@
 """Operators that compute each element from a few elements of their operands."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from tensoregg.ir.dtypes import BOOL, computed_in, is_float
 from tensoregg.ir.elementwise import Fn, convert
 from tensoregg.ir.ops.base import Op
+from tensoregg.ir.traits import Access, Read, Role, Traits
 from tensoregg.ir.types import TensorType, replaced
 
 
@@ -15,6 +17,8 @@ class Map(Op):
     """An elementwise function of operands that all have one shape."""
 
     fn: Fn
+
+    saved_as = "map", "function"
 
     @property
     def label(self) -> str:
@@ -34,6 +38,10 @@ class Map(Op):
     def evaluate(self, *operands: np.ndarray) -> np.ndarray:
         return self.fn.meaning(*operands)
 
+    def traits(self, y: TensorType, *operands: TensorType) -> Traits:
+        reads = [Read(Access.SAME, 1, 1)] * len(operands)
+        return Traits.of_formula(Role.MAP, *reads, work=self.fn.work, operations=1)
+
 
 @dataclass(frozen=True)
 class Cast(Op):
@@ -41,11 +49,16 @@ class Cast(Op):
 
     dtype: np.dtype
 
+    saved_as = "cast", "dtype"
+
     def infer(self, x: TensorType) -> TensorType:
         return x.with_dtype(self.dtype)
 
     def evaluate(self, x: np.ndarray) -> np.ndarray:
         return convert(x, self.dtype)
+
+    def traits(self, y: TensorType, x: TensorType) -> Traits:
+        return Traits.of_formula(Role.MAP, Read(Access.SAME, 1, 1), work=1, operations=0)
 
 
 @dataclass(frozen=True)
@@ -58,6 +71,8 @@ class Combine(Op):
 
     axis: int
     matrix: tuple[tuple[float, ...], ...]
+
+    saved_as = "combine", "axis", "matrix"
 
     def infer(self, x: TensorType) -> TensorType:
         self.check_axes((self.axis,), x)
@@ -72,3 +87,11 @@ class Combine(Op):
         for i, j in zip(*np.nonzero(np.array(self.matrix)), strict=True):
             rows[i] += self.matrix[i][j] * parts[j]
         return np.moveaxis(rows, 0, self.axis).astype(x.dtype, copy=False)
+
+    def traits(self, y: TensorType, x: TensorType) -> Traits:
+        products = sum(c != 0 for row in self.matrix for c in row) / len(self.matrix)
+        read = Read(Access.MIXED, x.size / max(y.size, 1), x.shape[self.axis])
+        return Traits.of_formula(Role.MAP, read, work=math.ceil(products), operations=products)
+
+    def shown(self) -> list[str]:
+        return [f"axis={self.axis}"]

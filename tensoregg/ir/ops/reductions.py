@@ -1,5 +1,6 @@
 """Operators that run along whole axes."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,7 +8,15 @@ import numpy as np
 from tensoregg.ir.dtypes import INT64, computed_in
 from tensoregg.ir.elementwise import REDUCERS, Fn
 from tensoregg.ir.ops.base import Op
-from tensoregg.ir.types import Axes, TensorType, without
+from tensoregg.ir.traits import Access, Folding, Read, Role, Traits, once_each
+from tensoregg.ir.types import Axes, Shape, TensorType, without
+
+# Up to 5x5, a window's elements are written out one by one, and its sum is as a map.
+MAX_UNROLLED_WINDOW = 25
+# Any other reduction is unrolled only while that beats one sum across a vector's lanes.
+MAX_UNROLLED_REDUCTION = 7
+# The axes of a pooling's operand: channels, two of positions, and two within the window.
+POOLING_AXES = 5
 
 
 @dataclass(frozen=True)
@@ -16,6 +25,8 @@ class Reduce(Op):
 
     fn: Fn
     axes: Axes
+
+    saved_as = "reduce", "function", "axes"
 
     @property
     def label(self) -> str:
@@ -31,6 +42,12 @@ class Reduce(Op):
         total = self.fn.ufunc.reduce(x, self.axes, wide, initial=self.fn.identity(wide))
         return total.astype(x.dtype)
 
+    def traits(self, y: TensorType, x: TensorType) -> Traits:
+        summed = tuple(x.shape[axis] for axis in self.axes)
+        is_short = all(extent <= MAX_UNROLLED_REDUCTION for extent in summed)
+        is_pooling = is_short and sum(extent > 1 for extent in x.shape) >= POOLING_AXES
+        return sweep(summed, 1, MAX_UNROLLED_WINDOW if is_pooling else MAX_UNROLLED_REDUCTION)
+
 
 @dataclass(frozen=True)
 class ArgReduce(Op):
@@ -38,6 +55,8 @@ class ArgReduce(Op):
 
     fn: Fn
     axis: int
+
+    saved_as = "arg_reduce", "function", "axis"
 
     @property
     def label(self) -> str:
@@ -52,6 +71,10 @@ class ArgReduce(Op):
     def evaluate(self, x: np.ndarray) -> np.ndarray:
         return (np.argmax if self.fn is Fn.MAX else np.argmin)(x, self.axis).astype(INT64)
 
+    def traits(self, y: TensorType, x: TensorType) -> Traits:
+        reads = once_each(y, x, access=Access.ANY)
+        return Traits.of_formula(Role.OPAQUE, *reads, work=0, operations=0)
+
 
 @dataclass(frozen=True)
 class Scan(Op):
@@ -59,6 +82,8 @@ class Scan(Op):
 
     fn: Fn
     axis: int
+
+    saved_as = "scan", "function", "axis"
 
     @property
     def label(self) -> str:
@@ -72,6 +97,10 @@ class Scan(Op):
     def evaluate(self, x: np.ndarray) -> np.ndarray:
         return self.fn.ufunc.accumulate(x, self.axis, x.dtype)
 
+    def traits(self, y: TensorType, x: TensorType) -> Traits:
+        reads = once_each(y, x, access=Access.ANY)
+        return Traits.of_formula(Role.OPAQUE, *reads, work=0, operations=1)
+
 
 @dataclass(frozen=True)
 class Sort(Op):
@@ -80,6 +109,8 @@ class Sort(Op):
     axis: int
     positions: bool
 
+    saved_as = "sort", "axis", "positions"
+
     def infer(self, x: TensorType) -> TensorType:
         self.check_axes((self.axis,), x)
         return x.with_dtype(INT64) if self.positions else x
@@ -87,6 +118,25 @@ class Sort(Op):
     def evaluate(self, x: np.ndarray) -> np.ndarray:
         order = np.argsort(x, self.axis, kind="stable").astype(INT64)
         return order if self.positions else np.take_along_axis(x, order, self.axis)
+
+    def traits(self, y: TensorType, x: TensorType) -> Traits:
+        reads = once_each(y, x, access=Access.ANY)
+        return Traits.of_formula(Role.OPAQUE, *reads, work=0, operations=0)
+
+
+def sweep(summed: Shape, factors: int, max_unrolled: int) -> Traits:
+    """The traits of a loop over `summed`, which takes in an element of each factor at each step."""
+    steps = math.prod(summed)
+    is_unrolled = steps <= max_unrolled
+    return Traits(
+        role=Role.MAP if is_unrolled else Role.REDUCTION,
+        work=steps,
+        operations=factors * steps,
+        reads=(Read(Access.ANY, steps, steps if is_unrolled else 1),) * factors,
+        summed=summed,
+        choices=0,
+        folding=Folding.UNLESS_LARGE,
+    )
 
 
 def _check_reducer(op: Op, fn: Fn, x: TensorType) -> None:

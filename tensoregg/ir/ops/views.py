@@ -1,12 +1,14 @@
 """Operators that move elements and compute nothing."""
 
 import math
+import operator
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from tensoregg.ir.ops.base import Op
+from tensoregg.ir.traits import Access, Folding, Read, Role, Traits, once_each
 from tensoregg.ir.types import Axes, Shape, TensorType, replaced, without
 
 
@@ -16,6 +18,8 @@ class Reshape(Op):
 
     shape: Shape
 
+    saved_as = "reshape", "shape"
+
     def infer(self, x: TensorType) -> TensorType:
         size = math.prod(self.shape)
         self.check_shape(size == x.size, f"{size} elements to make shape {self.shape}", x)
@@ -24,12 +28,17 @@ class Reshape(Op):
     def evaluate(self, x: np.ndarray) -> np.ndarray:
         return x.reshape(self.shape)
 
+    def traits(self, y: TensorType, x: TensorType) -> Traits:
+        return _view(Access.IN_ORDER, Folding.WITH_OPERAND)
+
 
 @dataclass(frozen=True)
 class Transpose(Op):
     """Axis i of the result is axis `permutation[i]` of the operand."""
 
     permutation: Axes
+
+    saved_as = "transpose", "permutation"
 
     def infer(self, x: TensorType) -> TensorType:
         valid = sorted(self.permutation) == list(range(x.ndim))
@@ -39,12 +48,19 @@ class Transpose(Op):
     def evaluate(self, x: np.ndarray) -> np.ndarray:
         return x.transpose(self.permutation)
 
+    def traits(self, y: TensorType, x: TensorType) -> Traits:
+        long_axes = [axis for axis in self.permutation if x.shape[axis] > 1]
+        keeps_rows = not long_axes or long_axes[-1] == max(long_axes)
+        return _view(Access.IN_ORDER if keeps_rows else Access.ANY, Folding.WITH_OPERAND)
+
 
 @dataclass(frozen=True)
 class Broadcast(Op):
     """Axes of extent one, repeated. The rank does not change."""
 
     shape: Shape
+
+    saved_as = "broadcast", "shape"
 
     def infer(self, x: TensorType) -> TensorType:
         fits = x.ndim == len(self.shape) and all(
@@ -56,6 +72,9 @@ class Broadcast(Op):
     def evaluate(self, x: np.ndarray) -> np.ndarray:
         return np.broadcast_to(x, self.shape)
 
+    def traits(self, y: TensorType, x: TensorType) -> Traits:
+        return _view(Access.ROWS, Folding.NEVER)
+
 
 @dataclass(frozen=True)
 class Slice(Op):
@@ -64,6 +83,8 @@ class Slice(Op):
     starts: tuple[int, ...]
     steps: tuple[int, ...]
     shape: Shape
+
+    saved_as = "slice", "starts", "steps", "shape"
 
     def infer(self, x: TensorType) -> TensorType:
         self.check_shape(self.lies_within(x.shape), f"an operand that holds {self}", x)
@@ -90,6 +111,9 @@ class Slice(Op):
             key.append(slice(start, stop if stop >= 0 else None, step) if count else slice(0))
         return tuple(key)
 
+    def traits(self, y: TensorType, x: TensorType) -> Traits:
+        return _view(Access.ROWS, Folding.WITH_OPERAND)
+
 
 @dataclass(frozen=True)
 class Update(Op):
@@ -97,6 +121,8 @@ class Update(Op):
 
     starts: tuple[int, ...]
     steps: tuple[int, ...]
+
+    saved_as = "update", "starts", "steps"
 
     def infer(self, x: TensorType, patch: TensorType) -> TensorType:
         self.check_same_dtype(x, patch)
@@ -109,6 +135,11 @@ class Update(Op):
         result[Slice(self.starts, self.steps, patch.shape).key()] = patch
         return result
 
+    def traits(self, y: TensorType, x: TensorType, patch: TensorType) -> Traits:
+        choices = sum(map(operator.ne, y.shape, patch.shape)) + sum(abs(s) > 1 for s in self.steps)
+        reads = once_each(y, x, patch, access=Access.PIECE)
+        return Traits.of_copy(Role.MAP, *reads, choices=choices, folding=Folding.UNLESS_LARGE)
+
 
 @dataclass(frozen=True)
 class Pad(Op):
@@ -116,6 +147,8 @@ class Pad(Op):
 
     low: tuple[int, ...]
     high: tuple[int, ...]
+
+    saved_as = "pad", "low", "high"
 
     def infer(self, x: TensorType, fill: TensorType) -> TensorType:
         self.check_same_dtype(x, fill)
@@ -129,12 +162,19 @@ class Pad(Op):
         result[Slice(self.low, (1,) * x.ndim, x.shape).key()] = x
         return result
 
+    def traits(self, y: TensorType, x: TensorType, fill: TensorType) -> Traits:
+        choices = sum(map(operator.ne, y.shape, x.shape))
+        reads = once_each(y, x, fill, access=Access.ANY)
+        return Traits.of_copy(Role.VIEW, *reads, choices=choices, folding=Folding.UNLESS_LARGE)
+
 
 @dataclass(frozen=True)
 class Concat(Op):
     """One or more operands, end to end along an axis."""
 
     axis: int
+
+    saved_as = "concat", "axis"
 
     def infer(self, *parts: TensorType) -> TensorType:
         self.check_shape(len(parts) > 0, "an operand")
@@ -148,6 +188,10 @@ class Concat(Op):
     def evaluate(self, *parts: np.ndarray) -> np.ndarray:
         return np.concatenate(parts, self.axis)
 
+    def traits(self, y: TensorType, *parts: TensorType) -> Traits:
+        reads, choices = once_each(y, *parts, access=Access.PIECE), (len(parts) - 1).bit_length()
+        return Traits.of_copy(Role.MAP, *reads, choices=choices, folding=Folding.UNLESS_LARGE)
+
 
 @dataclass(frozen=True)
 class Windows(Op):
@@ -160,6 +204,8 @@ class Windows(Op):
     sizes: Shape
     strides: tuple[int, ...]
     dilations: tuple[int, ...]
+
+    saved_as = "windows", "axes", "sizes", "strides", "dilations"
 
     @property
     def spans(self) -> Shape:
@@ -181,3 +227,10 @@ class Windows(Op):
         steps = [*(strides.get(axis, 1) for axis in range(x.ndim)), *self.dilations]
         dense = sliding_window_view(x, self.spans, self.axes)
         return dense[tuple(slice(None, None, step) for step in steps)]
+
+    def traits(self, y: TensorType, x: TensorType) -> Traits:
+        return _view(Access.ROWS, Folding.NEVER)
+
+
+def _view(access: Access, folding: Folding) -> Traits:
+    return Traits.of_copy(Role.VIEW, Read(access, 1, 1), choices=0, folding=folding)
