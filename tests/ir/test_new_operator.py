@@ -60,7 +60,7 @@ def test_a_new_operator_is_printed_saved_loaded_optimized_and_compiled():
     assert loaded == graph
 
     program = pipeline.build(loaded, Options.of(threads=1))
-    assert "mirrored(x, axis=1)" in listing(program.optimized.graph)
+    assert "mirrored(x, axis=1)" in listing(program.best)
     (a,), b = arguments_for(graph), w.op.data
     assert_close(program.call(a)[0], (a + a[:, ::-1]) @ (b + b[::-1]))
 
