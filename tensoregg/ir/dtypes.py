@@ -8,6 +8,8 @@ from functools import cache
 
 import numpy as np
 
+from tensoregg.errors import UnsupportedError
+
 BOOL = np.dtype("bool")
 INT8, INT16, INT32, INT64 = (np.dtype(f"int{bits}") for bits in (8, 16, 32, 64))
 UINT8, UINT16, UINT32, UINT64 = (np.dtype(f"uint{bits}") for bits in (8, 16, 32, 64))
@@ -29,6 +31,7 @@ _TABLE = {
     **{dtype.name: _Row("i", dtype, dtype) for dtype in (INT8, INT16, INT32, INT64)},
     **{dtype.name: _Row("u", dtype, dtype) for dtype in (UINT8, UINT16, UINT32, UINT64)},
     "float16": _Row("f", UINT16, FLOAT32),
+    "bfloat16": _Row("f", UINT16, FLOAT32),  # by name, so that ml_dtypes need not be imported
     "float32": _Row("f", FLOAT32, FLOAT32),
     "float64": _Row("f", FLOAT64, FLOAT64),
 }
@@ -44,6 +47,20 @@ def _row(dtype: np.dtype) -> _Row:
 def is_element(dtype: np.dtype) -> bool:
     """Whether a term may have `dtype`."""
     return dtype.name in _TABLE and dtype.isnative
+
+
+def offered(dtype: np.dtype) -> np.dtype:
+    """`dtype`, which a user asked for, if it is one of `DTYPES`."""
+    if dtype not in DTYPES:
+        raise unsupported(dtype)
+    return dtype
+
+
+def unsupported(dtype: np.dtype) -> UnsupportedError:
+    return UnsupportedError(
+        f"arrays of {dtype} are not supported. "
+        "Use bool, an integer type, float16, float32 or float64."
+    )
 
 
 def kind_of(dtype: np.dtype) -> str:

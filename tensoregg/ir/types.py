@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tensoregg.errors import ShapeError, UnsupportedError
+from tensoregg.errors import ShapeError
 from tensoregg.ir.dtypes import BOOL as BOOL
 from tensoregg.ir.dtypes import DTYPES as DTYPES
 from tensoregg.ir.dtypes import FLOAT64 as FLOAT64
 from tensoregg.ir.dtypes import INT64 as INT64
-from tensoregg.ir.dtypes import is_element
+from tensoregg.ir.dtypes import is_element, unsupported
 
 Shape = tuple[int, ...]
 Axes = tuple[int, ...]
@@ -26,10 +26,7 @@ class TensorType:
 
     def __post_init__(self) -> None:
         if not is_element(self.dtype):
-            raise UnsupportedError(
-                f"arrays of {self.dtype} are not supported. "
-                "Use bool, an integer type, float16, float32 or float64."
-            )
+            raise unsupported(self.dtype)
         if any(extent < 0 for extent in self.shape):
             raise ShapeError(f"shape {self.shape} has a negative extent")
         if self.size > MAX_ELEMENTS:

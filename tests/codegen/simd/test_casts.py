@@ -1,11 +1,13 @@
 import itertools
 
+import ml_dtypes
 import numpy as np
 
 from tensoregg.ir.dtypes import DTYPES, FLOAT16, FLOAT32, FLOAT64
 from tensoregg.ir.elementwise import convert
 from tests.codegen.simd.harness import mapped, on_every_platform, operands
 
+BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 ALL_HALVES = np.arange(2**16, dtype=np.uint16).view(FLOAT16)
 
 
@@ -57,3 +59,17 @@ def test_float16_widens_exactly_and_rounds_once_to_even(platform):
             cases.append(converted(ALL_HALVES, dtype, lanes))
             cases.append(converted(with_neighbours(ties.astype(dtype)), FLOAT16, lanes))
     platform.check(cases)
+
+
+@on_every_platform
+def test_bfloat16_converts_as_ml_dtypes_does(platform):
+    every = ALL_HALVES.view(BFLOAT16)
+    lower_halves = np.array([0, 1, 0x7FFF, 0x8000, 0x8001, 0xFFFF], np.uint32)
+    floats = (np.arange(2**16, dtype=np.uint32)[:, None] << 16 | lower_halves).view(FLOAT32).ravel()
+    cases = [converted(floats, BFLOAT16, lanes) for lanes in (1, platform.widest(FLOAT32))]
+    for turn, dtype in enumerate(DTYPES):
+        for lanes in {1, *platform.lane_counts(dtype, BFLOAT16, turn=turn)}:
+            cases.append(converted(every, dtype, lanes))
+            cases.append(converted(awkward_values(dtype), BFLOAT16, lanes))
+    with np.errstate(invalid="ignore"):  # ml_dtypes warns when it compares a signalling NaN
+        platform.check(cases)

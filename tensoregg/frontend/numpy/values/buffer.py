@@ -8,7 +8,7 @@ from tensoregg.frontend.numpy.values import regions
 from tensoregg.frontend.numpy.values.layout import Layout
 from tensoregg.frontend.numpy.values.patchwork import Patchwork
 from tensoregg.ir import Axes, Shape, TensorType, Term, build, ops, scalar
-from tensoregg.ir.dtypes import INT64
+from tensoregg.ir.dtypes import INT64, offered
 
 
 class Buffer:
@@ -22,7 +22,7 @@ class Buffer:
 
     def __init__(self, term: Term, order: Axes | None = None) -> None:
         self._contents = Patchwork(term)
-        self.dtype = term.dtype
+        self.dtype = offered(term.dtype)
         self.layout = Layout.dense(term.shape, order)
 
     def read(self, view: Layout) -> Term:
@@ -92,7 +92,7 @@ def spread(term: Term, shape: Shape) -> Term:
 
 def known(array: np.ndarray) -> Term:
     """The smallest term for `array`: what it repeats along an axis is broadcast, not stored."""
-    if not TensorType.of(array).size:
+    if not TensorType(offered(array.dtype), array.shape).size:
         return scalar(0, array.dtype, array.shape)
     bits = array.view(f"u{array.itemsize}")
     for axis in range(array.ndim):

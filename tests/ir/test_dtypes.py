@@ -1,0 +1,63 @@
+import ml_dtypes
+import numpy as np
+import pytest
+
+import tensoregg as te
+from tensoregg.driver import pipeline
+from tensoregg.driver.options import Options
+from tensoregg.ir import Fn, Graph, TensorType, apply, build, dtypes
+from tensoregg.ir.interpreter import interpret
+
+BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
+
+
+@pytest.mark.parametrize("dtype", [*dtypes.DTYPES, np.dtype("U3"), np.dtype(complex)], ids=str)
+def test_the_predicates_agree_with_numpy_on_its_own_types(dtype):
+    assert dtypes.is_float(dtype) == np.issubdtype(dtype, np.floating)
+    assert dtypes.is_integer(dtype) == np.issubdtype(dtype, np.integer)
+    assert dtypes.is_signed(dtype) == np.issubdtype(dtype, np.signedinteger)
+    assert dtypes.is_unsigned(dtype) == np.issubdtype(dtype, np.unsignedinteger)
+    assert dtypes.is_narrow(dtype) == (dtype == np.float16)
+    assert dtypes.storage(dtype).itemsize == dtype.itemsize
+
+
+@pytest.mark.parametrize("dtype", [complex, ">f4", "V2", ml_dtypes.float8_e4m3fn], ids=str)
+def test_no_term_has_a_type_outside_the_table(dtype):
+    with pytest.raises(te.UnsupportedError, match="are not supported"):
+        TensorType(np.dtype(dtype), (2,))
+
+
+def test_terms_of_bfloat16_are_optimized_and_compiled():
+    rng = np.random.default_rng(0)
+    # Small whole numbers, so that a sum in float32 is exact in any order.
+    a, w = (rng.integers(-40, 40, shape).astype(BFLOAT16) for shape in [(5, 37), (37, 19)])
+    wide, x = a.astype(np.float32), build.placeholder("x", BFLOAT16, a.shape)
+    cases = {
+        x / 3 * x + 0.1: a / BFLOAT16.type(3) * a + BFLOAT16.type(0.1),
+        apply(Fn.SQRT, apply(Fn.ABS, x)): np.sqrt(abs(a)),
+        build.where(x < 0, x, 1.5): np.where(a < 0, a, BFLOAT16.type(1.5)),
+        x @ build.constant(w): (wide @ w.astype(np.float32)).astype(BFLOAT16),
+        x.sum(1): wide.sum(1).astype(BFLOAT16),
+        x.max(0): a.max(0),
+        x.astype(np.int8): a.astype(np.int8),
+    }
+    graph = Graph((x,), tuple(cases))
+    for results in (interpret(graph, [a]), pipeline.build(graph, Options.of()).call(a)):
+        for got, want in zip(results, cases.values(), strict=True):
+            assert (got.dtype, got.tobytes()) == (want.dtype, want.tobytes())
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x: te.jit(lambda x: x + x)(x.astype(BFLOAT16)),
+        lambda x: te.jit(lambda x: x.astype(BFLOAT16).astype(np.float32))(x),
+        lambda x: te.jit(lambda x: x.sum(dtype=BFLOAT16).astype(np.float32))(x),
+        lambda x: te.jit(lambda x: x * np.ones(3, BFLOAT16))(x),
+        lambda x: te.einstein_v2("y[N] = x[N]", {"x": {"dtype": "bfloat16", "shape": [3]}}),
+    ],
+    ids=["argument", "cast", "accumulator", "constant", "index expression"],
+)
+def test_the_front_ends_refuse_bfloat16(call):
+    with pytest.raises(te.UnsupportedError, match="bfloat16"):
+        call(np.ones(3, np.float32))
