@@ -7,15 +7,13 @@ from typing import Any, TypeVar
 import numpy as np
 
 from tensoregg.errors import Error, ModelError
-from tensoregg.ir.dtypes import DTYPES
+from tensoregg.ir.dtypes import named
 
 T = TypeVar("T")
 
 # No extent, position or step is larger, so that generated code can add a few of them.
 MAX_INTEGER = 2**60
 MAX_RANK = 64  # NumPy's
-
-_DTYPES = {dtype.name: dtype for dtype in DTYPES}
 
 
 @contextmanager
@@ -56,7 +54,7 @@ def texts(values: Any) -> tuple[str, ...]:
 
 
 def dtype(name: Any) -> np.dtype:
-    return _DTYPES[name]
+    return named(name)
 
 
 def entry(table: Sequence[T], number: Any) -> T:

@@ -5,6 +5,7 @@ NumPy's `dtype.kind` does not answer them, since a type that NumPy lacks has the
 
 from dataclasses import dataclass
 from functools import cache
+from importlib import import_module
 
 import numpy as np
 
@@ -15,7 +16,7 @@ INT8, INT16, INT32, INT64 = (np.dtype(f"int{bits}") for bits in (8, 16, 32, 64))
 UINT8, UINT16, UINT32, UINT64 = (np.dtype(f"uint{bits}") for bits in (8, 16, 32, 64))
 FLOAT16, FLOAT32, FLOAT64 = (np.dtype(f"float{bits}") for bits in (16, 32, 64))
 
-# Those that arguments, models and saved files may have. A term may have any in `_TABLE`.
+# Those that the front ends take. A term may have any in `_TABLE`.
 DTYPES = (BOOL, INT8, INT16, INT32, INT64, UINT8, UINT16, UINT32, UINT64, FLOAT16, FLOAT32, FLOAT64)
 
 
@@ -24,6 +25,7 @@ class _Row:
     kind: str  # NumPy's letter for the numbers that it holds
     storage: np.dtype
     computed: np.dtype
+    is_extension: bool = False  # ml_dtypes defines it, and is imported only for its sake
 
 
 _TABLE = {
@@ -31,7 +33,7 @@ _TABLE = {
     **{dtype.name: _Row("i", dtype, dtype) for dtype in (INT8, INT16, INT32, INT64)},
     **{dtype.name: _Row("u", dtype, dtype) for dtype in (UINT8, UINT16, UINT32, UINT64)},
     "float16": _Row("f", UINT16, FLOAT32),
-    "bfloat16": _Row("f", UINT16, FLOAT32),  # by name, so that ml_dtypes need not be imported
+    "bfloat16": _Row("f", UINT16, FLOAT32, is_extension=True),
     "float32": _Row("f", FLOAT32, FLOAT32),
     "float64": _Row("f", FLOAT64, FLOAT64),
 }
@@ -47,6 +49,13 @@ def _row(dtype: np.dtype) -> _Row:
 def is_element(dtype: np.dtype) -> bool:
     """Whether a term may have `dtype`."""
     return dtype.name in _TABLE and dtype.isnative
+
+
+def named(name: str) -> np.dtype:
+    """The dtype of a row. Raises `KeyError` if there is none."""
+    if _TABLE[name].is_extension:
+        import_module("ml_dtypes")  # which tells NumPy the name
+    return np.dtype(name)
 
 
 def offered(dtype: np.dtype) -> np.dtype:
@@ -107,11 +116,7 @@ def widened(dtype: np.dtype) -> np.dtype:
 
 def float_limits(dtype: np.dtype) -> np.finfo:
     """`np.finfo`, which knows only NumPy's own floats."""
-    if dtype in DTYPES:
-        return np.finfo(dtype)
-    import ml_dtypes  # already loaded, by whoever made the dtype
-
-    return ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]
+    return (import_module("ml_dtypes") if _row(dtype).is_extension else np).finfo(dtype)
 
 
 def extremes(dtype: np.dtype) -> tuple[np.generic, np.generic]:

@@ -7,6 +7,7 @@ from tensoregg.driver import pipeline
 from tensoregg.driver.options import Options
 from tensoregg.ir import Fn, Graph, TensorType, apply, build, dtypes
 from tensoregg.ir.interpreter import interpret
+from tensoregg.rules import Tensor, exp, rule
 
 BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 
@@ -45,6 +46,17 @@ def test_terms_of_bfloat16_are_optimized_and_compiled():
     for results in (interpret(graph, [a]), pipeline.build(graph, Options.of()).call(a)):
         for got, want in zip(results, cases.values(), strict=True):
             assert (got.dtype, got.tobytes()) == (want.dtype, want.tobytes())
+
+
+def test_a_program_that_a_rule_gave_bfloat16_is_saved_and_loaded(tmp_path):
+    @rule(numerics="rounding")
+    def round_instead(x: Tensor):
+        return exp(x), lambda: x.astype(BFLOAT16).astype(x.dtype)
+
+    x = np.arange(6, dtype=np.float32) / 7
+    te.compile(lambda x: np.exp(x), x, rules=[round_instead]).save(tmp_path / "program")
+    loaded = te.load(tmp_path / "program")
+    np.testing.assert_array_equal(loaded(x), x.astype(BFLOAT16).astype(np.float32))
 
 
 @pytest.mark.parametrize(
