@@ -52,7 +52,7 @@ class CostModel:
             if term.size
         )
         storing = self.store(stage.result, rates)
-        if copy := _copied_operand(stage):
+        if copy := _copied_operand(stage, rates.machine):
             storing += self.store(copy, rates) + self.load(copy, rates)
         return computing + loading + storing
 
@@ -70,7 +70,7 @@ class Prices:
                 f"cost_model must be an instance of tensoregg.CostModel, not {model!r}. "
                 "Subclass it, override `compute`, and pass cost_model=YourModel()."
             )
-        self._model = model or CostModel()
+        self._model, self.machine = model or CostModel(), machine
         self._rates = self._ask("rates", graph, machine)
         self._known: dict[tuple[_Method, Term], float] = {}
 
@@ -121,9 +121,9 @@ class Prices:
         return f"the cost model {type(self._model).__name__} {what}, pricing {on}"
 
 
-def _copied_operand(stage: Stage) -> Term | None:
+def _copied_operand(stage: Stage, machine: Machine) -> Term | None:
     """An operand that the stage's contraction would read in place, but has to compute first."""
-    if stage.anchor is None or not kernels.reads_in_place(stage.anchor):
+    if stage.anchor is None or not kernels.reads_in_place(stage.anchor, machine):
         return None
     operand = source = stage.anchor.args[1]
     while source not in stage.reads and kernels.is_addressable(source):

@@ -9,7 +9,9 @@ from tensoregg.ir.dtypes import FLOAT64, computed_in, is_float
 from tensoregg.ir.fusion import role_of, summed_shape, work_of
 from tensoregg.ir.roles import Role, keeps_rows
 from tensoregg.ir.types import ceil_div
+from tensoregg.machine.machine import Machine
 from tensoregg.machine.rates import Rates
+from tensoregg.machine.tiles import Tile, choose_tile, pays_to_pack
 
 # For an element that moves in a transposed tile, alone, or alone and with its index divided out.
 TURNED_MOVE, SCALAR_MOVE, RAGGED_MOVE = 1.5, 2.5, 8.0
@@ -33,17 +35,15 @@ ADD_LATENCY = 5.0
 SCATTERED_SUM = 3.0
 # For a view, whatever its size, so that the shorter program wins a tie.
 VIEW_SETUP = 8.0
-# To pack a vector of a contraction's second operand at run time, which a few rows do without.
-PACKING, MAX_UNPACKED_ROWS = 10.0, 4
+# To pack a vector of a contraction's second operand at run time.
+PACKING = 10.0
 # How much longer the polynomial of a float64 function is than a float32 one's.
 DOUBLE_POLYNOMIAL = 1.6
 
 # In multiply-adds: to start a tile's accumulator and to drain it.
 TILE_TURNAROUND = 4.0
-# With fewer rows than this, a tile waits for its loads.
-FULL_TILE_ROWS = 2
-# How much slower a tile is that is one vector wide, has strided rows, or multiplies wide integers.
-NARROW_TILE, STRIDED_TILE, INTEGER_TILE = 1.7, 1.2, 1.25
+# How much slower a tile is that has strided rows, or multiplies wide integers.
+STRIDED_TILE, INTEGER_TILE = 1.2, 1.25
 # The share of its weights' journey from memory that a contraction's arithmetic can hide.
 PREFETCHED = 0.8
 
@@ -77,10 +77,15 @@ def data_of(constant: Term) -> Term:
     return min(views, key=lambda view: view.size)
 
 
-def reads_in_place(term: Term) -> bool:
+def reads_in_place(term: Term, machine: Machine) -> bool:
     """Whether `term` is a contraction that wants its second operand in memory, to pack none."""
-    is_varying = role_of(term) is Role.TILED and not term.args[1].is_constant
-    return is_varying and _matrices(term)[1] <= MAX_UNPACKED_ROWS
+    if role_of(term) is not Role.TILED or term.args[1].is_constant:
+        return False
+    if byte_factors(term) or _is_channels_first(term):
+        return False
+    _, rows, columns = _matrices(term)
+    nbytes = math.prod(summed_shape(term)) * columns * computed_in(term.dtype).itemsize
+    return not pays_to_pack(rows, columns, nbytes, _tile(term, machine), machine)
 
 
 def is_addressable(term: Term) -> bool:
@@ -199,26 +204,39 @@ def _matrices(term: Term) -> tuple[int, int, int]:
     return batches, term.size // (batches * columns), columns
 
 
+def _is_channels_first(term: Term) -> bool:
+    return isinstance(term.op, ops.Conv) and not term.op.channels_last
+
+
+def _splits_bytes(term: Term, machine: Machine) -> bool:
+    """Whether `term` multiplies bytes of kinds that no one instruction does."""
+    factors = byte_factors(term)
+    return factors is not None and "".join(x.dtype.kind for x in factors) not in machine.byte_dots
+
+
+def _tile(term: Term, machine: Machine) -> Tile:
+    (_, rows, columns), itemsize = _matrices(term), computed_in(term.dtype).itemsize
+    return choose_tile(rows, columns, itemsize, machine, splits_bytes=_splits_bytes(term, machine))
+
+
 def _tiled(term: Term, rates: Rates) -> float:
     """In seconds, unlike the others."""
-    lanes, second = _lanes(term, rates), term.args[1]
-    batches, rows, columns = _matrices(term)
-    accumulators = batches * max(rows, FULL_TILE_ROWS) * ceil_div(columns, lanes)
-    steps = _steps(term, rates) * (NARROW_TILE if columns <= lanes else 1)
-    is_packed = not (second.is_constant or reads_in_place(term))
+    machine, lanes, second = rates.machine, _lanes(term, rates), term.args[1]
+    step = _matrices(term)[0] * _tile(term, machine).cycles * machine.speeds.fmas_per_cycle
+    steps = _steps(term, machine)
+    is_packed = not (second.is_constant or reads_in_place(term, machine))
     instructions = _vectors(second, lanes) * PACKING if is_packed else 0.0
-    if isinstance(term.op, ops.Conv) and not term.op.channels_last:
+    if _is_channels_first(term):
         steps, instructions = steps * STRIDED_TILE, instructions + term.size * SCALAR_MOVE
-    time = accumulators * (steps + TILE_TURNAROUND) * rates.fma + instructions * rates.instruction
-    time /= rates.machine.threads
+    time = step * (steps + TILE_TURNAROUND) * rates.fma + instructions * rates.instruction
+    time /= machine.threads
     fetching = rates.load_weights(data_of(second).type.nbytes) if second.is_constant else 0.0
     return time - PREFETCHED * min(time, fetching)
 
 
-def _steps(term: Term, rates: Rates) -> float:
+def _steps(term: Term, machine: Machine) -> float:
     """The time to make one accumulator's sum, in multiply-adds."""
     *taps, run = summed_shape(term)
-    if factors := byte_factors(term):
-        has_dot = "".join(x.dtype.kind for x in factors) in rates.machine.byte_dots
-        return math.prod(taps) * ceil_div(run, WORD) * (1 if has_dot else WORD)
+    if byte_factors(term):
+        return math.prod(taps) * ceil_div(run, WORD) * (WORD if _splits_bytes(term, machine) else 1)
     return math.prod(taps) * run * (1 if is_float(term.dtype) else INTEGER_TILE)

@@ -19,12 +19,8 @@ from tensoregg.ir.bytewise import WORD, byte_factors
 from tensoregg.ir.fusion import summed_shape
 from tensoregg.ir.types import ceil_div
 from tensoregg.machine.machine import Machine
-from tensoregg.machine.tiles import Tile, choose_tile, vector_width
+from tensoregg.machine.tiles import Tile, choose_tile, pays_to_pack
 
-# Where no one instruction multiplies bytes, the halves that they are split into need registers.
-SPLIT_BYTE_REGISTERS = 5
-# Packing reads an operand, writes it and reads it again: as much as this many row tiles do.
-MAX_UNPACKED_TILES = 3
 # Packing `w.T` transposes it, which takes as long as dot products with this many rows.
 MAX_DOT_PRODUCT_ROWS = 8
 
@@ -52,7 +48,7 @@ def factorize(
 ) -> Factors | None:
     """The factors for register tiles; None if dot products would be faster."""
     matrices, summed = _as_matrices(contraction, elements.buffers), summed_shape(contraction)
-    *batches, _, columns = matrices.shape
+    *batches, depth, columns = matrices.shape
     rows = contraction.size // (columns * math.prod(batches))
     axes, indices, batch = _result_loops(contraction, matrices)
     inner, steps = loops_over(summed)
@@ -66,9 +62,8 @@ def factorize(
         matrices = matrices.astype(bytewise[1])
     elif not is_folded and _suits_dot_products(second, inner, rows):
         return None
-    registers = _free_registers(bytewise, machine)
-    width = vector_width(columns, contraction.dtype.itemsize, machine)
-    tile = choose_tile(rows, columns, width, registers)
+    splits = bytewise is not None and bytewise[0].kind + bytewise[1].kind not in machine.byte_dots
+    tile = choose_tile(rows, columns, contraction.dtype.itemsize, machine, splits_bytes=splits)
     factors = Factors(
         axes=axes,
         indices=indices,
@@ -76,11 +71,13 @@ def factorize(
         first=first,
         second=second,
         tile=tile,
-        registers=registers,
+        registers=tile.registers,
         bytewise=bytewise,
         is_folded=is_folded,
     )
-    if is_folded or bytewise or _pays_to_pack(second, axes[-1], matrices, rows, tile, machine):
+    nbytes = depth * columns * matrices.dtype.itemsize
+    must_pack = is_folded or bytewise or not _lies_in_rows(second, axes[-1])
+    if must_pack or pays_to_pack(rows, columns, nbytes, tile, machine):
         return _with_panels(factors, matrices, batch)
     return factors
 
@@ -134,9 +131,9 @@ def _first_in_words(
     return inner, WordLoad(byte.buffer, byte.index, byte.conditions)
 
 
-def _free_registers(bytewise: tuple[np.dtype, np.dtype] | None, machine: Machine) -> int:
-    splits_bytes = bytewise and bytewise[0].kind + bytewise[1].kind not in machine.byte_dots
-    return machine.vector_registers - (SPLIT_BYTE_REGISTERS if splits_bytes else 0)
+def _lies_in_rows(second: Value, column: Var) -> bool:
+    """Whether a microkernel can read the second operand where it is."""
+    return isinstance(second, Load) and not second.conditions and second.index.stride(column) == 1
 
 
 def _suits_dot_products(second: Value, inner: tuple[Var, ...], rows: int) -> bool:
@@ -162,14 +159,3 @@ def _packed(matrices: Term, width: int, word: int) -> Term:
     padded = build.pad(matrices, [*none, 0], [*none, panels * width - columns])
     split = padded.reshape((*batch, depth // word, word, panels, width))
     return split.transpose((*range(len(batch)), -2, -4, -1, -3))
-
-
-def _pays_to_pack(
-    element: Value, column: Var, matrices: Term, rows: int, tile: Tile, machine: Machine
-) -> bool:
-    """Whether a copy costs less than reading an operand where it lies, once for each row tile."""
-    if not isinstance(element, Load) or element.conditions or element.index.stride(column) != 1:
-        return True
-    depth, columns = matrices.shape[-2:]
-    is_small = depth * columns * matrices.dtype.itemsize <= machine.l1_bytes // 2
-    return rows > MAX_UNPACKED_TILES * tile.rows and columns > tile.columns and not is_small

@@ -6,7 +6,8 @@ norm, attention without its score matrix, and Winograd's stages, with no case fo
 """
 
 import math
-from collections.abc import Container, Hashable, Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Container, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import NamedTuple
@@ -33,6 +34,8 @@ MAX_NESTS = 8
 @dataclass(frozen=True)
 class Group:
     steps: tuple[Step, ...]
+    private: tuple[Buffer, ...] = ()
+    """The results that nothing outside the group reads."""
     count: int = 0
     """The number of blocks; none for a step that runs alone."""
 
@@ -46,23 +49,26 @@ class Blocked:
     scratch: tuple[Buffer, ...]
 
 
-def grouped(steps: Sequence[Step], machine: Machine) -> list[Group]:
-    """The steps in an order that they can run in, cut into the groups that take the least time."""
+def grouped(steps: Sequence[Step], readers: Mapping[Buffer, int], machine: Machine) -> list[Group]:
+    """The steps in an order that they can run in, cut into the groups that take the least time.
+
+    `readers` counts those of each buffer, the program's caller among them.
+    """
     plans: dict[Hashable, _Plan] = {}
 
-    def plan(run: Sequence[Step]) -> _Plan:
-        if (key := pattern(run)[0]) not in plans:
-            plans[key] = _best_plan([step.nest for step in run], machine)
-        return plans[key]
+    def planned(run: Sequence[Step]) -> tuple[float, Group]:
+        inside = Counter(buffer for step in run for buffer in step.reads)
+        private = tuple(s.result for s in run if 0 < inside[s.result] == readers[s.result])
+        if (key := (pattern(run)[0], *(step.result in private for step in run))) not in plans:
+            plans[key] = _best_plan([step.nest for step in run], private, machine)
+        return plans[key].cycles, Group(tuple(run), private, plans[key].blocks)
 
     order = _chained(steps)
     # best[i] is the cycles of the first i steps, and the last group of their best division.
     best: list[tuple[float, Group]] = [(0, Group(()))]
     for end in range(1, len(order) + 1):
-        options = []
-        for run in _runs_ending(order, end):
-            cycles, count = plan(run)
-            options.append((best[end - len(run)][0] + cycles, Group(tuple(run), count)))
+        lasts = map(planned, _runs_ending(order, end))
+        options = ((best[end - len(last.steps)][0] + cycles, last) for cycles, last in lasts)
         best.append(min(options, key=lambda option: option[0]))
     groups, end = [], len(order)
     while end:
@@ -95,16 +101,32 @@ def in_blocks(nests: Sequence[Nest], count: int, private: Container[Buffer]) -> 
 
 
 def _chained(steps: Sequence[Step]) -> list[Step]:
-    """Each step after its producers, and straight after the likeliest to fuse with it."""
+    """Each step after its producers, and straight after the likeliest to fuse with it.
+
+    A chain runs through the rows of its contractions, each block of which reads all of a second
+    factor. So whatever makes that factor is hoisted: it runs before the chain is begun, by
+    whichever of the chain's branches.
+    """
     position = {step: i for i, step in enumerate(steps)}
     writer: dict[Buffer, Step] = {}
     producers: dict[Step, list[Step]] = {}
+    hoisted: dict[Step, list[Step]] = {}
+
+    def makers(value: Value) -> list[Step]:
+        buffers = (read.buffer.whole for read in walk([value]) if isinstance(read, Load))
+        return [writer[buffer] for buffer in buffers if buffer in writer]
+
     for step in steps:
-        found = {writer[buffer] for buffer in (*step.reads, step.result) if buffer in writer}
-        nest = step.lowered
-        first_factor = walk(nest.operands[:1] if isinstance(nest, Contraction) else ())
-        rows = {value.buffer for value in first_factor if isinstance(value, Load)}
-        producers[step] = sorted(found, key=lambda p: (p.result in rows, position[p]))
+        written = {writer[buffer] for buffer in (*step.reads, step.result) if buffer in writer}
+        found = sorted(written, key=position.__getitem__)
+        if isinstance(step.lowered, Contraction):
+            rows, second = map(makers, step.lowered.operands)
+            found.sort(key=rows.__contains__)
+            hoisted[step] = second if rows else []
+        else:
+            inherited = (s for producer in found for s in hoisted[producer][-MAX_NESTS:])
+            hoisted[step] = list(dict.fromkeys(inherited))
+        producers[step] = [*hoisted[step], *found]
         writer[step.result] = step
     used = {producer for found in producers.values() for producer in found}
     order: dict[Step, None] = {}
@@ -134,7 +156,7 @@ class _Plan(NamedTuple):
     blocks: int
 
 
-def _best_plan(nests: Sequence[Nest], machine: Machine) -> _Plan:
+def _best_plan(nests: Sequence[Nest], private: Container[Buffer], machine: Machine) -> _Plan:
     """One nest alone; or several in the best number of blocks, if that beats running them apart."""
     apart, impossible = sum(separate_cycles(nest, machine) for nest in nests), _Plan(math.inf, 0)
     if len(nests) == 1:
@@ -148,7 +170,7 @@ def _best_plan(nests: Sequence[Nest], machine: Machine) -> _Plan:
     primes = [n for n in counts if not any(n % smaller == 0 for smaller in counts if smaller < n)]
     barred = [prime for prime in primes if not _keeps_to_blocks(nests, prime)]
     plans = [
-        _Plan(blocked_cycles(nests, filter(None, extents[count]), count, machine), count)
+        _Plan(blocked_cycles(nests, filter(None, extents[count]), count, private, machine), count)
         for count in counts
         if all(count % prime for prime in barred)
     ]

@@ -35,7 +35,8 @@ RESIDENT_SHARE = 0.125
 
 def schedule_contraction(nest: Contraction, part: Var, machine: Machine) -> Scheduled:
     nest, batches, row_axis = _with_one_row_axis(nest)
-    rows = Tiling(row_axis, copies=tile_rows(row_axis.extent, nest.vectors, nest.registers))
+    height = tile_rows(row_axis.extent, nest.vectors, nest.registers, machine.speeds)
+    rows = Tiling(row_axis, copies=height)
     panels = Tiling(nest.axes[-1], nest.width, nest.vectors)
     shares = _shares([*map(Tiling, batches)], rows, panels, part)
 

@@ -1,23 +1,15 @@
 """The cycles that nests take, apart or block by block: just enough to choose between schedules."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 
 from tensoregg.codegen.loops.affine import Var
 from tensoregg.codegen.loops.values import Buffer
 from tensoregg.codegen.lower.nests import Contraction, Nest
-from tensoregg.codegen.schedule.threads import useful_parts
 from tensoregg.ir.types import ceil_div
 from tensoregg.machine.machine import Machine
 from tensoregg.machine.tiles import panel_cycles, tile_rows
 
-INSTRUCTIONS_PER_CYCLE = 2.5
-# What one core moves each cycle from each level of cache, and from memory.
-BYTES_PER_CYCLE = (math.inf, 64, 16, 6)
-# A barrier, with the wait for the slower thread; and starting a nest's loops once more.
-BARRIER_CYCLES, RESTART_CYCLES = 1500, 40
-# The share of a cache that a working set may fill and still be found there.
-USABLE_SHARE = 0.75
 # The share of a contraction's traffic beyond the second level that its arithmetic does not hide.
 CONTRACTION_EXPOSURE = 0.5
 # A guard that tiling cannot settle: its test, and the mask for the loads behind it.
@@ -27,15 +19,17 @@ GUARD_WORK = 4
 def compute_cycles(nest: Nest, machine: Machine, extents: Mapping[Var, int] | None = None) -> float:
     """One core's cycles for a nest whose loops have `extents`, with all its data at hand."""
     extents = extents or {var: var.extent for var in (*nest.axes, *nest.inner)}
-    steps = math.prod(extents.values())
+    speeds, steps = machine.speeds, math.prod(extents.values())
     if nest.lane is None:
-        return steps * nest.work / INSTRUCTIONS_PER_CYCLE
+        return steps * nest.work / speeds.instructions_per_cycle
     vectors, others = ceil_div(extents[nest.lane], nest.width), steps // extents[nest.lane]
     if not isinstance(nest, Contraction):
-        return others * vectors * (nest.work + _guard_work(nest, extents)) / INSTRUCTIONS_PER_CYCLE
+        work = nest.work + _guard_work(nest, extents)
+        return others * vectors * work / speeds.instructions_per_cycle
     shared = nest.operands[1].variables
     rows = math.prod(extents[var] for var in nest.axes if var not in shared)
-    panel = panel_cycles(rows, tile_rows(rows, nest.vectors, nest.registers), nest.vectors)
+    height = tile_rows(rows, nest.vectors, nest.registers, speeds)
+    panel = panel_cycles(rows, height, nest.vectors, speeds)
     return others / rows * vectors / nest.vectors * panel
 
 
@@ -43,30 +37,35 @@ def nest_parts(nests: Sequence[Nest], machine: Machine) -> int:
     """The number of threads that are worth sharing `nests` among."""
     nbytes = sum(sum(_touched(nest, {}).values()) for nest in nests)
     compute = sum(compute_cycles(nest, machine) for nest in nests)
-    return useful_parts(compute + nbytes / BYTES_PER_CYCLE[1], machine.threads)
+    return _useful_parts(compute + nbytes / machine.levels[1].bytes_per_cycle, machine)
 
 
 def separate_cycles(nest: Nest, machine: Machine) -> float:
     """The cycles of a nest that is a kernel by itself."""
     parts, nbytes = nest_parts([nest], machine), sum(_touched(nest, {}).values())
     moving = nbytes * _cycles_per_byte(nest, max(nbytes / parts, machine.l1_bytes), machine)
-    return (compute_cycles(nest, machine) + moving) / parts + (BARRIER_CYCLES if parts > 1 else 0)
+    return (compute_cycles(nest, machine) + moving) / parts + machine.speeds.barrier * (parts > 1)
 
 
 def blocked_cycles(
-    nests: Sequence[Nest], extents: Iterable[Mapping[Var, int]], count: int, machine: Machine
+    nests: Sequence[Nest],
+    extents: Iterable[Mapping[Var, int]],
+    count: int,
+    private: Container[Buffer],
+    machine: Machine,
 ) -> float:
     """The cycles of `nests` in `count` blocks, each with loops of `extents`."""
-    in_block = dict(zip(nests, extents, strict=True))
-    compute = sum(compute_cycles(nest, machine, in_block[nest]) + RESTART_CYCLES for nest in nests)
-    parts = min(count, useful_parts(compute * count, machine.threads))
+    in_block, restart = dict(zip(nests, extents, strict=True)), machine.speeds.call
+    compute = sum(compute_cycles(nest, machine, in_block[nest]) + restart for nest in nests)
+    parts = min(count, _useful_parts(compute * count, machine))
     turns = ceil_div(count, parts)
     touched = {nest: _touched(nest, in_block[nest]) for nest in nests}
     blocks = {buffer: nbytes for sizes in touched.values() for buffer, nbytes in sizes.items()}
     passed = {nest.result for nest in nests} & {buffer for nest in nests for buffer in nest.reads}
-    # A thread fetches what comes from outside once. Every other use is served by whichever cache
-    # holds a block's working set.
-    fetched = {b: max(n, b.nbytes * turns / count) for b, n in blocks.items() if b not in passed}
+    own = {b: n if b in private else max(n, b.nbytes * turns / count) for b, n in blocks.items()}
+    # A thread fetches once what comes from outside, and what it passes on but has no room to keep.
+    # Every other use is served by whichever cache holds a block's working set.
+    fetched = {b: n for b, n in own.items() if b not in passed or n > machine.levels[1].capacity}
     streamed, working_set = max(sum(fetched.values()), machine.l1_bytes), sum(blocks.values())
     moving = 0.0
     for nest in nests:
@@ -74,7 +73,11 @@ def blocked_cycles(
         again = sum(touched[nest].values()) * turns - new
         moving += new * _cycles_per_byte(nest, streamed, machine)
         moving += again * _cycles_per_byte(nest, working_set, machine)
-    return turns * compute + moving + (BARRIER_CYCLES if parts > 1 else 0)
+    return turns * compute + moving + machine.speeds.barrier * (parts > 1)
+
+
+def _useful_parts(cycles: float, machine: Machine) -> int:
+    return max(1, min(machine.threads, int(cycles // machine.speeds.least_part)))
 
 
 def _guard_work(nest: Nest, extents: Mapping[Var, int]) -> int:
@@ -95,8 +98,8 @@ def _touched(nest: Nest, extents: Mapping[Var, int]) -> dict[Buffer, int]:
 
 def _cycles_per_byte(nest: Nest, working_set: float, machine: Machine) -> float:
     """What a nest waits for each byte, if one thread cycles through `working_set` bytes."""
-    capacities = (machine.l1_bytes, machine.l2_bytes, machine.l3_bytes / machine.threads)
-    level = sum(working_set > USABLE_SHARE * capacity for capacity in capacities)
+    level = sum(working_set > cache.capacity for cache in machine.levels)
+    wait = 1 / machine.levels[level].bytes_per_cycle
     if isinstance(nest, Contraction):
-        return CONTRACTION_EXPOSURE / BYTES_PER_CYCLE[level] if level > 1 else 0
-    return 1 / BYTES_PER_CYCLE[level]
+        return CONTRACTION_EXPOSURE * wait if level > 1 else 0
+    return wait

@@ -21,9 +21,6 @@ from tensoregg.codegen.schedule.threads import window
 from tensoregg.codegen.schedule.tiling import interior
 from tensoregg.machine.machine import Machine
 
-# A shorter program is over before a team of threads has assembled.
-MIN_PARALLEL_CYCLES = 25_000
-
 
 @dataclass(frozen=True, eq=False)
 class Routine:
@@ -65,20 +62,16 @@ def schedule(lowered: Lowered, machine: Machine) -> list[Kernel]:
     steps = steps_of(lowered.nests, machine)
     examples = {step.kind: step for step in reversed(steps)}
     cycles = sum(compute_cycles(examples[step.kind].nest, machine) for step in steps)
-    if cycles < MIN_PARALLEL_CYCLES:
+    if cycles < machine.speeds.team:
         machine = replace(machine, threads=1)
     readers = Counter(buffer for step in steps for buffer in step.reads)
-    outputs = set(lowered.arguments)
     routines: dict[Hashable, tuple[Routine, list[Buffer]]] = {}
     kernels = []
-    for group in grouped(steps, machine):
+    for group in grouped(steps, readers + Counter(lowered.arguments), machine):
         wiring, buffers = pattern(group.steps)
-        inside = Counter(buffer for step in group.steps for buffer in step.reads)
-        results = [step.result for step in group.steps]
-        private = [b for b in results if 0 < inside[b] == readers[b] and b not in outputs]
-        is_final = not readers[results[-1]]
-        if (key := (wiring, is_final, *map(buffers.index, private))) not in routines:
-            routines[key] = _routine(group, private, is_final, machine), buffers
+        is_final = not readers[group.steps[-1].result]
+        if (key := (wiring, is_final, *map(buffers.index, group.private))) not in routines:
+            routines[key] = _routine(group, is_final, machine), buffers
         routine, originals = routines[key]
         actual = dict(zip(originals, buffers, strict=True))
         arguments = tuple(actual.get(parameter, parameter) for parameter in routine.parameters)
@@ -86,7 +79,7 @@ def schedule(lowered: Lowered, machine: Machine) -> list[Kernel]:
     return kernels
 
 
-def _routine(group: Group, private: list[Buffer], is_final: bool, machine: Machine) -> Routine:
+def _routine(group: Group, is_final: bool, machine: Machine) -> Routine:
     nests = [step.nest for step in group.steps]
     if is_final:
         nests[-1] = streamed(nests[-1], machine)
@@ -96,7 +89,7 @@ def _routine(group: Group, private: list[Buffer], is_final: bool, machine: Machi
         part = Var.fresh(parts if nest.axes else 1)
         alone = _scheduled(nest, part, machine)
         return Routine(part, alone.body, alone.scratch, alone.zeros)
-    blocked, part = in_blocks(nests, group.count, private), Var.fresh(min(parts, group.count))
+    blocked, part = in_blocks(nests, group.count, group.private), Var.fresh(min(parts, group.count))
     stages = [_in_block(nest, blocked.block, machine) for nest in blocked.nests]
     body = tuple(statement for stage in stages for statement in stage.body)
     own_blocks = window(group.count, part.index, part.extent) if part.extent > 1 else None

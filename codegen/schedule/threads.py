@@ -10,12 +10,6 @@ from tensoregg.codegen.schedule.tiling import Tiling
 
 # An axis is preferred to a later one unless it leaves the threads this much less balanced.
 TOLERATED_IMBALANCE = 1.04
-# A part shorter than this, in cycles, costs more in barriers and cache misses than it saves.
-MIN_PART_CYCLES = 3000
-
-
-def useful_parts(cycles: float, threads: int) -> int:
-    return max(1, min(threads, int(cycles // MIN_PART_CYCLES)))
 
 
 def shared(tilings: Sequence[Tiling], part: Var) -> list[Tiling]:

@@ -211,7 +211,7 @@ class Placement:
                     yield [Place.STORED, *inlined[1:]], prices.compute(term) + prices.load(term)
             case Place.FUSED if role is Role.TILED:
                 seconds = prices.compute(term) + prices.load(term.args[0])
-                if reads_in_place(term):
+                if reads_in_place(term, prices.machine):
                     yield [Place.ADDRESSED] * 2, seconds + prices.load(term.args[1])
                 else:
                     yield [Place.ADDRESSED, Place.INLINED], seconds

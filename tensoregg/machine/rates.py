@@ -1,25 +1,15 @@
-"""How fast a machine is.
+"""A machine's speeds as a cost model sees them: in seconds, for one program."""
 
-The numbers were measured on Zen 5, and scale with the `Machine`'s threads, vectors and caches.
-Nothing is timed while compiling, so that the same input always gives the same program.
-"""
-
+import math
 from dataclasses import dataclass
 
 from tensoregg.machine.machine import Machine
 
-# Seconds, on one core, for a vector multiply-add in a register tile and for any other instruction.
-FMA, INSTRUCTION = 0.15e-9, 0.11e-9
-# Bytes a second that one core moves to or from each level.
-L2_BANDWIDTH, L3_BANDWIDTH, MEMORY_BANDWIDTH = 200e9, 85e9, 22e9
-# Beyond this many cores, main memory gets no faster.
-MEMORY_CORES = 8
-# Seconds to call a kernel, and to gather the threads at its end.
-CALL, BARRIER = 20e-9, 800e-9
-# The share of a cache that one working set can count on.
-CACHE_SHARE = 0.5
 # Stages that run block by block pass a large result on in cache. About this share of them do.
 BLOCKED_SHARE = 0.5
+# From this share of a cache's capacity on, hits fade out gradually, so that no rewrite gains by
+# slipping under a threshold. About half are left at its capacity.
+FADING_SHARE = 2 / 3
 
 
 @dataclass(frozen=True)
@@ -29,10 +19,17 @@ class Rates:
     machine: Machine
     weight_bytes: int
     """All the program's constants. A call reads each once, so they stay cached only together."""
-    fma: float = FMA
-    """Seconds for a vector multiply-add in a register tile, on one core."""
-    instruction: float = INSTRUCTION
-    """Seconds for any other vector instruction, on one core."""
+    fma: float = math.nan
+    """Seconds for a vector multiply-add in a register tile. By default, one core's."""
+    instruction: float = math.nan
+    """Seconds for any other vector instruction. By default, one core's."""
+
+    def __post_init__(self) -> None:
+        speeds = self.machine.speeds
+        per_cycle = {"fma": speeds.fmas_per_cycle, "instruction": speeds.instructions_per_cycle}
+        for name, count in per_cycle.items():
+            if math.isnan(getattr(self, name)):
+                object.__setattr__(self, name, speeds.cycle_seconds / count)
 
     def lanes(self, itemsize: int) -> int:
         return max(1, self.machine.vector_bytes // itemsize)
@@ -47,19 +44,15 @@ class Rates:
         return nbytes * self._seconds_per_byte(max(nbytes, self.weight_bytes))
 
     def store(self, nbytes: int) -> float:
-        moving = self.load(nbytes)
-        return CALL + moving + (min(BARRIER, moving) if self.machine.threads > 1 else 0.0)
+        speeds, moving = self.machine.speeds, self.load(nbytes)
+        barrier = speeds.barrier * speeds.cycle_seconds if self.machine.threads > 1 else 0.0
+        return speeds.call * speeds.cycle_seconds + moving + min(barrier, moving)
 
     def _seconds_per_byte(self, footprint: int) -> float:
         """For data that is next read after `footprint` bytes have gone by."""
         machine = self.machine
-        levels = (
-            (machine.l2_bytes * machine.threads, L2_BANDWIDTH * machine.threads),
-            (machine.l3_bytes, L3_BANDWIDTH * machine.threads),
-        )
-        seconds, missing = 0.0, 1.0
-        for capacity, bandwidth in levels:
-            # Hits fade out gradually, so that no rewrite gains by slipping under a threshold.
-            hits = missing * min(1.0, CACHE_SHARE * capacity / max(footprint, 1)) ** 2
-            seconds, missing = seconds + hits / bandwidth, missing - hits
-        return seconds + missing / (MEMORY_BANDWIDTH * min(machine.threads, MEMORY_CORES))
+        cycles, missing, own = 0.0, 1.0, max(footprint, 1) / machine.threads
+        for level in machine.levels[1:]:  # the first cache keeps nothing between kernels
+            hits = missing * min(1.0, FADING_SHARE * level.capacity / own) ** 2
+            cycles, missing = cycles + hits / level.bytes_per_cycle, missing - hits
+        return cycles * machine.speeds.cycle_seconds / machine.threads

@@ -1,13 +1,11 @@
-"""The shape of a contraction's register tile, from the machine's registers and ports."""
+"""A contraction's register tile, and whether its second operand is packed."""
 
 from dataclasses import dataclass
-from functools import cache
+from functools import lru_cache
 
 from tensoregg.ir.types import ceil_div
-from tensoregg.machine.machine import Machine
+from tensoregg.machine.machine import Machine, Speeds
 
-# What a recent x86 or Arm core issues each cycle, and the cycles until a sum is ready.
-FMAS_PER_CYCLE, LOADS_PER_CYCLE, FMA_LATENCY = 2, 2, 4
 # Each row needs a general register for its address.
 MAX_ROWS = 8
 MAX_VECTORS = 8
@@ -15,6 +13,12 @@ MAX_VECTORS = 8
 LOAD_PENALTY = 0.04
 # A narrower last panel doubles the code, and leaves threads with unequal shares.
 RAGGED_PENALTY = 1.02
+# Where no one instruction multiplies bytes, the halves that they are split into need registers.
+SPLIT_BYTE_REGISTERS = 5
+# Packing reads an operand, writes it and reads it again: as much as this many row tiles do.
+MAX_UNPACKED_TILES = 3
+# A matrix within this share of the first cache stays there, beside the rows, however it lies.
+UNPACKED_SHARE = 0.5
 
 
 @dataclass(frozen=True)
@@ -22,39 +26,57 @@ class Tile:
     rows: int
     vectors: int
     width: int
+    registers: int
+    """How many it was free to use."""
+    cycles: float
+    """Of one step in depth, over the whole result."""
 
     @property
     def columns(self) -> int:
         return self.vectors * self.width
 
 
-def choose_tile(rows: int, columns: int, width: int, registers: int) -> Tile:
+@lru_cache(maxsize=4096)
+def choose_tile(
+    rows: int, columns: int, itemsize: int, machine: Machine, *, splits_bytes: bool = False
+) -> Tile:
     """The tile that covers a result of `rows` by `columns` in the fewest cycles."""
+    speeds, width = machine.speeds, vector_width(columns, itemsize, machine)
+    registers = machine.vector_registers - (SPLIT_BYTE_REGISTERS if splits_bytes else 0)
     needed = ceil_div(columns, width)
 
-    def cycles(tile: Tile) -> float:
-        panels, rest = divmod(needed, tile.vectors)
-        whole = panels * panel_cycles(rows, tile.rows, tile.vectors)
-        return (whole + panel_cycles(rows, tile.rows, rest)) * RAGGED_PENALTY if rest else whole
+    def tile(vectors: int) -> Tile:
+        height = tile_rows(rows, vectors, registers, speeds)
+        panels, rest = divmod(needed, vectors)
+        cycles = panels * panel_cycles(rows, height, vectors, speeds)
+        if rest:
+            cycles = (cycles + panel_cycles(rows, height, rest, speeds)) * RAGGED_PENALTY
+        return Tile(height, vectors, width, registers, cycles)
 
     counts = range(min(needed, MAX_VECTORS, registers // 2 - 1), 0, -1)
-    return min((Tile(tile_rows(rows, n, registers), n, width) for n in counts), key=cycles)
+    return min(map(tile, counts), key=lambda option: option.cycles)
 
 
-@cache
-def tile_rows(rows: int, vectors: int, registers: int) -> int:
+def pays_to_pack(rows: int, columns: int, nbytes: int, tile: Tile, machine: Machine) -> bool:
+    """Whether to copy a matrix of `nbytes`, rather than read it in place for each tile of rows."""
+    stays_near = nbytes <= UNPACKED_SHARE * machine.l1_bytes
+    return rows > MAX_UNPACKED_TILES * tile.rows and columns > tile.columns and not stays_near
+
+
+@lru_cache(maxsize=4096)
+def tile_rows(rows: int, vectors: int, registers: int, speeds: Speeds) -> int:
     """The best height for tiles of `vectors`: a register for each sum and vector, and a row's."""
     most = max(1, min((registers - vectors - 1) // vectors, MAX_ROWS, rows))
-    return min(range(most, 0, -1), key=lambda height: panel_cycles(rows, height, vectors))
+    return min(range(most, 0, -1), key=lambda height: panel_cycles(rows, height, vectors, speeds))
 
 
-def panel_cycles(rows: int, height: int, vectors: int) -> float:
+def panel_cycles(rows: int, height: int, vectors: int, speeds: Speeds) -> float:
     """The cycles of one step in depth, over all the tiles of one panel."""
 
     def step(n: int) -> float:
         loads = n + vectors
-        busiest = max(n * vectors / FMAS_PER_CYCLE, loads / LOADS_PER_CYCLE, FMA_LATENCY)
-        return busiest + LOAD_PENALTY * loads
+        busiest = max(n * vectors / speeds.fmas_per_cycle, loads / speeds.loads_per_cycle)
+        return max(busiest, speeds.fma_latency) + LOAD_PENALTY * loads
 
     whole, rest = divmod(rows, height)
     return whole * step(height) + (step(rest) if rest else 0)

@@ -5,11 +5,14 @@ import pytest
 from tensoregg.codegen.generate import generate
 from tensoregg.codegen.loops.affine import Index
 from tensoregg.codegen.loops.statements import Loop, flattened
+from tensoregg.driver import pipeline
+from tensoregg.driver.options import Options
 from tensoregg.ir import Fn, apply, build
 from tensoregg.machine.target import Target
 from tests.codegen.support import check, given, graph_of, kernels_of, weights
 
-SERVER = replace(Target.named("avx2"), l1_bytes=32 << 10, l2_bytes=1 << 20, l3_bytes=32 << 20)
+CACHES = {"l1_bytes": 32 << 10, "l2_bytes": 1 << 20, "l3_bytes": 32 << 20}
+SERVER = replace(Target.named("avx2"), **CACHES)
 
 
 def softmax(x, axis=-1):
@@ -32,10 +35,33 @@ def test_softmax_is_one_kernel_that_stores_no_full_size_temporary():
     assert arena_bytes(y) < y.type.nbytes / 20
 
 
-def test_attention_never_stores_its_score_matrix():
+def test_attention_is_right_block_by_block():
     check(attention(3, 96, 16))
-    packed_keys_and_values, one_heads_scores = 2 * 8 * 1024 * 64 * 4, 1024 * 1024 * 4
-    assert arena_bytes(attention(8, 1024, 64)) < packed_keys_and_values + one_heads_scores / 2
+
+
+def on_server(target, term):
+    """The code that a user gets for `term`: through the default rules."""
+    target = replace(Target.named(target), **CACHES)
+    options = replace(Options.of(threads=2), target=target)
+    best = pipeline.optimize(graph_of(term), options).graph
+    return generate(best, target, options.threads, options.precision)
+
+
+@pytest.mark.parametrize("target", ["avx2", "avx512"])
+@pytest.mark.parametrize(("length", "heads_of_scores"), [(1024, 1 / 2), (2048, 1)])
+def test_attention_never_stores_its_score_matrix(target, length, heads_of_scores):
+    packed_keys_and_values, one_heads_scores = 2 * 8 * length * 64 * 4, length * length * 4
+    arena = on_server(target, attention(8, length, 64)).layout.arena_bytes
+    assert arena < packed_keys_and_values + one_heads_scores * heads_of_scores
+
+
+@pytest.mark.parametrize("sum_first", [False, True])
+def test_a_second_factor_is_made_before_any_branch_of_its_chain(sum_first):
+    q, k, v = (given(name, 8, 1024, 64) for name in "qkv")
+    e = apply(Fn.EXP, q @ k.mT)
+    mixed, total = (e @ (v @ weights(64, 64)))[..., :32], e.sum(-1, keepdims=True)
+    y = total * mixed if sum_first else mixed * total
+    assert arena_bytes(y) < e.type.nbytes / 2
 
 
 def test_a_result_that_is_read_outside_its_block_is_still_whole():

@@ -9,7 +9,8 @@ from dataclasses import replace
 import pytest
 
 from tensoregg.codegen.lower import forms, legalize
-from tensoregg.codegen.schedule import contractions, estimate, kernels, maps, microkernel, threads
+from tensoregg.codegen.schedule import contractions, maps, microkernel
+from tensoregg.machine.machine import Speeds
 from tensoregg.machine.target import Target
 from tests.soundness import fuzz
 
@@ -19,9 +20,9 @@ def cramp(patch):
     patch.setattr(Target, "host", staticmethod(lambda: tiny))
     patch.setattr(legalize, "CHUNK", 16)
     patch.setattr(forms, "MAX_VERSIONS", 1)
-    patch.setattr(kernels, "MIN_PARALLEL_CYCLES", 0)
-    patch.setattr(threads, "MIN_PART_CYCLES", 1)
-    patch.setattr(estimate, "BARRIER_CYCLES", 10**6)  # so that whatever can run in blocks does
+    # With so slow a barrier, whatever can run in blocks does.
+    speeds, machine = Speeds(team=0, least_part=1, barrier=10**6), Target.machine
+    patch.setattr(Target, "machine", lambda *given: replace(machine(*given), speeds=speeds))
     patch.setattr(contractions, "MIN_BLOCK_TILES", 2)
     patch.setattr(microkernel, "MIN_PREFETCHED", 0)
     patch.setattr(maps, "LARGE_BYTES", 0)
