@@ -12,8 +12,8 @@ from benchmarks import ablation, kernels, peers
 from benchmarks.contest import check
 from benchmarks.networks import NETWORKS
 from benchmarks.programs import PROGRAMS
-from tensoregg.ir.interpreter import interpret
 from tensoregg.programs.function import function_graph
+from tests.support import interpret_optimized
 
 
 @pytest.fixture(autouse=True)
@@ -75,10 +75,11 @@ def test_a_network_is_valid_and_keeps_its_activations_moderate(name):
 
 
 @pytest.mark.parametrize("name", PROGRAMS)
-def test_a_program_traces_to_what_numpy_computes(name):
+def test_an_optimized_program_gives_what_numpy_computes(name):
     function = PROGRAMS[name].function
     arrays = [
         x[tuple(slice(n // 16 if n > 80 else n) for n in x.shape)].copy()
         for x in PROGRAMS[name].arguments().values()
     ]
-    check(interpret(function_graph(function, arrays, {}), arrays), [function(*arrays)], 1e-4)
+    graph = function_graph(function, arrays, {})
+    check(interpret_optimized(graph, arrays), [function(*arrays)], 1e-4)

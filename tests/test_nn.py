@@ -1,4 +1,4 @@
-"""Each layer against NumPy. Most are traced and interpreted, since a C compile is slow."""
+"""Each layer against NumPy. Most are optimized and interpreted, since a C compile is slow."""
 
 import math
 from fractions import Fraction
@@ -10,8 +10,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 import tensoregg
 from tensoregg import nn
 from tensoregg.errors import ArgumentError, DTypeError, ShapeError, UnsupportedError
-from tensoregg.ir.interpreter import interpret
 from tensoregg.programs.function import function_graph
+from tests.support import interpret_optimized
 
 
 def normal(*shape):
@@ -25,7 +25,7 @@ IMAGE, KERNEL, BIAS = normal(2, 4, 7, 8), normal(6, 4, 3, 2), normal(6)
 def traced(function, *arrays):
     graph = function_graph(function, arrays, {})
     by_name = dict(zip(function.__code__.co_varnames, arrays, strict=False))
-    return interpret(graph, [by_name[x.op.name] for x in graph.inputs])[0]
+    return interpret_optimized(graph, [by_name[x.op.name] for x in graph.inputs])[0]
 
 
 def assert_close(got, want):

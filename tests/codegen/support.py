@@ -1,4 +1,4 @@
-"""Compiles graphs as they are written, and holds the results to NumPy's."""
+"""Compiles graphs, and holds the results to NumPy's."""
 
 import numpy as np
 
@@ -12,6 +12,9 @@ from tensoregg.ir import Graph, build, ops, postorder
 from tensoregg.ir.interpreter import interpret
 
 TOLERANCE = {"float16": 4e-3, "float32": 2e-5, "float64": 1e-12}
+
+RULES = []
+"""None, unless a test uses the fixture `with_and_without_rules`."""
 
 
 def given(name, *shape, dtype="float32"):
@@ -45,10 +48,11 @@ def kernels_of(graph, machine):
 
 
 def compiled(*outputs, threads=2, **options):
-    graph, options = graph_of(*outputs), Options.of(rules=[], threads=threads, **options)
-    for kernel in kernels_of(graph, options.machine):
+    options = Options.of(rules=RULES, threads=threads, **options)
+    program = pipeline.build(graph_of(*outputs), options)
+    for kernel in kernels_of(program.best, options.machine):
         validate(kernel.routine, options.machine)
-    return pipeline.build(graph, options)
+    return program
 
 
 def check(*outputs, arguments=None, **options):

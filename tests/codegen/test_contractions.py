@@ -8,6 +8,8 @@ from tensoregg.ir import Fn, apply, build
 from tensoregg.machine.target import Target
 from tests.codegen.support import check, compiled, given, random_array, weights
 
+pytestmark = pytest.mark.usefixtures("with_and_without_rules")
+
 NAMES = ("avx512", "avx2", "avx2+vnni", "portable")
 TARGETS = [name for name in NAMES if Target.named(name).runs_here]
 

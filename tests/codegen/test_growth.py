@@ -7,6 +7,8 @@ from tensoregg.ir import build
 from tensoregg.machine.target import Target
 from tests.codegen.support import check, given, random_array, weights
 
+pytestmark = pytest.mark.usefixtures("with_and_without_rules")
+
 TARGETS = [name for name in ("avx512", "avx2", "portable") if Target.named(name).runs_here]
 
 LINKS = 20

@@ -5,6 +5,8 @@ from tensoregg.errors import OutOfRangeError
 from tensoregg.ir import Fn, build
 from tests.codegen.support import arguments_for, check, compiled, given, random_array
 
+pytestmark = pytest.mark.usefixtures("with_and_without_rules")
+
 
 @pytest.mark.parametrize("dtype", ["float32", "float64", "int8"])
 def test_reductions_over_every_choice_of_axes(dtype):

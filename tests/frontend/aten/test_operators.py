@@ -1,4 +1,4 @@
-"""ATen graphs, imported and run by the interpreter, against PyTorch's eager results."""
+"""ATen graphs, imported, optimized and run by the interpreter, against PyTorch's eager results."""
 
 import numpy as np
 import pytest
@@ -9,7 +9,7 @@ from torch.nn import functional as F
 from tensoregg.errors import UnsupportedError
 from tensoregg.frontend import aten
 from tensoregg.ir import Graph, build
-from tensoregg.ir.interpreter import interpret
+from tests.support import interpret_optimized
 
 torch.manual_seed(0)
 X, IMAGE, KERNEL = torch.randn(4, 6), torch.randn(2, 4, 7, 8), torch.randn(4, 2, 3, 2)
@@ -28,7 +28,7 @@ def assert_as_eager(function, *tensors):
         inputs = [build.placeholder(f"x{i}", x.dtype, x.shape) for i, x in enumerate(types)]
         graph = Graph(tuple(inputs), tuple(aten.import_graph(module, inputs)))
         return aot.make_boxed_func(
-            lambda *xs: [torch.from_numpy(np.array(y)) for y in interpret(graph, xs)]
+            lambda *xs: [torch.from_numpy(np.array(y)) for y in interpret_optimized(graph, xs)]
         )
 
     imported = aot.aot_function(function, compiler, decompositions=aten.decompositions())

@@ -1,10 +1,10 @@
-"""Index expressions imported, and run by the interpreter."""
+"""Index expressions imported, optimized, and run by the interpreter."""
 
 import numpy as np
 
 from tensoregg.frontend.index import import_expression
 from tensoregg.ir import TensorType
-from tensoregg.ir.interpreter import interpret
+from tests.support import interpret_optimized
 
 
 def whole_numbers(*shape, dtype="float32", seed=0):
@@ -17,9 +17,9 @@ def imported(text, extra_outputs=(), **arrays):
     return import_expression(text, types, extra_outputs)
 
 
-def result(text, **arrays):
+def result(text, run=interpret_optimized, /, **arrays):
     program = imported(text, **arrays)
-    (output,) = interpret(program.graph, [arrays[name] for name in program.input_names])
+    (output,) = run(program.graph, [arrays[name] for name in program.input_names])
     return output
 
 

@@ -3,7 +3,9 @@ import pytest
 
 from tensoregg.errors import OutOfRangeError, ShapeError
 from tensoregg.ir import ops
+from tensoregg.ir.interpreter import interpret
 from tests.frontend.index.harness import assert_same, operators, result, whole_numbers
+from tests.support import interpret_optimized
 
 X = np.arange(24, dtype="float32").reshape(4, 6)
 SQUARE = X[:, :4].copy()
@@ -45,6 +47,11 @@ def test_a_guard_in_any_form_is_understood():
     assert_same(result(text, x=X), np.pad(X[0], (1, 2), constant_values=9))
 
 
+def runner(turn):
+    """Optimizing takes many times as long as importing, so only some turns do it."""
+    return interpret if turn % 25 else interpret_optimized
+
+
 def random_index(rng):
     def linear():
         terms = [f"{rng.integers(-2, 5)} * {axis}" for axis in "IJK" if rng.random() < 0.5]
@@ -58,7 +65,7 @@ def random_index(rng):
 @pytest.mark.parametrize("subject", ["x[{}, {}]", "(x[{}, {}] * 1)"])
 def test_random_guarded_reads_agree_with_numpy(subject):
     rng = np.random.default_rng(0)
-    for _ in range(250):
+    for turn in range(250):
         x = rng.permutation(63).reshape(7, 9).astype("float32")
         extents, a, b = rng.choice([1, 2, 3, 4, 6], 3), random_index(rng), random_index(rng)
         guard = f"[{a} >= 0, {a} < 7, {b} > -1, 8 >= {b}]"
@@ -67,21 +74,21 @@ def test_random_guarded_reads_agree_with_numpy(subject):
         grid = dict(zip("IJK", np.indices(extents), strict=True))
         i, j = (np.broadcast_to(eval(index, grid), extents) for index in (a, b))
         want = np.where((i >= 0) & (i < 7) & (j >= 0) & (j < 9), x[i % 7, j % 9], -1)
-        np.testing.assert_array_equal(result(text, x=x), want, text, strict=True)
+        np.testing.assert_array_equal(result(text, runner(turn), x=x), want, text, strict=True)
 
 
 def test_random_unguarded_reads_are_refused_just_when_they_stray():
     rng, x = np.random.default_rng(1), np.arange(9)
-    for _ in range(250):
+    for turn in range(250):
         index = random_index(rng)
         text = f"y[I, J, K] = x[{index}] where I in 4, J in 3, K in 2"
         grid = dict(zip("IJK", np.indices((4, 3, 2)), strict=True))
         want = np.broadcast_to(eval(index, grid), (4, 3, 2))
         if want.min() < 0 or want.max() >= 9:
             with pytest.raises(ShapeError, match="reaches"):
-                result(text, x=x)
+                result(text, runner(turn), x=x)
         else:
-            np.testing.assert_array_equal(result(text, x=x), want, text)
+            np.testing.assert_array_equal(result(text, runner(turn), x=x), want, text)
 
 
 @pytest.mark.parametrize("guard", ["J >= 0", "J < 4", "x[0, 0] > 0"])

@@ -6,6 +6,7 @@ import warnings
 
 import numpy as np
 import pytest
+from scipy import special
 
 import tensoregg
 from tensoregg.frontend.numpy.functions.table import TABLE, Entry, name_of
@@ -79,8 +80,6 @@ def test_the_expressions_reach_every_function_of_the_table(monkeypatch):
 
 @pytest.mark.parametrize("special_values", [False, True])
 def test_scipys_functions_give_scipys_results(special_values):
-    special = pytest.importorskip("scipy.special")
-
     def f(x):
         maps = special.erf(x), special.expit(x), special.logit(x), special.xlogy(x, x[::-1])
         return maps, special.logsumexp(x, 1), special.softmax(x, 1), special.log_softmax(x, 1)

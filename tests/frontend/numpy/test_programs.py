@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from numpy import linalg, newaxis
 
+import tensoregg
 from tests.frontend.numpy.support import assert_like_numpy
 
 RNG = np.random.default_rng(0)
@@ -156,4 +157,4 @@ def eliminate_with_pivots(a):
 
 @pytest.mark.parametrize(("function", "args"), PROGRAMS)
 def test_a_program_gives_numpys_results(function, args):
-    assert_like_numpy(function, *args)
+    assert_like_numpy(function, *args, traced=tensoregg.jit(function))
