@@ -23,7 +23,6 @@ from tensoregg.driver import pipeline
 from tensoregg.driver.options import Options
 from tensoregg.frontend.samples import sample_inputs
 from tensoregg.ir import Fn, Graph, Term, apply, build, ops
-from tensoregg.ir.fusion import summed_shape
 from tensoregg.ir.interpreter import interpret
 from tensoregg.profiling import Profile, profiler, roofline
 
@@ -147,7 +146,7 @@ def _convolved(x: Term, w: Term, stride: int) -> Term:
 def _operations(graph: Graph) -> int:
     """Of the contraction alone: its tail counts in the time, and not in the work."""
     contractions = (term for term in graph.terms if isinstance(term.op, ops.MatMul | ops.Conv))
-    return sum(2 * term.size * math.prod(summed_shape(term)) for term in contractions)
+    return sum(2 * term.size * math.prod(term.traits.summed) for term in contractions)
 
 
 if __name__ == "__main__":

@@ -4,12 +4,13 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from tensoregg.ir import ops
+from tensoregg.ir.ops.tuples import Tuple
 
 if TYPE_CHECKING:  # a program from the cache has its `KernelInfo` without loading the scheduler
     from tensoregg.codegen.schedule.kernels import Kernel
 
 # These say little about a kernel, and there are many of them.
-_UNLISTED = (ops.Scalar, ops.Reshape, ops.Broadcast)
+_UNLISTED = (ops.Scalar, ops.Reshape, ops.Broadcast, Tuple)
 
 
 @dataclass(frozen=True)

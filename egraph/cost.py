@@ -126,7 +126,7 @@ def _copied_operand(stage: Stage, machine: Machine) -> Term | None:
     if stage.anchor is None or not kernels.reads_in_place(stage.anchor, machine):
         return None
     operand = source = stage.anchor.args[1]
-    while source not in stage.reads and kernels.is_addressable(source):
+    while source not in stage.reads and source.traits.is_addressable:
         source = source.args[0]
     return None if source in stage.reads else operand
 

@@ -6,8 +6,9 @@ from itertools import groupby
 from tensoregg.ir import Term, ops
 from tensoregg.ir.bytewise import WORD, as_bytes, byte_factors
 from tensoregg.ir.dtypes import FLOAT64, computed_in, is_float
-from tensoregg.ir.fusion import role_of, summed_shape, work_of
-from tensoregg.ir.roles import Role, keeps_rows
+from tensoregg.ir.fusion import role_of
+from tensoregg.ir.ops.tuples import SortPairs
+from tensoregg.ir.traits import Access, Role
 from tensoregg.ir.types import ceil_div
 from tensoregg.machine.machine import Machine
 from tensoregg.machine.rates import Rates
@@ -58,7 +59,7 @@ def seconds(term: Term, rates: Rates) -> float:
             instructions = VIEW_SETUP + _view(term, rates)
         case _ if isinstance(term.op, ops.Reduce) and term.args[0].size > term.size:
             instructions = _reduce(term, term.op, rates)
-        case Role.MAP | Role.REDUCTION if summed_shape(term):
+        case Role.MAP | Role.REDUCTION if term.traits.summed:
             instructions = _sum(term, rates)
         case Role.OPAQUE:
             instructions = _opaque(term, rates)
@@ -84,16 +85,8 @@ def reads_in_place(term: Term, machine: Machine) -> bool:
     if byte_factors(term) or _is_channels_first(term):
         return False
     _, rows, columns = _matrices(term)
-    nbytes = math.prod(summed_shape(term)) * columns * computed_in(term.dtype).itemsize
+    nbytes = math.prod(term.traits.summed) * columns * computed_in(term.dtype).itemsize
     return not pays_to_pack(rows, columns, nbytes, _tile(term, machine), machine)
-
-
-def is_addressable(term: Term) -> bool:
-    """Whether `term` is a view that a microkernel can follow into memory."""
-    match op := term.op:
-        case ops.Slice() | ops.Broadcast() | ops.Windows() | ops.Gather(axis=0):
-            return True
-    return bool(term.args) and keeps_rows(op, term.args[0].type)
 
 
 def _lanes(term: Term, rates: Rates) -> int:
@@ -112,10 +105,10 @@ def _vectors(term: Term, lanes: int) -> float:
 
 def _view(term: Term, rates: Rates) -> float:
     x, vectors = term.args[0], term.size / rates.lanes(term.dtype.itemsize)
-    match op := term.op:
+    match term.op:
         case ops.Transpose() if isinstance(x.op, ops.Windows):
             return _patches(term, x.op, rates)
-        case ops.Transpose() if not keeps_rows(op, x.type):
+        case ops.Transpose() if not term.traits.keeps_rows:
             return term.size * TURNED_MOVE
         case ops.Slice(steps=(*_, step)) if step != 1:
             return _strided(term, step, vectors)
@@ -143,8 +136,8 @@ def _strided(term: Term, step: int, vectors: float) -> float:
 
 
 def _map(term: Term, rates: Rates) -> float:
-    work: float = work_of(term)
-    if isinstance(term.op, ops.Combine):
+    work: float = term.traits.work
+    if any(read.access is Access.MIXED for read in term.traits.reads):
         work += SCATTERED_ROWS
     elif term.dtype == FLOAT64 and isinstance(term.op, ops.Map) and work > SHUFFLE:
         work *= DOUBLE_POLYNOMIAL
@@ -153,7 +146,7 @@ def _map(term: Term, rates: Rates) -> float:
 
 def _sum(term: Term, rates: Rates) -> float:
     """An untiled contraction, with lanes along its results or along what it sums."""
-    lanes, summed, x = _lanes(term, rates), math.prod(summed_shape(term)), term.args[0]
+    lanes, summed, x = _lanes(term, rates), math.prod(term.traits.summed), term.args[0]
     taps = _vectors(term, lanes) * max(1, summed)
     match op := term.op:
         case ops.Conv(channels_last=False):
@@ -167,7 +160,7 @@ def _sum(term: Term, rates: Rates) -> float:
 def _reduce(term: Term, op: ops.Reduce, rates: Rates) -> float:
     lanes, x = _lanes(term, rates), term.args[0]
     if role_of(term) is Role.MAP or isinstance(x.op, ops.Windows):
-        return _vectors(term, lanes) * math.prod(summed_shape(term)) * TAP
+        return _vectors(term, lanes) * math.prod(term.traits.summed) * TAP
     # Neighbouring axes that are both reduced, or both kept, are walked as one.
     long = [(axis in op.axes, extent) for axis, extent in enumerate(x.shape) if extent > 1]
     runs = [(k, math.prod(n for _, n in run)) for k, run in groupby(long, lambda pair: pair[0])]
@@ -184,7 +177,7 @@ def _opaque(term: Term, rates: Rates) -> float:
     x = term.args[0]
     vectors = x.size / rates.lanes(x.dtype.itemsize)
     match op := term.op:
-        case ops.Sort():
+        case ops.Sort() | SortPairs():
             return x.size * SORT_STEP * math.log2(x.shape[op.axis] + 1)
         case ops.ArgReduce():
             return vectors * ARG_REDUCTION
@@ -236,7 +229,7 @@ def _tiled(term: Term, rates: Rates) -> float:
 
 def _steps(term: Term, machine: Machine) -> float:
     """The time to make one accumulator's sum, in multiply-adds."""
-    *taps, run = summed_shape(term)
+    *taps, run = term.traits.summed
     if byte_factors(term):
         return math.prod(taps) * ceil_div(run, WORD) * (WORD if _splits_bytes(term, machine) else 1)
     return math.prod(taps) * run * (1 if is_float(term.dtype) else INTEGER_TILE)

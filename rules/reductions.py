@@ -3,6 +3,7 @@
 import math
 from functools import partial, reduce
 
+from tensoregg.ir.ops.tuples import SortPairs
 from tensoregg.rules.conditions import (
     is_float,
     require_any_order,
@@ -221,6 +222,18 @@ def pull_scalar_from_extremum(fn: Fn, step: Fn, x: Tensor, s: Scalar, axes: Axes
 def pull_root_from_minimum(x: Tensor, axes: Axes) -> Rewrite:
     """min(√x) = √min(x): the nearest point needs one root."""
     return sqrt(x).min(axes), sqrt(x.min(axes))
+
+
+@rule(numerics="exact", phase="lower")
+def sort_once(keys: ops.Sort, order: ops.Sort, x: Tensor) -> Rewrite:
+    """sort(x) and argsort(x) are the two results of one pass."""
+
+    def together() -> tuple[Tensor, ...]:
+        require(keys.axis == order.axis, "they sort along different axes")
+        require(order.positions and not keys.positions, "they are not a sort and its positions")
+        return apply(SortPairs(keys.axis), x).results
+
+    return (apply(keys, x), apply(order, x)), together
 
 
 def _reduced(fn: Fn, x: Tensor, axes: Axes) -> Tensor:

@@ -16,7 +16,6 @@ from tensoregg.codegen.loops.values import Buffer, Convert, Load, Value, WordLoa
 from tensoregg.codegen.lower.elements import Elements, Indices
 from tensoregg.ir import Term, build, ops
 from tensoregg.ir.bytewise import WORD, byte_factors
-from tensoregg.ir.fusion import summed_shape
 from tensoregg.ir.types import ceil_div
 from tensoregg.machine.machine import Machine
 from tensoregg.machine.tiles import Tile, choose_tile, pays_to_pack
@@ -47,7 +46,7 @@ def factorize(
     contraction: Term, elements: Elements, constants: Container[Buffer], machine: Machine
 ) -> Factors | None:
     """The factors for register tiles; None if dot products would be faster."""
-    matrices, summed = _as_matrices(contraction, elements.buffers), summed_shape(contraction)
+    matrices, summed = _as_matrices(contraction, elements.buffers), contraction.traits.summed
     *batches, depth, columns = matrices.shape
     rows = contraction.size // (columns * math.prod(batches))
     axes, indices, batch = _result_loops(contraction, matrices)
@@ -110,7 +109,7 @@ def _result_loops(contraction: Term, matrices: Term) -> tuple[tuple[Var, ...], I
 def _byte_dtypes(contraction: Term, first: Value, step: Index) -> tuple[np.dtype, np.dtype] | None:
     """The dtypes of 8-bit factors, if the first lies in whole words along the depth."""
     narrow = byte_factors(contraction)
-    if not narrow or summed_shape(contraction)[-1] % WORD or not isinstance(first, Convert):
+    if not narrow or contraction.traits.summed[-1] % WORD or not isinstance(first, Convert):
         return None
     (channel,), read = step.variables, first.operand
     if not isinstance(read, Load) or any(channel in c.variables for c in read.conditions):
@@ -124,7 +123,7 @@ def _first_in_words(
     contraction: Term, indices: Indices, dtype: np.dtype, elements: Elements
 ) -> tuple[tuple[Var, ...], Value]:
     """The loops over a depth that goes a word at a time, and the first factor's word in them."""
-    *taps, channels = summed_shape(contraction)
+    *taps, channels = contraction.traits.summed
     inner, (*at_tap, word) = loops_over((*taps, channels // WORD))
     byte = convert(dtype, elements.first_factor(contraction, indices, (*at_tap, word * WORD)))
     assert isinstance(byte, Load)

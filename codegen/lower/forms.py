@@ -44,7 +44,7 @@ class Form:
 
 
 def form_of(nest: Nest) -> Form:
-    buffers = {buffer: i for i, buffer in enumerate(dict.fromkeys([nest.result, *nest.reads]))}
+    buffers = {buffer: i for i, buffer in enumerate(dict.fromkeys([*nest.results, *nest.reads]))}
     starts = dict.fromkeys(buffers, 0) | {b: _read_range(nest, b)[0] for b in _movable(nest)}
     numbers: dict[object, int] = {var: i for i, var in enumerate((*nest.axes, *nest.inner))}
     numbers |= {value: i for i, value in enumerate(nest.values)}
@@ -133,7 +133,7 @@ def _movable(nest: Nest) -> list[Buffer]:
     """The buffers that an excerpt can stand in for. Loads inside lookups cannot be moved."""
     if nest.has_lookups:
         return []
-    return [buffer for buffer in nest.reads if buffer is not nest.result]
+    return [buffer for buffer in nest.reads if buffer not in nest.results]
 
 
 def _read_range(nest: Nest, buffer: Buffer) -> tuple[int, int]:

@@ -1,4 +1,4 @@
-"""Restates a graph in the operators and dtypes that have kernels. Nothing here is a choice."""
+"""Restates a graph in the operators and dtypes that have kernels."""
 
 import math
 from collections.abc import Callable
@@ -18,8 +18,10 @@ from tensoregg.ir.dtypes import (
     is_narrow,
 )
 from tensoregg.ir.folding import folded_terms
-from tensoregg.ir.fusion import role_of, summed_shape
-from tensoregg.ir.roles import Role
+from tensoregg.ir.fusion import role_of
+from tensoregg.ir.ops.tuples import Result, TupleType
+from tensoregg.ir.siblings import with_siblings_joined
+from tensoregg.ir.traits import Role
 from tensoregg.ir.types import replaced
 
 # A longer reduction is summed in chunks of about this many elements. That bounds its rounding
@@ -50,7 +52,8 @@ def legalize(graph: Graph) -> Legal:
     ]
     extremes = [extreme for indices, _ in checks for extreme in (indices.min(), indices.max())]
     checked = Graph(graph.inputs, (*graph.outputs, *extremes))
-    return Legal(_restated(checked, _in_chunks), tuple(extent for _, extent in checks))
+    joined = with_siblings_joined(_restated(checked, _in_chunks))
+    return Legal(joined, tuple(extent for _, extent in checks))
 
 
 def _restated(graph: Graph, step: Callable[[Term], Term]) -> Graph:
@@ -75,12 +78,17 @@ def _without_arg_reduce(term: Term) -> Term:
 
 def _without_narrow_arithmetic(term: Term) -> Term:
     """A narrow float is only stored: each operator works in a wider one, and rounds its result."""
+    if isinstance(term.op, Result):
+        return Term(term.op, _on_wide_operands(term.args[0])).astype(term.dtype)
     moves = role_of(term) in (Role.LEAF, Role.VIEW) or term.op == ops.Map(Fn.WHERE)
     moves = moves or isinstance(term.op, ops.Cast | ops.Concat | ops.Update)
-    if moves or not any(is_narrow(arg.dtype) for arg in term.args):
+    if moves or isinstance(term.type, TupleType):
         return term
-    args = (_widened(arg) if is_narrow(arg.dtype) else arg for arg in term.args)
-    return Term(term.op, *args).astype(term.dtype)
+    return _on_wide_operands(term).astype(term.dtype)
+
+
+def _on_wide_operands(term: Term) -> Term:
+    return Term(term.op, *(_widened(arg) if is_narrow(arg.dtype) else arg for arg in term.args))
 
 
 def _widened(narrow: Term) -> Term:
@@ -108,7 +116,7 @@ def _padded_apart(term: Term) -> Term:
         return term
     op, narrow = term.op, byte_factors(term)
     x, w = narrow or term.args
-    depth = summed_shape(term)[-1]
+    depth = term.traits.summed[-1]
     low, high = (0,) * x.ndim, (0,) * x.ndim
     if isinstance(op, ops.Conv) and depth < MIN_CHANNELS_PADDED_IN_PLACE:
         (low, high), none = op.padding(), (0,) * op.rank
@@ -120,7 +128,7 @@ def _padded_apart(term: Term) -> Term:
 
 
 def _in_chunks(term: Term) -> Term:
-    chunks = math.prod(summed_shape(term)) / CHUNK
+    chunks = math.prod(term.traits.summed) / CHUNK
     match term.op, role_of(term):
         case ops.Reduce(fn, axes), Role.REDUCTION:
             return _reduce_in_chunks(fn, term.args[0], axes)

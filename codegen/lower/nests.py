@@ -66,7 +66,12 @@ class Nest:
 
     @property
     def result(self) -> Buffer:
+        """The first of its results, which stands for their size."""
         return self.stores[0].buffer
+
+    @cached_property
+    def results(self) -> tuple[Buffer, ...]:
+        return tuple(dict.fromkeys(store.buffer for store in self.stores))
 
     @property
     def has_lookups(self) -> bool:
@@ -140,9 +145,9 @@ class Contraction(Accumulation):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Sorting(Nest):
-    """Sorts its operand along `inner`. The stores read `sorted`: each key, or where it was."""
+    """Sorts its operand along `inner`. The stores read each `key`, its `position`, or both."""
 
     kind = "sort"
 
-    sorted: Register
-    gives_positions: bool
+    key: Register
+    position: Register

@@ -17,15 +17,17 @@ from tensoregg.codegen.lower.forms import Form, generalized
 from tensoregg.codegen.lower.nests import Nest
 from tensoregg.errors import UnsupportedError
 from tensoregg.ir import Fn, Graph, Term, ops
-from tensoregg.ir.dtypes import is_float
+from tensoregg.ir.dtypes import INT64, is_float
 from tensoregg.ir.folding import folded_terms
 from tensoregg.ir.fusion import Stage, partition, role_of, storage_of
+from tensoregg.ir.ops.tuples import SortPairs, Tuple
 from tensoregg.ir.precision import Precision
 from tensoregg.ir.traits import Role
 from tensoregg.machine.machine import Machine
 
 Terms = tuple[Term, ...]
 Buffers = Sequence[Buffer]
+_Sorts = ops.Sort | SortPairs
 
 
 @dataclass(frozen=True)
@@ -72,14 +74,14 @@ class _Lowering:
         if buffer in self.arguments or stored in self.folded:
             elements, buffer = Elements({stored: buffer}, ()), Buffer(output.dtype, output.size)
             if output.size:
-                self.nests.append(_map((output,), stored, buffer, elements))
+                self.nests.append(_map((output,), {buffer: stored}, elements))
         self.arguments.append(buffer)
 
     def add_stage(self, stage: Stage) -> None:
         elements = Elements({term: self.buffer(term) for term in stage.reads}, self.fusible)
         terms, results = tuple(stage.computed), [*map(self.buffer, stage.result.results)]
         if (anchor := stage.anchor) is None:
-            self.nests.append(_map(terms, stage.result, results[0], elements))
+            self.nests.append(_map(terms, {results[0]: stage.result}, elements))
         elif role_of(anchor) is Role.TILED:
             self.nests += self._contraction(stage, anchor, elements)
         elif role_of(anchor) is Role.REDUCTION:
@@ -102,7 +104,7 @@ class _Lowering:
                 if factors.is_folded:
                     self.constants[buffer] = panels
                 else:
-                    before = [_map((panels,), panels, buffer, elements)]
+                    before = [_map((panels,), {buffer: panels}, elements)]
             assert isinstance(second, Load)
             second = second.moved(self.packed[panels], second.index)
         total = Register.fresh(anchor.dtype)
@@ -125,10 +127,13 @@ class _Lowering:
         return [*before, tiled]
 
 
-def _map(terms: Terms, term: Term, result: Buffer, elements: Elements) -> Nest:
-    axes, indices = loops_over(term.shape)
-    store = Store(result, affine.flatten(indices, term.shape), elements.at(term, indices))
-    return Nest(terms=terms, axes=axes, stores=(store,))
+def _map(terms: Terms, stored: Mapping[Buffer, Term], elements: Elements) -> Nest:
+    """The nest that fills each buffer with its term. The terms have one shape."""
+    (shape,) = {term.shape for term in stored.values()}
+    axes, indices = loops_over(shape)
+    offset = affine.flatten(indices, shape)
+    stores = (Store(buffer, offset, elements.at(term, indices)) for buffer, term in stored.items())
+    return Nest(terms=terms, axes=axes, stores=tuple(stores))
 
 
 def _reduction(stage: Stage, anchor: Term, result: Buffer, elements: Elements) -> Nest:
@@ -175,8 +180,13 @@ def own_loops(op: ops.Op, terms: Terms, results: Buffers, elements: Elements) ->
 
 
 @own_loops.register
+def _side_by_side(_: Tuple, terms: Terms, results: Buffers, elements: Elements) -> list[Nest]:
+    return [_map(terms, dict(zip(results, terms[-1].args, strict=True)), elements)]
+
+
+@own_loops.register
 def _checked(_: ops.Position, terms: Terms, results: Buffers, elements: Elements) -> list[Nest]:
-    return [_map(terms, terms[-1], results[0], elements)]
+    return [_map(terms, {results[0]: terms[-1]}, elements)]
 
 
 @own_loops.register
@@ -187,10 +197,11 @@ def _scan(op: ops.Scan, terms: Terms, results: Buffers, elements: Elements) -> l
 
 
 @own_loops.register
-def _sort(op: ops.Sort, terms: Terms, results: Buffers, elements: Elements) -> list[Nest]:
-    found = Register.fresh(terms[-1].dtype)
-    loops = _along(op.axis, terms, {results[0]: found}, elements)
-    return [nests.Sorting(**loops, sorted=found, gives_positions=op.positions)]
+def _sort(op: _Sorts, terms: Terms, results: Buffers, elements: Elements) -> list[Nest]:
+    key, position = Register.fresh(terms[-1].args[0].dtype), Register.fresh(INT64)
+    found = [key, position] if isinstance(op, SortPairs) else [position if op.positions else key]
+    loops = _along(op.axis, terms, dict(zip(results, found, strict=True)), elements)
+    return [nests.Sorting(**loops, key=key, position=position)]
 
 
 def _along(axis: int, terms: Terms, found: dict[Buffer, Register], elements: Elements) -> Any:
@@ -211,7 +222,7 @@ def _along(axis: int, terms: Terms, found: dict[Buffer, Register], elements: Ele
 def _scatter(op: ops.Scatter, terms: Terms, results: Buffers, elements: Elements) -> list[Nest]:
     """A copy of the operand, and then the updates, row by row."""
     (x, positions, updates), (result,) = terms[-1].args, results
-    copy = _map(terms[:-1] or (x,), x, result, elements)
+    copy = _map(terms[:-1] or (x,), {result: x}, elements)
     if not updates.size:
         return [copy]
     (axes, indices), (inner, steps) = loops_over(x.shape[1:]), loops_over(positions.shape)

@@ -58,8 +58,9 @@ def grouped(steps: Sequence[Step], readers: Mapping[Buffer, int], machine: Machi
 
     def planned(run: Sequence[Step]) -> tuple[float, Group]:
         inside = Counter(buffer for step in run for buffer in step.reads)
-        private = tuple(s.result for s in run if 0 < inside[s.result] == readers[s.result])
-        if (key := (pattern(run)[0], *(step.result in private for step in run))) not in plans:
+        results = [result for step in run for result in step.results]
+        private = tuple(result for result in results if 0 < inside[result] == readers[result])
+        if (key := (pattern(run)[0], *(result in private for result in results))) not in plans:
             plans[key] = _best_plan([step.nest for step in run], private, machine)
         return plans[key].cycles, Group(tuple(run), private, plans[key].blocks)
 
@@ -80,7 +81,7 @@ def grouped(steps: Sequence[Step], readers: Mapping[Buffer, int], machine: Machi
 def in_blocks(nests: Sequence[Nest], count: int, private: Container[Buffer]) -> Blocked:
     """The nests for one block. A `private` result, read by no other, shrinks to one block's."""
     block = Var.fresh(count)
-    results = (nest.result for nest in nests if nest.result in private)
+    results = (result for nest in nests for result in nest.results if result in private)
     scratch = {buffer: Buffer(buffer.dtype, buffer.size // count) for buffer in results}
 
     def local(buffer: Buffer, index: Index) -> tuple[Buffer, Index]:
@@ -117,7 +118,7 @@ def _chained(steps: Sequence[Step]) -> list[Step]:
         return [writer[buffer] for buffer in buffers if buffer in writer]
 
     for step in steps:
-        written = {writer[buffer] for buffer in (*step.reads, step.result) if buffer in writer}
+        written = {writer[buffer] for buffer in (*step.reads, *step.results) if buffer in writer}
         found = sorted(written, key=position.__getitem__)
         if isinstance(step.lowered, Contraction):
             rows, second = map(makers, step.lowered.operands)
@@ -127,7 +128,7 @@ def _chained(steps: Sequence[Step]) -> list[Step]:
             inherited = (s for producer in found for s in hoisted[producer][-MAX_NESTS:])
             hoisted[step] = list(dict.fromkeys(inherited))
         producers[step] = [*hoisted[step], *found]
-        writer[step.result] = step
+        writer |= dict.fromkeys(step.results, step)
     used = {producer for found in producers.values() for producer in found}
     order: dict[Step, None] = {}
     stack = [step for step in reversed(steps) if step not in used]
@@ -143,9 +144,9 @@ def _runs_ending(order: Sequence[Step], end: int) -> Iterator[Sequence[Step]]:
     """The runs up to `end` in which every step feeds a later one, shortest first."""
     read: set[Buffer] = set()
     for start in range(end - 1, max(end - MAX_NESTS, 0) - 1, -1):
-        result = order[start].result
-        is_excerpted = any(isinstance(b, Excerpt) and b.whole is result for b in read)
-        if start < end - 1 and (result not in read or is_excerpted):
+        results = order[start].results
+        is_excerpted = any(isinstance(b, Excerpt) and b.whole in results for b in read)
+        if start < end - 1 and (read.isdisjoint(results) or is_excerpted):
             return
         read.update(order[start].lowered.reads)
         yield order[start:end]
@@ -210,7 +211,7 @@ def _keeps_to_blocks(nests: Sequence[Nest], count: int) -> bool:
     """Whether every access to what passes between `nests` lies in the accessing block's share."""
     block = Var.fresh(count)
     # Not only those that are read: a load may have been simplified away, while its store stays.
-    passed = {nest.result for nest in nests[:-1]}
+    passed = {result for nest in nests[:-1] for result in nest.results}
     for nest in reversed(nests):
         if not passed.isdisjoint(_buffers_in(nest.indices())):
             return False

@@ -61,7 +61,7 @@ def blocked_cycles(
     turns = ceil_div(count, parts)
     touched = {nest: _touched(nest, in_block[nest]) for nest in nests}
     blocks = {buffer: nbytes for sizes in touched.values() for buffer, nbytes in sizes.items()}
-    passed = {nest.result for nest in nests} & {buffer for nest in nests for buffer in nest.reads}
+    passed = {b for nest in nests for b in nest.results} & {b for nest in nests for b in nest.reads}
     own = {b: n if b in private else max(n, b.nbytes * turns / count) for b, n in blocks.items()}
     # A thread fetches once what comes from outside, and what it passes on but has no room to keep.
     # Every other use is served by whichever cache holds a block's working set.

@@ -69,7 +69,7 @@ def schedule(lowered: Lowered, machine: Machine) -> list[Kernel]:
     kernels = []
     for group in grouped(steps, readers + Counter(lowered.arguments), machine):
         wiring, buffers = pattern(group.steps)
-        is_final = not readers[group.steps[-1].result]
+        is_final = not any(readers[result] for result in group.steps[-1].results)
         if (key := (wiring, is_final, *map(buffers.index, group.private))) not in routines:
             routines[key] = _routine(group, is_final, machine), buffers
         routine, originals = routines[key]

@@ -26,8 +26,8 @@ class Step:
         return choose_lane(normalize(self.lowered), self.machine)
 
     @property
-    def result(self) -> Buffer:
-        return self.lowered.result
+    def results(self) -> tuple[Buffer, ...]:
+        return self.lowered.results
 
     @cached_property
     def reads(self) -> dict[Buffer, None]:

@@ -14,15 +14,15 @@ AHEAD_SHARE = 0.125
 
 
 def streamed(nest: Nest, machine: Machine) -> Nest:
-    """A nest whose result the program never reads, with streaming stores if that is large."""
+    """A nest whose results the program never reads, with streaming stores if they are large."""
     is_large = nest.result.nbytes >= STREAMED_SHARE * machine.l3_bytes
     fills_lines = nest.width * nest.result.dtype.itemsize == machine.vector_bytes
     if type(nest) is not Nest or nest.lane is None or not (is_large and fills_lines):
         return nest
     # Rows of whole vectors keep every store aligned: a line must not be streamed in part.
-    if nest.lane.extent % nest.width or len(nest.stores) > 1 or nest.guards:
+    if nest.lane.extent % nest.width or len(nest.stores) > len(nest.results) or nest.guards:
         return nest
-    return replace(nest, stores=(replace(nest.stores[0], streams=True),))
+    return replace(nest, stores=tuple(replace(store, streams=True) for store in nest.stores))
 
 
 def next_block(nest: Nest, block: Var, machine: Machine) -> list[Prefetch]:

@@ -60,8 +60,10 @@ def schedule_sort(nest: Sorting, part: Var) -> Scheduled:
     extents = [var.extent for var in nest.inner]
     length, step = max(extents, default=1), flatten([var.index for var in nest.inner], extents)
     keys = Buffer(nest.operands[0].dtype, 2 * length)
-    positions = Buffer(INT64, 2 * length) if nest.gives_positions else None
-    found: dict[Value, Value] = {nest.sorted: load(positions or keys, step)}
+    positions = Buffer(INT64, 2 * length) if nest.position in nest.values else None
+    found: dict[Value, Value] = {nest.key: load(keys, step)}
+    if positions:
+        found[nest.position] = load(positions, step)
 
     def row(at: list[Bindings]) -> Body:
         fill = [Store(keys, step, Substitution(at[0])(nest.operands[0]))]

@@ -17,12 +17,13 @@ from typing import NamedTuple
 from tensoregg.egraph.cost import Prices
 from tensoregg.egraph.egraph import EGraph, Id
 from tensoregg.egraph.extraction.problem import Choice, Goal, Problem, Selection
-from tensoregg.egraph.kernels import is_addressable, reads_in_place
+from tensoregg.egraph.kernels import reads_in_place
 from tensoregg.ir import Graph, Term, ops
 from tensoregg.ir.bytewise import as_bytes, byte_factors
 from tensoregg.ir.dtypes import INT32
-from tensoregg.ir.fusion import ANCHORS, role_of
-from tensoregg.ir.roles import Role, keeps_rows
+from tensoregg.ir.fusion import ANCHORS, joins_epilogue, role_of
+from tensoregg.ir.ops.tuples import Result
+from tensoregg.ir.traits import Role
 
 # Costs are whole picoseconds. The cap stands in for an infinite cost.
 _TICKS_PER_SECOND, _MAX_TICKS = 1e12, 1e40
@@ -54,7 +55,6 @@ class Placement:
     def __init__(self, egraph: EGraph, prices: Prices) -> None:
         self._egraph, self._prices = egraph, prices
         self._members: dict[Id, list[Id]] = {}
-        self._roles: dict[Term, Role] = {}
         classes = egraph.classes()
         self._values = _values(egraph, classes)
         for eclass, nodes in classes.items():
@@ -196,14 +196,18 @@ class Placement:
         if term.is_constant:
             yield [], prices.constant(term, in_memory=place in (Place.STORED, Place.ADDRESSED))
             return
+        if isinstance(op, Result):  # it is in memory once its tuple is, which is paid for once
+            if place is Place.STORED:
+                yield [Place.STORED], 0.0
+            return
         inlined = [Place.INLINED] * arity
-        role = self._roles.get(term) or self._roles.setdefault(term, role_of(term))
+        role = role_of(term)
         match place:
             case Place.STORED if not arity:
                 yield [], 0.0
             case Place.STORED if role is Role.OPAQUE:
                 yield inlined, prices.compute(term) + prices.store(term)
-            case Place.ADDRESSED if is_addressable(term):
+            case Place.ADDRESSED if term.traits.is_addressable:
                 yield [Place.ADDRESSED, *inlined[1:]], prices.compute(term)
             case Place.INLINED if arity and role not in ANCHORS:
                 yield inlined, prices.compute(term)
@@ -217,15 +221,11 @@ class Placement:
                     yield [Place.ADDRESSED, Place.INLINED], seconds
             case Place.FUSED if role is Role.REDUCTION:
                 yield inlined, prices.compute(term)
-            case Place.FUSED if arity and _joins_epilogue(term):
+            case Place.FUSED if joins_epilogue(term):
                 yield [Place.FUSED] * arity, prices.compute(term)
 
 
 _PLACES = tuple(Place)
-
-
-def _joins_epilogue(term: Term) -> bool:
-    return isinstance(term.op, ops.Map | ops.Cast) or keeps_rows(term.op, term.args[0].type)
 
 
 def _ticks(seconds: float) -> int:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from enum import Enum
+from typing import Any
 
 import numpy as np
 
@@ -38,10 +39,14 @@ def run(roots: Sequence[Term], inputs: Values, rng: np.random.Generator | None =
         for term in postorder(roots, inputs.__contains__):
             if term not in inputs:
                 # NumPy's last bit can depend on strides, which are no part of a term's meaning.
-                operands = [np.array(values[arg], order="C") for arg in term.args]
-                value = np.asarray(term.op.evaluate(*operands))
+                operands = [_row_major(values[arg]) for arg in term.args]
+                value = _row_major(term.op.evaluate(*operands))
                 values[term] = value if rng is None else _nudged(term, operands, value, rng)
     return values
+
+
+def _row_major(value: Any) -> Any:
+    return value if isinstance(value, tuple) else np.asarray(value, order="C")
 
 
 def compare(

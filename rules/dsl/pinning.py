@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from tensoregg.ir import Fn, Graph, Term, ops
 from tensoregg.ir.dtypes import is_float
 from tensoregg.ir.elementwise import COMPARISONS
+from tensoregg.ir.ops.tuples import SortPairs
 from tensoregg.rules.dsl.constants import as_scalar, number_of
 
 ARITHMETIC = frozenset({Fn.ADD, Fn.SUB, Fn.MUL, Fn.DIV})
@@ -76,4 +77,4 @@ def _is_step(term: Term) -> bool:
             return not is_float(dtype)
         case ops.Sort(positions=positions):
             return positions
-    return isinstance(term.op, ops.ArgReduce)
+    return isinstance(term.op, ops.ArgReduce | SortPairs)

@@ -65,10 +65,6 @@ def role_of(term: Term) -> Role:
     return term.traits.role if term.size else Role.LEAF
 
 
-def summed_shape(term: Term) -> Shape:
-    return term.traits.summed
-
-
 def storage_of(term: Term, folded: set[Term]) -> Term:
     """The term whose memory holds `term`: a reshape shares its operand's."""
     while isinstance(term.op, ops.Reshape) and term not in folded:
@@ -76,17 +72,15 @@ def storage_of(term: Term, folded: set[Term]) -> Term:
     return term
 
 
-def work_of(term: Term) -> int:
-    return term.traits.work
+def joins_epilogue(term: Term) -> bool:
+    """Whether `term` can follow an anchor: it maps its element, or moves it and keeps its row."""
+    if isinstance(term.op, ops.Reshape | ops.Transpose):
+        return term.traits.keeps_rows
+    return term.traits.is_elementwise and term.traits.role is Role.MAP
 
 
 def _widens(term: Term) -> bool:
     return isinstance(term.op, ops.Cast) and term.dtype.itemsize > term.args[0].dtype.itemsize
-
-
-def _reorders_rows(term: Term) -> bool:
-    """Whether an epilogue can follow `term` from its operand's position to its own."""
-    return isinstance(term.op, ops.Reshape | ops.Transpose) and term.traits.keeps_rows
 
 
 def _index_copies(reshape: Term) -> int:
@@ -141,11 +135,11 @@ def _with_epilogue(
     while waiting and last not in outputs and len(routes) < MAX_DEPTH:
         last = terms[heapq.heappop(waiting)]
         route, *other_routes = {routes[arg] for arg in last.args if arg in routes}
-        if last in claimed or other_routes:
+        if last in claimed or other_routes or not joins_epilogue(last):
             break
-        if last.traits.is_elementwise and last.traits.role is Role.MAP:
+        if last.traits.is_elementwise:
             routes[last], is_wide = route, _widens(last)
-        elif _reorders_rows(last) and len(route) < MAX_EPILOGUE_VIEWS:
+        elif len(route) < MAX_EPILOGUE_VIEWS:
             routes[last] = (*route, last.op)
         else:
             break
