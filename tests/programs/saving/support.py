@@ -1,3 +1,6 @@
+import dataclasses
+
+import numpy as np
 import onnx
 
 import tensoregg
@@ -10,6 +13,22 @@ def reloaded(program, folder):
         program.save(folder / name)
         program = tensoregg.load(folder / name)
     return program
+
+
+def assert_alike(got, want):
+    """A loaded function's classes are known by their names."""
+    assert type(got).__name__ == type(want).__name__
+    if isinstance(want, np.ndarray | np.generic | float):
+        np.testing.assert_allclose(got, want, 1e-6, strict=True)
+    elif dataclasses.is_dataclass(want):
+        assert_alike(vars(got), vars(want))
+    elif isinstance(want, dict):
+        assert_alike([*got.items()], [*want.items()])
+    elif isinstance(want, tuple | list):
+        for pair in zip(got, want, strict=True):
+            assert_alike(*pair)
+    else:
+        assert got == want
 
 
 def model(text, **weights):

@@ -13,7 +13,7 @@ import pytest
 import tensoregg
 from tensoregg.errors import ArgumentError, DTypeError, ShapeError, UnsupportedError
 from tensoregg.frontend.numpy import paths
-from tests.programs.saving.support import reloaded
+from tests.programs.saving.support import assert_alike, reloaded
 
 pytestmark = pytest.mark.usefixtures("interpreted")
 
@@ -73,21 +73,6 @@ CASES = {
     ),
     "no arrays": (lambda: np.arange(3), lambda s: ()),
 }
-
-
-def assert_alike(got, want):
-    assert type(got).__name__ == type(want).__name__
-    if isinstance(want, np.ndarray | np.generic | float):
-        np.testing.assert_allclose(got, want, 1e-6, strict=True)
-    elif dataclasses.is_dataclass(want):
-        assert_alike(vars(got), vars(want))
-    elif isinstance(want, dict):
-        assert_alike([*got.items()], [*want.items()])
-    elif isinstance(want, tuple | list):
-        for pair in zip(got, want, strict=True):
-            assert_alike(*pair)
-    else:
-        assert got == want
 
 
 @pytest.mark.parametrize("case", CASES)
