@@ -21,9 +21,7 @@ from tensoregg.errors import ArgumentError, UnsupportedError
 from tensoregg.frontend import aten
 from tensoregg.ir import Graph, Term, build
 from tensoregg.ir.types import inverse
-
-# Each variant of a graph holds a library and an arena, and if frozen, a copy of the weights.
-_MAX_VARIANTS = 16
+from tensoregg.programs.variants import Variants
 
 
 def backend(
@@ -39,15 +37,15 @@ def backend(
     settings = dict(options or {})
     freeze = settings.pop("freeze", False)
     weights = [i for i, x in enumerate(example_inputs) if freeze and _is_weight(x)]
-    return _Variants(module, Options.of(**settings), weights).call
+    return _Captured(module, Options.of(**settings), weights).call
 
 
-class _Variants:
+class _Captured:
     """A captured graph, compiled for each set of shapes and frozen weights that it meets."""
 
     def __init__(self, module: Any, options: Options, weights: Sequence[int]) -> None:
         self._module, self._options = module, options
-        self._variants: dict[Hashable, Callable[..., Any]] = {}
+        self._variants = Variants[Callable[..., Any], Callable[..., Any]]()
         # Dynamo hands over a Python float that changes as a tensor, and reads it with `.item()`.
         self._is_boxed = [
             bool(node.users) and all(user.target == "item" for user in node.users)
@@ -66,24 +64,24 @@ class _Variants:
         tensors = [x for x in args if isinstance(x, torch.Tensor)]
         offsets = tuple(x.storage_offset() for x in tensors) if self._sees_offsets else ()
         key = (*map(_signature, args), _overlaps(tensors), offsets, versions)
-        variant = self._variants.pop(key, None) or self._trace(args)
+        function, _ = self._variants.select(self._trace, key, args)
         try:
-            results = variant(*(x.detach() for x in tensors))
+            results = function(*(x.detach() for x in tensors))
         except (DataDependentOutputException, DynamicOutputShapeException) as error:
             raise UnsupportedError(
                 f"{error.func} makes a Python number or a shape out of a tensor's values. "
                 "Leave out `fullgraph=True`, and PyTorch will run that step itself."
             ) from None
-        self._variants[key] = variant
-        for oldest in list(self._variants)[:-_MAX_VARIANTS]:
-            self._variants.pop(oldest, None)
         if not any(self._has_gradient):
             return results
         learned = [x for x in tensors if x.requires_grad]
         pairs = zip(results, self._has_gradient, strict=True)
         return [_NoBackward.apply(y.detach, *learned) if has else y for y, has in pairs]
 
-    def _trace(self, args: Sequence[Any]) -> Callable[..., Any]:
+    def _trace(
+        self, key: Hashable, args: Sequence[Any]
+    ) -> tuple[Callable[..., Any], Callable[..., Any]]:
+        """A guard, and the function of tensors that is compiled at its first call."""
         places = [i for i, x in enumerate(args) if isinstance(x, torch.Tensor)]
         numbers = [None if i in places else x for i, x in enumerate(args)]
         # Holding a weight's memory keeps another weight from getting its address, and so its key.
@@ -94,7 +92,8 @@ class _Variants:
             return self._module(*(given.get(i, x) for i, x in enumerate(numbers)))
 
         compiler = partial(_compile, options=self._options, frozen=frozen)
-        return aot_function(function, compiler, decompositions=aten.decompositions())
+        traced = aot_function(function, compiler, decompositions=aten.decompositions())
+        return (lambda other, _: other == key or None), traced
 
 
 def _compile(

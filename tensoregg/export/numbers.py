@@ -9,7 +9,9 @@ from tensoregg.driver.pipeline import Compiled
 from tensoregg.errors import UnsupportedError
 from tensoregg.export.interface import Check, Interface, has_value
 from tensoregg.format.terms import FUNCTIONS
-from tensoregg.frontend.numpy.calls.steps import ARITHMETIC, Steps
+from tensoregg.frontend.numpy.calls.describing import Descriptions
+from tensoregg.frontend.numpy.calls.operations import ARITHMETIC
+from tensoregg.frontend.numpy.calls.steps import OUTPUTS, Constant, Step, Steps, Value
 from tensoregg.ir import Fn, Term, apply, build, postorder, scalar
 from tensoregg.ir.types import BOOL, FLOAT64, INT64
 
@@ -24,76 +26,81 @@ _OF_FLOATS = {f"math.{name}": FUNCTIONS[name] for name in _MATH.split()} | {"tru
 
 
 def function_interface(steps: Steps, compiled: Compiled) -> Interface:
-    assert steps.run is not None
-    numbers = _Numbers(steps)
+    """`steps` are as a file holds them, so each has a name."""
+    described = Descriptions(steps)
+    numbers = _Numbers(steps, described)
     derived = {
         x: numbers.input_for(step, x)
-        for x, step in zip(compiled.graph.inputs, steps.rows[steps.run][1:], strict=True)
+        for x, step in zip(compiled.graph.inputs, steps.inputs, strict=True)
     }
     checks = list(numbers.checks())
     roots = (*derived.values(), *(holds for holds, _ in checks if isinstance(holds, Term)))
     inputs = tuple(term for term in postorder(roots) if not term.args and not term.is_constant)
     names = {i: f"output{i}" for i in range(len(compiled.graph.outputs))}
-    for name, *operands in steps.rows[steps.run + 1 :]:
-        if name == "raise_unless" and (output := _output(steps, operands[0])) is not None:
-            checks.append(Check(output, str(steps.known.get(operands[2])).partition("\n")[0]))
+    for step in steps.after:
+        if step.name == "raise_unless" and (output := _output(step.operands[0])) is not None:
+            checks.append(Check(output, str(_known(step.operands[2])).partition("\n")[0]))
             del names[output]
-    names |= dict(_output_names(steps))
+    names |= dict(_output_names(steps, described))
     return Interface(compiled, inputs, [(n, i) for i, n in names.items()], checks, derived)
 
 
 class _Numbers:
     """The terms for the steps whose values are numbers."""
 
-    def __init__(self, steps: Steps) -> None:
-        self._steps, self._terms = steps, dict[int, Term]()
-        self._computed: set[int] = set()
-        rows, known = steps.rows[: steps.run], steps.known
-        required = {row[1]: known.get(row[2]) for row in rows if row[0] == "require"}
-        kinds = {rows[i][1]: kind for i, kind in required.items() if rows[i][0] == "type_name"}
-        for i, (name, *operands) in enumerate(rows):
-            if (term := _literal(known.get(i))) is not None:
-                self._terms[i] = term
-            elif name in ARITHMETIC or (
-                name in ("array", "item") and operands[0] in self._computed
-            ):
-                self._computed.add(i)
-                if all(j in self._terms for j in operands) and name in ARITHMETIC:
-                    self._compute(i, name, [self._terms[j] for j in operands])
-            elif (term := _literal(required.get(i))) is not None and i in kinds:
-                self._terms[i] = term
-            elif kinds.get(i) in _DTYPES:
-                self._terms[i] = build.placeholder(steps.describe(i), _DTYPES[str(kinds[i])], ())
+    def __init__(self, steps: Steps, described: Descriptions) -> None:
+        self._described, self._terms = described, dict[Value, Term]()
+        self._computed: set[Value] = set()
+        self._required = [step.operands for step in steps.before if step.name == "require"]
+        required = {x: _known(expected) for x, expected in self._required}
+        kinds = {
+            x.operands[0]: kind
+            for x, kind in required.items()
+            if isinstance(x, Step) and x.name == "type_name"
+        }
+        for step in steps.before:
+            name, operands = step.name, step.operands
+            for x in operands:
+                if (term := _literal(_known(x))) is not None:
+                    self._terms[x] = term
+            if name in ARITHMETIC or (name in ("array", "item") and operands[0] in self._computed):
+                self._computed.add(step)
+                if all(x in self._terms for x in operands) and name in ARITHMETIC:
+                    self._compute(step, name, [self._terms[x] for x in operands])
+            elif (term := _literal(required.get(step))) is not None and step in kinds:
+                self._terms[step] = term
+            elif kinds.get(step) in _DTYPES:
+                self._terms[step] = build.placeholder(described[step], _DTYPES[kinds[step]], ())
 
-    def input_for(self, step: int, x: Term) -> Term:
-        """The term for the program's input `x`, which is the value of `step`."""
-        name, *operands = self._steps.rows[step]
-        if name == "array" and (operands[0] in self._terms or operands[0] in self._computed):
-            return self._term(operands[0]).astype(x.dtype)
-        if name == "array" and operands[0] in self._steps.known:
-            return build.constant(self._steps.known[operands[0]], x.dtype)
-        self._terms[step] = x
+    def input_for(self, value: Value, x: Term) -> Term:
+        """The term for the program's input `x`, which is `value`."""
+        match value:
+            case Step(name="array", operands=(number, *_)) if self._is_number(number):
+                return self._term(number).astype(x.dtype)
+            case Step(name="array", operands=(Constant(array), *_)):
+                return build.constant(array, x.dtype)
+        self._terms[value] = x
         return x
 
     def checks(self) -> Iterator[Check]:
         """That each number which the trace relied on is what it was then."""
-        for name, *operands in self._steps.rows[: self._steps.run]:
-            if name == "require" and (operands[0] in self._terms or operands[0] in self._computed):
-                actual, (_, *source) = self._term(operands[0]), self._steps.rows[operands[1]]
-                known = self._steps.known
-                value = known[operands[1]] if operands[1] in known else known[source[0]]
-                if not actual.is_constant:
-                    yield has_value(actual, np.asarray(value), self._steps.describe(operands[0]))
+        for x, expected in self._required:
+            if self._is_number(x) and not (actual := self._term(x)).is_constant:
+                value = _known(expected.operands[0] if isinstance(expected, Step) else expected)
+                yield has_value(actual, np.asarray(value), self._described[x])
 
-    def _term(self, step: int) -> Term:
-        if step not in self._terms:
+    def _is_number(self, x: Value) -> bool:
+        return x in self._terms or x in self._computed
+
+    def _term(self, x: Value) -> Term:
+        if x not in self._terms:
             raise UnsupportedError(
                 f"the function cannot be exported, because Python computes "
-                f"{self._steps.describe(step)} for it. Pass that value as an argument."
+                f"{self._described[x]} for it. Pass that value as an argument."
             )
-        return self._terms[step]
+        return self._terms[x]
 
-    def _compute(self, step: int, name: str, operands: list[Term]) -> None:
+    def _compute(self, step: Step, name: str, operands: list[Term]) -> None:
         is_float = name in _OF_FLOATS or any(x.dtype == FLOAT64 for x in operands)
         promoted = [x.astype(FLOAT64 if is_float else INT64) for x in operands]
         fn = (_OF_ANY | _OF_FLOATS | ({"pow": Fn.POW} if is_float else {})).get(name)
@@ -116,27 +123,32 @@ def _literal(value: Any) -> Term | None:
     return scalar(value, type(value)) if type(value) in (bool, int, float) else None
 
 
-def _output(steps: Steps, step: int) -> int | None:
-    """The number of the program's output that a step gives, perhaps as a scalar."""
-    while (row := steps.rows[step])[0] in ("item", "number"):
-        if (step := row[1]) == steps.run:
-            return steps.known[row[2]]
+def _known(x: Value) -> Any:
+    return x.value if isinstance(x, Constant) else None
+
+
+def _output(x: Value) -> int | None:
+    """The number of the program's output that `x` is, perhaps as a scalar."""
+    while isinstance(x, Step) and x.name in ("item", "number"):
+        if x.operands[0] is OUTPUTS:
+            return _known(x.operands[1])
+        x = x.operands[0]
     return None
 
 
-def _output_names(steps: Steps) -> Iterator[tuple[int, str]]:
+def _output_names(steps: Steps, described: Descriptions) -> Iterator[tuple[int, str]]:
     """A result goes by its key or its field, and what is stored, by where it belongs."""
-    for name, *operands in steps.rows[steps.run :]:
-        named: list[tuple[str, int]] = []
-        if name == "dict":
-            named = list(zip(map(steps.describe, operands[::2]), operands[1::2], strict=True))
-        elif name in ("record", "named_tuple"):
-            named = list(zip(steps.known[operands[1]], operands[2:], strict=True))
-        elif name in ("set_item", "set_attribute"):
-            owner, key = map(steps.describe, operands[:2])
-            part = f".{steps.known[operands[1]]}" if name == "set_attribute" else f"[{key}]"
-            is_whole = steps.known.get(operands[1]) == (...,)
-            named = [(f"new {owner}{'' if is_whole else part}", operands[2])]
-        for text, step in named:
-            if (output := _output(steps, step)) is not None:
-                yield output, text.strip("'") if name == "dict" else text
+    for step in steps.after:
+        named: list[tuple[str, Value]] = []
+        match step.name, step.operands:
+            case "dict", _:
+                keys = (described[key].strip("'") for key in step.operands[::2])
+                named = list(zip(keys, step.operands[1::2], strict=True))
+            case "record" | "named_tuple", (_, Constant(fields), *_):
+                named = list(zip(fields, step.operands[2:], strict=True))
+            case "set_attribute", (owner, Constant(attribute), value):
+                named = [(f"new {described[owner]}.{attribute}", value)]
+            case "set_item", (owner, key, value):
+                part = "" if _known(key) == (...,) else f"[{described[key]}]"
+                named = [(f"new {described[owner]}{part}", value)]
+        yield from ((output, text) for text, x in named if (output := _output(x)) is not None)

@@ -74,9 +74,9 @@ def _checked_header(file: Bytes, name: str) -> int:
             f"{name} is not a saved tensoregg program. "
             "Give load a file that program.save wrote; for an ONNX model, use compile."
         )
-    if len(file) >= _START.size and (version := _START.unpack_from(file)[1]) != VERSION:
+    if len(file) >= _START.size and not 1 <= (version := _START.unpack_from(file)[1]) <= VERSION:
         raise ModelError(
-            f"{name} has format version {version}, but this tensoregg reads version {VERSION}. "
+            f"{name} has format version {version}, but this tensoregg reads up to {VERSION}. "
             "If a newer tensoregg saved it, upgrade; if not, it is damaged."
         )
     lengths = _HEADER.unpack_from(file)[2:] if len(file) >= _HEADER.size else (0, 0)

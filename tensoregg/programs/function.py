@@ -7,60 +7,51 @@ import sys
 import types
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, NoReturn
+from dataclasses import dataclass
+from typing import Any, NoReturn
 
 import numpy as np
 
 from tensoregg.driver.options import Options
 from tensoregg.driver.pipeline import Compiled
 from tensoregg.driver.tuning import build
-from tensoregg.errors import ArgumentError, UnsupportedError
+from tensoregg.errors import ArgumentError, Error, UnsupportedError
 from tensoregg.export.interface import Interface
 from tensoregg.export.numbers import function_interface
 from tensoregg.frontend import samples
 from tensoregg.frontend.numpy import paths
-from tensoregg.frontend.numpy.calls.script import MISS, Entry, Listing
+from tensoregg.frontend.numpy.calls.describing import Mismatch, mismatch
+from tensoregg.frontend.numpy.calls.steps import Finish, Guard, Steps
 from tensoregg.frontend.numpy.recording import is_recording
 from tensoregg.frontend.numpy.trace import Trace, Tracer
-from tensoregg.ir import Graph, TensorType
+from tensoregg.ir import Graph
 from tensoregg.ir.build import placeholder
 from tensoregg.programs.program import Program
 from tensoregg.programs.saving.archive import Reader, Writer
-from tensoregg.programs.saving.functions import (
-    Examples,
-    Parameters,
-    SavedFunction,
-    Variant,
-    function_row,
-    translated,
-)
-from tensoregg.support.locks import Lock
+from tensoregg.programs.saving.functions import Examples, Parameters, SavedFunction
+from tensoregg.programs.saving.listing import Listing, listing_of
+from tensoregg.programs.saving.rows import read_steps
+from tensoregg.programs.variants import Variant, Variants
 
-# A function keeps this many variants, and then forgets the one that it used longest ago.
-MAX_VARIANTS = 64
-# A new variant misses the very call that made it only if another thread changes what it reads.
-_MAX_ATTEMPTS = 3
 # The first with which pickle finds `a.b` without pickling `a`.
 _DOTTED_NAMES_PROTOCOL = 4
-_UNSTEADY = (
-    "a value that the function reads changes while it is being compiled. "
-    "Pass that value as an argument."
-)
 
 
-class _Variant(NamedTuple):
-    entry: Entry
+@dataclass(frozen=True, slots=True)
+class _Body:
+    """What answers a call that a guard has admitted."""
+
+    finish: Finish
+    steps: Steps
     compiled: Compiled
-    digest: str
-    listing: Listing
 
+    @classmethod
+    def guarded(cls, steps: Steps, compiled: Compiled) -> tuple[Guard, "_Body"]:
+        guard, finish = steps.compile(compiled.call)
+        return guard, cls(finish, steps, compiled)
 
-class _Intercepted(Exception):
-    """Raised in place of running a graph, with the arrays that it was to be given."""
-
-
-def _intercept(*arrays: np.ndarray) -> NoReturn:
-    raise _Intercepted(*arrays)
+    def bound(self, admitted: tuple[Any, ...]) -> tuple[Compiled, Sequence[np.ndarray]]:
+        return self.compiled, admitted[: len(self.steps.inputs)]
 
 
 class _CompiledFunction:
@@ -69,9 +60,7 @@ class _CompiledFunction:
     def __init__(self, tracer: Tracer, options: Options) -> None:
         self._tracer = tracer
         self._options = options
-        self._variants: tuple[_Variant, ...] = ()
-        self._latest: Entry = lambda args, kwargs: MISS
-        self._lock = Lock()
+        self._variants = Variants[Guard, _Body]()
 
     @property
     def __traced__(self) -> Callable[..., Any]:
@@ -79,50 +68,32 @@ class _CompiledFunction:
         return self._tracer.function
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        result = self._latest(args, kwargs)
-        return result if result is not MISS else self._call_another(args, kwargs)
-
-    def _call_another(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        latest = self._variants.latest
+        if latest is not None and (admitted := latest.guard(args, kwargs)) is not None:
+            return latest.program.finish(admitted)
         if is_recording():
             return self.__traced__(*args, **kwargs)
-        for _ in range(_MAX_ATTEMPTS + 1):
-            variants = self._variants
-            for variant in variants:
-                if (result := variant.entry(args, kwargs)) is not MISS:
-                    self._prefer(variant)
-                    return result
-            with self._lock:
-                if not {*map(id, self._variants)} - {*map(id, variants)}:
-                    self._add(self._tracer.trace(args, kwargs))
-        raise UnsupportedError(_UNSTEADY)
+        body, admitted = self._variants.select(self._traced, args, kwargs)
+        return body.finish(admitted)
 
-    def _add(self, trace: Trace) -> Compiled:
-        digest = trace.graph.digest
-        twins = (variant.compiled for variant in self._variants if variant.digest == digest)
-        compiled = next(twins, None) or build(trace.graph, self._options)
-        self._prefer(_Variant(trace.entry(compiled.call), compiled, digest, trace.listing))
-        return compiled
+    def _traced(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[Guard, _Body]:
+        return self._built(self._tracer.trace(args, kwargs))
 
-    def _prefer(self, variant: _Variant) -> None:
-        others = (other for other in self._variants if other is not variant)
-        self._variants, self._latest = (variant, *others)[:MAX_VARIANTS], variant.entry
+    def _built(self, trace: Trace) -> tuple[Guard, _Body]:
+        """Traces that differ only in their steps share one program."""
+        others = (variant.program.compiled for variant in self._variants.table)
+        twin = next((x for x in others if x.graph.digest == trace.graph.digest), None)
+        return _Body.guarded(trace.steps, twin or build(trace.graph, self._options))
 
     def _compiled(self) -> Compiled:
-        if not self._variants:
+        if self._variants.latest is None:
             raise ArgumentError("the function has not been compiled yet. Call it first.")
-        return self._variants[0].compiled
+        return self._variants.latest.program.compiled
 
     def _bound(
         self, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> tuple[Compiled, Sequence[np.ndarray]]:
-        with self._lock:
-            trace = self._tracer.trace(args, kwargs)
-            compiled = self._add(trace)
-        try:
-            trace.entry(_intercept)(args, kwargs)
-        except _Intercepted as call:
-            return compiled, call.args
-        raise UnsupportedError(_UNSTEADY)
+        return _Body.bound(*self._variants.select(self._traced, args, kwargs))
 
 
 class Jitted(_CompiledFunction):
@@ -164,20 +135,15 @@ class _NamedProgram(Program):
     """What a function's program does the same way whether it was compiled or loaded."""
 
     _graph: Graph
-    _types: Mapping[str, TensorType]
-    """The arrays among the arguments, by their paths."""
-    _args: Mapping[str, Any]
-    _kwargs: Mapping[str, Any]
-    """With `_args`, the example arguments by name, with None for each array."""
+    _examples: Examples
 
     def run(self, feed: Mapping[str, Any]) -> dict[str, np.ndarray]:
         """Arrays go by their paths, as `layers[0].w`. A number left out keeps its example value."""
         if not isinstance(feed, Mapping):
             raise ArgumentError(f"run takes a dict of inputs by name, not a {type(feed).__name__}")
-        known = dict.fromkeys([*self._types, *self._args, *self._kwargs])
-        missing = [
-            path for path in self._types if not any(map(path.startswith, _stems(feed, path)))
-        ]
+        types = self._examples.types
+        known = dict.fromkeys([*types, *self._examples.args, *self._examples.kwargs])
+        missing = [path for path in types if not any(map(path.startswith, _stems(feed, path)))]
         if missing or feed.keys() - known:
             complaint = f"lacks {missing}" if missing else f"has {[*feed.keys() - known]}"
             raise ArgumentError(f"the feed {complaint}. The inputs are {[*known]}.")
@@ -185,35 +151,34 @@ class _NamedProgram(Program):
         return paths.named_outputs(self(*args, **kwargs))
 
     def sample_inputs(self, seed: int = 0) -> dict[str, np.ndarray]:
-        arrays = {path: placeholder(path, t.dtype, t.shape) for path, t in self._types.items()}
+        types = self._examples.types
+        arrays = {path: placeholder(path, t.dtype, t.shape) for path, t in types.items()}
         inputs = tuple(dict.fromkeys([*arrays.values(), *self._graph.inputs]))
         drawn = samples.sample_inputs(Graph(inputs, self._graph.outputs), seed)
         return dict(zip(arrays, drawn, strict=False))
 
     def _required(self) -> Sequence[str]:
-        return list(self._types)
+        return list(self._examples.types)
 
     def _arguments(self, feed: Mapping[str, Any]) -> tuple[list[Any], dict[str, Any]]:
-        args = [paths.replaced(x, name, feed) for name, x in self._args.items()]
-        kwargs = {name: paths.replaced(x, name, feed) for name, x in self._kwargs.items()}
+        args = [paths.replaced(x, name, feed) for name, x in self._examples.args.items()]
+        kwargs = {name: paths.replaced(x, name, feed) for name, x in self._examples.kwargs.items()}
         return args, kwargs
 
     @abstractmethod
-    def _stored(self) -> tuple[Parameters, list[Variant]]:
+    def _stored(self) -> SavedFunction:
         """The calling convention as a file holds it."""
 
     def _saved(self, writer: Writer) -> dict[str, Any]:
-        parameters, variants = self._stored()
-        examples = Examples(self._args, self._kwargs, self._types)
-        return function_row(parameters, examples, variants, writer)
+        return self._stored().write(writer)
 
     @classmethod
     def _restored(cls, reader: Reader) -> Program:
         return LoadedFunction(reader)
 
     def _interface(self) -> Interface:
-        _, (variant, *_) = self._stored()
-        return function_interface(variant.steps, variant.compiled)
+        listing, compiled = self._stored().variants[0]
+        return function_interface(read_steps(listing.rows, listing.classes), compiled)
 
 
 class FunctionProgram(_CompiledFunction, _NamedProgram):
@@ -228,50 +193,95 @@ class FunctionProgram(_CompiledFunction, _NamedProgram):
     ) -> None:
         super().__init__(Tracer(_source(function), snapshots={}), options)
         trace = self._tracer.trace(args, kwargs)
-        self._add(trace)
-        self._types = self._tracer.required_types = trace.argument_types
-        self._graph = trace.graph
-        blanks = dict.fromkeys(self._types)
+        self._variants.add(self._built, trace)
+        self._graph, self._tracer.required_types = trace.graph, trace.argument_types
+        blanks = dict.fromkeys(trace.argument_types)
         names = self._tracer.positional_names(args, kwargs)
-        self._args = {n: paths.replaced(x, n, blanks) for n, x in zip(names, args, strict=True)}
-        self._kwargs = {n: paths.replaced(x, n, blanks) for n, x in kwargs.items()}
+        self._examples = Examples(
+            {n: paths.replaced(x, n, blanks) for n, x in zip(names, args, strict=True)},
+            {n: paths.replaced(x, n, blanks) for n, x in kwargs.items()},
+            trace.argument_types,
+        )
 
-    def _stored(self) -> tuple[Parameters, list[Variant]]:
-        def retraced() -> tuple[Listing, Compiled]:
-            feed = {path: np.zeros(x.shape, x.dtype) for path, x in self._types.items()}
-            with self._lock:
-                trace = self._tracer.trace(*self._arguments(feed))
-                return trace.listing, self._add(trace)
+    def _stored(self) -> SavedFunction:
+        """The variants that a file can hold. If none is for ordinary arguments, one is traced."""
+        parameters, stored = Parameters.of(self._tracer.signature), []
 
-        parameters = Parameters.of(self._tracer.signature)
-        variants = [(variant.listing, variant.compiled) for variant in self._variants]
-        return parameters, translated(parameters, variants, retraced, self._options)
+        def listed(body: _Body) -> tuple[Listing, Compiled]:
+            return listing_of(body.steps, parameters.name_at), body.compiled
+
+        for variant in self._variants.by_use():
+            with contextlib.suppress(UnsupportedError):
+                stored.append(listed(variant.program))
+        if all(listing.has_twins for listing, _ in stored):
+            feed = {path: np.zeros(x.shape, x.dtype) for path, x in self._examples.types.items()}
+            ordinary = self._variants.add(self._traced, *self._arguments(feed))
+            stored.insert(0, listed(ordinary.program))
+        return SavedFunction(parameters, self._examples, stored)
 
 
 class LoadedFunction(_NamedProgram):
     """A saved function. With no Python to trace, it has only the variants that were saved."""
 
     def __init__(self, reader: Reader) -> None:
-        self._function, self._options = SavedFunction(reader), reader.options
-        examples = self._function.examples
-        self._args, self._kwargs, self._types = examples.args, examples.kwargs, examples.types
+        self._function, steps = SavedFunction.read(reader)
+        self._options, self._examples = reader.options, self._function.examples
         self._graph = self._compiled().graph
+        self._variants = Variants(map(self._variant, self._function.variants, steps))
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        variant, values = self._function.start(args, kwargs)
-        return variant.steps.finish(values, variant.compiled.call(*variant.steps.inputs(values)))
+        body, admitted = self._select(args, kwargs)
+        try:
+            return body.finish(admitted)
+        except (Error, MemoryError):
+            raise
+        except Exception as error:
+            raise ArgumentError(f"a step of the saved function raises {error!r}") from None
+
+    def _variant(self, saved: tuple[Listing, Compiled], steps: Steps) -> Variant[Any, _Body]:
+        (listing, compiled), adapted = saved, self._function.parameters.adapted
+        guard, body = _Body.guarded(steps, compiled)
+
+        def guard_by_name(named: dict[str, Any]) -> tuple[Any, ...] | None:
+            fitted = adapted(named, listing.arguments)
+            return None if fitted is None else guard((), fitted)
+
+        return Variant(guard_by_name, body)
+
+    def _select(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[_Body, Any]:
+        named = self._function.parameters.bind(args, kwargs)
+        return self._variants.find(named) or self._refuse(named)
+
+    def _refuse(self, named: dict[str, Any]) -> NoReturn:
+        """For the reason of the variant that came closest."""
+        misses = []
+        for (listing, _), variant in zip(
+            self._function.variants, self._variants.table, strict=True
+        ):
+            if (fitted := self._function.parameters.adapted(named, listing.arguments)) is None:
+                complaint = (
+                    f"the call has the arguments ({', '.join(named)}), but the program was saved "
+                    f"for ({', '.join(listing.arguments)})"
+                )
+                misses.append(Mismatch(-1, ArgumentError, complaint))
+            else:
+                misses.append(mismatch(variant.program.steps, fitted))
+        closest = max(misses, key=lambda miss: miss.progress)
+        raise closest.kind(
+            f"{closest.complaint}. A saved function answers only the kinds of call that it had "
+            "met when it was saved."
+        )
 
     def _compiled(self) -> Compiled:
-        return self._function.variants[0].compiled
+        return self._function.variants[0][1]
 
     def _bound(
         self, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> tuple[Compiled, Sequence[np.ndarray]]:
-        variant, values = self._function.start(args, kwargs)
-        return variant.compiled, variant.steps.inputs(values)
+        return _Body.bound(*self._select(args, kwargs))
 
-    def _stored(self) -> tuple[Parameters, list[Variant]]:
-        return self._function.parameters, self._function.variants
+    def _stored(self) -> SavedFunction:
+        return self._function
 
 
 def _renamed(function: Any, qualified_name: str) -> types.FunctionType:

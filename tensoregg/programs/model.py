@@ -13,12 +13,13 @@ from tensoregg.errors import ArgumentError
 from tensoregg.export.interface import Interface, has_value
 from tensoregg.frontend.onnx.folding import UndecidedError
 from tensoregg.frontend.onnx.signature import Shapes, Signature
-from tensoregg.frontend.onnx.variants import Variant, Variants
+from tensoregg.frontend.onnx.variants import Guard, Specialiser
 from tensoregg.frontend.samples import sample_inputs
 from tensoregg.ir import Graph, ops
 from tensoregg.programs.program import Program
 from tensoregg.programs.saving.archive import Reader, Writer
 from tensoregg.programs.saving.models import SavedModel
+from tensoregg.programs.variants import Variant, Variants
 
 # The reader and the importer are imported where they are used: they import onnx, which takes a
 # quarter of a second, and which a saved model does not need.
@@ -49,10 +50,11 @@ class ModelProgram(Program):
         model, self._options = read_model(source), options
         self._signature = Signature.of(model, shapes)
         self._outputs = model.body.outputs
-        self._variants = Variants(model, partial(build, options=options))
+        self._variants = Variants[Guard, Compiled]()
+        self._specialiser = Specialiser(lambda: model, partial(build, options=options))
         self._undecided = ""
         try:
-            self._variants.prepare(self._signature.expected_shapes())
+            self._variants.add(self._specialiser.for_shapes, self._signature.expected_shapes())
         except UndecidedError as error:
             self._undecided = str(error)
 
@@ -66,22 +68,27 @@ class ModelProgram(Program):
 
     def sample_inputs(self, seed: int = 0) -> dict[str, np.ndarray]:
         """Valid random inputs for the newest variant. One that decides a shape keeps its value."""
-        variant = self._newest()
-        samples = dict(zip(variant.shapes, sample_inputs(variant.graph, seed), strict=True))
-        for assumption in variant.assumptions:
+        guard, graph = self._newest().guard, self._compiled().graph
+        samples = dict(zip(guard.shapes, sample_inputs(graph, seed), strict=True))
+        for assumption in guard.assumptions:
             if isinstance(assumption.term.op, ops.Input):
                 samples[assumption.term.op.name] = assumption.value.copy()
         return samples
 
     def _call(self, feed: Mapping[str, Any]) -> list[np.ndarray]:
+        compiled, arrays = self._select(feed)
+        return compiled.call(*arrays.values())
+
+    def _select(self, feed: Mapping[str, Any]) -> tuple[Compiled, Mapping[str, np.ndarray]]:
         arrays = self._signature.arrays(feed)
-        return self._variants.variant_for(arrays).program.call(*arrays.values())
+        shapes = {name: array.shape for name, array in arrays.items()}
+        return self._variants.select(self._specialiser.for_call, shapes, arrays, {})
 
     def _bound(
         self, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> tuple[Compiled, Sequence[np.ndarray]]:
-        arrays = self._signature.arrays(self._signature.named(args, kwargs))
-        return self._variants.variant_for(arrays).program, list(arrays.values())
+        compiled, arrays = self._select(self._signature.named(args, kwargs))
+        return compiled, list(arrays.values())
 
     def _required(self) -> Sequence[str]:
         return self._signature.required
@@ -90,13 +97,15 @@ class ModelProgram(Program):
         return self._newest().program
 
     def _saved(self, writer: Writer) -> dict[str, Any]:
-        return SavedModel(self._signature, self._outputs, self._variants).write(writer)
+        saved = SavedModel(self._signature, self._outputs, self._specialiser, self._variants)
+        return saved.write(writer)
 
     @classmethod
     def _restored(cls, reader: Reader) -> Program:
         self, saved = cls.__new__(cls), SavedModel.read(reader)
         self._signature, self._outputs = saved.signature, saved.outputs
-        self._variants, self._options = saved.variants, reader.options
+        self._specialiser, self._variants = saved.specialiser, saved.variants
+        self._options = reader.options
         self._undecided = "it was saved before any call had shown its shapes"
         return self
 
@@ -104,13 +113,13 @@ class ModelProgram(Program):
         variant = self._newest()
         checks = [
             has_value(x.term, x.value, getattr(x.term.op, "name", "a value that decides a shape"))
-            for x in variant.assumptions
+            for x in variant.guard.assumptions
         ]
         return Interface.of(variant.program, self._outputs, checks)
 
-    def _newest(self) -> Variant[Compiled]:
-        if variant := self._variants.newest:
-            return variant
+    def _newest(self) -> Variant[Guard, Compiled]:
+        if table := self._variants.table:
+            return table[0]
         raise ArgumentError(
             f"the model is not compiled yet, because {self._undecided}\n"
             "Pass shapes={...} to compile, or call the program first."

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import tensoregg
-from tensoregg.programs import function
+from tensoregg.programs import function, variants
 from tests.frontend.numpy.support import assert_like_numpy, assert_same
 
 X = np.linspace(-1, 1, 12).reshape(3, 4)
@@ -70,7 +70,7 @@ def test_threads_that_make_the_first_call_together_compile_once(builds):
 
 
 def test_the_variant_used_longest_ago_is_forgotten(builds, monkeypatch):
-    monkeypatch.setattr(function, "MAX_VARIANTS", 2)
+    monkeypatch.setattr(variants, "MAX_VARIANTS", 2)
     negated = tensoregg.jit(np.negative)
     for n in (1, 2, 1, 3, 1, 2):
         assert_same(negated(X[:n]), -X[:n])

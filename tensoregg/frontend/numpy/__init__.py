@@ -4,7 +4,8 @@
     functions/   what each NumPy function means in terms, one file a topic
     masked/      the same for `x[mask]`, whose size is not known
     capture/     the copy of the function and of all that it can reach, and the way back out
-    trace.py     one run of the function, from its arguments to a graph and a script that calls it
+    calls/       the steps that Python takes around the compiled graph, live or from a file
+    trace.py     one run of the function, from its arguments to a graph and the steps that call it
 
 The names below let a function of terms, such as a layer of `tensoregg.nn`, take part in a trace.
 """

@@ -10,6 +10,7 @@ import numpy as np
 
 from tensoregg.errors import Error, UnsupportedError
 from tensoregg.frontend.numpy.calls.script import Script
+from tensoregg.frontend.numpy.calls.steps import Value
 from tensoregg.frontend.numpy.diagnostics import Line, at
 from tensoregg.frontend.numpy.values.buffer import Buffer
 from tensoregg.ir import Term, build, ops, postorder
@@ -20,8 +21,8 @@ from tensoregg.ir.interpreter import evaluate
 class Feed:
     """Where an input of the graph comes from."""
 
-    expression: str
-    """The script's expression for its array."""
+    variable: Value
+    """How the script finds its array."""
     example: np.ndarray
     is_data: bool
     """Whether it is an array argument, on whose values a program never specialises."""
@@ -42,7 +43,7 @@ class Recording:
     reshaped: list[Buffer] = field(default_factory=list)
     """Buffers for which strides decided between a view and a copy. It shows if one is written."""
     _pinned: set[Term] = field(default_factory=set)
-    _inputs: dict[str, Term] = field(default_factory=dict)
+    _inputs: dict[Value, Term] = field(default_factory=dict)
     _names: set[str] = field(default_factory=set)
 
     @contextlib.contextmanager
@@ -58,11 +59,11 @@ class Recording:
             name = f"{name}#{len(self.feeds)}"
         self._names.add(name)
         term = build.placeholder(name, feed.example.dtype, feed.example.shape)
-        self.feeds[term], self._inputs[feed.expression] = feed, term
+        self.feeds[term], self._inputs[feed.variable] = feed, term
         return term
 
-    def input_for(self, expression: str) -> Term | None:
-        return self._inputs.get(expression)
+    def input_for(self, variable: Value) -> Term | None:
+        return self._inputs.get(variable)
 
     def is_data(self, term: Term) -> bool:
         """Whether `term` depends on the elements of an array argument."""
@@ -76,7 +77,7 @@ class Recording:
         for x in inputs:
             if x not in self._pinned:
                 self._pinned.add(x)
-                self.script.require_equal(self.feeds[x].expression, self.feeds[x].example.copy())
+                self.script.require_equal(self.feeds[x].variable, self.feeds[x].example.copy())
         return np.array(evaluate([term], {x: self.feeds[x].example for x in inputs})[0])
 
 

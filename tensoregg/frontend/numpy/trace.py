@@ -1,7 +1,8 @@
-"""One call of a function, traced: from its arguments to a graph, and a script that calls it."""
+"""One call of a function, traced: from its arguments to a graph, and the steps that call it."""
 
 import contextlib
 import inspect
+import operator
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,7 +11,9 @@ import numpy as np
 
 from tensoregg.errors import ArgumentError, UnsupportedError
 from tensoregg.frontend.numpy import dispatch
-from tensoregg.frontend.numpy.calls.script import Entry, Listing, Runner, Script
+from tensoregg.frontend.numpy.calls import steps
+from tensoregg.frontend.numpy.calls.script import Script
+from tensoregg.frontend.numpy.calls.steps import ARGS, KWARGS, Steps, Value
 from tensoregg.frontend.numpy.capture.arrays import Arrays
 from tensoregg.frontend.numpy.capture.mirror import Mirror
 from tensoregg.frontend.numpy.capture.overlap import Stretch, stretches
@@ -26,16 +29,7 @@ class Trace:
     graph: Graph
     argument_types: dict[str, TensorType]
     """The arrays among the arguments, by their paths."""
-    _script: Script
-    _inputs: tuple[str, ...]
-
-    @property
-    def listing(self) -> Listing:
-        return self._script.listing(self._inputs)
-
-    def entry(self, run: Runner) -> Entry:
-        """The function of `args` and `kwargs` that does as the traced one, or returns MISS."""
-        return self._script.entry(run, self._inputs)
+    steps: Steps
 
 
 @dataclass
@@ -67,7 +61,7 @@ class Tracer:
             recording = Recording(dispatch.call)
             arrays = Arrays(recording, assumed, self.snapshots, self.required_types)
             with recording.active():
-                results = self._run(recording, arrays, args, kwargs)
+                results, returned = self._run(recording, arrays, args, kwargs)
             if self.snapshots and (arrays.changes_constants or results.replaces_captured):
                 self.snapshots = None
                 continue
@@ -77,29 +71,27 @@ class Tracer:
             actual = stretches([x.array for x in arrays.inputs], numbers, strides_show)
             if actual == assumed:
                 _require_stretches(recording.script, arrays, numbers, strides_show, actual)
-                return _trace_of(recording, arrays, results)
+                return _trace_of(recording, arrays, results, returned)
             assumed = actual
 
     def _run(
         self, recording: Recording, arrays: Arrays, args: Sequence[Any], kwargs: Mapping[str, Any]
-    ) -> Results:
+    ) -> tuple[Results, Value]:
         script, function = recording.script, self.function
         own_package = (getattr(function, "__module__", None) or "").partition(".")[0]
         mirror = Mirror(script, arrays, self._history, own_package)
         recording.follow = mirror.follow
-        script.require(f"len(args) == {len(args)} and len(kwargs) == {len(kwargs)}")
+        script.require(steps.HAS_LENGTHS, ARGS, len(args), KWARGS, len(kwargs))
         positional = [
-            mirror.of(value, Source(script.let(f"args[{i}]"), name, is_argument=True))
+            mirror.of(value, Source(script.let(operator.getitem, ARGS, i), name, is_argument=True))
             for i, (name, value) in enumerate(
                 zip(self.positional_names(args, kwargs), args, strict=True)
             )
         ]
         if self._takes_any_keyword:
-            script.require(f"[*kwargs] == {script.constant([*kwargs])}")
+            script.require(steps.HAS_KEYS, KWARGS, [*kwargs])
         keywords = {
-            name: mirror.of(
-                value, Source(script.let(f"kwargs[{script.constant(name)}]"), name, True)
-            )
+            name: mirror.of(value, Source(script.let(operator.getitem, KWARGS, name), name, True))
             for name, value in kwargs.items()
         }
         copy = mirror.of(function, Source(script.constant(function), "function", is_argument=False))
@@ -110,8 +102,7 @@ class Tracer:
             if (ours := located(error)) is error:
                 raise
             raise ours from None
-        results.finish(result)
-        return results
+        return results, results.finish(result)
 
     @property
     def signature(self) -> inspect.Signature | None:
@@ -149,12 +140,12 @@ def _require_stretches(
     expected: tuple[Stretch, ...],
 ) -> None:
     if strides_show or (written and len(arrays.inputs) > 1):
-        variables = "".join(f"{x.source.variable}, " for x in arrays.inputs)
-        actual = script.call(stretches, f"({variables})", str(written), str(strides_show))
-        script.require(f"{actual} == {script.constant(expected)}")
+        variables = script.let(steps.tuple_of, *(x.source.variable for x in arrays.inputs))
+        actual = script.let(stretches, variables, written, strides_show)
+        script.require(operator.eq, actual, expected)
 
 
-def _trace_of(recording: Recording, arrays: Arrays, results: Results) -> Trace:
+def _trace_of(recording: Recording, arrays: Arrays, results: Results, returned: Value) -> Trace:
     used = set(inputs_of(results.outputs))
     if not used <= recording.feeds.keys():
         raise UnsupportedError(
@@ -169,6 +160,5 @@ def _trace_of(recording: Recording, arrays: Arrays, results: Results) -> Trace:
             for x in arrays.inputs
             if x.source.is_argument
         },
-        recording.script,
-        tuple(feed.expression for feed in feeds.values()),
+        recording.script.steps([feed.variable for feed in feeds.values()], returned),
     )

@@ -1,6 +1,5 @@
-"""A model's programs, one for each set of shapes and of the values that decide shapes."""
+"""A model's graph for one kind of call, and its guard: the shapes, and what decided shapes."""
 
-import itertools
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Generic, Protocol, TypeVar
@@ -10,11 +9,6 @@ import numpy as np
 from tensoregg.frontend.onnx.folding import Oracle
 from tensoregg.frontend.onnx.syntax import Model
 from tensoregg.ir import Graph, Shape, Term, ops, postorder
-from tensoregg.support.locks import Lock
-
-# Enough for the batch sizes or sequence lengths that a service buckets its requests into. One that
-# was dropped comes back from the disk cache.
-MAX_VARIANTS = 32
 
 Feed = Mapping[str, np.ndarray]
 
@@ -44,80 +38,41 @@ class Assumption:
     value: np.ndarray
 
 
-@dataclass
-class Variant(Generic[_Program]):
+Facts = dict[Term, Assumption]
+"""What has been learnt of one call, so that no probe runs twice for it."""
+
+
+@dataclass(frozen=True)
+class Guard:
     shapes: Mapping[str, Shape]
-    assumptions: tuple[Assumption, ...]
+    assumptions: tuple[Assumption, ...] = ()
     """In the order in which they were made: a later term may be valid only given the earlier."""
-    graph: Graph
-    program: _Program
-    last_used: int
+
+    def __call__(self, shapes: Mapping[str, Shape], feed: Feed, facts: Facts) -> Feed | None:
+        if shapes != self.shapes:
+            return None
+        for assumed in self.assumptions:
+            if (term := assumed.term) not in facts:
+                facts[term] = replace(assumed, value=_measured(term, assumed.probe, feed))
+            if facts[term].value.tobytes() != assumed.value.tobytes():
+                return None
+        return feed
 
 
-class Variants(Generic[_Program]):
-    """A bounded table that threads may share. Building a variant holds up no call of another."""
+@dataclass(frozen=True)
+class Specialiser(Generic[_Program]):
+    """Makes a model's variants, each a guard and a program."""
 
-    def __init__(
-        self, model: Model | Callable[[], Model], build: Callable[[Graph], _Program]
-    ) -> None:
-        self._model, self._build = model, build
-        self._table: tuple[Variant[_Program], ...] = ()
-        self._building = Lock()
-        self._clock = itertools.count()
+    model: Callable[[], Model]
+    build: Callable[[Graph], _Program]
 
-    @property
-    def model(self) -> Model:
-        return self._model() if callable(self._model) else self._model
+    def for_shapes(self, shapes: Mapping[str, Shape]) -> tuple[Guard, _Program]:
+        """An `UndecidedError` says that they are not enough."""
+        return Guard(shapes), self.build(self._import(shapes))
 
-    @property
-    def table(self) -> tuple[Variant[_Program], ...]:
-        """The newest first."""
-        return self._table
-
-    @property
-    def newest(self) -> Variant[_Program] | None:
-        return next(iter(self._table), None)
-
-    def prepare(self, shapes: Mapping[str, Shape]) -> None:
-        """Build the variant for `shapes`. An `UndecidedError` says that they are not enough."""
-        with self._building:
-            self._add(shapes, (), self._import(shapes))
-
-    def restore(self, graph: Graph, values: Mapping[Term, np.ndarray]) -> None:
-        """Build a variant that was imported earlier, when its terms had these values."""
-        facts = tuple(Assumption(term, self._probe(term), x) for term, x in values.items())
-        self._add(
-            dict(zip(_names(graph), (x.shape for x in graph.inputs), strict=True)), facts, graph
-        )
-
-    def variant_for(self, feed: Feed) -> Variant[_Program]:
-        shapes = {name: array.shape for name, array in feed.items()}
-        facts: dict[Term, Assumption] = {}
-        if variant := self._find(shapes, feed, facts):
-            return variant
-        with self._building:
-            return self._find(shapes, feed, facts) or self._specialise(shapes, feed, facts)
-
-    def _find(
-        self, shapes: Mapping[str, Shape], feed: Feed, facts: dict[Term, Assumption]
-    ) -> Variant[_Program] | None:
-        """The variant that fits. What it learns of the feed on the way is added to `facts`."""
-
-        def holds(assumption: Assumption) -> bool:
-            if assumption.term not in facts:
-                value = _measured(assumption.term, assumption.probe, feed)
-                facts[assumption.term] = replace(assumption, value=value)
-            return facts[assumption.term].value.tobytes() == assumption.value.tobytes()
-
-        for variant in self._table:
-            if variant.shapes == shapes and all(map(holds, variant.assumptions)):
-                variant.last_used = next(self._clock)
-                return variant
-        return None
-
-    def _specialise(
-        self, shapes: Mapping[str, Shape], feed: Feed, facts: dict[Term, Assumption]
-    ) -> Variant[_Program]:
+    def for_call(
+        self, shapes: Mapping[str, Shape], feed: Feed, facts: Facts
+    ) -> tuple[Guard, _Program]:
         assumptions: list[Assumption] = []
 
         def oracle(term: Term) -> np.ndarray:
@@ -128,26 +83,24 @@ class Variants(Generic[_Program]):
             return facts[term].value
 
         graph = self._import(shapes, oracle)
-        return self._add(shapes, tuple(assumptions), graph)
+        return Guard(shapes, tuple(assumptions)), self.build(graph)
+
+    def for_graph(self, graph: Graph, values: Mapping[Term, np.ndarray]) -> tuple[Guard, _Program]:
+        """For one that was imported earlier, when its terms had these values."""
+        shapes = dict(zip(_names(graph), (x.shape for x in graph.inputs), strict=True))
+        assumptions = tuple(Assumption(term, self._probe(term), x) for term, x in values.items())
+        return Guard(shapes, assumptions), self.build(graph)
 
     def _import(self, shapes: Mapping[str, Shape], oracle: Oracle | None = None) -> Graph:
         from tensoregg.frontend.onnx.importer import import_model  # it imports onnx
 
-        return import_model(self.model, shapes, oracle)
+        return import_model(self.model(), shapes, oracle)
 
     def _probe(self, term: Term) -> Probe | None:
         if isinstance(term.op, ops.Input):
             return None
         graph = probe_graph(term)
-        return Probe(_names(graph), self._build(graph))
-
-    def _add(
-        self, shapes: Mapping[str, Shape], assumptions: tuple[Assumption, ...], graph: Graph
-    ) -> Variant[_Program]:
-        variant = Variant(shapes, assumptions, graph, self._build(graph), next(self._clock))
-        recent = sorted(self._table, key=lambda other: other.last_used, reverse=True)
-        self._table = (variant, *recent[: MAX_VARIANTS - 1])
-        return variant
+        return Probe(_names(graph), self.build(graph))
 
 
 def probe_graph(term: Term) -> Graph:

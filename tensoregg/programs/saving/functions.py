@@ -1,21 +1,20 @@
-"""A function's parameters and variants, and calls of them once the function itself is gone."""
+"""A function's parameters, examples and variants, as a file holds them."""
 
 import contextlib
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from tensoregg.driver.options import Options
 from tensoregg.driver.pipeline import Compiled
-from tensoregg.errors import ArgumentError, Error, UnsupportedError
+from tensoregg.errors import ArgumentError, UnsupportedError
 from tensoregg.format.fields import expect, reading, texts, typed
 from tensoregg.format.terms import row_type, type_row
-from tensoregg.frontend.numpy.calls.script import Listing, same
-from tensoregg.frontend.numpy.calls.steps import Mismatch, Steps
+from tensoregg.frontend.numpy.calls.steps import Steps, same
 from tensoregg.ir import Graph, TensorType
 from tensoregg.programs.saving.archive import Reader, Writer
-from tensoregg.programs.saving.translation import StepWriter, Translation
+from tensoregg.programs.saving.listing import Listing
+from tensoregg.programs.saving.rows import RowWriter, read_steps, read_value, with_tensors
 
 _Parameter = inspect.Parameter
 _UNNAMED = inspect.signature(lambda *args, **kwargs: None)
@@ -63,8 +62,10 @@ class Parameters:
         named.update(kwargs)
         return named
 
-    def adapted(self, named: dict[str, Any], wanted: Sequence[str]) -> dict[str, Any]:
-        """The arguments, with defaults added or taken out until they are the `wanted` ones."""
+    def adapted(self, named: dict[str, Any], wanted: list[str]) -> dict[str, Any] | None:
+        """The arguments, with defaults added or taken out, if that gives the `wanted` ones."""
+        if [*named] == wanted:
+            return named
         defaults = self.defaults
         named = {name: defaults[name] for name in wanted if name in defaults} | named
         for name in named.keys() & defaults.keys() - {*wanted}:
@@ -75,13 +76,7 @@ class Parameters:
             [name for name in names if name not in (*self.positional, *self.keyword_only)]
             for names in (named, wanted)
         )
-        if named.keys() != {*wanted} or given != expected:
-            raise Mismatch(
-                ArgumentError,
-                f"the call has the arguments ({', '.join(named)}), but the program was saved for "
-                f"({', '.join(wanted)})",
-            )
-        return named
+        return named if named.keys() == {*wanted} and given == expected else None
 
 
 @dataclass(frozen=True)
@@ -94,126 +89,67 @@ class Examples:
 
 
 @dataclass(frozen=True)
-class Variant:
-    arguments: list[str]
-    steps: Steps
-    compiled: Compiled
-
-
-def translated(
-    parameters: Parameters,
-    variants: Sequence[tuple[Listing, Compiled]],
-    retraced: Callable[[], tuple[Listing, Compiled]],
-    options: Options,
-) -> list[Variant]:
-    """The variants that can be stored. `retraced` makes one for ordinary arguments, if none is."""
-    scratch, stored = Writer(options), []
-    for listing, compiled in variants:
-        with contextlib.suppress(UnsupportedError):
-            stored.append((Translation(listing, parameters.name_at, scratch), compiled))
-    if all(translation.has_twins for translation, _ in stored):
-        listing, compiled = retraced()
-        stored.insert(0, (Translation(listing, parameters.name_at, scratch), compiled))
-    return [
-        Variant(x.parameters, Steps(x.rows, scratch.tensor_at, scratch.classes), compiled)
-        for x, compiled in stored
-    ]
-
-
-def _variant_row(variant: Variant, writer: Writer) -> dict[str, Any]:
-    steps = variant.steps
-    writer.classes |= steps.record_classes
-    return {
-        "arguments": variant.arguments,
-        "steps": [
-            ["tensor", writer.tensor(steps.known[i])] if row[0] == "tensor" else row
-            for i, row in enumerate(steps.rows)
-        ],
-        "program": writer.program(variant.compiled),
-    }
-
-
-def function_row(
-    parameters: Parameters, examples: Examples, variants: Sequence[Variant], writer: Writer
-) -> dict[str, Any]:
-    defaults = {}
-    for name, value in parameters.defaults.items():
-        steps = StepWriter(writer)
-        try:
-            defaults[name] = steps.result(steps.literal(value))
-        except UnsupportedError:
-            continue
-    steps = StepWriter(writer)
-    blanks = steps.literal(
-        (dict(examples.args), dict(examples.kwargs)), lambda _: steps.literal(None)
-    )
-    return {
-        "kind": "function",
-        "positional": parameters.positional,
-        "rest": parameters.rest,
-        "keyword_only": parameters.keyword_only,
-        "defaults": defaults,
-        "examples": steps.result(blanks),
-        "arrays": {path: type_row(x) for path, x in examples.types.items()},
-        "variants": [_variant_row(variant, writer) for variant in variants],
-    }
-
-
 class SavedFunction:
-    def __init__(self, reader: Reader) -> None:
+    parameters: Parameters
+    examples: Examples
+    variants: Sequence[tuple[Listing, Compiled]]
+
+    def write(self, writer: Writer) -> dict[str, Any]:
+        def value_rows(value: Any, *, blanks: bool = False) -> Any:
+            rows = RowWriter()
+            last = rows.literal(value, (lambda _: rows.literal(None)) if blanks else None)
+            return with_tensors(rows.result(last), writer.tensor)
+
+        parameters, examples, defaults = self.parameters, self.examples, {}
+        for name, value in parameters.defaults.items():
+            with contextlib.suppress(UnsupportedError):
+                defaults[name] = value_rows(value)
+        return {
+            "kind": "function",
+            "positional": parameters.positional,
+            "rest": parameters.rest,
+            "keyword_only": parameters.keyword_only,
+            "defaults": defaults,
+            "examples": value_rows((dict(examples.args), dict(examples.kwargs)), blanks=True),
+            "arrays": {path: type_row(x) for path, x in examples.types.items()},
+            "variants": [_variant_row(*variant, writer) for variant in self.variants],
+        }
+
+    @classmethod
+    def read(cls, reader: Reader) -> tuple["SavedFunction", list[Steps]]:
+        """With the steps of each variant."""
+
+        def value(rows: Any) -> Any:
+            return read_value(with_tensors(rows, reader.tensor))
+
         source = reader.source
         with reading(reader.name):
-            defaults = typed(source["defaults"], dict)
-            self.parameters = Parameters(
+            parameters = Parameters(
                 texts(source["positional"]),
                 None if source["rest"] is None else typed(source["rest"], str),
                 texts(source["keyword_only"]),
-                {name: _value(rows, reader) for name, rows in defaults.items()},
+                {name: value(rows) for name, rows in typed(source["defaults"], dict).items()},
             )
-            args, kwargs = (typed(x, dict) for x in _value(source["examples"], reader))
+            args, kwargs = (typed(x, dict) for x in value(source["examples"]))
             texts([*args, *kwargs])
             types = {path: row_type(row) for path, row in typed(source["arrays"], dict).items()}
-            self.examples = Examples(args, kwargs, types)
-            variants = [_variant(row, reader) for row in source["variants"]]
-            expect(bool(variants), "the function has no variant")
-        built = {graph: reader.build(graph) for graph in {graph for *_, graph in variants}}
-        self.variants = [Variant(names, steps, built[graph]) for names, steps, graph in variants]
-
-    def start(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[Variant, list[Any]]:
-        """The variant that describes a call, and the values of its steps up to the run."""
-        named, misses = self.parameters.bind(args, kwargs), list[tuple[int, type[Error], str]]()
-        for variant in self.variants:
-            try:
-                is_alike = [*named] == variant.arguments
-                fitted = named if is_alike else self.parameters.adapted(named, variant.arguments)
-                return variant, variant.steps.start(fitted)
-            except Mismatch as mismatch:
-                misses.append((mismatch.step, mismatch.kind, mismatch.complaint))
-        _, kind, complaint = max(misses, key=lambda miss: miss[0])
-        raise kind(
-            f"{complaint}. A saved function answers only the kinds of call that it had met when "
-            "it was saved."
-        )
+            found = [_variant(row, reader) for row in source["variants"]]
+            expect(bool(found), "the function has no variant")
+        built = {graph: reader.build(graph) for graph in {graph for *_, graph in found}}
+        variants = [(listing, built[graph]) for listing, _, graph in found]
+        return cls(parameters, Examples(args, kwargs, types), variants), [x for _, x, _ in found]
 
 
-def _variant(row: Any, reader: Reader) -> tuple[list[str], Steps, Graph]:
-    names, steps = list(texts(row["arguments"])), Steps(row["steps"], reader.tensor, reader.classes)
-    graph = reader.program(row["program"])
-    expect({*steps.parameters.values()} <= {*names}, "a step reads an argument that is not given")
-    runs = steps.run is not None and len(steps.rows[steps.run][1:]) == len(graph.inputs)
-    expect(runs, "a variant's steps do not run its program")
-    return names, steps, graph
+def _variant_row(listing: Listing, compiled: Compiled, writer: Writer) -> dict[str, Any]:
+    writer.classes |= listing.classes
+    rows = with_tensors(listing.rows, writer.tensor)
+    return {"arguments": listing.arguments, "steps": rows, "program": writer.program(compiled)}
 
 
-def _value(rows: Any, reader: Reader) -> Any:
-    """What steps that only build a value build. Loading does no arithmetic, which has no bound."""
-    steps = Steps(rows, reader.tensor, {})
-    expect(all(row[0] in _BUILDING for row in steps.rows), "a value has a step that builds nothing")
-    try:
-        return steps.start({})[-1]
-    except Mismatch as mismatch:
-        raise ArgumentError(mismatch.complaint) from None
-
-
-_BUILDING = {"value", "float", "dtype", "tensor", "array", "item", "ellipsis", "slice", "range"}
-_BUILDING |= {"tuple", "list", "dict", "ordered_dict", "record", "named_tuple"}
+def _variant(row: Any, reader: Reader) -> tuple[Listing, Steps, Graph]:
+    names, rows = list(texts(row["arguments"])), with_tensors(row["steps"], reader.tensor)
+    steps, graph = read_steps(rows, reader.classes), reader.program(row["program"])
+    read = {row[1] for row in rows if row[0] == "parameter"}
+    expect(read <= {*names}, "a step reads an argument that is not given")
+    expect(len(steps.inputs) == len(graph.inputs), "a variant's steps do not run its program")
+    return Listing(names, rows, dict(reader.classes)), steps, graph

@@ -13,16 +13,18 @@ from tensoregg.format import fields
 from tensoregg.format.fields import expect, integer, reading, texts, typed
 from tensoregg.frontend.onnx.signature import Signature
 from tensoregg.frontend.onnx.syntax import Body, Declared, Function, Model, Node, Reference
-from tensoregg.frontend.onnx.variants import Variant, Variants, probe_graph
+from tensoregg.frontend.onnx.variants import Guard, Specialiser, probe_graph
 from tensoregg.ir import Graph, TensorType, Term
 from tensoregg.programs.saving.archive import Reader, Writer
+from tensoregg.programs.variants import Variant, Variants
 
 
 @dataclass(frozen=True)
 class SavedModel:
     signature: Signature
     outputs: tuple[str, ...]
-    variants: Variants[Compiled]
+    specialiser: Specialiser[Compiled]
+    variants: Variants[Guard, Compiled]
 
     def write(self, writer: Writer) -> dict[str, Any]:
         """The nodes are left out if the one variant answers every call."""
@@ -33,22 +35,22 @@ class SavedModel:
             or any(isinstance(extent, str) for extent in x.dimensions)
             for x in signature.inputs.values()
         )
-        is_open = is_open or len(variants) != 1 or bool(variants[0].assumptions)
+        is_open = is_open or len(variants) != 1 or bool(variants[0].guard.assumptions)
         return {
             "kind": "model",
             "inputs": list(map(_declared_row, signature.inputs.values())),
             "required": signature.required,
             "outputs": self.outputs,
             "variants": [self._variant_row(variant, writer) for variant in variants],
-            "onnx": _model_row(self.variants.model, writer) if is_open else None,
+            "onnx": _model_row(self.specialiser.model(), writer) if is_open else None,
         }
 
-    def _variant_row(self, variant: Variant[Compiled], writer: Writer) -> dict[str, Any]:
+    def _variant_row(self, variant: Variant[Guard, Compiled], writer: Writer) -> dict[str, Any]:
         assumptions = [
             {"term": writer.terms([fact.term])[0], "value": writer.tensor(fact.value)}
-            for fact in variant.assumptions
+            for fact in variant.guard.assumptions
         ]
-        for fact in variant.assumptions:
+        for fact in variant.guard.assumptions:
             if fact.probe is not None:
                 writer.program(fact.probe.program)
         return {"program": writer.program(variant.program), "assumptions": assumptions}
@@ -62,10 +64,9 @@ class SavedModel:
             expect({*signature.required} <= inputs.keys(), "it requires an input that it lacks")
             saved = [_variant(row, len(texts(outputs)), reader) for row in source["variants"]]
             model = cache(partial(_model, source["onnx"], signature, len(outputs), reader))
-        variants = Variants(model, reader.build)
-        for graph, facts in reversed(saved):
-            variants.restore(graph, facts)
-        return cls(signature, tuple(outputs), variants)
+        specialiser = Specialiser(model, reader.build)
+        variants = Variants(Variant(*specialiser.for_graph(*variant)) for variant in saved)
+        return cls(signature, tuple(outputs), specialiser, variants)
 
 
 def _variant(row: Any, outputs: int, reader: Reader) -> tuple[Graph, dict[Term, np.ndarray]]:

@@ -6,9 +6,9 @@ import warnings
 
 import numpy as np
 
-from tensoregg.frontend.numpy.calls.script import MISS
 from tensoregg.frontend.numpy.trace import Tracer
 from tensoregg.ir.interpreter import interpret
+from tensoregg.programs.variants import Variants
 
 RTOL = {"float16": 1e-2, "float32": 1e-4, "float64": 1e-9}
 
@@ -18,21 +18,21 @@ class Interpreted:
 
     def __init__(self, function):
         self.tracer = Tracer(function, returns_views=True)
-        self.entries = []
+        self.variants = Variants()
         self.graphs = []
 
     def __call__(self, *args, **kwargs):
-        for entry in self.entries:
-            if (result := entry(args, kwargs)) is not MISS:
-                return result
+        finish, admitted = self.variants.select(self.traced, args, kwargs)
+        return finish(admitted)
+
+    def traced(self, args, kwargs):
         trace = self.tracer.trace(args, kwargs)
         self.graphs.append(trace.graph)
-        self.entries.append(
-            trace.entry(lambda *xs: [np.array(y, order="C") for y in interpret(trace.graph, xs)])
+        guard, finish = trace.steps.compile(
+            lambda *xs: [np.array(y, order="C") for y in interpret(trace.graph, xs)]
         )
-        result = self.entries[-1](args, kwargs)
-        assert result is not MISS
-        return result
+        assert guard(args, kwargs) is not None
+        return guard, finish
 
 
 def assert_same(got, want, where="result"):

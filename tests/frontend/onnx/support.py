@@ -9,7 +9,7 @@ from onnx import helper, numpy_helper
 
 from tensoregg.frontend.onnx.reader import read_model
 from tensoregg.frontend.onnx.signature import Signature
-from tensoregg.frontend.onnx.variants import Variants
+from tensoregg.frontend.onnx.variants import Specialiser
 from tensoregg.ir import Graph
 from tensoregg.ir.interpreter import interpret
 
@@ -53,7 +53,9 @@ class Interpreted:
 def interpreted(source, feed):
     model = read_model(source)
     arrays = Signature.of(model, None).arrays(feed)
-    return Variants(model, Interpreted).variant_for(arrays).program.call(*arrays.values())
+    shapes = {name: x.shape for name, x in arrays.items()}
+    _, program = Specialiser(lambda: model, Interpreted).for_call(shapes, arrays, {})
+    return program.call(*arrays.values())
 
 
 def by_runtime(model, feed):

@@ -6,8 +6,9 @@ import pytest
 
 from tensoregg.errors import UnsupportedError
 from tensoregg.frontend.onnx.reader import read_model
-from tensoregg.frontend.onnx.variants import MAX_VARIANTS, Variants
+from tensoregg.frontend.onnx.variants import Specialiser
 from tensoregg.ir import ops
+from tensoregg.programs.variants import MAX_VARIANTS, Variants
 from tests.frontend.onnx.support import Interpreted, floats, parsed
 
 NEGATE = "(float[n] x) => (y) { y = Neg(x) }"
@@ -18,14 +19,17 @@ class Counting:
 
     def __init__(self, text, **weights):
         self.built = []
-        self.variants = Variants(read_model(parsed(text, **weights)), self.build)
+        model = read_model(parsed(text, **weights))
+        self.variants, self.specialiser = Variants(), Specialiser(lambda: model, self.build)
 
     def build(self, graph):
         self.built.append(graph)
         return Interpreted(graph)
 
     def __call__(self, **feed):
-        return self.variants.variant_for(feed).program.call(*feed.values())[0]
+        shapes = {name: x.shape for name, x in feed.items()}
+        program, _ = self.variants.select(self.specialiser.for_call, shapes, feed, {})
+        return program.call(*feed.values())[0]
 
 
 def test_each_shape_is_built_once_and_all_share_the_weights():

@@ -41,6 +41,11 @@ def test_a_newer_file_says_so(path):
         tensoregg.load(path)
 
 
+def test_an_older_file_is_read_by_a_later_version(monkeypatch):
+    monkeypatch.setattr(container, "VERSION", container.VERSION + 1)
+    assert container.read(WHOLE).document["source"]["kind"] == "function"
+
+
 def test_what_is_no_file_is_refused(path):
     with pytest.raises(ModelError, match="does not exist"):
         tensoregg.load(path)
@@ -94,6 +99,19 @@ def test_steps_cannot_leave_the_arguments_for_the_rest_of_python(path):
         with pytest.raises(tensoregg.Error, match=f"{name}.* is out of bounds"):
             program.run(program.sample_inputs())
         del steps[-2:]
+
+
+def test_a_files_names_are_never_compiled_as_python(path):
+    contents = container.read(WHOLE)
+    steps = contents.document["source"]["variants"][0]["steps"]
+    text = "x) + 1 / 0 + (x"
+    steps += [["value", text], ["dict", len(steps), len(steps)]]
+    rewrite(path, contents.document, contents.data)
+    assert tensoregg.load(path)({"u": np.ones((4, 3), np.float32)}, 0.5) == {text: text}
+    steps += [["print", 0]]
+    rewrite(path, contents.document, contents.data)
+    with pytest.raises(ModelError, match="'print' is missing or unknown"):
+        tensoregg.load(path)
 
 
 def test_tuned_sizes_are_kept_only_on_a_machine_of_the_same_sizes(path):

@@ -1,305 +1,192 @@
-"""A function's calling convention as a list of steps, each an operation on earlier steps' values.
+"""A function's calling convention as steps, and the Python that they compile to.
 
 The steps read the arguments, require what the trace relied on, run the program, store what the
-function stored and build its result. They have no loops, and call only what is listed here.
+function stored and build its result. Being straight-line code, they cost about a microsecond.
+Values and functions reach that code through its namespace, and are never part of its text.
 """
 
-import collections
-import dataclasses
-import enum
-import functools
-import math
+import keyword
 import operator
-import reprlib
-from collections.abc import Callable, Mapping, Sequence
-from types import BuiltinFunctionType, ModuleType
-from typing import Any
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from tensoregg.errors import ArgumentError, DTypeError, Error, ShapeError, UnsupportedError
-from tensoregg.format import fields
-from tensoregg.format.fields import entry, expect, typed
-from tensoregg.frontend.numpy import diagnostics
-from tensoregg.frontend.numpy.calls.script import same
-from tensoregg.frontend.numpy.capture import classes
-from tensoregg.frontend.numpy.capture.overlap import stretches
-from tensoregg.frontend.numpy.functions.places import slice_bounds
-from tensoregg.frontend.numpy.values.layout import Layout
-from tensoregg.ir import TensorType
 
-# Python's own arithmetic, on the numbers among the arguments.
-_OPERATORS = "add sub mul truediv floordiv mod pow neg pos abs invert lshift rshift"
-_COMPARISONS = "lt le gt ge eq ne"
-_MATH = """acos acosh asin asinh atan atan2 atanh cbrt ceil comb copysign cos cosh degrees erf erfc
-exp exp2 expm1 fabs factorial floor fmod frexp gamma gcd hypot isclose isfinite isinf isnan isqrt
-lcm ldexp lgamma log log10 log1p log2 modf nextafter perm pow radians remainder sin sinh sqrt tan
-tanh trunc ulp"""
-ARITHMETIC: dict[str, Callable[..., Any]] = {
-    **{name: getattr(operator, name) for name in f"{_OPERATORS} {_COMPARISONS}".split()},
-    **{f"math.{name}": getattr(math, name) for name in _MATH.split()},
-    "and": operator.and_,
-    "or": operator.or_,
-    "xor": operator.xor,
-    "divmod": divmod,
-    "min": min,
-    "max": max,
-    "round": round,
-    "to_bool": bool,
-    "to_int": int,
-    "to_float": float,
-    "slice_bounds": slice_bounds,
-}
-
-# The most specific first.
-ERRORS: dict[str, type[Error]] = {
-    "linear algebra": diagnostics.LinAlgError,
-    "overflow": diagnostics.NumberRangeError,
-    "zero division": diagnostics.ZeroWeightsError,
-    "shape": ShapeError,
-    "unsupported": UnsupportedError,
-    "argument": ArgumentError,
-}
+@dataclass(frozen=True, eq=False)
+class Constant:
+    value: Any
 
 
-class Mismatch(Exception):
-    """The steps do not describe this call, and have changed nothing."""
+@dataclass(frozen=True, eq=False)
+class Given:
+    """A value that the steps are handed."""
 
-    def __init__(self, kind: type[Error], complaint: str) -> None:
-        self.kind, self.complaint = kind, complaint
-        self.step = 0
-
-
-def label(value: Any) -> str | None:
-    """The name that identifies a class, a member of an enum or a function written in C."""
-    if isinstance(value, enum.Enum):
-        return f"{type(value).__name__}.{value.name}" if value.name else None
-    is_builtin = isinstance(value, BuiltinFunctionType) and isinstance(value.__self__, ModuleType)
-    if isinstance(value, type) or is_builtin:
-        return f"{value.__module__}.{value.__qualname__}"
-    return f"ufunc {value.__name__}" if isinstance(value, np.ufunc) else None
+    name: str
 
 
-def _require(actual: Any, expected: Any) -> None:
-    if not same(actual, expected):
-        shown = map(reprlib.repr, (actual, expected))
-        raise Mismatch(ArgumentError, "is {}, but the program was saved for {}".format(*shown))
+ARGS, KWARGS, OUTPUTS = Given("args"), Given("kwargs"), Given("outputs")
 
 
-def _require_array(value: Any, dtype: np.dtype, shape: tuple[int, ...]) -> None:
-    kind: type[Error]
-    if type(value) not in (np.ndarray, np.memmap):
-        kind, found = ArgumentError, f"is a {type(value).__name__}"
-    elif value.shape != shape:
-        kind, found = ShapeError, f"has shape {value.shape}"
-    elif value.dtype != dtype and value.dtype.newbyteorder("=") != dtype:
-        kind, found = DTypeError, f"has dtype {value.dtype}"
-    else:
-        return
-    raise Mismatch(kind, f"{found}, but the program was saved for {TensorType(dtype, shape)}")
+@dataclass(frozen=True, eq=False, repr=False)
+class Step:
+    """`function(*operands)`."""
+
+    function: Callable[..., Any]
+    operands: tuple["Value", ...]
+    is_condition: bool = False
+    """Whether a call is turned away unless the step's value is true."""
+    name: str = ""
+    """The function's name in the file from which the step was read."""
 
 
-def _require_apart(arrays: Any, written: Any, strides_show: bool) -> None:
-    if stretches(arrays, written, strides_show):
-        gaps = ", or have gaps" if strides_show else ""
-        raise Mismatch(ArgumentError, f"overlap where the function writes{gaps}. Pass copies")
+Value: TypeAlias = Constant | Given | Step
+Guard: TypeAlias = Callable[[tuple[Any, ...], dict[str, Any]], tuple[Any, ...] | None]
+Finish: TypeAlias = Callable[[tuple[Any, ...]], Any]
 
 
-def _raise_unless(holds: Any, kind: str, message: str) -> None:
-    if not holds:
-        raise ERRORS[kind](message)
-
-
-def _public(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Through special attributes, a file could reach all of Python."""
-
-    def guarded(owner: Any, name: str, *rest: Any) -> Any:
-        is_listed = function is getattr and name in _READABLE.get(type(owner), ())
-        if not is_listed and (name.startswith("__") or not classes.can_copy(type(owner))):
-            raise TypeError(f"a {type(owner).__name__}'s attribute {name!r} is out of bounds")
-        return function(owner, name, *rest)
-
-    return guarded
-
-
-def _view(memory: np.ndarray, shape: Any, strides: Any, offset: int, writeable: bool) -> Any:
-    low, high = (
-        offset + sum(pick(0, (n - 1) * stride) for n, stride in zip(shape, strides, strict=True))
-        for pick in (min, max)
-    )
-    if 0 not in shape and not (min(shape, default=1) > 0 and 0 <= low <= high < memory.size):
-        raise ValueError("the view leaves its array")
-    view = Layout(shape, strides, offset).view_of(memory)
-    view.flags.writeable &= writeable
-    return view
-
-
-@functools.cache
-def _record_class(name: str, names: tuple[str, ...], is_tuple: bool) -> type:
-    """The same for the same description, so that results compare equal."""
-    if is_tuple:
-        return collections.namedtuple(name, names)
-    return dataclasses.make_dataclass(name, names)
-
-
-_READABLE: dict[type, tuple[str, ...]] = {
-    np.ndarray: ("flags",),
-    np.memmap: ("flags",),
-    type(np.empty(0).flags): ("writeable",),
-    slice: ("start", "stop", "step"),
-}
-_IMMUTABLES: dict[str, Callable[..., Any]] = {
-    "tuple": lambda *items: items,
-    "slice": slice,
-    "range": range,
-    "ellipsis": lambda: ...,
-}
-OPERATIONS: dict[str, Callable[..., Any]] = {
-    "list": lambda *items: list(items),
-    "dict": lambda *parts: dict(zip(parts[::2], parts[1::2], strict=True)),
-    "ordered_dict": collections.OrderedDict,
-    "array": np.array,
-    "as_array": np.asarray,
-    "number": lambda array: array.item(),
-    "view": _view,
-    "item": operator.getitem,
-    "items": classes.items_of,
-    "keys": lambda mapping: [*mapping],
-    "length": len,
-    "attribute": _public(getattr),
-    "attribute_names": lambda owner: [*vars(owner)],
-    "has_attribute": lambda owner, name: name in vars(owner),
-    "type_name": lambda value: type(value).__name__,
-    "label": label,
-    "identical": operator.is_,
-    "require": _require,
-    "require_array": _require_array,
-    "require_apart": _require_apart,
-    "raise_unless": _raise_unless,
-    "set_item": operator.setitem,
-    "delete_item": operator.delitem,
-    "set_attribute": _public(classes.set_attribute),
-    "delete_attribute": _public(delattr),
-    "extend": list.extend,
-    **_IMMUTABLES,
-    **ARITHMETIC,
-}
-_SIGNS = {"add": "+", "sub": "-", "mul": "*", "truediv": "/", "pow": "**", "eq": "=="}
-_SIGNS |= {"ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
-_DESCRIPTIONS = {
-    "item": "{}[{}]",
-    "keys": "the list of the keys of {}",
-    "length": "the length of {}",
-    "type_name": "the type of {}",
-    "identical": "whether {} and {} are one object",
-    "has_attribute": "whether {} has an attribute {}",
-    "attribute_names": "the list of the attributes of {}",
-    **dict.fromkeys(["items", "label", "array", "as_array", "number"], "{}"),
-    **{name: f"({{}} {sign} {{}})" for name, sign in _SIGNS.items()},
-}
-_LONGEST_DESCRIPTION = 200
-
-Tensors = Callable[[Any], np.ndarray]
-_Work = tuple[int, Callable[..., Any], tuple[int, ...]]
-
-
+@dataclass(frozen=True)
 class Steps:
-    """The steps of one variant, checked and ready. The last one's value is the result."""
+    before: Sequence[Step]
+    """They change nothing. If one raises, the call is turned away."""
+    inputs: Sequence[Value]
+    after: Sequence[Step]
+    """They may read `OUTPUTS`, the list of the program's results."""
+    result: Value
 
-    def __init__(self, rows: Any, tensor: Tensors, record_classes: Mapping[str, type]) -> None:
-        self.rows: list[list[Any]] = typed(rows, list)
-        self.known: dict[int, Any] = {}
-        """The values that are the same in every call, by their steps."""
-        self.parameters: dict[int, str] = {}
-        self.run: int | None = None
-        """The step that runs the program, and whose value is the list of its outputs."""
-        self.record_classes = record_classes
-        self._before: list[_Work] = []
-        self._after: list[_Work] = []
-        for i, row in enumerate(self.rows):
-            self._add(i, row, tensor)
-        expect(bool(self.rows), "a list of steps is empty")
-        self._blank = [self.known.get(i) for i in range(len(self.rows))]
+    def compile(self, run: Callable[..., Sequence[np.ndarray]]) -> tuple[Guard, Finish]:
+        """The steps as two functions, given what runs the program.
 
-    def start(self, named: Mapping[str, Any]) -> list[Any]:
-        """The values of the steps that precede the run. Raises `Mismatch`."""
-        values = self._blank.copy()
-        for i, name in self.parameters.items():
-            values[i] = named[name]
-        value = values.__getitem__
-        try:
-            for i, function, operands in self._before:
-                values[i] = function(*map(value, operands))
-        except Mismatch as mismatch:
-            mismatch.complaint = f"{self.describe(operands[0])} {mismatch.complaint}"
-            mismatch.step = i
-            raise
-        except Exception as error:
-            failure = Mismatch(ArgumentError, f"{self.describe(i)} raises {error!r}")
-            failure.step = i
-            raise failure from None
-        return values
+        The guard takes `args` and `kwargs`, and returns None for a call that the steps do not
+        describe. Otherwise it returns the program's inputs, followed by what else `finish` needs.
+        """
+        code, before = _Code(), set(self.before)
+        later = [*(x for step in self.after for x in step.operands), self.result]
+        kept = code.listed([*self.inputs, *dict.fromkeys(x for x in later if x in before)])
+        lines = [
+            "def guard(args, kwargs):",
+            "    try:",
+            *(f"        {code.statement(step)}" for step in self.before),
+            f"        return ({kept})",
+            "    except Exception:",
+            "        return None",
+            "def finish(kept):",
+            f"    ({kept}) = kept",
+            f"    outputs = run({code.listed(self.inputs)})",
+            *(f"    {code.statement(step)}" for step in self.after),
+            f"    return {code.name(self.result)}",
+        ]
+        names = {**code.constants, "run": run, "same": same}
+        exec(compile("\n".join(lines), "<tensoregg call>", "exec"), names)
+        return names.pop("guard"), names.pop("finish")
 
-    def inputs(self, values: Sequence[Any]) -> list[np.ndarray]:
-        assert self.run is not None
-        return [values[i] for i in self.rows[self.run][1:]]
 
-    def finish(self, values: list[Any], outputs: Sequence[np.ndarray]) -> Any:
-        assert self.run is not None
-        values[self.run], value = outputs, values.__getitem__
-        try:
-            for i, function, operands in self._after:
-                values[i] = function(*map(value, operands))
-        except (Error, MemoryError):
-            raise
-        except Exception as error:
-            raise ArgumentError(f"the step {self.describe(i)} raises {error!r}") from None
-        return values[-1]
+@dataclass(frozen=True)
+class Inline:
+    """A function given as an expression, since that is three times as fast as a call."""
 
-    def describe(self, step: int) -> str:
-        """A step's value, in the user's terms."""
-        texts: list[str] = []
-        for i, (name, *operands) in enumerate(self.rows[: step + 1]):
-            if i in self.known or i in self.parameters:
-                text = self.parameters[i] if i in self.parameters else reprlib.repr(self.known[i])
-            elif name == "attribute" and len(operands) == 2:
-                text = f"{texts[operands[0]]}.{self.known.get(operands[1])}"
-            elif name in _DESCRIPTIONS and len(operands) >= _DESCRIPTIONS[name].count("{}"):
-                text = _DESCRIPTIONS[name].format(*(texts[j] for j in operands))
-            else:
-                text = f"{'' if name == 'tuple' else name}({', '.join(texts[j] for j in operands)})"
-            texts.append(text[:_LONGEST_DESCRIPTION])
-        return texts[-1]
+    arity: int
+    template: str
 
-    def _add(self, i: int, row: Any, tensor: Tensors) -> None:
-        match typed(row, list):
-            case ["value", None | int() | str() as value]:
-                self.known[i] = value
-            case ["float", str(text)]:
-                self.known[i] = float(text)
-            case ["dtype", name]:
-                self.known[i] = fields.dtype(name)
-            case ["tensor", number]:
-                self.known[i] = tensor(number)
-            case ["parameter", str(name)]:
-                self.parameters[i] = name
-            case _:
-                name, *operands = row
-                self._add_operation(i, name, tuple(entry(range(i), j) for j in operands))
+    def __call__(self, *values: Any) -> Any:
+        if len(values) != self.arity:
+            raise TypeError(f"expected {self.arity} operand(s), but got {len(values)}")
+        return eval(self.template.format(*(f"x[{i}]" for i in range(self.arity))), {"x": values})
 
-    def _add_operation(self, i: int, name: str, operands: tuple[int, ...]) -> None:
-        if name == "run":
-            expect(self.run is None, "a variant runs twice")
-            self.run = i
-        elif name in _IMMUTABLES and all(j in self.known for j in operands):
-            self.known[i] = _IMMUTABLES[name](*(self.known[j] for j in operands))
-        else:
-            is_record = name in ("record", "named_tuple")
-            function = functools.partial(self._record, name) if is_record else OPERATIONS[name]
-            (self._before if self.run is None else self._after).append((i, function, operands))
 
-    def _record(self, kind: str, name: str, names: tuple[str, ...], *values: Any) -> Any:
-        is_tuple = kind == "named_tuple"
-        cls = self.record_classes.get(name) or _record_class(name, names, is_tuple)
-        parts = dict(zip(names, values, strict=True))
-        return classes.rebuild(cls, values, {}) if is_tuple else classes.rebuild(cls, (), parts)
+KEYS = Inline(1, "[*{0}]")
+NUMBER = Inline(1, "{0}.item()")
+ATTRIBUTE_NAMES = Inline(1, "[*{0}.__dict__]")
+HAS_ATTRIBUTE = Inline(2, "{1} in {0}.__dict__")
+HAS_TYPE = Inline(2, "type({0}) is {1}")
+HAS_LENGTHS = Inline(4, "len({0}) == {1} and len({2}) == {3}")
+HAS_KEYS = Inline(2, "[*{0}] == {1}")
+LACKS = Inline(2, "{1} not in {0}")
+IS_ARRAY = Inline(
+    4, "type({0}) is {1} and {0}.shape == {3} and ({0}.dtype is {2} or {0}.dtype == {2})"
+)
+
+
+def tuple_of(*items: Any) -> tuple[Any, ...]:
+    return items
+
+
+def list_of(*items: Any) -> list[Any]:
+    return list(items)
+
+
+def dict_of(*parts: Any) -> dict[Any, Any]:
+    """Of keys and values in turn."""
+    return dict(zip(parts[::2], parts[1::2], strict=True))
+
+
+def same(a: Any, b: Any) -> bool:
+    """Equality that tells 1 from 1.0 and 0.0 from -0.0, and by which a NaN equals itself."""
+    if type(a) is not type(b):
+        return False
+    if isinstance(a, np.ndarray | np.generic):
+        return a.dtype == b.dtype and a.shape == b.shape and a.tobytes() == b.tobytes()
+    if isinstance(a, dict):
+        return same([*a], [*b]) and same([*a.values()], [*b.values()])
+    if isinstance(a, tuple | list):
+        return len(a) == len(b) and (all(map(operator.is_, a, b)) or all(map(same, a, b)))
+    if isinstance(a, float | complex):
+        return repr(a) == repr(b)
+    return bool(a is b or a == b)
+
+
+_BINARY: dict[Callable[..., Any], str] = {
+    operator.add: "{0} + {1}",
+    operator.sub: "{0} - {1}",
+    operator.mul: "{0} * {1}",
+    operator.truediv: "{0} / {1}",
+    operator.eq: "{0} == {1}",
+    operator.is_: "{0} is {1}",
+    operator.is_not: "{0} is not {1}",
+    operator.getitem: "{0}[{1}]",
+    same: "{0} is {1} or same({0}, {1})",
+}
+
+
+class _Code:
+    """The text of steps, over names of its own making."""
+
+    def __init__(self) -> None:
+        self.constants: dict[str, Any] = {}
+        self._names: dict[Value, str] = {x: x.name for x in (ARGS, KWARGS, OUTPUTS)}
+
+    def name(self, x: Value) -> str:
+        name = self._names.setdefault(x, f"v{len(self._names)}")
+        if isinstance(x, Constant):
+            self.constants[name] = x.value
+        return name
+
+    def listed(self, values: Sequence[Value]) -> str:
+        return "".join(f"{self.name(x)}, " for x in values)
+
+    def statement(self, step: Step) -> str:
+        if step.is_condition:
+            return f"if not ({self._expression(step)}): return None"
+        return f"{self.name(step)} = {self._expression(step)}"
+
+    def _expression(self, step: Step) -> str:
+        function, names = step.function, list(map(self.name, step.operands))
+        match function, step.operands:
+            case Inline(arity, template), _ if len(names) == arity:
+                return template.format(*names)
+            case _, (_, _) if function in _BINARY:
+                return _BINARY[function].format(*names)
+            # A file's steps have a `getattr` of their own, so no name of a file's is spelled.
+            case _, (_, Constant(name)) if function is getattr and _is_plain(name):
+                return f"{names[0]}.{name}"
+        if function is dict_of and len(names) % 2 == 0:
+            return f"{{{', '.join(map('{}: {}'.format, names[::2], names[1::2]))}}}"
+        listed = self.listed(step.operands)
+        if function in (tuple_of, list_of):
+            return f"({listed})" if function is tuple_of else f"[{listed}]"
+        return f"{self.name(Constant(function))}({listed})"
+
+
+def _is_plain(name: str) -> bool:
+    return name.isascii() and name.isidentifier() and not keyword.iskeyword(name)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tensoregg.errors import ArgumentError, DTypeError, ShapeError, UnsupportedError
-from tensoregg.frontend.numpy.calls.script import same
+from tensoregg.frontend.numpy.calls.steps import IS_ARRAY, Value, same
 from tensoregg.frontend.numpy.capture.overlap import Stretch, memory_around
 from tensoregg.frontend.numpy.capture.source import Source
 from tensoregg.frontend.numpy.recording import Feed, Recording
@@ -22,8 +22,8 @@ class ArrayInput:
     source: Source
     array: np.ndarray
     traced: Traced
-    memory: str
-    """The script's expression for the elements of the traced array's buffer."""
+    memory: Value
+    """How the script finds the elements of the traced array's buffer."""
     layout: Layout
     """Where the array lies in the buffer, even if the function assigns to its `shape`."""
 
@@ -46,7 +46,7 @@ class Arrays:
         self._recording = recording
         self._script = recording.script
         self._places = {i: (s, layout) for s in stretches for i, layout in s.members}
-        self._shared: dict[Stretch, tuple[Buffer, str]] = {}
+        self._shared: dict[Stretch, tuple[Buffer, Value]] = {}
         self._snapshots = snapshots
         self._required_types = required_types
         self._constants: list[tuple[Traced, np.ndarray]] = []
@@ -85,21 +85,14 @@ class Arrays:
         dtype = array.dtype.newbyteorder("=")
         if dtype not in DTYPES:
             return self._unsupported(array, source)
-        variable, constant_of = source.variable, self._script.constant
-        self._script.require(
-            f"type({variable}) is {constant_of(type(array))} and "
-            f"{variable}.shape == {array.shape} and {variable}.dtype == {constant_of(array.dtype)}"
-        )
+        variable = source.variable
+        self._script.require(IS_ARRAY, variable, type(array), array.dtype, array.shape)
         if place := self._places.get(len(self.inputs)):
             buffer, memory = self._stretch(place[0], place[1].offset, array, source)
             traced = Traced(buffer, place[1], writeable=array.flags.writeable)
         else:
             is_plain = type(array) is np.ndarray and array.dtype.isnative
-            memory = (
-                variable
-                if is_plain
-                else self._script.call(np.asarray, variable, constant_of(dtype))
-            )
+            memory = variable if is_plain else self._script.let(np.asarray, variable, dtype)
             buffer = self._input(memory, np.asarray(array, dtype), source)
             traced = Traced(buffer, writeable=array.flags.writeable)
         self.inputs.append(ArrayInput(source, array, traced, memory, traced.layout))
@@ -107,7 +100,7 @@ class Arrays:
 
     def scalar(self, value: np.generic, source: Source) -> Traced:
         self._script.require_type(source.variable, type(value))
-        array = self._script.let(self._script.call(np.array, source.variable))
+        array = self._script.let(np.array, source.variable)
         feed = Feed(array, np.array(value), is_data=False)
         return Traced.result(self._recording.add_input(source.path, feed))
 
@@ -118,15 +111,15 @@ class Arrays:
             for traced, snapshot in self._constants
         )
 
-    def _input(self, expression: str, example: np.ndarray, source: Source) -> Buffer:
-        feed = Feed(expression, example, is_data=source.is_argument)
+    def _input(self, variable: Value, example: np.ndarray, source: Source) -> Buffer:
+        feed = Feed(variable, example, is_data=source.is_argument)
         return Buffer(self._recording.add_input(source.path, feed))
 
     def _stretch(
         self, stretch: Stretch, offset: int, array: np.ndarray, source: Source
-    ) -> tuple[Buffer, str]:
+    ) -> tuple[Buffer, Value]:
         if stretch not in self._shared:
-            memory = self._script.call(memory_around, source.variable, f"{offset}, {stretch.size}")
+            memory = self._script.let(memory_around, source.variable, offset, stretch.size)
             example = memory_around(array, offset, stretch.size)
             self._shared[stretch] = self._input(memory, example, source), memory
         return self._shared[stretch]

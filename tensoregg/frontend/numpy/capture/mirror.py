@@ -9,13 +9,15 @@ import copy
 import enum
 import functools
 import numbers
+import operator
 import types
 from typing import Any, cast
 
 import numpy as np
 
 from tensoregg.errors import UnsupportedError
-from tensoregg.frontend.numpy.calls.script import Script, same
+from tensoregg.frontend.numpy.calls import steps
+from tensoregg.frontend.numpy.calls.script import Script
 from tensoregg.frontend.numpy.capture import classes, library
 from tensoregg.frontend.numpy.capture.arrays import Arrays
 from tensoregg.frontend.numpy.capture.modules import Globals, Module
@@ -56,7 +58,7 @@ class Mirror:
         self.arrays.check_type(value, source)
         if id(value) in self._mirrored:
             _, stand_in, first = self._mirrored[id(value)]
-            self.script.require(f"{source.variable} is {first.variable}")
+            self.script.require(operator.is_, source.variable, first.variable)
             return stand_in
         if isinstance(value, Symbolic):
             raise UnsupportedError(
@@ -164,20 +166,20 @@ class Mirror:
         is_dict = isinstance(held, dict)
         pairs = held.items() if is_dict else enumerate(held)
         if type(container) not in (tuple, list, dict):
-            variable = script.let(script.call(classes.items_of, variable))
+            variable = script.let(classes.items_of, variable)
         values = held.values() if is_dict else held
         if len(held) > _MAX_ITEMISED and all(_is_fixed(item, source) for item in values):
             script.require_equal(variable, tuple(held) if type(container) is tuple else held.copy())
             return held
         if is_dict:
-            script.require(f"[*{variable}] == {script.constant([*held])}")
+            script.require(steps.HAS_KEYS, variable, [*held])
         else:
-            script.require(f"len({variable}) == {len(held)}")
+            script.require(operator.eq, script.let(len, variable), len(held))
         # Left to themselves, the integers of a list would each recompile at their first change.
         is_integers = source.is_argument and all(type(item) is int for item in values)
         vary = is_integers and self._has_changed(held.copy(), source)
         for key, item in list(pairs):
-            inner = script.let(f"{variable}[{script.constant(key)}]")
+            inner = script.let(operator.getitem, variable, key)
             part = Source(inner, source.path + step_to(container, key), source.is_argument)
             if vary:
                 self._history[part.path, True] = None
@@ -185,7 +187,9 @@ class Mirror:
         return held
 
     def _has_changed(self, value: Any, source: Source) -> bool:
-        return not same(self._history.setdefault((source.path, source.is_argument), value), value)
+        return not steps.same(
+            self._history.setdefault((source.path, source.is_argument), value), value
+        )
 
     def _from_parts(self, value: Any, source: Source) -> Any:
         """The stand-in for a thing that only holds others together, or None for anything else."""
@@ -194,12 +198,12 @@ class Mirror:
             case types.MethodType() if self._is_users(value.__func__):
                 return types.MethodType(part("__func__"), part("__self__"))
             case types.MethodType(__self__=owner) if _is_copied(type(owner)):
-                self.script.require_identical(f"{source.variable}.__func__", value.__func__)
+                self.script.require(operator.is_, self._read(source, "__func__"), value.__func__)
                 return types.MethodType(value.__func__, part("__self__"))
             case types.MethodType() | types.BuiltinMethodType() | types.MethodWrapperType() if (
                 library.has_contents(value.__self__)
             ):
-                self.script.require_equal(f"{source.variable}.__name__", value.__name__)
+                self.script.require_equal(self._read(source, "__name__"), value.__name__)
                 return getattr(part("__self__"), value.__name__)
             case functools.partial():
                 return functools.partial(part("func"), *part("args"), **part("keywords"))
@@ -222,7 +226,7 @@ class Mirror:
             case np.vectorize():
                 return library.vectorize(part("pyfunc"), value.otypes, signature=value.signature)
             case types.MappingProxyType():
-                items = Source(self.script.let(f"dict({source.variable})"), source.path)
+                items = Source(self.script.let(dict, source.variable), source.path)
                 return types.MappingProxyType(self.of(dict(value), items))
         # A compiled function is traced as its source.
         return part("__traced__") if hasattr(type(value), "__traced__") else None
@@ -230,13 +234,15 @@ class Mirror:
     def _function(self, function: types.FunctionType, source: Source) -> types.FunctionType:
         """It is checked by its code, since a lambda or a closure may be new at each call."""
         code, names = function.__code__, self._globals_of(function.__globals__)
-        if source.variable != self.script.constant(function):
-            self.script.require_identical(f"{source.variable}.__code__", code)
-            self.script.require_identical(f"{source.variable}.__globals__", function.__globals__)
+        if not isinstance(source.variable, steps.Constant):
+            self.script.require(operator.is_, self._read(source, "__code__"), code)
+            self.script.require(
+                operator.is_, self._read(source, "__globals__"), function.__globals__
+            )
         cells = function.__closure__ or ()
         unfilled = [i for i, cell in enumerate(cells) if id(cell) not in self._mirrored]
         for i, cell in enumerate(cells):
-            variable = self.script.let(f"{source.variable}.__closure__[{i}]")
+            variable = self.script.let(operator.getitem, self._read(source, "__closure__"), i)
             if i in unfilled:
                 path = self._unique_path(code.co_freevars[i], cell)
                 self._remember(cell, types.CellType(), Source(variable, path))
@@ -261,7 +267,7 @@ class Mirror:
     def _fill(self, cell: types.CellType, stand_in: types.CellType, source: Source) -> None:
         shadow = Shadow(source, Holds.ATTRIBUTES, lambda: _cell_contents(stand_in))
         for name, value in _cell_contents(cell).items():
-            inner = Source(self.script.let(f"{source.variable}.{name}"), source.path)
+            inner = Source(self._read(source, name), source.path)
             stand_in.cell_contents = shadow.read[name] = self.of(value, inner, lazy=True)
         self.shadows.append(shadow)
 
@@ -272,11 +278,11 @@ class Mirror:
 
         def load(name: str) -> Any:
             if name not in real:
-                script.require(f"{script.constant(name)} not in {variable}")
+                script.require(steps.LACKS, variable, name)
                 raise KeyError(name)
             if not names.is_users and isinstance(real[name], library.THREAD_STATE):
                 return shadow.read.setdefault(name, real[name])
-            inner = script.let(f"{variable}[{script.constant(name)}]")
+            inner = script.let(operator.getitem, variable, name)
             source = Source(inner, self._unique_path(name, real))
             shadow.read[name] = self.of(real[name], source, lazy=True)
             return shadow.read[name]
@@ -294,14 +300,14 @@ class Mirror:
             source = Source(self.script.constant(cls), self._unique_path(cls.__name__, cls))
 
             def load(name: str) -> Any:
-                members = self.script.let(f"{source.variable}.__dict__")
-                variable = self.script.let(f"{members}[{self.script.constant(name)}]")
+                variable = self.script.let(operator.getitem, self._read(source, "__dict__"), name)
                 return self.of(
                     vars(cls)[name], Source(variable, f"{source.path}.{name}"), lazy=True
                 )
 
             # A new attribute could hide one of a base.
-            self.script.require(f"len({source.variable}.__dict__) == {len(vars(cls))}")
+            count = self.script.let(len, self._read(source, "__dict__"))
+            self.script.require(operator.eq, count, len(vars(cls)))
             members = vars(self._remember(cls, classes.copy_class(cls, self._class, load), source))
             self.shadows.append(Shadow(source, Holds.ATTRIBUTES, members.copy, members.copy()))
         return self._mirrored[id(cls)][1]
@@ -319,11 +325,12 @@ class Mirror:
         own, original = vars(stand_in), classes.attributes_of(value)
         shadow = Shadow(source, Holds.ATTRIBUTES, own.copy)
         self.shadows.append(shadow)
-        names = f"{source.variable}.__dict__" if kind.__dictoffset__ else "()"
 
         def load(name: str) -> None:
             if name == "__dict__":
-                script.require(f"[*{names}] == {script.constant([*getattr(value, name, ())])}")
+                if kind.__dictoffset__:
+                    names = script.let(steps.ATTRIBUTE_NAMES, source.variable)
+                    script.require(operator.eq, names, [*value.__dict__])
                 for held in original:
                     load(held)
             elif name in own or name in shadow.read:
@@ -332,8 +339,8 @@ class Mirror:
                 own[name] = shadow.read[name] = original[name]
             elif name in original:
                 own[name] = shadow.read[name] = self._attribute(value, name, source)
-            elif not name.startswith("__"):
-                script.require(f"{script.constant(name)} not in {names}")
+            elif kind.__dictoffset__ and not name.startswith("__"):
+                script.require_equal(script.let(steps.HAS_ATTRIBUTE, source.variable, name), False)
 
         cls.__loaders__[id(stand_in)] = load
         return stand_in
@@ -361,9 +368,11 @@ class Mirror:
         return library.stand_in(value)
 
     def _attribute(self, owner: Any, name: str, source: Source) -> Any:
-        variable = self.script.let(self.script.attribute(source.variable, name))
-        inner = Source(variable, f"{source.path}.{name}", source.is_argument)
+        inner = Source(self._read(source, name), f"{source.path}.{name}", source.is_argument)
         return self.of(getattr(owner, name), inner, lazy=True)
+
+    def _read(self, source: Source, attribute: str) -> steps.Step:
+        return self.script.let(getattr, source.variable, attribute)
 
     def _remember(self, value: Any, stand_in: Any, source: Source) -> Any:
         self._mirrored[id(value)] = value, stand_in, source

@@ -3,14 +3,16 @@
 import collections
 import copy
 import gc
+import operator
 import types
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from tensoregg.errors import UnsupportedError
-from tensoregg.frontend.numpy.calls.script import same
+from tensoregg.errors import Error, UnsupportedError
+from tensoregg.frontend.numpy.calls import steps
+from tensoregg.frontend.numpy.calls.steps import Value, same
 from tensoregg.frontend.numpy.capture import classes, library
 from tensoregg.frontend.numpy.capture.arrays import ArrayInput
 from tensoregg.frontend.numpy.capture.mirror import VALUES, Mirror
@@ -25,7 +27,7 @@ from tensoregg.frontend.numpy.values.symbolic import Symbolic, real_of
 from tensoregg.ir import Term
 from tensoregg.ir.types import DTYPES
 
-_EXTRACTION = {Kind.ARRAY: "", Kind.SCALAR: "[()]", Kind.PYTHON: ".item()"}
+_Store = tuple[Any, ...]  # a function and its operands
 # What a walk over an object's contents does not enter: from these, all of Python can be reached.
 _CODE = (type, types.ModuleType, types.BuiltinFunctionType)
 _RUNNABLE = (types.FunctionType, types.GeneratorType, types.MethodType)
@@ -41,23 +43,22 @@ class Results:
         self._script = recording.script
         self._mirror = mirror
         self._returns_views = returns_views
-        self._made: dict[int, tuple[Any, str]] = {}
-        self._wholes: dict[Buffer, str] = {}
+        self._made: dict[int, tuple[Any, Value | None]] = {}
+        self._wholes: dict[Buffer, Value] = {}
 
-    def finish(self, result: Any) -> None:
+    def finish(self, result: Any) -> Value:
         """Complete the script. Outputs go in this order: results, what is stored, and checks."""
-        returned = self._expression(result)
+        returned = self._real(result)
         stores = list(self._stores())
         stores += [self._write_back(x) for x in self._mirror.arrays.inputs if x.is_changed]
         for condition, error in self._recording.checks.items():
-            # One exception, raised at every call, would pile up its tracebacks.
-            failure = self._script.call(copy.copy, self._script.constant(error))
-            self._script.then(f"if not {self._output(condition)}: raise {failure}")
-        for statement in (*stores, f"return {returned}"):
-            self._script.then(statement)
+            self._script.then(raise_unless, self._output(condition), error)
+        for store in stores:
+            self._script.then(*store)
+        return returned
 
-    def _stores(self) -> Iterator[str]:
-        """A statement for each change to one of the caller's containers or objects."""
+    def _stores(self) -> Iterator[_Store]:
+        """A step for each change to one of the caller's containers or objects."""
         for source, stand_in, original in self._mirror.read_only:
             if any(isinstance(x, Symbolic) for x in stand_in) or not same(stand_in, original):
                 raise UnsupportedError(
@@ -69,24 +70,25 @@ class Results:
             for change in shadow.changes():
                 self.replaces_captured |= change.replaces and not shadow.source.is_argument
                 for twin in self._mirror.twins(shadow.source):
-                    self._script.require(f"{variable} is not {twin.variable}")
-                arguments = map(self._expression, change.arguments)
-                yield self._script.call(change.function, variable, *arguments)
+                    self._script.require(operator.is_not, variable, twin.variable)
+                arguments = map(self._real, change.arguments)
+                yield (change.function, variable, *arguments)
 
-    def _write_back(self, x: ArrayInput) -> str:
+    def _write_back(self, x: ArrayInput) -> _Store:
         if x.traced.layout != x.layout:
             raise UnsupportedError(f"the function sets {x.source.path}.shape. Use reshape instead.")
-        self._script.require(f"{x.source.variable}.flags.writeable")
+        flags = self._script.let(getattr, x.source.variable, "flags")
+        self._script.require_equal(self._script.let(getattr, flags, "writeable"), True)
         key = (x.traced.buffer.written or ()) if x.layout == x.traced.buffer.layout else ()
         changed = self._output(x.traced[(*key, ...)].term)
-        return f"{x.source.variable}[{self._script.constant((*key, ...))}] = {changed}"
+        return operator.setitem, x.source.variable, (*key, ...), changed
 
-    def _output(self, term: Term) -> str:
+    def _output(self, term: Term) -> Value:
         self.outputs.append(term)
-        return f"outputs[{len(self.outputs) - 1}]"
+        return self._script.then(operator.getitem, steps.OUTPUTS, len(self.outputs) - 1)
 
-    def _expression(self, value: Any) -> str:
-        """What the script writes for the real counterpart of `value`."""
+    def _real(self, value: Any) -> Value:
+        """How the script finds the real counterpart of `value`."""
         if isinstance(value, Number):
             return value.variable
         if not isinstance(value, Symbolic) and isinstance(value, VALUES):
@@ -95,8 +97,8 @@ class Results:
         if not is_copied and (source := self._mirror.source_of(value)):
             return source.variable
         if id(value) not in self._made:
-            self._made[id(value)] = value, ""
-            self._made[id(value)] = value, self._script.then_let(self._new(value))
+            self._made[id(value)] = value, None
+            self._made[id(value)] = value, self._new(value)
         if not (variable := self._made[id(value)][1]):
             raise UnsupportedError("the function's result contains itself. Return its parts.")
         return variable
@@ -105,7 +107,7 @@ class Results:
         """Whether `value`, if it is an input or a view of one, leaves as that and not as a copy."""
         return self._returns_views or value.buffer.is_written
 
-    def _new(self, value: Any) -> str:
+    def _new(self, value: Any) -> Value:
         script, kind = self._script, real_of(type(value))
         if isinstance(value, Selection):
             try:
@@ -117,38 +119,44 @@ class Results:
         if (real := real_of(value)) is not value or isinstance(value, type):
             return script.constant(real)
         if kind in (tuple, list):
-            items = "".join(f"{self._expression(item)}, " for item in value)
-            return f"({items})" if kind is tuple else f"[{items}]"
+            make = steps.tuple_of if kind is tuple else steps.list_of
+            return script.then(make, *map(self._real, value))
         if kind is dict:
-            pairs = (f"{self._expression(k)}: {self._expression(v)}" for k, v in value.items())
-            return f"{{{', '.join(pairs)}}}"
+            return script.then(steps.dict_of, *(self._real(x) for xs in value.items() for x in xs))
         if kind is collections.defaultdict:
-            factory = self._expression(value.default_factory)
-            return script.call(kind, factory, self._expression(dict(value)))
+            factory = self._real(value.default_factory)
+            return script.then(kind, factory, self._real(dict(value)))
         if classes.can_copy(kind) and (library.has_state(kind) or isinstance(value, dict)):
-            parts = map(self._expression, (classes.items_of(value), classes.attributes_of(value)))
-            return script.call(classes.rebuild, script.constant(kind), *parts)
+            parts = map(self._real, (classes.items_of(value), classes.attributes_of(value)))
+            return script.then(classes.rebuild, kind, *parts)
         if _holds_traced(value):
             raise UnsupportedError(
                 f"the function returns or stores a {kind.__name__}, which would keep traced "
                 "values. Return arrays and numbers, in tuples, lists, dicts or dataclasses."
             )
-        return script.call(copy.deepcopy, script.constant(value))
+        return script.then(copy.deepcopy, value)
 
-    def _array(self, value: Traced) -> str:
+    def _array(self, value: Traced) -> Value:
         script, buffer = self._script, value.buffer
         if value.dtype not in DTYPES and value.is_known:
-            return f"{script.constant(value.concrete('', ''))}.copy()"
+            return script.then(operator.methodcaller("copy"), value.concrete("", ""))
         memory = self._wholes.get(buffer)
         for x in self._mirror.arrays.inputs if self._is_shared(value) else ():
             if x.traced.buffer is buffer:
                 memory, self._recording.reads_strides = x.memory, True
         if memory:
-            return script.call(view, memory, script.constant(value.layout), str(value.writeable))
+            return script.then(view, memory, value.layout, value.writeable)
         output = self._output(value.term)
         if value.layout == buffer.layout == Layout.dense(value.shape):
             self._wholes[buffer] = output
-        return output + _EXTRACTION[value.kind]
+        if value.kind is Kind.SCALAR:
+            return script.then(operator.getitem, output, ())
+        return script.then(steps.NUMBER, output) if value.kind is Kind.PYTHON else output
+
+
+def raise_unless(holds: Any, error: Error) -> None:
+    if not holds:
+        raise copy.copy(error)  # one exception, raised at every call, would pile up its tracebacks
 
 
 def view(memory: np.ndarray, layout: Layout, writeable: bool) -> np.ndarray:

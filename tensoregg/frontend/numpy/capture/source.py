@@ -6,13 +6,14 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from tensoregg.frontend.numpy.calls.steps import Value
 from tensoregg.frontend.numpy.capture.classes import set_attribute
 
 
 @dataclass(frozen=True)
 class Source:
-    variable: str
-    """The script's name for the value."""
+    variable: Value
+    """How the script finds it."""
     path: str
     """The user's name for it, such as `params['w']` or `config.rate`."""
     is_argument: bool = False

@@ -11,23 +11,18 @@ from typing import Any
 
 import numpy as np
 
+from tensoregg.frontend.numpy.calls.steps import Value, list_of
 from tensoregg.frontend.numpy.recording import Feed, current
 from tensoregg.frontend.numpy.values.symbolic import Symbolic
 from tensoregg.ir import Term, scalar
 
 PYTHON_NUMBERS = (bool, int, float)
-
-# The script spells these out, which is three times as fast as calling them.
-_INFIX: dict[Callable[..., Any], str] = {
-    operator.add: "+",
-    operator.sub: "-",
-    operator.mul: "*",
-    operator.truediv: "/",
-}
+# The types of the operands settle that of the result.
+_OF_ONE_TYPE = (operator.add, operator.sub, operator.mul, operator.truediv)
 
 
 class Number(Symbolic):
-    def __init__(self, value: float, variable: str, name: str = "number") -> None:
+    def __init__(self, value: float, variable: Value, name: str = "number") -> None:
         self.value = value
         """The number in the call that is being traced."""
         self.variable = variable
@@ -95,19 +90,19 @@ def is_python_number(value: object) -> bool:
 def vector_of(numbers: Sequence[Any], dtype: np.dtype | None) -> Term:
     """Python numbers, as one input."""
     example = np.array([x.value if isinstance(x, Number) else x for x in numbers], dtype)
-    return _input("numbers", f"[{', '.join(map(_spelled, numbers))}]", example)
+    return _input("numbers", current().script.let(list_of, *map(_operand, numbers)), example)
 
 
-def _input(name: str, expression: str, example: np.ndarray) -> Term:
+def _input(name: str, variable: Value, example: np.ndarray) -> Term:
     recording, script = current(), current().script
-    array = script.let(script.call(np.array, expression, script.constant(example.dtype)))
+    array = script.let(np.array, variable, example.dtype)
     if (term := recording.input_for(array)) is not None:
         return term
     return recording.add_input(name, Feed(array, example, is_data=False))
 
 
-def _spelled(x: Any) -> str:
-    return x.variable if isinstance(x, Number) else current().script.constant(x)
+def _operand(x: Any) -> Any:
+    return x.variable if isinstance(x, Number) else x
 
 
 def compute(function: Callable[..., Any], *operands: Any) -> Any:
@@ -115,17 +110,16 @@ def compute(function: Callable[..., Any], *operands: Any) -> Any:
     result = function(*(x.value if isinstance(x, Number) else x for x in operands))
     if all(x.is_known for x in operands if isinstance(x, Number)):
         return result
-    script = current().script
-    names = list(map(_spelled, operands))
-    if function in _INFIX:
-        return Number(result, script.let(f" {_INFIX[function]} ".join(names)))
-    return _result(result, script.let(script.call(function, *names)))
+    variable = current().script.let(function, *map(_operand, operands))
+    return Number(result, variable) if function in _OF_ONE_TYPE else _result(result, variable)
 
 
-def _result(value: Any, variable: str) -> Any:
+def _result(value: Any, variable: Value) -> Any:
     script = current().script
     if type(value) is tuple:
-        return tuple(_result(x, script.let(f"{variable}[{i}]")) for i, x in enumerate(value))
+        return tuple(
+            _result(x, script.let(operator.getitem, variable, i)) for i, x in enumerate(value)
+        )
     if type(value) not in PYTHON_NUMBERS:
         script.require_equal(variable, value)
         return value
