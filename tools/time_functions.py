@@ -12,8 +12,8 @@ from pathlib import Path
 import numpy as np
 
 from tensoregg.codegen.simd import Simd
+from tensoregg.ir.dtypes import FLOAT32, FLOAT64
 from tensoregg.ir.elementwise import Fn
-from tensoregg.ir.types import FLOAT32, FLOAT64
 from tensoregg.machine.target import Target
 from tensoregg.runtime.toolchain import Toolchain
 

@@ -13,7 +13,7 @@ from tensoregg.frontend.numpy.calls.describing import Descriptions
 from tensoregg.frontend.numpy.calls.operations import ARITHMETIC
 from tensoregg.frontend.numpy.calls.steps import OUTPUTS, Constant, Step, Steps, Value
 from tensoregg.ir import Fn, Term, apply, build, postorder, scalar
-from tensoregg.ir.types import BOOL, FLOAT64, INT64
+from tensoregg.ir.dtypes import BOOL, FLOAT64, INT64
 
 _DTYPES = {"int": INT64, "float": FLOAT64}
 _CASTS = {"to_bool": BOOL, "to_int": INT64, "to_float": FLOAT64}

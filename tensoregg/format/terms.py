@@ -101,9 +101,6 @@ class TermWriter:
     def tensor(self, array: np.ndarray) -> int:
         return self.constant(ops.Constant.of(np.asarray(array, order="C")))
 
-    def tensor_at(self, number: int) -> np.ndarray:
-        return list(self._tensor_numbers)[number].data
-
     def constant(self, op: ops.Constant) -> int:
         if op not in self._tensor_numbers:
             self._tensor_numbers[op] = len(self._tensors)

@@ -6,10 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from tensoregg.errors import ShapeError
-from tensoregg.ir.dtypes import BOOL as BOOL
-from tensoregg.ir.dtypes import DTYPES as DTYPES
-from tensoregg.ir.dtypes import FLOAT64 as FLOAT64
-from tensoregg.ir.dtypes import INT64 as INT64
 from tensoregg.ir.dtypes import is_element, unsupported
 
 Shape = tuple[int, ...]

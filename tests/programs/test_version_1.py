@@ -30,7 +30,7 @@ def opened(request):
 
 
 def test_numbers_may_vary_and_checks_still_raise(opened):
-    program, args = opened("numbers"), (X * 3, 2.25, 0, np.float64(5))
+    program, args = opened("numbers"), (X + 3, 2.25, 0, np.float64(5))
     assert_like_numpy(sources.numbers, *args, W[:, 1], traced=program)
     with pytest.raises(ZeroDivisionError):
         program(*args, np.zeros(3))

@@ -15,7 +15,7 @@ from tensoregg.format.fields import entry, expect, typed
 from tensoregg.frontend.numpy.calls.operations import CONDITIONS, IMMUTABLES, OPERATIONS, record
 from tensoregg.frontend.numpy.calls.steps import KWARGS, OUTPUTS, Constant, Step, Steps, Value
 from tensoregg.frontend.numpy.capture import classes
-from tensoregg.ir.types import DTYPES
+from tensoregg.ir.dtypes import DTYPES
 
 Rows = list[list[Any]]
 """In memory, a tensor's row holds its array. In a file, it holds the tensor's number."""

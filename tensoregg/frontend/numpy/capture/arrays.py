@@ -14,7 +14,7 @@ from tensoregg.frontend.numpy.values.array import Traced
 from tensoregg.frontend.numpy.values.buffer import Buffer
 from tensoregg.frontend.numpy.values.layout import Layout
 from tensoregg.ir import TensorType
-from tensoregg.ir.types import DTYPES
+from tensoregg.ir.dtypes import DTYPES
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,7 @@ from tensoregg.frontend.numpy.capture.source import Holds, LazyList, ListShadow,
 from tensoregg.frontend.numpy.paths import step_to
 from tensoregg.frontend.numpy.values.number import Number
 from tensoregg.frontend.numpy.values.symbolic import Symbolic
-from tensoregg.ir.types import DTYPES
+from tensoregg.ir.dtypes import DTYPES
 
 VALUES = (type(None), str, bytes, numbers.Number, range, frozenset, np.dtype, np.generic, enum.Enum)
 _PLAIN_CONTAINERS = (*classes.CONTAINERS, collections.defaultdict, collections.Counter)

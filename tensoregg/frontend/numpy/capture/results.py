@@ -25,7 +25,7 @@ from tensoregg.frontend.numpy.values.number import Number
 from tensoregg.frontend.numpy.values.selection import Selection
 from tensoregg.frontend.numpy.values.symbolic import Symbolic, real_of
 from tensoregg.ir import Term
-from tensoregg.ir.types import DTYPES
+from tensoregg.ir.dtypes import DTYPES
 
 _Store = tuple[Any, ...]  # a function and its operands
 # What a walk over an object's contents does not enter: from these, all of Python can be reached.
