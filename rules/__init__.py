@@ -21,7 +21,7 @@ from tensoregg.rules import (
     views,
     winograd,
 )
-from tensoregg.rules.dsl import *  # noqa: F403
+from tensoregg.rules.dsl import *
 from tensoregg.rules.dsl import Rule, RuleSet
 
 _TOPICS = (

@@ -2,7 +2,7 @@
 
 import math
 
-from tensoregg.rules.dsl import Fn, Rewrite, Scalar, Tensor, apply, number_of, require, rule
+from tensoregg.rules.dsl import *
 
 
 @rule(numerics="rounding")

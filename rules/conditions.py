@@ -5,20 +5,7 @@ import math
 import numpy as np
 
 from tensoregg.ir import dtypes
-from tensoregg.rules.dsl import (
-    Axes,
-    Fn,
-    Tensor,
-    apply,
-    compact,
-    is_ordered,
-    number_of,
-    ops,
-    peak,
-    prefer,
-    require,
-    value_of,
-)
+from tensoregg.rules.dsl import *
 
 # A factor within this of one can change places in a product without nearing float32's limits.
 MODERATE = 2.0**32

@@ -2,24 +2,7 @@
 
 import math
 
-from tensoregg.rules.dsl import (
-    Axes,
-    Constant,
-    Rewrite,
-    Shape,
-    Tensor,
-    apply,
-    compact,
-    inverse,
-    ops,
-    other_axes,
-    picked,
-    prefer,
-    ranks,
-    require,
-    rule,
-    without,
-)
+from tensoregg.rules.dsl import *
 
 
 @rule(numerics="rounding", phase="explore")

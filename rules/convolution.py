@@ -7,24 +7,7 @@ import numpy as np
 
 from tensoregg.ir.dtypes import float_limits
 from tensoregg.rules.conditions import is_float, prefer_siblings
-from tensoregg.rules.dsl import (
-    Constant,
-    Rewrite,
-    Shape,
-    Tensor,
-    apply,
-    concatenate,
-    constant,
-    inverse,
-    ops,
-    pad,
-    picked,
-    prefer,
-    replaced,
-    require,
-    rule,
-    value_of,
-)
+from tensoregg.rules.dsl import *
 
 # A kernel is rank one if each element is within this many roundings of the product of its factors.
 RANK_ONE_ROUNDINGS = 4

@@ -10,22 +10,7 @@ from tensoregg.rules.conditions import (
     require_rounded,
     scaled_shift,
 )
-from tensoregg.rules.dsl import (
-    Constant,
-    Fn,
-    Rewrite,
-    Shape,
-    Tensor,
-    apply,
-    ops,
-    pad,
-    picked,
-    prefer,
-    replaced,
-    require,
-    rule,
-    without,
-)
+from tensoregg.rules.dsl import *
 
 
 @rule(numerics="exact")

@@ -2,22 +2,7 @@
 
 import numpy as np
 
-from tensoregg.rules.dsl import (
-    Constant,
-    Rewrite,
-    Shape,
-    Tensor,
-    Tensors,
-    apply,
-    gather,
-    ops,
-    prefer,
-    replaced,
-    require,
-    rule,
-    scalar,
-    value_of,
-)
+from tensoregg.rules.dsl import *
 
 # A table folded with constant weights may grow by this much.
 MAX_TABLE_GROWTH = 2

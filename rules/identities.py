@@ -4,24 +4,7 @@ import numpy as np
 
 from tensoregg.ir.dtypes import kind_of
 from tensoregg.rules.conditions import is_float, merged
-from tensoregg.rules.dsl import (
-    Constant,
-    Fn,
-    Rewrite,
-    Scalar,
-    Tensor,
-    apply,
-    exp,
-    log,
-    maximum,
-    minimum,
-    number_of,
-    require,
-    rule,
-    scalar,
-    sqrt,
-    where,
-)
+from tensoregg.rules.dsl import *
 
 
 @rule(numerics="exact")

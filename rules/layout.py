@@ -4,28 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from tensoregg.rules.dsl import (
-    Axes,
-    Fn,
-    Rewrite,
-    Shape,
-    Tensor,
-    Tensors,
-    apply,
-    axis_groups,
-    concatenate,
-    gather,
-    inverse,
-    long_axes,
-    ops,
-    pad,
-    picked,
-    prefer,
-    ranks,
-    require,
-    rule,
-    without,
-)
+from tensoregg.rules.dsl import *
 
 
 @rule(numerics="exact", phase="explore")

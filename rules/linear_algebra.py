@@ -10,22 +10,7 @@ from tensoregg.rules.conditions import (
     require_invariant,
     require_moderate,
 )
-from tensoregg.rules.dsl import (
-    Constant,
-    Fn,
-    Rewrite,
-    Scalar,
-    Shape,
-    Tensor,
-    apply,
-    concatenate,
-    number_of,
-    prefer,
-    replaced,
-    require,
-    rule,
-    scalar,
-)
+from tensoregg.rules.dsl import *
 
 
 @rule(numerics="rounding", trades_infinities=True, phase="explore")

@@ -1,6 +1,6 @@
 """The divisions of softmax and of norms, done once for a row and not once for an element."""
 
-from tensoregg.rules.dsl import Axes, Rewrite, Shape, Tensor, exp, require, rule, sqrt
+from tensoregg.rules.dsl import *
 
 
 def _softmax(x: Tensor, axes: Axes) -> tuple[Tensor, Tensor]:

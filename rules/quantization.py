@@ -11,28 +11,7 @@ import numpy as np
 
 from tensoregg.ir.dtypes import is_integer, is_signed, kind_of
 from tensoregg.rules.conditions import is_float, require_invariant
-from tensoregg.rules.dsl import (
-    Axes,
-    Constant,
-    Fn,
-    Rewrite,
-    Scalar,
-    Shape,
-    Tensor,
-    apply,
-    as_scalar,
-    compact,
-    number_of,
-    ops,
-    other_axes,
-    pad,
-    peak,
-    prefer,
-    require,
-    rule,
-    scalar,
-    value_of,
-)
+from tensoregg.rules.dsl import *
 
 INT32 = np.dtype("int32")
 

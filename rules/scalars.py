@@ -14,22 +14,7 @@ from tensoregg.rules.conditions import (
     require_rounded,
     scaled_shift,
 )
-from tensoregg.rules.dsl import (
-    Constant,
-    Fn,
-    Rewrite,
-    Scalar,
-    Tensor,
-    apply,
-    as_scalar,
-    compact,
-    number_of,
-    peak,
-    require,
-    rule,
-    sqrt,
-    value_of,
-)
+from tensoregg.rules.dsl import *
 
 # Each squaring doubles the relative error, so this power is the last within a few roundings.
 MAX_EXPANDED_POWER = 8

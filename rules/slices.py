@@ -2,21 +2,7 @@
 
 import math
 
-from tensoregg.rules.dsl import (
-    Rewrite,
-    Shape,
-    Tensor,
-    Tensors,
-    apply,
-    axis_groups,
-    concatenate,
-    ops,
-    pad,
-    prefer,
-    replaced,
-    require,
-    rule,
-)
+from tensoregg.rules.dsl import *
 
 # A slice moves towards the inputs if it keeps at most this share, and otherwise away from them.
 # No slice moves both ways, or a stencil's shifted slices would multiply without end.

@@ -2,19 +2,7 @@
 
 from dataclasses import replace
 
-from tensoregg.rules.dsl import (
-    Rewrite,
-    Scalar,
-    Shape,
-    Tensor,
-    apply,
-    number_of,
-    ops,
-    prefer,
-    require,
-    rule,
-    scalar,
-)
+from tensoregg.rules.dsl import *
 
 
 @rule(numerics="rounding", trades_infinities=True, phase="explore")

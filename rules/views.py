@@ -2,26 +2,7 @@
 
 import numpy as np
 
-from tensoregg.rules.dsl import (
-    Axes,
-    Constant,
-    Fn,
-    Rewrite,
-    Shape,
-    Tensor,
-    Tensors,
-    apply,
-    axis_groups,
-    compact,
-    concatenate,
-    long_axes,
-    ops,
-    pad,
-    picked,
-    prefer,
-    require,
-    rule,
-)
+from tensoregg.rules.dsl import *
 
 
 @rule(numerics="exact")

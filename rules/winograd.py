@@ -8,16 +8,7 @@ from functools import cache
 import numpy as np
 
 from tensoregg.rules.conditions import is_float
-from tensoregg.rules.dsl import (
-    Rewrite,
-    Tensor,
-    apply,
-    ops,
-    pad,
-    prefer,
-    require,
-    rule,
-)
+from tensoregg.rules.dsl import *
 
 Matrix = tuple[tuple[float, ...], ...]
 
