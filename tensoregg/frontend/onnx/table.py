@@ -14,6 +14,7 @@ Term, Tensors, Value            a tensor, a sequence, or either or an empty opti
 int, float, bool, Ints, Floats  an attribute, or an input whose value is needed at import
 Literal[...]                    an attribute with one of these values; any other is refused
 Subgraph                        an attribute that is a graph
+Unpack[...]                     as `**` keywords, the attributes that a TypedDict lists
 Context                         the importer, as the parameter `node`
 """
 
@@ -76,7 +77,13 @@ class Operator:
     @cached_property
     def kinds(self) -> dict[str, Any]:
         """The annotation of each parameter, less any `| None`."""
-        return {name: _required(p.annotation) for name, p in self._parameters.items()}
+        kinds: dict[str, Any] = {}
+        for name, p in self._parameters.items():
+            if p.kind is p.VAR_KEYWORD:
+                kinds |= typing.get_args(p.annotation)[0].__annotations__
+            else:
+                kinds[name] = _required(p.annotation)
+        return kinds
 
     @cached_property
     def choices(self) -> dict[str, tuple[Any, ...]]:
@@ -86,7 +93,7 @@ class Operator:
     @cached_property
     def inputs(self) -> list[inspect.Parameter]:
         """The parameters that take inputs. The last may take any number."""
-        return [p for p in self._parameters.values() if p.kind is not p.KEYWORD_ONLY]
+        return [p for p in self._parameters.values() if p.kind < p.KEYWORD_ONLY]
 
     @cached_property
     def _parameters(self) -> Mapping[str, inspect.Parameter]:

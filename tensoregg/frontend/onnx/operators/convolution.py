@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import replace
-from typing import Literal
+from typing import Literal, TypedDict, Unpack
 
 from tensoregg.errors import ModelError, ShapeError
 from tensoregg.frontend import layers
@@ -15,23 +15,36 @@ from tensoregg.ir.types import ceil_div
 AutoPad = Literal["NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID", ""]
 
 
+class Geometry(TypedDict, total=False):
+    """The attributes that place a window. A node may have those that its schema lists."""
+
+    kernel_shape: Ints
+    strides: Ints
+    dilations: Ints
+    pads: Ints
+    auto_pad: AutoPad
+    ceil_mode: Flag
+
+
 def sliding(
     image: Shape,
-    kernel: Ints,
-    strides: Ints,
-    dilations: Ints,
-    pads: Ints,
+    kernel_shape: Ints,
+    strides: Ints = (),
+    dilations: Ints = (),
+    pads: Ints = (),
     auto_pad: AutoPad = "NOTSET",
     ceil_mode: Flag = 0,
 ) -> Sliding:
     """The window that a node's attributes describe, over an image of shape [n, c, *space]."""
-    if len(image) != (rank := len(kernel)) + 2:
-        raise ShapeError(f"a kernel of shape {kernel} needs an image of {rank + 2} axes: {image}")
+    if len(image) != (rank := len(kernel_shape)) + 2:
+        raise ShapeError(
+            f"a kernel of shape {kernel_shape} needs an image of {rank + 2} axes: {image}"
+        )
     if any(pads) and auto_pad not in ("NOTSET", ""):
         raise ModelError(f"it has both pads={pads} and auto_pad={auto_pad!r}. Remove one.")
     ones, pads = (1,) * rank, pads or (0,) * (2 * rank)
     low, high = pads[:rank], pads[rank:]
-    window = Sliding(kernel, strides or ones, dilations or ones, low, high, bool(ceil_mode))
+    window = Sliding(kernel_shape, strides or ones, dilations or ones, low, high, bool(ceil_mode))
     if not auto_pad.startswith("SAME"):
         return window
     totals = [
@@ -47,22 +60,10 @@ def _halves(totals: list[int], auto_pad: AutoPad) -> tuple[Ints, Ints]:
     return (lesser, greater) if auto_pad == "SAME_UPPER" else (greater, lesser)
 
 
-def kernel_of(w: Term, kernel_shape: Ints) -> Shape:
-    if kernel_shape and kernel_shape != w.shape[2:]:
-        raise ShapeError(f"kernel_shape={kernel_shape} is not that of the weights {w.type}")
-    return w.shape[2:]
-
-
-def convolved(x: Term, w: Term, window: Sliding, groups: int) -> Term:
-    return build.conv(
-        x,
-        w,
-        strides=window.strides,
-        dilations=window.dilations,
-        low=window.low,
-        high=window.high,
-        groups=groups,
-    )
+def window_of(x: Term, w: Term, geometry: Geometry) -> Sliding:
+    if (stated := geometry.get("kernel_shape")) and stated != w.shape[2:]:
+        raise ShapeError(f"kernel_shape={stated} is not that of the weights {w.type}")
+    return sliding(x.shape, **geometry | {"kernel_shape": w.shape[2:]})
 
 
 def biased(y: Term, bias: Term | None) -> Term:
@@ -71,19 +72,19 @@ def biased(y: Term, bias: Term | None) -> Term:
 
 @operator("Conv")
 def conv(
-    x: Term,
-    w: Term,
-    bias: Term | None = None,
-    *,
-    auto_pad: AutoPad,
-    group: int,
-    kernel_shape: Ints = (),
-    strides: Ints = (),
-    dilations: Ints = (),
-    pads: Ints = (),
+    x: Term, w: Term, bias: Term | None = None, *, group: int, **geometry: Unpack[Geometry]
 ) -> Term:
-    window = sliding(x.shape, kernel_of(w, kernel_shape), strides, dilations, pads, auto_pad)
-    return biased(convolved(x, w, window, group), bias)
+    window = window_of(x, w, geometry)
+    y = build.conv(
+        x,
+        w,
+        strides=window.strides,
+        dilations=window.dilations,
+        low=window.low,
+        high=window.high,
+        groups=group,
+    )
+    return biased(y, bias)
 
 
 @operator("ConvTranspose")
@@ -92,16 +93,12 @@ def conv_transpose(
     w: Term,
     bias: Term | None = None,
     *,
-    auto_pad: AutoPad,
     group: int,
-    kernel_shape: Ints = (),
-    strides: Ints = (),
-    dilations: Ints = (),
-    pads: Ints = (),
     output_padding: Ints = (),
     output_shape: Ints = (),
+    **geometry: Unpack[Geometry],
 ) -> Term:
-    window = sliding(x.shape, kernel_of(w, kernel_shape), strides, dilations, pads, auto_pad)
+    window, auto_pad = window_of(x, w, geometry), geometry["auto_pad"]
     low, high, extra = window.low, window.high, output_padding or (0,) * (x.ndim - 2)
     if output_shape or auto_pad.startswith("SAME"):
         axes = list(zip(x.shape[2:], window.strides, window.spans, extra, strict=True))
@@ -124,17 +121,11 @@ def conv_transpose(
 
 @operator("Col2Im")
 def columns_to_image(
-    columns: Term,
-    image_shape: Ints,
-    block_shape: Ints,
-    *,
-    strides: Ints = (),
-    dilations: Ints = (),
-    pads: Ints = (),
+    columns: Term, image_shape: Ints, block_shape: Ints, **geometry: Unpack[Geometry]
 ) -> Term:
     batch, depth, _ = columns.shape
     channels, size = depth // math.prod(block_shape), math.prod(image_shape)
-    window = sliding((batch, channels, *image_shape), block_shape, strides, dilations, pads)
+    window = sliding((batch, channels, *image_shape), **geometry | {"kernel_shape": block_shape})
     # What falls on the padding is summed into one place past the end.
     places = window.over(build.iota(size).reshape(image_shape), size)
     blocks = columns.reshape((batch * channels, math.prod(block_shape), columns.shape[2]))

@@ -1,10 +1,11 @@
 """Pooling."""
 
 import math
+from typing import Unpack
 
 from tensoregg.errors import ShapeError, UnsupportedError
 from tensoregg.frontend import layers
-from tensoregg.frontend.onnx.operators.convolution import AutoPad, sliding
+from tensoregg.frontend.onnx.operators.convolution import Geometry, sliding
 from tensoregg.frontend.onnx.operators.reductions import norm, powers, root
 from tensoregg.frontend.onnx.table import Context, Flag, Ints, operator
 from tensoregg.frontend.positions import rows
@@ -13,23 +14,14 @@ from tensoregg.ir import Axes, Fn, Term, apply, build, scalar
 
 @operator("MaxPool")
 def max_pool(
-    x: Term,
-    *,
-    kernel_shape: Ints,
-    auto_pad: AutoPad,
-    strides: Ints = (),
-    dilations: Ints = (),
-    pads: Ints = (),
-    ceil_mode: Flag = 0,
-    storage_order: Flag = 0,
-    node: Context,
+    x: Term, *, storage_order: Flag = 0, node: Context, **geometry: Unpack[Geometry]
 ) -> list[Term]:
-    window = sliding(x.shape, kernel_shape, strides, dilations, pads, auto_pad, ceil_mode)
+    window = sliding(x.shape, **geometry)
     y = layers.max_pool(x, window)
     if node.outputs == 1:
         return [y]
     values, offsets = window.over(x, 0), build.iota(x.size).reshape(x.shape)
-    peak = y.reshape(y.shape + (1,) * len(kernel_shape))
+    peak = y.reshape(y.shape + (1,) * len(window.sizes))
     wins = apply(Fn.EQ, values, peak) | apply(Fn.NE, values, values)
     first = build.where(wins, window.over(offsets, x.size), x.size).min(window.axes)
     if storage_order:
@@ -40,18 +32,8 @@ def max_pool(
 
 
 @operator("AveragePool", note="No dilated window that overhangs with `count_include_pad`.")
-def average_pool(
-    x: Term,
-    *,
-    kernel_shape: Ints,
-    auto_pad: AutoPad,
-    count_include_pad: Flag,
-    strides: Ints = (),
-    dilations: Ints = (),
-    pads: Ints = (),
-    ceil_mode: Flag = 0,
-) -> Term:
-    window = sliding(x.shape, kernel_shape, strides, dilations, pads, auto_pad, ceil_mode)
+def average_pool(x: Term, *, count_include_pad: Flag, **geometry: Unpack[Geometry]) -> Term:
+    window = sliding(x.shape, **geometry)
     dilated = max(window.dilations) > 1
     if count_include_pad and dilated and any(window.overhang(x.shape[2:])):
         raise UnsupportedError(
@@ -62,32 +44,16 @@ def average_pool(
 
 
 @operator("LpPool")
-def norm_pool(
-    x: Term,
-    *,
-    kernel_shape: Ints,
-    auto_pad: AutoPad,
-    p: int,
-    strides: Ints = (),
-    dilations: Ints = (),
-    pads: Ints = (),
-    ceil_mode: Flag = 0,
-) -> Term:
-    window = sliding(x.shape, kernel_shape, strides, dilations, pads, auto_pad, ceil_mode)
+def norm_pool(x: Term, *, p: int, **geometry: Unpack[Geometry]) -> Term:
+    window = sliding(x.shape, **geometry)
     return root(window.over(powers(layers.widened(x), p), 0).sum(window.axes), p).astype(x.dtype)
 
 
 @operator("MaxUnpool")
 def max_unpool(
-    x: Term,
-    offsets: Term,
-    output_shape: Ints = (),
-    *,
-    kernel_shape: Ints,
-    strides: Ints = (),
-    pads: Ints = (),
+    x: Term, offsets: Term, output_shape: Ints = (), **geometry: Unpack[Geometry]
 ) -> Term:
-    window = sliding(x.shape, kernel_shape, strides, (), pads)
+    window = sliding(x.shape, **geometry)
     axes = zip(x.shape[2:], window.strides, window.spans, window.low, window.high, strict=True)
     extents = ((n - 1) * stride + span - low - high for n, stride, span, low, high in axes)
     shape = output_shape or (*x.shape[:2], *extents)

@@ -1,17 +1,13 @@
 """Quantized operators, spelled out. A product of integers is exact, in int32."""
 
+from typing import Unpack
+
 import numpy as np
 
 from tensoregg.errors import DTypeError, ShapeError
 from tensoregg.frontend import layers
-from tensoregg.frontend.onnx.operators.convolution import (
-    AutoPad,
-    biased,
-    convolved,
-    kernel_of,
-    sliding,
-)
-from tensoregg.frontend.onnx.table import Flag, Ints, operator
+from tensoregg.frontend.onnx.operators.convolution import Geometry, conv
+from tensoregg.frontend.onnx.table import Flag, operator
 from tensoregg.frontend.onnx.tensors import dtype_of
 from tensoregg.frontend.positions import along, sliced, with_axis
 from tensoregg.ir import Fn, Term, apply, build
@@ -92,15 +88,10 @@ def integer_conv(
     x_zero: Term | None = None,
     w_zero: Term | None = None,
     *,
-    auto_pad: AutoPad,
     group: int,
-    kernel_shape: Ints = (),
-    strides: Ints = (),
-    dilations: Ints = (),
-    pads: Ints = (),
+    **geometry: Unpack[Geometry],
 ) -> Term:
-    window = sliding(x.shape, kernel_of(w, kernel_shape), strides, dilations, pads, auto_pad)
-    return convolved(_centred(x, x_zero, 1), _centred(w, w_zero, 0), window, group)
+    return conv(_centred(x, x_zero, 1), _centred(w, w_zero, 0), group=group, **geometry)
 
 
 @operator("QLinearConv")
@@ -115,15 +106,10 @@ def quantized_conv(
     y_zero: Term,
     bias: Term | None = None,
     *,
-    auto_pad: AutoPad,
     group: int,
-    kernel_shape: Ints = (),
-    strides: Ints = (),
-    dilations: Ints = (),
-    pads: Ints = (),
+    **geometry: Unpack[Geometry],
 ) -> Term:
-    window = sliding(x.shape, kernel_of(w, kernel_shape), strides, dilations, pads, auto_pad)
-    y = biased(convolved(_centred(x, x_zero, 1), _centred(w, w_zero, 0), window, group), bias)
+    y = conv(_centred(x, x_zero, 1), _centred(w, w_zero, 0), bias, group=group, **geometry)
     scales = x_scale.reshape(()), _spread(w_scale, y, 1), y_scale.reshape(())
     return _requantized(y, *scales, y_zero.reshape(()))
 

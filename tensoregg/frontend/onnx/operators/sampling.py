@@ -5,13 +5,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
 from itertools import product
-from typing import Literal
+from typing import Literal, Unpack
 
 from tensoregg.errors import ShapeError
 from tensoregg.frontend import layers
 from tensoregg.frontend.onnx.operators.arithmetic import in_floats
-from tensoregg.frontend.onnx.operators.convolution import biased, kernel_of, sliding
-from tensoregg.frontend.onnx.table import Flag, Ints, operator
+from tensoregg.frontend.onnx.operators.convolution import Geometry, biased, window_of
+from tensoregg.frontend.onnx.table import Flag, operator
 from tensoregg.frontend.positions import coordinates, raveled, rows
 from tensoregg.ir import Fn, Term, apply, build, scalar
 from tensoregg.ir.dtypes import INT64
@@ -108,12 +108,9 @@ def deformable_conv(
     *,
     group: int,
     offset_group: int,
-    kernel_shape: Ints = (),
-    strides: Ints = (),
-    dilations: Ints = (),
-    pads: Ints = (),
+    **geometry: Unpack[Geometry],
 ) -> Term:
-    window = sliding(x.shape, kernel_of(w, kernel_shape), strides, dilations, pads)
+    window = window_of(x, w, geometry)
     (n, c, *space), rank, out = x.shape, x.ndim - 2, window.over(x, 0).shape[2 : x.ndim]
     if offsets.shape != (n, offset_group * math.prod(window.sizes) * rank, *out):
         raise ShapeError(f"{offsets.type} is not an offset for each tap of each result {out}")
