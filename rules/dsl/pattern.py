@@ -10,13 +10,10 @@ from typing import Any, Literal, NoReturn
 
 from tensoregg.errors import RuleError
 from tensoregg.ir import Fn, Term, ops
+from tensoregg.ir.arithmetic import Arithmetic
 from tensoregg.ir.term import Number
 
 Kind = Literal["any", "constant", "scalar"]
-
-
-def _infix(fn: Fn, *, reflected: bool = False) -> "Callable[[Pattern, object], Node]":
-    return lambda a, b: map_node(fn, b, a) if reflected else map_node(fn, a, b)
 
 
 class Unknown:
@@ -56,18 +53,8 @@ class Run:
         yield self
 
 
-class Pattern(Unknown):
+class Pattern(Unknown, Arithmetic[object, "Node"]):
     """A `Variable` or a `Node`."""
-
-    __add__, __radd__ = _infix(Fn.ADD), _infix(Fn.ADD, reflected=True)
-    __sub__, __rsub__ = _infix(Fn.SUB), _infix(Fn.SUB, reflected=True)
-    __mul__, __rmul__ = _infix(Fn.MUL), _infix(Fn.MUL, reflected=True)
-    __truediv__, __rtruediv__ = _infix(Fn.DIV), _infix(Fn.DIV, reflected=True)
-    __floordiv__, __mod__, __pow__ = _infix(Fn.FLOOR_DIV), _infix(Fn.MOD), _infix(Fn.POW)
-    __and__, __or__, __xor__ = _infix(Fn.AND), _infix(Fn.OR), _infix(Fn.XOR)
-    __lshift__, __rshift__ = _infix(Fn.SHL), _infix(Fn.SHR)
-    __lt__, __gt__ = _infix(Fn.LT), _infix(Fn.LT, reflected=True)
-    __le__, __ge__ = _infix(Fn.LE), _infix(Fn.LE, reflected=True)
 
     dtype = shape = ndim = size = is_constant = property(Unknown._too_early)
 
@@ -78,11 +65,8 @@ class Pattern(Unknown):
 
     __hash__ = object.__hash__
 
-    def __neg__(self) -> "Node":
-        return map_node(Fn.NEG, self)
-
-    def __invert__(self) -> "Node":
-        return map_node(Fn.NOT, self)
+    def _map(self, fn: Fn, *operands: object) -> "Node":
+        return map_node(fn, *operands)
 
     def __matmul__(self, other: "Pattern") -> "Node":
         return Node(ops.MatMul, (self, operand(other)))
@@ -110,10 +94,6 @@ class Pattern(Unknown):
     def moveaxis(self, source: int, destination: int) -> "Node":
         return Node(ops.Transpose, (self,), spell=lambda x: x.moveaxis(source, destination))
 
-    @property
-    def mT(self) -> "Node":
-        return self.moveaxis(-1, -2)
-
     def reduce(self, fn: Fn | Attribute, axes: Any = None, *, keepdims: bool = False) -> "Node":
         listed = (axes,) if isinstance(axes, Attribute) and axes.is_integer else axes
         fixed = fn if isinstance(fn, Fn) else None
@@ -122,15 +102,6 @@ class Pattern(Unknown):
         else:
             node = Node(ops.Reduce, (self,), fixed, spell=lambda x: x.reduce(fixed, axes))
         return Node(ops.Reshape, (node,), spell=_keep_axes) if keepdims else node
-
-    def sum(self, axes: Any = None, *, keepdims: bool = False) -> "Node":
-        return self.reduce(Fn.ADD, axes, keepdims=keepdims)
-
-    def max(self, axes: Any = None, *, keepdims: bool = False) -> "Node":
-        return self.reduce(Fn.MAX, axes, keepdims=keepdims)
-
-    def min(self, axes: Any = None, *, keepdims: bool = False) -> "Node":
-        return self.reduce(Fn.MIN, axes, keepdims=keepdims)
 
     def _unary(
         self, operator: type[ops.Op], field: str, value: object, spell: Callable[[Term], Term]

@@ -7,7 +7,7 @@ operator that would do nothing. They never promote dtypes, and they leave rewrit
 import math
 import operator
 import weakref
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from types import EllipsisType
 from typing import Any, NoReturn, TypeAlias
 
@@ -16,6 +16,7 @@ from numpy.typing import DTypeLike
 
 from tensoregg.errors import ShapeError
 from tensoregg.ir import ops
+from tensoregg.ir.arithmetic import Arithmetic
 from tensoregg.ir.elementwise import Fn
 from tensoregg.ir.ops.tuples import Result, TupleType
 from tensoregg.ir.traits import Traits
@@ -30,15 +31,10 @@ _interned: "weakref.WeakValueDictionary[object, Term]" = weakref.WeakValueDictio
 _interning = Lock()
 
 
-def _infix(fn: Fn, *, reflected: bool = False) -> "Callable[[Term, Operand], Term]":
-    return lambda a, b: apply(fn, b, a) if reflected else apply(fn, a, b)
-
-
-class Term:
+class Term(Arithmetic[Operand, "Term"]):
     """An operator applied to terms. Equal terms are one object, so `==` is identity."""
 
     __slots__ = ("__weakref__", "_traits", "args", "is_constant", "op", "type")
-    __array_ufunc__ = None  # a NumPy scalar on the left defers to the reflected operators
 
     op: ops.Op
     args: "tuple[Term, ...]"
@@ -97,21 +93,8 @@ class Term:
     def size(self) -> int:
         return self.type.size
 
-    __add__, __radd__ = _infix(Fn.ADD), _infix(Fn.ADD, reflected=True)
-    __sub__, __rsub__ = _infix(Fn.SUB), _infix(Fn.SUB, reflected=True)
-    __mul__, __rmul__ = _infix(Fn.MUL), _infix(Fn.MUL, reflected=True)
-    __truediv__, __rtruediv__ = _infix(Fn.DIV), _infix(Fn.DIV, reflected=True)
-    __floordiv__, __mod__, __pow__ = _infix(Fn.FLOOR_DIV), _infix(Fn.MOD), _infix(Fn.POW)
-    __and__, __or__, __xor__ = _infix(Fn.AND), _infix(Fn.OR), _infix(Fn.XOR)
-    __lshift__, __rshift__ = _infix(Fn.SHL), _infix(Fn.SHR)
-    __lt__, __gt__ = _infix(Fn.LT), _infix(Fn.LT, reflected=True)
-    __le__, __ge__ = _infix(Fn.LE), _infix(Fn.LE, reflected=True)
-
-    def __neg__(self) -> "Term":
-        return apply(Fn.NEG, self)
-
-    def __invert__(self) -> "Term":
-        return apply(Fn.NOT, self)
+    def _map(self, fn: Fn, *operands: Operand) -> "Term":
+        return apply(fn, *operands)
 
     def __matmul__(self, other: "Term") -> "Term":
         """`np.matmul`: vectors gain an axis and batch axes broadcast."""
@@ -179,11 +162,6 @@ class Term:
         order.insert(self.axis(destination), order.pop(self.axis(source)))
         return self.transpose(order)
 
-    @property
-    def mT(self) -> "Term":
-        """The last two axes, swapped."""
-        return self.moveaxis(-1, -2)
-
     def broadcast_to(self, shape: Iterable[int]) -> "Term":
         extents = integers(shape)
         x = self.reshape((1,) * (len(extents) - self.ndim) + self.shape)
@@ -196,15 +174,6 @@ class Term:
         result = Term(ops.Reduce(fn, reduced), self)
         kept = (1 if axis in reduced else n for axis, n in enumerate(self.shape))
         return result.reshape(kept) if keepdims else result
-
-    def sum(self, axes: int | Iterable[int] | None = None, *, keepdims: bool = False) -> "Term":
-        return self.reduce(Fn.ADD, axes, keepdims=keepdims)
-
-    def max(self, axes: int | Iterable[int] | None = None, *, keepdims: bool = False) -> "Term":
-        return self.reduce(Fn.MAX, axes, keepdims=keepdims)
-
-    def min(self, axes: int | Iterable[int] | None = None, *, keepdims: bool = False) -> "Term":
-        return self.reduce(Fn.MIN, axes, keepdims=keepdims)
 
     def axis(self, axis: int) -> int:
         """`axis`, counted from the front."""
