@@ -30,7 +30,6 @@ from tensoregg.programs.program import Program
 from tensoregg.programs.saving.archive import Reader, Writer
 from tensoregg.programs.saving.functions import Examples, Parameters, SavedFunction
 from tensoregg.programs.saving.listing import Listing, listing_of
-from tensoregg.programs.saving.rows import read_steps
 from tensoregg.programs.variants import Variant, Variants
 
 # The first with which pickle finds `a.b` without pickling `a`.
@@ -178,7 +177,7 @@ class _NamedProgram(Program):
 
     def _interface(self) -> Interface:
         listing, compiled = self._stored().variants[0]
-        return function_interface(read_steps(listing.rows, listing.classes), compiled)
+        return function_interface(listing.steps, compiled)
 
 
 class FunctionProgram(_CompiledFunction, _NamedProgram):
@@ -224,10 +223,10 @@ class LoadedFunction(_NamedProgram):
     """A saved function. With no Python to trace, it has only the variants that were saved."""
 
     def __init__(self, reader: Reader) -> None:
-        self._function, steps = SavedFunction.read(reader)
+        self._function = SavedFunction.read(reader)
         self._options, self._examples = reader.options, self._function.examples
         self._graph = self._compiled().graph
-        self._variants = Variants(map(self._variant, self._function.variants, steps))
+        self._variants = Variants(self._variant(*saved) for saved in self._function.variants)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         body, admitted = self._select(args, kwargs)
@@ -238,12 +237,11 @@ class LoadedFunction(_NamedProgram):
         except Exception as error:
             raise ArgumentError(f"a step of the saved function raises {error!r}") from None
 
-    def _variant(self, saved: tuple[Listing, Compiled], steps: Steps) -> Variant[Any, _Body]:
-        (listing, compiled), adapted = saved, self._function.parameters.adapted
-        guard, body = _Body.guarded(steps, compiled)
+    def _variant(self, listing: Listing, compiled: Compiled) -> Variant[Any, _Body]:
+        guard, body = _Body.guarded(listing.steps, compiled)
 
         def guard_by_name(named: dict[str, Any]) -> tuple[Any, ...] | None:
-            fitted = adapted(named, listing.arguments)
+            fitted = self._function.parameters.adapted(named, listing.arguments)
             return None if fitted is None else guard((), fitted)
 
         return Variant(guard_by_name, body)
@@ -255,9 +253,7 @@ class LoadedFunction(_NamedProgram):
     def _refuse(self, named: dict[str, Any]) -> NoReturn:
         """For the reason of the variant that came closest."""
         misses = []
-        for (listing, _), variant in zip(
-            self._function.variants, self._variants.table, strict=True
-        ):
+        for listing, _ in self._function.variants:
             if (fitted := self._function.parameters.adapted(named, listing.arguments)) is None:
                 complaint = (
                     f"the call has the arguments ({', '.join(named)}), but the program was saved "
@@ -265,7 +261,7 @@ class LoadedFunction(_NamedProgram):
                 )
                 misses.append(Mismatch(-1, ArgumentError, complaint))
             else:
-                misses.append(mismatch(variant.program.steps, fitted))
+                misses.append(mismatch(listing.steps, fitted))
         closest = max(misses, key=lambda miss: miss.progress)
         raise closest.kind(
             f"{closest.complaint}. A saved function answers only the kinds of call that it had "

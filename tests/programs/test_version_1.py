@@ -60,7 +60,10 @@ def test_options_are_kept(opened):
     program = opened("options")
     assert_same(program(-X), sources.affine(-X))
     options = program._compiled().options
-    assert (options.precision, list(options.rules)) == ("exact", [])
+    # A file names the rules that were left out, so it gains those that were written since.
+    first_rules = set(unpickled("jit")._options.rules)
+    assert options.precision == "exact"
+    assert first_rules and first_rules.isdisjoint(options.rules)
     if opened is unpickled:
         assert (options.threads, options.target.name) == (3, "portable")
 

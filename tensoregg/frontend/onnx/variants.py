@@ -14,18 +14,11 @@ Feed = Mapping[str, np.ndarray]
 
 
 class Runnable(Protocol):
-    def call(self, *arrays: np.ndarray) -> list[np.ndarray]: ...
+    graph: Graph
+    call: Callable[..., list[np.ndarray]]
 
 
 _Program = TypeVar("_Program", bound=Runnable)
-
-
-@dataclass(frozen=True)
-class Probe:
-    """The program that finds the value of a term in a call, from the inputs with these names."""
-
-    inputs: list[str]
-    program: Any
 
 
 @dataclass(frozen=True)
@@ -33,8 +26,8 @@ class Assumption:
     """The value that a term had when a variant was imported."""
 
     term: Term
-    probe: Probe | None
-    """None if the term is an input."""
+    probe: Any
+    """The program that finds the term's value in a call. None if the term is an input."""
     value: np.ndarray
 
 
@@ -96,11 +89,8 @@ class Specialiser(Generic[_Program]):
 
         return import_model(self.model(), shapes, oracle)
 
-    def _probe(self, term: Term) -> Probe | None:
-        if isinstance(term.op, ops.Input):
-            return None
-        graph = probe_graph(term)
-        return Probe(_names(graph), self.build(graph))
+    def _probe(self, term: Term) -> _Program | None:
+        return None if isinstance(term.op, ops.Input) else self.build(probe_graph(term))
 
 
 def probe_graph(term: Term) -> Graph:
@@ -111,8 +101,8 @@ def _names(graph: Graph) -> list[str]:
     return [x.op.name for x in graph.inputs if isinstance(x.op, ops.Input)]
 
 
-def _measured(term: Term, probe: Probe | None, feed: Feed) -> np.ndarray:
+def _measured(term: Term, probe: Runnable | None, feed: Feed) -> np.ndarray:
     if isinstance(term.op, ops.Input):
         return feed[term.op.name].copy()
     assert probe is not None
-    return probe.program.call(*(feed[name] for name in probe.inputs))[0]
+    return probe.call(*(feed[name] for name in _names(probe.graph)))[0]

@@ -10,11 +10,11 @@ from tensoregg.driver.pipeline import Compiled
 from tensoregg.errors import ArgumentError, UnsupportedError
 from tensoregg.format.fields import expect, reading, texts, typed
 from tensoregg.format.terms import row_type, type_row
-from tensoregg.frontend.numpy.calls.steps import Steps, same
+from tensoregg.frontend.numpy.calls.steps import same
 from tensoregg.ir import Graph, TensorType
 from tensoregg.programs.saving.archive import Reader, Writer
 from tensoregg.programs.saving.listing import Listing
-from tensoregg.programs.saving.rows import RowWriter, read_steps, read_value, with_tensors
+from tensoregg.programs.saving.rows import RowWriter, read_value, with_tensors
 
 _Parameter = inspect.Parameter
 _UNNAMED = inspect.signature(lambda *args, **kwargs: None)
@@ -116,9 +116,7 @@ class SavedFunction:
         }
 
     @classmethod
-    def read(cls, reader: Reader) -> tuple["SavedFunction", list[Steps]]:
-        """With the steps of each variant."""
-
+    def read(cls, reader: Reader) -> "SavedFunction":
         def value(rows: Any) -> Any:
             return read_value(with_tensors(rows, reader.tensor))
 
@@ -135,9 +133,9 @@ class SavedFunction:
             types = {path: row_type(row) for path, row in typed(source["arrays"], dict).items()}
             found = [_variant(row, reader) for row in source["variants"]]
             expect(bool(found), "the function has no variant")
-        built = {graph: reader.build(graph) for graph in {graph for *_, graph in found}}
-        variants = [(listing, built[graph]) for listing, _, graph in found]
-        return cls(parameters, Examples(args, kwargs, types), variants), [x for _, x, _ in found]
+        built = {graph: reader.build(graph) for graph in {graph for _, graph in found}}
+        variants = [(listing, built[graph]) for listing, graph in found]
+        return cls(parameters, Examples(args, kwargs, types), variants)
 
 
 def _variant_row(listing: Listing, compiled: Compiled, writer: Writer) -> dict[str, Any]:
@@ -146,10 +144,10 @@ def _variant_row(listing: Listing, compiled: Compiled, writer: Writer) -> dict[s
     return {"arguments": listing.arguments, "steps": rows, "program": writer.program(compiled)}
 
 
-def _variant(row: Any, reader: Reader) -> tuple[Listing, Steps, Graph]:
+def _variant(row: Any, reader: Reader) -> tuple[Listing, Graph]:
     names, rows = list(texts(row["arguments"])), with_tensors(row["steps"], reader.tensor)
-    steps, graph = read_steps(rows, reader.classes), reader.program(row["program"])
+    listing, graph = Listing(names, rows, dict(reader.classes)), reader.program(row["program"])
     read = {row[1] for row in rows if row[0] == "parameter"}
     expect(read <= {*names}, "a step reads an argument that is not given")
-    expect(len(steps.inputs) == len(graph.inputs), "a variant's steps do not run its program")
-    return Listing(names, rows, dict(reader.classes)), steps, graph
+    expect(len(listing.steps.inputs) == len(graph.inputs), "its steps do not fit its program")
+    return listing, graph

@@ -8,13 +8,21 @@ import collections
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NoReturn
 
 from tensoregg.frontend.numpy.calls import steps
 from tensoregg.frontend.numpy.calls.operations import ERRORS, OPERATIONS, label
 from tensoregg.frontend.numpy.calls.steps import ARGS, KWARGS, Constant, Step, Steps, Value
 from tensoregg.frontend.numpy.capture import classes, overlap, results
-from tensoregg.programs.saving.rows import Rows, RowWriter, field_names, refuse, refuse_value
+from tensoregg.programs.saving.rows import (
+    Rows,
+    RowWriter,
+    field_names,
+    read_steps,
+    refuse,
+    refuse_value,
+)
 
 _STORES: dict[Any, str] = {
     operator.setitem: "set_item",
@@ -38,6 +46,10 @@ class Listing:
     """Those of the records in its result, by name."""
     has_twins: bool = False
     """Whether it holds only where two of the arguments are one object."""
+
+    @cached_property
+    def steps(self) -> Steps:
+        return read_steps(self.rows, self.classes)
 
 
 def listing_of(recorded: Steps, name_at: Callable[[int], str]) -> Listing:

@@ -52,7 +52,7 @@ class SavedModel:
         ]
         for fact in variant.guard.assumptions:
             if fact.probe is not None:
-                writer.program(fact.probe.program)
+                writer.program(fact.probe)
         return {"program": writer.program(variant.program), "assumptions": assumptions}
 
     @classmethod

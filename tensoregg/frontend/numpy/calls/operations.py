@@ -15,7 +15,7 @@ import numpy as np
 from tensoregg.errors import ArgumentError, Error, ShapeError, UnsupportedError
 from tensoregg.frontend.numpy import diagnostics
 from tensoregg.frontend.numpy.calls import steps
-from tensoregg.frontend.numpy.capture import classes
+from tensoregg.frontend.numpy.capture import classes, results
 from tensoregg.frontend.numpy.capture.overlap import stretches
 from tensoregg.frontend.numpy.functions.places import slice_bounds
 from tensoregg.frontend.numpy.values.layout import Layout
@@ -94,9 +94,7 @@ def _view(memory: np.ndarray, shape: Any, strides: Any, offset: int, writeable: 
     )
     if 0 not in shape and not (min(shape, default=1) > 0 and 0 <= low <= high < memory.size):
         raise ValueError("the view leaves its array")
-    view = Layout(shape, strides, offset).view_of(memory)
-    view.flags.writeable &= writeable
-    return view
+    return results.view(memory, Layout(shape, strides, offset), writeable)
 
 
 @functools.cache
