@@ -11,10 +11,15 @@ import pytest
 from benchmarks.networks import Builder
 from tensoregg.cli import main
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).resolve().parent.parent
 README = ROOT / "README.md"
+ARCHITECTURE = ROOT / "docs/architecture.md"
 PAGES = sorted(ROOT.glob("docs/**/*.md"))
 SOURCES = ["benchmarks", "codegen", "egraph", "examples", "rules", "tensoregg", "tests", "tools"]
+
+
+def source_files(pattern):
+    return {file.resolve() for folder in SOURCES for file in (ROOT / folder).rglob(pattern)}
 
 
 def code_of(page, language="python"):
@@ -77,15 +82,29 @@ def test_every_link_leads_to_a_file_and_a_heading(page):
 
 
 def test_the_readme_links_to_every_page():
-    assert {page.resolve() for page in PAGES} - {target for target, _ in links_of(README)} == set()
+    assert set(PAGES) - {target for target, _ in links_of(README)} == set()
 
 
 def test_every_page_that_the_source_names_exists():
-    files = [file for folder in SOURCES for file in (ROOT / folder).rglob("*.py")]
     named = {
         (name, file)
-        for file in [README, *PAGES, *files]
+        for file in [README, *PAGES, *source_files("*.py")]
         for name in re.findall(r"\bdocs/[\w/-]+\.\w+", file.read_text("utf-8"))
     }
     assert named
     assert [(name, file) for name, file in named if not (ROOT / name).exists()] == []
+
+
+def test_the_architecture_names_exactly_the_packages_that_exist():
+    packages = {file.parent for file in source_files("__init__.py")} - {ROOT / "tensoregg"}
+    roots = [ROOT / name for name in ("tensoregg", "codegen", "egraph", "rules")]
+    existing = [package.name for package in packages if any(map(package.is_relative_to, roots))]
+    section = prose_of(ARCHITECTURE).partition("## Folders")[2].partition("\n## ")[0]
+    assert sorted(re.findall(r"`(\w+)/`", section)) == sorted(existing)
+
+
+def test_the_architecture_names_only_files_that_exist():
+    files = source_files("*.py") | source_files("*.h")
+    named = re.findall(r"`([\w/]+\.(?:py|h))`", prose_of(ARCHITECTURE))
+    assert named
+    assert [name for name in named if not any(file.match(name) for file in files)] == []
