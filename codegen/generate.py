@@ -10,7 +10,7 @@ from tensoregg.codegen.lower.stages import lower
 from tensoregg.codegen.memory import plan_memory
 from tensoregg.codegen.report import KernelInfo, kernel_info
 from tensoregg.codegen.schedule.kernels import schedule
-from tensoregg.codegen.verify import inner_width
+from tensoregg.codegen.widths import inner_width
 from tensoregg.codegen.work import Work, work_of_each
 from tensoregg.ir import Graph, Term, scalar
 from tensoregg.ir.dtypes import INT64

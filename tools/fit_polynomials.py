@@ -1,4 +1,4 @@
-"""Fits the polynomials of the vector math functions, and prints them as templates. Needs mpmath.
+"""Fits the polynomials of the vector math functions, and prints them as tables. Needs mpmath.
 
 python tools/fit_polynomials.py > codegen/simd/c/fitted.h
 """
@@ -11,8 +11,6 @@ from mpmath import mp
 mp.prec = 400
 PRECISION = {32: 24, 64: 53}
 NODES = 100
-# A longer polynomial is evaluated as two chains of FMAs, which the CPU overlaps.
-LONGEST_CHAIN = 8
 ERF_PIECES_PER_UNIT, ERF_PIECE_TERMS = mp.mpf(3.875), 6
 
 HALF_LN2, EIGHTH_TURN = mp.ln2 / 2 + 1e-4, mp.pi / 4 + 0.005
@@ -139,41 +137,30 @@ def literal(value, bits):
     return np.format_float_scientific(np.dtype(f"float{bits}").type(float(value)), trim="0")
 
 
-def horner(name, x, coefficients):
-    highest, *rest = coefficients[::-1]
-    first = highest if highest.startswith("lookup") else f"splat({highest})"
-    return [f"V {name} = {first};", *(f"{name} = fma({name}, {x}, {c});" for c in rest)]
-
-
-def template(comment, head, coefficients):
-    if len(coefficients) <= LONGEST_CHAIN:
-        steps = [*horner("p", "x", coefficients), "return p;"]
-    else:
-        constant, odd, even = coefficients[0], coefficients[1::2], coefficients[2::2]
-        steps = [
-            "V square = x * x;",
-            *horner("odd", "square", odd),
-            *horner("even", "square", even),
-        ]
-        steps.append(f"return fma(fma(even, x, odd), x, {constant});")
-    body = [textwrap.fill(s, 100, initial_indent=" " * 4, subsequent_indent=" " * 8) for s in steps]
-    print("", f"// {comment}", f"INLINE V {head} {{", *body, "}", sep="\n")
+def print_row(start, coefficients, bits, end):
+    row = f"{start}{{{', '.join(literal(c, bits) for c in coefficients)}}}{end}"
+    indent = " " * (len(start) - len(start.lstrip()) + 4)
+    print(textwrap.fill(row, 100, subsequent_indent=indent))
 
 
 def main():
-    print("// Written by tools/fit_polynomials.py. Do not edit.\n")
+    print("// Written by tools/fit_polynomials.py. Do not edit.")
+    print("// Coefficients come lowest first, and polynomials.py evaluates them.\n")
     print(f"#define ERF_PIECES_PER_UNIT_32 {literal(ERF_PIECES_PER_UNIT, 32)}")
     for bits in PRECISION:
         for name, value in constants(bits):
             print(f"#define {name}_{bits} {literal(value, bits)}")
     for name, (comment, terms, interval, *counts) in POLYNOMIALS.items():
+        print(f"\n// {comment}")
         for bits, count in zip(PRECISION, counts, strict=True):
             low, high = interval or (0, ERF_LIMIT[bits] - 1)
-            coefficients = [literal(c, bits) for c in fit(terms, low, high, count, bits)]
-            template(comment, f"{name}_polynomial_f{bits}(V x)", coefficients)
-    tables = zip(*map(erf_piece, range(16)), strict=True)
-    lookups = [f"lookup((W){{{', '.join(literal(c, 32) for c in t)}}}, piece)" for t in tables]
-    template("erf((piece + x) / ERF_PIECES_PER_UNIT)", "erf_piece_f32(U piece, V x)", lookups)
+            coefficients = fit(terms, low, high, count, bits)
+            print_row(f"const T {name}_polynomial_f{bits}[] = ", coefficients, bits, ";")
+    print("\n// erf((piece + x) / ERF_PIECES_PER_UNIT), with a column for each piece")
+    print("const T erf_piece_f32[][16] = {")
+    for row in zip(*map(erf_piece, range(16)), strict=True):
+        print_row("    ", row, 32, ",")
+    print("};")
 
 
 if __name__ == "__main__":

@@ -19,7 +19,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tensoregg.codegen.simd import primitives
+from tensoregg.codegen.simd import polynomials, primitives
 from tensoregg.codegen.simd.instructions import instruction, lane_suffix, spelling
 from tensoregg.codegen.simd.vector import SMALLEST_REGISTER_BYTES, Helper, Vector, wrapped
 from tensoregg.ir.dtypes import is_float, is_signed
@@ -55,11 +55,9 @@ def call(verb: str, v: Vector, *arguments: str) -> str:
         return helper(*arguments)
     if template := _find(verb, v):
         return _instantiate(verb, template, v)(*arguments)
-    if v.lanes > 1:
-        return _libm(verb, v, len(arguments))(*arguments)
-    if verb in _SCALAR_BUILTINS:
+    if v.lanes == 1 and verb in _SCALAR_BUILTINS:
         return _libm(_SCALAR_BUILTINS[verb], v, len(arguments))(*arguments)
-    if _find(verb, _smallest_vector(v)):
+    if v.lanes == 1 and _find(verb, _smallest_vector(v)):
         return _through_vector(verb, v, len(arguments))(*arguments)
     return _libm(verb, v, len(arguments))(*arguments)
 
@@ -83,7 +81,9 @@ def _find(verb: str, v: Vector) -> str | None:
 
 @functools.cache
 def _templates(file: str) -> dict[str, str]:
-    return {match[1]: match[0] for match in _DEFINITION.finditer(_read(file))}
+    text = _read(file)
+    written = {match[1]: match[0] for match in _DEFINITION.finditer(text)}
+    return written | polynomials.templates(text)
 
 
 @functools.cache

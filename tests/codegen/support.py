@@ -5,11 +5,11 @@ import numpy as np
 from tensoregg.codegen.lower.legalize import legalize
 from tensoregg.codegen.lower.stages import lower
 from tensoregg.codegen.schedule.kernels import schedule
-from tensoregg.codegen.verify import validate
 from tensoregg.driver import pipeline
 from tensoregg.driver.options import Options
 from tensoregg.ir import Graph, build, ops, postorder
 from tensoregg.ir.interpreter import interpret
+from tests.codegen.invariants import validate
 
 TOLERANCE = {"float16": 4e-3, "float32": 2e-5, "float64": 1e-12}
 
