@@ -53,7 +53,7 @@ class _Lowering:
     def __init__(self, graph: Graph, machine: Machine, precision: Precision) -> None:
         self.machine = machine
         self.folded = folded_terms(graph)
-        self.fusible = set() if precision == "exact" else _products_used_once(graph)
+        self.fusible = set() if precision == "exact" else _fusible_products(graph)
         self.buffers: dict[Term, Buffer] = {}
         self.packed: dict[Term, Buffer] = {}
         self.nests: list[Nest] = []
@@ -234,8 +234,22 @@ def _scatter(op: ops.Scatter, terms: Terms, results: Buffers, elements: Elements
     return [copy, nests.Scatter(terms=terms[-1:], axes=axes, inner=inner, stores=stores)]
 
 
-def _products_used_once(graph: Graph) -> set[Term]:
-    """A product with a second use is rounded for that one, and both must see the same number."""
+def _fusible_products(graph: Graph) -> set[Term]:
+    """The products that need no rounding of their own.
+
+    A product with a second use is rounded for that one, and both must see the same number. So is
+    one that meets an extremum: softmax needs x · s - max(x) · s to be zero at the maximum.
+    """
     uses = Counter([*graph.outputs, *(arg for term in graph.terms for arg in term.args)])
-    multiply = ops.Map(Fn.MUL)
-    return {t for t, count in uses.items() if count == 1 and t.op == multiply and is_float(t.dtype)}
+    extrema: set[Term] = set()
+    rounded: set[Term] = set()
+    for term in graph.terms:
+        varying = [arg for arg in term.args if not arg.is_constant]
+        is_extremum = isinstance(term.op, ops.Reduce) and term.op.fn in (Fn.MAX, Fn.MIN)
+        follows = len(varying) == 1 and varying[0] in extrema
+        if is_extremum or (follows and role_of(term) in (Role.VIEW, Role.MAP)):
+            extrema.add(term)
+        elif not extrema.isdisjoint(varying):
+            rounded.update(varying)
+    products = (t for t in graph.terms if t.op == ops.Map(Fn.MUL) and is_float(t.dtype))
+    return {t for t in products if uses[t] == 1 and t not in rounded}

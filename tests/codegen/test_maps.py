@@ -1,9 +1,12 @@
 import numpy as np
 import pytest
 
+from tensoregg.frontend import layers
 from tensoregg.ir import Fn, apply, build, scalar
 from tensoregg.machine.target import Target
 from tests.codegen.support import check, compiled, given, weights
+
+pytestmark = pytest.mark.usefixtures("with_and_without_rules")
 
 TARGETS = [name for name in ("avx512", "avx2", "portable") if Target.named(name).runs_here]
 
@@ -113,6 +116,14 @@ def test_a_product_that_is_used_twice_is_rounded_alike_for_both():
     np.testing.assert_array_equal(shifted.max(1), 0)
 
 
+def test_a_softmax_of_large_scaled_numbers_does_not_overflow():
+    a, b, c = (given(name, 3, 40) for name in "abc")
+    x = np.random.default_rng(0).uniform(1e10, 1e11, (3, 40)).astype(np.float32)
+    program = compiled(*(layers.softmax(y, (1,)) for y in (a * 0.3, b.mT / 7, c * 0.3 + 1)))
+    for y in program.call(x, x, x):
+        np.testing.assert_array_equal(y.max(1), 1)
+
+
 def test_identical_kernels_are_emitted_once():
     u = given("u", 64, 64)
     for _ in range(12):
@@ -139,5 +150,6 @@ def test_a_graph_thousands_of_terms_deep_compiles():
 def test_steps_that_differ_in_a_number_or_a_row_share_their_kernel():
     x, state = given("x", 2, 30, 24), given("h", 2, 24)
     for t in range(30):
-        state = apply(Fn.TANH, (state @ weights(24, 24)) * float(np.cos(t + 0.5)) + x[:, t])
+        gain = float(np.cos(t + 0.5)) / 8  # small, or the steps would amplify a change in rounding
+        state = apply(Fn.TANH, (state @ weights(24, 24)) * gain + x[:, t])
     assert len({kernel.name for kernel in check(state).kernels}) <= 3
