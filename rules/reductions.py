@@ -10,31 +10,7 @@ from tensoregg.rules.conditions import (
     require_invariant,
     require_moderate,
 )
-from tensoregg.rules.dsl import (
-    Axes,
-    Constant,
-    Fn,
-    Rewrite,
-    Scalar,
-    Shape,
-    Tensor,
-    Tensors,
-    apply,
-    axis_groups,
-    concatenate,
-    number_of,
-    ops,
-    other_axes,
-    pad,
-    picked,
-    prefer,
-    replaced,
-    require,
-    rule,
-    scalar,
-    sqrt,
-    without,
-)
+from tensoregg.rules.dsl import *
 
 # A lone reduction this long is worth sharing between threads, in up to this many parts.
 LONG_REDUCTION, MAX_PARTS = 2**16, 64
