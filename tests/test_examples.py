@@ -4,7 +4,6 @@ import os
 import runpy
 import subprocess
 import sys
-from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -35,8 +34,6 @@ def test_an_example_shows_what_it_is_about(path, capsys):
 
 def test_ray_workers_share_a_program_and_compile_it_at_most_once_each(tmp_path):
     """In a process of its own, since the example sets what Ray reads when it is imported."""
-    if find_spec("ray") is None:
-        pytest.skip("needs ray")
     # The driver and the workers have different caches, as they would on different machines.
     compiler, log = tmp_path / "cc", tmp_path / "log"
     compiler.write_text(f'#!/bin/sh\necho $PPID >> {log}\nexec {Toolchain.find()} "$@"\n')

@@ -109,7 +109,6 @@ def test_a_jitted_function_pickles_by_name_or_with_its_options():
 
 
 def test_a_scripts_jitted_function_goes_through_pickle_and_cloudpickle():
-    pytest.importorskip("ray")
     script = (
         "import pickle, sys, tensoregg; from ray import cloudpickle\n"
         "@tensoregg.jit(rules=[])\ndef f(x, by=3): return x * by\n"
