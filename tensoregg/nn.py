@@ -166,9 +166,9 @@ def conv(
         )
         window = _sliding(space, kernel, stride, padding, dilation)
         y = build.conv(
-            x, w, **_geometry(window), groups=_whole("groups", groups), channels_last=channels_last
+            x, w, **window.settings, groups=_whole("groups", groups), channels_last=channels_last
         )
-        return y if bias is None else _in_layout(_biased, channels_last)(y, bias)
+        return y if bias is None else _in_layout(layers.biased, channels_last)(y, bias)
 
     return _run(layer, x, weight, bias, needed=2)
 
@@ -194,9 +194,9 @@ def conv_transpose(
         extra = _each("output_padding", output_padding, x.ndim - 2)
         high = [cut - more for cut, more in zip(window.high, extra, strict=True)]
         y = layers.conv_transpose(
-            x, w, **_geometry(window) | {"high": high}, groups=_whole("groups", groups)
+            x, w, **window.settings | {"high": high}, groups=_whole("groups", groups)
         )
-        return y if bias is None else _biased(y, bias)
+        return layers.biased(y, bias)
 
     return _run(layer, x, weight, bias, needed=2)
 
@@ -292,10 +292,6 @@ def _in_layout(layer: Callable[..., Term], channels_last: bool) -> Callable[...,
     return lambda x, *rest: layer(x.moveaxis(-1, 1), *rest).moveaxis(1, -1)
 
 
-def _biased(x: Term, bias: Term) -> Term:
-    return x + layers.per_channel(bias, x)
-
-
 def _check_image(x: Term, *others: Term) -> None:
     if x.ndim < 3 or any(other.ndim != x.ndim for other in others):
         raise ShapeError(
@@ -317,22 +313,14 @@ def _sliding(
     pairs: list[Shape]
     steps = _each("stride", stride, rank), _each("dilation", dilation, rank)
     unpadded = layers.Sliding(sizes, *steps, (0,) * rank, (0,) * rank)
-    if isinstance(padding, str) and padding == "same":  # ceil(extent / stride) windows
-        totals = [
-            max(span - 1 - (extent - 1) % step, 0)
-            for extent, span, step in zip(space, unpadded.spans, unpadded.strides, strict=True)
-        ]
-        pairs = [(total // 2, total - total // 2) for total in totals]
+    if isinstance(padding, str) and padding == "same":
+        pairs = [(total // 2, total - total // 2) for total in unpadded.same_padding(space)]
     elif isinstance(padding, Sequence) and not isinstance(padding, str) and len(padding) == rank:
         pairs = [_each("padding", item, 2) for item in padding]
     else:
         pairs = [(width, width) for width in _each("padding", padding, rank)]
     low, high = zip(*pairs, strict=True)
     return layers.Sliding(sizes, *steps, low, high)
-
-
-def _geometry(window: layers.Sliding) -> dict[str, Any]:
-    return {name: getattr(window, name) for name in ("strides", "dilations", "low", "high")}
 
 
 def _each(name: str, value: Any, count: int) -> Shape:

@@ -55,8 +55,6 @@ def anchors_of(page):
 @pytest.mark.parametrize("page", list(filter(code_of, PAGES)), ids=lambda page: page.stem)
 def test_the_code_on_a_page_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    if "import torch" in code_of(page):
-        pytest.importorskip("torch")
     run(page)
 
 

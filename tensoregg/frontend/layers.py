@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import wraps
-from typing import Concatenate, ParamSpec
+from typing import Any, Concatenate, ParamSpec
 
 from tensoregg.errors import DTypeError, ShapeError
 from tensoregg.ir import Axes, Fn, Shape, Term, apply, build, scalar
@@ -132,6 +132,10 @@ def per_channel(values: Term, x: Term) -> Term:
     return values.reshape((1, *values.shape, *(1,) * (x.ndim - 1 - values.ndim)))
 
 
+def biased(x: Term, bias: Term | None) -> Term:
+    return x if bias is None else x + per_channel(bias, x)
+
+
 @dataclass(frozen=True)
 class Sliding:
     """How a window slides over the last axes of an image, padded by `low` and `high`.
@@ -164,6 +168,16 @@ class Sliding:
     def axes(self) -> Axes:
         """The axes that it slides over, which are also those within a window of `over`."""
         return tuple(range(-len(self.sizes), 0))
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """As the keywords of a convolution."""
+        return {name: getattr(self, name) for name in ("strides", "dilations", "low", "high")}
+
+    def same_padding(self, extents: Shape) -> list[int]:
+        """The padding of each axis, in all, that gives ceil(extent / stride) windows."""
+        axes = zip(extents, self.spans, self.strides, strict=True)
+        return [max(span - 1 - (extent - 1) % stride, 0) for extent, span, stride in axes]
 
     def over(self, x: Term, fill: Operand, beyond: Number | None = None) -> Term:
         """The windows of `x`, padded with `fill`, and with `beyond` where they overhang that."""

@@ -34,7 +34,7 @@ def _convolution(
     high = [pad - more for pad, more in zip(low, extra, strict=True)] if transposed else low
     convolve = layers.conv_transpose if transposed else build.conv
     y = convolve(x, w, strides=strides, dilations=dilations, low=low, high=high, groups=groups)
-    return y if bias is None else y + layers.per_channel(bias, y)
+    return layers.biased(y, bias)
 
 
 def _sliding(

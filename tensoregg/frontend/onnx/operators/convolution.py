@@ -10,7 +10,6 @@ from tensoregg.frontend.layers import Sliding
 from tensoregg.frontend.onnx.table import Flag, Ints, operator
 from tensoregg.frontend.positions import rows
 from tensoregg.ir import Fn, Shape, Term, build, scalar
-from tensoregg.ir.types import ceil_div
 
 AutoPad = Literal["NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID", ""]
 
@@ -47,11 +46,7 @@ def sliding(
     window = Sliding(kernel_shape, strides or ones, dilations or ones, low, high, bool(ceil_mode))
     if not auto_pad.startswith("SAME"):
         return window
-    totals = [
-        max((ceil_div(extent, stride) - 1) * stride + span - extent, 0)
-        for extent, stride, span in zip(image[2:], window.strides, window.spans, strict=True)
-    ]
-    low, high = _halves(totals, auto_pad)
+    low, high = _halves(window.same_padding(image[2:]), auto_pad)
     return replace(window, low=low, high=high)
 
 
@@ -66,25 +61,11 @@ def window_of(x: Term, w: Term, geometry: Geometry) -> Sliding:
     return sliding(x.shape, **geometry | {"kernel_shape": w.shape[2:]})
 
 
-def biased(y: Term, bias: Term | None) -> Term:
-    return y if bias is None else y + layers.per_channel(bias, y)
-
-
 @operator("Conv")
 def conv(
     x: Term, w: Term, bias: Term | None = None, *, group: int, **geometry: Unpack[Geometry]
 ) -> Term:
-    window = window_of(x, w, geometry)
-    y = build.conv(
-        x,
-        w,
-        strides=window.strides,
-        dilations=window.dilations,
-        low=window.low,
-        high=window.high,
-        groups=group,
-    )
-    return biased(y, bias)
+    return layers.biased(build.conv(x, w, **window_of(x, w, geometry).settings, groups=group), bias)
 
 
 @operator("ConvTranspose")
@@ -107,16 +88,8 @@ def conv_transpose(
         surplus = [have - want for have, want in zip(full, wanted, strict=True)]
         low, _ = _halves([max(n, 0) for n in surplus], auto_pad)
         high = tuple(total - before for total, before in zip(surplus, low, strict=True))
-    y = layers.conv_transpose(
-        x,
-        w,
-        strides=window.strides,
-        dilations=window.dilations,
-        low=low,
-        high=[cut - more for cut, more in zip(high, extra, strict=True)],
-        groups=group,
-    )
-    return biased(y, bias)
+    cuts = {"low": low, "high": [cut - more for cut, more in zip(high, extra, strict=True)]}
+    return layers.biased(layers.conv_transpose(x, w, **window.settings | cuts, groups=group), bias)
 
 
 @operator("Col2Im")

@@ -10,7 +10,7 @@ from typing import Literal, Unpack
 from tensoregg.errors import ShapeError
 from tensoregg.frontend import layers
 from tensoregg.frontend.onnx.operators.arithmetic import in_floats
-from tensoregg.frontend.onnx.operators.convolution import Geometry, biased, window_of
+from tensoregg.frontend.onnx.operators.convolution import Geometry, window_of
 from tensoregg.frontend.onnx.table import Flag, operator
 from tensoregg.frontend.positions import coordinates, raveled, rows
 from tensoregg.ir import Fn, Term, apply, build, scalar
@@ -130,4 +130,4 @@ def deformable_conv(
     depth = math.prod(w.shape[1:])
     columns = patches.moveaxis(-1, 1).reshape((n, group, depth, math.prod(out)))
     y = w.reshape((group, w.shape[0] // group, depth)) @ columns
-    return biased(y.reshape((n, w.shape[0], *out)), bias)
+    return layers.biased(y.reshape((n, w.shape[0], *out)), bias)
