@@ -2,6 +2,7 @@
 
 import ast
 import itertools
+import random
 import warnings
 
 import numpy as np
@@ -22,12 +23,18 @@ def function_of(expression, arrays):
     return eval(f"lambda {', '.join(used)}: ({expression})", {"np": np}), list(used.values())
 
 
-def assert_alike_or_both_refuse(function, *args):
+def numpy_refuses(function, args):
     try:
         with warnings.catch_warnings(), np.errstate(all="ignore"):
             warnings.simplefilter("ignore")
             function(*(np.copy(x) if isinstance(x, np.ndarray) else x for x in args))
     except (TypeError, ValueError, IndexError, OverflowError):
+        return True
+    return False
+
+
+def assert_alike_or_both_refuse(function, *args):
+    if numpy_refuses(function, args):
         with pytest.raises(tensoregg.Error):
             Interpreted(function)(*args)
     else:
@@ -55,6 +62,18 @@ def test_a_function_gives_numpys_result(expression):
 def test_a_composite_function_gives_numpys_result_on_ordinary_values(expression):
     for dtype in ("float64", "float32", "int64", "int16", "uint8"):
         check(expression, dtype, special=False)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int16"])
+def test_a_sample_of_the_functions_gives_numpys_results_as_one_compiled_program(dtype):
+    arrays, chosen = operands(np.random.default_rng(0), dtype, special=True), []
+    for expression in random.Random(dtype).sample(EXPRESSIONS, 40):
+        function, args = function_of(expression, arrays)
+        if not numpy_refuses(function, args):
+            chosen.append(f"({expression})")
+    assert len(chosen) > 30
+    function, args = function_of(", ".join(chosen), arrays)
+    assert_like_numpy(function, *args, traced=tensoregg.jit(function))
 
 
 @pytest.mark.parametrize("extent", range(1, 30))
