@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tensoregg.codegen.emit.functions import INDENT
-from tensoregg.codegen.emit.support import Support, team_definitions
+from tensoregg.codegen.emit.support import Support, header
 from tensoregg.codegen.simd import Simd
 from tensoregg.ir.bytewise import WORD
 from tensoregg.ir.dtypes import FLOAT32, FLOAT64, INT32
@@ -68,7 +68,7 @@ def probes(target: Target) -> Probes:
     table = f"static void (*const probes[])({_PARAMETERS}) = {{{names}}};\n"
     entry = _ENTRY.format(entry_point=ENTRY_POINT, vector_bytes=target.vector_bytes)
     return Probes(
-        "\n".join([support.definitions(), team_definitions(), *functions, table, entry]),
+        "\n".join([support.definitions(), header("team.h"), *functions, table, entry]),
         {name: operations for name, (_, operations) in arithmetic.items()},
         STREAMS * VECTORS_PER_STREAM * target.vector_bytes,
     )

@@ -120,6 +120,7 @@ def constants(bits):
     short = precision - {32: 8, 64: 11}[bits]
     yield from {"LOG2_E": 1 / mp.ln2, "LOG10_E": 1 / mp.ln10, "LN2": mp.ln2}.items()
     yield from {"TWO_OVER_PI": 2 / mp.pi, "ERF_LIMIT": ERF_LIMIT[bits]}.items()
+    yield "ERF_PIECES_PER_UNIT", ERF_PIECES_PER_UNIT
     for name, value, widths in [
         ("LN2", mp.ln2, {"HIGH": short}),
         ("LOG10_2", mp.log10(2), {"HIGH": short}),
@@ -146,10 +147,9 @@ def print_row(start, coefficients, bits, end):
 def main():
     print("// Written by tools/fit_polynomials.py. Do not edit.")
     print("// Coefficients come lowest first, and polynomials.py evaluates them.\n")
-    print(f"#define ERF_PIECES_PER_UNIT_32 {literal(ERF_PIECES_PER_UNIT, 32)}")
-    for bits in PRECISION:
-        for name, value in constants(bits):
-            print(f"#define {name}_{bits} {literal(value, bits)}")
+    print("// In float32, and in float64")
+    for (name, single), (_, double) in zip(constants(32), constants(64), strict=True):
+        print(f"#define {name} BY_WIDTH({literal(single, 32)}, {literal(double, 64)})")
     for name, (comment, terms, interval, *counts) in POLYNOMIALS.items():
         print(f"\n// {comment}")
         for bits, count in zip(PRECISION, counts, strict=True):

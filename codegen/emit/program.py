@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 
 from tensoregg.codegen.emit.functions import INDENT, function_text
-from tensoregg.codegen.emit.support import Support, clock_definitions, team_definitions
+from tensoregg.codegen.emit.support import Support, header
 from tensoregg.codegen.loops.values import Buffer
 from tensoregg.codegen.memory import ALIGNMENT, MemoryPlan, Place, Region, barriers
 from tensoregg.codegen.report import describe, kind_of
@@ -53,7 +53,7 @@ def emit(
         names.append(named[key])
     definitions, entry = support.definitions(), _entry_point(kernels, names, plan, stamps)
     if stamps:
-        entry = f"{clock_definitions()}\n{entry}"
+        entry = f"{header('clock.h')}\n{entry}"
     text = "\n".join([definitions, *functions, entry])
     declared = "".join(f"{prototype};\n" for prototype in prototypes) + entry
     shares = _divided([*functions, declared])
@@ -86,7 +86,7 @@ def _entry_point(
     if not is_parallel:
         return f"{ENTRY_POINT} {{\n{body}\n}}\n"
     region = textwrap.indent(f"#pragma omp parallel num_threads(threads)\n{{\n{body}\n}}", INDENT)
-    return f"{team_definitions()}\n{ENTRY_POINT} {{\n{region}\n}}\n"
+    return f"{header('team.h')}\n{ENTRY_POINT} {{\n{region}\n}}\n"
 
 
 def _pointer(place: Place) -> str:

@@ -21,22 +21,13 @@ class Support:
         name = f"sort_{dtype}"
         if name not in self._sorts:
             types = {"key": self.simd.element(dtype), "bits": f"uint{8 * dtype.itemsize}_t"}
-            self._sorts[name] = Template(_header("sort.h")).substitute(types, name=name)
+            self._sorts[name] = Template(header("sort.h")).substitute(types, name=name)
         return name
 
     def definitions(self) -> str:
-        return "\n".join([self.simd.definitions(), _header("kernel.h"), *self._sorts.values()])
+        return "\n".join([self.simd.definitions(), header("kernel.h"), *self._sorts.values()])
 
 
-def team_definitions() -> str:
-    """What the entry point needs to start threads and to make them wait."""
-    return _header("team.h")
-
-
-def clock_definitions() -> str:
-    """What an entry point needs to time its kernels."""
-    return _header("clock.h")
-
-
-def _header(name: str) -> str:
+def header(name: str) -> str:
+    """The text of a C file of this folder, such as "team.h" for threads or "clock.h" for timing."""
     return files(__package__).joinpath(name).read_text(encoding="utf-8")

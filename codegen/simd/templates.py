@@ -34,6 +34,8 @@ _NUMBER = re.compile(r"-?(\d[\w.]*([ep][-+]\d+f?)?|__builtin_(inf|nan)f?\((\"\")
 _SCALAR_BUILTINS = {"abs": "fabs"} | {
     verb: verb for verb in ("sqrt", "floor", "ceil", "trunc", "rint", "copysign")
 }
+# The templates for these rely on a fused multiply-add. A target with none calls the C library.
+_NEED_FMA = {"fmod", "pow", "sin", "cos", "tan"}
 
 
 def call(verb: str, v: Vector, *arguments: str) -> str:
@@ -51,6 +53,8 @@ def call(verb: str, v: Vector, *arguments: str) -> str:
             return _libm(verb.removeprefix("libm_"), v, len(arguments))(*arguments)
     if v.name(verb) in v.unit.functions:
         return Helper(v.name(verb))(*arguments)
+    if verb in _NEED_FMA and is_float(v.dtype) and v.lanes > 1 and not spelling("fma", v):
+        return _libm(verb, v, len(arguments))(*arguments)
     if helper := instruction(verb, v):
         return helper(*arguments)
     if template := _find(verb, v):
@@ -73,8 +77,7 @@ def _find(verb: str, v: Vector) -> str | None:
     elif v.lanes == 1:
         files = ["scalar"]
     else:
-        own = v.target.instruction_sets if spelling("fma", v) else ("unfused",)
-        files = [*own, "float", "exponential", "trigonometric", "fitted"]
+        files = [*v.target.instruction_sets, "float", "exponential", "trigonometric", "fitted"]
     specific = [_templates(file).get(name) for file in files for name in (f"{verb}_{v.code}", verb)]
     return next(filter(None, specific), None)
 
@@ -88,7 +91,8 @@ def _templates(file: str) -> dict[str, str]:
 
 @functools.cache
 def _fitted_constants(bits: int) -> dict[str, str]:
-    return dict(re.findall(rf"^#define (\w+)_{bits} (.*)", _read("fitted"), re.M))
+    rows = re.findall(r"^#define (\w+) BY_WIDTH\((.*), (.*)\)", _read("fitted"), re.M)
+    return {name: single if bits == 32 else double for name, single, double in rows}
 
 
 def _read(file: str) -> str:

@@ -3,19 +3,12 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass
+from graphlib import CycleError
 
 import numpy as np
 
 from tensoregg.egraph.extraction.bounds import dearest_paths, landmark_cuts
-from tensoregg.egraph.extraction.problem import (
-    Choice,
-    CycleError,
-    Goal,
-    Problem,
-    Selection,
-    cost_of,
-    select,
-)
+from tensoregg.egraph.extraction.problem import Choice, Goal, Problem, Selection, cost_of, select
 
 # The nodes of one branch-and-bound search.
 MAX_BRANCHES = 50

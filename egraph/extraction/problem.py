@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from graphlib import CycleError
 from typing import Any, NamedTuple
 
 Goal = int
@@ -51,13 +52,6 @@ class Problem:
         return users
 
 
-class CycleError(Exception):
-    """Choices need one another."""
-
-    def __init__(self, goals: list[Goal]) -> None:
-        self.goals = goals
-
-
 def cost_of(selection: Selection) -> int:
     return sum(choice.cost for choice in selection.values())
 
@@ -65,18 +59,17 @@ def cost_of(selection: Selection) -> int:
 def select(chosen: Mapping[Goal, Choice], roots: Iterable[Goal]) -> Selection:
     """Those of the `chosen` that `roots` need, in order. Raises CycleError."""
     selection: Selection = {}
-    path: dict[Goal, None] = {}
+    path: set[Goal] = set()
     stack = [(root, False) for root in reversed(list(roots))]
     while stack:
         goal, expanded = stack.pop()
         if expanded:
-            del path[goal]
+            path.remove(goal)
             selection[goal] = chosen[goal]
         elif goal in path:
-            goals = list(path)
-            raise CycleError(goals[goals.index(goal) :])
+            raise CycleError("choices need one another")
         elif goal not in selection:
-            path[goal] = None
+            path.add(goal)
             stack.append((goal, True))
             stack.extend((need, False) for need in reversed(chosen[goal].needs))
     return selection
