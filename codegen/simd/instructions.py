@@ -9,13 +9,13 @@ and `join`, and each of `byte_dots` needs a `dot_` row, for either order of its 
 import functools
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from tensoregg.codegen.simd.vector import Helper, Vector
 from tensoregg.ir.dtypes import is_float, kind_of
 
 
-@dataclass(frozen=True)
-class Instruction:
+class Instruction(NamedTuple):
     verb: str
     codes: str
     """The dtypes that it takes."""
@@ -24,6 +24,10 @@ class Instruction:
     of an integer as wide, {s} the sign, and {bits} the width."""
     nbytes: int | None = None
     """The size of register that it is for, if not for all."""
+
+
+Row = tuple[str, str, str] | tuple[str, str, str, int | None]
+"""The fields of an `Instruction`, as the tables give them."""
 
 
 @dataclass(frozen=True)
@@ -52,35 +56,35 @@ _ALL = f"{_HELD_AS_INTEGERS} {_FLOATS}"
 _ROUNDINGS = {"rint": 8, "floor": 9, "ceil": 10, "trunc": 11}
 
 
-def _to_integers(bits: int, codes: str, text: str) -> Iterator[Instruction]:
-    return (Instruction(f"{sign}{bits}_from", codes, text) for sign in "iu")
+def _to_integers(bits: int, codes: str, text: str) -> Iterator[Row]:
+    return ((f"{sign}{bits}_from", codes, text) for sign in "iu")
 
 
 _X86 = (
-    Instruction("sqrt", _FLOATS, "vsqrt{t} %1, %0"),
-    Instruction("at_least", _FLOATS, "vmax{t} %1, %2, %0"),
-    Instruction("at_most", _FLOATS, "vmin{t} %1, %2, %0"),
-    Instruction("max", _TO_32_BITS, "vpmax{s}{t} %2, %1, %0"),
-    Instruction("min", _TO_32_BITS, "vpmin{s}{t} %2, %1, %0"),
-    Instruction("abs", "i8 i16 i32", "vpabs{t} %1, %0"),
-    Instruction("shl", "i32 i64 u32 u64", "vpsllv{t} %2, %1, %0"),
-    Instruction("shr", "u32 u64", "vpsrlv{t} %2, %1, %0"),
-    Instruction("shr", "i32", "vpsrav{t} %2, %1, %0"),
-    Instruction("multiply_add", "i16", "vpmaddwd %2, %1, %0"),
-    Instruction("top_bits", _ALL, "vpmovmskb %1, %0"),
-    Instruction("stream", _ALL, "vmovntdq %1, %0"),
-    Instruction("fence", "u8", "sfence"),
+    ("sqrt", _FLOATS, "vsqrt{t} %1, %0"),
+    ("at_least", _FLOATS, "vmax{t} %1, %2, %0"),
+    ("at_most", _FLOATS, "vmin{t} %1, %2, %0"),
+    ("max", _TO_32_BITS, "vpmax{s}{t} %2, %1, %0"),
+    ("min", _TO_32_BITS, "vpmin{s}{t} %2, %1, %0"),
+    ("abs", "i8 i16 i32", "vpabs{t} %1, %0"),
+    ("shl", "i32 i64 u32 u64", "vpsllv{t} %2, %1, %0"),
+    ("shr", "u32 u64", "vpsrlv{t} %2, %1, %0"),
+    ("shr", "i32", "vpsrav{t} %2, %1, %0"),
+    ("multiply_add", "i16", "vpmaddwd %2, %1, %0"),
+    ("top_bits", _ALL, "vpmovmskb %1, %0"),
+    ("stream", _ALL, "vmovntdq %1, %0"),
+    ("fence", "u8", "sfence"),
     # These are gcc's builtins, since it should choose which operand to overwrite and which to load.
-    Instruction("fma", _FLOATS, "__builtin_ia32_vfmadd{t}(a, b, c)", 16),
-    Instruction("fma", _FLOATS, "__builtin_ia32_vfmadd{t}256(a, b, c)", 32),
-    Instruction("fma", _FLOATS, "__builtin_ia32_vfmadd{t}512_mask(a, b, c, -1, 4)", 64),
+    ("fma", _FLOATS, "__builtin_ia32_vfmadd{t}(a, b, c)", 16),
+    ("fma", _FLOATS, "__builtin_ia32_vfmadd{t}256(a, b, c)", 32),
+    ("fma", _FLOATS, "__builtin_ia32_vfmadd{t}512_mask(a, b, c, -1, 4)", 64),
     # x86 converts a NaN, or a float out of range, to the integer's minimum, as `convert` does.
-    Instruction("f32_from", "f16", "vcvtph2ps %1, %0"),
-    Instruction("f16_from", "f32", "vcvtps2ph $0, %1, %0"),
-    Instruction("f64_from", "f32", "vcvtps2pd %1, %0"),
-    Instruction("f32_from", "f64", "vcvtpd2ps %1, %0"),
-    Instruction("i32_from", _FLOATS, "vcvtt{t}2dq %1, %0"),
-    Instruction("f64_from", "i32", "vcvtdq2pd %1, %0"),
+    ("f32_from", "f16", "vcvtph2ps %1, %0"),
+    ("f16_from", "f32", "vcvtps2ph $0, %1, %0"),
+    ("f64_from", "f32", "vcvtps2pd %1, %0"),
+    ("f32_from", "f64", "vcvtpd2ps %1, %0"),
+    ("i32_from", _FLOATS, "vcvtt{t}2dq %1, %0"),
+    ("f64_from", "i32", "vcvtdq2pd %1, %0"),
     *_to_integers(16, "i8", "vpmovsx{t}{r} %1, %0"),
     *_to_integers(16, "u8", "vpmovzx{t}{r} %1, %0"),
     *_to_integers(32, "i8 i16", "vpmovsx{t}{r} %1, %0"),
@@ -89,86 +93,86 @@ _X86 = (
     *_to_integers(64, "u8 u16 u32", "vpmovzx{t}{r} %1, %0"),
 )
 _AVX2 = (
-    *(Instruction(v, _FLOATS, f"vround{{t}} ${n}, %1, %0") for v, n in _ROUNDINGS.items()),
-    Instruction("where", _FLOATS, "vblendv{t} %1, %2, %3, %0"),
-    Instruction("where", _HELD_AS_INTEGERS, "vpblendvb %1, %2, %3, %0"),
-    Instruction("load_if", f"{_FLOATS} i32 i64 u32 u64", "vpmaskmov{w} %1, %2, %0"),
-    Instruction("store_if", f"{_FLOATS} i32 i64 u32 u64", "vpmaskmov{w} %1, %2, %0"),
-    Instruction("high", _ALL, "vextracti128 $1, %1, %0"),
-    Instruction("join", _ALL, "vinserti128 $1, %2, %t1, %0"),
+    *((v, _FLOATS, f"vround{{t}} ${n}, %1, %0") for v, n in _ROUNDINGS.items()),
+    ("where", _FLOATS, "vblendv{t} %1, %2, %3, %0"),
+    ("where", _HELD_AS_INTEGERS, "vpblendvb %1, %2, %3, %0"),
+    ("load_if", f"{_FLOATS} i32 i64 u32 u64", "vpmaskmov{w} %1, %2, %0"),
+    ("store_if", f"{_FLOATS} i32 i64 u32 u64", "vpmaskmov{w} %1, %2, %0"),
+    ("high", _ALL, "vextracti128 $1, %1, %0"),
+    ("join", _ALL, "vinserti128 $1, %2, %t1, %0"),
 )
 _AVX512 = (
-    *(Instruction(v, _FLOATS, f"vrndscale{{t}} ${n}, %1, %0") for v, n in _ROUNDINGS.items()),
-    Instruction("max", "i64 u64", "vpmax{s}{t} %2, %1, %0"),
-    Instruction("min", "i64 u64", "vpmin{s}{t} %2, %1, %0"),
-    Instruction("abs", "i64", "vpabs{t} %1, %0"),
-    Instruction("shl", "i16 u16", "vpsllv{t} %2, %1, %0"),
-    Instruction("shr", "u16", "vpsrlv{t} %2, %1, %0"),
-    Instruction("shr", "i16 i64", "vpsrav{t} %2, %1, %0"),
-    Instruction("scale", _FLOATS, "vscalef{t} %2, %1, %0"),
-    Instruction("exponent", _FLOATS, "vgetexp{t} %1, %0"),
-    Instruction("compare", _FLOATS, "vcmp{t}"),
-    Instruction("compare", "i8 i16 i32 i64", "vpcmp{t}"),
-    Instruction("compare", "u8 u16 u32 u64", "vpcmpu{t}"),
-    Instruction("where", _FLOATS, "vblendm{t} %2, %3, %0%{{%1%}}"),
-    Instruction("where", _HELD_AS_INTEGERS, "vpblendm{t} %2, %3, %0%{{%1%}}"),
-    Instruction("load_if", _ALL, "vmovdqu{bits} %1, %0%{{%2%}}%{{z%}}"),
-    Instruction("store_if", _ALL, "vmovdqu{bits} %1, %0%{{%2%}}"),
+    *((v, _FLOATS, f"vrndscale{{t}} ${n}, %1, %0") for v, n in _ROUNDINGS.items()),
+    ("max", "i64 u64", "vpmax{s}{t} %2, %1, %0"),
+    ("min", "i64 u64", "vpmin{s}{t} %2, %1, %0"),
+    ("abs", "i64", "vpabs{t} %1, %0"),
+    ("shl", "i16 u16", "vpsllv{t} %2, %1, %0"),
+    ("shr", "u16", "vpsrlv{t} %2, %1, %0"),
+    ("shr", "i16 i64", "vpsrav{t} %2, %1, %0"),
+    ("scale", _FLOATS, "vscalef{t} %2, %1, %0"),
+    ("exponent", _FLOATS, "vgetexp{t} %1, %0"),
+    ("compare", _FLOATS, "vcmp{t}"),
+    ("compare", "i8 i16 i32 i64", "vpcmp{t}"),
+    ("compare", "u8 u16 u32 u64", "vpcmpu{t}"),
+    ("where", _FLOATS, "vblendm{t} %2, %3, %0%{{%1%}}"),
+    ("where", _HELD_AS_INTEGERS, "vpblendm{t} %2, %3, %0%{{%1%}}"),
+    ("load_if", _ALL, "vmovdqu{bits} %1, %0%{{%2%}}%{{z%}}"),
+    ("store_if", _ALL, "vmovdqu{bits} %1, %0%{{%2%}}"),
     # Unlike AVX2's, these reach the upper 16 registers.
-    Instruction("high", _ALL, "vextracti32x4 $1, %1, %0", 32),
-    Instruction("high", _ALL, "vextracti64x4 $1, %1, %0", 64),
-    Instruction("join", _ALL, "vinserti32x4 $1, %2, %t1, %0", 32),
-    Instruction("join", _ALL, "vinserti64x4 $1, %2, %g1, %0", 64),
-    Instruction("i64_from", _FLOATS, "vcvtt{t}2qq %1, %0"),
-    Instruction("f32_from", "i64", "vcvtqq2ps %1, %0"),
-    Instruction("f32_from", "u64", "vcvtuqq2ps %1, %0"),
-    Instruction("f64_from", "u32", "vcvtudq2pd %1, %0"),
+    ("high", _ALL, "vextracti32x4 $1, %1, %0", 32),
+    ("high", _ALL, "vextracti64x4 $1, %1, %0", 64),
+    ("join", _ALL, "vinserti32x4 $1, %2, %t1, %0", 32),
+    ("join", _ALL, "vinserti64x4 $1, %2, %g1, %0", 64),
+    ("i64_from", _FLOATS, "vcvtt{t}2qq %1, %0"),
+    ("f32_from", "i64", "vcvtqq2ps %1, %0"),
+    ("f32_from", "u64", "vcvtuqq2ps %1, %0"),
+    ("f64_from", "u32", "vcvtudq2pd %1, %0"),
     *_to_integers(8, "i16 i32 i64 u16 u32 u64", "vpmov{t}{r} %1, %0"),
     *_to_integers(16, "i32 i64 u32 u64", "vpmov{t}{r} %1, %0"),
     *_to_integers(32, "i64 u64", "vpmov{t}{r} %1, %0"),
 )
 _NEON = (
-    Instruction("sqrt", _FLOATS, "fsqrt %0.{t}, %1.{t}"),
-    Instruction("abs", _FLOATS, "fabs %0.{t}, %1.{t}"),
-    Instruction("rint", _FLOATS, "frintn %0.{t}, %1.{t}"),
-    Instruction("floor", _FLOATS, "frintm %0.{t}, %1.{t}"),
-    Instruction("ceil", _FLOATS, "frintp %0.{t}, %1.{t}"),
-    Instruction("trunc", _FLOATS, "frintz %0.{t}, %1.{t}"),
-    Instruction("at_least", _FLOATS, "fmax %0.{t}, %1.{t}, %2.{t}"),
-    Instruction("at_most", _FLOATS, "fmin %0.{t}, %1.{t}, %2.{t}"),
-    Instruction("max", f"{_FLOATS} {_TO_32_BITS}", "{s}max %0.{t}, %1.{t}, %2.{t}"),
-    Instruction("min", f"{_FLOATS} {_TO_32_BITS}", "{s}min %0.{t}, %1.{t}, %2.{t}"),
-    Instruction("abs", "i8 i16 i32 i64", "abs %0.{t}, %1.{t}"),
-    Instruction("add_pairs", "i16 u16", "{s}adalp %0.4s, %1.8h"),
-    Instruction("fma", "f32", "__builtin_aarch64_fmav4sf(a, b, c)"),
-    Instruction("fma", "f64", "__builtin_aarch64_fmav2df(a, b, c)"),
-    Instruction("f32_from", "f16", "fcvtl %0.4s, %1.4h"),
-    Instruction("f16_from", "f32", "fcvtn %0.4h, %1.4s"),
-    Instruction("f64_from", "f32", "fcvtl %0.2d, %1.2s"),
-    Instruction("f32_from", "f64", "fcvtn %0.2s, %1.2d"),
+    ("sqrt", _FLOATS, "fsqrt %0.{t}, %1.{t}"),
+    ("abs", _FLOATS, "fabs %0.{t}, %1.{t}"),
+    ("rint", _FLOATS, "frintn %0.{t}, %1.{t}"),
+    ("floor", _FLOATS, "frintm %0.{t}, %1.{t}"),
+    ("ceil", _FLOATS, "frintp %0.{t}, %1.{t}"),
+    ("trunc", _FLOATS, "frintz %0.{t}, %1.{t}"),
+    ("at_least", _FLOATS, "fmax %0.{t}, %1.{t}, %2.{t}"),
+    ("at_most", _FLOATS, "fmin %0.{t}, %1.{t}, %2.{t}"),
+    ("max", f"{_FLOATS} {_TO_32_BITS}", "{s}max %0.{t}, %1.{t}, %2.{t}"),
+    ("min", f"{_FLOATS} {_TO_32_BITS}", "{s}min %0.{t}, %1.{t}, %2.{t}"),
+    ("abs", "i8 i16 i32 i64", "abs %0.{t}, %1.{t}"),
+    ("add_pairs", "i16 u16", "{s}adalp %0.4s, %1.8h"),
+    ("fma", "f32", "__builtin_aarch64_fmav4sf(a, b, c)"),
+    ("fma", "f64", "__builtin_aarch64_fmav2df(a, b, c)"),
+    ("f32_from", "f16", "fcvtl %0.4s, %1.4h"),
+    ("f16_from", "f32", "fcvtn %0.4h, %1.4s"),
+    ("f64_from", "f32", "fcvtl %0.2d, %1.2s"),
+    ("f32_from", "f64", "fcvtn %0.2s, %1.2d"),
     # Left to itself, clang vectorises this cast by way of float64, and so rounds twice.
-    Instruction("f32_from_scalar", "i64 u64", "{s}cvtf %s0, %1"),
+    ("f32_from_scalar", "i64 u64", "{s}cvtf %s0, %1"),
     *_to_integers(16, "i8 u8", "{s}xtl %0.8h, %1.8b"),
     *_to_integers(32, "i16 u16", "{s}xtl %0.4s, %1.4h"),
     *_to_integers(64, "i32 u32", "{s}xtl %0.2d, %1.2s"),
 )
-INSTRUCTIONS = {
+INSTRUCTIONS: dict[str, tuple[Row, ...]] = {
     "x86": _X86,
     "avx2": _AVX2,
-    "avx2+vnni": (Instruction("dot_ui", "i32", "%{{vex%}} vpdpbusd %2, %1, %0"),),
+    "avx2+vnni": (("dot_ui", "i32", "%{{vex%}} vpdpbusd %2, %1, %0"),),
     "avx512": _AVX512,
-    "avx512+vnni": (Instruction("dot_ui", "i32", "vpdpbusd %2, %1, %0"),),
+    "avx512+vnni": (("dot_ui", "i32", "vpdpbusd %2, %1, %0"),),
     "neon": _NEON,
     "neon+dotprod": (
-        Instruction("dot_ii", "i32", "sdot %0.4s, %1.16b, %2.16b"),
-        Instruction("dot_uu", "i32", "udot %0.4s, %1.16b, %2.16b"),
+        ("dot_ii", "i32", "sdot %0.4s, %1.16b, %2.16b"),
+        ("dot_uu", "i32", "udot %0.4s, %1.16b, %2.16b"),
     ),
 }
 
 
 @functools.cache
 def _index(sets: tuple[str, ...]) -> dict[tuple[str, str, int | None], str]:
-    rows = (row for name in reversed(sets) for row in INSTRUCTIONS.get(name, ()))
+    rows = (Instruction(*row) for name in reversed(sets) for row in INSTRUCTIONS.get(name, ()))
     return {(row.verb, code, row.nbytes): row.text for row in rows for code in row.codes.split()}
 
 
