@@ -13,6 +13,7 @@ from functools import cached_property
 from typing import TypeAlias
 
 from tensoregg.codegen.loops.interning import Interned
+from tensoregg.ir.types import axis_groups
 
 Bindings: TypeAlias = Mapping["Var", "Index"]
 
@@ -300,15 +301,9 @@ def reshape(indices: Sequence[Index], old: Sequence[int], new: Sequence[int]) ->
 
     Runs of axes with equal products convert apart, so that no division mixes unrelated axes.
     """
-    sources = [(index, extent) for index, extent in zip(indices, old, strict=True) if extent > 1]
-    result: list[Index] = []
-    while len(result) < len(new):
-        taken: list[tuple[Index, int]] = []
-        run = [new[len(result)]]
-        while (have := math.prod(extent for _, extent in taken)) != math.prod(run):
-            if have < math.prod(run):
-                taken.append(sources.pop(0))
-            else:
-                run.append(new[len(result) + len(run)])
-        result += unflatten(flatten([i for i, _ in taken], [n for _, n in taken]), run)
+    result = [Index.of(0)] * len(new)
+    for ours, theirs in axis_groups(tuple(old), tuple(new)):
+        offset = flatten([indices[axis] for axis in ours], [old[axis] for axis in ours])
+        for axis, index in zip(theirs, unflatten(offset, [new[a] for a in theirs]), strict=True):
+            result[axis] = index
     return tuple(result)

@@ -2,12 +2,12 @@
 
 from tensoregg.ir import Axes, Fn, Shape, ops, scalar
 from tensoregg.ir.build import constant
-from tensoregg.ir.types import inverse, replaced, without
+from tensoregg.ir.types import axis_groups, inverse, long_axes, replaced, without
 from tensoregg.rules.dsl.constants import as_scalar, compact, number_of, peak, value_of
 from tensoregg.rules.dsl.definition import Rule, rule
 from tensoregg.rules.dsl.guards import is_ordered, prefer, require
 from tensoregg.rules.dsl.ruleset import RuleSet
-from tensoregg.rules.dsl.shapes import axis_groups, long_axes, other_axes, picked, ranks
+from tensoregg.rules.dsl.shapes import other_axes, picked, ranks
 from tensoregg.rules.dsl.syntax import (
     Constant,
     Rewrite,

@@ -13,7 +13,8 @@ from tensoregg.ir import Fn, Term, interpreter, ops, postorder, scalar
 from tensoregg.ir.build import constant
 from tensoregg.ir.dtypes import INT8, UINT8, is_float, is_narrow
 from tensoregg.ir.term import common_shape
-from tensoregg.rules.dsl.shapes import axis_groups, picked
+from tensoregg.ir.types import axis_groups
+from tensoregg.rules.dsl.shapes import picked
 
 # Evaluating this many elements takes microseconds, and it covers any vector of channels.
 SMALL = 2**14
