@@ -12,6 +12,7 @@ from tensoregg.errors import DTypeError, ShapeError
 from tensoregg.frontend.positions import sliced
 from tensoregg.ir import Fn, Term
 from tensoregg.ir.dtypes import BOOL, computed_in
+from tensoregg.ir.elementwise import logic_on_bools
 from tensoregg.ir.types import replaced
 
 Labels = tuple[Hashable, ...]
@@ -120,7 +121,7 @@ def _contract_pair(a: Labelled, b: Labelled, needed: Labels) -> Labelled:
 
 
 def _summed(x: Labelled, kept: Labels) -> Labelled:
-    return x.reduced(Fn.OR if x.term.dtype == BOOL else Fn.ADD, kept)
+    return x.reduced(logic_on_bools(Fn.ADD, x.term.dtype), kept)
 
 
 def among(labels: Labels, others: Collection[Hashable]) -> Labels:

@@ -4,8 +4,9 @@ import math
 from collections.abc import Sequence
 
 from tensoregg.errors import ShapeError
-from tensoregg.ir import Shape, Term, build
-from tensoregg.ir.types import replaced
+from tensoregg.ir import Axes, Shape, Term, build
+from tensoregg.ir.term import Operand
+from tensoregg.ir.types import replaced, without
 
 
 def sliced(x: Term, axis: int, key: slice | int) -> Term:
@@ -30,8 +31,31 @@ def stacked(parts: Sequence[Term], axis: int) -> Term:
 def tiled(x: Term, counts: Sequence[int]) -> Term:
     """`x`, repeated whole along each axis. More counts than axes add axes in front."""
     pairs = list(zip(counts, (1,) * (len(counts) - x.ndim) + x.shape, strict=True))
+    if set(counts) <= {1}:
+        return x.reshape(extent for _, extent in pairs)
     spaced = x.reshape(n for _, extent in pairs for n in (1, extent))
     return spaced.broadcast_to(n for pair in pairs for n in pair).reshape(map(math.prod, pairs))
+
+
+def repeated(x: Term, axis: int, count: int) -> Term:
+    """`x` with each element `count` times over, along `axis`."""
+    extent = x.shape[axis]
+    copies = with_axis(x, axis + 1).broadcast_to(replaced(x.shape, axis, extent, count))
+    return x if count == 1 else copies.reshape(replaced(x.shape, axis, extent * count))
+
+
+def padded(x: Term, axis: int, before: int, after: int, fill: Operand = 0) -> Term:
+    """`build.pad`, along one axis."""
+    low, high = (replaced((0,) * x.ndim, x.axis(axis), width) for width in (before, after))
+    return build.pad(x, low, high, fill)
+
+
+def merged(x: Term, axes: Axes, position: int) -> Term:
+    """`x` with `axes` merged into one, which stands at `position` among the others."""
+    others = without(tuple(range(x.ndim)), axes)
+    rest, extent = without(x.shape, axes), math.prod(x.shape[axis] for axis in axes)
+    moved = x.transpose((*others[:position], *axes, *others[position:]))
+    return moved.reshape((*rest[:position], extent, *rest[position:]))
 
 
 def descending_order(x: Term, axis: int) -> Term:

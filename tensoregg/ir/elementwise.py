@@ -151,6 +151,14 @@ REDUCERS = frozenset({Fn.ADD, Fn.MUL, Fn.MAX, Fn.MIN, Fn.AND, Fn.OR, Fn.XOR})
 COMMUTATIVE = REDUCERS | {Fn.EQ, Fn.NE, Fn.HYPOT}
 
 
+_LOGIC = {Fn.ADD: Fn.OR, Fn.MAX: Fn.OR, Fn.MUL: Fn.AND, Fn.MIN: Fn.AND}
+
+
+def logic_on_bools(fn: Fn, dtype: np.dtype) -> Fn:
+    """`fn`, or on bools the logic that NumPy, PyTorch and ONNX all mean by it."""
+    return _LOGIC.get(fn, fn) if dtype == BOOL else fn
+
+
 def convert(x: np.ndarray, dtype: np.dtype) -> np.ndarray:
     """`x.astype(dtype)`, with one answer on every machine where NumPy leaves it to the CPU.
 

@@ -11,12 +11,11 @@ import torch
 from tensoregg.frontend import layers
 from tensoregg.ir import Fn, TensorType, Term, apply, build, scalar
 from tensoregg.ir.dtypes import BOOL, computed_in, is_float, is_integer
+from tensoregg.ir.elementwise import logic_on_bools
 from tensoregg.ir.term import Operand
 
 Dims = Sequence[int] | int | None
 
-# On booleans, PyTorch's arithmetic is logic.
-_ON_BOOLEANS = {Fn.ADD: Fn.OR, Fn.MUL: Fn.AND, Fn.MAX: Fn.OR, Fn.MIN: Fn.AND}
 _ROUNDINGS = (Fn.FLOOR, Fn.CEIL, Fn.TRUNC, Fn.RINT)
 
 
@@ -30,15 +29,11 @@ def _computed(result: TensorType, *operands: Operand) -> list[Term]:
     return [as_term(x, computed_in(result.dtype)) for x in operands]
 
 
-def _for(dtype: np.dtype, fn: Fn) -> Fn:
-    return _ON_BOOLEANS.get(fn, fn) if dtype == BOOL else fn
-
-
 def _map(fn: Fn, *operands: Operand, result: TensorType) -> Term:
     terms = _computed(result, *operands)
     if fn in _ROUNDINGS and not is_float(result.dtype):
         return terms[0]
-    return apply(_for(result.dtype, fn), *terms)
+    return apply(logic_on_bools(fn, result.dtype), *terms)
 
 
 def _unary(function: Callable[[Term], Term]) -> Callable[..., Term]:
@@ -91,7 +86,7 @@ def _axes(x: Term, dim: Dims) -> tuple[int, ...]:
 def _reduce(
     fn: Fn, x: Term, dim: Dims = None, keepdim: bool = False, *, result: TensorType
 ) -> Term:
-    return x.astype(result.dtype).reduce(_for(result.dtype, fn), _axes(x, dim))
+    return x.astype(result.dtype).reduce(logic_on_bools(fn, result.dtype), _axes(x, dim))
 
 
 def _truth(fn: Fn, x: Term, dim: Dims = None, keepdim: bool = False) -> Term:

@@ -1,7 +1,6 @@
 """ATen's operators that make, move and pick elements."""
 
 import itertools
-import math
 from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import Any
@@ -14,6 +13,7 @@ from tensoregg.frontend.aten.arithmetic import as_term
 from tensoregg.frontend.positions import (
     descending_order,
     flipped,
+    merged,
     raveled,
     sliced,
     taken_along,
@@ -105,10 +105,7 @@ def _index(x: Term, indices: Sequence[Term | None]) -> Term:
     extents = tuple(x.shape[axis] for axis in picked)
     flat = raveled(list(map(build.position, picked.values(), extents)), extents)
     at = first if list(picked) == list(range(first, first + len(picked))) else 0
-    rest = [axis for axis in range(x.ndim) if axis not in picked]
-    kept = [x.shape[axis] for axis in rest]
-    merged = (*kept[:at], math.prod(extents), *kept[at:])
-    return build.gather(x.transpose((*rest[:at], *picked, *rest[at:])).reshape(merged), flat, at)
+    return build.gather(merged(x, tuple(picked), at), flat, at)
 
 
 def _gather(x: Term, dim: int, index: Term, *, sparse_grad: bool = False) -> Term:

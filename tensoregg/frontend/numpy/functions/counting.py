@@ -13,9 +13,10 @@ from tensoregg.frontend.numpy.recording import apply, check
 from tensoregg.frontend.numpy.values.array import Traced, as_term, asarray, is_weak, result_type
 from tensoregg.frontend.numpy.values.selection import Selection
 from tensoregg.frontend.numpy.values.symbolic import static
+from tensoregg.frontend.positions import padded
 from tensoregg.ir import Fn, Term, build, scalar
 from tensoregg.ir.dtypes import BOOL, FLOAT64, INT64, UINT8, is_float
-from tensoregg.ir.types import ceil_div, replaced
+from tensoregg.ir.types import ceil_div
 
 
 def _tally(bins: Term, extent: int, weights: Term | None) -> Term:
@@ -24,9 +25,8 @@ def _tally(bins: Term, extent: int, weights: Term | None) -> Term:
     if weights.shape != bins.shape:
         raise ShapeError(f"weights of shape {weights.shape} do not fit values {bins.shape}")
     totals = scalar(0, weights.dtype, [extent + 1])
-    return build.scatter(totals, bins.reshape([bins.size]), weights.reshape([bins.size]), Fn.ADD)[
-        :-1
-    ]
+    totals = build.scatter(totals, bins.reshape([bins.size]), weights.reshape([bins.size]), Fn.ADD)
+    return totals[:-1]
 
 
 @implements(np.bincount)
@@ -169,8 +169,7 @@ def packbits(a: Traced, axis: int | None = None, bitorder: str = "big") -> Term:
         raise DTypeError(f"np.packbits needs integers or bools, not {a.dtype}")
     x, axis = along(a, axis)
     bits, count = x.astype(BOOL).astype(UINT8).moveaxis(axis, -1), ceil_div(x.shape[axis], 8)
-    spare = replaced((0,) * x.ndim, x.ndim - 1, 8 * count - x.shape[axis])
-    bits = build.pad(bits, (0,) * x.ndim, spare).reshape((*bits.shape[:-1], count, 8))
+    bits = padded(bits, -1, 0, 8 * count - x.shape[axis]).reshape((*bits.shape[:-1], count, 8))
     return (bits << _bit_places(bitorder)).reduce(Fn.OR, -1).moveaxis(-1, axis)
 
 
@@ -183,5 +182,5 @@ def unpackbits(
     x, axis = along(a, axis)
     bits = (x.moveaxis(axis, -1)[..., None] >> _bit_places(bitorder)) & 1
     bits = bits.reshape((*bits.shape[:-2], 8 * x.shape[axis]))
-    spare = replaced((0,) * x.ndim, x.ndim - 1, max((count or 0) - bits.shape[-1], 0))
-    return build.pad(bits, (0,) * x.ndim, spare)[..., :count].moveaxis(-1, axis)
+    spare = max((count or 0) - bits.shape[-1], 0)
+    return padded(bits, -1, 0, spare)[..., :count].moveaxis(-1, axis)

@@ -111,22 +111,23 @@ def tolist(a: Traced) -> Any:
     return [tolist(row) for row in a] if a.ndim else Traced.python(a.term)
 
 
-def _blank_like(value: int) -> Callable[..., Any]:
-    def blank_like(
-        a: Traced, dtype: Any = None, order: str = "K", subok: bool = True, shape: Any = None
-    ) -> Traced:
-        dtype = a.dtype if dtype is None else dtype
-        if shape is not None:
-            return Traced.known(np.full(shape, value, dtype), copy=False)
-        axes = order_of(a, order)
-        blank = (np.ones if value else np.zeros)([a.shape[axis] for axis in axes], dtype)
-        return Traced.known(blank.transpose(inverse(axes)), copy=False)
-
-    return blank_like
-
-
-zeros_like = implements(np.zeros_like, np.empty_like)(_blank_like(0))
-implements(np.ones_like)(_blank_like(1))
+@implements(np.zeros_like, np.empty_like, value=0)
+@implements(np.ones_like, value=1)
+def blank_like(
+    a: Traced,
+    dtype: Any = None,
+    order: str = "K",
+    subok: bool = True,
+    shape: Any = None,
+    *,
+    value: int,
+) -> Traced:
+    dtype = a.dtype if dtype is None else dtype
+    if shape is not None:
+        return Traced.known(np.full(shape, value, dtype), copy=False)
+    axes = order_of(a, order)
+    blank = (np.ones if value else np.zeros)([a.shape[axis] for axis in axes], dtype)
+    return Traced.known(blank.transpose(inverse(axes)), copy=False)
 
 
 @implements(np.empty, eager=False)
@@ -144,7 +145,7 @@ def full_like(
     subok: bool = True,
     shape: Any = None,
 ) -> Traced:
-    filled = zeros_like(a, dtype, order, subok, shape)
+    filled = blank_like(a, dtype, order, subok, shape, value=0)
     apply(np.copyto, filled, fill_value, casting="unsafe")
     return filled
 

@@ -19,13 +19,10 @@ from tensoregg.frontend.numpy.functions.table import (
 from tensoregg.frontend.numpy.recording import apply
 from tensoregg.frontend.numpy.values.array import Traced, as_term, asarray, result_type
 from tensoregg.frontend.numpy.values.symbolic import leaves, static
+from tensoregg.frontend.positions import repeated, sliced, tiled
 from tensoregg.ir import Term, build, scalar
 from tensoregg.ir.dtypes import is_integer
 from tensoregg.ir.types import ceil_div, replaced
-
-
-def part(x: Term, axis: int, taken: slice) -> Term:
-    return x[(*[slice(None)] * axis, taken)]
 
 
 def joined(parts: Sequence[Term], axis: int) -> Term:
@@ -80,7 +77,7 @@ def dstack(tup: list[Traced]) -> Term:
 
 @implements(np.column_stack)
 def column_stack(tup: list[Traced]) -> Term:
-    return concatenate([a if a.ndim > 1 else a.reshape(a.size, 1) for a in tup], 1)
+    return concatenate(list(map(_as_columns, tup)), 1)
 
 
 @implements(np.block)
@@ -99,23 +96,21 @@ def block(arrays: Operand) -> Term:
     return assembled(arrays).term
 
 
-def _bracketed(concatenator: Any, prepare: Callable[[Any], Any], axis: int) -> Callable[..., Term]:
-    def bracketed(key: Operand) -> Term:
-        items = list(key) if isinstance(key, tuple) else [key]
-        if isinstance(items[0], str):
-            raise refuse("a string in np.r_ or np.c_", "Use np.concatenate.")
-        items = [
-            apply(np.r_.__getitem__, static(x, "a range")) if isinstance(x, slice) else x
-            for x in items
-        ]
-        dtype = result_type(*items)
-        return concatenate([prepare(Traced.array(as_term(x, dtype))) for x in items], axis)
-
-    return implements(concatenator.__getitem__)(bracketed)
+def _as_columns(a: Traced) -> Traced:
+    return a if a.ndim > 1 else a.reshape(a.size, 1)
 
 
-_bracketed(np.r_, np.atleast_1d, 0)
-_bracketed(np.c_, lambda a: a if a.ndim > 1 else a.reshape(a.size, 1), -1)
+@implements(np.r_.__getitem__, prepare=np.atleast_1d, axis=0)
+@implements(np.c_.__getitem__, prepare=_as_columns, axis=-1)
+def bracketed(key: Operand, *, prepare: Callable[[Any], Any], axis: int) -> Term:
+    items = list(key) if isinstance(key, tuple) else [key]
+    if isinstance(items[0], str):
+        raise refuse("a string in np.r_ or np.c_", "Use np.concatenate.")
+    items = [
+        apply(np.r_.__getitem__, static(x, "a range")) if isinstance(x, slice) else x for x in items
+    ]
+    dtype = result_type(*items)
+    return concatenate([prepare(Traced.array(as_term(x, dtype))) for x in items], axis)
 
 
 @implements(np.append)
@@ -134,10 +129,8 @@ def insert(arr: Traced, obj: Any, values: Operand, axis: int | None = None) -> T
     x, axis = along(arr, axis)
     new = as_term(values, x.dtype)
     new = new.reshape((1,) * (x.ndim - new.ndim) + new.shape)
-    extent, count = (
-        x.shape[axis],
-        np.arange(x.shape[axis])[obj].size if isinstance(obj, slice) else np.size(obj),
-    )
+    extent = x.shape[axis]
+    count = np.arange(extent)[obj].size if isinstance(obj, slice) else np.size(obj)
     if count == 1:
         new = new if isinstance(obj, slice) or np.ndim(obj) else new.moveaxis(0, axis)
         count = new.shape[axis]
@@ -153,33 +146,20 @@ def _rearranged(x: Term, axis: int, indices: np.ndarray) -> Term:
     runs = np.split(indices, np.flatnonzero(np.diff(indices) != 1) + 1)
     if len(runs) > _MAX_RUNS or not len(indices):
         return build.gather(x, as_term(indices), axis)
-    return joined([part(x, axis, slice(run[0], run[-1] + 1)) for run in runs], axis)
-
-
-def _stretched(x: Term, axis: int, count: int, *, inner: bool) -> Term:
-    """`x` along `axis`, `count` times over; or if `inner`, each of its elements so often."""
-    extent = x.shape[axis]
-    split, spread = ((extent, 1), (extent, count)) if inner else ((1, extent), (count, extent))
-    copies = x.reshape(replaced(x.shape, axis, *split)).broadcast_to(
-        replaced(x.shape, axis, *spread)
-    )
-    return x if count == 1 else copies.reshape(replaced(x.shape, axis, extent * count))
+    return joined([sliced(x, axis, slice(run[0], run[-1] + 1)) for run in runs], axis)
 
 
 @implements(np.tile)
 def tile(A: Traced, reps: Any) -> Traced:
     counts = np.atleast_1d(reps).tolist()
-    x = A.term.reshape((1,) * (len(counts) - A.ndim) + A.shape)
-    for axis, count in enumerate(counts, x.ndim - len(counts)):
-        x = _stretched(x, axis, count, inner=False)
-    return Traced.array(x)
+    return Traced.array(tiled(A.term, [1] * (A.ndim - len(counts)) + counts))
 
 
 @implements(np.repeat, np.ndarray.repeat)
 def repeat(a: Traced, repeats: Any, axis: int | None = None) -> Term:
     x, axis = along(a, axis)
     if np.size(repeats) == 1:
-        return _stretched(x, axis, np.ravel(repeats)[0], inner=True)
+        return repeated(x, axis, np.ravel(repeats)[0])
     return _rearranged(x, axis, np.repeat(np.arange(x.shape[axis]), repeats))
 
 
@@ -189,7 +169,7 @@ def resize(a: Traced, new_shape: Any) -> Traced:
     if not a.size:
         return Traced.array(scalar(0, a.dtype, shape))
     size = math.prod(shape)
-    copies = _stretched(a.term.reshape([a.size]), 0, ceil_div(size, a.size), inner=False)
+    copies = tiled(a.term.reshape([a.size]), [ceil_div(size, a.size)])
     return Traced.array(copies[:size].reshape(shape))
 
 
@@ -210,7 +190,7 @@ def _rolled(x: Term, axis: int, shift: Any) -> Term:
     if not all(leaf.is_known for leaf in leaves(shift)):
         return build.gather(x, (build.iota(extent) - as_term(shift, np.int64)) % extent, axis)
     cut = -int(shift) % extent
-    return joined([part(x, axis, slice(cut, None)), part(x, axis, slice(cut))], axis)
+    return joined([sliced(x, axis, slice(cut, None)), sliced(x, axis, slice(cut))], axis)
 
 
 @implements(np.pad)
@@ -252,7 +232,7 @@ def _borders(
     """What goes before and after `x`, or one slice of it, to be repeated."""
     extent = x.shape[axis]
     if mode == "edge":
-        return part(x, axis, slice(1)), part(x, axis, slice(-1, None))
+        return sliced(x, axis, slice(1)), sliced(x, axis, slice(-1, None))
     if mode in ("maximum", "minimum", "mean", "median"):
         name = mode[:3] if mode.endswith("imum") else mode
         statistic = getattr(np, name)(Traced.array(x), axis, keepdims=True)

@@ -35,21 +35,18 @@ def argsort(a: Traced, axis: int | None = -1, kind: Any = None, *, stable: Any =
     return build.sort(*along(a, axis), positions=True)
 
 
-def _partition(sorter: Callable[..., Any]) -> Callable[..., Any]:
-    def partition(a: Traced, kth: Any, axis: int | None = -1, kind: Any = None) -> Any:
-        """A sorted array is partitioned around each of its elements."""
-        x, searched = along(a, axis)
-        for k in np.ravel(kth) if x.size else ():
-            if not -x.shape[searched] <= k < x.shape[searched]:
-                raise ArgumentError(f"kth={k} is outside an axis of extent {x.shape[searched]}")
-        return sorter(a, axis)
-
-    return partition
-
-
-implements(np.partition)(_partition(sort))
-implements(np.ndarray.partition)(_partition(sort_in_place))
-implements(np.argpartition, np.ndarray.argpartition)(_partition(argsort))
+@implements(np.partition, sorter=sort)
+@implements(np.ndarray.partition, sorter=sort_in_place)
+@implements(np.argpartition, np.ndarray.argpartition, sorter=argsort)
+def partition(
+    a: Traced, kth: Any, axis: int | None = -1, kind: Any = None, *, sorter: Callable[..., Any]
+) -> Any:
+    """A sorted array is partitioned around each of its elements."""
+    x, searched = along(a, axis)
+    for k in np.ravel(kth) if x.size else ():
+        if not -x.shape[searched] <= k < x.shape[searched]:
+            raise ArgumentError(f"kth={k} is outside an axis of extent {x.shape[searched]}")
+    return sorter(a, axis)
 
 
 @implements(np.lexsort)

@@ -15,6 +15,7 @@ from tensoregg.frontend.numpy.values.buffer import DerivedBuffer, known
 from tensoregg.frontend.numpy.values.number import Number, compute
 from tensoregg.frontend.numpy.values.selection import Selection
 from tensoregg.frontend.numpy.values.symbolic import Symbolic, leaves, static
+from tensoregg.frontend.positions import merged, padded, raveled
 from tensoregg.ir import Axes, Fn, Shape, Term, build, ops, scalar
 from tensoregg.ir.dtypes import BOOL, INT64
 from tensoregg.ir.interpreter import value_of
@@ -57,13 +58,13 @@ class Place:
         return (*self.rest[: self.position], *picked, *self.rest[self.position :])
 
     def read(self) -> Term:
-        merged = self._merged(self.view.term, self.position)
+        whole = merged(self.view.term, self.axes, self.position)
         if self.indices is None:
-            return merged
+            return whole
         if run := _as_range(self.indices):
-            ranges = [run if a == self.position else range(n) for a, n in enumerate(merged.shape)]
-            return merged.select(ranges).reshape(self.shape)
-        return build.gather(merged, self.indices, self.position)
+            ranges = [run if a == self.position else range(n) for a, n in enumerate(whole.shape)]
+            return whole.select(ranges).reshape(self.shape)
+        return build.gather(whole, self.indices, self.position)
 
     def write(self, values: Term, fn: Fn | None = None) -> None:
         """Store `values`, which have this place's shape, or with `fn`, combine them in."""
@@ -76,7 +77,7 @@ class Place:
         rows = values.reshape(
             (*self.rest[: self.position], self.indices.size, *self.rest[self.position :])
         )
-        rows, whole = rows.moveaxis(self.position, 0), self._merged(self.view.term, 0)
+        rows, whole = rows.moveaxis(self.position, 0), merged(self.view.term, self.axes, 0)
         if fn is None and self.keep is None and (run := _as_range(self.indices)):
             whole = build.update(whole, [run, *map(range, self.rest)], rows)
         elif self.keep is None:
@@ -84,20 +85,12 @@ class Place:
         else:
             # A spare row takes what is not kept.
             indices = build.where(self.keep, self.indices, self.extent)
-            spare = build.pad(whole, [0] * whole.ndim, [1] + [0] * len(self.rest))
-            whole = build.scatter(spare, indices, rows, fn)[:-1]
+            whole = build.scatter(padded(whole, 0, 0, 1), indices, rows, fn)[:-1]
         self.view.store(self._split(whole, 0))
 
-    def _order(self, position: int) -> Axes:
-        others = without(tuple(range(self.view.ndim)), self.axes)
-        return (*others[:position], *self.axes, *others[position:])
-
-    def _merged(self, x: Term, position: int) -> Term:
-        shape = (*self.rest[:position], self.extent, *self.rest[position:])
-        return x.transpose(self._order(position)).reshape(shape)
-
     def _split(self, x: Term, position: int) -> Term:
-        order = self._order(position)
+        others = without(tuple(range(self.view.ndim)), self.axes)
+        order = (*others[:position], *self.axes, *others[position:])
         shape = [self.view.shape[axis] for axis in order]
         whole = scalar(x.op.value, x.dtype, shape) if isinstance(x.op, ops.Scalar) else x
         return whole.reshape(shape).transpose(inverse(order))
@@ -244,9 +237,7 @@ def _linear(indices: list[Term], extents: list[int]) -> Term:
         return scalar(0, INT64, shape)
     if len(indices) == 1 and not indices[0].is_constant:
         return indices[0] if indices[0].dtype == INT64 else build.position(indices[0], extents[0])
-    linear = build.position(indices[0], extents[0])
-    for index, extent in zip(indices[1:], extents[1:], strict=True):
-        linear = linear * extent + build.position(index, extent)
+    linear = raveled(list(map(build.position, indices, extents)), tuple(extents))
     return known(value_of(linear)) if linear.is_constant else linear
 
 

@@ -1,7 +1,7 @@
 """Medians, quantiles and percentiles."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from tensoregg.frontend.numpy.functions.table import Axis, Operand, Out, impleme
 from tensoregg.frontend.numpy.functions.ufuncs import is_nan
 from tensoregg.frontend.numpy.recording import apply, check
 from tensoregg.frontend.numpy.values.array import Traced, as_term, asarray, is_weak, result_type
+from tensoregg.frontend.positions import merged
 from tensoregg.ir import Axes, Fn, Term, build, scalar
 from tensoregg.ir.dtypes import BOOL, FLOAT64, INT64, is_float
 from tensoregg.ir.interpreter import value_of
@@ -49,12 +50,12 @@ def _comparators(count: int) -> Iterator[tuple[int, int]]:
 class _Ranked:
     """Each slice of an array over some axes, sorted, with the elements that count in front."""
 
-    def __init__(self, a: Traced, axis: Axis, mask: Term | None, *, skip_nan: bool) -> None:
+    def __init__(self, a: Traced, axis: Axis, where: Traced | None, *, skip_nan: bool) -> None:
         self.axes: Axes = axes_of(a, axis)
         self.rest = without(a.shape, self.axes)
         self.extent = math.prod(a.shape[axis] for axis in self.axes)
         x, holds_floats = self._rows(a.term), is_float(a.dtype)
-        counted = None if mask is None else self._rows(mask.broadcast_to(a.shape))
+        counted = None if where is None else self._rows(where.term.broadcast_to(a.shape))
         self.spoilt = scalar(not self.extent, BOOL)
         """Whether a slice has a NaN that counts, or no element that does."""
         if holds_floats and skip_nan:
@@ -69,8 +70,7 @@ class _Ranked:
         self.sorted = Traced.array(_sorted(x))
 
     def _rows(self, x: Term) -> Term:
-        order = (*without(tuple(range(x.ndim)), self.axes), *self.axes)
-        return x.transpose(order).reshape((*self.rest, self.extent))
+        return merged(x, self.axes, len(self.rest))
 
     def at(self, rank: Any) -> Any:
         """The element of each slice at `rank`, which may have axes of its own in front."""
@@ -87,31 +87,48 @@ class _Ranked:
         return found.reshape((*found.shape[: found.ndim - len(self.rest)], *shape))
 
 
-def median_of(a: Traced, axis: Axis, keepdims: bool, mask: Term | None, *, skip_nan: bool) -> Term:
-    ranked = _Ranked(a, axis, mask, skip_nan=skip_nan)
+@implements(np.median, skip_nan=False)
+@implements(np.nanmedian, skip_nan=True)
+def median(
+    a: Traced,
+    axis: Axis = None,
+    out: Out = None,
+    overwrite_input: bool = False,
+    keepdims: bool = False,
+    *,
+    where: Traced | None = None,
+    skip_nan: bool,
+) -> Term:
+    ranked = _Ranked(a, axis, where, skip_nan=skip_nan)
     dtype = a.dtype if is_float(a.dtype) else FLOAT64
     wide = np.promote_types(dtype, np.float32)
     low, high = (ranked.at(rank // 2).astype(wide) for rank in (ranked.count - 1, ranked.count))
     is_odd = ranked.count % 2 == 1
-    middle = (low if is_odd is True else apply(np.where, is_odd, low, (low + high) / 2)).astype(
-        dtype
-    )
-    return ranked.delivered(middle, kept(a.shape, ranked.axes, keepdims))
+    middle = low if is_odd is True else apply(np.where, is_odd, low, (low + high) / 2)
+    return ranked.delivered(middle.astype(dtype), kept(a.shape, ranked.axes, keepdims))
 
 
-def quantile_of(
+@implements(np.quantile, whole=1, skip_nan=False)
+@implements(np.nanquantile, whole=1, skip_nan=True)
+@implements(np.percentile, whole=100, skip_nan=False)
+@implements(np.nanpercentile, whole=100, skip_nan=True)
+def quantile(
     a: Traced,
-    q: Any,
-    axis: Axis,
-    method: str,
-    keepdims: bool,
-    mask: Term | None,
+    q: Operand,
+    axis: Axis = None,
+    out: Out = None,
+    overwrite_input: bool = False,
+    method: str = "linear",
+    keepdims: bool = False,
     *,
+    where: Traced | None = None,
+    whole: int,
     skip_nan: bool,
 ) -> Term:
+    q = (q if is_weak(q) else asarray(q)) / whole
     in_range = as_term(apply(np.all, apply(np.logical_and, q >= 0, q <= 1)))
     check(in_range, ArgumentError("quantiles must lie in [0, 1], and percentiles in [0, 100]"))
-    ranked = _Ranked(a, axis, mask, skip_nan=skip_nan)
+    ranked = _Ranked(a, axis, where, skip_nan=skip_nan)
     shares = Traced.array(as_term(q, FLOAT64))
     place = shares[(..., *[None] * len(ranked.rest))] * (ranked.count - 1)
     shape = kept(a.shape, ranked.axes, keepdims)
@@ -127,46 +144,3 @@ def quantile_of(
     share = (place - below if method == "linear" else (place > below) / 2).astype(dtype)
     between = np.where(share < 0.5, low + (high - low) * share, high - (high - low) * (1 - share))
     return ranked.delivered(between, shape)
-
-
-def _median(*, skip_nan: bool) -> Callable[..., Term]:
-    def median(
-        a: Traced,
-        axis: Axis = None,
-        out: Out = None,
-        overwrite_input: bool = False,
-        keepdims: bool = False,
-        *,
-        where: Traced | None = None,
-    ) -> Term:
-        mask = None if where is None else where.term
-        return median_of(a, axis, keepdims, mask, skip_nan=skip_nan)
-
-    return median
-
-
-def _quantile(whole: int, *, skip_nan: bool) -> Callable[..., Term]:
-    def quantile(
-        a: Traced,
-        q: Operand,
-        axis: Axis = None,
-        out: Out = None,
-        overwrite_input: bool = False,
-        method: str = "linear",
-        keepdims: bool = False,
-        *,
-        where: Traced | None = None,
-    ) -> Term:
-        share = (q if is_weak(q) else asarray(q)) / whole
-        mask = None if where is None else where.term
-        return quantile_of(a, share, axis, method, keepdims, mask, skip_nan=skip_nan)
-
-    return quantile
-
-
-implements(np.median)(_median(skip_nan=False))
-implements(np.nanmedian)(_median(skip_nan=True))
-implements(np.quantile)(_quantile(1, skip_nan=False))
-implements(np.nanquantile)(_quantile(1, skip_nan=True))
-implements(np.percentile)(_quantile(100, skip_nan=False))
-implements(np.nanpercentile)(_quantile(100, skip_nan=True))

@@ -14,10 +14,11 @@ from tensoregg.frontend.numpy.functions.table import Axis, Operand, Out, impleme
 from tensoregg.frontend.numpy.functions.ufuncs import call_ufunc, is_finite, is_nan, meaning_of
 from tensoregg.frontend.numpy.recording import check
 from tensoregg.frontend.numpy.values.array import Traced, as_term, asarray
+from tensoregg.frontend.positions import merged, padded, sliced, stacked
 from tensoregg.ir import Axes, Fn, Shape, Term, apply, build, scalar
 from tensoregg.ir.dtypes import BOOL, computed_in, is_float
-from tensoregg.ir.elementwise import REDUCERS
-from tensoregg.ir.types import replaced, without
+from tensoregg.ir.elementwise import REDUCERS, logic_on_bools
+from tensoregg.ir.types import without
 
 # A ufunc that is no reducer of the IR is applied slice by slice, along at most so many slices.
 MAX_UNROLLED = 1024
@@ -27,12 +28,11 @@ _COUNTS_ARE_PYTHON = np.lib.NumpyVersion(np.__version__) < "2.3.0"
 
 _REDUCERS = {fn.ufunc: fn for fn in REDUCERS}
 _REDUCERS |= {np.logical_and: Fn.AND, np.logical_or: Fn.OR, np.logical_xor: Fn.XOR}
-_ON_BOOLS = {Fn.ADD: Fn.OR, Fn.MAX: Fn.OR, Fn.MUL: Fn.AND, Fn.MIN: Fn.AND}
 
 
 def reducer_of(ufunc: np.ufunc, dtype: np.dtype) -> Fn | None:
     fn = _REDUCERS.get(ufunc)
-    return _ON_BOOLS.get(fn, fn) if fn and dtype == BOOL else fn
+    return fn and logic_on_bools(fn, dtype)
 
 
 def axes_of(x: Term | Traced, axis: Axis) -> Axes:
@@ -120,7 +120,7 @@ def log_sum_exp(x: Term, axes: Axes, exp: Fn = Fn.EXP, log: Fn = Fn.LOG) -> Term
 
 
 def _ignoring_nan(fn: Fn, x: Term, axes: Axes) -> Term:
-    best = build.where(is_nan(x), fn.identity(x.dtype), x).reduce(fn, axes)
+    best = _without_nan(x, fn).reduce(fn, axes)
     return build.where(is_nan(x).reduce(Fn.AND, axes), math.nan, best)
 
 
@@ -142,18 +142,16 @@ def _step(ufunc: np.ufunc, a: Term, b: Term) -> Term:
 def _slices(ufunc: np.ufunc, x: Term, axis: int) -> list[Term]:
     if x.shape[axis] > MAX_UNROLLED:
         raise refuse(f"running np.{ufunc.__name__} along more than {MAX_UNROLLED} elements")
-    return [x[(*[slice(None)] * axis, i)] for i in range(x.shape[axis])]
+    return [sliced(x, axis, i) for i in range(x.shape[axis])]
 
 
 def _fold(ufunc: np.ufunc, x: Term, axes: Axes, start: Term | None, mask: Term | None) -> Term:
     if mask is not None:
         raise refuse(f"np.{ufunc.__name__}.reduce with where=")
-    rest = without(x.shape, axes)
-    order = (*axes, *without(tuple(range(x.ndim)), axes))
-    rows = x.transpose(order).reshape((math.prod(x.shape[a] for a in axes), *rest))
+    rows = merged(x, axes, 0)
     if start is None and ufunc.identity is not None:
         start = scalar(ufunc.identity, x.dtype)
-    first = [] if start is None else [start.broadcast_to(rest)]
+    first = [] if start is None else [start.broadcast_to(rows.shape[1:])]
     return functools.reduce(functools.partial(_step, ufunc), first + _slices(ufunc, rows, 0))
 
 
@@ -166,11 +164,10 @@ def accumulate(
         return build.scan(fn, x, axis)
     if ufunc in (np.fmax, np.fmin):
         fn = Fn.MAX if ufunc is np.fmax else Fn.MIN
-        best = build.scan(_ON_BOOLS[fn] if x.dtype == BOOL else fn, _without_nan(x, fn), axis)
+        best = build.scan(logic_on_bools(fn, x.dtype), _without_nan(x, fn), axis)
         return build.where(build.scan(Fn.AND, is_nan(x), axis), x, best)
-    totals = itertools.accumulate(_slices(ufunc, x, axis), functools.partial(_step, ufunc))
-    rows = [total.reshape(replaced(x.shape, axis, 1)) for total in totals]
-    return build.concatenate(rows, axis) if rows else x
+    totals = list(itertools.accumulate(_slices(ufunc, x, axis), functools.partial(_step, ufunc)))
+    return stacked(totals, axis) if totals else x
 
 
 def _without_nan(x: Term, fn: Fn) -> Term:
@@ -195,98 +192,100 @@ def outer(ufunc: np.ufunc, a: Traced, b: Traced, **options: Operand) -> Any:
     return call_ufunc(ufunc, a[(..., *[None] * b.ndim)], b, **options)
 
 
-def _total(ufunc: np.ufunc, *, skip_nan: bool = False) -> Callable[..., Term]:
-    def total(
-        a: Traced,
-        axis: Axis = None,
-        dtype: Any = None,
-        out: Out = None,
-        keepdims: bool = False,
-        initial: Operand = None,
-        where: Operand = True,
-    ) -> Term:
-        a = Traced.array(_without_nan(a.term, _REDUCERS[ufunc])) if skip_nan else a
-        return reduce(ufunc, a, axis, dtype, out, keepdims, initial, where)
-
-    return total
-
-
-def _extreme(ufunc: np.ufunc) -> Callable[..., Term]:
-    def extreme(
-        a: Traced,
-        axis: Axis = None,
-        out: Out = None,
-        keepdims: bool = False,
-        initial: Operand = None,
-        where: Operand = True,
-    ) -> Term:
-        return reduce(ufunc, a, axis, None, None, keepdims, initial, where)
-
-    return extreme
+@implements(np.sum, np.ndarray.sum, ufunc=np.add, skip_nan=False)
+@implements(np.prod, np.ndarray.prod, ufunc=np.multiply, skip_nan=False)
+@implements(np.nansum, ufunc=np.add, skip_nan=True)
+@implements(np.nanprod, ufunc=np.multiply, skip_nan=True)
+def total(
+    a: Traced,
+    axis: Axis = None,
+    dtype: Any = None,
+    out: Out = None,
+    keepdims: bool = False,
+    initial: Operand = None,
+    where: Operand = True,
+    *,
+    ufunc: np.ufunc,
+    skip_nan: bool,
+) -> Term:
+    a = Traced.array(_without_nan(a.term, _REDUCERS[ufunc])) if skip_nan else a
+    return reduce(ufunc, a, axis, dtype, out, keepdims, initial, where)
 
 
-def _running(ufunc: np.ufunc, *, skip_nan: bool = False) -> Callable[..., Term]:
-    def running(a: Traced, axis: int | None = None, dtype: Any = None, out: Out = None) -> Term:
-        x, axis = along(a, axis)
-        x = _without_nan(x, _REDUCERS[ufunc]) if skip_nan else x
-        return accumulate(ufunc, Traced.array(x), axis, dtype, out)
-
-    return running
-
-
-def _cumulative(ufunc: np.ufunc) -> Callable[..., Term]:
-    def cumulative(
-        x: Traced,
-        *,
-        axis: int | None = None,
-        dtype: Any = None,
-        out: Out = None,
-        include_initial: bool = False,
-    ) -> Term:
-        if axis is None and x.ndim > 1:
-            raise ArgumentError("an array of more than one axis needs axis=")
-        totals = _running(ufunc)(x, axis, dtype, out)
-        low = replaced((0,) * totals.ndim, totals.axis(axis or 0), int(include_initial))
-        return build.pad(totals, low, (0,) * totals.ndim, ufunc.identity)
-
-    return cumulative
+@implements(np.max, np.amax, np.ndarray.max, ufunc=np.maximum)
+@implements(np.min, np.amin, np.ndarray.min, ufunc=np.minimum)
+@implements(np.nanmax, ufunc=np.fmax)
+@implements(np.nanmin, ufunc=np.fmin)
+@implements(np.all, np.ndarray.all, ufunc=np.logical_and)
+@implements(np.any, np.ndarray.any, ufunc=np.logical_or)
+def extreme(
+    a: Traced,
+    axis: Axis = None,
+    out: Out = None,
+    keepdims: bool = False,
+    initial: Operand = None,
+    where: Operand = True,
+    *,
+    ufunc: np.ufunc,
+) -> Term:
+    return reduce(ufunc, a, axis, None, None, keepdims, initial, where)
 
 
-def _position(fn: Fn, *, skip_nan: bool = False) -> Callable[..., Term]:
-    def position(
-        a: Traced, axis: int | None = None, out: Out = None, *, keepdims: bool = False
-    ) -> Term:
-        x, searched = along(a, axis)
-        if skip_nan and is_float(x.dtype):
-            has_numbers = (~is_nan(x)).reduce(Fn.OR, searched).reduce(Fn.AND)
-            check(has_numbers, ArgumentError("All-NaN slice encountered"))
-            x = _without_nan(x, fn)
-        found = build.arg_reduce(fn, x, searched)
-        return found.reshape(kept(a.shape, axes_of(a, axis), keepdims))
+@implements(np.cumsum, np.ndarray.cumsum, ufunc=np.add, skip_nan=False)
+@implements(np.cumprod, np.ndarray.cumprod, ufunc=np.multiply, skip_nan=False)
+@implements(np.nancumsum, ufunc=np.add, skip_nan=True)
+@implements(np.nancumprod, ufunc=np.multiply, skip_nan=True)
+def running(
+    a: Traced,
+    axis: int | None = None,
+    dtype: Any = None,
+    out: Out = None,
+    *,
+    ufunc: np.ufunc,
+    skip_nan: bool,
+) -> Term:
+    x, axis = along(a, axis)
+    x = _without_nan(x, _REDUCERS[ufunc]) if skip_nan else x
+    return accumulate(ufunc, Traced.array(x), axis, dtype, out)
 
-    return position
+
+@implements(np.cumulative_sum, ufunc=np.add)
+@implements(np.cumulative_prod, ufunc=np.multiply)
+def cumulative(
+    x: Traced,
+    *,
+    axis: int | None = None,
+    dtype: Any = None,
+    out: Out = None,
+    include_initial: bool = False,
+    ufunc: np.ufunc,
+) -> Term:
+    if axis is None and x.ndim > 1:
+        raise ArgumentError("an array of more than one axis needs axis=")
+    totals = running(x, axis, dtype, out, ufunc=ufunc, skip_nan=False)
+    return padded(totals, axis or 0, int(include_initial), 0, ufunc.identity)
 
 
-implements(np.sum, np.ndarray.sum)(_total(np.add))
-implements(np.prod, np.ndarray.prod)(_total(np.multiply))
-implements(np.nansum)(_total(np.add, skip_nan=True))
-implements(np.nanprod)(_total(np.multiply, skip_nan=True))
-implements(np.max, np.amax, np.ndarray.max)(_extreme(np.maximum))
-implements(np.min, np.amin, np.ndarray.min)(_extreme(np.minimum))
-implements(np.nanmax)(_extreme(np.fmax))
-implements(np.nanmin)(_extreme(np.fmin))
-implements(np.all, np.ndarray.all)(_extreme(np.logical_and))
-implements(np.any, np.ndarray.any)(_extreme(np.logical_or))
-implements(np.cumsum, np.ndarray.cumsum)(_running(np.add))
-implements(np.cumprod, np.ndarray.cumprod)(_running(np.multiply))
-implements(np.nancumsum)(_running(np.add, skip_nan=True))
-implements(np.nancumprod)(_running(np.multiply, skip_nan=True))
-implements(np.cumulative_sum)(_cumulative(np.add))
-implements(np.cumulative_prod)(_cumulative(np.multiply))
-implements(np.argmax, np.ndarray.argmax)(_position(Fn.MAX))
-implements(np.argmin, np.ndarray.argmin)(_position(Fn.MIN))
-implements(np.nanargmax)(_position(Fn.MAX, skip_nan=True))
-implements(np.nanargmin)(_position(Fn.MIN, skip_nan=True))
+@implements(np.argmax, np.ndarray.argmax, fn=Fn.MAX, skip_nan=False)
+@implements(np.argmin, np.ndarray.argmin, fn=Fn.MIN, skip_nan=False)
+@implements(np.nanargmax, fn=Fn.MAX, skip_nan=True)
+@implements(np.nanargmin, fn=Fn.MIN, skip_nan=True)
+def position(
+    a: Traced,
+    axis: int | None = None,
+    out: Out = None,
+    *,
+    keepdims: bool = False,
+    fn: Fn,
+    skip_nan: bool,
+) -> Term:
+    x, searched = along(a, axis)
+    if skip_nan and is_float(x.dtype):
+        has_numbers = (~is_nan(x)).reduce(Fn.OR, searched).reduce(Fn.AND)
+        check(has_numbers, ArgumentError("All-NaN slice encountered"))
+        x = _without_nan(x, fn)
+    found = build.arg_reduce(fn, x, searched)
+    return found.reshape(kept(a.shape, axes_of(a, axis), keepdims))
 
 
 @implements(np.ptp)

@@ -10,6 +10,7 @@ from tensoregg.frontend.numpy.diagnostics import LinAlgError
 from tensoregg.frontend.numpy.functions.table import implements, refuse
 from tensoregg.frontend.numpy.recording import check
 from tensoregg.frontend.numpy.values.array import Traced, as_term
+from tensoregg.frontend.positions import padded
 from tensoregg.ir import Fn, Term, apply, build, scalar
 from tensoregg.ir.dtypes import FLOAT16, FLOAT32, FLOAT64
 from tensoregg.ir.term import common_shape
@@ -111,6 +112,6 @@ def cholesky(a: Traced, *, upper: bool = False) -> Term:
         check(is_positive.reduce(Fn.AND), LinAlgError("Matrix is not positive definite"))
         column = rest[..., :1] / apply(Fn.SQRT, rest[..., :1, :1])
         rest = rest[..., 1:, 1:] - column[..., 1:, :] * column[..., 1:, :].mT
-        columns.append(build.pad(column, [0] * (a.ndim - 2) + [done, 0], [0] * a.ndim))
+        columns.append(padded(column, -2, done, 0))
     lower = build.concatenate(columns or [rest], -1).astype(_result_dtype(a))
     return lower.mT if upper else lower

@@ -1,7 +1,6 @@
 """Means, variances and correlations."""
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -49,54 +48,49 @@ class _Sample:
         return statistic.reshape(kept(self.x.shape, self.axes, keepdims)).astype(self.dtype)
 
 
-def _mean(*, skip_nan: bool) -> Callable[..., Term]:
-    def mean(
-        a: Traced,
-        axis: Axis = None,
-        dtype: Any = None,
-        out: Out = None,
-        keepdims: bool = False,
-        *,
-        where: Operand = True,
-    ) -> Term:
-        sample = _Sample(a, axis, dtype, where, skip_nan=skip_nan)
-        return sample.delivered(sample.mean, keepdims)
-
-    return mean
-
-
-def _spread(*, root: bool, skip_nan: bool) -> Callable[..., Term]:
-    def spread(
-        a: Traced,
-        axis: Axis = None,
-        dtype: Any = None,
-        out: Out = None,
-        ddof: float = 0,
-        keepdims: bool = False,
-        *,
-        where: Operand = True,
-        mean: Traced | None = None,
-        correction: float = 0,
-    ) -> Term:
-        sample = _Sample(a, axis, dtype, where, skip_nan=skip_nan)
-        deviation = sample.x - (sample.mean if mean is None else mean.term.astype(sample.x.dtype))
-        freedom = sample.count - (ddof or correction) if ddof or correction else sample.count
-        if skip_nan and is_float(a.dtype):
-            freedom = build.where(freedom > 0, freedom, math.nan)
-        elif ddof or correction:
-            freedom = build.maximum(freedom, 0)
-        variance = sample.total(deviation * deviation) / freedom
-        return sample.delivered(map_(Fn.SQRT, variance) if root else variance, keepdims)
-
-    return spread
+@implements(np.mean, np.ndarray.mean, skip_nan=False)
+@implements(np.nanmean, skip_nan=True)
+def mean_(
+    a: Traced,
+    axis: Axis = None,
+    dtype: Any = None,
+    out: Out = None,
+    keepdims: bool = False,
+    *,
+    where: Operand = True,
+    skip_nan: bool,
+) -> Term:
+    sample = _Sample(a, axis, dtype, where, skip_nan=skip_nan)
+    return sample.delivered(sample.mean, keepdims)
 
 
-implements(np.mean, np.ndarray.mean)(_mean(skip_nan=False))
-implements(np.nanmean)(_mean(skip_nan=True))
-implements(np.var, np.ndarray.var)(_spread(root=False, skip_nan=False))
-implements(np.std, np.ndarray.std)(_spread(root=True, skip_nan=False))
-implements(np.nanvar)(_spread(root=False, skip_nan=True))
-implements(np.nanstd)(_spread(root=True, skip_nan=True))
+@implements(np.var, np.ndarray.var, root=False, skip_nan=False)
+@implements(np.std, np.ndarray.std, root=True, skip_nan=False)
+@implements(np.nanvar, root=False, skip_nan=True)
+@implements(np.nanstd, root=True, skip_nan=True)
+def spread(
+    a: Traced,
+    axis: Axis = None,
+    dtype: Any = None,
+    out: Out = None,
+    ddof: float = 0,
+    keepdims: bool = False,
+    *,
+    where: Operand = True,
+    mean: Traced | None = None,
+    correction: float = 0,
+    root: bool,
+    skip_nan: bool,
+) -> Term:
+    sample = _Sample(a, axis, dtype, where, skip_nan=skip_nan)
+    deviation = sample.x - (sample.mean if mean is None else mean.term.astype(sample.x.dtype))
+    freedom = sample.count - (ddof or correction) if ddof or correction else sample.count
+    if skip_nan and is_float(a.dtype):
+        freedom = build.where(freedom > 0, freedom, math.nan)
+    elif ddof or correction:
+        freedom = build.maximum(freedom, 0)
+    variance = sample.total(deviation * deviation) / freedom
+    return sample.delivered(map_(Fn.SQRT, variance) if root else variance, keepdims)
 
 
 @implements(np.average)

@@ -12,10 +12,12 @@ The parameters are NumPy's. Each one's annotation says what its argument is turn
     anything else                         a real value, on which the program specialises
 
 An entry may be written in NumPy or in terms. A term that it returns becomes a new array.
+One function may serve several entries: further keywords of `implements` are passed on to it, and
+are no parameters of the entry.
 """
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated, Any, TypeAlias, TypeVar
@@ -44,10 +46,12 @@ class Entry:
     implementation: Callable[..., Any]
     eager: bool
     """Whether NumPy itself may be called, when all the arguments are known."""
+    settings: Mapping[str, Any]
 
     @cached_property
     def signature(self) -> inspect.Signature:
-        return inspect.signature(self.implementation)
+        parameters = inspect.signature(self.implementation).parameters.values()
+        return inspect.Signature([p for p in parameters if p.name not in self.settings])
 
     def bind(self, *args: Any, **kwargs: Any) -> inspect.BoundArguments:
         try:
@@ -65,7 +69,8 @@ class Entry:
             if annotation is Out:
                 out = value
             bound.arguments[name] = self._converted(name, annotation, value)
-        result = substitute(self.implementation(*bound.args, **bound.kwargs), _traced)
+        found = self.implementation(*bound.args, **bound.kwargs, **self.settings)
+        result = substitute(found, _traced)
         return result if out is None else store_in(out, result.term, "same_kind")
 
     def _converted(self, name: str, annotation: Any, value: Any) -> Any:
@@ -82,9 +87,11 @@ class Entry:
 TABLE: dict[Callable[..., Any] | str, Entry] = {}
 
 
-def implements(*functions: Any, eager: bool = True) -> Callable[[_Function], _Function]:
+def implements(
+    *functions: Any, eager: bool = True, **settings: Any
+) -> Callable[[_Function], _Function]:
     def register(implementation: _Function) -> _Function:
-        TABLE.update({function: Entry(function, implementation, eager) for function in functions})
+        TABLE.update({f: Entry(f, implementation, eager, settings) for f in functions})
         return implementation
 
     return register

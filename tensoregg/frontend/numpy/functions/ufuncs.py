@@ -25,13 +25,14 @@ from tensoregg.ir.dtypes import (
     is_float,
     is_signed,
 )
+from tensoregg.ir.elementwise import logic_on_bools
 from tensoregg.ir.term import common_shape
 
 Meaning = Callable[..., Any]
 
 
-def _map(fn: Fn, *, on_bools: Fn | None = None) -> Meaning:
-    return lambda *xs: apply(on_bools if on_bools and xs[0].dtype == BOOL else fn, *xs)
+def _map(fn: Fn) -> Meaning:
+    return lambda *xs: apply(logic_on_bools(fn, xs[0].dtype), *xs)
 
 
 def _or_unchanged(fn: Fn) -> Meaning:
@@ -149,16 +150,10 @@ def _bit_count(x: Term) -> Term:
     return ((bits * ones) >> (8 * x.dtype.itemsize - 8)).astype(UINT8)
 
 
-_MAXIMUM, _MINIMUM = _map(Fn.MAX, on_bools=Fn.OR), _map(Fn.MIN, on_bools=Fn.AND)
-
 UFUNCS: dict[np.ufunc, Meaning] = {
     **{fn.meaning: _map(fn) for fn in Fn if isinstance(fn.meaning, np.ufunc)},
-    np.add: _map(Fn.ADD, on_bools=Fn.OR),
-    np.multiply: _map(Fn.MUL, on_bools=Fn.AND),
-    np.maximum: _MAXIMUM,
-    np.minimum: _MINIMUM,
-    np.fmax: _ignoring_nan(_MAXIMUM),
-    np.fmin: _ignoring_nan(_MINIMUM),
+    np.fmax: _ignoring_nan(_map(Fn.MAX)),
+    np.fmin: _ignoring_nan(_map(Fn.MIN)),
     np.absolute: _or_unchanged(Fn.ABS),
     np.fabs: _map(Fn.ABS),
     np.floor: _or_unchanged(Fn.FLOOR),

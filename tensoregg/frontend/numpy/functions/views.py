@@ -27,15 +27,12 @@ _VIEWS = (
 )
 
 
-def _view(function: Callable[..., Any]) -> Callable[..., Any]:
-    def view(a: Traced, *args: Any, **kwargs: Any) -> Any:
-        if function is np.flip and not a.ndim:
-            return a.term
-        found = a.viewed(lambda phantom: function(phantom, *args, **kwargs))
-        keeps_scalars = function not in (np.broadcast_to, np.expand_dims)
-        return _like(a, found) if keeps_scalars else found
-
-    return view
+def _view(a: Traced, *args: Any, function: Callable[..., Any], **kwargs: Any) -> Any:
+    if function is np.flip and not a.ndim:
+        return a.term
+    found = a.viewed(lambda phantom: function(phantom, *args, **kwargs))
+    keeps_scalars = function not in (np.broadcast_to, np.expand_dims)
+    return _like(a, found) if keeps_scalars else found
 
 
 def _like(a: Traced, view: Any) -> Any:
@@ -43,19 +40,16 @@ def _like(a: Traced, view: Any) -> Any:
     return a if a.kind is Kind.SCALAR and not view.ndim else view
 
 
-def _at_least(function: Callable[..., Any]) -> Callable[..., Any]:
-    def at_least(*arys: Traced) -> Any:
-        views = tuple(a.viewed(function) for a in arys)
-        return views[0] if len(views) == 1 else views
-
-    return at_least
+def _at_least(*arys: Traced, function: Callable[..., Any]) -> Any:
+    views = tuple(a.viewed(function) for a in arys)
+    return views[0] if len(views) == 1 else views
 
 
 _function: Callable[..., Any]
 for _function in _VIEWS:
-    implements(_function)(_view(_function))
+    implements(_function, function=_function)(_view)
 for _function in (np.atleast_1d, np.atleast_2d, np.atleast_3d):
-    implements(_function)(_at_least(_function))
+    implements(_function, function=_function)(_at_least)
 
 
 @implements(np.unstack)
@@ -168,15 +162,12 @@ def iterable(y: Operand) -> bool:
     return isinstance(y, list | tuple | dict) or ndim(y) > 0
 
 
-def _of_shape(function: Callable[..., Any]) -> Callable[..., Any]:
-    def of_shape(arr: Traced, *args: Any, **kwargs: Any) -> Any:
-        return function(np.broadcast_to(0, arr.shape), *args, **kwargs)
-
-    return of_shape
+def _of_shape(arr: Traced, *args: Any, function: Callable[..., Any], **kwargs: Any) -> Any:
+    return function(np.broadcast_to(0, arr.shape), *args, **kwargs)
 
 
 for _function in (np.diag_indices_from, np.tril_indices_from, np.triu_indices_from):
-    implements(_function)(_of_shape(_function))
+    implements(_function, function=_function)(_of_shape)
 
 
 @implements(np.size)

@@ -12,6 +12,7 @@ from tensoregg.frontend.numpy.recording import check
 from tensoregg.frontend.numpy.values.array import Traced, as_term
 from tensoregg.frontend.numpy.values.selection import Selection
 from tensoregg.frontend.numpy.values.symbolic import static
+from tensoregg.frontend.positions import sliced
 from tensoregg.ir import Fn, build
 from tensoregg.ir.dtypes import BOOL, INT64
 
@@ -57,7 +58,7 @@ def _sliced(x: Selection, part: slice) -> Selection:
     if part == slice(None, None, -1):
         return Selection(x.array[(*[slice(None)] * x.axis, part)], x.keep[::-1], x.axis)
     require(part.step in (None, 1) and start >= 0)
-    whole = unwritable(lambda: packed(x)[(*[slice(None)] * x.axis, part)])
+    whole = unwritable(lambda: sliced(packed(x), x.axis, part))
     length = x.count - (start - min(stop or 0, 0))
     return Selection(whole, build.iota(whole.shape[x.axis]) < length, x.axis)
 

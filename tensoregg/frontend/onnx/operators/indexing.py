@@ -14,7 +14,8 @@ from tensoregg.frontend.positions import (
     taken_along,
 )
 from tensoregg.ir import Fn, Term, build, scalar
-from tensoregg.ir.dtypes import BOOL, INT64, is_float
+from tensoregg.ir.dtypes import INT64, is_float
+from tensoregg.ir.elementwise import logic_on_bools
 from tensoregg.ir.types import without
 
 _Reduction = Literal["none", "add", "mul", "max", "min", "mean"]
@@ -102,8 +103,7 @@ def _scattered(x: Term, offsets: Term, updates: Term, reduction: _Reduction) -> 
             ones = (scalar(1, total.dtype, shape) for shape in (x.shape[:1], offsets.shape))
             count = along(build.scatter(next(ones), offsets, next(ones), Fn.ADD), 0, x.ndim)
             return (total / count if is_float(x.dtype) else total // count).astype(x.dtype)
-    logical = Fn.OR if reduction in ("add", "max") else Fn.AND
-    return build.scatter(x, offsets, updates, logical if x.dtype == BOOL else Fn[reduction.upper()])
+    return build.scatter(x, offsets, updates, logic_on_bools(Fn[reduction.upper()], x.dtype))
 
 
 def _summable(x: Term) -> Term:

@@ -11,7 +11,7 @@ from tensoregg.frontend.onnx.operators.arithmetic import div, in_floats
 from tensoregg.frontend.onnx.table import Flag, Ints, operator
 from tensoregg.frontend.positions import flipped, with_axis
 from tensoregg.ir import Axes, Fn, Term, apply, build, scalar
-from tensoregg.ir.dtypes import BOOL
+from tensoregg.ir.elementwise import logic_on_bools
 from tensoregg.ir.types import without
 
 
@@ -46,8 +46,8 @@ def _log_sum_exp(x: Term, axes: Axes) -> Term:
 _REDUCTIONS: dict[str, Callable[[Term, Axes], Term]] = {
     "Sum": partial(_over, Fn.ADD),
     "Prod": partial(_over, Fn.MUL),
-    "Max": lambda x, axes: _over(Fn.OR if x.dtype == BOOL else Fn.MAX, x, axes),
-    "Min": lambda x, axes: _over(Fn.AND if x.dtype == BOOL else Fn.MIN, x, axes),
+    "Max": lambda x, axes: _over(logic_on_bools(Fn.MAX, x.dtype), x, axes),
+    "Min": lambda x, axes: _over(logic_on_bools(Fn.MIN, x.dtype), x, axes),
     "Mean": _mean,
     "SumSquare": lambda x, axes: _over(Fn.ADD, x * x, axes),
     "L1": lambda x, axes: norm(x, axes, 1),

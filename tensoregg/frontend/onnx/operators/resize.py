@@ -12,10 +12,9 @@ from tensoregg.frontend import layers
 from tensoregg.frontend.onnx.limits import TABLE
 from tensoregg.frontend.onnx.operators.arithmetic import in_floats
 from tensoregg.frontend.onnx.table import Context, Flag, Floats, Ints, operator
-from tensoregg.frontend.positions import along, with_axis
+from tensoregg.frontend.positions import along, repeated
 from tensoregg.ir import Fn, Term, apply, build
 from tensoregg.ir.dtypes import is_integer
-from tensoregg.ir.types import replaced
 
 _Mode = Literal["nearest", "linear", "cubic"]
 _Rounding = Literal["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"]
@@ -150,8 +149,7 @@ def _nearest(x: Term, stretch: _Stretch, mapping: _Mapping, rounding: _Rounding)
     positions = to_whole(sources.astype(float) + nudge).clip(0, stretch.old - 1).astype(np.int64)
     times = stretch.new // max(stretch.old, 1)
     if np.array_equal(positions, np.arange(stretch.old).repeat(times)):  # a view, with no table
-        repeated = with_axis(x, axis + 1).broadcast_to(replaced(x.shape, axis, stretch.old, times))
-        return repeated.reshape(replaced(x.shape, axis, stretch.new))
+        return repeated(x, axis, times)
     return build.gather(x, build.constant(positions), axis)
 
 
