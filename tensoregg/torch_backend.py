@@ -21,7 +21,10 @@ from tensoregg.errors import ArgumentError, UnsupportedError
 from tensoregg.frontend import aten
 from tensoregg.ir import Graph, Term, build
 from tensoregg.ir.types import inverse
-from tensoregg.programs.variants import Variants
+from tensoregg.programs.variants import MAX_VARIANTS, Variants
+
+# Each holds a copy of the weights, and every change to a weight leaves a stale one behind.
+MAX_FROZEN_VARIANTS = 16
 
 
 def backend(
@@ -45,7 +48,8 @@ class _Captured:
 
     def __init__(self, module: Any, options: Options, weights: Sequence[int]) -> None:
         self._module, self._options = module, options
-        self._variants = Variants[Callable[..., Any], Callable[..., Any]]()
+        limit = MAX_FROZEN_VARIANTS if weights else MAX_VARIANTS
+        self._variants = Variants[Callable[..., Any], Callable[..., Any]](limit=limit)
         # Dynamo hands over a Python float that changes as a tensor, and reads it with `.item()`.
         self._is_boxed = [
             bool(node.users) and all(user.target == "item" for user in node.users)

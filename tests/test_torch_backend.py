@@ -1,7 +1,11 @@
+import gc
+import weakref
+
 import pytest
 import torch
 from torch import nn
 
+from tensoregg import torch_backend
 from tensoregg.errors import UnsupportedError
 
 
@@ -44,6 +48,24 @@ def test_a_residual_block_follows_its_parameters_and_buffers(freeze):
     model.body[0].weight.mul_(2)
     model.body[1].running_mean.add_(0.5)
     assert_close(fast(x), model(x))
+
+
+def test_few_programs_of_stale_weights_are_kept(monkeypatch):
+    build, programs = torch_backend.tuning.build, weakref.WeakSet()
+
+    def watched(*arguments):
+        programs.add(program := build(*arguments))
+        return program
+
+    monkeypatch.setattr(torch_backend.tuning, "build", watched)
+    monkeypatch.setattr(torch_backend, "MAX_FROZEN_VARIANTS", 2)
+    model, x = nn.Linear(2, 2), torch.ones(2)
+    fast = compiled(model, freeze=True)
+    for _ in range(4):
+        model.weight.neg_()
+        assert_close(fast(x), model(x))
+    gc.collect()
+    assert len(programs) == 2
 
 
 def test_a_write_that_torch_does_not_count_is_seen():

@@ -35,7 +35,6 @@ class Factors:
     second: Value
     """With `panels`, a load at the right index, from a buffer that stands in for theirs."""
     tile: Tile
-    registers: int
     bytewise: tuple[np.dtype, np.dtype] | None
     is_folded: bool
     """Whether the second operand is known at compile time, and so is packed then."""
@@ -70,7 +69,6 @@ def factorize(
         first=first,
         second=second,
         tile=tile,
-        registers=tile.registers,
         bytewise=bytewise,
         is_folded=is_folded,
     )

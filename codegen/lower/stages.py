@@ -121,7 +121,7 @@ class _Lowering:
             total=total,
             vectors=factors.tile.vectors,
             packed=panels is not None,
-            registers=factors.registers,
+            registers=factors.tile.registers,
             bytewise=factors.bytewise,
         )
         return [*before, tiled]

@@ -33,12 +33,12 @@ class Variant(Generic[_Guard, _Program]):
 class Variants(Generic[_Guard, _Program]):
     """Threads may share it. A call takes no lock, so building a variant holds up no other's."""
 
-    def __init__(self, table: Iterable[Variant[_Guard, _Program]] = ()) -> None:
+    def __init__(self, table: Iterable[Variant[_Guard, _Program]] = (), limit: int = 0) -> None:
         self.table = tuple(table)
         """The newest first, which is the order in which guards are asked."""
         self.latest = next(iter(self.table), None)
         """The one that was used last. A caller in a hurry may ask its guard first."""
-        self._building = Lock()
+        self._limit, self._building = limit or MAX_VARIANTS, Lock()
 
     def by_use(self) -> list[Variant[_Guard, _Program]]:
         return sorted(self.table, key=lambda variant: variant.last_used, reverse=True)
@@ -74,7 +74,7 @@ class Variants(Generic[_Guard, _Program]):
     ) -> Variant[_Guard, _Program]:
         with self._building:
             variant = Variant(*make(*arguments), last_used=next(_clock))
-            kept = set(self.by_use()[: MAX_VARIANTS - 1])
+            kept = set(self.by_use()[: self._limit - 1])
             self.table = (variant, *(other for other in self.table if other in kept))
             self.latest = variant
         return variant
