@@ -176,11 +176,9 @@ def _text(text: str) -> str:
 
 
 def _cpu_test(target: Target) -> str:
-    if "dotprod" in target.features:
-        return "HAS_DOTPROD"
     features = [match[1] for match in map(_TESTABLE.fullmatch, target.flags) if match]
     tests = [f'__builtin_cpu_supports("{feature}")' for feature in features]
-    tests += ["HAS_AVX_VNNI"] if "-mavxvnni" in target.flags else []
+    tests += [extension.macro for extension in target.in_use if extension.macro]
     return " &&\n           ".join(tests) or "1"
 
 

@@ -23,6 +23,8 @@ class Extension:
     compiler_flag: str
     byte_dots: tuple[str, ...] = ()
     """See `Machine.byte_dots`."""
+    macro: str = ""
+    """Its test in `export/NAME.c.in`, if `__builtin_cpu_supports` does not know it everywhere."""
 
 
 @dataclass(frozen=True)
@@ -81,17 +83,17 @@ class Target:
 
     @property
     def runs_here(self) -> bool:
-        return {*self.needs, *(x.cpu_flag for x in self._in_use)} <= _cpu_flags()
+        return {*self.needs, *(x.cpu_flag for x in self.in_use)} <= _cpu_flags()
 
     @property
     def byte_dots(self) -> tuple[str, ...]:
         """See `Machine.byte_dots`."""
-        return tuple(kinds for extension in self._in_use for kinds in extension.byte_dots)
+        return tuple(kinds for extension in self.in_use for kinds in extension.byte_dots)
 
     @functools.cached_property
     def instruction_sets(self) -> tuple[str, ...]:
         """The names that its instructions and templates are filed under, most specific first."""
-        extended = (f"{self.name}+{extension.name}" for extension in self._in_use)
+        extended = (f"{self.name}+{extension.name}" for extension in self.in_use)
         return (*extended, self.name, *filter(None, [self.architecture]))
 
     def machine(self, threads: int) -> Machine:
@@ -106,7 +108,7 @@ class Target:
         )
 
     @property
-    def _in_use(self) -> list[Extension]:
+    def in_use(self) -> list[Extension]:
         return [extension for extension in self.extensions if extension.name in self.features]
 
     def _extended(self, extension: Extension) -> "Target":
@@ -139,7 +141,7 @@ _BASELINES = (
         flags=tuple(f"-m{flag}" for flag in _AVX2),
         architecture="x86",
         needs=_AVX2,
-        extensions=(Extension("vnni", "avx_vnni", "-mavxvnni", ("ui", "iu")),),
+        extensions=(Extension("vnni", "avx_vnni", "-mavxvnni", ("ui", "iu"), "HAS_AVX_VNNI"),),
         multiplies_bytes=False,
     ),
     Target(
@@ -148,7 +150,11 @@ _BASELINES = (
         vector_registers=32,
         architecture="arm",
         needs=("asimd",),
-        extensions=(Extension("dotprod", "asimddp", "-march=armv8.2-a+dotprod", ("ii", "uu")),),
+        extensions=(
+            Extension(
+                "dotprod", "asimddp", "-march=armv8.2-a+dotprod", ("ii", "uu"), "HAS_DOTPROD"
+            ),
+        ),
         converts_int64=True,
     ),
     Target("portable", vector_bytes=16, vector_registers=16),
