@@ -1,51 +1,34 @@
 """Rewrite rules: the language that they are written in, their checker, and the built-in ones."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING
 
-from tensoregg.rules import (
-    activations,
-    contractions,
-    convolution,
-    dsl,
-    folding,
-    gathers,
-    identities,
-    layout,
-    linear_algebra,
-    normalization,
-    quantization,
-    reductions,
-    scalars,
-    slices,
-    transposed_convolution,
-    views,
-    winograd,
-)
+from tensoregg.rules import dsl
 from tensoregg.rules.dsl import *
 from tensoregg.rules.dsl import Rule, RuleSet
 
+# The pages of rules, in the order in which they are tried.
 _TOPICS = (
-    scalars,
-    identities,
-    activations,
-    views,
-    layout,
-    slices,
-    gathers,
-    reductions,
-    contractions,
-    normalization,
-    linear_algebra,
-    folding,
-    convolution,
-    transposed_convolution,
-    winograd,
-    quantization,
+    "scalars",
+    "identities",
+    "activations",
+    "views",
+    "layout",
+    "slices",
+    "gathers",
+    "reductions",
+    "contractions",
+    "normalization",
+    "linear_algebra",
+    "folding",
+    "convolution",
+    "transposed_convolution",
+    "winograd",
+    "quantization",
 )
+_PAGES = [vars(import_module(f"{__name__}.{topic}")) for topic in _TOPICS]
 
-DEFAULT = RuleSet(
-    value for topic in _TOPICS for value in vars(topic).values() if isinstance(value, Rule)
-)
+DEFAULT = RuleSet(value for page in _PAGES for value in page.values() if isinstance(value, Rule))
 
 __all__ = ["DEFAULT", "check"]
 __all__ += dsl.__all__

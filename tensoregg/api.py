@@ -72,7 +72,7 @@ def jit(source: Any = None, /, **options: Any) -> Any:
     def decorate(source: Any) -> function.Jitted:
         if not callable(source):
             raise ArgumentError(f"jit takes a function, not {source!r}. For a model, use compile.")
-        return function.jit(source, checked)
+        return function.Jitted(source, checked)
 
     return decorate if source is None else decorate(source)
 

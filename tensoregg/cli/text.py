@@ -1,11 +1,10 @@
 """Text for a terminal, in which a name from a model can do nothing but be read."""
 
 import re
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from tensoregg.driver.progress import ERASE_LINE
+from tensoregg.driver.progress import status_line
 
 
 def printable(text: str) -> str:
@@ -25,16 +24,9 @@ def one_line(message: str) -> str:
 @contextmanager
 def passing(activity: str) -> Iterator[None]:
     """On a terminal, shows what is being done while it lasts."""
-
-    def write(text: str) -> None:
-        if sys.stderr.isatty():
-            print(ERASE_LINE + text, end="", file=sys.stderr, flush=True)
-
-    write(f"tensoregg: {printable(activity)}")
-    try:
+    with status_line() as write:
+        write(f"tensoregg: {printable(activity)}")
         yield
-    finally:
-        write("")
 
 
 def size(nbytes: int) -> str:

@@ -87,15 +87,6 @@ def optimize(graph: Graph, options: Options) -> Optimized:
     )
 
 
-def build(graph: Graph, options: Options) -> Compiled:
-    return _build(graph, options, None)
-
-
-def rebuild(graph: Graph, options: Options, saved: Found) -> Compiled:
-    """Build, for this machine, what a search has found on any."""
-    return _build(graph, options, saved)
-
-
 def search(graph: Graph, options: Options, announce: Announce) -> Found:
     def found() -> Found:
         announce("optimizing")
@@ -109,7 +100,8 @@ def search(graph: Graph, options: Options, announce: Announce) -> Found:
     return Found.read(graph, Cache.default().entry(key, lambda to: found().write(graph, to)))
 
 
-def _build(graph: Graph, options: Options, saved: Found | None) -> Compiled:
+def build(graph: Graph, options: Options, saved: Found | None = None) -> Compiled:
+    """With `saved`, there is no search: it builds for this machine what one found on any."""
     target = options.target
     toolchain = Toolchain.find() if target.runs_here else None
     settings = toolchain and toolchain.identity, target.name, target.flags, options.precision

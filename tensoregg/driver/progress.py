@@ -7,23 +7,30 @@ from contextlib import contextmanager
 
 # A smaller program is compiled before anyone would wonder.
 MIN_TERMS = 300
-ERASE_LINE = "\r\x1b[K"
+_ERASE_LINE = "\r\x1b[K"
+
+
+@contextmanager
+def status_line(*, is_wanted: bool = True) -> Iterator[Callable[[str], None]]:
+    """Yields the function that replaces the line, on a terminal. It is erased at the end."""
+    stream = sys.stderr
+    is_shown = is_wanted and stream is not None and stream.isatty()
+
+    def write(text: str) -> None:
+        if is_shown:
+            print(_ERASE_LINE + text, end="", file=stream, flush=True)
+
+    try:
+        yield write
+    finally:
+        write("")
 
 
 @contextmanager
 def progress(terms: int) -> Iterator[Callable[[str], None]]:
-    """Yields the function that announces each step. The line is erased at the end."""
-    stream, started = sys.stderr, time.monotonic()
-    is_shown = terms >= MIN_TERMS and stream is not None and stream.isatty()
-
-    def write(text: str) -> None:
-        if is_shown:
-            print(ERASE_LINE + text, end="", file=stream, flush=True)
-
-    def announce(step: str) -> None:
-        write(f"tensoregg: {step} ({terms:,} terms, {time.monotonic() - started:.0f} s so far)")
-
-    try:
-        yield announce
-    finally:
-        write("")
+    """Yields the function that announces each step."""
+    started = time.monotonic()
+    with status_line(is_wanted=terms >= MIN_TERMS) as write:
+        yield lambda step: write(
+            f"tensoregg: {step} ({terms:,} terms, {time.monotonic() - started:.0f} s so far)"
+        )

@@ -90,15 +90,7 @@ def _checked_header(file: Bytes, name: str) -> int:
 
 
 def read(path: Path) -> Contents:
-    try:
-        if not path.is_file():  # opening a pipe would wait for ever
-            problem = "is not a file" if path.exists() else "does not exist"
-            raise ModelError(f"cannot load {path}: it {problem}. Check the path.")
-        with path.open("rb") as file:
-            view = cold.mapped(file)
-    except OSError as error:
-        raise ModelError(f"cannot load {path}: {error.strerror}") from None
-    return parse(view, str(path))
+    return parse(cold.read(path, "the saved program"), str(path))
 
 
 def write(path: Path, parts: Iterable[Bytes]) -> None:

@@ -4,10 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
-import numpy as np
-
 from tensoregg.errors import Error, ModelError
-from tensoregg.ir.dtypes import named
 
 T = TypeVar("T")
 
@@ -51,10 +48,6 @@ def integers(values: Any) -> tuple[int, ...]:
 
 def texts(values: Any) -> tuple[str, ...]:
     return tuple(typed(value, str) for value in typed(values, list))
-
-
-def dtype(name: Any) -> np.dtype:
-    return named(name)
 
 
 def entry(table: Sequence[T], number: Any) -> T:

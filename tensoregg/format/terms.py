@@ -11,25 +11,12 @@ from tensoregg.format import fields
 from tensoregg.format.container import Contents, padded
 from tensoregg.format.fields import entry, expect, typed
 from tensoregg.ir import Fn, Graph, TensorType, Term, ops, postorder
-from tensoregg.ir.dtypes import BOOL
+from tensoregg.ir.dtypes import BOOL, named
 from tensoregg.ir.ops.base import OPERATORS
 from tensoregg.ir.ops.tuples import TupleType
 
-# fmt: off
-FUNCTIONS = {
-    "add": Fn.ADD, "sub": Fn.SUB, "mul": Fn.MUL, "div": Fn.DIV, "floor_div": Fn.FLOOR_DIV,
-    "mod": Fn.MOD, "trunc_div": Fn.TRUNC_DIV, "fmod": Fn.FMOD, "pow": Fn.POW, "max": Fn.MAX,
-    "min": Fn.MIN, "neg": Fn.NEG, "abs": Fn.ABS, "sign": Fn.SIGN, "copysign": Fn.COPYSIGN,
-    "floor": Fn.FLOOR, "ceil": Fn.CEIL, "trunc": Fn.TRUNC, "rint": Fn.RINT, "sqrt": Fn.SQRT,
-    "cbrt": Fn.CBRT, "hypot": Fn.HYPOT, "exp": Fn.EXP, "exp2": Fn.EXP2, "expm1": Fn.EXPM1,
-    "log": Fn.LOG, "log2": Fn.LOG2, "log10": Fn.LOG10, "log1p": Fn.LOG1P, "sin": Fn.SIN,
-    "cos": Fn.COS, "tan": Fn.TAN, "asin": Fn.ASIN, "acos": Fn.ACOS, "atan": Fn.ATAN,
-    "atan2": Fn.ATAN2, "sinh": Fn.SINH, "cosh": Fn.COSH, "tanh": Fn.TANH, "asinh": Fn.ASINH,
-    "acosh": Fn.ACOSH, "atanh": Fn.ATANH, "erf": Fn.ERF, "eq": Fn.EQ, "ne": Fn.NE, "lt": Fn.LT,
-    "le": Fn.LE, "and": Fn.AND, "or": Fn.OR, "xor": Fn.XOR, "not": Fn.NOT, "shl": Fn.SHL,
-    "shr": Fn.SHR, "where": Fn.WHERE,
-}
-# fmt: on
+# By their names in a file, which never change.
+FUNCTIONS = {repr(fn): fn for fn in Fn}
 
 
 class _Kind(NamedTuple):
@@ -50,7 +37,7 @@ _KINDS: dict[object, _Kind] = {
     int: _Kind(int, fields.integer),
     tuple[int, ...]: _INTS,
     bool: _Kind(bool, lambda value: typed(value, bool)),
-    np.dtype: _Kind(lambda dtype: dtype.name, fields.dtype),
+    np.dtype: _Kind(lambda dtype: dtype.name, named),
     Fn: _Kind(_FUNCTION_NAMES.__getitem__, FUNCTIONS.__getitem__),
     Fn | None: _Kind(_FUNCTION_NAMES.get, lambda name: None if name is None else FUNCTIONS[name]),
     tuple[tuple[float, ...], ...]: _Kind(
@@ -174,7 +161,7 @@ def type_row(tensor_type: TensorType) -> dict[str, Any]:
 
 
 def row_type(row: Any) -> TensorType:
-    return TensorType(fields.dtype(row["dtype"]), fields.integers(row["shape"]))
+    return TensorType(named(row["dtype"]), fields.integers(row["shape"]))
 
 
 def _tensor(row: Any, data: np.ndarray) -> np.ndarray:

@@ -82,6 +82,13 @@ def log_softmax(x: Term, axes: int | Iterable[int] = -1) -> Term:
     return shifted - apply(Fn.LOG, apply(Fn.EXP, shifted).sum(over, keepdims=True))
 
 
+def log_sum_exp(x: Term, axes: Axes, exp: Fn = Fn.EXP, log: Fn = Fn.LOG) -> Term:
+    """log(sum(exp(x))) over `axes`, which are kept with extent one. It does not overflow."""
+    peak = x.max(axes, keepdims=True)
+    shift = build.where(apply(Fn.ABS, peak) < math.inf, peak, 0)
+    return apply(log, apply(exp, x - shift).sum(axes, keepdims=True)) + shift
+
+
 @_rounded_once
 def mean(x: Term, axes: int | Iterable[int] | None = None, *, keepdims: bool = False) -> Term:
     over = x.axes(axes)

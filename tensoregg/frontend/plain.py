@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from tensoregg.errors import ArgumentError, UnsupportedError
-from tensoregg.ir.dtypes import DTYPES
+from tensoregg.ir.dtypes import DTYPES, unsupported
 
 
 def check_unmasked(name: str, value: Any) -> None:
@@ -22,8 +22,5 @@ def plain_array(name: str, value: Any) -> np.ndarray:
     if (native := array.dtype.newbyteorder("=")) in DTYPES:
         return array.astype(native, copy=False)
     if isinstance(value, np.ndarray | np.generic):
-        raise UnsupportedError(
-            f"{name} is an array of {array.dtype}, which is not supported. "
-            "Use bool, an integer type, float16, float32 or float64."
-        )
+        raise unsupported(array.dtype, name)
     raise ArgumentError(f"{name} must be an array of real numbers, not {value!r:.60}")

@@ -65,10 +65,10 @@ def offered(dtype: np.dtype) -> np.dtype:
     return dtype
 
 
-def unsupported(dtype: np.dtype) -> UnsupportedError:
+def unsupported(dtype: np.dtype, holder: str = "") -> UnsupportedError:
+    subject = f"{holder} is an array of {dtype}, which is" if holder else f"arrays of {dtype} are"
     return UnsupportedError(
-        f"arrays of {dtype} are not supported. "
-        "Use bool, an integer type, float16, float32 or float64."
+        f"{subject} not supported. Use bool, an integer type, float16, float32 or float64."
     )
 
 

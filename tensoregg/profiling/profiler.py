@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 
@@ -16,10 +15,8 @@ from tensoregg.egraph import CostModel
 from tensoregg.ir import TensorType, ops
 from tensoregg.ir.dtypes import INT64
 from tensoregg.profiling.report import KernelProfile, Profile
-from tensoregg.profiling.roofline import Roofline, roofline
-from tensoregg.runtime.cache import Cache
+from tensoregg.profiling.roofline import Roofline, cached_library, roofline
 from tensoregg.runtime.executable import Executable
-from tensoregg.runtime.toolchain import Toolchain
 
 # Calls are timed for this long, within these counts, after one that warms the caches.
 SECONDS, MIN_RUNS, MAX_RUNS = 0.5, 3, 1000
@@ -54,19 +51,11 @@ def profile(compiled: Compiled, arrays: Sequence[np.ndarray]) -> Profile:
 
 
 def _loaded(generated: Generated, compiled: Compiled, stamps: TensorType) -> Executable:
-    toolchain, source = Toolchain.find(), generated.source
-
-    def produce(folder: Path) -> None:
-        is_parallel = generated.layout.threads > 1
-        toolchain.build(source.units, generated.flags, folder / "timed.so", openmp=is_parallel)
-
-    folder = Cache.default().entry(
-        repr((source.text, generated.flags, toolchain.identity)), produce
-    )
+    library = cached_library(generated.source.units, generated.flags, generated.layout.threads)
     inputs = {x.op.name: x.type for x in compiled.graph.inputs if isinstance(x.op, ops.Input)}
     unused_name = "stamps" + "_" * max(map(len, inputs), default=0)
     inputs = {unused_name: stamps} | inputs
-    return Executable(folder / "timed.so", generated.layout, inputs, compiled.weights)
+    return Executable(library, generated.layout, inputs, compiled.weights)
 
 
 def _timed_runs(

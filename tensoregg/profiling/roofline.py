@@ -129,16 +129,20 @@ def _best_rates(trials: Sequence[_Trial], rounds: int) -> list[float]:
     return rates
 
 
+def cached_library(units: Sequence[str], flags: Sequence[str], threads: int) -> Path:
+    toolchain, openmp = Toolchain.find(), threads > 1
+
+    def produce(folder: Path) -> None:
+        toolchain.build(units, flags, folder / "timed.so", openmp=openmp)
+
+    key = repr((units, flags, toolchain.identity, openmp))
+    return Cache.default().entry(key, produce) / "timed.so"
+
+
 def _loaded(
     program: Probes, target: Target, threads: int, nbytes: int
 ) -> Callable[[int, int, int], object]:
-    toolchain, flags = Toolchain.find(), (*target.flags, *FLAGS)
-
-    def produce(folder: Path) -> None:
-        toolchain.build([program.source], flags, folder / "probes.so", openmp=threads > 1)
-
-    key = repr((program.source, flags, toolchain.identity, threads > 1))
-    library = Cache.default().entry(key, produce) / "probes.so"
+    library = cached_library([program.source], (*target.flags, *FLAGS), threads)
     data = allocate(nbytes)
     data.fill(FILLER)
     inputs = {"request": TensorType(INT64, (3,)), "data": TensorType(UINT8, data.shape)}

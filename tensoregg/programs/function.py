@@ -102,6 +102,7 @@ class Jitted(_CompiledFunction):
     """
 
     def __init__(self, function: Callable[..., Any], options: Options) -> None:
+        function = _source(function)
         functools.update_wrapper(self, function, updated=())
         super().__init__(Tracer(function, returns_views=True), options)
 
@@ -291,10 +292,6 @@ def _renamed(function: Any, qualified_name: str) -> types.FunctionType:
 def _stems(feed: Mapping[str, Any], path: str) -> list[str]:
     """The beginnings that a path has if `feed` gives its array, or an argument that holds it."""
     return [path] if path in feed else [f"{name}{step}" for name in feed for step in "[."]
-
-
-def jit(function: Callable[..., Any], options: Options) -> Jitted:
-    return Jitted(_source(function), options)
 
 
 def function_graph(

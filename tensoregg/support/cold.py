@@ -11,9 +11,12 @@ import os
 import tempfile
 import weakref
 from collections.abc import Sequence
+from pathlib import Path
 from typing import IO
 
 import numpy as np
+
+from tensoregg.errors import ModelError
 
 # Less than this is not worth a file descriptor.
 MIN_BYTES = 4 << 20
@@ -24,7 +27,19 @@ _SCRATCH_FOLDER = "/var/tmp"
 _mappings: "weakref.WeakValueDictionary[int, mmap.mmap]" = weakref.WeakValueDictionary()
 
 
-def mapped(file: IO[bytes]) -> memoryview:
+def read(path: Path, what: str) -> memoryview:
+    """The contents of a user's file, which `what` describes."""
+    try:
+        if not path.is_file():  # opening a pipe would wait for ever
+            problem = "is not a file" if path.exists() else "does not exist"
+            raise ModelError(f"cannot read {what}: {path} {problem}. Check the path.")
+        with path.open("rb") as file:
+            return _mapped(file)
+    except OSError as error:
+        raise ModelError(f"cannot read {what}: {path}: {error.strerror}") from None
+
+
+def _mapped(file: IO[bytes]) -> memoryview:
     """The contents of a file, which must not change from now on."""
     if not os.fstat(file.fileno()).st_size:
         return memoryview(b"")
@@ -58,5 +73,5 @@ def _written(blocks: Sequence[memoryview]) -> list[np.ndarray]:
             file.seek(start)
             file.write(block)
         file.flush()
-        whole = np.frombuffer(mapped(file), np.uint8)
+        whole = np.frombuffer(_mapped(file), np.uint8)
     return [whole[start : start + len(block)] for start, block in placed]

@@ -5,16 +5,12 @@ import numpy as np
 
 from tensoregg.format import container
 from tensoregg.format.terms import FUNCTIONS, TermReader, TermWriter
-from tensoregg.frontend.numpy.calls import steps
+from tensoregg.frontend.numpy.calls.operations import CONDITIONS, OPERATIONS
 from tensoregg.ir import Fn, Graph, build, ops, scalar
 from tensoregg.ir.ops.base import OPERATORS
 from tests.soundness.programs import random_program
 
 VERSION_1 = {getattr(ops, name).saved_as[0] for name in ops.__all__ if name != "Op"}
-
-
-def test_every_function_has_a_name_in_the_format():
-    assert set(FUNCTIONS.values()) == set(Fn)
 
 
 def test_the_manual_lists_every_name_in_the_format():
@@ -26,7 +22,7 @@ def test_the_manual_lists_every_name_in_the_format():
     }
     ours = [op for op in OPERATORS.values() if op.__module__.startswith("tensoregg.")]
     attributes = {name for operator in ours for name in operator.saved_as}
-    operations = {name.removeprefix("math.") for name in steps.OPERATIONS}
+    operations = {name.removeprefix("math.") for name in OPERATIONS | CONDITIONS}
     assert {*attributes, *FUNCTIONS, *operations} - words == set()
 
 

@@ -20,7 +20,7 @@ def read_model_file(path: Path) -> tuple[onnx.ModelProto, list[np.ndarray | None
 
     Protobuf would copy every weight three times on its way to an array, and keep two of the copies.
     """
-    contents = _mapped(path, "the model")
+    contents = cold.read(path, "the model")
     encoding = onnx.serialization.registry.get_format_from_file_extension(path.suffix)
     if encoding not in (None, "protobuf"):
         model = _parse_text(path, bytes(contents), encoding)
@@ -104,7 +104,7 @@ class ExternalData:
         entries = {entry.key: entry.value for entry in tensor.external_data}
         location, what = entries.get("location", ""), f"the external data of {tensor.name!r}"
         if location not in self._files:
-            self._files[location] = _mapped(self._path(location, what), what)
+            self._files[location] = cold.read(self._path(location, what), what)
         file = self._files[location]
         offset, length = entries.get("offset", "0"), entries.get("length", str(size))
         if not (offset.isdecimal() and length.isdecimal()):
@@ -132,14 +132,3 @@ class ExternalData:
             f"{what} is at {location!r}, which leads outside the model's folder {folder}. "
             "Keep the data beside the model, under a relative path."
         )
-
-
-def _mapped(path: Path, what: str) -> memoryview:
-    try:
-        if not path.is_file():  # opening a pipe would wait for ever
-            problem = "is not a file" if path.exists() else "does not exist"
-            raise ModelError(f"cannot read {what}: {path} {problem}. Check the path.")
-        with path.open("rb") as file:
-            return cold.mapped(file)
-    except OSError as error:
-        raise ModelError(f"cannot read {what}: {path}: {error.strerror}") from None

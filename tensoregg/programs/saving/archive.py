@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from tensoregg.driver import pipeline
@@ -74,10 +75,7 @@ class Reader(TermReader):
             self._graphs.append(written := self.graph(row["written"]))
             tuned = _resized(self.options, row["tuned_sizes"]) if is_same_machine else self.options
             self._programs[written] = tuned, self._found(written, row)
-
-    @property
-    def build(self) -> "Builder":
-        return Builder(self.options, self._programs)
+        self.build = partial(_build, self.options, self._programs)
 
     def program(self, number: Any) -> Graph:
         """The graph as it was written, for `build`."""
@@ -92,16 +90,11 @@ class Reader(TermReader):
         return Found(lambda: best, best.digest, typed(row["report"], str), (before, after), rules)
 
 
-class Builder:
+def _build(
+    options: Options, saved: Mapping[Graph, tuple[Options, Found]], graph: Graph
+) -> Compiled:
     """Builds a saved graph without a search, and any other as `compile` would."""
-
-    def __init__(self, options: Options, saved: Mapping[Graph, tuple[Options, Found]]) -> None:
-        self.options, self._saved = options, saved
-
-    def __call__(self, graph: Graph) -> Compiled:
-        if graph in self._saved:
-            return pipeline.rebuild(graph, *self._saved[graph])
-        return pipeline.build(graph, self.options)
+    return pipeline.build(graph, *saved.get(graph, (options, None)))
 
 
 def _sizes(options: Options) -> tuple[int, ...]:

@@ -9,12 +9,12 @@ import numpy as np
 
 from tensoregg.driver.pipeline import Compiled
 from tensoregg.errors import ModelError
-from tensoregg.format import fields
 from tensoregg.format.fields import expect, integer, reading, texts, typed
 from tensoregg.frontend.onnx.signature import Signature
 from tensoregg.frontend.onnx.syntax import Body, Declared, Function, Model, Node, Reference
 from tensoregg.frontend.onnx.variants import Guard, Specialiser, probe_graph
 from tensoregg.ir import Graph, TensorType, Term
+from tensoregg.ir.dtypes import named
 from tensoregg.programs.saving.archive import Reader, Writer
 from tensoregg.programs.variants import Variant, Variants
 
@@ -90,7 +90,7 @@ def _declared_inputs(rows: Any) -> dict[str, Declared]:
         name, dimensions = typed(row["name"], str), row["dimensions"]
         if dimensions is not None:
             dimensions = tuple(n if type(n) is str else integer(n) for n in typed(dimensions, list))
-        inputs[name] = Declared(name, fields.dtype(row["dtype"]), dimensions)
+        inputs[name] = Declared(name, named(row["dtype"]), dimensions)
     return inputs
 
 

@@ -10,12 +10,11 @@ from typing import Any, NoReturn
 import numpy as np
 
 from tensoregg.errors import UnsupportedError
-from tensoregg.format import fields
 from tensoregg.format.fields import entry, expect, typed
 from tensoregg.frontend.numpy.calls.operations import CONDITIONS, IMMUTABLES, OPERATIONS, record
 from tensoregg.frontend.numpy.calls.steps import KWARGS, OUTPUTS, Constant, Step, Steps, Value
 from tensoregg.frontend.numpy.capture import classes
-from tensoregg.ir.dtypes import DTYPES
+from tensoregg.ir.dtypes import DTYPES, named
 
 Rows = list[list[Any]]
 """In memory, a tensor's row holds its array. In a file, it holds the tensor's number."""
@@ -63,7 +62,7 @@ def _leaf(row: list[Any]) -> Value | None:
         case ["float", str(text)]:
             return Constant(float(text))
         case ["dtype", name]:
-            return Constant(fields.dtype(name))
+            return Constant(named(name))
         case ["parameter", str(name)]:
             return Step(operator.getitem, (KWARGS, Constant(name)), name="parameter")
     return None

@@ -13,7 +13,7 @@ def interpreted(monkeypatch):
     """Programs run through the interpreter, as written. Yields the graphs that were searched."""
     searched = []
 
-    def build(graph, options, saved):
+    def build(graph, options, saved=None):
         searched.extend([] if saved else [graph])
         found = saved or Found(lambda: graph, graph.digest, "", (1.0, 1.0), {})
 
@@ -27,5 +27,5 @@ def interpreted(monkeypatch):
             graph=graph, options=options, found=found, best=found.graph(), call=call
         )
 
-    monkeypatch.setattr(pipeline, "_build", build)
+    monkeypatch.setattr(pipeline, "build", build)
     return searched

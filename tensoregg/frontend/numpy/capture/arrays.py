@@ -14,7 +14,7 @@ from tensoregg.frontend.numpy.values.array import Traced
 from tensoregg.frontend.numpy.values.buffer import Buffer
 from tensoregg.frontend.numpy.values.layout import Layout
 from tensoregg.ir import TensorType
-from tensoregg.ir.dtypes import DTYPES
+from tensoregg.ir.dtypes import DTYPES, unsupported
 
 
 @dataclass(frozen=True)
@@ -127,9 +127,6 @@ class Arrays:
     def _unsupported(self, array: np.ndarray, source: Source) -> Traced:
         """A captured array of any dtype can still be computed with by NumPy itself."""
         if source.is_argument:
-            raise UnsupportedError(
-                f"{source.path} is an array of {array.dtype}, which is not supported. "
-                "Use bool, an integer type, float16, float32 or float64."
-            )
+            raise unsupported(array.dtype, source.path)
         self._script.require_equal(source.variable, array.copy())
         return Traced(Traced.known(array).buffer, writeable=False)

@@ -10,8 +10,9 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from tensoregg.errors import ArgumentError, DTypeError, ShapeError
+from tensoregg.frontend.layers import log_sum_exp
 from tensoregg.frontend.numpy.functions.table import Axis, Operand, Out, implements, refuse
-from tensoregg.frontend.numpy.functions.ufuncs import call_ufunc, is_finite, is_nan, meaning_of
+from tensoregg.frontend.numpy.functions.ufuncs import call_ufunc, is_nan, meaning_of
 from tensoregg.frontend.numpy.recording import check
 from tensoregg.frontend.numpy.values.array import Traced, as_term, asarray
 from tensoregg.frontend.positions import merged, padded, sliced, stacked
@@ -110,13 +111,6 @@ def _accumulated(ufunc: np.ufunc, array: Traced, dtype: Any, out: Any) -> Term:
 
 def _masked(x: Term, mask: Term | None, fill: Any) -> Term:
     return x if mask is None else build.where(mask, x, fill)
-
-
-def log_sum_exp(x: Term, axes: Axes, exp: Fn = Fn.EXP, log: Fn = Fn.LOG) -> Term:
-    peak = x.max(axes, keepdims=True)
-    shift = build.where(is_finite(peak), peak, 0)
-    total = apply(log, apply(exp, x - shift).sum(axes))
-    return total + shift.reshape(total.shape)
 
 
 def _ignoring_nan(fn: Fn, x: Term, axes: Axes) -> Term:

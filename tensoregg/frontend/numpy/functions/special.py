@@ -1,6 +1,7 @@
 """Functions of `scipy.special`. They go by name, since tensoregg does not import SciPy."""
 
-from tensoregg.frontend.numpy.functions.reductions import axes_of, kept, log_sum_exp
+from tensoregg.frontend import layers
+from tensoregg.frontend.numpy.functions.reductions import axes_of, kept
 from tensoregg.frontend.numpy.functions.table import Axis, implements
 from tensoregg.frontend.numpy.functions.ufuncs import is_finite
 from tensoregg.frontend.numpy.values.array import Traced, as_term, result_type
@@ -14,14 +15,12 @@ def _inexact(x: Traced) -> Term:
 @implements("scipy.special.logsumexp")
 def logsumexp(a: Traced, axis: Axis = None, *, keepdims: bool = False) -> Term:
     axes = axes_of(a, axis)
-    return log_sum_exp(_inexact(a), axes).reshape(kept(a.shape, axes, keepdims))
+    return layers.log_sum_exp(_inexact(a), axes).reshape(kept(a.shape, axes, keepdims))
 
 
 @implements("scipy.special.softmax")
 def softmax(x: Traced, axis: Axis = None) -> Term:
-    scores, axes = _inexact(x), axes_of(x, axis)
-    weights = apply(Fn.EXP, scores - scores.max(axes, keepdims=True))
-    return weights / weights.sum(axes, keepdims=True)
+    return layers.softmax(_inexact(x), axes_of(x, axis))
 
 
 @implements("scipy.special.log_softmax")

@@ -3,30 +3,15 @@
 An operator with no entry is expanded from the function that the standard defines it by.
 """
 
-from tensoregg.frontend.onnx.operators import (  # noqa: F401
-    activations,
-    algebra,
-    arithmetic,
-    control,
-    convolution,
-    creation,
-    detection,
-    indexing,
-    normalization,
-    pooling,
-    quantization,
-    recurrent,
-    reductions,
-    resize,
-    sampling,
-    selection,
-    sequences,
-    shapes,
-    signal,
-)
+import pkgutil
+from importlib import import_module
+
 from tensoregg.frontend.onnx.table import OPERATORS
 
 __all__ = ["OPERATORS", "REFUSED"]
+
+for _topic in pkgutil.iter_modules(__path__):
+    import_module(f"{__name__}.{_topic.name}")
 
 _RANDOM = ("Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform")
 _TEXT = ("RegexFullMatch", "StringConcat", "StringNormalizer", "StringSplit", "TfIdfVectorizer")

@@ -4,8 +4,6 @@ import math
 from collections.abc import Callable
 from functools import partial
 
-import numpy as np
-
 from tensoregg.frontend import layers
 from tensoregg.frontend.onnx.operators.arithmetic import div, in_floats
 from tensoregg.frontend.onnx.table import Flag, Ints, operator
@@ -36,12 +34,6 @@ def root(x: Term, p: int) -> Term:
     return apply(Fn.SQRT, x) if p == 2 else x if p == 1 else x ** (1 / p)
 
 
-def _log_sum_exp(x: Term, axes: Axes) -> Term:
-    peak = _over(Fn.MAX, x, axes)
-    shift = build.where(apply(Fn.ABS, peak) < np.inf, peak, 0)
-    return apply(Fn.LOG, _over(Fn.ADD, apply(Fn.EXP, x - shift), axes)) + shift
-
-
 # Each keeps the axes that it reduces.
 _REDUCTIONS: dict[str, Callable[[Term, Axes], Term]] = {
     "Sum": partial(_over, Fn.ADD),
@@ -53,7 +45,7 @@ _REDUCTIONS: dict[str, Callable[[Term, Axes], Term]] = {
     "L1": lambda x, axes: norm(x, axes, 1),
     "L2": lambda x, axes: norm(in_floats(x), axes, 2),
     "LogSum": lambda x, axes: apply(Fn.LOG, _over(Fn.ADD, in_floats(x), axes)),
-    "LogSumExp": lambda x, axes: _log_sum_exp(in_floats(x), axes),
+    "LogSumExp": lambda x, axes: layers.log_sum_exp(in_floats(x), axes),
 }
 
 
