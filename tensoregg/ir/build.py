@@ -5,8 +5,10 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from tensoregg.ir import ops
+from tensoregg.ir import dims, ops
+from tensoregg.ir.dtypes import INT64
 from tensoregg.ir.elementwise import Fn
+from tensoregg.ir.spans import Span
 from tensoregg.ir.term import Operand, Term, apply, integers, scalar
 from tensoregg.ir.types import TensorType
 
@@ -25,7 +27,16 @@ def constant(values: ArrayLike, dtype: DTypeLike | None = None, *, borrow: bool 
 
 
 def iota(extent: int) -> Term:
-    return Term(ops.Iota(int(extent)))
+    return Term(ops.Iota(dims.extent(extent)))
+
+
+def size(value: int) -> Term:
+    """An integer, which may be symbolic, as an int64 scalar."""
+    return scalar(value, INT64)
+
+
+def nonzero(mask: Term, count: int) -> Term:
+    return Term(ops.Nonzero(dims.extent(count)), mask)
 
 
 def where(condition: Term, then: Operand, otherwise: Operand) -> Term:
@@ -57,7 +68,7 @@ def concatenate(parts: Sequence[Term], axis: int) -> Term:
     return parts[0] if len(parts) == 1 else Term(op, *parts)
 
 
-def update(x: Term, ranges: Sequence[range], patch: Term) -> Term:
+def update(x: Term, ranges: Sequence[range | Span], patch: Term) -> Term:
     """`x` with `patch`, broadcast, in place of `x.select(ranges)`."""
     region = x.select(ranges)
     patch = patch.broadcast_to(region.shape)
@@ -79,7 +90,7 @@ def windows(
 
 
 def position(indices: Term, extent: int) -> Term:
-    return Term(ops.Position(int(extent)), indices)
+    return Term(ops.Position(dims.extent(extent)), indices)
 
 
 def gather(x: Term, indices: Term, axis: int = 0) -> Term:

@@ -14,7 +14,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, cast
@@ -49,6 +49,15 @@ class Symbol:
     @property
     def dim(self) -> int:
         return self.low if self.low == self.high else _atom(self)
+
+    @property
+    def atom(self) -> int:
+        """As `dim`, but a `Dim` even if the range holds one value."""
+        return _atom(self)
+
+    def given(self, sizes: Sizes) -> "Symbol":
+        """With these values for the symbols in its ends."""
+        return replace(self, low=substitute(self.low, sizes), high=substitute(self.high, sizes))
 
     def at(self, value_of: "Callable[[Symbol], int]") -> int:
         return value_of(self)
@@ -227,6 +236,19 @@ def extent(value: Any) -> int:
     return value if isinstance(value, Dim) else operator.index(value)
 
 
+def is_static(sizes: Iterable[int]) -> bool:
+    """Whether all are plain integers."""
+    return Dim not in map(type, sizes)
+
+
+def as_symbol(size: int) -> Symbol | None:
+    """The symbol that `size` is, if it is nothing more."""
+    match _terms(size):
+        case (((Symbol() as symbol,), 1),):
+            return symbol
+    return None
+
+
 def equal(a: int, b: int) -> bool:
     return _condition(a - b, "==")
 
@@ -256,6 +278,10 @@ def maximum(a: int, b: int) -> int:
     if proved(a >= b) or proved(b >= a):
         return a if proved(a >= b) else b
     a, b = (a, b) if _terms(a - b)[0][1] > 0 else (b, a)
+    for monomial, coefficient in _terms(a - b):
+        match monomial, coefficient:
+            case (Excess(inner) as atom,), 1 if proved((rest := a - b - _atom(atom)) <= 0):
+                return b + maximum(inner + rest, 0)
     return b + _atom(Excess(a - b))
 
 
@@ -270,14 +296,7 @@ def hint(size: int) -> int:
 
 def substitute(size: int, sizes: Sizes) -> int:
     """`size` with these values, which may be `Dim`s, for some of its symbols."""
-
-    def value_of(symbol: Symbol) -> int:
-        if symbol in sizes:
-            return sizes[symbol]
-        low, high = (substitute(end, sizes) for end in symbol.parts)
-        return Symbol(symbol.name, low, high, symbol.hint).dim
-
-    return _at(size, value_of)
+    return _at(size, lambda symbol: sizes[symbol] if symbol in sizes else symbol.given(sizes).dim)
 
 
 def symbols_in(sizes: Iterable[int]) -> tuple[Symbol, ...]:
@@ -355,7 +374,22 @@ def _condition(difference: int, relation: Literal[">=", "==", "!="]) -> bool:
         return low >= 0
     if relation != ">=" and (low > 0 or high < 0 or low == high):
         return (low == high == 0) == (relation == "==")
+    if relation == ">=" and (plainer := _unwrapped(difference)) is not None:
+        return _condition(plainer, ">=")
     return cast(bool, Condition(difference, relation))
+
+
+def _unwrapped(difference: int) -> int | None:
+    """For one atom and a constant, a size without that atom that is negative in the same cases."""
+    (monomial, sign), *_ = _terms(difference)
+    constant = difference - _sum([(monomial, sign)])
+    if abs(sign) == 1 and not isinstance(constant, Dim):
+        match monomial:
+            case (Excess(operand),):
+                return sign * operand + constant
+            case (Quotient(dividend, divisor),) if not isinstance(divisor, Dim):
+                return sign * dividend + constant * divisor + (divisor - 1) * (sign < 0)
+    return None
 
 
 def _floor_div(dividend: int, divisor: int) -> int:

@@ -15,11 +15,12 @@ def folded_terms(graph: Graph) -> set[Term]:
     """The terms of `graph` whose values a compiled program holds as data, if it reads them.
 
     Scalars, broadcasts and large iotas stay terms: code makes them for less than it costs to load.
+    So does a constant with a symbolic axis, which only repeats its elements along it.
     """
     folded: set[Term] = set()
     source_bytes: dict[Term, int] = {}
     for term in graph.terms:
-        if not term.is_constant:
+        if not term.is_known:
             continue
         source = sum(source_bytes[arg] for arg in term.args)
         match term.traits.folding:

@@ -3,6 +3,7 @@
 A graph is cut into stages. Each stores one term, or every result of a tuple, and computes on the
 way everything down to the stored terms below it. A stage has at most one anchor, an operator that
 needs loops of its own; the maps between the anchor and the stage's result are its epilogue.
+Where sizes are symbolic, elements are counted at their hints.
 """
 
 import heapq
@@ -15,6 +16,7 @@ from typing import NamedTuple
 
 from tensoregg.ir import ops
 from tensoregg.ir.bytewise import byte_factors
+from tensoregg.ir.dims import hint, likely
 from tensoregg.ir.folding import folded_terms
 from tensoregg.ir.graph import Graph, postorder
 from tensoregg.ir.term import Term
@@ -50,11 +52,11 @@ class Stage:
 
 
 def partition(graph: Graph) -> list[Stage]:
-    """The stages that compute `graph`'s outputs, each after those that it reads."""
+    """The stages that compute `graph`'s roots, each after those that it reads."""
     folded = folded_terms(graph)
-    terms = postorder(graph.outputs, lambda term: term in folded or term.size == 0)
+    terms = postorder(graph.roots, lambda term: term in folded or term.size == 0)
     roles = {term: Role.LEAF if term in folded else role_of(term) for term in terms}
-    outputs = {storage_of(output, folded) for output in graph.outputs}
+    outputs = {storage_of(root, folded) for root in graph.roots}
     epilogues = _epilogues(terms, roles, outputs)
     stored = outputs | set(epilogues) | {term for term in terms if roles[term] is Role.LEAF}
     stored |= {_addressed(term, stored) for term in terms if roles[term] is Role.TILED}
@@ -62,7 +64,12 @@ def partition(graph: Graph) -> list[Stage]:
 
 
 def role_of(term: Term) -> Role:
-    return term.traits.role if term.size else Role.LEAF
+    return term.traits.role if term.size != 0 else Role.LEAF
+
+
+def elements(term: Term) -> int:
+    """How many a term likely has. One whose size is symbolic counts as having some."""
+    return term.size if term.type.is_static else max(hint(term.size), 1)
 
 
 def storage_of(term: Term, folded: set[Term]) -> Term:
@@ -204,7 +211,7 @@ class _Inliner:
                     reads[use.stage][term] += use.evaluations
                 if self.roles[term] is Role.LEAF:
                     continue
-                uses, self.depth[term] = {self._chain(term): _Use(term, term.size)}, 0
+                uses, self.depth[term] = {self._chain(term): _Use(term, elements(term))}, 0
             depth = self.depth[term] + max(1, ceil_div(term.traits.choices, CHOICES_PER_LEVEL))
             for chain, use in uses.items():
                 computed[use.stage][term] += use.evaluations
@@ -237,8 +244,8 @@ class _Inliner:
         if term.size == 1:
             is_shared = len({use.stage for use in uses}) > 1
             return is_shared and self.work[term] > MAX_REPEATED_SCALAR_WORK
-        repeats = sum(use.evaluations for use in uses) / term.size - 1
-        store_work = STORE_WORK_NEAR if term.type.nbytes <= NEAR_BYTES else STORE_WORK_FAR
+        repeats = sum(use.evaluations for use in uses) / elements(term) - 1
+        store_work = STORE_WORK_NEAR if likely(term.type.nbytes <= NEAR_BYTES) else STORE_WORK_FAR
         return repeats * self.work[term] > store_work
 
     def _demands(self, term: Term, chain: int, use: _Use) -> Iterator[tuple[Term, int, _Use]]:

@@ -9,20 +9,25 @@ from typing import Any
 
 import numpy as np
 
+from tensoregg.ir.binding import bind, check
+from tensoregg.ir.dims import Sizes
 from tensoregg.ir.graph import Graph, postorder
 from tensoregg.ir.term import Term
 
 
 def evaluate(
-    roots: Sequence[Term], known: Mapping[Term, np.ndarray] | None = None
+    roots: Sequence[Term],
+    known: Mapping[Term, np.ndarray] | None = None,
+    sizes: Sizes | None = None,
 ) -> list[np.ndarray]:
-    """The values of `roots`, which may be read-only views, given those of the `known` terms."""
+    """The values of `roots`, which may be read-only views, given those of terms and symbols."""
     values: dict[Term, Any] = dict(known or {})
     pending = [term for term in postorder(roots, values.__contains__) if term not in values]
     uses = Counter([*roots, *(arg for term in pending for arg in term.args)])
     with np.errstate(all="ignore"):
         for term in pending:
-            value = term.op.evaluate(*(values[arg] for arg in term.args))
+            op = term.op.specialized(sizes) if sizes else term.op
+            value = op.evaluate(*(values[arg] for arg in term.args))
             values[term] = value if isinstance(value, tuple) else np.asarray(value)
             for arg in term.args:
                 uses[arg] -= 1
@@ -33,9 +38,17 @@ def evaluate(
 
 def interpret(graph: Graph, arguments: Sequence[np.ndarray]) -> list[np.ndarray]:
     """The graph's outputs, given one array for each of its inputs."""
-    return evaluate(graph.outputs, dict(zip(graph.inputs, map(np.asarray, arguments), strict=True)))
+    known = dict(zip(graph.inputs, map(np.asarray, arguments), strict=True))
+    sizes = bind(graph, [x.shape for x in known.values()]) if graph.symbols else {}
+    for symbol, term in graph.sizes:
+        # What later terms share with this one is kept, so that nothing is evaluated twice.
+        below = postorder([term], known.__contains__)
+        known.update(zip(below, evaluate(below, known, sizes), strict=True))
+        sizes[symbol] = int(known[term])
+        check(graph, sizes)
+    return evaluate(graph.outputs, known, sizes)
 
 
 def value_of(term: Term) -> np.ndarray:
-    """The value of a term that depends on no input."""
+    """The value of a term that `is_known`."""
     return evaluate([term])[0]

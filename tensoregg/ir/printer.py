@@ -11,7 +11,7 @@ def listing(graph: Graph, *, folded: bool = False) -> str:
     """
     names = {term: term.op.name for term in graph.inputs if isinstance(term.op, ops.Input)}
     lines = [f"input {names[term]}: {term.type}" for term in graph.inputs]
-    for term in postorder(graph.outputs, lambda term: folded and term.is_constant):
+    for term in postorder(graph.roots, lambda term: folded and term.is_constant):
         if isinstance(term.op, ops.Scalar):
             names[term] = str(term.op.value)
         elif term not in names:
@@ -22,4 +22,5 @@ def listing(graph: Graph, *, folded: bool = False) -> str:
                 arguments = [*(names[arg] for arg in term.args), *term.op.shown()]
                 value = f"{term.op.label}({', '.join(arguments)})"
             lines.append(f"{names[term]}: {term.type} = {value}")
+    lines += [f"size {symbol} = {names[term]}" for symbol, term in graph.sizes]
     return "\n".join([*lines, f"return {', '.join(names[term] for term in graph.outputs)}"])

@@ -7,7 +7,7 @@ delays no reader.
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 
-from tensoregg.ir.fusion import Stage, partition
+from tensoregg.ir.fusion import Stage, partition, storage_of
 from tensoregg.ir.graph import Graph, postorder
 from tensoregg.ir.ops.tuples import Tuple
 from tensoregg.ir.term import Term
@@ -22,20 +22,20 @@ _PLAIN = (Access.SAME, Access.IN_ORDER, Access.ROWS)
 
 def with_siblings_joined(graph: Graph) -> Graph:
     stages = partition(graph)
-    families = {family[-1]: family for family in _families(stages) if len(family) > 1}
+    families = {family[-1]: family for family in _families(stages, graph) if len(family) > 1}
     if not families:
         return graph
     new: dict[Term, Term] = {}
     # In the order of the stages, a whole family comes before anything that reads from it.
-    for term in postorder([*(stage.result for stage in stages), *graph.outputs]):
+    for term in postorder([*(stage.result for stage in stages), *graph.roots]):
         new[term] = Term(term.op, *(new[arg] for arg in term.args))
         if family := families.get(term):
             joined = Term(Tuple(), *(new[sibling] for sibling in family))
             new.update(zip(family, joined.results, strict=True))
-    return Graph(graph.inputs, tuple(new[output] for output in graph.outputs))
+    return graph.with_roots(new[root] for root in graph.roots)
 
 
-def _families(stages: Sequence[Stage]) -> list[list[Term]]:
+def _families(stages: Sequence[Stage], graph: Graph) -> list[list[Term]]:
     """The results of the plain maps, in groups of one type that have an operand in common."""
     readers: dict[Term, set[Term]] = defaultdict(set)
     for stage in stages:
@@ -43,7 +43,9 @@ def _families(stages: Sequence[Stage]) -> list[list[Term]]:
             readers[term].add(stage.result)
     families: list[list[Term]] = []
     sharing: dict[Hashable, list[Term]] = {}
-    for stage in filter(_is_plain_map, stages):
+    # Later stages wait for a size without reading it.
+    sizes = {storage_of(term, set()) for _, term in graph.sizes}
+    for stage in (s for s in stages if _is_plain_map(s) and s.result not in sizes):
         kind = stage.result.type, frozenset(readers[stage.result])
         keys = [(kind, term) for term in _elementwise_operands(stage)]
         found = (sharing[key] for key in keys if key in sharing)

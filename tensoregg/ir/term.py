@@ -7,7 +7,7 @@ operator that would do nothing. They never promote dtypes, and they leave rewrit
 import math
 import operator
 import weakref
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from types import EllipsisType
 from typing import Any, NoReturn, TypeAlias
 
@@ -17,10 +17,12 @@ from numpy.typing import DTypeLike
 from tensoregg.errors import ShapeError
 from tensoregg.ir import ops
 from tensoregg.ir.arithmetic import Arithmetic
+from tensoregg.ir.dims import Dim, equal, extent, is_static, possible
 from tensoregg.ir.elementwise import Fn
 from tensoregg.ir.ops.tuples import Result, TupleType
+from tensoregg.ir.spans import Span
 from tensoregg.ir.traits import Traits
-from tensoregg.ir.types import Axes, Shape, TensorType
+from tensoregg.ir.types import Axes, Shape, TensorType, axis_groups, replaced
 from tensoregg.support.locks import Lock
 
 Number: TypeAlias = bool | int | float | np.generic
@@ -40,7 +42,7 @@ class Term(Arithmetic[Operand, "Term"]):
     args: "tuple[Term, ...]"
     type: TensorType
     is_constant: bool
-    """Whether the term depends on no input."""
+    """Whether its elements depend on no input and no symbol. It repeats along a symbolic axis."""
     _traits: Traits | None
 
     def __new__(cls, op: ops.Op, *args: "Term") -> "Term":
@@ -54,7 +56,7 @@ class Term(Arithmetic[Operand, "Term"]):
         term = super().__new__(cls)
         term._traits = None
         term.op, term.args, term.type = op, args, op.infer(*(arg.type for arg in args))
-        term.is_constant = not isinstance(op, ops.Input) and all(a.is_constant for a in args)
+        term.is_constant = all(arg.is_constant for arg in args) and _stays_constant(term)
         with _interning:
             return _interned.setdefault(key, term)
 
@@ -69,6 +71,11 @@ class Term(Arithmetic[Operand, "Term"]):
         if self._traits is None:
             self._traits = self.op.traits(self.type, *(arg.type for arg in self.args))
         return self._traits
+
+    @property
+    def is_known(self) -> bool:
+        """Whether it can be evaluated now: it is a constant, and its shape is static."""
+        return self.is_constant and self.type.is_static
 
     @property
     def results(self) -> "tuple[Term, ...]":
@@ -99,10 +106,11 @@ class Term(Arithmetic[Operand, "Term"]):
     def __matmul__(self, other: "Term") -> "Term":
         """`np.matmul`: vectors gain an axis and batch axes broadcast."""
         a, b = self, other
-        if 0 in (a.ndim, b.ndim) or a.shape[-1] != b.shape[-min(b.ndim, 2)]:
+        if 0 in (a.ndim, b.ndim) or not equal(a.shape[-1], b.shape[-min(b.ndim, 2)]):
             raise ShapeError(
                 f"matmul needs shapes [..., m, k] and [..., k, n], but got {a.type} and {b.type}"
             )
+        a = a.reshape(replaced(a.shape, a.ndim - 1, b.shape[-min(b.ndim, 2)]))
         if b.ndim == 1:
             return (a @ b[:, None]).reshape(a.shape[:-1])
         if a.ndim == 1:
@@ -121,26 +129,23 @@ class Term(Arithmetic[Operand, "Term"]):
             raise ShapeError(f"{self.ndim - unnamed} indices are too many for {self.type}")
         gap = items.index(...) if ... in items else len(items)
         items[gap : gap + 1] = [slice(None)] * unnamed
-        ranges: list[range] = []
+        spans: list[Span] = []
         shape: list[int] = []
         for item in items:
             if item is None:
                 shape.append(1)
-            elif isinstance(item, slice):
-                ranges.append(range(self.shape[len(ranges)])[item])
-                shape.append(len(ranges[-1]))
-            else:
-                position = ops.Position(self.shape[len(ranges)]).evaluate(np.asarray(item))
-                ranges.append(range(int(position), int(position) + 1))
-        return self.select(ranges).reshape(shape)
+            elif item is not ...:
+                spans.append(Span(self.shape[len(spans)])[item])
+                if isinstance(item, slice):
+                    shape.append(spans[-1].count)
+        return self.select(spans).reshape(shape)
 
-    def select(self, ranges: Sequence[range]) -> "Term":
+    def select(self, ranges: Iterable[range | Span]) -> "Term":
         """The slice that takes the positions in one range for each axis."""
-        if list(ranges) == [range(extent) for extent in self.shape]:
+        spans = list(map(Span.of, ranges))
+        if spans == list(map(Span, self.shape)):
             return self
-        starts = tuple(r.start if r else 0 for r in ranges)
-        steps = tuple(r.step if len(r) > 1 else 1 for r in ranges)
-        return Term(ops.Slice(starts, steps, tuple(map(len, ranges))), self)
+        return Term(ops.Slice.of(spans), self)
 
     def astype(self, dtype: DTypeLike) -> "Term":
         dtype = np.dtype(dtype)
@@ -149,7 +154,8 @@ class Term(Arithmetic[Operand, "Term"]):
     def reshape(self, shape: Iterable[int]) -> "Term":
         """One extent may be -1, for whatever is left."""
         extents = integers(shape)
-        if extents.count(-1) == 1 and (rest := -math.prod(extents)) > 0 and self.size % rest == 0:
+        rest = -math.prod(extents) if extents.count(-1) == 1 else 0
+        if possible(rest > 0) and possible(equal(self.size % rest, 0)):
             extents = tuple(self.size // rest if n == -1 else n for n in extents)
         return self if extents == self.shape else Term(ops.Reshape(extents), self)
 
@@ -165,6 +171,8 @@ class Term(Arithmetic[Operand, "Term"]):
     def broadcast_to(self, shape: Iterable[int]) -> "Term":
         extents = integers(shape)
         x = self.reshape((1,) * (len(extents) - self.ndim) + self.shape)
+        if not is_static(x.shape + extents) and x.ndim == len(extents):
+            x = x.reshape(map(_conformed, x.shape, extents))
         return x if x.shape == extents else Term(ops.Broadcast(extents), x)
 
     def reduce(
@@ -189,7 +197,9 @@ class Term(Arithmetic[Operand, "Term"]):
 
 
 def scalar(value: Number, dtype: DTypeLike, shape: Iterable[int] = ()) -> Term:
-    """`value` at every position of `shape`."""
+    """`value`, which may be a symbolic size, at every position of `shape`."""
+    if isinstance(value, Dim):
+        return Term(ops.Size(value)).astype(dtype).broadcast_to(shape)
     with np.errstate(over="ignore"):
         return Term(ops.Scalar.of(np.array(value, dtype).flat[0], integers(shape)))
 
@@ -208,13 +218,41 @@ def common_shape(*shapes: Shape) -> Shape:
     """The shape that `shapes` broadcast to."""
     if len(set(shapes)) == 1:
         return shapes[0]
-    try:
-        return np.broadcast_shapes(*shapes)
-    except ValueError:
-        listed = " and ".join(map(str, shapes))
-        raise ShapeError(f"shapes {listed} do not broadcast together") from None
+    common = [1] * max(map(len, shapes), default=0)
+    for shape in shapes:
+        for axis, new in enumerate(shape, len(common) - len(shape)):
+            old = common[axis]
+            if old == 1 or new == 1:
+                common[axis] = old * new
+            elif equal(old, new):
+                common[axis] = old if isinstance(new, Dim) else new
+            elif equal(old, 1) or equal(new, 1):
+                common[axis] = new if equal(old, 1) else old
+            else:
+                listed = " and ".join(map(str, shapes))
+                raise ShapeError(f"shapes {listed} do not broadcast together")
+    return tuple(common)
 
 
 def integers(values: Iterable[Any]) -> tuple[int, ...]:
-    """Plain ints, so that equal attributes also print alike."""
-    return tuple(map(operator.index, values))
+    """Plain ints and `Dim`s, so that equal attributes also print alike."""
+    return tuple(map(extent, values))
+
+
+def _conformed(old: int, new: int) -> int:
+    """The extent `old` in the form that broadcasts to `new`, if it has one."""
+    if old == 1 or equal(old, new):
+        return 1 if old == 1 else new
+    return 1 if equal(old, 1) else old
+
+
+def _stays_constant(term: Term) -> bool:
+    """Whether a term of constant operands is one, and repeats along each of its symbolic axes."""
+    match term.op:
+        case ops.Scalar() | ops.Broadcast() | ops.Transpose() | ops.Map() | ops.Cast():
+            return True
+        case ops.Reshape(new) if not is_static(new):
+            old = term.args[0].shape
+            groups = (([old[i] for i in a], [new[i] for i in b]) for a, b in axis_groups(old, new))
+            return all(is_static(a + b) or all(isinstance(n, Dim) for n in a) for a, b in groups)
+    return not (term.op.varies or term.op.dims) and all(arg.type.is_static for arg in term.args)

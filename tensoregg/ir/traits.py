@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import NamedTuple
 
+from tensoregg.ir.dims import hint
 from tensoregg.ir.types import Shape, TensorType
 
 
@@ -63,7 +64,12 @@ class Read(NamedTuple):
 
 def once_each(result: TensorType, *operands: TensorType, access: Access) -> tuple[Read, ...]:
     """The reads of an operator that takes in each element of its operands once."""
-    return tuple(Read(access, x.size / max(result.size, 1), 1) for x in operands)
+    return tuple(Read(access, share(x, result), 1) for x in operands)
+
+
+def share(operand: TensorType, result: TensorType) -> float:
+    """The elements of `operand` for each of `result`, at the hints."""
+    return max(hint(operand.size), 0) / max(hint(result.size), 1)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -1,4 +1,4 @@
-"""The type of a tensor: an element type and a static shape."""
+"""The type of a tensor: an element type and a shape, whose extents may be symbolic."""
 
 import math
 from dataclasses import dataclass
@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tensoregg.errors import ShapeError
+from tensoregg.ir.dims import exact_quotient, is_static, proved
 from tensoregg.ir.dtypes import is_element, unsupported
 
 Shape = tuple[int, ...]
@@ -23,9 +24,9 @@ class TensorType:
     def __post_init__(self) -> None:
         if not is_element(self.dtype):
             raise unsupported(self.dtype)
-        if any(extent < 0 for extent in self.shape):
+        if any(proved(extent < 0) for extent in self.shape):
             raise ShapeError(f"shape {self.shape} has a negative extent")
-        if self.size > MAX_ELEMENTS:
+        if proved(self.size > MAX_ELEMENTS):
             raise ShapeError(f"shape {self.shape} has more than {MAX_ELEMENTS} elements")
 
     @classmethod
@@ -35,6 +36,10 @@ class TensorType:
     @property
     def ndim(self) -> int:
         return len(self.shape)
+
+    @property
+    def is_static(self) -> bool:
+        return is_static(self.shape)
 
     @property
     def size(self) -> int:
@@ -74,7 +79,7 @@ def ceil_div(dividend: int, divisor: int) -> int:
 
 
 def long_axes(shape: Shape) -> Axes:
-    """The axes whose extent is not one."""
+    """The axes whose extent is not always one."""
     return tuple(axis for axis, extent in enumerate(shape) if extent != 1)
 
 
@@ -82,20 +87,22 @@ def axis_groups(old: Shape, new: Shape) -> list[tuple[Axes, Axes]]:
     """How a reshape regroups axes: the shortest runs of `old` and `new` with the same elements.
 
     Axes of extent one are in no group. (6, 1, 5) to (2, 3, 5) gives (0,): (0, 1) and (2,): (2,).
+    Where symbolic counts are not proved equal, the last group takes all the axes that are left.
     """
     left, right = list(long_axes(old)), list(long_axes(new))
-    if 0 in old:
+    if 0 in old or 0 in new:
         return [(tuple(left), tuple(right))]
-    groups = []
-    while left:
-        ours, theirs = [left.pop(0)], [right.pop(0)]
-        have, need = old[ours[0]], new[theirs[0]]
-        while have != need:
-            if have < need:
-                ours.append(left.pop(0))
-                have *= old[ours[-1]]
-            else:
-                theirs.append(right.pop(0))
-                need *= new[theirs[-1]]
-        groups.append((tuple(ours), tuple(theirs)))
+    groups: list[tuple[Axes, Axes]] = []
+    i = j = 0
+    have = need = 1
+    while i < len(left) or j < len(right):
+        # A group's count is a multiple of both, so one that divides the other must grow.
+        if j == len(right) or (i < len(left) and exact_quotient(need, have) is not None):
+            have, i = have * old[left[i]], i + 1
+        else:
+            need, j = need * new[right[j]], j + 1
+        are_done = i == len(left), j == len(right)
+        if all(are_done) or (have == need and not any(are_done)):
+            groups.append((tuple(left[:i]), tuple(right[:j])))
+            left, right, i, j, have, need = left[i:], right[j:], 0, 0, 1, 1
     return groups

@@ -6,6 +6,7 @@ from tensoregg.ir.ops.indexing import Gather, Position, Scatter
 from tensoregg.ir.ops.leaves import Constant, Input, Iota, Scalar
 from tensoregg.ir.ops.maps import Cast, Combine, Map
 from tensoregg.ir.ops.reductions import ArgReduce, Reduce, Scan, Sort
+from tensoregg.ir.ops.sizes import Nonzero, Size
 from tensoregg.ir.ops.views import (
     Broadcast,
     Concat,
@@ -30,6 +31,7 @@ __all__ = [
     "Iota",
     "Map",
     "MatMul",
+    "Nonzero",
     "Op",
     "Pad",
     "Position",
@@ -38,6 +40,7 @@ __all__ = [
     "Scalar",
     "Scan",
     "Scatter",
+    "Size",
     "Slice",
     "Sort",
     "Transpose",

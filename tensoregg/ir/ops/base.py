@@ -1,12 +1,14 @@
 """What every operator is, and the checks that their type rules share."""
 
 from abc import abstractmethod
-from dataclasses import dataclass, fields
-from typing import Any, ClassVar
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, fields, replace
+from typing import Any, ClassVar, Self
 
 from tensoregg.errors import DTypeError, ShapeError
+from tensoregg.ir.dims import Dim, Sizes, Undecided, equal, possible, substitute
 from tensoregg.ir.traits import Traits
-from tensoregg.ir.types import Axes, TensorType
+from tensoregg.ir.types import Axes, Shape, TensorType
 
 OPERATORS: "dict[str, type[Op]]" = {}
 """Every operator, by its name in a saved file. A subclass of one passes for it."""
@@ -24,6 +26,8 @@ class Op:
 
     saved_as: ClassVar[tuple[str, ...]]
     """Its name in a saved file, and then each field's. These never change."""
+    varies: ClassVar[bool] = False
+    """Whether its term is no constant even if all its operands are."""
 
     def __init_subclass__(cls) -> None:
         for name in ("infer", "evaluate", "traits", "saved_as"):
@@ -44,6 +48,22 @@ class Op:
     def traits(self, *types: Any, **_: Any) -> Traits:
         """How it behaves in a kernel, from the type of the result and then of each operand."""
 
+    def requires(self, *operands: Any, **_: Any) -> Iterator[bool]:
+        """The comparisons of sizes that must hold. `infer` rejects only those that never do."""
+        return iter(())
+
+    @property
+    def dims(self) -> tuple[int, ...]:
+        """The symbolic integers among its attributes."""
+        values = (getattr(self, field.name) for field in fields(self))
+        return tuple(x for value in values for x in _parts(value) if isinstance(x, Dim))
+
+    def specialized(self, sizes: Sizes) -> Self:
+        """With these values for symbols."""
+        if not self.dims:
+            return self
+        return replace(self, **{f.name: _given(getattr(self, f.name), sizes) for f in fields(self)})
+
     @property
     def label(self) -> str:
         """The operator's name in listings and messages."""
@@ -57,8 +77,20 @@ class Op:
         return [f"{name}={x!r}" for name, x in values.items() if name not in _SHOWN_ELSEWHERE]
 
     def check_shape(self, holds: bool, expectation: str, *operands: TensorType) -> None:
-        if not holds:
+        if not possible(holds):
             raise ShapeError(self._complaint(expectation, operands))
+
+    def check_required(self, expectation: str, *operands: TensorType) -> None:
+        self.check_shape(all(map(possible, self.requires(*operands))), expectation, *operands)
+
+    def check_equal(self, shapes: Iterable[Shape], expectation: str, *operands: TensorType) -> None:
+        """Extents that must be equal must be the same polynomial, since loops run over either."""
+        first, *others = dict.fromkeys(shapes)
+        for other in others:
+            may_be = len(other) == len(first) and all(map(possible, map(equal, first, other)))
+            self.check_shape(may_be, expectation, *operands)
+        if others:
+            raise Undecided(self._complaint(expectation, operands))
 
     def check_dtype(self, holds: bool, expectation: str, *operands: TensorType) -> None:
         if not holds:
@@ -73,3 +105,17 @@ class Op:
 
     def _complaint(self, expectation: str, operands: tuple[TensorType, ...]) -> str:
         return f"{self.label} needs {expectation}, but got {' and '.join(map(str, operands))}"
+
+
+def _parts(attribute: object) -> tuple[object, ...]:
+    if isinstance(attribute, TensorType):
+        return attribute.shape
+    return attribute if isinstance(attribute, tuple) else (attribute,)
+
+
+def _given(attribute: Any, sizes: Sizes) -> Any:
+    if isinstance(attribute, TensorType):
+        return attribute.with_shape(_given(attribute.shape, sizes))
+    if isinstance(attribute, tuple):
+        return tuple(substitute(part, sizes) for part in attribute)
+    return substitute(attribute, sizes)

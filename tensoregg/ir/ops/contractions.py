@@ -1,10 +1,12 @@
 """Sums of products. They stay whole, so that no rule has to find them again."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from tensoregg.ir.dims import equal, possible, proved
 from tensoregg.ir.dtypes import BOOL, computed_in
 from tensoregg.ir.ops.base import Op
 from tensoregg.ir.ops.reductions import MAX_UNROLLED_REDUCTION, MAX_UNROLLED_WINDOW, sweep
@@ -24,8 +26,9 @@ class MatMul(Op):
 
     def infer(self, a: TensorType, b: TensorType) -> TensorType:
         _check_factors(self, a, b)
-        fits = a.ndim == b.ndim >= 2 and (*a.shape[:-2], a.shape[-1]) == b.shape[:-1]
-        self.check_shape(fits, "shapes [..., m, k] and [..., k, n]", a, b)
+        expectation = "shapes [..., m, k] and [..., k, n]"
+        self.check_shape(a.ndim == b.ndim >= 2, expectation, a, b)
+        self.check_equal([(*a.shape[:-2], a.shape[-1]), b.shape[:-1]], expectation, a, b)
         return a.with_shape((*a.shape[:-1], b.shape[-1]))
 
     def evaluate(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -85,16 +88,24 @@ class Conv(Op):
     def infer(self, x: TensorType, w: TensorType) -> TensorType:
         _check_factors(self, x, w)
         self.check_shape(x.ndim == w.ndim == self.rank + 2 > 2, f"{self.rank} spatial axes", x, w)
-        valid = len(self.low) == len(self.high) == self.rank and min(self.low + self.high) >= 0
+        valid = len(self.low) == len(self.high) == self.rank
+        valid = valid and all(possible(width >= 0) for width in self.low + self.high)
         self.check_shape(valid, f"two pads >= 0 an axis, not {self.low} and {self.high}", x, w)
         kernel, inputs, outputs = self.filter_shape(w.shape)
-        fits = self.groups > 0 and outputs % self.groups == 0
-        fits = fits and x.shape[self.channel_axis] == inputs * self.groups
-        self.check_shape(fits, f"channels that match its weights in {self.groups} group(s)", x, w)
-        padded = x.with_shape(tuple(map(sum, zip(x.shape, *self.padding(), strict=True))))
-        shape = list(self.windows(kernel).infer(padded).shape[: x.ndim])
+        expectation = f"channels that match its weights in {self.groups} group(s)"
+        self.check_shape(self.groups > 0 and equal(outputs % self.groups, 0), expectation, x, w)
+        channels = (x.shape[self.channel_axis], 0), (inputs * self.groups, outputs % self.groups)
+        self.check_equal(channels, expectation, x, w)
+        shape = list(self.windows(kernel).infer(self._padded(x)).shape[: x.ndim])
         shape[self.channel_axis] = outputs
         return x.with_shape(tuple(shape))
+
+    def requires(self, x: TensorType, w: TensorType) -> Iterator[bool]:
+        yield from (width >= 0 for width in self.low + self.high)
+        yield from self.windows(self.filter_shape(w.shape)[0]).requires(self._padded(x))
+
+    def _padded(self, x: TensorType) -> TensorType:
+        return x.with_shape(tuple(map(sum, zip(x.shape, *self.padding(), strict=True))))
 
     def evaluate(self, x: np.ndarray, w: np.ndarray) -> np.ndarray:
         kernel, inputs, outputs = self.filter_shape(w.shape)
@@ -121,7 +132,7 @@ class Conv(Op):
 
 def _tiled(untiled: Traits, columns: int, y: TensorType, a: TensorType, b: TensorType) -> Traits:
     """A contraction's traits in register tiles, if it fills them."""
-    if columns < MIN_TILED_COLUMNS or not a.size:
+    if proved(columns < MIN_TILED_COLUMNS) or a.size == 0:
         return untiled
     return replace(untiled, role=Role.TILED, reads=once_each(y, a, b, access=Access.ANY))
 

@@ -78,8 +78,9 @@ class Scatter(Op):
         if self.fn is not None:
             valid = self.fn in REDUCERS and self.fn.takes(x.dtype)
             self.check_dtype(valid, f"elements that {self.fn!r} can reduce", x)
-        fits = x.ndim > 0 and indices.ndim == 1 and updates.shape == indices.shape + x.shape[1:]
-        self.check_shape(fits, "1-D indices and a row of updates for each", x, indices, updates)
+        expectation, operands = "1-D indices and a row of updates for each", (x, indices, updates)
+        self.check_shape(x.ndim > 0 and indices.ndim == 1, expectation, *operands)
+        self.check_equal([updates.shape, indices.shape + x.shape[1:]], expectation, *operands)
         return x
 
     def evaluate(self, x: np.ndarray, indices: np.ndarray, updates: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Operators with no operands."""
 
 import hashlib
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -20,6 +21,7 @@ class Input(Op):
     type: TensorType
 
     saved_as = "input", "name"
+    varies = True
 
     def infer(self) -> TensorType:
         return self.type
@@ -84,6 +86,9 @@ class Scalar(Op):
     def infer(self) -> TensorType:
         return self.type
 
+    def requires(self) -> Iterator[bool]:
+        return (extent >= 0 for extent in self.type.shape)
+
     def evaluate(self) -> np.ndarray:
         return np.broadcast_to(self.value, self.type.shape)
 
@@ -104,6 +109,9 @@ class Iota(Op):
 
     def infer(self) -> TensorType:
         return TensorType(INT64, (self.extent,))
+
+    def requires(self) -> Iterator[bool]:
+        yield self.extent >= 0
 
     def evaluate(self) -> np.ndarray:
         return np.arange(self.extent, dtype=INT64)

@@ -8,7 +8,7 @@ import numpy as np
 from tensoregg.ir.dtypes import BOOL, computed_in, is_float
 from tensoregg.ir.elementwise import Fn, convert
 from tensoregg.ir.ops.base import Op
-from tensoregg.ir.traits import Access, Read, Role, Traits
+from tensoregg.ir.traits import Access, Read, Role, Traits, share
 from tensoregg.ir.types import TensorType, replaced
 
 
@@ -26,7 +26,7 @@ class Map(Op):
 
     def infer(self, *operands: TensorType) -> TensorType:
         self.check_shape(len(operands) == self.fn.arity, f"{self.fn.arity} operands", *operands)
-        self.check_shape(len({x.shape for x in operands}) == 1, "equal shapes", *operands)
+        self.check_equal((x.shape for x in operands), "equal shapes", *operands)
         if self.fn is Fn.WHERE:
             self.check_dtype(operands[0].dtype == BOOL, "a bool condition", *operands)
             operands = operands[1:]
@@ -77,8 +77,9 @@ class Combine(Op):
     def infer(self, x: TensorType) -> TensorType:
         self.check_axes((self.axis,), x)
         self.check_dtype(is_float(x.dtype), "floats", x)
-        fits = {len(row) for row in self.matrix} == {x.shape[self.axis]}
-        self.check_shape(fits, f"a matrix with a column for each element of axis {self.axis}", x)
+        expectation = f"a matrix with a column for each element of axis {self.axis}"
+        self.check_shape(len(self.matrix) > 0, expectation, x)
+        self.check_equal([(x.shape[self.axis],), *((len(r),) for r in self.matrix)], expectation, x)
         return x.with_shape(replaced(x.shape, self.axis, len(self.matrix)))
 
     def evaluate(self, x: np.ndarray) -> np.ndarray:
@@ -90,7 +91,7 @@ class Combine(Op):
 
     def traits(self, y: TensorType, x: TensorType) -> Traits:
         products = sum(c != 0 for row in self.matrix for c in row) / len(self.matrix)
-        read = Read(Access.MIXED, x.size / max(y.size, 1), x.shape[self.axis])
+        read = Read(Access.MIXED, share(x, y), x.shape[self.axis])
         return Traits.of_formula(Role.MAP, read, work=math.ceil(products), operations=products)
 
     def shown(self) -> list[str]:

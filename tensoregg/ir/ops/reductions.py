@@ -1,10 +1,12 @@
 """Operators that run along whole axes."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
+from tensoregg.ir.dims import hint, is_static, possible, proved
 from tensoregg.ir.dtypes import INT64, computed_in
 from tensoregg.ir.elementwise import REDUCERS, Fn
 from tensoregg.ir.ops.base import Op
@@ -44,8 +46,8 @@ class Reduce(Op):
 
     def traits(self, y: TensorType, x: TensorType) -> Traits:
         summed = tuple(x.shape[axis] for axis in self.axes)
-        is_short = all(extent <= MAX_UNROLLED_REDUCTION for extent in summed)
-        is_pooling = is_short and sum(extent > 1 for extent in x.shape) >= POOLING_AXES
+        is_short = all(proved(extent <= MAX_UNROLLED_REDUCTION) for extent in summed)
+        is_pooling = is_short and sum(possible(extent > 1) for extent in x.shape) >= POOLING_AXES
         return sweep(summed, 1, MAX_UNROLLED_WINDOW if is_pooling else MAX_UNROLLED_REDUCTION)
 
 
@@ -65,8 +67,11 @@ class ArgReduce(Op):
     def infer(self, x: TensorType) -> TensorType:
         self.check_axes((self.axis,), x)
         self.check_dtype(self.fn in (Fn.MAX, Fn.MIN), "max or min", x)
-        self.check_shape(x.shape[self.axis] > 0, f"an element along axis {self.axis}", x)
+        self.check_required(f"an element along axis {self.axis}", x)
         return TensorType(INT64, without(x.shape, (self.axis,)))
+
+    def requires(self, x: TensorType) -> Iterator[bool]:
+        yield x.shape[self.axis] > 0
 
     def evaluate(self, x: np.ndarray) -> np.ndarray:
         return (np.argmax if self.fn is Fn.MAX else np.argmin)(x, self.axis).astype(INT64)
@@ -126,8 +131,8 @@ class Sort(Op):
 
 def sweep(summed: Shape, factors: int, max_unrolled: int) -> Traits:
     """The traits of a loop over `summed`, which takes in an element of each factor at each step."""
-    steps = math.prod(summed)
-    is_unrolled = steps <= max_unrolled
+    steps = max(hint(math.prod(summed)), 0)
+    is_unrolled = is_static(summed) and steps <= max_unrolled
     return Traits(
         role=Role.MAP if is_unrolled else Role.REDUCTION,
         work=steps,

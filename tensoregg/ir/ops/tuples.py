@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tensoregg.ir.dims import hint
 from tensoregg.ir.ops.base import Op
 from tensoregg.ir.ops.reductions import Sort
 from tensoregg.ir.traits import Access, Folding, Read, Role, Traits, once_each
@@ -18,7 +19,7 @@ class TupleType(TensorType):
 
     @classmethod
     def holding(cls, *parts: TensorType) -> "TupleType":
-        largest = max(parts, key=lambda part: part.size)
+        largest = max(parts, key=lambda part: hint(part.size))
         return cls(largest.dtype, largest.shape, parts)
 
     @property
@@ -57,7 +58,8 @@ class Tuple(Op):
     saved_as = ("tuple",)
 
     def infer(self, *parts: TensorType) -> TupleType:
-        self.check_shape(len({part.shape for part in parts}) == 1, "equal shapes", *parts)
+        self.check_shape(len(parts) > 0, "an operand")
+        self.check_equal((part.shape for part in parts), "equal shapes", *parts)
         return TupleType.holding(*parts)
 
     def evaluate(self, *parts: np.ndarray) -> tuple[np.ndarray, ...]:

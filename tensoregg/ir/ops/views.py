@@ -2,12 +2,15 @@
 
 import math
 import operator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from tensoregg.ir.dims import equal, minimum, possible, proved
 from tensoregg.ir.ops.base import Op
+from tensoregg.ir.spans import Span
 from tensoregg.ir.traits import Access, Folding, Read, Role, Traits, once_each
 from tensoregg.ir.types import Axes, Shape, TensorType, replaced, without
 
@@ -22,8 +25,12 @@ class Reshape(Op):
 
     def infer(self, x: TensorType) -> TensorType:
         size = math.prod(self.shape)
-        self.check_shape(size == x.size, f"{size} elements to make shape {self.shape}", x)
+        self.check_shape(equal(size, x.size), f"{size} elements to make shape {self.shape}", x)
         return x.with_shape(self.shape)
+
+    def requires(self, x: TensorType) -> Iterator[bool]:
+        yield equal(math.prod(self.shape), x.size)
+        yield from (extent >= 0 for extent in self.shape if extent not in x.shape)
 
     def evaluate(self, x: np.ndarray) -> np.ndarray:
         return x.reshape(self.shape)
@@ -49,7 +56,7 @@ class Transpose(Op):
         return x.transpose(self.permutation)
 
     def traits(self, y: TensorType, x: TensorType) -> Traits:
-        long_axes = [axis for axis in self.permutation if x.shape[axis] > 1]
+        long_axes = [axis for axis in self.permutation if possible(x.shape[axis] > 1)]
         keeps_rows = not long_axes or long_axes[-1] == max(long_axes)
         return _view(Access.IN_ORDER if keeps_rows else Access.ANY, Folding.WITH_OPERAND)
 
@@ -63,11 +70,14 @@ class Broadcast(Op):
     saved_as = "broadcast", "shape"
 
     def infer(self, x: TensorType) -> TensorType:
-        fits = x.ndim == len(self.shape) and all(
-            old in (1, new) for old, new in zip(x.shape, self.shape, strict=True)
-        )
-        self.check_shape(fits, f"a shape that stretches to {self.shape}", x)
+        expectation = f"a shape that stretches to {self.shape}"
+        self.check_shape(x.ndim == len(self.shape), expectation, x)
+        stretched = (new if old == 1 else old for old, new in zip(x.shape, self.shape, strict=True))
+        self.check_equal([tuple(stretched), self.shape], expectation, x)
         return x.with_shape(self.shape)
+
+    def requires(self, x: TensorType) -> Iterator[bool]:
+        return (extent >= 0 for extent in self.shape if extent not in x.shape)
 
     def evaluate(self, x: np.ndarray) -> np.ndarray:
         return np.broadcast_to(x, self.shape)
@@ -86,22 +96,40 @@ class Slice(Op):
 
     saved_as = "slice", "starts", "steps", "shape"
 
+    @classmethod
+    def of(cls, spans: Sequence[Span]) -> "Slice":
+        starts, steps = tuple(s.start for s in spans), tuple(s.step for s in spans)
+        return cls(starts, steps, tuple(s.count for s in spans))
+
+    @property
+    def spans(self) -> list[Span]:
+        return list(map(Span, self.shape, self.starts, self.steps))
+
     def infer(self, x: TensorType) -> TensorType:
-        self.check_shape(self.lies_within(x.shape), f"an operand that holds {self}", x)
+        self.check_required(f"an operand that holds {self}", x)
         return x.with_shape(self.shape)
+
+    def requires(self, x: TensorType) -> Iterator[bool]:
+        return self.bounds(x.shape)
 
     def evaluate(self, x: np.ndarray) -> np.ndarray:
         return x[self.key()]
 
     def lies_within(self, outer: Shape) -> bool:
+        """Whether it does for all sizes."""
+        return all(map(proved, self.bounds(outer)))
+
+    def bounds(self, outer: Shape) -> Iterator[bool]:
+        """The comparisons by which it lies within `outer`."""
         if not len(self.starts) == len(self.steps) == len(self.shape) == len(outer):
-            return False
-        return all(
-            step != 0 and (count == 0 or (0 <= start < n and 0 <= start + step * (count - 1) < n))
-            for start, step, count, n in zip(
-                self.starts, self.steps, self.shape, outer, strict=True
-            )
-        )
+            yield False
+            return
+        for span, extent in zip(self.spans, outer, strict=True):
+            if span != Span(extent):
+                low, high = (span.start, span.last) if span.step > 0 else (span.last, span.start)
+                yield from (span.step != 0, span.count >= 0)
+                # An empty slice may start anywhere.
+                yield from (minimum(span.count, past) <= 0 for past in (-low, high + 1 - extent))
 
     def key(self) -> tuple[slice, ...]:
         """The same selection, as NumPy writes it."""
@@ -126,9 +154,11 @@ class Update(Op):
 
     def infer(self, x: TensorType, patch: TensorType) -> TensorType:
         self.check_same_dtype(x, patch)
-        fits = Slice(self.starts, self.steps, patch.shape).lies_within(x.shape)
-        self.check_shape(fits, f"a patch that fits at {self.starts} by {self.steps}", x, patch)
+        self.check_required(f"a patch that fits at {self.starts} by {self.steps}", x, patch)
         return x
+
+    def requires(self, x: TensorType, patch: TensorType) -> Iterator[bool]:
+        return Slice(self.starts, self.steps, patch.shape).requires(x)
 
     def evaluate(self, x: np.ndarray, patch: np.ndarray) -> np.ndarray:
         result = x.copy()
@@ -153,9 +183,13 @@ class Pad(Op):
     def infer(self, x: TensorType, fill: TensorType) -> TensorType:
         self.check_same_dtype(x, fill)
         self.check_shape(fill.ndim == 0, "a 0-d fill value", x, fill)
-        valid = len(self.low) == len(self.high) == x.ndim and min((0, *self.low, *self.high)) == 0
+        valid = len(self.low) == len(self.high) == x.ndim
+        valid = valid and all(map(possible, self.requires(x, fill)))
         self.check_shape(valid, f"two widths >= 0 an axis, not {self.low} and {self.high}", x)
         return x.with_shape(tuple(map(sum, zip(self.low, x.shape, self.high, strict=True))))
+
+    def requires(self, x: TensorType, fill: TensorType) -> Iterator[bool]:
+        return (width >= 0 for width in self.low + self.high)
 
     def evaluate(self, x: np.ndarray, fill: np.ndarray) -> np.ndarray:
         result = np.full(self.infer(TensorType.of(x), TensorType.of(fill)).shape, fill)
@@ -180,8 +214,8 @@ class Concat(Op):
         self.check_shape(len(parts) > 0, "an operand")
         self.check_same_dtype(*parts)
         self.check_axes((self.axis,), parts[0])
-        others = {(part.ndim, without(part.shape, (self.axis,))) for part in parts}
-        self.check_shape(len(others) == 1, f"shapes that differ at axis {self.axis} alone", *parts)
+        others = ((part.ndim, *without(part.shape, (self.axis,))) for part in parts)
+        self.check_equal(others, f"shapes that differ at axis {self.axis} alone", *parts)
         extent = sum(part.shape[self.axis] for part in parts)
         return parts[0].with_shape(replaced(parts[0].shape, self.axis, extent))
 
@@ -214,13 +248,18 @@ class Windows(Op):
     def infer(self, x: TensorType) -> TensorType:
         self.check_axes(self.axes, x)
         settings = (self.sizes, self.strides, self.dilations)
-        valid = all(len(s) == len(self.axes) and min(s, default=1) > 0 for s in settings)
+        valid = all(len(s) == len(self.axes) for s in settings)
+        valid = valid and not any(proved(n <= 0) for s in settings for n in s)
         self.check_shape(valid, f"a positive size, stride and dilation an axis, not {settings}", x)
         shape = list(x.shape)
         for axis, span, stride in zip(self.axes, self.spans, self.strides, strict=True):
             self.check_shape(span <= shape[axis], f"axis {axis} to hold a window of {span}", x)
             shape[axis] = (shape[axis] - span) // stride + 1
         return x.with_shape((*shape, *self.sizes))
+
+    def requires(self, x: TensorType) -> Iterator[bool]:
+        yield from (size > 0 for size in self.sizes)
+        yield from (span <= x.shape[axis] for axis, span in zip(self.axes, self.spans, strict=True))
 
     def evaluate(self, x: np.ndarray) -> np.ndarray:
         strides = dict(zip(self.axes, self.strides, strict=True))
