@@ -8,6 +8,7 @@ from tensoregg.egraph import kernels
 from tensoregg.errors import ArgumentError, Error
 from tensoregg.ir import Graph, Term, ops
 from tensoregg.ir.fusion import Stage, partition
+from tensoregg.ir.hinted import Hinted
 from tensoregg.machine.machine import Machine
 from tensoregg.machine.rates import Rates
 
@@ -18,7 +19,7 @@ class CostModel:
     """Estimates seconds. To steer the optimizer, override a method in a subclass.
 
     Extraction searches with `compute`, `load` and `store`, and ranks the programs that it finds
-    with `program`, which adds up the same three.
+    with `program`, which adds up the same three. Sizes that are open have their likely values.
     """
 
     def rates(self, graph: Graph, machine: Machine) -> Rates:
@@ -71,7 +72,8 @@ class Prices:
                 "Subclass it, override `compute`, and pass cost_model=YourModel()."
             )
         self._model, self.machine = model or CostModel(), machine
-        self._rates = self._ask("rates", graph, machine)
+        self._hinted = Hinted()
+        self._rates = self._ask("rates", self._hinted.graph(graph), machine)
         self._known: dict[tuple[_Method, Term], float] = {}
 
     def compute(self, term: Term) -> float:
@@ -85,6 +87,7 @@ class Prices:
 
     def constant(self, term: Term, *, in_memory: bool) -> float:
         """Having a term of constants in memory, or else in an expression."""
+        term = self._hinted.term(term)
         data = kernels.data_of(term)
         is_literal = isinstance(data.op, ops.Scalar)
         if in_memory:
@@ -92,12 +95,16 @@ class Prices:
         return 0.0 if is_literal else self.load(term)
 
     def program(self, graph: Graph) -> float:
-        return self._checked("program", graph)
+        return self._checked("program", self._hinted.graph(graph))
+
+    def reads_in_place(self, term: Term) -> bool:
+        return kernels.reads_in_place(self._hinted.term(term), self.machine)
 
     def _remembered(self, method: _Method, term: Term) -> float:
         key = method, term
         if key not in self._known:
-            self._known[key] = self._checked(method, term) if term.size else 0.0
+            likely = self._hinted.term(term)
+            self._known[key] = self._checked(method, likely) if likely.size else 0.0
         return self._known[key]
 
     def _checked(self, method: _Method, subject: Term | Graph) -> float:

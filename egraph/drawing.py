@@ -67,7 +67,7 @@ class Drawing:
 
 def draw_program(graph: Graph) -> Drawing:
     """Data flows downward. A term of constants is one node."""
-    terms = postorder(graph.outputs, lambda term: term.is_constant)
+    terms = postorder(graph.roots, lambda term: term.is_constant)
     names = {term: f"t{i}" for i, term in enumerate(terms[:MAX_NODES])}
     lines = []
     for term, name in names.items():

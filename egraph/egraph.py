@@ -67,8 +67,8 @@ class EGraph:
         self._tables: set[str] = set()
         self._declarations: list[Step] = [RESET, encoding.PRELUDE]
         self._queued: dict[str, list[Row]] = defaultdict(list)
-        self.inputs = graph.inputs
-        self.roots = self.add(graph.outputs, {}, None)
+        self.graph = graph
+        self.roots = self.add(graph.roots, {}, None)
 
     def __len__(self) -> int:
         """The number of distinct nodes."""

@@ -107,7 +107,7 @@ class Matcher:
 
     def _is_free(self, node: Id) -> bool:
         """A constant or an empty tensor costs nothing, and more forms of it only breed matches."""
-        return self.egraph.find(node) < FIRST_VARYING or not self.egraph.nodes[node].term.size
+        return self.egraph.find(node) < FIRST_VARYING or self.egraph.nodes[node].term.size == 0
 
     def _resolve(self, match: Match) -> list[Id]:
         """The node for each part of the pattern, and the leader for each variable."""

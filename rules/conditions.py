@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from tensoregg.ir import dtypes
+from tensoregg.ir import build, dtypes
+from tensoregg.ir.dims import vanishes_with
 from tensoregg.rules.dsl import *
 
 # A factor within this of one can change places in a product without nearing float32's limits.
@@ -41,6 +42,13 @@ def require_any_order(fn: Fn, x: Tensor) -> None:
         not dtypes.is_narrow(x.dtype) or fn not in (Fn.ADD, Fn.MUL),
         f"a partial result would be rounded to {x.dtype}",
     )
+
+
+def out_of_sum(factor: Tensor, count: int, result: Shape) -> Tensor:
+    """A factor to apply after a sum of `count` terms. With none, it may be 1 / 0, and is unused."""
+    if vanishes_with(math.prod(result), count):
+        return factor
+    return build.where(build.size(count) > 0, factor, 1)
 
 
 def require_rounded(factor: Tensor) -> None:

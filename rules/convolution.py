@@ -38,7 +38,8 @@ def patch_conv_to_matmul(conv: ops.Conv, x: Tensor, w: Tensor) -> Rewrite:
         prefer(math.prod(kernel) > 1, "the kernel is 1x1")
         tiles = list(zip(picked(shape, conv.spatial_axes), kernel, strict=True))
         image, first = _padded(conv, x), conv.spatial_axes[0]
-        covered = image[(*[slice(None)] * first, *(slice(count * k) for count, k in tiles))]
+        extents = (*x.shape[:first], *(count * k for count, k in tiles), *x.shape[first + rank :])
+        covered = image.select(map(Span, extents))
         split = covered.reshape((*x.shape[:first], *sum(tiles, ()), *x.shape[first + rank :]))
         across, within = (range(first + i, first + 2 * rank, 2) for i in (0, 1))
         order = (0, *across, *within, -1) if conv.channels_last else (0, 1, *within, *across)
@@ -171,7 +172,7 @@ def _only_axis(conv: ops.Conv, axis: int) -> ops.Conv:
 
 def _rows(conv: ops.Conv, x: Tensor, w: Tensor) -> Tensor:
     """For each output row, the image's rows under the kernel, along a new last axis."""
-    require(conv.rank == 2 and x.size and w.size, "it is no 2-D convolution")
+    require(conv.rank == 2 and 0 not in x.shape + w.shape, "it is no 2-D convolution")
     tall = _kernel(conv, w)[0]
     prefer(tall > 1, "the kernel is one row")
     down = ops.Windows(conv.spatial_axes[:1], (tall,), conv.strides[:1], conv.dilations[:1])

@@ -69,7 +69,7 @@ def fold_gate_before_conv(conv: ops.Conv, x: Tensor, g: Tensor, shape: Shape, w:
             g.size == g.shape[conv.channel_axis] == shape[conv.channel_axis],
             "the gate is not one for a channel",
         )
-        prefer(w.size < x.size and conv.channels_last, "the image is the cheaper to scale")
+        prefer(conv.channels_last and w.size < x.size, "the image is the cheaper to scale")
         return apply(conv, x, _scale_inputs(conv, w, g))
 
     return apply(conv, x * g.broadcast_to(shape), w), folded

@@ -14,15 +14,17 @@ def gather_to_slice(x: Tensor, indices: Constant, axis: int) -> Rewrite:
 
     def sliced() -> Tensor:
         extent = x.shape[axis]
-        require(0 < indices.size <= extent, "there are no indices, or too many")
+        require(indices.size > 0 and proved(indices.size <= extent), "no indices, or too many")
         values = value_of(indices).reshape(-1)
-        require(-extent <= int(values.min()) and int(values.max()) < extent, "one is out of range")
-        positions = values.astype(np.int64) % extent
+        require(extent >= max(-int(values.min()), int(values.max()) + 1), "one is out of range")
+        positions = values.astype(np.int64)
+        if positions.min() < 0 <= positions.max():
+            positions %= int(extent)
         steps = set(np.diff(positions).tolist()) or {1}
         require(len(steps) == 1 and steps != {0}, "the indices are not evenly spaced")
-        ranges, step = [range(n) for n in x.shape], steps.pop()
-        ranges[axis] = range(int(positions[0]), int(positions[-1]) + step, step)
-        return x.select(ranges).reshape(replaced(x.shape, axis, *indices.shape))
+        spans = list(map(Span, x.shape))
+        spans[axis] = Span(indices.size, spans[axis][positions[0]].start, steps.pop())
+        return x.select(spans).reshape(replaced(x.shape, axis, *indices.shape))
 
     return gather(x, indices, axis), sliced
 

@@ -42,7 +42,7 @@ def transpose_past_reshape(x: Tensor, p: Axes, shape: Shape) -> Rewrite:
 
     def transposed() -> Tensor:
         _prefer_moving(x, p)
-        require(x.size, "the tensor is empty")
+        require(x.size != 0, "the tensor is empty")
         source = {axis: long_axes(x.shape).index(axis) for axis in long_axes(x.shape)}
         place = dict.fromkeys(range(len(shape)), -1)  # axes of extent one go to the front
         for ours, theirs in axis_groups(picked(x.shape, p), shape):

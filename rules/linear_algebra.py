@@ -4,6 +4,7 @@ import math
 
 from tensoregg.rules.conditions import (
     merged,
+    out_of_sum,
     prefer_effective,
     prefer_nonzero,
     prefer_siblings,
@@ -113,7 +114,7 @@ def pull_row_scales(a: Tensor, r: Tensor, shape: Shape, b: Tensor) -> Rewrite:
     def scaled() -> Tensor:
         require(r.shape[-1] == 1, "the scale varies along a row")
         prefer(b.shape[-1] <= b.shape[-2], "the product is the larger to scale")
-        return (a @ b) * r
+        return (a @ b) * out_of_sum(r, a.shape[-1], (a @ b).shape)
 
     return (a * r.broadcast_to(shape)) @ b, scaled
 
@@ -125,7 +126,7 @@ def pull_column_scales(a: Tensor, b: Tensor, c: Tensor, shape: Shape) -> Rewrite
     def scaled() -> Tensor:
         require(c.shape[-2] == 1, "the scale varies down a column")
         prefer(a.shape[-2] <= a.shape[-1], "the product is the larger to scale")
-        return (a @ b) * c
+        return (a @ b) * out_of_sum(c, a.shape[-1], (a @ b).shape)
 
     return a @ (b * c.broadcast_to(shape)), scaled
 
@@ -135,7 +136,7 @@ def multiply_repeated_row_once(row: Tensor, shape: Shape, b: Tensor) -> Rewrite:
     """Equal rows of the left operand give equal rows of the product."""
 
     def repeated() -> Tensor:
-        require(row.shape[-2] == 1 < shape[-2], "the rows differ")
+        require(row.shape[-2] == 1 != shape[-2], "the rows differ")
         once = row.broadcast_to(replaced(shape, b.ndim - 2, 1)) @ b
         return once.broadcast_to((*shape[:-1], b.shape[-1]))
 
@@ -147,7 +148,7 @@ def multiply_repeated_column_once(a: Tensor, column: Tensor, shape: Shape) -> Re
     """Equal columns of the right operand give equal columns of the product."""
 
     def repeated() -> Tensor:
-        require(column.shape[-1] == 1 < shape[-1], "the columns differ")
+        require(column.shape[-1] == 1 != shape[-1], "the columns differ")
         return (a @ column.broadcast_to((*shape[:-1], 1))).broadcast_to((*a.shape[:-1], shape[-1]))
 
     return a @ column.broadcast_to(shape), repeated
@@ -230,6 +231,6 @@ def _side_by_side(x: Tensor, *weights: Tensor) -> tuple[Tensor, ...]:
     prefer_siblings(*weights)
     product, start, slices = x @ concatenate(weights, -1), 0, []
     for w in weights:
-        slices.append(product[..., start : start + w.shape[-1]])
+        slices.append(product.select([*map(Span, x.shape[:-1]), Span(w.shape[-1], start)]))
         start += w.shape[-1]
     return tuple(slices)

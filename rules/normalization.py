@@ -1,5 +1,6 @@
 """The divisions of softmax and of norms, done once for a row and not once for an element."""
 
+from tensoregg.rules.conditions import out_of_sum
 from tensoregg.rules.dsl import *
 
 
@@ -15,7 +16,7 @@ def softmax_divides_after_matmul(x: Tensor, axes: Axes, v: Tensor) -> Rewrite:
 
     def afterwards() -> Tensor:
         require(axes == (x.ndim - 1,), "the softmax is not along the rows")
-        return (e @ v) * (1 / total)
+        return (e @ v) * out_of_sum(1 / total, x.shape[-1], (e @ v).shape)
 
     return (e / total) @ v, afterwards
 

@@ -6,6 +6,7 @@ from functools import partial, reduce
 from tensoregg.ir.ops.tuples import SortPairs
 from tensoregg.rules.conditions import (
     is_float,
+    out_of_sum,
     require_any_order,
     require_invariant,
     require_moderate,
@@ -61,13 +62,19 @@ def split_reduction(fn: Fn, x: Tensor, axes: Axes) -> Rewrite:
     def in_parts() -> Tensor:
         require(axes, "it has no axis")
         require_any_order(fn, x)
-        length = math.prod(picked(x.shape, axes))
-        prefer(length >= LONG_REDUCTION and x.size < MAX_PARTS * length, "it is parallel enough")
-        axis = max(axes, key=lambda axis: (x.shape[axis] >= MAX_PARTS, -axis))
-        parts = max(n for n in range(1, MAX_PARTS + 1) if x.shape[axis] % n == 0)
-        split = x.reshape(replaced(x.shape, axis, parts, x.shape[axis] // parts))
+        length, size = hint(math.prod(picked(x.shape, axes))), hint(x.size)
+        prefer(length >= LONG_REDUCTION and size < MAX_PARTS * length, "it is parallel enough")
+        axis = max(axes, key=lambda axis: (hint(x.shape[axis]) >= MAX_PARTS, -axis))
+        extent, parts = x.shape[axis], MAX_PARTS
+        if isinstance(extent, int):
+            parts = max(n for n in range(1, MAX_PARTS + 1) if extent % n == 0)
+        even, rest = Span(extent // parts * parts), Span(extent % parts, extent // parts * parts)
+        split = _along(x, axis, even).reshape(replaced(x.shape, axis, parts, extent // parts))
         partial_results = split.reduce(fn, (a + (a >= axis) for a in axes))
-        return partial_results.reduce(fn, axis - axes.index(axis))
+        total = partial_results.reduce(fn, axis - axes.index(axis))
+        return (
+            apply(fn, total, _along(x, axis, rest).reduce(fn, axes)) if rest.count != 0 else total
+        )
 
     return x.reduce(fn, axes), in_parts
 
@@ -95,7 +102,7 @@ def reduce_before_reshape(fn: Fn, x: Tensor, shape: Shape, axes: Axes) -> Rewrit
     """reduce(reshape(x)) = reshape(reduce(x)), where no reduced axis is merged with a kept one."""
 
     def reshaped() -> Tensor:
-        require(x.size, "the tensor is empty")
+        require(x.size != 0, "the tensor is empty")
         reduced: list[int] = []
         for ours, theirs in axis_groups(x.shape, shape):
             if not set(theirs).isdisjoint(axes):
@@ -111,8 +118,8 @@ def reduce_before_broadcast(fn: Fn, x: Tensor, shape: Shape, axes: Axes) -> Rewr
     """Copies along a kept axis are reduced once, and the maximum of copies is any of them."""
 
     def stretched() -> Tensor:
-        repeated = picked(x.shape, axes) != picked(shape, axes)
-        require(not repeated or (fn in _IDEMPOTENT and 0 not in shape), "each copy counts")
+        copies = _copies(x, shape, axes)
+        require(copies == 1 or (fn in _IDEMPOTENT and proved(copies > 0)), "each copy counts")
         return x.reduce(fn, axes).broadcast_to(without(shape, axes))
 
     return x.broadcast_to(shape).reduce(fn, axes), stretched
@@ -123,10 +130,10 @@ def sum_of_copies(x: Tensor, shape: Shape, axes: Axes) -> Rewrite:
     """The sum of n copies of x is x · n."""
 
     def multiple() -> Tensor:
-        copies = math.prod(shape[axis] // x.shape[axis] for axis in axes)
+        copies = _copies(x, shape, axes)
         prefer(copies > 1, "no summed axis is repeated")
-        count = scalar(copies, "int64").astype(x.dtype)
-        return (x.sum(axes) * count).broadcast_to(without(shape, axes))
+        count, result = scalar(copies, "int64").astype(x.dtype), without(shape, axes)
+        return (out_of_sum(x.sum(axes), copies, result) * count).broadcast_to(result)
 
     return x.broadcast_to(shape).sum(axes), multiple
 
@@ -171,13 +178,13 @@ def pull_constant_from_sum(x: Tensor, c: Constant, axes: Axes) -> Rewrite:
 @rule(numerics="rounding", trades_infinities=True, phase="explore")
 def pull_factor_from_sum(x: Tensor, y: Tensor, shape: Shape, axes: Axes) -> Rewrite:
     """sum(x · y) = sum(x) · y, where y is repeated along the sum."""
-    return (x * y.broadcast_to(shape)).sum(axes), lambda: x.sum(axes) * _outside(y, axes)
+    return (x * y.broadcast_to(shape)).sum(axes), lambda: x.sum(axes) * _outside(y, shape, axes)
 
 
 @rule(numerics="finite", phase="explore")
 def pull_divisor_from_sum(x: Tensor, y: Tensor, shape: Shape, axes: Axes) -> Rewrite:
     """sum(x / y) = sum(x) / y, for a repeated y, assuming that y is not there to avoid overflow."""
-    return (x / y.broadcast_to(shape)).sum(axes), lambda: x.sum(axes) / _outside(y, axes)
+    return (x / y.broadcast_to(shape)).sum(axes), lambda: x.sum(axes) / _outside(y, shape, axes)
 
 
 @rule(numerics="exact", phase="explore")
@@ -185,7 +192,7 @@ def pull_scalar_from_extremum(fn: Fn, step: Fn, x: Tensor, s: Scalar, axes: Axes
     """max(x + s) = max(x) + s, and max(x · s) = max(x) · s for s > 0: rounding keeps the order."""
 
     def afterwards() -> Tensor:
-        require(fn in (Fn.MAX, Fn.MIN) and is_float(x) and x.size, "no extremum of floats")
+        require(fn in (Fn.MAX, Fn.MIN) and is_float(x) and x.size != 0, "no extremum of floats")
         number = number_of(s)
         rising = step is Fn.ADD or (step is Fn.MUL and number > 0)
         require(rising and math.isfinite(number), "the step does not keep the order")
@@ -216,6 +223,16 @@ def _reduced(fn: Fn, x: Tensor, axes: Axes) -> Tensor:
     return x.reduce(fn, axes) if axes else x
 
 
-def _outside(y: Tensor, axes: Axes) -> Tensor:
+def _along(x: Tensor, axis: int, span: Span) -> Tensor:
+    return x.select(span if i == axis else Span(n) for i, n in enumerate(x.shape))
+
+
+def _copies(x: Tensor, shape: Shape, axes: Axes) -> int:
+    """How many times `axes` repeat each element of x, once it is broadcast to `shape`."""
+    return math.prod(shape[axis] for axis in axes if x.shape[axis] == 1)
+
+
+def _outside(y: Tensor, shape: Shape, axes: Axes) -> Tensor:
     require(set(picked(y.shape, axes)) <= {1}, "it varies along the sum")
-    return y.reshape(without(y.shape, axes))
+    count = math.prod(picked(shape, axes))
+    return out_of_sum(y.reshape(without(y.shape, axes)), count, without(shape, axes))

@@ -16,7 +16,7 @@ def compose_slices(outer: ops.Slice, inner: ops.Slice, x: Tensor) -> Rewrite:
     """A slice of a slice is one."""
 
     def sliced() -> Tensor:
-        return x.select([r[key] for r, key in zip(_ranges(inner), outer.key(), strict=True)])
+        return x.select(map(Span.take, inner.spans, outer.spans))
 
     return apply(outer, apply(inner, x)), sliced
 
@@ -26,7 +26,7 @@ def slice_before_broadcast(op: ops.Slice, x: Tensor, shape: Shape) -> Rewrite:
     """A slice of copies is fewer copies."""
 
     def stretched() -> Tensor:
-        ranges = [range(1) if n == 1 else r for n, r in zip(x.shape, _ranges(op), strict=True)]
+        ranges = [Span(1) if n == 1 else r for n, r in zip(x.shape, _ranges(op), strict=True)]
         return x.select(ranges).broadcast_to(op.shape)
 
     return apply(op, x.broadcast_to(shape)), stretched
@@ -83,9 +83,9 @@ def slice_before_reshape(op: ops.Slice, x: Tensor, shape: Shape) -> Rewrite:
     def reshaped() -> Tensor:
         _prefer_small(op, x)
         require(0 not in op.shape, "the slice is empty")
-        wanted, ranges = _ranges(op), [range(n) for n in x.shape]
+        wanted, ranges = _ranges(op), list(map(Span, x.shape))
         for ours, theirs in axis_groups(x.shape, shape):
-            if any(wanted[axis] != range(shape[axis]) for axis in theirs):
+            if any(wanted[axis] != Span(shape[axis]) for axis in theirs):
                 require(len(ours) == len(theirs) == 1, "it slices a merged or split axis")
                 ranges[ours[0]] = wanted[theirs[0]]
         return x.select(ranges).reshape(op.shape)
@@ -142,7 +142,7 @@ def slice_before_matmul(op: ops.Slice, a: Tensor, b: Tensor) -> Rewrite:
     def of_slices() -> Tensor:
         _prefer_small(op, a @ b)
         *batch, rows, columns = _ranges(op)
-        inner = range(a.shape[-1])
+        inner = Span(a.shape[-1])
         return a.select([*batch, rows, inner]) @ b.select([*batch, inner, columns])
 
     return apply(op, a @ b), of_slices
@@ -156,8 +156,8 @@ def slice_before_stacked_matmul(op: ops.Slice, a: Tensor, b: Tensor, shape: Shap
         require(b.ndim == 2 and b.size and shape[-1:] == b.shape[-1:], "the columns are reshaped")
         _prefer_small(op, a @ b)
         *rows, columns = _ranges(op)
-        inner = range(a.shape[-1])
-        x = a.reshape((*shape[:-1], len(inner)))
+        inner = Span(a.shape[-1])
+        x = a.reshape((*shape[:-1], inner.count))
         return x.select([*rows, inner]) @ b.select([inner, columns])
 
     return apply(op, (a @ b).reshape(shape)), of_slices
@@ -168,9 +168,9 @@ def slice_after_matmul(op: ops.Slice, a: Tensor, b: Tensor) -> Rewrite:
     """a[i, :] @ b = (a @ b)[i, :], so that overlapping slices share the product."""
 
     def sliced() -> Tensor:
-        require(a.ndim == 2 and _ranges(op)[1] == range(a.shape[1]), "it slices more than rows")
+        require(a.ndim == 2 and _ranges(op)[1] == Span(a.shape[1]), "it slices more than rows")
         _prefer_large(op, a)
-        return (a @ b).select([_ranges(op)[0], range(b.shape[1])])
+        return (a @ b).select([_ranges(op)[0], Span(b.shape[1])])
 
     return apply(op, a) @ b, sliced
 
@@ -180,27 +180,28 @@ def _map_slices(op: ops.Slice, f: ops.Map, *operands: Tensor) -> Tensor:
     return apply(f, *(apply(op, x) for x in operands))
 
 
-def _ranges(op: ops.Slice) -> list[range]:
-    fields = zip(op.starts, op.steps, op.shape, strict=True)
-    return [range(start, start + step * count, step) for start, step, count in fields]
+def _ranges(op: ops.Slice) -> list[Span]:
+    return list(map(Span.of, op.spans))
 
 
-def _within(op: ops.Slice, corner: Shape, shape: Shape) -> list[range] | None:
+def _within(op: ops.Slice, corner: Shape, shape: Shape) -> list[Span] | None:
     """The slice's ranges within the box of `shape` at `corner`, if it lies there."""
     starts = tuple(start - offset for start, offset in zip(op.starts, corner, strict=True))
     moved = ops.Slice(starts, op.steps, op.shape)
     return _ranges(moved) if moved.lies_within(shape) else None
 
 
-def _are_apart(a: range, b: range) -> bool:
-    return (
-        not (a and b) or max(a[0], a[-1]) < min(b[0], b[-1]) or max(b[0], b[-1]) < min(a[0], a[-1])
-    )
+def _are_apart(a: Span, b: Span) -> bool:
+    return 0 in (a.count, b.count) or proved(a.greatest < b.least) or proved(b.greatest < a.least)
+
+
+def _share(op: ops.Slice, x: Tensor) -> float:
+    return hint(math.prod(op.shape)) / max(hint(x.size), 1)
 
 
 def _prefer_small(op: ops.Slice, x: Tensor) -> None:
-    prefer(math.prod(op.shape) <= SMALL_SHARE * x.size, "the slice keeps most of the tensor")
+    prefer(_share(op, x) <= SMALL_SHARE, "the slice keeps most of the tensor")
 
 
 def _prefer_large(op: ops.Slice, x: Tensor) -> None:
-    prefer(math.prod(op.shape) > SMALL_SHARE * x.size, "the slice discards most of the tensor")
+    prefer(_share(op, x) > SMALL_SHARE, "the slice discards most of the tensor")

@@ -20,16 +20,17 @@ def transposed_conv_to_phases(
         prefer(max(steps) > 1, "there is one phase")
         shape = apply(conv, zeros, w).shape
         filters = _phase_filters(conv, w, steps)
-        low, high, kept = [], [], []
+        low, high, kept = [], [], list(map(Span, shape[:2]))
         for i, step in enumerate(steps):
             lead, length = conv.low[i] + spread.starts[2 + i], shape[2 + i]
             first = step - 1 - lead % step
             positions = (first + length - 1) // step + 1
             low.append(lead // step)
-            high.append(max(positions + filters.shape[2 + i] - 1 - low[-1] - x.shape[2 + i], 0))
-            kept.append(slice(first, first + length))
+            reach = positions + filters.shape[2 + i] - 1
+            high.append(max(reach - low[-1] - x.shape[2 + i], 0))
+            kept.append(Span(length, first))
         dense = replace(conv, dilations=(1,) * conv.rank, low=tuple(low), high=tuple(high))
-        return _interleave(apply(dense, x, filters), conv.groups, steps)[(..., *kept)]
+        return _interleave(apply(dense, x, filters), conv.groups, steps).select(kept)
 
     return apply(conv, apply(spread, zeros, x), w), interleaved
 

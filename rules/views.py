@@ -1,5 +1,7 @@
 """Views composed and cancelled, and maps computed before a broadcast repeats their operands."""
 
+from operator import add
+
 import numpy as np
 
 from tensoregg.rules.dsl import *
@@ -28,8 +30,7 @@ def compose_pads(x: Tensor, inner: ops.Pad, outer: ops.Pad, fill: Tensor) -> Rew
     """Two pads with one fill are one."""
 
     def padded() -> Tensor:
-        low, high = np.add(inner.low, outer.low), np.add(inner.high, outer.high)
-        return pad(x, low.tolist(), high.tolist(), fill)
+        return pad(x, [*map(add, inner.low, outer.low)], [*map(add, inner.high, outer.high)], fill)
 
     return apply(outer, apply(inner, x, fill), fill), padded
 
@@ -150,7 +151,7 @@ def drop_empty_parts(parts: Tensors, axis: int) -> Rewrite:
     """An empty part adds nothing to a concatenation."""
 
     def rest() -> Tensor:
-        kept = [part for part in parts if part.shape[axis]] or [parts[0]]
+        kept = [part for part in parts if part.shape[axis] != 0] or [parts[0]]
         require(len(kept) < len(parts), "no part is empty")
         return concatenate(kept, axis)
 
@@ -158,7 +159,7 @@ def drop_empty_parts(parts: Tensors, axis: int) -> Rewrite:
 
 
 def _map_once(op: ops.Map, operands: list[Tensor], shape: Shape) -> Tensor:
-    small = np.broadcast_shapes(*(x.shape for x in operands))
+    small = common_shape(*(x.shape for x in operands))
     prefer(small != shape, "no element is computed twice")
     return apply(op, *(x.broadcast_to(small) for x in operands)).broadcast_to(shape)
 

@@ -36,7 +36,7 @@ def _winograd(conv: ops.Conv, x: Tensor, w: Tensor, points: tuple[float, ...]) -
     prefer(min(w.shape[2:]) >= MIN_CHANNELS, "it has too few channels")
     to_tiles, to_filters, to_outputs = _transforms(points)
     m, side = len(to_outputs), len(to_tiles)
-    n, height, width, outputs = apply(conv, x, w).shape
+    n, height, width, outputs = shape = apply(conv, x, w).shape
     high = (0, conv.high[0] + -height % m, conv.high[1] + -width % m, 0)
 
     image = pad(x, conv.padding()[0], high)
@@ -47,7 +47,7 @@ def _winograd(conv: ops.Conv, x: Tensor, w: Tensor, points: tuple[float, ...]) -
     products = left.reshape((side * side, -1, inputs)) @ right
     products = products.reshape((side, side, n, down, across, outputs))
     y = _both_ways(to_outputs, products.transpose((2, 3, 0, 4, 1, 5)), 2, 4)
-    return y.reshape((n, down * m, across * m, outputs))[:, :height, :width]
+    return y.reshape((n, down * m, across * m, outputs)).select(map(Span, shape))
 
 
 def _both_ways(matrix: Matrix, x: Tensor, first: int, second: int | None = None) -> Tensor:

@@ -17,7 +17,7 @@ from typing import NamedTuple
 from tensoregg.egraph.cost import Prices
 from tensoregg.egraph.egraph import EGraph, Id
 from tensoregg.egraph.extraction.problem import Choice, Goal, Problem, Selection
-from tensoregg.egraph.kernels import reads_in_place
+from tensoregg.egraph.extraction.segments import segments
 from tensoregg.ir import Graph, Term, ops
 from tensoregg.ir.bytewise import as_bytes, byte_factors
 from tensoregg.ir.dtypes import INT32
@@ -62,6 +62,11 @@ class Placement:
             known = [node for node in nodes if egraph.nodes[node].term.is_constant]
             computed = (node for node in nodes if not self.is_reshape(node))
             self._members.setdefault(self._values[eclass], []).extend(known or computed)
+        # A value is computed as early as it can be, so that no size waits for itself.
+        segment = segments(egraph)
+        for nodes in self._members.values():
+            earliest = min(map(segment.__getitem__, nodes), default=0)
+            nodes[:] = (node for node in nodes if segment[node] == earliest)
         self.problem = self._problem()
 
     def value_of(self, node: Id) -> Id:
@@ -88,7 +93,7 @@ class Placement:
                 case _:
                     terms[goal] = terms[choice.needs[0]]
         models = (nodes[root].term for root in self._egraph.roots)
-        return Graph(self._egraph.inputs, tuple(map(fitted, self.problem.roots, models)))
+        return self._egraph.graph.with_roots(map(fitted, self.problem.roots, models))
 
     def links(self, selection: Selection) -> Iterator[tuple[Id, Id]]:
         """For each root and operand, the node that it named and the node that now serves it."""
@@ -215,7 +220,7 @@ class Placement:
                     yield [Place.STORED, *inlined[1:]], prices.compute(term) + prices.load(term)
             case Place.FUSED if role is Role.TILED:
                 seconds = prices.compute(term) + prices.load(term.args[0])
-                if reads_in_place(term, prices.machine):
+                if prices.reads_in_place(term):
                     yield [Place.ADDRESSED] * 2, seconds + prices.load(term.args[1])
                 else:
                     yield [Place.ADDRESSED, Place.INLINED], seconds

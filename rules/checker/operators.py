@@ -8,9 +8,10 @@ import numpy as np
 
 from tensoregg.errors import ShapeError
 from tensoregg.ir import Fn, Shape, TensorType, ops
+from tensoregg.ir.dims import Sizes, hint, maximum, possible, substitute
 from tensoregg.ir.dtypes import BOOL, DTYPES, FLOAT32, FLOAT64, INT32, INT64, is_integer
 from tensoregg.ir.elementwise import REDUCERS
-from tensoregg.ir.types import replaced
+from tensoregg.ir.types import ceil_div, replaced
 from tensoregg.rules.checker.choices import Choices
 
 # What programs mostly use comes first, and most often.
@@ -25,6 +26,11 @@ class Wanted(NamedTuple):
     type: TensorType
     indexes: int | None = None
     """If its elements are indices: the extent of the axis that they index."""
+
+    def specialized(self, sizes: Sizes) -> "Wanted":
+        shape = tuple(substitute(extent, sizes) for extent in self.type.shape)
+        indexes = None if self.indexes is None else substitute(self.indexes, sizes)
+        return Wanted(self.type.with_shape(shape), indexes)
 
 
 @dataclass(frozen=True)
@@ -92,7 +98,7 @@ class Operators:
             case ops.Scatter:
                 return ops.Scatter(self.reducer(x.dtype) if choices.one_in(2) else None)
             case ops.Position:
-                return ops.Position(max(self.extent(), 1))
+                return ops.Position(maximum(self.extent(), 1))
             case ops.MatMul:
                 return ops.MatMul()
             case ops.Conv:
@@ -109,7 +115,7 @@ class Operators:
                 return [Wanted(x.with_shape(shape)) for shape in shapes]
             case ops.Update(starts, steps):
                 room = map(_room, x.shape, starts, steps)
-                shape = tuple(n and n - self.choices.pick((0, 0, 0, 1)) for n in room)
+                shape = tuple(n - self.choices.pick((0, 0, 0, 1)) if n != 0 else 0 for n in room)
                 return [Wanted(x.with_shape(shape))]
             case ops.Gather(axis) if axis < x.ndim:
                 return [self._indices(x.shape[axis], self.choices.pick((1, 1, 0, 2)))]
@@ -137,7 +143,7 @@ class Operators:
                 return ops.Scan(self.reducer(x.dtype), axis)
             case ops.Sort:
                 return ops.Sort(axis, choices.one_in(2))
-            case ops.Combine if x.ndim and x.shape[axis] <= 8:
+            case ops.Combine if x.ndim and x.shape[axis] in range(9):
                 rows = [
                     tuple(choices.pick((1.0, 0.0, -1.0, 0.5, 4.0)) for _ in range(x.shape[axis]))
                     for _ in range(1 + choices.below(4))
@@ -158,9 +164,9 @@ class Operators:
     def _slice(self, shape: Shape) -> ops.Slice:
         starts, steps, counts = [], [], []
         for n in shape:
-            cut = n > 0 and self.choices.one_in(2)
+            cut = possible(n > 0) and self.choices.one_in(2)
             step = self.choices.pick((1, 1, 2, 2, 3, 4, -1, -2)) if cut else 1
-            skipped = self.choices.below(min(n, 3)) if cut else 0
+            skipped = self.choices.below(min(_likely(n), 3)) if cut else 0
             starts.append(skipped if step > 0 else n - 1 - skipped)
             steps.append(step)
             room = _room(n, starts[-1], step)
@@ -168,7 +174,7 @@ class Operators:
         return ops.Slice(tuple(starts), tuple(steps), tuple(counts))
 
     def _windows(self, shape: Shape, axes: Shape) -> ops.Windows:
-        sizes = tuple(min(self.choices.pick((2, 3, 1)), max(shape[axis], 1)) for axis in axes)
+        sizes = tuple(min(self.choices.pick((2, 3, 1)), _likely(shape[axis])) for axis in axes)
         strides, dilations = (self._sparse(len(axes), 1, more) for more in ((2, 3), (2,)))
         return ops.Windows(axes, sizes, strides, dilations)
 
@@ -176,7 +182,7 @@ class Operators:
         choices, rank = self.choices, max(len(shape) - 2, 0)
         channels_last = choices.one_in(2)
         channels = shape[-1 if channels_last else 1] if rank else 1
-        groups = choices.pick([1, 1, max(channels, 1), *(n for n in (2, 3) if channels % n == 0)])
+        groups = choices.pick([1, 1, _likely(channels), *(n for n in (2, 3) if channels % n == 0)])
         strides = self._sparse(rank, choices.pick((1, 1, 2)), (1, 2, 3))
         dilations = self._sparse(rank, 1, (1, 2))
         border = choices.below(2)
@@ -187,12 +193,14 @@ class Operators:
         side = self.choices.pick((1, 3, 3, 2, 0))
         kernel = self._sparse(op.rank, side, (side, 1, 2, 3)) if side else op.strides
         inputs = shape[op.channel_axis] // op.groups
-        outputs = op.groups * (self.extent() if inputs > 1 else self.choices.pick((1, 1, 2, 3)))
+        outputs = op.groups * (
+            self.extent() if hint(inputs) > 1 else self.choices.pick((1, 1, 2, 3))
+        )
         return (*kernel, inputs, outputs) if op.channels_last else (outputs, inputs, *kernel)
 
     def _indices(self, extent: int, rank: int) -> Wanted:
         dtype = self.choices.pick([INT64, INT64, *(d for d in DTYPES if is_integer(d))])
-        shape = tuple(self.extent() for _ in range(rank)) if extent else (0,)
+        shape = tuple(self.extent() for _ in range(rank)) if extent != 0 else (0,)
         return Wanted(TensorType(dtype, shape), extent)
 
 
@@ -203,4 +211,8 @@ def map_operands(fn: Fn, x: TensorType) -> list[Wanted]:
 
 
 def _room(extent: int, start: int, step: int) -> int:
-    return len(range(start, extent if step > 0 else -1, step)) if extent else 0
+    return maximum(ceil_div(extent - start if step > 0 else start + 1, abs(step)), 0)
+
+
+def _likely(extent: int) -> int:
+    return max(hint(extent), 1)

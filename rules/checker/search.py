@@ -3,10 +3,12 @@
 import random
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from tensoregg.errors import DTypeError, ShapeError
+from tensoregg.errors import DTypeError, RuleError, ShapeError
 from tensoregg.ir import Term, postorder
+from tensoregg.ir.dims import Sizes, Symbol, Undecided, hint
+from tensoregg.ir.graph import specialized
 from tensoregg.rules.checker.choices import Choices
 from tensoregg.rules.checker.examples import Example
 from tensoregg.rules.checker.operators import Operators, Wanted
@@ -16,6 +18,12 @@ from tensoregg.rules.dsl.guards import ignoring_profit
 # Equal extents let a pattern's axes fit each other; unequal ones tell one axis from another.
 EXTENTS = ((1, 2, 3), (2, 3), (2,), (3,), (2, 3, 4, 5), (1, 2, 4, 6), (3, 4, 5, 7), (0, 1, 2, 3))
 MAX_ELEMENTS = 5000
+
+# A rule that is given open sizes must hold for all their values: zero, one, equal and unequal.
+SYMBOLS = Symbol("n", hint=4), Symbol("m", hint=5), Symbol("k", low=1, hint=6)
+_N, _M, _K = (symbol.dim for symbol in SYMBOLS)
+OPEN_EXTENTS = ((_N, 2, 3), (_N, _M, _K), (1, 2, _N, _K))
+SIZES = (0, 1, 2, 3, 5)
 
 Script = tuple[int, ...]
 
@@ -34,7 +42,11 @@ class Search:
     """Makes random matches, and varies those that reached a new guard or got past them all."""
 
     def __init__(
-        self, rule: Rule, seed: int, extents: Sequence[Sequence[int]] = EXTENTS, prefix: str = ""
+        self,
+        rule: Rule,
+        seed: int,
+        extents: Sequence[Sequence[int]] = EXTENTS + OPEN_EXTENTS,
+        prefix: str = "",
     ) -> None:
         self.rule, self.extents, self.prefix = rule, extents, prefix
         self.queries = rule.queries((1, 2, 3))
@@ -58,21 +70,49 @@ class Search:
                 self.reasons[reason] += 1
 
     def trial(self, choices: Choices) -> Trial | None:
+        """A match with values for its open sizes, if its pattern takes them."""
+        match = self.match(choices)
+        if match is None or all(root.is_static for root in match.before):
+            return match
+        sizes = {symbol: max(choices.pick(SIZES), symbol.low) for symbol in SYMBOLS}
+        return self._specialized(replace(match, script=tuple(choices.made)), sizes)
+
+    def match(self, choices: Choices) -> Trial | None:
         operators = Operators(choices, choices.pick(self.extents))
         query, example = choices.pick(self.queries), Example(operators, self.prefix)
         wanted = operators.tensor_type()
         try:
             roots = [example.fill(query.roots[0], Wanted(wanted))]
             roots += [example.fill(root, Wanted(roots[0].type)) for root in query.roots[1:]]
-        except (ShapeError, DTypeError):
+        except (ShapeError, DTypeError, Undecided):
             return None
-        if any(term.size > MAX_ELEMENTS for term in postorder(roots)):
+        if any(hint(term.size) > MAX_ELEMENTS for term in postorder(roots)):
             return None
         with ignoring_profit():
             after = self.rule.rewrite(query, roots)
         if after is None:
             return None
         return Trial(tuple(choices.made), tuple(roots), after, example.inputs)
+
+    def _specialized(self, trial: Trial, sizes: Sizes) -> Trial | None:
+        try:
+            before = specialized(trial.before, sizes)
+            inputs = specialized(trial.inputs, sizes)
+        except ShapeError:
+            return None
+        wanted = {
+            x: w.specialized(sizes) for x, w in zip(inputs, trial.inputs.values(), strict=True)
+        }
+        if isinstance(after := trial.after, Declined):
+            return Trial(trial.script, before, after, wanted)
+        try:
+            return Trial(trial.script, before, specialized(after, sizes), wanted)
+        except ShapeError as error:
+            values = ", ".join(f"{symbol} = {value}" for symbol, value in sizes.items())
+            raise RuleError(
+                f"rule {self.rule.name} replaces {trial.before} with {after}, which does not "
+                f"take {values}: {error}"
+            ) from None
 
     def _next_script(self) -> Script:
         rng = self.rng

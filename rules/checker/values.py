@@ -6,6 +6,7 @@ import numpy as np
 
 from tensoregg.ir import TensorType, Term, scalar
 from tensoregg.ir.build import constant
+from tensoregg.ir.dims import is_static, least
 from tensoregg.ir.dtypes import BOOL, INT8, INT32, UINT8, is_float, is_signed
 from tensoregg.rules.checker.choices import Choices
 from tensoregg.rules.checker.operators import Wanted
@@ -52,6 +53,11 @@ def random_scalar(tensor: TensorType, choices: Choices) -> Term:
 
 def random_constant(wanted: Wanted, choices: Choices) -> Term:
     """A constant as programs hold them: one number, of rank one, repeated, quantized or dense."""
+    if not is_static((*wanted.type.shape, wanted.indexes)):
+        shape = tuple(n if is_static([n]) else 1 for n in wanted.type.shape)
+        indexes = None if wanted.indexes is None else max(least(wanted.indexes), 0)
+        core = random_constant(Wanted(wanted.type.with_shape(shape), indexes), choices)
+        return core.broadcast_to(wanted.type.shape)
     tensor, form = wanted.type, choices.below(6)
     if form == 0 and wanted.indexes is None:
         number = random_scalar(tensor, choices)

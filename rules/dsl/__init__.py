@@ -2,6 +2,9 @@
 
 from tensoregg.ir import Axes, Fn, Shape, ops, scalar
 from tensoregg.ir.build import constant
+from tensoregg.ir.dims import hint, proved
+from tensoregg.ir.spans import Span
+from tensoregg.ir.term import common_shape
 from tensoregg.ir.types import axis_groups, inverse, long_axes, replaced, without
 from tensoregg.rules.dsl.constants import as_scalar, compact, number_of, peak, value_of
 from tensoregg.rules.dsl.definition import Rule, rule
@@ -35,16 +38,19 @@ __all__ = [
     "RuleSet",
     "Scalar",
     "Shape",
+    "Span",
     "Tensor",
     "Tensors",
     "apply",
     "as_scalar",
     "axis_groups",
+    "common_shape",
     "compact",
     "concatenate",
     "constant",
     "exp",
     "gather",
+    "hint",
     "inverse",
     "is_ordered",
     "log",
@@ -58,6 +64,7 @@ __all__ = [
     "peak",
     "picked",
     "prefer",
+    "proved",
     "ranks",
     "replaced",
     "require",

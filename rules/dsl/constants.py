@@ -12,6 +12,7 @@ from tensoregg.errors import OutOfRangeError, RuleError
 from tensoregg.ir import Fn, Term, interpreter, ops, postorder, scalar
 from tensoregg.ir.build import constant
 from tensoregg.ir.dtypes import INT8, UINT8, is_float, is_narrow
+from tensoregg.ir.spans import Span
 from tensoregg.ir.term import common_shape
 from tensoregg.ir.types import axis_groups
 from tensoregg.rules.dsl.shapes import picked
@@ -88,7 +89,7 @@ def _elementwise_terms(c: Term) -> list[Term]:
 def _core(term: Term, cores: list[Term]) -> Term:
     match term.op:
         case ops.Scalar() as number:
-            return Term(ops.Scalar.of(number.value, tuple(min(n, 1) for n in term.shape)))
+            return Term(ops.Scalar.of(number.value, tuple(int(n != 0) for n in term.shape)))
         case ops.Broadcast():
             return cores[0]
         case ops.Map() | ops.Cast():
@@ -96,12 +97,10 @@ def _core(term: Term, cores: list[Term]) -> Term:
             return Term(term.op, *(core.broadcast_to(shape) for core in cores))
         case ops.Transpose(order):
             return _transposed(cores[0], order)
-        case ops.Slice(starts, steps, shape):
-            axes = zip(cores[0].shape, starts, steps, shape, strict=True)
-            return cores[0].select(
-                [range(1) if n == 1 else range(at, at + by * k, by) for n, at, by, k in axes]
-            )
-        case ops.Reshape(shape) if term.size:
+        case ops.Slice() as op:
+            axes = zip(cores[0].shape, op.spans, strict=True)
+            return cores[0].select(Span(n) if n <= 1 else span for n, span in axes)
+        case ops.Reshape(shape) if term.size != 0:
             return _reshaped_core(cores[0], term.args[0].shape, shape)
     return term
 

@@ -5,6 +5,7 @@ import pkgutil
 import sys
 import traceback
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import Any, Literal, SupportsIndex, get_args
 
@@ -25,6 +26,12 @@ from tensoregg.rules.dsl.numerics import (
 from tensoregg.rules.dsl.pattern import Pattern, Run
 from tensoregg.rules.dsl.pinning import Pinned, pinned
 from tensoregg.rules.dsl.query import Bindings, Query, queries, run_of
+from tensoregg.rules.dsl.symbolic import (
+    declining_the_unknown,
+    is_ours,
+    require_no_bare_sums,
+    require_no_more,
+)
 from tensoregg.rules.dsl.tracing import trace
 
 Phase = Literal["simplify", "explore", "lower"]
@@ -75,10 +82,14 @@ class Rule:
             return None
         operands = {value for value in bindings.values() if isinstance(value, Term)}
         matched = set(postorder(roots, operands.__contains__))
+        is_static = all(root.is_static for root in roots)
         try:
             if self.numerics != "exact":
                 require_free_to_round(self.numerics, roots, matched, operands)
-            replacements = self._typed(self._call(bindings, roots), roots)
+                if not (is_static or is_ours(self.function.__module__)):
+                    require_no_bare_sums(roots, matched)
+            with nullcontext() if is_static else declining_the_unknown():
+                replacements = self._typed(self._call(bindings, roots), roots)
             return self._finished(replacements, matched, operands)
         except GuardFailed as failure:
             return Declined(str(failure))
@@ -134,6 +145,7 @@ class Rule:
     ) -> tuple[Term, ...]:
         """The replacements with new constants in normal form, and pinned if the match was."""
         fresh = [term for term in postorder(terms, matched.__contains__) if term not in matched]
+        require_no_more((term for term in fresh if not term.is_static), matched)
         if self.numerics != "exact":
             for term in fresh:
                 if term.is_constant:

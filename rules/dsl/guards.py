@@ -6,6 +6,7 @@ from contextvars import ContextVar
 from itertools import pairwise
 
 from tensoregg.ir import Graph, Term
+from tensoregg.ir.dims import Dim, differ, likely, proved
 
 _weighing_profit = ContextVar("weighing_profit", default=True)
 
@@ -15,8 +16,11 @@ class GuardFailed(Exception):
 
 
 def require(condition: object, reason: str) -> None:
-    """Decline the match, for `reason`, unless `condition` holds: the rule would be wrong."""
-    if not condition:
+    """Decline the match, for `reason`, unless `condition` holds: the rule would be wrong.
+
+    A comparison of open sizes must hold for all their values.
+    """
+    if not proved(_comparison(condition)):
         raise GuardFailed(reason)
 
 
@@ -24,9 +28,10 @@ def prefer(condition: object, reason: str) -> None:
     """Decline the match, for `reason`, unless `condition` holds: the rule could not pay.
 
     The checker ignores this guard, so a rule that is meant for large tensors is checked on small.
+    A comparison of open sizes need hold only for their likely values.
     """
     if _weighing_profit.get():
-        require(condition, reason)
+        require(likely(_comparison(condition)), reason)
 
 
 def is_ordered(*tensors: Term) -> bool:
@@ -42,3 +47,7 @@ def ignoring_profit() -> Iterator[None]:
         yield
     finally:
         _weighing_profit.reset(token)
+
+
+def _comparison(condition: object) -> object:
+    return differ(condition, 0) if isinstance(condition, Dim) else condition

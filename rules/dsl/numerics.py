@@ -28,7 +28,7 @@ def require_free_to_round(
         and not any(term.op == Pinned(Fn.DIV) for term in matched - operands),
         "the result feeds a rounding, a comparison or a cast to an integer",
     )
-    require(all(term.size for term in matched), "a tensor is empty")
+    require(all(term.size != 0 for term in matched), "a tensor is empty")
     require(
         numerics == "finite" or not any(is_narrow(root.dtype) for root in roots),
         "a narrow float has too few bits to be computed in another order",

@@ -35,7 +35,7 @@ def pin(graph: Graph) -> Graph:
     for term in graph.terms:
         op = pinned(term) if term in fixed else term.op
         new[term] = Term(op, *(new[arg] for arg in term.args))
-    return Graph(graph.inputs, tuple(new[output] for output in graph.outputs))
+    return graph.with_roots(new[root] for root in graph.roots)
 
 
 def unpin(graph: Graph) -> Graph:

@@ -10,19 +10,25 @@ and else a `Condition`. To ask for the truth of one, or for the value of a `Dim`
 import functools
 import math
 import operator
+import sys
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral, Real
+from types import FrameType
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, cast
 
 from tensoregg.errors import UnsupportedError
 
 # No axis is longer, since every byte offset must fit a signed 64-bit integer.
 MAX_EXTENT = 2**56
+# Each maximum may double an extent's formula. One that would be longer is left undecided.
+MAX_FORMULA = 4000
+# How many quotients and maxima a proof looks into at once. Each multiplies its cases.
+PROOF_DEPTH = 6
 
 Sizes: TypeAlias = Mapping["Symbol", int]
 Monomial: TypeAlias = tuple["Atom", ...]
@@ -149,9 +155,15 @@ class Dim(_Integer):
         return self * -1
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Dim) and self._hash == other._hash and self.terms == other.terms
+        if isinstance(other, Dim) and self._hash == other._hash and self.terms == other.terms:
+            return True
+        if _is_refused() and isinstance(other, Dim | Real) and _may_equal(self, other):
+            raise Undecided(f"whether {self} == {other} is not known before the program runs")
+        return False
 
     def __hash__(self) -> int:
+        if _is_refused():
+            raise Undecided(f"the value of the size {self} is needed before the program runs")
         return self._hash
 
     def __bool__(self) -> bool:
@@ -231,13 +243,34 @@ def assuming() -> Iterator[list[Condition]]:
         _assumed.reset(token)
 
 
+_refused: ContextVar[Callable[[FrameType], bool] | None] = ContextVar("refused", default=None)
+
+
+@contextmanager
+def refusing_forms(is_unaware: Callable[[FrameType], bool]) -> Iterator[None]:
+    """Code that takes sizes for integers gets `Undecided` where `==` or a hash would mislead it."""
+    token = _refused.set(is_unaware)
+    try:
+        yield
+    finally:
+        _refused.reset(token)
+
+
+def _is_refused() -> bool:
+    return (is_unaware := _refused.get()) is not None and is_unaware(sys._getframe(2))
+
+
+def _may_equal(size: int, other: Any) -> bool:
+    return not isinstance(other, Dim | Integral) or possible(equal(size, extent(other)))
+
+
 def extent(value: Any) -> int:
     """A `Dim` as it is, and any other integer as a plain one."""
     return value if isinstance(value, Dim) else operator.index(value)
 
 
-def is_static(sizes: Iterable[int]) -> bool:
-    """Whether all are plain integers."""
+def is_static(sizes: Iterable[object]) -> bool:
+    """Whether none is a `Dim`."""
     return Dim not in map(type, sizes)
 
 
@@ -272,6 +305,29 @@ def likely(condition: object) -> bool:
     if isinstance(condition, Condition):
         return _condition(hint(condition.difference), condition.relation)
     return bool(condition)
+
+
+def open_among(conditions: Iterable[object]) -> list[Condition]:
+    """The comparisons that the ranges do not settle."""
+    return [condition for condition in conditions if isinstance(condition, Condition)]
+
+
+def implied(condition: Condition, known: Collection[Condition]) -> bool:
+    """Whether `condition` is proved to hold wherever all the `known` ones do."""
+    if condition.relation != ">=":
+        return condition in known or Condition(-condition.difference, condition.relation) in known
+    never_negative = [c.difference for c in known if c.relation != "!="]
+    never_negative += [-c.difference for c in known if c.relation == "=="]
+    return any(proved(condition.difference >= size) for size in never_negative)
+
+
+def vanishes_with(size: int, count: int) -> bool:
+    """Whether `size` is proved to be zero wherever `count` is, if it ever is."""
+    if proved(count > 0) or exact_quotient(size, count) is not None:
+        return True
+    parts = (_sum([(monomial, 1)]) for monomial, _ in _terms(count))
+    are_positive = all(coefficient > 0 for _, coefficient in _terms(count))
+    return are_positive and any(exact_quotient(size, part) is not None for part in parts)
 
 
 def maximum(a: int, b: int) -> int:
@@ -320,9 +376,9 @@ def exact_quotient(dividend: int, divisor: int) -> int | None:
     return quotient
 
 
-def least(size: int) -> int:
+def least(size: int, depth: int = PROOF_DEPTH) -> int:
     """A plain integer that `size` is never below."""
-    return _least(size) if isinstance(size, Dim) else size
+    return _least(size, depth) if isinstance(size, Dim) else size
 
 
 def greatest(size: int) -> int:
@@ -331,32 +387,35 @@ def greatest(size: int) -> int:
 
 
 @functools.lru_cache(maxsize=1 << 14)
-def _least(size: Dim) -> int:
+def _least(size: Dim, depth: int) -> int:
     """Writes size as factor * atom + rest, and puts a bound in the place of the atom."""
     atom = size.atoms[-1]
     factor = _sum((m, c) for full, c in size.terms if (m := _without(full, (atom,))) is not None)
     rest = size - factor * _atom(atom)
-    rises = least(factor) >= 0
-    if not rises and greatest(factor) > 0:
+    is_plain = isinstance(atom, Symbol) and is_static(atom.parts)
+    bound = functools.partial(least, depth=depth - (not is_plain))
+    rises = depth > 0 and bound(factor) >= 0
+    if not (rises or (depth > 0 and bound(-factor) >= 0)):
         ends = ((c, [_range(a)[c < 0] for a in monomial]) for monomial, c in size.terms)
         return sum(c * math.prod(factors) for c, factors in ends)
-    coarse = least(factor * _range(atom)[not rises] + rest)
+    coarse = bound(factor * _range(atom)[not rises] + rest)
     match atom:
         case Symbol(low=low, high=high):
-            return max(coarse, least(factor * (low if rises else high) + rest))
+            return max(coarse, bound(factor * (low if rises else high) + rest))
         case Excess(operand):
-            cases = least(factor * operand + rest), least(rest)
+            cases = bound(factor * operand + rest), bound(rest)
             return max(coarse, max(cases) if rises else min(cases))
         case Quotient(dividend, divisor):
             multiple = dividend - divisor + 1 if rises else dividend  # bounds divisor * atom
             if not isinstance(divisor, Dim):
-                return max(coarse, -(-least(factor * multiple + divisor * rest) // divisor))
+                return max(coarse, -(-bound(factor * multiple + divisor * rest) // divisor))
             share = exact_quotient(factor, divisor)
             if share is not None and least(divisor) > 0:
-                return max(coarse, least(share * multiple + rest))
-            return coarse if rises else max(coarse, least(factor * dividend + rest))
+                return max(coarse, bound(share * multiple + rest))
+            return coarse if rises else max(coarse, bound(factor * dividend + rest))
 
 
+@functools.lru_cache(maxsize=1 << 12)
 def _range(atom: Atom) -> tuple[int, int]:
     match atom:
         case Symbol(low=low, high=high):
@@ -380,7 +439,9 @@ def _condition(difference: int, relation: Literal[">=", "==", "!="]) -> bool:
 
 
 def _unwrapped(difference: int) -> int | None:
-    """For one atom and a constant, a size without that atom that is negative in the same cases."""
+    """A simpler size that is negative in the same cases, if there is one."""
+    if (common := math.gcd(*(c for monomial, c in _terms(difference) if monomial))) > 1:
+        return difference // common
     (monomial, sign), *_ = _terms(difference)
     constant = difference - _sum([(monomial, sign)])
     if abs(sign) == 1 and not isinstance(constant, Dim):
@@ -401,6 +462,8 @@ def _floor_div(dividend: int, divisor: int) -> int:
         return operator.index(dividend) // operator.index(divisor)
     if divisor < 0:
         return -dividend // -divisor
+    if isinstance(dividend, Dim) and dividend.terms[0][1] < 0:
+        return -((divisor - 1 - dividend) // divisor)  # so that both ways to round up agree
     whole = _sum((monomial, c // divisor) for monomial, c in _terms(dividend))
     rest = dividend - whole * divisor
     if least(rest) // divisor == greatest(rest) // divisor:
@@ -422,6 +485,8 @@ def _at(size: int, value_of: Callable[[Symbol], int]) -> int:
 
 
 def _atom(atom: Atom) -> int:
+    if len(_order(atom)[1]) > MAX_FORMULA:
+        raise Undecided(f"the formula of a size is too long: {atom!s:.60}...")
     return Dim((((atom,), 1),))
 
 

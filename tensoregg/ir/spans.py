@@ -24,8 +24,12 @@ class Span:
         return cls(count, start, 1 if proved(count <= 1) else positions.step)
 
     @property
-    def last(self) -> int:
-        return self.at(self.count - 1)
+    def least(self) -> int:
+        return self.at(0 if self.step > 0 else self.count - 1)
+
+    @property
+    def greatest(self) -> int:
+        return self.at(self.count - 1 if self.step > 0 else 0)
 
     def at(self, index: int) -> int:
         return self.start + self.step * index
@@ -53,4 +57,5 @@ def _sliced(n: int, key: slice) -> Span:
     low, high = (key.start, key.stop) if step > 0 else (key.stop, key.start)
     low = first if low is None else extent(low) if low >= 0 else maximum(n + extent(low), first)
     high = last if high is None else minimum(extent(high), last) if high >= 0 else n + extent(high)
-    return Span(ceil_div(maximum(high - low, 0), abs(step)), low if step > 0 else high, step)
+    length = n if high - low == n else maximum(high - low, 0)
+    return Span(ceil_div(length, abs(step)), low if step > 0 else high, step)

@@ -17,12 +17,13 @@ from numpy.typing import DTypeLike
 from tensoregg.errors import ShapeError
 from tensoregg.ir import ops
 from tensoregg.ir.arithmetic import Arithmetic
+from tensoregg.ir.constancy import Variation, variation
 from tensoregg.ir.dims import Dim, equal, extent, is_static, possible
 from tensoregg.ir.elementwise import Fn
 from tensoregg.ir.ops.tuples import Result, TupleType
 from tensoregg.ir.spans import Span
 from tensoregg.ir.traits import Traits
-from tensoregg.ir.types import Axes, Shape, TensorType, axis_groups, replaced
+from tensoregg.ir.types import Axes, Shape, TensorType, replaced
 from tensoregg.support.locks import Lock
 
 Number: TypeAlias = bool | int | float | np.generic
@@ -36,13 +37,14 @@ _interning = Lock()
 class Term(Arithmetic[Operand, "Term"]):
     """An operator applied to terms. Equal terms are one object, so `==` is identity."""
 
-    __slots__ = ("__weakref__", "_traits", "args", "is_constant", "op", "type")
+    __slots__ = ("__weakref__", "_traits", "_variation", "args", "is_static", "op", "type")
 
     op: ops.Op
     args: "tuple[Term, ...]"
     type: TensorType
-    is_constant: bool
-    """Whether its elements depend on no input and no symbol. It repeats along a symbolic axis."""
+    is_static: bool
+    """Whether no symbol appears in it, or in any term below it."""
+    _variation: Variation | None
     _traits: Traits | None
 
     def __new__(cls, op: ops.Op, *args: "Term") -> "Term":
@@ -56,7 +58,10 @@ class Term(Arithmetic[Operand, "Term"]):
         term = super().__new__(cls)
         term._traits = None
         term.op, term.args, term.type = op, args, op.infer(*(arg.type for arg in args))
-        term.is_constant = all(arg.is_constant for arg in args) and _stays_constant(term)
+        term.is_static = all(arg.is_static for arg in args) and not op.dims
+        constants = [arg._variation for arg in args if arg._variation]
+        is_of_constants = len(constants) == len(args)
+        term._variation = variation(op, term.shape, constants) if is_of_constants else None
         with _interning:
             return _interned.setdefault(key, term)
 
@@ -73,9 +78,24 @@ class Term(Arithmetic[Operand, "Term"]):
         return self._traits
 
     @property
+    def is_constant(self) -> bool:
+        """Whether its elements depend on no input and no symbol. Its shape may."""
+        return self._variation is not None
+
+    @property
     def is_known(self) -> bool:
         """Whether it can be evaluated now: it is a constant, and its shape is static."""
-        return self.is_constant and self.type.is_static
+        return self.is_constant and self.is_static
+
+    def lookalike(
+        self, op: ops.Op, args: "tuple[Term, ...]", type: TensorType, traits: Traits
+    ) -> "Term":
+        """A term that is neither checked nor interned, and is constant if this one is."""
+        term = object.__new__(Term)
+        term.op, term.args, term.type, term._traits = op, args, type, traits
+        term.is_static = True
+        term._variation = self._variation and Variation(type.shape, self._variation.axes)
+        return term
 
     @property
     def results(self) -> "tuple[Term, ...]":
@@ -244,15 +264,3 @@ def _conformed(old: int, new: int) -> int:
     if old == 1 or equal(old, new):
         return 1 if old == 1 else new
     return 1 if equal(old, 1) else old
-
-
-def _stays_constant(term: Term) -> bool:
-    """Whether a term of constant operands is one, and repeats along each of its symbolic axes."""
-    match term.op:
-        case ops.Scalar() | ops.Broadcast() | ops.Transpose() | ops.Map() | ops.Cast():
-            return True
-        case ops.Reshape(new) if not is_static(new):
-            old = term.args[0].shape
-            groups = (([old[i] for i in a], [new[i] for i in b]) for a, b in axis_groups(old, new))
-            return all(is_static(a + b) or all(isinstance(n, Dim) for n in a) for a, b in groups)
-    return not (term.op.varies or term.op.dims) and all(arg.type.is_static for arg in term.args)

@@ -19,6 +19,7 @@ from tensoregg.ir.types import TensorType
 from tensoregg.rules import DEFAULT
 from tensoregg.rules.checker.choices import Choices
 from tensoregg.rules.checker.operators import Operators, Wanted, map_operands
+from tensoregg.rules.checker.search import EXTENTS as SMALL_EXTENTS
 from tensoregg.rules.checker.search import Search
 from tensoregg.rules.checker.values import Data, array, random_constant, random_scalar
 from tests.soundness.oracle import JUMPS, evaluate, fn_of, is_step, is_sum, may_move, rounds
@@ -90,7 +91,7 @@ def random_program(seed):
 
 @cache
 def _matches(rule, seed):
-    return list(zip(range(6), Search(rule, seed).rewrites(300), strict=False))
+    return list(zip(range(6), Search(rule, seed, SMALL_EXTENTS).rewrites(300), strict=False))
 
 
 class Unfit(Exception):

@@ -126,10 +126,9 @@ class Slice(Op):
             return
         for span, extent in zip(self.spans, outer, strict=True):
             if span != Span(extent):
-                low, high = (span.start, span.last) if span.step > 0 else (span.last, span.start)
                 yield from (span.step != 0, span.count >= 0)
-                # An empty slice may start anywhere.
-                yield from (minimum(span.count, past) <= 0 for past in (-low, high + 1 - extent))
+                for overshoot in (-span.least, span.greatest + 1 - extent):
+                    yield minimum(span.count, overshoot) <= 0  # an empty one may start anywhere
 
     def key(self) -> tuple[slice, ...]:
         """The same selection, as NumPy writes it."""

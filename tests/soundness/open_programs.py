@@ -1,0 +1,126 @@
+"""Random programs with open sizes, each with arguments for several values of them."""
+
+import random
+from dataclasses import dataclass, replace
+from functools import cache
+
+from tensoregg.errors import ShapeError
+from tensoregg.ir import Graph, ops, postorder
+from tensoregg.ir.build import nonzero, placeholder, size
+from tensoregg.ir.dims import Undecided, substitute
+from tensoregg.ir.dtypes import BOOL, FLOAT32
+from tensoregg.ir.graph import specialized
+from tensoregg.ir.types import TensorType
+from tensoregg.rules.checker.choices import Choices
+from tensoregg.rules.checker.operators import Operators, Wanted
+from tensoregg.rules.checker.search import OPEN_EXTENTS, SYMBOLS, Search
+from tests.soundness.programs import MAX_ELEMENTS, PLANTED, Grower, Program, Unfit
+
+N, M, K = (symbol.dim for symbol in SYMBOLS)
+EXTENTS = (
+    (N, M, K),
+    (1, 2, N, K),
+    (N, 3, 4, 16),
+    (N, M, 1, 5, 33),
+    (N, K, 2 * M, K + 1, 8),
+    (M, K, 2, 64),
+)
+# Values of n, m and k. The programs of a block of seeds take all those of one row.
+SIZES = (
+    ((0, 3, 1), (1, 1, 1), (2, 0, 5), (7, 7, 7), (17, 5, 33)),
+    ((1, 2, 3), (4, 4, 4), (3, 1, 16), (35, 9, 2)),
+    ((3, 3, 3), (4, 6, 5), (16, 32, 8), (13, 67, 19), (130, 3, 7)),
+)
+BLOCK = 30
+# Few and many, as the optimizer and the schedules are told to expect.
+HINTS = ((4, 5, 6), (1, 1, 1), (64, 130, 48), (1000, 16, 300))
+
+
+@dataclass(frozen=True)
+class OpenProgram:
+    graph: Graph
+    calls: tuple[Program, ...]
+    """The same program at each of several sizes."""
+
+
+def open_program(seeds):
+    """The programs numbered `seeds`, which share a block and a precision, as one."""
+    block = seeds[0] // BLOCK
+    calls = [dict(zip(SYMBOLS, row, strict=True)) for row in SIZES[block % len(SIZES)]]
+    growers = [OpenGrower(seed, calls) for seed in seeds]
+    outputs = tuple(term for grower in growers for term in grower.grown())
+    owners = {term: grower for grower in growers for term in grower.values}
+    used = [term for term in postorder(outputs) if isinstance(term.op, ops.Input)]
+    # It binds every symbol, whichever the other inputs have.
+    anchor = placeholder("sizes", BOOL, (0, N, M, K))
+    graph = Graph((anchor, *used), outputs)
+
+    def call(i, sizes):
+        static = graph.specialized(sizes)
+        arrays = (owners[x].values[x][i] for x in used)
+        return Program(static, (ops.Scalar(0, static.inputs[0].type).evaluate(), *arrays))
+
+    hints = zip(SYMBOLS, HINTS[block % len(HINTS)], strict=True)
+    hinted = graph.specialized({s: replace(s, hint=hint).dim for s, hint in hints})
+    return OpenProgram(hinted, tuple(call(i, sizes) for i, sizes in enumerate(calls)))
+
+
+@cache
+def _matches(rule, seed):
+    search = Search(rule, seed, OPEN_EXTENTS)
+    trials = zip(range(6), search.rewrites(300), strict=False)
+    return [search.match(Choices(None, trial.script)) for _, trial in trials]
+
+
+class OpenGrower(Grower):
+    """Admits a term if a static grower does at each of the sizes. A value is one for each."""
+
+    def __init__(self, seed, calls):
+        super().__init__(seed)
+        self.operators = Operators(self.choices, self.rng.choice(EXTENTS))
+        self.calls = [(sizes, Grower(seed)) for sizes in calls]
+
+    def grow(self):
+        try:
+            super().grow()
+        except Undecided:
+            return
+
+    def _operator(self, kind):
+        if kind is ops.Conv and (not self.made or self.rng.random() < 0.4):
+            shape = (self.rng.choice((1, N)), *self.rng.choice([(M, K, 8), (8, M, K), (9, 9, 9)]))
+            self.made.append(self._input(Wanted(TensorType(FLOAT32, shape))))
+        if kind is ops.Cast and self.rng.random() < 0.3:
+            count = self.operators.extent()
+            mask = self._input(Wanted(self.operators.tensor_type((1, 2)).with_dtype(BOOL)))
+            return nonzero(mask, count) + size(count)
+        return super()._operator(kind)
+
+    def _match(self):
+        matches = _matches(self.rng.choice(PLANTED), self.seed // 1000)
+        return self.rng.choice(matches) if matches else None
+
+    def _elements(self, tensor):
+        return max(substitute(tensor.size, sizes) for sizes, _ in self.calls)
+
+    def _input(self, wanted):
+        if self._elements(wanted.type) > MAX_ELEMENTS:
+            raise Unfit
+        term = placeholder(f"x{self.seed}_{len(self.values)}", wanted.type.dtype, wanted.type.shape)
+        data = self._data(wanted)
+        for sizes, judge in self.calls:
+            (static,) = specialized([term], sizes)
+            judge.values[static] = judge.drawn(wanted.specialized(sizes), data)
+        self._record(term)
+        return term
+
+    def _admit(self, term):
+        for sizes, judge in self.calls:
+            (static,) = specialized([term], sizes)
+            if static not in judge.values:
+                judge._admit(static)
+        self._record(term)
+
+    def _record(self, term):
+        statics = ((specialized([term], sizes)[0], judge) for sizes, judge in self.calls)
+        self.values[term] = [judge.values[static] for static, judge in statics]
