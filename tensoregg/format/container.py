@@ -17,7 +17,7 @@ from tensoregg.errors import ArgumentError, ModelError
 from tensoregg.support import cold
 
 MAGIC = b"\x89TEGG\r\n\x1a"
-VERSION = 1
+VERSION = 2
 ALIGNMENT = 64
 
 _START = struct.Struct("<8sI")  # the magic and the version, with which every version will start

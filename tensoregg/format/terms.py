@@ -1,4 +1,4 @@
-"""Terms and tensors as rows of two tables. A term's row refers only to earlier rows."""
+"""Terms and tensors as rows of tables. A term's row refers only to earlier rows."""
 
 import dataclasses
 from collections.abc import Callable, Sequence
@@ -9,9 +9,11 @@ import numpy as np
 
 from tensoregg.format import fields
 from tensoregg.format.container import Contents, padded
+from tensoregg.format.extents import ExtentReader, ExtentWriter
 from tensoregg.format.fields import entry, expect, typed
 from tensoregg.ir import Fn, Graph, TensorType, Term, ops, postorder
-from tensoregg.ir.dtypes import BOOL, named
+from tensoregg.ir.dims import Condition, symbols_in
+from tensoregg.ir.dtypes import BOOL, INT64, named
 from tensoregg.ir.ops.base import OPERATORS
 from tensoregg.ir.ops.tuples import TupleType
 
@@ -44,6 +46,16 @@ _KINDS: dict[object, _Kind] = {
         lambda rows: [[repr(float(x)) for x in row] for row in rows], _matrix
     ),
 }
+# The attributes whose integers may be symbolic, by their names in a file.
+_SIZES = frozenset({"count", "extent", "high", "low", "shape", "sizes", "starts", "value"})
+
+
+def _kind(key: str, kind: _Kind, extents: ExtentReader | ExtentWriter) -> _Kind:
+    """The same method of `extents` stands for both ways: the caller has use for only one."""
+    if key not in _SIZES or kind not in (_INTS, _KINDS[int]):
+        return kind
+    convert = extents.sizes if kind is _INTS else extents.size
+    return _Kind(convert, convert)
 
 
 @cache
@@ -64,6 +76,7 @@ class TermWriter:
     def __init__(self, known: Sequence[Term] = ()) -> None:
         """The `known` terms, which the reader will be given too, take the first numbers."""
         self.blocks: list[memoryview] = []
+        self.extents = ExtentWriter()
         self._numbers = {term: i for i, term in enumerate(known)}
         self._terms: list[dict[str, Any]] = []
         self._tensors: list[dict[str, Any]] = []
@@ -72,10 +85,18 @@ class TermWriter:
 
     @property
     def tables(self) -> dict[str, Any]:
-        return {"tensors": self._tensors, "terms": self._terms}
+        return {"extents": self.extents.rows, "tensors": self._tensors, "terms": self._terms}
 
-    def graph(self, graph: Graph) -> dict[str, list[int]]:
-        return {"inputs": self.terms(graph.inputs), "outputs": self.terms(graph.outputs)}
+    def graph(self, graph: Graph) -> dict[str, list[Any]]:
+        extents = self.extents
+        return {
+            "inputs": self.terms(graph.inputs),
+            "outputs": self.terms(graph.outputs),
+            "sizes": [[extents.symbol(s), *self.terms([term])] for s, term in graph.sizes],
+            "conditions": [
+                [extents.size(c.difference), c.relation, why] for c, why in graph.conditions
+            ],
+        }
 
     def terms(self, roots: Sequence[Term]) -> list[int]:
         for term in postorder(roots, self._numbers.__contains__):
@@ -100,14 +121,18 @@ class TermWriter:
     def _row(self, op: ops.Op) -> dict[str, Any]:
         match op:
             case ops.Input(name, tensor_type):
-                return {"op": "input", "name": name} | type_row(tensor_type)
+                return {"op": "input", "name": name} | self._type(tensor_type)
             case ops.Constant():
                 return {"op": "constant", "tensor": self.constant(op)}
             case ops.Scalar(bits, tensor_type):
-                return {"op": "scalar", "bits": f"{bits:x}"} | type_row(tensor_type)
-        attributes = _attributes(op.saved_as[0])
-        values = {key: kind.write(getattr(op, name)) for name, key, kind in attributes}
-        return {"op": op.saved_as[0]} | values
+                return {"op": "scalar", "bits": f"{bits:x}"} | self._type(tensor_type)
+        return {"op": op.saved_as[0]} | {
+            key: _kind(key, kind, self.extents).write(getattr(op, name))
+            for name, key, kind in _attributes(op.saved_as[0])
+        }
+
+    def _type(self, x: TensorType) -> dict[str, Any]:
+        return {"dtype": x.dtype.name, "shape": self.extents.sizes(x.shape)}
 
 
 class TermReader:
@@ -117,13 +142,18 @@ class TermReader:
         self._tensors = [_tensor(row, contents.data) for row in contents.document["tensors"]]
         size = sum(tensor.nbytes for tensor in self._tensors)
         expect(size <= len(contents.data), "its tensors overlap")
+        self.extents = ExtentReader(contents.document.get("extents", []))
         self._constants: dict[int, ops.Constant] = {}
         self._terms = list(known)
         for row in contents.document["terms"]:
             self._terms.append(Term(self._op(row), *self.terms(typed(row, dict).get("of", []))))
 
     def graph(self, row: Any) -> Graph:
-        graph = Graph(self.terms(row["inputs"]), self.terms(row["outputs"]))
+        inputs, outputs = self.terms(row["inputs"]), self.terms(row["outputs"])
+        sizes = ((self.extents.symbol(s), entry(self._terms, t)) for s, t in row.get("sizes", []))
+        conditions = (self._condition(*parts) for parts in row.get("conditions", []))
+        graph = Graph(inputs, outputs, tuple(sizes), tuple(conditions))
+        _check_symbols(graph)
         names = {x.op.name for x in graph.inputs if isinstance(x.op, ops.Input)}
         expect(len(names) == len(graph.inputs), "a graph's inputs are not distinct inputs")
         used = {term for term in graph.terms if isinstance(term.op, ops.Input)}
@@ -138,22 +168,49 @@ class TermReader:
     def tensor(self, number: Any) -> np.ndarray:
         return entry(self._tensors, number)
 
+    def _condition(self, difference: Any, relation: Any, why: Any) -> tuple[Condition, str]:
+        expect(relation in (">=", "==", "!="), "a condition has an unknown relation")
+        return Condition(self.extents.size(difference), relation), typed(why, str)
+
+    def _type(self, row: Any) -> TensorType:
+        return TensorType(named(row["dtype"]), self.extents.sizes(row["shape"]))
+
     def _op(self, row: Any) -> ops.Op:
         match row["op"]:
             case "input":
-                return ops.Input(typed(row["name"], str), row_type(row))
+                return ops.Input(typed(row["name"], str), self._type(row))
             case "constant":
                 data, number = self.tensor(row["tensor"]), row["tensor"]
                 if number not in self._constants:
                     self._constants[number] = ops.Constant.of(data)
                 return self._constants[number]
             case "scalar":
-                bits, tensor_type = int(typed(row["bits"], str), 16), row_type(row)
+                bits, tensor_type = int(typed(row["bits"], str), 16), self._type(row)
                 width = 1 if tensor_type.dtype == BOOL else 8 * tensor_type.dtype.itemsize
                 expect(0 <= bits < 2**width, f"a scalar's bits do not fit {tensor_type.dtype}")
                 return ops.Scalar(bits, tensor_type)
-        values = (kind.read(row[key]) for _, key, kind in _attributes(row["op"]))
+        attributes = _attributes(row["op"])
+        values = (_kind(key, kind, self.extents).read(row[key]) for _, key, kind in attributes)
         return OPERATORS[row["op"]](*values)
+
+
+def _check_symbols(graph: Graph) -> None:
+    """Each symbol gets one value, before anything needs it."""
+    bound, seen = set(graph.symbols), set[Term]()
+
+    def check(roots: Sequence[Term], *sizes: int) -> None:
+        terms = [term for term in postorder(roots, seen.__contains__) if term not in seen]
+        seen.update(terms)
+        needed = symbols_in([*sizes, *(size for term in terms for size in term.op.dims)])
+        expect(bound.issuperset(needed), "a graph uses a symbol before it has a value")
+
+    check(graph.inputs, *(end for symbol in graph.symbols for end in symbol.parts))
+    for symbol, term in graph.sizes:
+        check([term], *symbol.parts)
+        is_size = term.type == TensorType(INT64, ()) and symbol not in bound
+        expect(is_size, "a size is set twice, or by no int64 scalar")
+        bound.add(symbol)
+    check(graph.roots, *(condition.difference for condition, _ in graph.conditions))
 
 
 def type_row(tensor_type: TensorType) -> dict[str, Any]:

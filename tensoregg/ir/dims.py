@@ -151,6 +151,9 @@ class Dim(_Integer):
     def __divmod__(self, divisor: int) -> tuple[int, int]:
         return self // divisor, self % divisor
 
+    def __rdivmod__(self, dividend: int) -> tuple[int, int]:
+        return dividend // self, dividend % self
+
     def __neg__(self) -> int:
         return self * -1
 

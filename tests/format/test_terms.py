@@ -2,15 +2,23 @@ import re
 from pathlib import Path
 
 import numpy as np
+import pytest
 
-from tensoregg.format import container
+from tensoregg.errors import ModelError
+from tensoregg.format import container, fields
 from tensoregg.format.terms import FUNCTIONS, TermReader, TermWriter
 from tensoregg.frontend.numpy.calls.operations import CONDITIONS, OPERATIONS
-from tensoregg.ir import Fn, Graph, build, ops, scalar
+from tensoregg.ir import Fn, Graph, build, scalar
+from tensoregg.ir.dims import Symbol
 from tensoregg.ir.ops.base import OPERATORS
+from tests.soundness.open_programs import open_program
 from tests.soundness.programs import random_program
 
-VERSION_1 = {getattr(ops, name).saved_as[0] for name in ops.__all__ if name != "Op"}
+VERSION_1 = {
+    *("input", "constant", "scalar", "iota", "map", "cast", "combine", "reshape", "broadcast"),
+    *("transpose", "slice", "update", "pad", "concat", "windows", "position", "gather", "scatter"),
+    *("reduce", "arg_reduce", "scan", "sort", "matmul", "conv"),
+}
 
 
 def test_the_manual_lists_every_name_in_the_format():
@@ -50,8 +58,36 @@ def test_every_operator_of_version_1_keeps_its_meaning():
     assert TermReader(contents).graph(contents.document["graph"]) == every_operator()
 
 
+def masked():
+    n = Symbol("n", 1, hint=9).dim
+    x, count = build.placeholder("x", "bool", (n,)), Symbol("count", 0, n // 2)
+    found = build.nonzero(x[1::2], count.dim)
+    return Graph((x,), (found[0],), ((count, x[1::2].astype("int64").sum()),), ((n < 99, "it"),))
+
+
+@pytest.mark.parametrize(
+    ("damage", "complaint"),
+    [
+        (lambda d: d["graph"].update(sizes=[]), "before it has a value"),
+        (lambda d: d["graph"]["sizes"][0].__setitem__(1, d["graph"]["outputs"][0]), "before it"),
+        (lambda d: d["graph"]["sizes"][0].__setitem__(1, 0), "no int64 scalar"),
+        (lambda d: d["extents"][0].update(range=[-1, 5]), "may be negative"),
+        (lambda d: d["extents"].append({"sum": [[1] + [0] * 99]}), "too intricate"),
+        (lambda d: d["terms"][1].update(steps=[[0]]), "not of the type int"),
+    ],
+)
+def test_sizes_that_make_no_sense_are_refused(damage, complaint):
+    writer = TermWriter()
+    document = {"graph": writer.graph(masked())} | writer.tables
+    damage(document)
+    contents = container.parse(b"".join(container.pieces(document, writer.blocks)), "file")
+    with pytest.raises(ModelError, match=complaint), fields.reading("file"):
+        TermReader(contents).graph(document["graph"])
+
+
 def test_random_programs_come_back_as_the_very_same_terms():
     writer, graphs = TermWriter(), [random_program(seed).graph for seed in range(60)]
+    graphs += [open_program(seed).graph for seed in range(12)] + [masked()]
     document = {"graphs": list(map(writer.graph, graphs))} | writer.tables
     contents = container.parse(b"".join(container.pieces(document, writer.blocks)), "file")
     assert list(map(TermReader(contents).graph, contents.document["graphs"])) == graphs

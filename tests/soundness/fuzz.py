@@ -1,6 +1,7 @@
 """Random programs through the optimizer and the C compiler, against the interpreter.
 
 python -m tests.soundness.fuzz --count 5000
+python -m tests.soundness.fuzz --count 600 --open
 python -m tests.soundness.fuzz --first 1234 --count 1 --only written --show
 """
 
@@ -14,11 +15,14 @@ import traceback
 from tensoregg.driver import pipeline
 from tensoregg.driver.options import Options
 from tensoregg.ir import postorder
+from tensoregg.ir.binding import bind
+from tensoregg.ir.graph import specialized
 from tensoregg.ir.interpreter import evaluate
 from tensoregg.ir.printer import listing
 from tests.egraph.support import equal_terms
+from tests.soundness import open_programs
 from tests.soundness.oracle import Oracle
-from tests.soundness.programs import precision_of, random_program, together
+from tests.soundness.programs import together
 
 
 def optimized_faults(program, **options):
@@ -29,22 +33,32 @@ def optimized_faults(program, **options):
     pairs = [(nodes[0][0], *other) for nodes in classes for other in nodes[1:]]
     outputs = zip(program.graph.outputs, result.graph.outputs, strict=True)
     pairs += [(before, after, "extraction") for before, after in outputs]
-    oracle = Oracle([term for term, _, _ in pairs], program.inputs, options.precision)
-    values = evaluate([other for _, other, _ in pairs], program.inputs)
-    for (term, _, rule), value in zip(pairs, values, strict=True):
-        # A sum of one -0.0 may be either zero, and the sum may be on either side of the pair.
-        if complaint := oracle.complaint(term, value, zero_signs=False):
-            yield term, f"by {rule}: {complaint}"
+    terms, others, rules = zip(*pairs, strict=True) if pairs else ((), (), ())
+    for call in program.calls:
+        sizes = bind(result.graph, [x.shape for x in call.arguments])
+        statics = specialized(terms, sizes)
+        oracle = Oracle(statics, call.inputs, options.precision)
+        values = evaluate(specialized(others, sizes), call.inputs)
+        for term, static, rule, value in zip(terms, statics, rules, values, strict=True):
+            # A sum of one -0.0 may be either zero, and the sum may be on either side of the pair.
+            if complaint := oracle.complaint(static, value, zero_signs=False):
+                yield term, f"by {rule}: {complaint}{_at(call)}"
 
 
 def compiled_faults(program, **options):
     """Where the generated C differs from the interpreter."""
     options = Options.of(**options)
-    results = pipeline.build(program.graph, options).call(*program.arguments)
-    oracle = Oracle(program.graph.outputs, program.inputs, options.precision)
-    for term, result in zip(program.graph.outputs, results, strict=True):
-        if complaint := oracle.complaint(term, result):
-            yield term, complaint
+    compiled = pipeline.build(program.graph, options)
+    for call in program.calls:
+        results, statics = compiled.call(*call.arguments), call.graph.outputs
+        oracle = Oracle(statics, call.inputs, options.precision)
+        for term, static, result in zip(program.graph.outputs, statics, results, strict=True):
+            if complaint := oracle.complaint(static, result):
+                yield term, complaint + _at(call)
+
+
+def _at(call):
+    return f", at n, m, k = {call.sizes}" if call.sizes else ""
 
 
 def written_faults(program, **options):
@@ -58,10 +72,9 @@ COMPARISONS = {
 }
 
 
-def failures(comparison, seeds, **options):
+def failures(comparison, seeds, *, is_open=False, **options):
     """A report for each of the programs `seeds` that fails. They are tried together first."""
-    for precision in ("exact", "default"):
-        chosen = {seed: random_program(seed) for seed in seeds if precision_of(seed) == precision}
+    for precision, chosen in open_programs.batches(seeds, is_open):
         settings = {"precision": precision, **options}
         yield from _bisect(COMPARISONS[comparison], chosen, settings)
 
@@ -107,6 +120,7 @@ def main():
     parser.add_argument("--only", nargs="+", choices=COMPARISONS, default=list(COMPARISONS))
     parser.add_argument("--target")
     parser.add_argument("--threads", type=int)
+    parser.add_argument("--open", action="store_true", help="with symbolic sizes")
     parser.add_argument("--show", action="store_true", help="print each program")
     arguments = parser.parse_args()
     options = {"target": arguments.target, "threads": arguments.threads}
@@ -115,11 +129,11 @@ def main():
     for start in range(arguments.first, end, arguments.batch):
         seeds = range(start, min(start + arguments.batch, end))
         print(f"programs {seeds[0]} to {seeds[-1]}", file=sys.stderr, flush=True)
-        for seed in seeds if arguments.show else ():
-            print(listing(random_program(seed).graph))
+        for _, programs in open_programs.batches(seeds, arguments.open) if arguments.show else ():
+            print(*(listing(program.graph) for program in programs.values()), sep="\n")
         with tempfile.TemporaryDirectory() as os.environ["TENSOREGG_CACHE"]:
             for comparison in arguments.only:
-                for report in failures(comparison, seeds, **options):
+                for report in failures(comparison, seeds, is_open=arguments.open, **options):
                     failed += 1
                     print(f"FAIL {comparison}, {report}\n", flush=True)
     print(f"{failed} failures in {arguments.count} programs")

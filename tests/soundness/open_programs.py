@@ -1,11 +1,12 @@
 """Random programs with open sizes, each with arguments for several values of them."""
 
-import random
-from dataclasses import dataclass, replace
+from collections import defaultdict
+from dataclasses import replace
 from functools import cache
 
-from tensoregg.errors import ShapeError
-from tensoregg.ir import Graph, ops, postorder
+import numpy as np
+
+from tensoregg.ir import ops, postorder
 from tensoregg.ir.build import nonzero, placeholder, size
 from tensoregg.ir.dims import Undecided, substitute
 from tensoregg.ir.dtypes import BOOL, FLOAT32
@@ -14,7 +15,16 @@ from tensoregg.ir.types import TensorType
 from tensoregg.rules.checker.choices import Choices
 from tensoregg.rules.checker.operators import Operators, Wanted
 from tensoregg.rules.checker.search import OPEN_EXTENTS, SYMBOLS, Search
-from tests.soundness.programs import MAX_ELEMENTS, PLANTED, Grower, Program, Unfit
+from tensoregg.rules.checker.values import array
+from tests.soundness.programs import (
+    MAX_ELEMENTS,
+    PLANTED,
+    Grower,
+    Program,
+    Unfit,
+    precision_of,
+    random_program,
+)
 
 N, M, K = (symbol.dim for symbol in SYMBOLS)
 EXTENTS = (
@@ -36,33 +46,26 @@ BLOCK = 30
 HINTS = ((4, 5, 6), (1, 1, 1), (64, 130, 48), (1000, 16, 300))
 
 
-@dataclass(frozen=True)
-class OpenProgram:
-    graph: Graph
-    calls: tuple[Program, ...]
-    """The same program at each of several sizes."""
+def batches(seeds, is_open):
+    """The programs that can run together, by their seeds, each batch with its precision."""
+    found = defaultdict(dict)
+    for seed in seeds:
+        program = open_program(seed) if is_open else random_program(seed)
+        found[precision_of(seed), is_open and seed // BLOCK][seed] = program
+    return [(precision, programs) for (precision, _), programs in found.items()]
 
 
-def open_program(seeds):
-    """The programs numbered `seeds`, which share a block and a precision, as one."""
-    block = seeds[0] // BLOCK
-    calls = [dict(zip(SYMBOLS, row, strict=True)) for row in SIZES[block % len(SIZES)]]
-    growers = [OpenGrower(seed, calls) for seed in seeds]
-    outputs = tuple(term for grower in growers for term in grower.grown())
-    owners = {term: grower for grower in growers for term in grower.values}
-    used = [term for term in postorder(outputs) if isinstance(term.op, ops.Input)]
-    # It binds every symbol, whichever the other inputs have.
-    anchor = placeholder("sizes", BOOL, (0, N, M, K))
-    graph = Graph((anchor, *used), outputs)
-
-    def call(i, sizes):
-        static = graph.specialized(sizes)
-        arrays = (owners[x].values[x][i] for x in used)
-        return Program(static, (ops.Scalar(0, static.inputs[0].type).evaluate(), *arrays))
-
-    hints = zip(SYMBOLS, HINTS[block % len(HINTS)], strict=True)
-    hinted = graph.specialized({s: replace(s, hint=hint).dim for s, hint in hints})
-    return OpenProgram(hinted, tuple(call(i, sizes) for i, sizes in enumerate(calls)))
+def open_program(seed):
+    """The program numbered `seed`, for `precision_of(seed)`."""
+    rows, hints = (table[seed // BLOCK % len(table)] for table in (SIZES, HINTS))
+    grower = OpenGrower(seed, [dict(zip(SYMBOLS, row, strict=True)) for row in rows])
+    outputs = grower.grown()
+    values = {placeholder("sizes", BOOL, (0, N, M, K)): [np.empty((0, *row), BOOL) for row in rows]}
+    values |= {x: grower.values[x] for x in postorder(outputs) if isinstance(x.op, ops.Input)}
+    hinted = {s: replace(s, hint=hint).dim for s, hint in zip(SYMBOLS, hints, strict=True)}
+    inputs = specialized(values, hinted)
+    values = dict(zip(inputs, values.values(), strict=True))
+    return Program(specialized(outputs, hinted), values, inputs[0])
 
 
 @cache
@@ -110,7 +113,7 @@ class OpenGrower(Grower):
         data = self._data(wanted)
         for sizes, judge in self.calls:
             (static,) = specialized([term], sizes)
-            judge.values[static] = judge.drawn(wanted.specialized(sizes), data)
+            judge.values[static] = array(wanted.specialized(sizes), data, self.data_rng)
         self._record(term)
         return term
 

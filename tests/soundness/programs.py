@@ -6,13 +6,14 @@ as the floor of a sum, is left out.
 """
 
 import random
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
 
 import numpy as np
 
 from tensoregg.errors import DTypeError, OutOfRangeError, ShapeError
 from tensoregg.ir import Fn, Graph, Term, ops, postorder
+from tensoregg.ir.binding import bind
 from tensoregg.ir.build import iota, placeholder
 from tensoregg.ir.dtypes import FLOAT32
 from tensoregg.ir.types import TensorType
@@ -51,25 +52,50 @@ PLANTED = [rule for rule in DEFAULT if rule.numerics != "finite"]
 
 
 @dataclass(frozen=True)
-class Program:
+class Call:
+    """A program at fixed sizes, with its arguments."""
+
     graph: Graph
     arguments: tuple[np.ndarray, ...]
+    sizes: tuple[int, ...] = ()
 
     @property
     def inputs(self):
         return dict(zip(self.graph.inputs, self.arguments, strict=True))
 
+
+@dataclass(frozen=True)
+class Program:
+    outputs: tuple[Term, ...]
+    values: dict[Term, list[np.ndarray]]
+    """For each input, its argument in each call."""
+    binder: Term | None = None
+    """If sizes are open: an empty input that has every symbol as an extent."""
+
+    @cached_property
+    def graph(self):
+        used = {self.binder, *postorder(self.outputs)}
+        return Graph(tuple(x for x in self.values if x in used), self.outputs)
+
+    @cached_property
+    def calls(self):
+        calls = []
+        for i in range(len(self.values[self.binder]) if self.binder else 1):
+            arguments = tuple(self.values[x][i] for x in self.graph.inputs)
+            sizes = bind(self.graph, [x.shape for x in arguments])
+            calls.append(Call(self.graph.specialized(sizes), arguments, tuple(sizes.values())))
+        return calls
+
     def only(self, *outputs):
         """The part of the program that computes `outputs`."""
-        used = {term: self.inputs[term] for term in postorder(outputs) if term in self.inputs}
-        return Program(Graph(tuple(used), outputs), tuple(used.values()))
+        return replace(self, outputs=outputs)
 
 
 def together(programs):
     """One program that computes all of `programs`, so that they share a run of the C compiler."""
-    inputs = {term: value for program in programs for term, value in program.inputs.items()}
-    outputs = tuple(term for program in programs for term in program.graph.outputs)
-    return Program(Graph(tuple(inputs), outputs), tuple(inputs.values()))
+    first, *_ = programs = list(programs)
+    values = {term: value for program in programs for term, value in program.values.items()}
+    return Program(tuple(y for program in programs for y in program.outputs), values, first.binder)
 
 
 def precision_of(seed):
@@ -79,14 +105,9 @@ def precision_of(seed):
 def random_program(seed):
     """The program numbered `seed`, for `precision_of(seed)`."""
     grower = Grower(seed)
-    length = grower.rng.randint(3, 16)
-    for _ in range(20 * length):
-        if len(grower.made) < length:
-            grower.grow()
-    used = {arg for term in postorder(grower.made) for arg in term.args}
-    outputs = [term for term in grower.made if term not in used or grower.rng.random() < 0.1]
-    inputs = {t: grower.values[t] for t in postorder(outputs) if isinstance(t.op, ops.Input)}
-    return Program(Graph(tuple(inputs), tuple(outputs)), tuple(inputs.values()))
+    outputs = grower.grown()
+    inputs = {t: [grower.values[t]] for t in postorder(outputs) if isinstance(t.op, ops.Input)}
+    return Program(tuple(outputs), inputs)
 
 
 @cache
@@ -109,6 +130,15 @@ class Grower:
         specials = [Data.NANS, Data.INFINITIES] if self.precision == "exact" else [Data.NANS]
         self.special = self.rng.choice([Data.ORDINARY] * 4 + specials)
         self.values, self.made, self.moving, self.any_zero = {}, [], set(), set()
+
+    def grown(self):
+        """The outputs of a whole program."""
+        length = self.rng.randint(3, 16)
+        for _ in range(20 * length):
+            if len(self.made) < length:
+                self.grow()
+        used = {arg for term in postorder(self.made) for arg in term.args}
+        return [term for term in self.made if term not in used or self.rng.random() < 0.1]
 
     def grow(self):
         try:
@@ -144,16 +174,21 @@ class Grower:
 
     def _planted(self):
         """A match of some rule, with this program's terms for its inputs wherever they fit."""
-        matches = _matches(self.rng.choice(PLANTED), self.seed // 1000)
-        if not matches:
+        if (trial := self._match()) is None:
             raise Unfit
-        _, trial = self.rng.choice(matches)
         operands = {term: self._operand(wanted) for term, wanted in trial.inputs.items()}
         return Graph((), trial.before).rewritten(lambda term: operands.get(term, term)).outputs
 
+    def _match(self):
+        matches = _matches(self.rng.choice(PLANTED), self.seed // 1000)
+        return self.rng.choice(matches)[1] if matches else None
+
+    def _elements(self, tensor):
+        return tensor.size
+
     def _operand(self, wanted):
         tensor, roll = wanted.type, self.rng.random()
-        if tensor.size > MAX_ELEMENTS:
+        if self._elements(tensor) > MAX_ELEMENTS:
             raise Unfit
         fitting = [term for term in self.values if term.type == tensor]
         if wanted.indexes is None:
@@ -171,12 +206,14 @@ class Grower:
     def _input(self, wanted):
         if wanted.type.size > MAX_ELEMENTS:
             raise Unfit
-        floats = [Data.ORDINARY, Data.ORDINARY, Data.WHOLE, self.special]
-        data = self.rng.choice(floats if wanted.type.dtype.kind == "f" else list(Data))
         name = f"x{self.seed}_{len(self.values)}"
         term = placeholder(name, wanted.type.dtype, wanted.type.shape)
-        self.values[term] = array(wanted, data, self.data_rng)
+        self.values[term] = array(wanted, self._data(wanted), self.data_rng)
         return term
+
+    def _data(self, wanted):
+        floats = [Data.ORDINARY, Data.ORDINARY, Data.WHOLE, self.special]
+        return self.rng.choice(floats if wanted.type.dtype.kind == "f" else list(Data))
 
     def _admit(self, term):
         if term.size > MAX_ELEMENTS or self._products(term) > MAX_PRODUCTS:

@@ -62,7 +62,8 @@ def fault(program, *, sabotage=lambda text: text, **options):
     options = Options.of(threads=THREADS, **options)
     graph = pipeline.optimize(program.graph, options).graph
     generated, buffers = _generate_apart(graph, options)
-    contents = dict(enumerate(program.arguments))
+    (call,) = program.calls
+    contents = dict(enumerate(call.arguments))
     contents |= {position: value_of(term) for position, term in generated.weights.items()}
     feed = [np.int64(len(buffers)).tobytes()]
     for i, buffer in enumerate(buffers):
@@ -78,7 +79,7 @@ def fault(program, *, sabotage=lambda text: text, **options):
         done = _run(source, generated.flags, b"".join(feed), Path(folder))
     if done.returncode:
         return done.stderr.decode()[:1500]
-    oracle = Oracle(program.graph.outputs, program.inputs, options.precision)
+    oracle = Oracle(program.graph.outputs, call.inputs, options.precision)
     starts = np.cumsum([0, *(buffer.nbytes for buffer in buffers)])[len(graph.inputs) :]
     for term, start in zip(program.graph.outputs, starts, strict=False):
         result = np.frombuffer(done.stdout, term.dtype, term.size, start).reshape(term.shape)

@@ -6,6 +6,7 @@ from tensoregg.ir import Fn, ops
 from tensoregg.ir.dtypes import DTYPES
 from tensoregg.rules import Tensor, rule
 from tests.soundness.fuzz import failures
+from tests.soundness.open_programs import open_program
 from tests.soundness.programs import random_program
 
 
@@ -17,8 +18,13 @@ def test_random_programs_agree_with_the_interpreter(comparison, seeds):
     assert "\n\n".join(failures(comparison, seeds)) == ""
 
 
+def test_random_programs_with_open_sizes_agree_with_the_interpreter():
+    assert "\n\n".join(failures("optimized", range(18), is_open=True)) == ""
+
+
 def test_the_programs_reach_every_operator_and_dtype():
     graphs = [random_program(seed).graph for seed in range(150)]
+    graphs += [open_program(seed).graph for seed in range(12)]
     terms = [term for graph in graphs for term in graph.terms]
     assert {type(term.op).__name__ for term in terms} == set(ops.__all__) - {"Op"}
     assert {term.dtype for term in terms} == set(DTYPES)

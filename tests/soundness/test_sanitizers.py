@@ -22,5 +22,6 @@ def test_a_stray_access_is_noticed():
         return text.replace("arguments[0]", "(void *)((char *)arguments[0] + 4)")
 
     graph = graph_of(-given("x", 16))
-    complaint = fault(Program(graph, arguments_for(graph)), sabotage=shifted, rules=[])
+    program = Program(graph.outputs, {graph.inputs[0]: list(arguments_for(graph))})
+    complaint = fault(program, sabotage=shifted, rules=[])
     assert "AddressSanitizer" in complaint

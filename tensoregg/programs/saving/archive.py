@@ -14,7 +14,7 @@ from tensoregg.format.container import Bytes, Contents
 from tensoregg.format.fields import entry, expect, integers, texts, typed
 from tensoregg.format.terms import TermReader, TermWriter
 from tensoregg.ir import Graph
-from tensoregg.rules import DEFAULT
+from tensoregg.rules import DEFAULT, Rule
 
 # Tuning moves a size by a small factor. A file that asks for more is not believed.
 _MAX_TUNING_FACTOR = 64
@@ -47,7 +47,7 @@ class Writer(TermWriter):
         document = {
             "source": source,
             "precision": options.precision,
-            "rules_left_out": [rule.name for rule in DEFAULT if rule not in options.rules],
+            "rules": [rule.name for rule in DEFAULT if rule in options.rules],
             "sizes": _sizes(options),
             "programs": [row for _, row in self._programs.values()],
         }
@@ -63,10 +63,7 @@ class Reader(TermReader):
         super().__init__(contents)
         document = contents.document
         self.name, self.classes, self.source = name, classes, typed(document["source"], dict)
-        left_out = texts(document["rules_left_out"])
-        checked = Options.of(
-            precision=document["precision"], rules=[r for r in DEFAULT if r.name not in left_out]
-        )
+        checked = Options.of(precision=document["precision"], rules=_rules(document))
         self.options = replace(options, precision=checked.precision, rules=checked.rules)
         is_same_machine = integers(document["sizes"]) == _sizes(options)
         self._graphs: list[Graph] = []
@@ -88,6 +85,13 @@ class Reader(TermReader):
         rules = {name: typed(count, int) for name, count in typed(row["rules"], dict).items()}
         before, after = map(float, texts(row["seconds"]))
         return Found(lambda: best, best.digest, typed(row["report"], str), (before, after), rules)
+
+
+def _rules(document: Any) -> list[Rule]:
+    """The built-in rules that were offered. Version 1 names those that were not."""
+    is_kept = "rules_left_out" not in document
+    names = texts(document["rules" if is_kept else "rules_left_out"])
+    return [rule for rule in DEFAULT if (rule.name in names) == is_kept]
 
 
 def _build(
