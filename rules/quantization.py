@@ -252,7 +252,7 @@ def _narrowed(w: Tensor) -> Tensor:
 
 def _as_bytes(w: Tensor) -> Tensor:
     """The constant `w` as signed bytes, or failing that as unsigned ones."""
-    values = value_of(w)
+    values = value_of(compact(w))
     low, high = values.min(initial=0), values.max(initial=0)
     fitting = [d for d in (np.int8, np.uint8) if np.iinfo(d).min <= low and high <= np.iinfo(d).max]
     require(fitting, "no byte holds the weights")

@@ -135,6 +135,7 @@ class Dim(_Integer):
     """The sum of coefficient * monomial over `terms`, of which one at least is not constant."""
 
     __array_ufunc__ = None  # a NumPy integer on the left defers to the reflected operators
+    _unaware: ContextVar[Callable[[FrameType], bool] | None] = ContextVar("unaware", default=None)
 
     def __init__(self, terms: tuple[tuple[Monomial, int], ...]) -> None:
         self.terms, self._hash = terms, hash(terms)
@@ -160,14 +161,18 @@ class Dim(_Integer):
     def __eq__(self, other: object) -> bool:
         if isinstance(other, Dim) and self._hash == other._hash and self.terms == other.terms:
             return True
-        if _is_refused() and isinstance(other, Dim | Real) and _may_equal(self, other):
+        if self._is_refused() and isinstance(other, Dim | Real) and _may_equal(self, other):
             raise Undecided(f"whether {self} == {other} is not known before the program runs")
         return False
 
     def __hash__(self) -> int:
-        if _is_refused():
+        if self._is_refused():
             raise Undecided(f"the value of the size {self} is needed before the program runs")
         return self._hash
+
+    def _is_refused(self) -> bool:
+        """Whether the code that compares or hashes it is `refusing_forms`."""
+        return (is_unaware := self._unaware.get()) is not None and is_unaware(sys._getframe(2))
 
     def __bool__(self) -> bool:
         return bool(differ(self, 0))
@@ -246,21 +251,14 @@ def assuming() -> Iterator[list[Condition]]:
         _assumed.reset(token)
 
 
-_refused: ContextVar[Callable[[FrameType], bool] | None] = ContextVar("refused", default=None)
-
-
 @contextmanager
 def refusing_forms(is_unaware: Callable[[FrameType], bool]) -> Iterator[None]:
     """Code that takes sizes for integers gets `Undecided` where `==` or a hash would mislead it."""
-    token = _refused.set(is_unaware)
+    token = Dim._unaware.set(is_unaware)
     try:
         yield
     finally:
-        _refused.reset(token)
-
-
-def _is_refused() -> bool:
-    return (is_unaware := _refused.get()) is not None and is_unaware(sys._getframe(2))
+        Dim._unaware.reset(token)
 
 
 def _may_equal(size: int, other: Any) -> bool:

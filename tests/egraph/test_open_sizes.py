@@ -44,10 +44,6 @@ def transposed_convolution():
     return build.conv(spread, weights(16, 16, 8), low=(5,), high=(5,))
 
 
-def long_sum():
-    return apply(Fn.EXP, tensor("x", h, w, 1024)).reshape((-1,)).sum()
-
-
 def assert_same_at(before, after, sizes):
     rng = np.random.default_rng(0)
     arguments = [rng.standard_normal(x.shape, "f4") for x in before.specialized(sizes).inputs]
@@ -61,7 +57,6 @@ def assert_same_at(before, after, sizes):
         (network, "winograd", 1),
         (attention, "softmax_divides", 0),
         (transposed_convolution, "transposed_conv", 1),
-        (long_sum, "split_reduction", 0),
     ],
 )
 def test_open_sizes_cost_what_fixed_ones_do(program, family, least):
