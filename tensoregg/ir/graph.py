@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from tensoregg.errors import ShapeError
-from tensoregg.ir.dims import Condition, Sizes, Symbol, as_symbol, possible, symbols_in
+from tensoregg.ir.dims import Condition, Sizes, Symbol, as_symbol, open_among, possible, symbols_in
 from tensoregg.ir.term import Term
 
 
@@ -88,16 +88,15 @@ class Graph:
             inputs=roots[:inputs],
             outputs=roots[inputs + len(self.sizes) :],
             sizes=tuple((s.given(sizes), term) for (s, _), term in decided if s not in sizes),
-            conditions=tuple((c, cause) for c, cause in conditions if isinstance(c, Condition)),
+            conditions=tuple(
+                (c, cause) for holds, cause in conditions for c in open_among([holds])
+            ),
         )
 
 
 def requirements_of(term: Term) -> list[Condition]:
     """What its operator needs of the sizes, and their ranges do not prove."""
-    types = [arg.type for arg in term.args]
-    if term.type.is_static and all(x.is_static for x in types) and not term.op.dims:
-        return []
-    return [holds for holds in term.op.requires(*types) if isinstance(holds, Condition)]
+    return [] if term.is_static else open_among(term.op.requires(*(x.type for x in term.args)))
 
 
 def specialized(roots: Iterable[Term], sizes: Sizes) -> tuple[Term, ...]:
