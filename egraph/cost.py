@@ -7,8 +7,10 @@ from typing import Any, Literal
 from tensoregg.egraph import kernels
 from tensoregg.errors import ArgumentError, Error
 from tensoregg.ir import Graph, Term, ops
+from tensoregg.ir.control import Control
 from tensoregg.ir.fusion import Stage, partition
 from tensoregg.ir.hinted import Hinted
+from tensoregg.ir.overwriting import InPlace, in_place, may_overwrite
 from tensoregg.machine.machine import Machine
 from tensoregg.machine.rates import Rates
 
@@ -28,6 +30,9 @@ class CostModel:
 
     def compute(self, term: Term, rates: Rates) -> float:
         """Applying `term`'s own operator once, with its operands at hand."""
+        if isinstance(op := term.op, Control):
+            bodies = [Hinted().graph(in_place(body)) for body in op.bodies]
+            return op.runs * sum(self.program(x, self.rates(x, rates.machine)) for x in bodies)
         return kernels.seconds(term, rates)
 
     def load(self, term: Term, rates: Rates) -> float:
@@ -52,7 +57,7 @@ class CostModel:
             for term, loads in stage.reads.items()
             if term.size
         )
-        storing = self.store(stage.result, rates)
+        storing = sum(self.store(term, rates) for term in _written(stage.result))
         if copy := _copied_operand(stage, rates.machine):
             storing += self.store(copy, rates) + self.load(copy, rates)
         return computing + loading + storing
@@ -72,9 +77,14 @@ class Prices:
                 "Subclass it, override `compute`, and pass cost_model=YourModel()."
             )
         self._model, self.machine = model or CostModel(), machine
+        self.may_overwrite = may_overwrite(graph)
         self._hinted = Hinted()
         self._rates = self._ask("rates", self._hinted.graph(graph), machine)
         self._known: dict[tuple[_Method, Term], float] = {}
+
+    def within(self, body: Graph) -> "Prices":
+        """The same model, at the rates of a body that runs over and over."""
+        return Prices(self._model, body, self.machine)
 
     def compute(self, term: Term) -> float:
         return self._remembered("compute", term)
@@ -95,7 +105,7 @@ class Prices:
         return 0.0 if is_literal else self.load(term)
 
     def program(self, graph: Graph) -> float:
-        return self._checked("program", self._hinted.graph(graph))
+        return self._checked("program", self._hinted.graph(in_place(graph)))
 
     def reads_in_place(self, term: Term) -> bool:
         return kernels.reads_in_place(self._hinted.term(term), self.machine)
@@ -126,6 +136,13 @@ class Prices:
     def _blame(self, what: str, subject: Term | Graph) -> str:
         on = repr(subject) if isinstance(subject, Term) else "a program"
         return f"the cost model {type(self._model).__name__} {what}, pricing {on}"
+
+
+def _written(term: Term) -> tuple[Term, ...]:
+    """What a stage stores to make `term`. The stages of a body pay for their own."""
+    if isinstance(term.op, InPlace):
+        return term.args[-1:]
+    return () if isinstance(term.op, Control) else (term,)
 
 
 def _copied_operand(stage: Stage, machine: Machine) -> Term | None:

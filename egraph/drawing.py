@@ -2,13 +2,14 @@
 
 import os
 import subprocess
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from tensoregg.egraph.egraph import EGraph, Id
 from tensoregg.errors import ArgumentError, Error
 from tensoregg.ir import Graph, Term, ops, postorder
+from tensoregg.ir.control import Control, graphs_in
 
 # Graphviz takes minutes over much more than this, and nobody could read the result.
 MAX_NODES = 400
@@ -66,18 +67,33 @@ class Drawing:
 
 
 def draw_program(graph: Graph) -> Drawing:
-    """Data flows downward. A term of constants is one node."""
-    terms = postorder(graph.roots, lambda term: term.is_constant)
-    names = {term: f"t{i}" for i, term in enumerate(terms[:MAX_NODES])}
-    lines = []
+    """Data flows downward. A term of constants is one node, and a body is a dashed box."""
+    lines, count = [], 0
+    numbers = {inner: i for i, inner in enumerate(graphs_in(graph))}
+    for inner, number in numbers.items():
+        terms = postorder(inner.roots, lambda term: term.is_constant)
+        shown = terms[: max(MAX_NODES - count, 0)]
+        names = {term: f"t{i}" for i, term in enumerate(shown, count)}
+        count += len(terms)
+        drawn = list(_flow(inner, names, f"b{number}" if number else "", numbers))
+        if number and drawn:
+            drawn = [f'subgraph cluster{number} {{ label="body {number}"', *drawn, "}"]
+        lines += drawn
+    return _drawing(lines, max(count - MAX_NODES, 0))
+
+
+def _flow(
+    graph: Graph, names: Mapping[Term, str], prefix: str, bodies: Mapping[Graph, int]
+) -> Iterator[str]:
     for term, name in names.items():
-        lines.append(_node(name, [*_describe(term), str(term.type)], _colour(term)))
-        operands = () if term.is_constant else term.args
-        lines += (f"{names[arg]} -> {name}" for arg in operands)
+        held = term.op.bodies if isinstance(term.op, Control) else ()
+        text = [*_describe(term), *(f"body {bodies[body]}" for body in held), str(term.type)]
+        yield _node(name, text, _colour(term))
+        yield from (f"{names[arg]} -> {name}" for arg in (() if term.is_constant else term.args))
     for i, output in enumerate(graph.outputs):
         if output in names:
-            lines += [_node(f"o{i}", [f"output {i}"], _INPUT), f"{names[output]} -> o{i}"]
-    return _drawing(lines, len(terms) - len(names))
+            yield _node(f"{prefix}o{i}", [f"output {i}"], _INPUT)
+            yield f"{names[output]} -> {prefix}o{i}"
 
 
 def draw_egraph(egraph: EGraph, chosen: Collection[Id]) -> Drawing:

@@ -8,6 +8,7 @@ from tensoregg.ir.bytewise import WORD, as_bytes, byte_factors
 from tensoregg.ir.dtypes import FLOAT64, computed_in, is_float
 from tensoregg.ir.fusion import role_of
 from tensoregg.ir.ops.tuples import SortPairs
+from tensoregg.ir.overwriting import UpdateInPlace
 from tensoregg.ir.traits import Access, Role
 from tensoregg.ir.types import ceil_div
 from tensoregg.machine.machine import Machine
@@ -183,6 +184,8 @@ def _opaque(term: Term, rates: Rates) -> float:
             return vectors * ARG_REDUCTION
         case ops.Scan() if op.axis == x.ndim - 1:
             return x.size * SERIAL_STEP
+        case UpdateInPlace():
+            return _vectors(term.args[1], _lanes(term, rates))
         case ops.Scatter():
             return _vectors(term.args[2], _lanes(term, rates)) * SERIAL_STEP + term.args[1].size
     return vectors * TAP

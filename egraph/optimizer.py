@@ -15,11 +15,17 @@ from tensoregg.egraph.limits import Limits
 from tensoregg.egraph.matching import Matcher
 from tensoregg.egraph.report import Report, Saturation, Stop
 from tensoregg.egraph.saturation import saturate, sweep
-from tensoregg.ir import Graph
+from tensoregg.ir import Graph, Term, ops
+from tensoregg.ir.control import Control
+from tensoregg.ir.ops.tuples import Result
 from tensoregg.ir.precision import Precision
+from tensoregg.ir.pruning import pruned
 from tensoregg.machine.machine import Machine
 from tensoregg.rules.dsl import Rule, RuleSet
 from tensoregg.rules.dsl.pinning import pin, unpin
+
+# What a body of scalars may hold besides. It is not worth the exact solver's time.
+_PASSING = Control | Result | ops.Update | ops.Scatter | ops.Reshape
 
 
 @dataclass(frozen=True, repr=False)
@@ -52,22 +58,63 @@ def optimize(
     """The cheapest program that the rules allowed at `precision` can make of `graph`."""
     limits, offered = limits or Limits(), RuleSet(rules)
     prices = Prices(cost_model, graph, machine)
-    written = best = Extraction(pin(graph), prices.program(graph))
-    passes: list[Pass] = []
     with Engine(limits.seconds) as engine:
-        for pass_rules in _passes(list(offered.allowed(precision))):
+        search = _Search(engine, list(offered.allowed(precision)), limits)
+        result, passes = search.run(graph, prices)
+    history = History(graph, offered, precision, prices, (*search.inner, *passes))
+    costs = prices.program(graph), prices.program(result)
+    return Optimized(result, _report(*costs, passes, search.inner), history)
+
+
+class _Search:
+    """Gives a program an e-graph, and then each body of a loop or a branch another."""
+
+    def __init__(self, engine: Engine, rules: Sequence[Rule], limits: Limits) -> None:
+        self._engine, self._rules, self._limits = engine, rules, limits
+        self._bodies: dict[Graph, Graph] = {}
+        self.inner: list[Pass] = []
+
+    def run(self, graph: Graph, prices: Prices) -> tuple[Graph, list[Pass]]:
+        """The best program, and the passes over its own terms."""
+        graph, passes = self._best(pruned(graph), prices)
+
+        def with_best_bodies(term: Term) -> Term:
+            if not isinstance(op := term.op, Control):
+                return term
+            return Term(op.with_bodies([self._body(x, prices) for x in op.bodies]), *term.args)
+
+        if any(isinstance(term.op, Control) for term in graph.terms):
+            graph = pruned(pruned(graph).rewritten(with_best_bodies))
+        return graph, passes
+
+    def _body(self, body: Graph, outer: Prices) -> Graph:
+        if body not in self._bodies:
+            self._bodies[body], passes = self.run(body, outer.within(body))
+            self.inner += passes
+        return self._bodies[body]
+
+    def _best(self, graph: Graph, prices: Prices) -> tuple[Graph, list[Pass]]:
+        is_body = any(isinstance(x.op, ops.Parameter) for x in graph.inputs)
+        computed = [term for term in graph.terms if term.args and not term.is_constant]
+        if is_body and all(isinstance(term.op, Control | Result) for term in computed):
+            return graph, []
+        is_scalar = is_body and all(
+            term.size == 1 or isinstance(term.op, _PASSING) for term in computed
+        )
+        solver_work = 0 if is_scalar else self._limits.solver_work
+        written = best = Extraction(pin(graph), prices.program(graph))
+        passes: list[Pass] = []
+        for rules in _passes(self._rules):
             started = time.perf_counter()
-            matcher = Matcher(EGraph(best.graph, engine), engine, pass_rules)
-            runs = _saturate(matcher, pass_rules, limits)
+            matcher = Matcher(EGraph(best.graph, self._engine), self._engine, rules)
+            runs = _saturate(matcher, rules, self._limits)
             saturated = time.perf_counter()
             best = Extraction.unchanged(matcher.egraph, best)
-            if _has_news(matcher, pass_rules, passes):
-                best = extract(matcher.egraph, best, prices, limits.solver_work)
+            if _has_news(matcher, rules, passes):
+                best = extract(matcher.egraph, best, prices, solver_work)
             seconds = saturated - started, time.perf_counter() - saturated
             passes.append(Pass(matcher.egraph, dict(matcher.activity), tuple(runs), best, *seconds))
-    history = History(graph, offered, precision, prices, tuple(passes))
-    result = graph if best.graph is written.graph else unpin(best.graph)
-    return Optimized(result, _report(written.cost, best.cost, passes), history)
+        return graph if best.graph is written.graph else unpin(best.graph), passes
 
 
 def _passes(rules: Sequence[Rule]) -> Iterable[Sequence[Rule]]:
@@ -102,13 +149,18 @@ def _saturate(matcher: Matcher, rules: Sequence[Rule], limits: Limits) -> list[S
     return runs
 
 
-def _report(cost_before: float, cost_after: float, passes: Sequence[Pass]) -> Report:
+def _report(
+    cost_before: float, cost_after: float, own: Sequence[Pass], inner: Sequence[Pass]
+) -> Report:
+    """Of the runs over bodies, which may be many, it names only those that reached a limit."""
+    passes = [*own, *inner]
+    cut_short = (run for one in inner for run in one.saturations if run.stop is not Stop.SATURATED)
     used = Counter(rewrite.rule for one in passes for rewrite in one.result.rewrites)
     return Report(
         cost_before,
         cost_after,
         dict(sorted(used.items(), key=lambda item: (-item[1], item[0]))),
-        tuple(run for one in passes for run in one.saturations),
+        (*(run for one in own for run in one.saturations), *cut_short),
         sum(one.saturation_seconds for one in passes),
         sum(one.extraction_seconds for one in passes),
     )

@@ -25,8 +25,9 @@ class OutOfRangeError(Error, IndexError):
     """An index lies outside the axis that it indexes."""
 
     @classmethod
-    def of(cls, index: int, extent: int) -> "OutOfRangeError":
-        return cls(f"index {index} is out of range for an axis of extent {extent}")
+    def of(cls, index: int, extent: int, place: str = "") -> "OutOfRangeError":
+        complaint = f"index {index} is out of range for an axis of extent {extent}"
+        return cls(f"{complaint}\n{place}" if place else complaint)
 
 
 class ModelError(Error, ValueError):

@@ -20,6 +20,7 @@ from tensoregg.egraph.extraction.problem import Choice, Goal, Problem, Selection
 from tensoregg.egraph.extraction.segments import segments
 from tensoregg.ir import Graph, Term, ops
 from tensoregg.ir.bytewise import as_bytes, byte_factors
+from tensoregg.ir.control import Control
 from tensoregg.ir.dtypes import INT32
 from tensoregg.ir.fusion import ANCHORS, joins_epilogue, role_of
 from tensoregg.ir.ops.tuples import Result
@@ -208,6 +209,10 @@ class Placement:
         inlined = [Place.INLINED] * arity
         role = role_of(term)
         match place:
+            case Place.STORED if isinstance(op, Control):
+                yield [Place.STORED] * arity, prices.compute(term)
+            case Place.STORED if isinstance(op, ops.Update | ops.Scatter) and prices.may_overwrite:
+                yield [Place.STORED, *inlined[1:]], prices.store(term.args[-1])
             case Place.STORED if not arity:
                 yield [], 0.0
             case Place.STORED if role is Role.OPAQUE:

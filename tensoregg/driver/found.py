@@ -13,6 +13,7 @@ from tensoregg.errors import ArgumentError
 from tensoregg.format import container
 from tensoregg.format.terms import TermReader, TermWriter
 from tensoregg.ir import Graph, Term, postorder
+from tensoregg.ir.control import graphs_in
 from tensoregg.ir.printer import listing
 from tensoregg.rules import Rule
 
@@ -92,4 +93,4 @@ class _Recalled(Explanation):
 
 def _terms_of(graph: Graph) -> list[Term]:
     """In an order that the graph's digest decides."""
-    return postorder((*graph.inputs, *graph.outputs))
+    return postorder(term for inner in graphs_in(graph) for term in (*inner.inputs, *inner.roots))

@@ -12,7 +12,7 @@ from tensoregg.format.container import Contents, padded
 from tensoregg.format.extents import ExtentReader, ExtentWriter
 from tensoregg.format.fields import entry, expect, typed
 from tensoregg.ir import Fn, Graph, TensorType, Term, ops, postorder
-from tensoregg.ir.dims import Condition, symbols_in
+from tensoregg.ir.dims import Condition, Symbol, symbols_in
 from tensoregg.ir.dtypes import BOOL, INT64, named
 from tensoregg.ir.ops.base import OPERATORS
 from tensoregg.ir.ops.tuples import TupleType
@@ -39,6 +39,7 @@ _KINDS: dict[object, _Kind] = {
     int: _Kind(int, fields.integer),
     tuple[int, ...]: _INTS,
     bool: _Kind(bool, lambda value: typed(value, bool)),
+    str: _Kind(str, lambda value: typed(value, str)),
     np.dtype: _Kind(lambda dtype: dtype.name, named),
     Fn: _Kind(_FUNCTION_NAMES.__getitem__, FUNCTIONS.__getitem__),
     Fn | None: _Kind(_FUNCTION_NAMES.get, lambda name: None if name is None else FUNCTIONS[name]),
@@ -50,26 +51,28 @@ _KINDS: dict[object, _Kind] = {
 _SIZES = frozenset({"count", "extent", "high", "low", "shape", "sizes", "starts", "value"})
 
 
-def _kind(key: str, kind: _Kind, extents: ExtentReader | ExtentWriter) -> _Kind:
-    """The same method of `extents` stands for both ways: the caller has use for only one."""
-    if key not in _SIZES or kind not in (_INTS, _KINDS[int]):
-        return kind
-    convert = extents.sizes if kind is _INTS else extents.size
-    return _Kind(convert, convert)
+def _kind(key: str, annotation: object, file: "TermReader | TermWriter") -> _Kind:
+    """The same method of `file` stands for both ways: the caller has use for only one."""
+    in_tables: dict[object, Callable[[Any], Any]] = {Graph: file.body, Symbol: file.extents.symbol}
+    if key in _SIZES:
+        in_tables |= {int: file.extents.size, tuple[int, ...]: file.extents.sizes}
+    convert = in_tables.get(annotation)
+    return _Kind(convert, convert) if convert else _KINDS[annotation]
 
 
 @cache
-def _attributes(saved_name: str) -> list[tuple[str, str, _Kind]]:
-    """For each of an operator's fields: its name, its name in a file, and its kind."""
+def _attributes(saved_name: str) -> list[tuple[str, str, object]]:
+    """For each of an operator's fields: its name, its name in a file, and its annotation."""
     operator = OPERATORS[saved_name]
     hints, keys = get_type_hints(operator), operator.saved_as[1:]
     names = [field.name for field in dataclasses.fields(operator)]
-    if len(keys) != len(names) or any(hints[name] not in _KINDS for name in names):
+    known = [*_KINDS, Graph, Symbol]
+    if len(keys) != len(names) or any(hints[name] not in known for name in names):
         raise TypeError(
             f"{operator.__name__}.saved_as must name each of the fields {names}, "
-            f"and their types must be among {list(_KINDS)}"
+            f"and their types must be among {known}"
         )
-    return [(name, key, _KINDS[hints[name]]) for name, key in zip(names, keys, strict=True)]
+    return [(name, key, hints[name]) for name, key in zip(names, keys, strict=True)]
 
 
 class TermWriter:
@@ -96,7 +99,11 @@ class TermWriter:
             "conditions": [
                 [extents.size(c.difference), c.relation, why] for c, why in graph.conditions
             ],
+            "checks": self.terms(graph.checks),
+            "aliases": list(map(list, graph.aliases)),
         }
+
+    body = graph
 
     def terms(self, roots: Sequence[Term]) -> list[int]:
         for term in postorder(roots, self._numbers.__contains__):
@@ -121,13 +128,13 @@ class TermWriter:
     def _row(self, op: ops.Op) -> dict[str, Any]:
         match op:
             case ops.Input(name, tensor_type):
-                return {"op": "input", "name": name} | self._type(tensor_type)
+                return {"op": op.saved_as[0], "name": name} | self._type(tensor_type)
             case ops.Constant():
                 return {"op": "constant", "tensor": self.constant(op)}
             case ops.Scalar(bits, tensor_type):
                 return {"op": "scalar", "bits": f"{bits:x}"} | self._type(tensor_type)
         return {"op": op.saved_as[0]} | {
-            key: _kind(key, kind, self.extents).write(getattr(op, name))
+            key: _kind(key, kind, self).write(getattr(op, name))
             for name, key, kind in _attributes(op.saved_as[0])
         }
 
@@ -149,16 +156,37 @@ class TermReader:
             self._terms.append(Term(self._op(row), *self.terms(typed(row, dict).get("of", []))))
 
     def graph(self, row: Any) -> Graph:
+        graph = self._graph(row)
+        expect(all(type(x.op) is ops.Input for x in graph.inputs), "a program has parameters")
+        ends = symbols_in(end for symbol in graph.symbols for end in symbol.parts)
+        expect({*ends} <= {*graph.symbols}, "a graph uses a symbol before it has a value")
+        _check_symbols(graph, graph.symbols)
+        return graph
+
+    def body(self, row: Any) -> Graph:
+        """Its operator answers for the symbols that it does not bind."""
+        body = self._graph(row)
+        used = [size for term in (*body.inputs, *body.terms) for size in term.op.dims]
+        used += [end for symbol, _ in body.sizes for end in symbol.parts]
+        used += [condition.difference for condition, _ in body.conditions]
+        _check_symbols(body, [s for s in symbols_in(used) if s not in dict(body.sizes)])
+        return body
+
+    def _graph(self, row: Any) -> Graph:
         inputs, outputs = self.terms(row["inputs"]), self.terms(row["outputs"])
         sizes = ((self.extents.symbol(s), entry(self._terms, t)) for s, t in row.get("sizes", []))
         conditions = (self._condition(*parts) for parts in row.get("conditions", []))
-        graph = Graph(inputs, outputs, tuple(sizes), tuple(conditions))
-        _check_symbols(graph)
+        checks = self.terms(row.get("checks", []))
+        aliases = tuple((y, x) for y, x in map(fields.integers, row.get("aliases", [])))
+        graph = Graph(inputs, outputs, tuple(sizes), tuple(conditions), checks, aliases)
+        fit = all(entry(outputs, y).type == entry(inputs, x).type for y, x in aliases)
+        are_distinct = all(len(set(side)) == len(side) for side in zip(*aliases, strict=True))
+        expect(fit and are_distinct, "an output cannot overwrite the input that it names")
         names = {x.op.name for x in graph.inputs if isinstance(x.op, ops.Input)}
         expect(len(names) == len(graph.inputs), "a graph's inputs are not distinct inputs")
         used = {term for term in graph.terms if isinstance(term.op, ops.Input)}
         expect(used <= {*graph.inputs}, "a graph uses an input that it does not list")
-        is_tuple = any(isinstance(output.type, TupleType) for output in graph.outputs)
+        is_tuple = any(isinstance(output.type, TupleType) for output in graph.roots)
         expect(not is_tuple, "a graph's output is a tuple")
         return graph
 
@@ -179,6 +207,10 @@ class TermReader:
         match row["op"]:
             case "input":
                 return ops.Input(typed(row["name"], str), self._type(row))
+            case "parameter":
+                return ops.Parameter(typed(row["name"], str), self._type(row))
+            case "position":
+                row = {"place": ""} | row
             case "constant":
                 data, number = self.tensor(row["tensor"]), row["tensor"]
                 if number not in self._constants:
@@ -190,13 +222,13 @@ class TermReader:
                 expect(0 <= bits < 2**width, f"a scalar's bits do not fit {tensor_type.dtype}")
                 return ops.Scalar(bits, tensor_type)
         attributes = _attributes(row["op"])
-        values = (_kind(key, kind, self.extents).read(row[key]) for _, key, kind in attributes)
+        values = (_kind(key, kind, self).read(row[key]) for _, key, kind in attributes)
         return OPERATORS[row["op"]](*values)
 
 
-def _check_symbols(graph: Graph) -> None:
+def _check_symbols(graph: Graph, given: Sequence[Symbol]) -> None:
     """Each symbol gets one value, before anything needs it."""
-    bound, seen = set(graph.symbols), set[Term]()
+    bound, seen = set(given), set[Term]()
 
     def check(roots: Sequence[Term], *sizes: int) -> None:
         terms = [term for term in postorder(roots, seen.__contains__) if term not in seen]
@@ -204,7 +236,7 @@ def _check_symbols(graph: Graph) -> None:
         needed = symbols_in([*sizes, *(size for term in terms for size in term.op.dims)])
         expect(bound.issuperset(needed), "a graph uses a symbol before it has a value")
 
-    check(graph.inputs, *(end for symbol in graph.symbols for end in symbol.parts))
+    check(graph.inputs)
     for symbol, term in graph.sizes:
         check([term], *symbol.parts)
         is_size = term.type == TensorType(INT64, ()) and symbol not in bound

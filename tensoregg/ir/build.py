@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from tensoregg.ir import dims, ops
-from tensoregg.ir.dtypes import INT64
+from tensoregg.ir.dtypes import BOOL, INT64
 from tensoregg.ir.elementwise import Fn
 from tensoregg.ir.spans import Span
 from tensoregg.ir.term import Operand, Term, apply, integers, scalar
@@ -33,6 +33,14 @@ def iota(extent: int) -> Term:
 def size(value: int) -> Term:
     """An integer, which may be symbolic, as an int64 scalar."""
     return scalar(value, INT64)
+
+
+def truth(holds: Term | bool | dims.Condition) -> Term:
+    """A bool scalar as it is, or a comparison of sizes as one."""
+    if isinstance(holds, dims.Condition):
+        relation = {">=": Fn.LE, "==": Fn.EQ, "!=": Fn.NE}[holds.relation]
+        return apply(relation, 0, size(holds.difference))
+    return holds if isinstance(holds, Term) else scalar(holds, BOOL)
 
 
 def nonzero(mask: Term, count: int) -> Term:
@@ -89,8 +97,8 @@ def windows(
     return Term(ops.Windows(tuple(map(x.axis, axes)), integers(sizes), *steps), x)
 
 
-def position(indices: Term, extent: int) -> Term:
-    return Term(ops.Position(dims.extent(extent)), indices)
+def position(indices: Term, extent: int, place: str = "") -> Term:
+    return Term(ops.Position(dims.extent(extent), place), indices)
 
 
 def gather(x: Term, indices: Term, axis: int = 0) -> Term:

@@ -20,11 +20,15 @@ class Graph:
     """The symbols that data decides, each with an int64 scalar that needs only earlier ones."""
     conditions: tuple[tuple[Condition, str], ...] = ()
     """What it requires of sizes beyond what its terms do, each with a phrase for what needs it."""
+    checks: tuple[Term, ...] = ()
+    """The terms that are computed because they may fail, in the order of the source."""
+    aliases: tuple[tuple[int, int], ...] = ()
+    """The positions of an output, and of the input whose array it overwrites."""
 
     @property
     def roots(self) -> tuple[Term, ...]:
         """All that a run computes, in an order that finds each size before it is used."""
-        return *(term for _, term in self.sizes), *self.outputs
+        return *(term for _, term in self.sizes), *self.checks, *self.outputs
 
     @cached_property
     def terms(self) -> tuple[Term, ...]:
@@ -58,6 +62,8 @@ class Graph:
         symbols = [(i, symbols_in(sizes)) for i, t in enumerate(terms) if (sizes := t.op.dims)]
         if symbols or self.sizes:
             text += repr((symbols, [symbol for symbol, _ in self.sizes], self.conditions))
+        if self.checks or self.aliases:
+            text += repr((len(self.checks), self.aliases))
         return hashlib.sha256(text.encode()).hexdigest()
 
     def with_roots(self, roots: Iterable[Term]) -> "Graph":
@@ -65,7 +71,8 @@ class Graph:
         terms, count = tuple(roots), len(self.sizes)
         sizes = tuple((symbol, term) for (symbol, _), term in zip(self.sizes, terms, strict=False))
         conditions = tuple(self.requirements.items())
-        return replace(self, outputs=terms[count:], sizes=sizes, conditions=conditions)
+        checks, outputs = terms[count:][: len(self.checks)], terms[count + len(self.checks) :]
+        return replace(self, outputs=outputs, sizes=sizes, conditions=conditions, checks=checks)
 
     def rewritten(self, rewrite: Callable[[Term], Term]) -> "Graph":
         """The graph with `rewrite` applied to each term once, after its operands."""
@@ -86,7 +93,8 @@ class Graph:
         return replace(
             self,
             inputs=roots[:inputs],
-            outputs=roots[inputs + len(self.sizes) :],
+            outputs=roots[len(roots) - len(self.outputs) :],
+            checks=roots[inputs + len(self.sizes) :][: len(self.checks)],
             sizes=tuple((s.given(sizes), term) for (s, _), term in decided if s not in sizes),
             conditions=tuple(
                 (c, cause) for holds, cause in conditions for c in open_among([holds])

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from tensoregg.ir.control import Control
 from tensoregg.ir.dims import Dim, substitute, symbols_in
 from tensoregg.ir.graph import Graph, postorder
 from tensoregg.ir.ops.tuples import TupleType
@@ -35,7 +36,8 @@ class Hinted:
 
 
 def _twin(term: Term, args: tuple[Term, ...]) -> Term:
-    op = term.op.specialized({s: max(s.hint, 1) for s in symbols_in(term.op.dims)})
+    sizes = {symbol: max(symbol.hint, 1) for symbol in symbols_in(term.op.dims)}
+    op = term.op if isinstance(term.op, Control) else term.op.specialized(sizes)
     traits = replace(term.traits, summed=_shape(term.traits.summed))
     return term.lookalike(op, args, _type(term.type), traits)
 

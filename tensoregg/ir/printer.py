@@ -1,6 +1,9 @@
 """Graphs as text, one term a line."""
 
+import textwrap
+
 from tensoregg.ir import ops
+from tensoregg.ir.control import Control
 from tensoregg.ir.graph import Graph, postorder
 
 
@@ -21,6 +24,10 @@ def listing(graph: Graph, *, folded: bool = False) -> str:
             else:
                 arguments = [*(names[arg] for arg in term.args), *term.op.shown()]
                 value = f"{term.op.label}({', '.join(arguments)})"
+                for body in term.op.bodies if isinstance(term.op, Control) else ():
+                    value += f" {{\n{textwrap.indent(listing(body, folded=folded), '    ')}\n}}"
             lines.append(f"{names[term]}: {term.type} = {value}")
     lines += [f"size {symbol} = {names[term]}" for symbol, term in graph.sizes]
+    for output, x in graph.aliases:
+        lines.append(f"overwrite {names[graph.inputs[x]]} with {names[graph.outputs[output]]}")
     return "\n".join([*lines, f"return {', '.join(names[term] for term in graph.outputs)}"])

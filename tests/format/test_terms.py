@@ -11,6 +11,7 @@ from tensoregg.frontend.numpy.calls.operations import CONDITIONS, OPERATIONS
 from tensoregg.ir import Fn, Graph, build, scalar
 from tensoregg.ir.dims import Symbol
 from tensoregg.ir.ops.base import OPERATORS
+from tests import loops
 from tests.soundness.open_programs import open_program
 from tests.soundness.programs import random_program
 
@@ -92,3 +93,26 @@ def test_random_programs_come_back_as_the_very_same_terms():
     contents = container.parse(b"".join(container.pieces(document, writer.blocks)), "file")
     assert list(map(TermReader(contents).graph, contents.document["graphs"])) == graphs
     assert len({row["op"] for row in document["terms"]}) >= len(VERSION_1) - 3
+
+
+def read_back(graph, edit=lambda document: None):
+    writer = TermWriter()
+    document = {"graph": writer.graph(graph)} | writer.tables
+    edit(document)
+    contents = container.parse(b"".join(container.pieces(document, writer.blocks)), "the file")
+    with fields.reading("the file"):
+        return TermReader(contents).graph(contents.document["graph"])
+
+
+@pytest.mark.parametrize("case", loops.CASES, ids=lambda case: case.__name__)
+def test_loops_come_back_as_they_were(case):
+    graph = case()[0]
+    assert read_back(graph) == graph
+
+
+def test_a_body_cannot_use_a_size_that_nothing_reads():
+    def forget_sizes(document):
+        next(row for row in document["terms"] if row["op"] == "while")["body"]["sizes"] = []
+
+    with pytest.raises(ModelError, match="before it has a value"):
+        read_back(loops.sparse_product()[0], forget_sizes)

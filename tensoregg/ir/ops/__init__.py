@@ -1,9 +1,10 @@
 """The operators. One class holds each one's attributes, type rule and NumPy meaning."""
 
 from tensoregg.ir.ops.base import Op
+from tensoregg.ir.ops.checks import Check
 from tensoregg.ir.ops.contractions import Conv, MatMul
 from tensoregg.ir.ops.indexing import Gather, Position, Scatter
-from tensoregg.ir.ops.leaves import Constant, Input, Iota, Scalar
+from tensoregg.ir.ops.leaves import Constant, Input, Iota, Parameter, Scalar
 from tensoregg.ir.ops.maps import Cast, Combine, Map
 from tensoregg.ir.ops.reductions import ArgReduce, Reduce, Scan, Sort
 from tensoregg.ir.ops.sizes import Nonzero, Size
@@ -22,6 +23,7 @@ __all__ = [
     "ArgReduce",
     "Broadcast",
     "Cast",
+    "Check",
     "Combine",
     "Concat",
     "Constant",
@@ -34,6 +36,7 @@ __all__ = [
     "Nonzero",
     "Op",
     "Pad",
+    "Parameter",
     "Position",
     "Reduce",
     "Reshape",

@@ -5,6 +5,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar, Self
 
+import numpy as np
+
 from tensoregg.errors import DTypeError, ShapeError
 from tensoregg.ir.dims import Dim, Sizes, Undecided, equal, possible, substitute
 from tensoregg.ir.traits import Traits
@@ -29,8 +31,8 @@ class Op:
     varies: ClassVar[bool] = False
     """Whether its term is no constant even if all its operands are."""
 
-    def __init_subclass__(cls) -> None:
-        for name in ("infer", "evaluate", "traits", "saved_as"):
+    def __init_subclass__(cls, *, abstract: bool = False) -> None:
+        for name in () if abstract else ("infer", "evaluate", "traits", "saved_as"):
             if getattr(cls, name, None) is getattr(Op, name, None):
                 raise TypeError(f"the operator {cls.__name__} must define `{name}`")
         if "saved_as" in vars(cls) and OPERATORS.setdefault(cls.saved_as[0], cls) is not cls:
@@ -63,6 +65,10 @@ class Op:
         if not self.dims:
             return self
         return replace(self, **{f.name: _given(getattr(self, f.name), sizes) for f in fields(self)})
+
+    def evaluate_at(self, sizes: Sizes, *operands: np.ndarray) -> Any:
+        """Its meaning, with these values for symbols."""
+        return (self.specialized(sizes) if sizes else self).evaluate(*operands)
 
     @property
     def label(self) -> str:

@@ -21,8 +21,10 @@ class Position(Op):
     """
 
     extent: int
+    place: str = ""
+    """Where in the user's source the indices are used, for the error."""
 
-    saved_as = "position", "extent"
+    saved_as = "position", "extent", "place"
 
     def infer(self, indices: TensorType) -> TensorType:
         self.check_dtype(is_integer(indices.dtype), "integer indices", indices)
@@ -31,9 +33,12 @@ class Position(Op):
     def evaluate(self, indices: np.ndarray) -> np.ndarray:
         outside = (indices < -self.extent) | (indices >= self.extent)
         if outside.any():
-            raise OutOfRangeError.of(int(indices[outside][0]), self.extent)
+            raise OutOfRangeError.of(int(indices[outside][0]), self.extent, self.place)
         signed = indices.astype(INT64)
         return np.where(signed < 0, signed + self.extent, signed)
+
+    def shown(self) -> list[str]:
+        return [f"extent={self.extent}"]
 
     def traits(self, y: TensorType, indices: TensorType) -> Traits:
         reads = once_each(y, indices, access=Access.ANY)

@@ -34,6 +34,13 @@ class Input(Op):
 
 
 @dataclass(frozen=True)
+class Parameter(Input):
+    """An argument of the body of a loop or a branch."""
+
+    saved_as = "parameter", "name"
+
+
+@dataclass(frozen=True)
 class Constant(Op):
     """A known array, named by a hash of its bits."""
 
