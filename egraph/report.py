@@ -50,6 +50,11 @@ class Report:
         limits = (run.stop for run in self.saturations if run.stop is not Stop.SATURATED)
         return next(limits, Stop.SATURATED)
 
+    @property
+    def is_cut_short(self) -> bool:
+        """Whether the clock ended a run, so that the result may differ the next time."""
+        return any(run.stop is Stop.TIME_LIMIT for run in self.saturations)
+
     def __str__(self) -> str:
         lines = [f"Estimated time: {duration(self.cost_before)} -> {duration(self.cost_after)}"]
         if self.rules:

@@ -133,9 +133,11 @@ def test_a_cache_that_cannot_be_written_costs_only_time(cache):
 def test_a_child_compiles_although_another_thread_held_our_locks_at_the_fork():
     jitted, held, forked = tensoregg.jit(layer, rules=[]), threading.Event(), threading.Event()
 
+    building = jitted._variants._building
+
     def hold():
         digesting = getattr(Graph.digest, "lock", threading.Lock())  # until Python 3.12
-        with term._interning, jitted._lock, digesting:
+        with term._interning, building, digesting:
             held.set()
             forked.wait()
 
@@ -240,3 +242,38 @@ def test_a_result_or_an_arena_too_large_for_memory_is_a_memory_error():
         program = tensoregg.compile(function, np.ones(1, np.float32), rules=[])
         with pytest.raises(MemoryError, match="could not allocate"):
             program(np.ones(1, np.float32))
+
+
+def test_a_thread_compiles_after_the_main_one_has_ended():
+    script = """
+import threading, numpy as np, tensoregg
+from tensoregg.codegen.emit import program
+program.UNIT_CHARACTERS = 1  # several units
+def serve():
+    threading.main_thread().join()
+    print(tensoregg.jit(lambda x: x.sum() * 31, rules=[])(np.ones(3)))
+threading.Thread(target=serve).start()
+"""
+    assert python(script) == "93.0\n"
+
+
+def test_a_fork_waits_for_a_late_import_in_another_thread():
+    script = """
+import faulthandler, os, sys, threading, time, numpy as np, tensoregg
+importing = threading.Event()
+class Slow:
+    def find_spec(name, *_):
+        if name == "tensoregg.codegen.emit.program":
+            importing.set()
+            time.sleep(0.3)
+sys.meta_path.insert(0, Slow)
+f = tensoregg.jit(lambda x: x.sum() * 37, rules=[])
+threading.Thread(target=f, args=(np.ones(2),)).start()
+importing.wait()
+if not os.fork():
+    faulthandler.dump_traceback_later(100, exit=True)
+    print(f(np.ones(3)), flush=True)
+    os._exit(0)
+os.wait()
+"""
+    assert python(script) == "111.0\n"

@@ -21,16 +21,35 @@ MAX_UNITS = 16
 LINE_WIDTH = 100
 
 _STAMP = "*stamp++ = nanoseconds();"
+_MEET = "meet(&barrier, team);"
 
 
 @dataclass(frozen=True)
 class Source:
-    text: str
-    """The whole program as one translation unit."""
-    units: tuple[str, ...]
-    """The same in several, which compile in parallel."""
+    definitions: str
+    """What every translation unit starts with."""
+    functions: tuple[str, ...]
+    prototypes: str
+    entry: str
     names: tuple[str, ...]
     """The function that runs each kernel."""
+
+    @property
+    def text(self) -> str:
+        """The whole program as one translation unit."""
+        return "\n".join([self.definitions, *self.functions, self.entry])
+
+    @property
+    def units(self) -> tuple[str, ...]:
+        """The same in several, which compile in parallel."""
+        shares = _divided([*self.functions, self.prototypes + self.entry])
+        return tuple("\n".join([self.definitions, *share]) for share in shares)
+
+    @property
+    def apart(self) -> tuple[str, ...]:
+        """The same in a unit for each function."""
+        texts = *self.functions, self.prototypes + self.entry
+        return tuple(f"{self.definitions}\n{text}" for text in texts)
 
 
 def emit(
@@ -52,12 +71,8 @@ def emit(
             )
         names.append(named[key])
     definitions, entry = support.definitions(), _entry_point(kernels, names, plan, stamps)
-    if stamps:
-        entry = f"{header('clock.h')}\n{entry}"
-    text = "\n".join([definitions, *functions, entry])
-    declared = "".join(f"{prototype};\n" for prototype in prototypes) + entry
-    shares = _divided([*functions, declared])
-    return Source(text, tuple("\n".join([definitions, *share]) for share in shares), tuple(names))
+    declared = "".join(f"{prototype};\n" for prototype in prototypes)
+    return Source(definitions, tuple(functions), declared, entry, tuple(names))
 
 
 def stamps_per_thread(kernels: int) -> int:
@@ -77,16 +92,20 @@ def _entry_point(
         row = f"team.thread * {stamps_per_thread(len(kernels))}"
         lines += [f"int64_t *stamp = (int64_t *){_pointer(plan.places[stamps])} + {row};", _STAMP]
     for kernel, name, waits in zip(kernels, names, barriers(kernels, plan), strict=True):
-        if waits:
-            lines.append("#pragma omp barrier")
+        if waits and is_parallel:
+            lines.append(_MEET)
         places = [_pointer(plan.places[buffer]) for buffer in kernel.arguments]
         lines.append(f"{_call(name, ['team', *places], INDENT * 2)};")
         lines += [_STAMP] if stamps else []
+    headers = ["clock.h"] if stamps or is_parallel else []
+    if is_parallel:
+        headers.append("team.h")
+        # A last meeting leaves OpenMP nobody to spin for at the end of its region.
+        region = textwrap.indent("\n".join([*lines, _MEET]), INDENT)
+        start = "struct barrier barrier = BARRIER;", "#pragma omp parallel num_threads(threads)"
+        lines = [*start, f"{{\n{region}\n}}"]
     body = textwrap.indent("\n".join(lines), INDENT)
-    if not is_parallel:
-        return f"{ENTRY_POINT} {{\n{body}\n}}\n"
-    region = textwrap.indent(f"#pragma omp parallel num_threads(threads)\n{{\n{body}\n}}", INDENT)
-    return f"{header('team.h')}\n{ENTRY_POINT} {{\n{region}\n}}\n"
+    return "\n".join([*map(header, headers), f"{ENTRY_POINT} {{\n{body}\n}}\n"])
 
 
 def _pointer(place: Place) -> str:

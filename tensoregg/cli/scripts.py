@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
-from types import ModuleType
+from types import CodeType, ModuleType
 
 from tensoregg.errors import ArgumentError, Error
 from tensoregg.rules import DEFAULT, Rule, RuleSet
@@ -36,12 +36,20 @@ class Reference:
         key = f"script_{zlib.crc32(bytes(path)):08x}.{path.stem}"
         if key not in sys.modules:
             spec = spec_from_file_location(key, path)
-            assert spec and spec.loader
+            assert spec
             sys.path.append(str(path.parent))
             sys.modules[key] = module_from_spec(spec)
             with self.blamed():
-                spec.loader.exec_module(sys.modules[key])
+                exec(self._code(path), vars(sys.modules[key]))
         return sys.modules[key]
+
+    def _code(self, path: Path) -> CodeType:
+        source = path.read_bytes()
+        if b"\0" in source:  # Python's own complaint gives no line, and not the usual cause
+            raise ArgumentError(
+                f"{self.path} holds null bytes, as a file saved as UTF-16 does. Save it as UTF-8."
+            )
+        return compile(source, path, "exec", dont_inherit=True)
 
     def value(self) -> object:
         """What the name, which may be dotted, stands for."""

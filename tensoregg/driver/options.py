@@ -12,7 +12,7 @@ from tensoregg.ir.precision import Precision
 from tensoregg.machine.machine import Machine
 from tensoregg.machine.target import Target
 from tensoregg.rules import DEFAULT, Rule, RuleSet
-from tensoregg.runtime.toolchain import usable_cores
+from tensoregg.runtime.cores import default_threads
 
 # Far beyond any machine's cores, and short of what exhausts a process's threads.
 MAX_THREADS = 1024
@@ -50,7 +50,7 @@ class Options:
                 f"The options are {', '.join(OPTION_NAMES)}."
             )
         chosen = {"threads": threads, "target": target}
-        threads = usable_cores() if threads is None else threads
+        threads = min(default_threads(), MAX_THREADS) if threads is None else threads
         if not isinstance(threads, Integral) or not 1 <= threads <= MAX_THREADS:
             raise ArgumentError(f"threads must be an integer in 1..{MAX_THREADS}, not {threads!r}")
         if not isinstance(precision, str) or precision not in get_args(Precision):

@@ -13,6 +13,7 @@ import numpy as np
 
 from tensoregg import egraph, rules
 from tensoregg.codegen.report import KernelInfo
+from tensoregg.driver.building import build_library, generated_for, within_reach
 from tensoregg.driver.found import Found
 from tensoregg.driver.options import Options
 from tensoregg.driver.progress import progress
@@ -23,7 +24,7 @@ from tensoregg.machine.layout import Layout
 from tensoregg.runtime.cache import Cache
 from tensoregg.runtime.executable import Executable
 from tensoregg.runtime.library import trim_heap
-from tensoregg.runtime.toolchain import Toolchain
+from tensoregg.runtime.toolchain import Toolchain, built
 from tensoregg.runtime.weights import read_weights, write_weights
 from tensoregg.support import cold
 
@@ -88,50 +89,64 @@ def optimize(graph: Graph, options: Options) -> Optimized:
 
 
 def search(graph: Graph, options: Options, announce: Announce) -> Found:
-    def found() -> Found:
+    def optimized() -> Optimized:
         announce("optimizing")
-        return Found.of(optimize(graph, options))
+        return optimize(graph, options)
+
+    def write(folder: Path) -> None:
+        result = optimized()
+        if result.report.is_cut_short:
+            raise _CutShort(Found.of(result))
+        Found.of(result).write(graph, folder)
 
     # A user's rules and cost model may do anything, so only what they lead to can be cached.
     if options.cost_model is not None or any(r not in rules.DEFAULT for r in options.rules):
-        return found()
+        return Found.of(optimized())
     settings = [rule.name for rule in options.rules], options.limits, options.precision
     key = repr(("search", own_digest(), graph.digest, settings, options.machine))
-    return Found.read(graph, Cache.default().entry(key, lambda to: found().write(graph, to)))
+    try:
+        return Found.read(graph, Cache.default().entry(key, write))
+    except _CutShort as search:
+        return search.args[0]
+
+
+class _CutShort(Exception):
+    """Carries a search that the clock ended past the cache, since another may get further."""
 
 
 def build(graph: Graph, options: Options, saved: Found | None = None) -> Compiled:
     """With `saved`, there is no search: it builds for this machine what one found on any."""
+    options = within_reach(options)
     target = options.target
-    toolchain = Toolchain.find() if target.runs_here else None
-    settings = toolchain and toolchain.identity, target.name, target.flags, options.precision
+    settings = target.name, target.flags, options.precision
     with progress(len(graph.terms)) as announce:
         found = saved or search(graph, options, announce)
         key = repr(("code", own_digest(), found.digest, settings, options.machine))
-        folder = Cache.default().entry(key, partial(_write, found, options, toolchain, announce))
+        write = partial(_write, found, options, announce)
+        if target.runs_here:
+            folder = built(key, write)
+        else:
+            folder = Cache.default().entry(f"{key} as text", partial(write, None))
     cold.release()
     compiled = Compiled(graph, options, found, folder, is_saved=saved is not None)
-    if toolchain and compiled.weights.nbytes >= cold.MIN_BYTES:
+    if target.runs_here and compiled.weights.nbytes >= cold.MIN_BYTES:
         trim_heap()
     return compiled
 
 
 def _write(
-    found: Found, options: Options, toolchain: Toolchain | None, announce: Announce, folder: Path
+    found: Found, options: Options, announce: Announce, toolchain: Toolchain | None, folder: Path
 ) -> None:
     """With no toolchain, only what there is to read."""
-    from tensoregg.codegen.generate import generate  # slow to import, and a cache hit needs none
-
     announce("generating C")
-    generated = generate(found.graph(), options.target, options.threads, options.precision)
     # The loader goes by names, and would mistake this for a damaged library that it replaces.
     library = f"program-{secrets.token_hex(4)}.so"
     if toolchain:
+        generated = build_library(found.graph(), options, toolchain, folder / library, announce)
         announce("packing weights")
         write_weights(generated.weights, folder / _WEIGHTS)
-        announce(f"compiling {len(set(generated.source.names))} kernels")
-        openmp = generated.layout.threads > 1
-        toolchain.build(generated.source.units, generated.flags, folder / library, openmp=openmp)
+    else:
+        generated = generated_for(found.graph(), options)
     (folder / _SOURCE).write_text(generated.source.text)
     record = {
         "library": library,

@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 
 from tensoregg.driver import pipeline
+from tensoregg.driver.building import generated_for
 from tensoregg.driver.options import Options
 from tensoregg.driver.pipeline import Announce, Compiled
 from tensoregg.driver.progress import progress
@@ -24,8 +25,7 @@ from tensoregg.errors import OutOfRangeError, UnsupportedError
 from tensoregg.frontend.samples import sample_inputs
 from tensoregg.ir import Graph
 from tensoregg.rules import RuleSet
-from tensoregg.runtime.cache import Cache
-from tensoregg.runtime.toolchain import Toolchain
+from tensoregg.runtime.toolchain import Toolchain, built
 
 # Of the searches without some rules, the few that are estimated fastest are timed. The cost model
 # is seldom so wrong that one estimated at several times the best could win.
@@ -53,15 +53,15 @@ def tuned(graph: Graph, options: Options) -> Options:
     options = replace(options, tune=False)
     with progress(len(graph.terms)) as announce:
 
-        def produce(folder: Path) -> None:
+        def produce(_: Toolchain, folder: Path) -> None:
             choice = _described(_fastest(graph, options, announce))
             (folder / "choice.json").write_text(json.dumps(choice))
 
         programs = graph.digest, pipeline.search(graph, options, announce).digest
-        machine = platform.node(), options.machine, options.target.flags, Toolchain.find().identity
+        machine = platform.node(), options.machine, options.target.flags
         settings = _described(options), options.precision, options.limits
         key = repr(("tune", pipeline.own_digest(), programs, machine, settings))
-        choice = json.loads((Cache.default().entry(key, produce) / "choice.json").read_text())
+        choice = json.loads((built(key, produce) / "choice.json").read_text())
     target = replace(options.target, **choice["target"])
     rules = RuleSet(rule for rule in options.rules if rule.name in choice["rules"])
     return replace(options, rules=rules, threads=choice["threads"], target=target)
@@ -78,8 +78,6 @@ def _described(options: Options) -> dict[str, Any]:
 
 def _fastest(graph: Graph, options: Options, announce: Announce) -> Options:
     """Each variation of the best so far challenges it, so gains add up and two are ever loaded."""
-    from tensoregg.codegen.generate import generate  # slow to import, and a cache hit needs none
-
     arrays, champion = _inputs(graph), pipeline.build(graph, options)
     variations = [*_extractions(graph, options, announce), *_resizings()]
     seen = {champion.c_source}
@@ -87,7 +85,7 @@ def _fastest(graph: Graph, options: Options, announce: Announce) -> Options:
         announce(f"tuning: candidate {number} of {len(variations)}")
         varied = vary(champion.options)
         best = pipeline.search(graph, varied, announce).graph()
-        source = generate(best, varied.target, varied.threads, varied.precision).source.text
+        source = generated_for(best, varied).source.text
         if source not in seen:
             seen.add(source)
             challenger = pipeline.build(graph, varied)

@@ -21,6 +21,8 @@ class Extension:
     name: str
     cpu_flag: str
     compiler_flag: str
+    example: str
+    """One of its instructions, in inline assembly, with which to try an assembler."""
     byte_dots: tuple[str, ...] = ()
     """See `Machine.byte_dots`."""
     macro: str = ""
@@ -111,6 +113,10 @@ class Target:
     def in_use(self) -> list[Extension]:
         return [extension for extension in self.extensions if extension.name in self.features]
 
+    def without(self, extension: Extension) -> "Target":
+        flags = tuple(flag for flag in self.flags if flag != extension.compiler_flag)
+        return replace(self, features=self.features - {extension.name}, flags=flags)
+
     def _extended(self, extension: Extension) -> "Target":
         flags = (*self.flags, extension.compiler_flag)
         return replace(self, features=self.features | {extension.name}, flags=flags)
@@ -119,6 +125,26 @@ class Target:
 # On x86, compilers spell these as Linux does.
 _AVX2 = ("avx2", "fma", "f16c", "bmi2")
 _AVX512 = (*_AVX2, "avx512f", "avx512vl", "avx512bw", "avx512dq")
+
+_AVX512_VNNI = Extension(
+    "vnni", "avx512_vnni", "-mavx512vnni", "vpdpbusd %%zmm0, %%zmm0, %%zmm0", ("ui", "iu")
+)
+_AVX_VNNI = Extension(
+    "vnni",
+    "avx_vnni",
+    "-mavxvnni",
+    "%{vex%} vpdpbusd %%ymm0, %%ymm0, %%ymm0",
+    ("ui", "iu"),
+    "HAS_AVX_VNNI",
+)
+_DOTPROD = Extension(
+    "dotprod",
+    "asimddp",
+    "-march=armv8.2-a+dotprod",
+    "sdot v0.4s, v0.16b, v0.16b",
+    ("ii", "uu"),
+    "HAS_DOTPROD",
+)
 
 # Best first.
 _BASELINES = (
@@ -129,7 +155,7 @@ _BASELINES = (
         flags=(*(f"-m{flag}" for flag in _AVX512), "-mprefer-vector-width=512"),
         architecture="x86",
         needs=_AVX512,
-        extensions=(Extension("vnni", "avx512_vnni", "-mavx512vnni", ("ui", "iu")),),
+        extensions=(_AVX512_VNNI,),
         has_bit_masks=True,
         multiplies_bytes=False,
         converts_int64=True,
@@ -141,7 +167,7 @@ _BASELINES = (
         flags=tuple(f"-m{flag}" for flag in _AVX2),
         architecture="x86",
         needs=_AVX2,
-        extensions=(Extension("vnni", "avx_vnni", "-mavxvnni", ("ui", "iu"), "HAS_AVX_VNNI"),),
+        extensions=(_AVX_VNNI,),
         multiplies_bytes=False,
     ),
     Target(
@@ -150,11 +176,7 @@ _BASELINES = (
         vector_registers=32,
         architecture="arm",
         needs=("asimd",),
-        extensions=(
-            Extension(
-                "dotprod", "asimddp", "-march=armv8.2-a+dotprod", ("ii", "uu"), "HAS_DOTPROD"
-            ),
-        ),
+        extensions=(_DOTPROD,),
         converts_int64=True,
     ),
     Target("portable", vector_bytes=16, vector_registers=16),

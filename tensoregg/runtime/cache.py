@@ -167,7 +167,8 @@ def _locked(folder: Path) -> Iterator[None]:
 def _user_cache() -> str:
     if sys.platform == "darwin":
         return "~/Library/Caches/tensoregg"
-    return f"{os.environ.get('XDG_CACHE_HOME') or '~/.cache'}/tensoregg"
+    home = os.environ.get("XDG_CACHE_HOME", "")  # its specification ignores a relative path
+    return f"{home if home.startswith('/') else '~/.cache'}/tensoregg"
 
 
 def _files(entry: Path) -> list[Path]:

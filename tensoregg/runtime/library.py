@@ -19,8 +19,11 @@ _DECLARATIONS = f"""
     int dladdr(void *, struct place *);
     int dlclose(void *);
     char *dlerror(void);
+    int fegetenv(void *);
+    int fesetenv(const void *);
     int malloc_trim(size_t);
 """
+_FENV_WORDS = 16  # more than any system's fenv_t
 # The bit of a Linux process's flags that says it was forked and has not called exec since.
 _FORKED_WITHOUT_EXEC = 0x40
 
@@ -31,7 +34,11 @@ class Library:
     def __init__(self, path: Path) -> None:
         # The system's own dlopen, since cffi's remembers every library for ever.
         ffi, system = _ffi(), _system()
+        # Some flags in CC link in start-up code that makes the thread flush subnormals to zero.
+        mode = ffi.new("int64_t[]", _FENV_WORDS)
+        system.fegetenv(mode)
         handle = system.dlopen(os.fsencode(path), os.RTLD_NOW)
+        system.fesetenv(mode)
         if not handle:
             raise CompilerError(
                 f"the compiled program could not be loaded: "

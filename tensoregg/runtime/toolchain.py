@@ -1,20 +1,18 @@
 """Finds the system's C compiler, and builds shared libraries with it."""
 
-import errno
 import os
-import re
 import shlex
 import shutil
-import subprocess
 import sys
 import tempfile
 import warnings
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from tensoregg.errors import CompilerError
+from tensoregg.runtime.cache import Cache
+from tensoregg.runtime.jobs import Job, run_jobs
 
 BASE_FLAGS = (
     "-std=gnu11",
@@ -26,17 +24,15 @@ BASE_FLAGS = (
     "-fno-strict-aliasing",  # one arena holds every element type
 )
 
-CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
-
 _CANDIDATES = ("cc", "gcc", "clang")
 _HOMEBREW_OPENMP = (Path("/opt/homebrew/opt/libomp"), Path("/usr/local/opt/libomp"))
 _REMEDY = (
     "Install gcc or clang (`apt install gcc`, `dnf install gcc` or `xcode-select --install`), "
     "and set the environment variable CC if it is not `cc`."
 )
-_SHOWN_LINES = 20
 
 _PLAIN_PROBE = "#include <stdint.h>\nint32_t probe(void) { return 1; }\n"
+_IDENTITY = "compiler.txt"
 _OPENMP_PROBE = "#include <omp.h>\nint probe(void) { return omp_get_max_threads(); }\n"
 
 
@@ -87,6 +83,7 @@ class Toolchain:
         """Compile the C texts `sources`, in parallel, into the shared library `output`.
 
         If the compiler has no OpenMP, this warns and builds a library that uses one thread.
+        Raises `Overdue` if it takes too long over one of the texts.
         """
         serial = _Flags(tuple(flags))
         # Success is the rule, so the compiler is probed only to explain a failure.
@@ -101,6 +98,13 @@ class Toolchain:
                 f"`{self}` could not build the generated code:\n{complaint}\n"
                 "Set CC to another compiler, and report this as a bug in tensoregg."
             )
+
+    def accepts(self, source: str, flags: Sequence[str]) -> bool:
+        """Whether it builds `source` with `flags`. Raises if it cannot build anything."""
+        if self._probe(source, _Flags(tuple(flags))) is None:
+            return True
+        self._check_works(_Flags())
+        return False
 
     def __str__(self) -> str:
         return shlex.join(self.command)
@@ -138,54 +142,36 @@ class Toolchain:
 
     def _try(self, sources: Sequence[str], flags: _Flags, output: Path) -> str | None:
         """Build, and return the compiler's complaint if it fails."""
-        options = [*BASE_FLAGS, *flags.compile]
+        command = [*self.command, *BASE_FLAGS, *flags.compile]
         with tempfile.TemporaryDirectory(prefix="tensoregg-") as folder:
-            inputs = [Path(folder, f"unit{index}.c") for index in range(len(sources))]
-            for path, source in zip(inputs, sources, strict=True):
+            inputs, jobs = [], []
+            for index, source in enumerate(sources):
+                path = Path(folder, f"unit{index}.c")
                 path.write_text(source, encoding="utf-8")
-            if len(inputs) > 1:
-                # Longest first, so that no core is left to finish a large unit alone.
-                queue = sorted(inputs, key=lambda path: -path.stat().st_size)
-                jobs = [[*options, "-c", path, "-o", path.with_suffix(".o")] for path in queue]
-                with ThreadPoolExecutor(usable_cores()) as pool:
-                    if complaint := next(filter(None, pool.map(self._run, jobs)), None):
-                        return complaint
-                inputs = [path.with_suffix(".o") for path in inputs]
-            return self._run([*options, "-shared", *inputs, "-o", output, *flags.link, "-lm"])
-
-    def _run(self, arguments: Sequence[str | Path]) -> str | None:
-        try:
-            run = subprocess.run(
-                [*self.command, *arguments],
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                text=True,
-                errors="replace",
-                env=os.environ | {"LC_ALL": "C"},
-            )
-        except OSError as error:
-            return f"    {error}"
-        if full := re.search("No space left on device|Disk quota exceeded", run.stderr):
-            # Not the compiler's fault: the cache answers this by building somewhere else.
-            raise OSError(errno.ENOSPC, full[0])
-        if run.returncode == 0:
-            product = Path(arguments[arguments.index("-o") + 1])
-            return None if product.exists() else "    it wrote no output"
-        lines = run.stderr.splitlines()[:_SHOWN_LINES] or [f"it ended with status {run.returncode}"]
-        return "\n".join(f"    {line}" for line in lines)
+                inputs.append(path if len(sources) == 1 else path.with_suffix(".o"))
+                jobs.append(Job([*command, "-c", path], inputs[-1], source))
+            if len(jobs) > 1 and (complaint := run_jobs(jobs)):
+                return complaint
+            link: list[str | Path] = [*command, "-shared", *inputs, *flags.link, "-lm"]
+            return run_jobs([Job(link, output, sources[0] if len(sources) == 1 else "")])
 
 
-def usable_cores() -> int:
-    if sys.platform == "linux":
-        cores = len(os.sched_getaffinity(0))
-        return min(cores, _cores_in_quota() or cores)
-    return os.cpu_count() or 1
+def built(key: str, produce: Callable[[Toolchain, Path], None]) -> Path:
+    """The cache's entry for what the C compiler makes of `key`.
 
+    Each compiler has an entry of its own. Where there is no compiler, the first one's serves.
+    """
 
-def _cores_in_quota() -> int | None:
-    """A container sees every core of its host, and threads beyond its quota only wait."""
+    def signed(folder: Path) -> None:
+        toolchain = Toolchain.find()
+        produce(toolchain, folder)
+        (folder / _IDENTITY).write_bytes(os.fsencode(toolchain.identity))
+
+    first = Cache.default().entry(key, signed)
     try:
-        quota, period = map(int, CPU_QUOTA.read_text().split())
-    except (OSError, ValueError):  # no cgroup v2, or a quota of "max"
-        return None
-    return max(1, quota // period)
+        identity = Toolchain.find().identity
+    except CompilerError:
+        return first
+    if (first / _IDENTITY).read_bytes() == os.fsencode(identity):
+        return first
+    return Cache.default().entry(repr((key, identity)), signed)

@@ -1,11 +1,17 @@
-"""Locks that a forked child finds open, although a thread that it lacks held them at the fork."""
+"""Locks that a forked child finds open, although a thread that it lacks was using them."""
 
 import functools
 import os
 import sys
 import threading
+import time
 import weakref
 from typing import Any
+
+# Ours, and those that we import late. A child would find one half imported, and wait for ever.
+_LATE_PACKAGES = {"tensoregg", "cffi", "_cffi_backend", "highspy", "ml_dtypes", "networkx", "onnx"}
+# The importing thread may be waiting for the forking one, so a fork gives up after this long.
+_IMPORT_SECONDS, _POLL_SECONDS = 10.0, 0.001
 
 _locks: "weakref.WeakSet[Lock]" = weakref.WeakSet()
 
@@ -41,4 +47,17 @@ def _open_abandoned_locks() -> None:
             holder.lock = threading.RLock()
 
 
-os.register_at_fork(after_in_child=_open_abandoned_locks)
+def _finish_imports() -> None:
+    def is_foreign(name: str, lock: Any) -> bool:
+        is_late = lock is not None and name.partition(".")[0] in _LATE_PACKAGES
+        return is_late and lock.owner != threading.get_ident()
+
+    in_progress = sys.modules["importlib._bootstrap"]._module_locks
+    deadline = time.monotonic() + _IMPORT_SECONDS
+    while time.monotonic() < deadline and any(
+        is_foreign(name, lock()) for name, lock in in_progress.copy().items()
+    ):
+        time.sleep(_POLL_SECONDS)
+
+
+os.register_at_fork(before=_finish_imports, after_in_child=_open_abandoned_locks)

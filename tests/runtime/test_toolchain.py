@@ -1,11 +1,10 @@
 import ctypes
-import sys
+import subprocess
 
 import pytest
 
 from tensoregg.errors import CompilerError
-from tensoregg.runtime import toolchain
-from tensoregg.runtime.toolchain import Toolchain, usable_cores
+from tensoregg.runtime.toolchain import Toolchain
 
 THREADS = """
 int threads(void) {
@@ -85,18 +84,7 @@ def test_a_full_disk_is_an_os_error_for_the_cache_to_handle(tmp_path, script_as_
 
 
 def test_identity_follows_the_compiler_without_running_it(script_as_compiler, monkeypatch):
-    monkeypatch.delattr(toolchain.subprocess, "run")
+    monkeypatch.delattr(subprocess, "Popen")
     first = script_as_compiler("exit 0").identity
     assert Toolchain.find().identity == first
     assert script_as_compiler("exit 0 # upgraded").identity != first
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="cgroups are Linux's")
-@pytest.mark.parametrize(
-    ("quota", "cores"), [("250000 100000", 2), ("5000 100000", 1), ("max 100000", 64)]
-)
-def test_a_containers_quota_bounds_the_usable_cores(quota, cores, tmp_path, monkeypatch):
-    (tmp_path / "cpu.max").write_text(quota)
-    monkeypatch.setattr("tensoregg.runtime.toolchain.CPU_QUOTA", tmp_path / "cpu.max")
-    monkeypatch.setattr("os.sched_getaffinity", lambda _: set(range(64)))
-    assert usable_cores() == cores

@@ -50,19 +50,15 @@ KERNEL map_0(struct team team, const float *restrict x0, float *restrict s0, flo
     }
 }
 
-#ifdef _OPENMP
-#include <omp.h>
-#define TEAM ((struct team){omp_get_thread_num(), omp_get_num_threads()})
-#else
-#define TEAM ((struct team){0, 1})
-#endif
 
 void tensoregg_run(void *const *arguments, char *weights, char *arena, int threads) {
+    struct barrier barrier = BARRIER;
     #pragma omp parallel num_threads(threads)
     {
         const struct team team = TEAM;
         char *scratch = arena + 0 + (int64_t)team.thread * 8192;
         map_0(team, arguments[0], (void *)&scratch[0], (void *)&scratch[64],
                 (void *)&scratch[4160], arguments[1]);
+        meet(&barrier, team);
     }
 }

@@ -182,7 +182,7 @@ def test_what_cannot_be_stored_is_refused_by_name(tmp_path):
 def test_a_pickled_program_keeps_its_classes_and_the_options_that_were_chosen(monkeypatch):
     x = array(3)
     left, chosen = (tensoregg.compile(lambda x: Layer(-x), x, threads=n) for n in (None, 3))
-    monkeypatch.setattr("tensoregg.driver.options.usable_cores", lambda: 5)
+    monkeypatch.setattr("tensoregg.driver.options.default_threads", lambda: 5)
     left, chosen = pickle.loads(pickle.dumps([left, chosen]))
     assert [program._compiled().options.threads for program in (left, chosen)] == [5, 3]
     assert type(left(x)) is Layer

@@ -1,0 +1,93 @@
+"""From an optimized graph to a library, with whatever C compiler there is: old, or slow."""
+
+import re
+import warnings
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from tensoregg.driver.options import Options
+from tensoregg.errors import CompilerError
+from tensoregg.ir import Graph
+from tensoregg.machine.target import Extension
+from tensoregg.runtime.jobs import Overdue
+from tensoregg.runtime.toolchain import Toolchain, built
+
+if TYPE_CHECKING:
+    from tensoregg.codegen.generate import Generated
+
+# With so few registers, tiles are small and little is unrolled.
+PLAIN_REGISTERS, PLAIN_FLAGS = 8, ("-O1",)
+
+_ACCEPTED = "accepted"
+
+
+def within_reach(options: Options) -> Options:
+    """Without those extensions of the host that the compiler lacks, unless the user named them."""
+    target = options.target
+    if target.runs_here and options.chosen.get("target") in (None, target.name):
+        for extension in target.in_use:
+            target = target if _is_known(extension) else target.without(extension)
+    return replace(options, target=target)
+
+
+def _is_known(extension: Extension) -> bool:
+    """Whether the compiler takes its flag, and the assembler its instructions."""
+    source = f'void probe(void) {{ __asm__("{extension.example}" :); }}\n'
+
+    def produce(toolchain: Toolchain, folder: Path) -> None:
+        if toolchain.accepts(source, [extension.compiler_flag]):
+            (folder / _ACCEPTED).touch()
+
+    return (built(repr(("probe", extension)), produce) / _ACCEPTED).exists()
+
+
+def generated_for(graph: Graph, options: Options) -> "Generated":
+    from tensoregg.codegen.generate import generate  # slow to import, and a cache hit needs none
+
+    return generate(graph, options.target, options.threads, options.precision)
+
+
+def build_library(
+    graph: Graph,
+    options: Options,
+    toolchain: Toolchain,
+    library: Path,
+    announce: Callable[[str], None],
+) -> "Generated":
+    """Returns the code that it holds, which is plainer if the compiler stalls on the best."""
+    best = generated_for(graph, options)
+    announce(f"compiling {len(set(best.source.names))} kernels")
+    try:
+        toolchain.build(best.source.units, best.flags, library, openmp=best.layout.threads > 1)
+    except Overdue as error:
+        announce("compiling plainer kernels")
+        plain = _build_plainly(graph, options, toolchain, library)
+        warnings.warn(
+            f"{error}, so this program has plainer and slower kernels. If the machine was only "
+            "busy, raise TENSOREGG_CC_SECONDS and empty tensoregg's cache.",
+            RuntimeWarning,
+            stacklevel=2,
+        )
+        return plain
+    return best
+
+
+def _build_plainly(
+    graph: Graph, options: Options, toolchain: Toolchain, library: Path
+) -> "Generated":
+    """Each kernel is compiled apart, so that the one which stalls can be named."""
+    target = replace(options.target, vector_registers=PLAIN_REGISTERS)
+    plain = generated_for(graph, replace(options, target=target))
+    units, flags = plain.source.apart, (*plain.flags, *PLAIN_FLAGS)
+    try:
+        toolchain.build(units, flags, library, openmp=plain.layout.threads > 1)
+    except Overdue as error:
+        kernel = re.search(r"^((?://.*\n)+)KERNEL (\w+)\(", error.source, re.MULTILINE)
+        what = f"the kernel {kernel[2]}:\n{kernel[1]}" if kernel else "the calls of the kernels.\n"
+        raise CompilerError(
+            f"{error}, even with the plainest schedule for {what}"
+            "Set CC to another compiler, or raise TENSOREGG_CC_SECONDS."
+        ) from None
+    return plain
