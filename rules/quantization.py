@@ -9,8 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from tensoregg.ir.dtypes import is_integer, is_signed, kind_of
-from tensoregg.rules.conditions import is_float, require_invariant
+from tensoregg.rules.conditions import dtypes, is_float, require_invariant
 from tensoregg.rules.dsl import *
 
 INT32 = np.dtype("int32")
@@ -156,7 +155,7 @@ def reshape_quantized(op: ops.Map, x: Tensor, wide: np.dtype, y: Tensor, shape: 
 
 
 def _is_bytes(x: Tensor) -> bool:
-    return is_integer(x.dtype) and x.dtype.itemsize == 1
+    return dtypes.is_integer(x.dtype) and x.dtype.itemsize == 1
 
 
 def _prefer_bytes(x: Tensor) -> None:
@@ -164,13 +163,16 @@ def _prefer_bytes(x: Tensor) -> None:
 
 
 def _prefer_widened(x: Tensor, wide: np.dtype) -> None:
-    prefer(_is_bytes(x) or (x.dtype, kind_of(wide)) == (INT32, "f"), "the operand is not quantized")
+    prefer(
+        _is_bytes(x) or (x.dtype, dtypes.kind_of(wide)) == (INT32, "f"),
+        "the operand is not quantized",
+    )
 
 
 def _flipped(x: Tensor) -> tuple[Tensor, int]:
     """Bytes of the other kind, and the offset that gives `x` back."""
     require(_is_bytes(x), "the operand is not made of bytes")
-    if is_signed(x.dtype):
+    if dtypes.is_signed(x.dtype):
         return x.astype(np.uint8) ^ 128, -128
     return (x ^ 128).astype(np.int8), 128
 
@@ -217,7 +219,8 @@ def _dequantized(x: Tensor, z: int, w: Tensor, summed: Axes) -> tuple[Tensor, Te
     while isinstance(w.op, ops.Transpose | ops.Reshape) or w.op == ops.Map(Fn.MUL):
         path.append(w := max(w.args, key=lambda factor: compact(factor).size))
     require(
-        isinstance(w.op, ops.Cast) and is_integer(w.args[0].dtype), "the weights are not quantized"
+        isinstance(w.op, ops.Cast) and dtypes.is_integer(w.args[0].dtype),
+        "the weights are not quantized",
     )
     q, scale = w.args[0], scalar(1, w.dtype, w.shape)
     for inner, outer in zip(path[::-1], path[-2::-1], strict=False):

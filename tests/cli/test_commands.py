@@ -210,3 +210,10 @@ def test_the_module_is_the_command_and_its_help_loads_no_compiler():
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "explain" in done.stdout and "numpy" in imported
     assert not imported & {"onnx", "egglog", "highspy", "tensoregg.codegen.generate"}
+
+
+def test_a_script_saved_as_utf16_is_named_with_the_cause(command):
+    Path("rules.py").write_text(RULES, encoding="utf-16")
+    result = command("check rules.py")
+    assert result.status == 2
+    assert "rules.py" in result.err and "UTF-16" in result.err

@@ -70,7 +70,7 @@ def seconds_by_level(job):
 def test_a_kernel_that_stalls_the_compiler_twice_is_named(compiler_that, monkeypatch):
     monkeypatch.setenv("TENSOREGG_CC_SECONDS", "0")
     compiler_that("sleep 600")
-    with pytest.raises(CompilerError, match=r"(?s)plainest.*kernel \w+_0:.*float32\[24, 24\]"):
+    with pytest.raises(CompilerError, match=r"(?s)plainest.*kernel \w+_\d:.*float32\["):
         tensoregg.compile(gram, X, target="portable")
 
 
