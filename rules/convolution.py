@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from tensoregg.ir.dtypes import float_limits
 from tensoregg.rules.conditions import is_float, prefer_siblings
 from tensoregg.rules.dsl import *
 

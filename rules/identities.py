@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from tensoregg.ir.dtypes import kind_of
 from tensoregg.rules.conditions import is_float, merged
 from tensoregg.rules.dsl import *
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from tensoregg.rules.conditions import dtypes, is_float, require_invariant
+from tensoregg.rules.conditions import is_float, require_invariant
 from tensoregg.rules.dsl import *
 
 INT32 = np.dtype("int32")
@@ -155,7 +155,7 @@ def reshape_quantized(op: ops.Map, x: Tensor, wide: np.dtype, y: Tensor, shape: 
 
 
 def _is_bytes(x: Tensor) -> bool:
-    return dtypes.is_integer(x.dtype) and x.dtype.itemsize == 1
+    return kind_of(x.dtype) in "iu" and x.dtype.itemsize == 1
 
 
 def _prefer_bytes(x: Tensor) -> None:
@@ -164,7 +164,7 @@ def _prefer_bytes(x: Tensor) -> None:
 
 def _prefer_widened(x: Tensor, wide: np.dtype) -> None:
     prefer(
-        _is_bytes(x) or (x.dtype, dtypes.kind_of(wide)) == (INT32, "f"),
+        _is_bytes(x) or (x.dtype, kind_of(wide)) == (INT32, "f"),
         "the operand is not quantized",
     )
 
@@ -172,7 +172,7 @@ def _prefer_widened(x: Tensor, wide: np.dtype) -> None:
 def _flipped(x: Tensor) -> tuple[Tensor, int]:
     """Bytes of the other kind, and the offset that gives `x` back."""
     require(_is_bytes(x), "the operand is not made of bytes")
-    if dtypes.is_signed(x.dtype):
+    if kind_of(x.dtype) == "i":
         return x.astype(np.uint8) ^ 128, -128
     return (x ^ 128).astype(np.int8), 128
 
@@ -219,7 +219,7 @@ def _dequantized(x: Tensor, z: int, w: Tensor, summed: Axes) -> tuple[Tensor, Te
     while isinstance(w.op, ops.Transpose | ops.Reshape) or w.op == ops.Map(Fn.MUL):
         path.append(w := max(w.args, key=lambda factor: compact(factor).size))
     require(
-        isinstance(w.op, ops.Cast) and dtypes.is_integer(w.args[0].dtype),
+        isinstance(w.op, ops.Cast) and kind_of(w.args[0].dtype) in "iu",
         "the weights are not quantized",
     )
     q, scale = w.args[0], scalar(1, w.dtype, w.shape)

@@ -3,7 +3,6 @@
 import math
 from functools import partial, reduce
 
-from tensoregg.ir.ops.tuples import SortPairs
 from tensoregg.rules.conditions import (
     is_float,
     out_of_sum,
@@ -214,7 +213,7 @@ def sort_once(keys: ops.Sort, order: ops.Sort, x: Tensor) -> Rewrite:
     def together() -> tuple[Tensor, ...]:
         require(keys.axis == order.axis, "they sort along different axes")
         require(order.positions and not keys.positions, "they are not a sort and its positions")
-        return apply(SortPairs(keys.axis), x).results
+        return apply(ops.SortPairs(keys.axis), x).results
 
     return (apply(keys, x), apply(order, x)), together
 

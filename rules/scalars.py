@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 
-from tensoregg.ir.dtypes import float_limits
 from tensoregg.rules.conditions import (
     ERROR_GROWTH,
     is_float,

@@ -3,6 +3,7 @@
 from tensoregg.ir import Axes, Fn, Shape, ops, scalar
 from tensoregg.ir.build import constant
 from tensoregg.ir.dims import hint, proved
+from tensoregg.ir.dtypes import float_limits, kind_of
 from tensoregg.ir.spans import Span
 from tensoregg.ir.term import common_shape
 from tensoregg.ir.types import axis_groups, inverse, long_axes, replaced, without
@@ -49,10 +50,12 @@ __all__ = [
     "concatenate",
     "constant",
     "exp",
+    "float_limits",
     "gather",
     "hint",
     "inverse",
     "is_ordered",
+    "kind_of",
     "log",
     "long_axes",
     "maximum",

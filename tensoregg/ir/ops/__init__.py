@@ -8,6 +8,7 @@ from tensoregg.ir.ops.leaves import Constant, Input, Iota, Parameter, Scalar
 from tensoregg.ir.ops.maps import Cast, Combine, Map
 from tensoregg.ir.ops.reductions import ArgReduce, Reduce, Scan, Sort
 from tensoregg.ir.ops.sizes import Nonzero, Size
+from tensoregg.ir.ops.tuples import SortPairs
 from tensoregg.ir.ops.views import (
     Broadcast,
     Concat,
@@ -46,6 +47,7 @@ __all__ = [
     "Size",
     "Slice",
     "Sort",
+    "SortPairs",
     "Transpose",
     "Update",
     "Windows",
