@@ -2,6 +2,8 @@
 
 Every variable knows its range, and every constructor simplifies with it. So splitting a loop, or
 narrowing it to an interior, is a substitution, after which divisions and guards fall away.
+Ranges, coefficients and divisors may be symbolic. Bounds hold wherever an index is evaluated: no
+loop around it is then empty.
 """
 
 import itertools
@@ -13,6 +15,8 @@ from functools import cached_property
 from typing import TypeAlias
 
 from tensoregg.codegen.loops.interning import Interned
+from tensoregg.codegen.loops.sizes import common_factor, in_order, magnitude, quotient
+from tensoregg.ir.dims import Dim, maximum, minimum, proved
 from tensoregg.ir.types import axis_groups
 
 Bindings: TypeAlias = Mapping["Var", "Index"]
@@ -58,14 +62,14 @@ class Var(Atom):
     def fresh(extent: int) -> "Var":
         return Var(next(_serials), 0, extent)
 
-    @property
+    @cached_property
     def extent(self) -> int:
         return self.stop - self.start
 
     def narrowed(self, start: int, stop: int) -> "Var":
         return Var(self.serial, start, stop)
 
-    @property
+    @cached_property
     def bounds(self) -> tuple[int, int]:
         return self.start, self.stop - 1
 
@@ -73,9 +77,9 @@ class Var(Atom):
     def variables(self) -> "frozenset[Var]":
         return frozenset((self,))
 
-    @property
+    @cached_property
     def order(self) -> tuple:
-        return 0, self.serial, self.start, self.stop
+        return 0, self.serial, in_order(self.start), in_order(self.stop)
 
     def substitute(self, bindings: Bindings) -> "Index":
         return bindings[self]
@@ -101,7 +105,7 @@ class Lane(Var):
 
 @dataclass(frozen=True, eq=False)
 class Division(Atom):
-    """An index that is never negative, divided by a constant."""
+    """An index divided by a size, rounding down. A divisor is zero only where nothing is read."""
 
     dividend: "Index"
     divisor: int
@@ -112,14 +116,17 @@ class Division(Atom):
 
     @cached_property
     def order(self) -> tuple:
-        return 1, self.dividend.order, self.divisor, isinstance(self, Remainder)
+        return 1, self.dividend.order, in_order(self.divisor), isinstance(self, Remainder)
 
 
 class Quotient(Division):
-    @property
+    @cached_property
     def bounds(self) -> tuple[int, int]:
         low, high = self.dividend.bounds
-        return low // self.divisor, high // self.divisor
+        if not isinstance(self.divisor, Dim):
+            return low // self.divisor, high // self.divisor
+        stop = quotient(high + 1, self.divisor)
+        return minimum(low, 0), maximum(high, 0) if stop is None else stop - 1
 
     def substitute(self, bindings: Bindings) -> "Index":
         return self.dividend.substitute(bindings) // self.divisor
@@ -153,11 +160,11 @@ class Index(metaclass=Interned):
             constant += index.constant * factor
             for atom, coefficient in index.terms:
                 terms[atom] = terms.get(atom, 0) + coefficient * factor
-        kept = sorted((term for term in terms.items() if term[1]), key=lambda t: t[0].order)
+        kept = sorted((term for term in terms.items() if term[1] != 0), key=lambda t: t[0].order)
         return _rejoined(Index(tuple(kept), constant))
 
     def __add__(self, other: "Index | int") -> "Index":
-        if isinstance(other, int):
+        if not isinstance(other, Index):
             return Index(self.terms, self.constant + other)
         return Index.sum([(self, 1), (other, 1)])
 
@@ -169,7 +176,7 @@ class Index(metaclass=Interned):
 
     def __floordiv__(self, divisor: int) -> "Index":
         whole, rest = self._split(divisor)
-        if rest.bounds[1] < divisor:
+        if rest._is_remainder(divisor):
             return whole
         if found := rest._common_factor(divisor):
             factor, coarse, _ = found
@@ -181,21 +188,26 @@ class Index(metaclass=Interned):
 
     def __mod__(self, divisor: int) -> "Index":
         _, rest = self._split(divisor)
-        if rest.bounds[1] < divisor:
+        if rest._is_remainder(divisor):
             return rest
         if found := rest._common_factor(divisor):
             factor, coarse, fine = found
             return coarse % (divisor // factor) * factor + fine
         match rest:
-            case Index(((Remainder(dividend, inner), 1),), offset) if inner % divisor == 0:
-                return (dividend + offset) % divisor
+            case Index(((Remainder(dividend, inner), 1),), offset):
+                if quotient(inner, divisor) is not None:
+                    return (dividend + offset) % divisor
         return Remainder(rest, divisor).index
 
     @cached_property
     def bounds(self) -> tuple[int, int]:
         low = high = self.constant
         for atom, coefficient in self.terms:
-            least, greatest = sorted(bound * coefficient for bound in atom.bounds)
+            least, greatest = (bound * coefficient for bound in atom.bounds)
+            if (size := magnitude(coefficient)) is None:
+                least, greatest = minimum(least, greatest), maximum(least, greatest)
+            elif size != coefficient:
+                least, greatest = greatest, least
             low, high = low + least, high + greatest
         return low, high
 
@@ -205,7 +217,7 @@ class Index(metaclass=Interned):
 
     @property
     def order(self) -> tuple:
-        return tuple((atom.order, coefficient) for atom, coefficient in self.terms), self.constant
+        return tuple((atom.order, in_order(c)) for atom, c in self.terms), in_order(self.constant)
 
     @property
     def lane(self) -> Lane | None:
@@ -217,13 +229,17 @@ class Index(metaclass=Interned):
         return Index(tuple(t for t in self.terms if not isinstance(t[0], Lane)), self.constant)
 
     def lies_within(self, start: int, stop: int) -> bool:
-        return start <= self.bounds[0] and self.bounds[1] < stop
+        return proved(start <= self.bounds[0]) and proved(self.bounds[1] < stop)
 
     def stride(self, var: Var) -> int | None:
         """How far the index moves as `var` grows by one; None if that varies."""
         if any(atom is not var and var in atom.variables for atom, _ in self.terms):
             return None
         return dict(self.terms).get(var, 0)
+
+    def step(self, var: Var) -> int | None:
+        """The stride, if it is a plain integer."""
+        return None if isinstance(stride := self.stride(var), Dim) else stride
 
     def part_in(self, variables: Iterable[Var]) -> "Index":
         """The sum of the terms that depend on any of `variables`."""
@@ -247,18 +263,29 @@ class Index(metaclass=Interned):
         return Index.sum(parts, self.constant)
 
     def _split(self, divisor: int) -> "tuple[Index, Index]":
-        """(q, r), where self = q * divisor + r, and the least r is in [0, divisor)."""
-        rest = Index(tuple(term for term in self.terms if term[1] % divisor), self.constant)
-        carry = rest.bounds[0] // divisor
-        whole = tuple((atom, c // divisor) for atom, c in self.terms if c % divisor == 0)
+        """(q, r), where self = q * divisor + r. For a plain divisor, the least r is a remainder."""
+        shares = [(atom, c, quotient(c, divisor)) for atom, c in self.terms]
+        rest = Index(tuple((atom, c) for atom, c, share in shares if share is None), self.constant)
+        carry = quotient(rest.bounds[0], divisor)
+        if carry is None:
+            carry = 0 if isinstance(divisor, Dim) else rest.bounds[0] // divisor
+        whole = tuple((atom, share) for atom, _, share in shares if share is not None)
         return Index(whole, carry), rest - carry * divisor
+
+    def _is_remainder(self, divisor: int) -> bool:
+        """Whether what `_split` has left lies in [0, divisor)."""
+        if isinstance(divisor, Dim):
+            return self.lies_within(0, divisor)
+        return not self.terms or proved(self.bounds[1] < divisor)
 
     def _common_factor(self, divisor: int) -> "tuple[int, Index, Index] | None":
         """(f, coarse, fine), where f divides `divisor`, self = coarse * f + fine, and fine < f."""
-        factors = {math.gcd(coefficient, divisor) for _, coefficient in self.terms} - {1}
-        for factor in sorted(factors, reverse=True):
+        factors = {common_factor(c, divisor) for _, c in self.terms}
+        if isinstance(self.constant, Dim):
+            factors.add(common_factor(self.constant, divisor))
+        for factor in sorted(factors - {1, divisor}, key=in_order, reverse=True):
             coarse, fine = self._split(factor)
-            if fine.bounds[1] < factor:
+            if fine._is_remainder(factor):
                 return factor, coarse, fine
         return None
 
@@ -267,10 +294,10 @@ def _rejoined(index: Index) -> Index:
     """`index`, with x in place of every (x // d) * d + x % d."""
     for atom, coefficient in index.terms:
         if isinstance(atom, Remainder):
-            quotient, present = atom.dividend // atom.divisor, dict(index.terms)
+            whole, present = atom.dividend // atom.divisor, dict(index.terms)
             scale = coefficient * atom.divisor
-            if all(present.get(part) == c * scale for part, c in quotient.terms):
-                removed = [(atom.index, -coefficient), (quotient, -scale)]
+            if all(present.get(part) == c * scale for part, c in whole.terms):
+                removed = [(atom.index, -coefficient), (whole, -scale)]
                 return Index.sum([(index, 1), *removed, (atom.dividend, coefficient)])
     return index
 
@@ -280,9 +307,9 @@ def lane_among(variables: Iterable[Var]) -> Lane | None:
 
 
 def loops_over(shape: Iterable[int]) -> tuple[tuple[Var, ...], tuple[Index, ...]]:
-    """A fresh variable for each extent above one, and an index for every extent."""
+    """A fresh variable for each extent that needs a loop, and an index for every extent."""
     variables = [Var.fresh(extent) for extent in shape]
-    return tuple(v for v in variables if v.extent > 1), tuple(v.index for v in variables)
+    return tuple(v for v in variables if v.extent not in (0, 1)), tuple(v.index for v in variables)
 
 
 def flatten(indices: Sequence[Index], shape: Sequence[int]) -> Index:

@@ -110,8 +110,16 @@ class SortRow:
     positions: Buffer | None
 
 
+@dataclass(frozen=True)
+class FindTrue:
+    """Fills `positions` with those of the first true elements of `mask`, and then with zeros."""
+
+    mask: Buffer
+    positions: Buffer
+
+
 Statement: TypeAlias = (
-    Loop | Branch | Store | Assign | Point | Reserve | Prefetch | StoreTransposed | SortRow
+    Loop | Branch | Store | Assign | Point | Reserve | Prefetch | StoreTransposed | SortRow | FindTrue
 )
 
 
@@ -130,6 +138,12 @@ def loops(variables: Iterable[Var], body: Body) -> Body:
     for var in reversed(list(variables)):
         body = (Loop(var, body),)
     return body
+
+
+def provided(conditions: Iterable[Value], body: Body) -> Body:
+    """`body`, to run only if all the conditions hold."""
+    still_open = conjunction(conditions)
+    return () if still_open is None else (Branch(still_open, body),) if still_open else body
 
 
 def flattened(body: Body) -> Iterator[Statement]:
@@ -191,6 +205,8 @@ def buffers_in(body: Body) -> dict[Buffer, bool]:
                     written.setdefault(buffer, False)
             case Prefetch():
                 written.setdefault(statement.buffer, False)
+            case FindTrue(mask, positions):
+                written |= {mask: False, positions: True}
             case Reserve():
                 declared.add(statement.buffer)
     return {buffer: writes for buffer, writes in written.items() if buffer not in declared}

@@ -9,8 +9,10 @@ import numpy as np
 
 from tensoregg.codegen.loops.affine import Atom, Bindings, Index, Var
 from tensoregg.codegen.loops.interning import Interned
+from tensoregg.codegen.loops.sizes import in_order
 from tensoregg.ir import Fn, ops
 from tensoregg.ir.bytewise import WORD
+from tensoregg.ir.dims import proved
 from tensoregg.ir.dtypes import BOOL, INT32, INT64
 
 Conditions: TypeAlias = tuple["Within", ...]
@@ -241,7 +243,7 @@ class Lookup(Atom):
 
     @property
     def order(self) -> tuple:
-        return 2, self.extent
+        return 2, in_order(self.extent)
 
     def substitute(self, bindings: Bindings) -> Index:
         return Lookup(Substitution(bindings)(self.position), self.extent).index
@@ -267,9 +269,9 @@ TRUE, FALSE = literal(True, BOOL), literal(False, BOOL)
 
 def within(index: Index, start: int, stop: int) -> Value:
     low, high = index.bounds
-    if start <= low and high < stop:
+    if index.lies_within(start, stop):
         return TRUE
-    if high < start or stop <= low or stop <= start:
+    if proved(high < start) or proved(stop <= low) or proved(stop <= start):
         return FALSE
     return Within(Index(index.terms, 0), start - index.constant, stop - index.constant)
 

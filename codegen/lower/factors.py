@@ -12,11 +12,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tensoregg.codegen.loops.affine import Index, Var, flatten, loops_over
+from tensoregg.codegen.loops.sizes import typical
 from tensoregg.codegen.loops.values import Buffer, Convert, Load, Value, WordLoad, convert
 from tensoregg.codegen.lower.elements import Elements, Indices
 from tensoregg.ir import Term, build, ops
 from tensoregg.ir.bytewise import WORD, byte_factors
-from tensoregg.ir.types import ceil_div
+from tensoregg.ir.dims import likely
 from tensoregg.machine.machine import Machine
 from tensoregg.machine.tiles import Tile, choose_tile, pays_to_pack
 
@@ -53,7 +54,7 @@ def factorize(
     first = elements.first_factor(contraction, indices, steps)
     second = elements.at(matrices, (*batch, flatten(steps, summed), axes[-1].index))
     # A load from a constant may still depend on an input, through a gather's positions.
-    is_folded = matrices.is_constant and isinstance(second, Load) and second.buffer in constants
+    is_folded = matrices.is_known and isinstance(second, Load) and second.buffer in constants
     bytewise = _byte_dtypes(contraction, first, steps[-1])
     if bytewise:
         inner, first = _first_in_words(contraction, indices, bytewise[0], elements)
@@ -74,7 +75,7 @@ def factorize(
     )
     nbytes = depth * columns * matrices.dtype.itemsize
     must_pack = is_folded or bytewise or not _lies_in_rows(second, axes[-1])
-    if must_pack or pays_to_pack(rows, columns, nbytes, tile, machine):
+    if must_pack or pays_to_pack(*map(typical, (rows, columns, nbytes)), tile, machine):
         return _with_panels(factors, matrices, batch)
     return factors
 
@@ -85,7 +86,7 @@ def _as_matrices(contraction: Term, stored: Container[Term]) -> Term:
     if isinstance(op := contraction.op, ops.Conv):
         filters = w if op.channels_last else w.transpose((*range(2, w.ndim), 1, 0))
         columns = filters.shape[-1] // op.groups
-        return filters.reshape((-1, op.groups, columns)).moveaxis(1, 0)
+        return filters.reshape((math.prod(filters.shape[:-1]), op.groups, columns)).moveaxis(1, 0)
     is_repeated = isinstance(w.op, ops.Broadcast) and w.args[0].shape[-2:] == w.shape[-2:]
     return w.args[0] if is_repeated and w not in stored else w
 
@@ -99,7 +100,7 @@ def _result_loops(contraction: Term, matrices: Term) -> tuple[tuple[Var, ...], I
     axes, (*indices, group) = loops_over([*extents, groups])
     indices.insert(channel, group * column.extent + column.index)
     batch = [
-        i if n > 1 else Index.of(0) for i, n in zip(indices, matrices.shape[:-2], strict=False)
+        i if n != 1 else Index.of(0) for i, n in zip(indices, matrices.shape[:-2], strict=False)
     ]
     return (*axes, column), tuple(indices), (group,) if isinstance(op, ops.Conv) else tuple(batch)
 
@@ -107,7 +108,7 @@ def _result_loops(contraction: Term, matrices: Term) -> tuple[tuple[Var, ...], I
 def _byte_dtypes(contraction: Term, first: Value, step: Index) -> tuple[np.dtype, np.dtype] | None:
     """The dtypes of 8-bit factors, if the first lies in whole words along the depth."""
     narrow = byte_factors(contraction)
-    if not narrow or contraction.traits.summed[-1] % WORD or not isinstance(first, Convert):
+    if not narrow or contraction.traits.summed[-1] % WORD != 0 or not isinstance(first, Convert):
         return None
     (channel,), read = step.variables, first.operand
     if not isinstance(read, Load) or any(channel in c.variables for c in read.conditions):
@@ -136,7 +137,7 @@ def _lies_in_rows(second: Value, column: Var) -> bool:
 def _suits_dot_products(second: Value, inner: tuple[Var, ...], rows: int) -> bool:
     """Whether there are few rows, and each column lies contiguous in memory."""
     along_depth = isinstance(second, Load) and any(second.index.stride(v) == 1 for v in inner[-1:])
-    return along_depth and rows <= MAX_DOT_PRODUCT_ROWS
+    return along_depth and likely(rows <= MAX_DOT_PRODUCT_ROWS)
 
 
 def _with_panels(factors: Factors, matrices: Term, batch: Indices) -> Factors:
@@ -152,7 +153,7 @@ def _with_panels(factors: Factors, matrices: Term, batch: Indices) -> Factors:
 def _packed(matrices: Term, width: int, word: int) -> Term:
     """[*batch, depth, columns] as [*batch, panels, depth / word, width, word], zero-padded."""
     *batch, depth, columns = matrices.shape
-    panels, none = ceil_div(columns, width), [0] * (len(batch) + 1)
+    panels, none = (columns + width - 1) // width, [0] * (len(batch) + 1)
     padded = build.pad(matrices, [*none, 0], [*none, panels * width - columns])
     split = padded.reshape((*batch, depth // word, word, panels, width))
     return split.transpose((*range(len(batch)), -2, -4, -1, -3))

@@ -23,6 +23,7 @@ from tensoregg.codegen.loops.values import (
 )
 from tensoregg.codegen.lower.nests import Nest
 from tensoregg.ir import Term
+from tensoregg.ir.dims import is_static
 
 # Up to this many versions of a nest keep their literals, which make faster code.
 MAX_VERSIONS = 4
@@ -133,7 +134,8 @@ def _movable(nest: Nest) -> list[Buffer]:
     """The buffers that an excerpt can stand in for. Loads inside lookups cannot be moved."""
     if nest.has_lookups:
         return []
-    return [buffer for buffer in nest.reads if buffer not in nest.results]
+    fixed = {r.buffer for r in nest.loads if not is_static((r.buffer.size, *r.index.bounds))}
+    return [buffer for buffer in nest.reads if buffer not in nest.results and buffer not in fixed]
 
 
 def _read_range(nest: Nest, buffer: Buffer) -> tuple[int, int]:

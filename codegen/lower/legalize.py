@@ -8,6 +8,7 @@ import numpy as np
 
 from tensoregg.ir import Fn, Graph, Term, apply, build, ops, scalar
 from tensoregg.ir.bytewise import WORD, byte_factors
+from tensoregg.ir.dims import hint, likely, proved
 from tensoregg.ir.dtypes import (
     BOOL,
     INT32,
@@ -21,6 +22,7 @@ from tensoregg.ir.folding import folded_terms
 from tensoregg.ir.fusion import role_of
 from tensoregg.ir.ops.tuples import Result, TupleType
 from tensoregg.ir.siblings import with_siblings_joined
+from tensoregg.ir.spans import Span
 from tensoregg.ir.traits import Role
 from tensoregg.ir.types import replaced
 
@@ -48,10 +50,10 @@ def legalize(graph: Graph) -> Legal:
     checks = [
         (term.args[0], term.op.extent)
         for term in graph.terms
-        if isinstance(term.op, ops.Position) and term.size and term not in folded
+        if isinstance(term.op, ops.Position) and term.size != 0 and term not in folded
     ]
     extremes = [extreme for indices, _ in checks for extreme in (indices.min(), indices.max())]
-    checked = Graph(graph.inputs, (*graph.outputs, *extremes))
+    checked = replace(graph, outputs=(*graph.outputs, *extremes))
     joined = with_siblings_joined(_restated(checked, _in_chunks))
     return Legal(joined, tuple(extent for _, extent in checks))
 
@@ -71,9 +73,10 @@ def _without_arg_reduce(term: Term) -> Term:
     if is_float(x.dtype):
         found |= apply(Fn.NE, x, x)
     extent = x.shape[op.axis]
-    positions = build.iota(extent).astype(INT32 if extent <= np.iinfo(INT32).max else INT64)
+    dtype = INT32 if proved(extent <= np.iinfo(INT32).max) else INT64
+    positions = build.iota(extent).astype(dtype)
     positions = positions.reshape(replaced((1,) * x.ndim, op.axis, extent))
-    return build.where(found, positions, extent).min(op.axis).astype(INT64)
+    return build.where(found, positions, scalar(extent, dtype)).min(op.axis).astype(INT64)
 
 
 def _without_narrow_arithmetic(term: Term) -> Term:
@@ -118,17 +121,18 @@ def _padded_apart(term: Term) -> Term:
     x, w = narrow or term.args
     depth = term.traits.summed[-1]
     low, high = (0,) * x.ndim, (0,) * x.ndim
-    if isinstance(op, ops.Conv) and depth < MIN_CHANNELS_PADDED_IN_PLACE:
+    if isinstance(op, ops.Conv) and likely(depth < MIN_CHANNELS_PADDED_IN_PLACE):
         (low, high), none = op.padding(), (0,) * op.rank
         op = replace(op, low=none, high=none)
-    if narrow and x.shape[-1] == depth and (missing := -depth % WORD):
+    if narrow and x.shape[-1] == depth and (missing := (depth + WORD - 1) // WORD * WORD - depth) != 0:
         high = (*high[:-1], missing)
         w = build.pad(w, (0,) * w.ndim, (*(0,) * (w.ndim - 2), missing, 0))
     return Term(op, build.pad(x, low, high).astype(term.dtype), w.astype(term.dtype))
 
 
 def _in_chunks(term: Term) -> Term:
-    chunks = math.prod(term.traits.summed) / CHUNK
+    """A sum that is longer than its hints say is cut into chunks within its loops, on one thread."""
+    chunks = hint(math.prod(term.traits.summed)) / CHUNK
     match term.op, role_of(term):
         case ops.Reduce(fn, axes), Role.REDUCTION:
             return _reduce_in_chunks(fn, term.args[0], axes)
@@ -143,26 +147,30 @@ def _in_chunks(term: Term) -> Term:
 
 def _multiply_in_chunks(a: Term, b: Term) -> Term:
     """`a @ b` as the sum of a batch of products, each over one chunk of the depth."""
-    *batch, rows, depth = a.shape
-    whole = depth - depth % CHUNK
-    left = a[..., :whole].reshape((*batch, rows, -1, CHUNK)).moveaxis(-2, -3)
-    right = b[..., :whole, :].reshape((*batch, -1, CHUNK, b.shape[-1]))
-    total = _reduce_in_chunks(Fn.ADD, left @ right, (len(batch),))
-    return total if whole == depth else total + a[..., whole:] @ b[..., whole:, :]
+    last = a.ndim - 1
+    (left, left_over), (right, right_over) = _cut(a, last, CHUNK), _cut(b, last - 1, CHUNK)
+    total = _reduce_in_chunks(Fn.ADD, left.moveaxis(-2, -3) @ right, (last - 1,))
+    return total if left_over.size == 0 else total + left_over @ right_over
 
 
 def _reduce_in_chunks(fn: Fn, x: Term, axes: tuple[int, ...]) -> Term:
-    extents = [x.shape[axis] for axis in axes]
+    extents = [hint(x.shape[axis]) for axis in axes]
     if math.prod(extents) <= 2 * CHUNK:
         return x.reduce(fn, axes)
     # Cut the innermost axis from which on the elements fill a chunk.
     cut = max(i for i in range(len(axes)) if math.prod(extents[i:]) > CHUNK)
-    axis, extent, most = axes[cut], extents[cut], CHUNK // math.prod(extents[cut + 1 :])
-    length = next((n for n in range(most, most // 2, -1) if extent % n == 0), most)
-    whole, before = extent - extent % length, (slice(None),) * axis
-    chunks = x[(*before, slice(whole))].reshape(replaced(x.shape, axis, whole // length, length))
+    axis, most = axes[cut], CHUNK // math.prod(extents[cut + 1 :])
+    length = next((n for n in range(most, most // 2, -1) if x.shape[axis] % n == 0), most)
+    chunks, rest = _cut(x, axis, length)
     partial = chunks.reduce(fn, [later + 1 for later in axes[cut:]])
     total = _reduce_in_chunks(fn, partial, axes[: cut + 1])
-    if whole == extent:
-        return total
-    return apply(fn, total, _reduce_in_chunks(fn, x[(*before, slice(whole, None))], axes))
+    return total if rest.size == 0 else apply(fn, total, _reduce_in_chunks(fn, rest, axes))
+
+
+def _cut(x: Term, axis: int, length: int) -> tuple[Term, Term]:
+    """The whole chunks of `length` along `axis`, as two axes, and what is left after them."""
+    count, rest = divmod(x.shape[axis], length)
+    before, after = ([*map(Span, part)] for part in (x.shape[:axis], x.shape[axis + 1 :]))
+    spans = Span(count * length), Span(rest, count * length)
+    whole, left_over = (x.select([*before, span, *after]) for span in spans)
+    return whole.reshape(replaced(x.shape, axis, count, length)), left_over

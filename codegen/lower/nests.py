@@ -143,6 +143,12 @@ class Contraction(Accumulation):
         return Dot(self.bytewise, a, b, total) if self.bytewise else MultiplyAdd(a, b, total)
 
 
+class Finding(Nest):
+    """Stores the positions at which its operand, a load along a whole buffer, is true."""
+
+    kind = "nonzero"
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Sorting(Nest):
     """Sorts its operand along `inner`. The stores read each `key`, its `position`, or both."""

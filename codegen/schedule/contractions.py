@@ -9,7 +9,10 @@ import math
 from dataclasses import replace
 
 from tensoregg.codegen.loops.affine import Bindings, Index, Var, unflatten
+from tensoregg.codegen.loops.ragged import clamped, local, runs_of
+from tensoregg.codegen.loops.sizes import ample, typical
 from tensoregg.codegen.loops.statements import (
+    Window,
     Body,
     Loop,
     Scheduled,
@@ -19,8 +22,9 @@ from tensoregg.codegen.loops.values import (
 )
 from tensoregg.codegen.lower.nests import Contraction
 from tensoregg.codegen.schedule.microkernel import Microkernel
-from tensoregg.codegen.schedule.threads import confined, part_counts, window
-from tensoregg.codegen.schedule.tiling import Tiling, tiled
+from tensoregg.codegen.schedule.threads import confined, in_runs, part_counts, window
+from tensoregg.codegen.schedule.tiling import Piece, Tiling, tiled, window_at
+from tensoregg.ir.dims import greatest, is_static, maximum, minimum, possible, proved
 from tensoregg.ir.types import ceil_div
 from tensoregg.machine.machine import Machine
 from tensoregg.machine.tiles import tile_rows
@@ -31,6 +35,8 @@ BLOCK_SHARE, SLAB_SHARE = 0.3, 0.25
 MIN_BLOCK_TILES = 16
 # If all the panels fit in this share, rows are finished one tile at a time, in the order of memory.
 RESIDENT_SHARE = 0.125
+# Where the rows are symbolic, a last tile of up to this many has code of its own.
+SHORT_TILE = 2
 
 
 def schedule_contraction(nest: Contraction, part: Var, machine: Machine) -> Scheduled:
@@ -38,23 +44,82 @@ def schedule_contraction(nest: Contraction, part: Var, machine: Machine) -> Sche
     height = tile_rows(row_axis.extent, nest.vectors, nest.registers, machine.speeds)
     rows = Tiling(row_axis, copies=height)
     panels = Tiling(nest.axes[-1], nest.width, nest.vectors)
-    shares = _shares([*map(Tiling, batches)], rows, panels, part)
+    is_fixed = is_static(var.extent for var in (*nest.axes, part))
+    plan = _in_boxes if is_fixed else _in_runs
+    body, kernel = plan(nest, [*map(Tiling, batches)], rows, panels, part, machine)
+    return Scheduled(body, kernel.scratch, tuple(kernel.zeros.values()))
+
+
+def _in_boxes(
+    nest: Contraction, batches: list[Tiling], rows: Tiling, panels: Tiling, part: Var, machine: Machine
+) -> tuple[Body, Microkernel]:
+    """Each part takes a share of the batches, the rows and the panels."""
+    shares = _shares(batches, rows, panels, part)
 
     def own(tiling: Tiling) -> Tiling:
         return confined(tiling, *shares[tiling.axis])
 
-    row_part, row_parts = shares[row_axis]
+    row_part, row_parts = shares[rows.axis]
     block = Var.fresh(ceil_div(rows.tiles, _tiles_in_block(nest, rows, machine) * row_parts))
     number, count = row_part * block.extent + block.index, row_parts * block.extent
-    in_block = replace(rows, window=window(rows.tiles, number, count))
-    slabs = ceil_div(_depth_bytes(nest) * panels.length, int(SLAB_SHARE * machine.l2_bytes))
-    kernel = Microkernel(nest, in_block, slabs, ceil_div(rows.tiles, count), machine)
+    tiles, most = window(rows.tiles, number, count), ceil_div(rows.tiles, count)
+    kernel = Microkernel(nest, rows, _slabs(nest, panels, machine), most, most, machine)
+
+    def panel(columns: list[Bindings]) -> Body:
+        return kernel.panel(replace(rows, window=tiles).pieces(), tiles[0], columns)
 
     def blocks(at: list[Bindings]) -> Body:
-        return (Loop(block, tiled([own(panels)], kernel.panel, at)),)
+        return (Loop(block, tiled([own(panels)], panel, at)),)
 
-    body = tiled([own(Tiling(batch)) for batch in batches], blocks)
-    return Scheduled(body, kernel.scratch, tuple(kernel.zeros.values()))
+    return tiled([*map(own, batches)], blocks), kernel
+
+
+def _in_runs(
+    nest: Contraction, batches: list[Tiling], rows: Tiling, panels: Tiling, part: Var, machine: Machine
+) -> tuple[Body, Microkernel]:
+    """Each part takes a run of tiles, which may begin and end within a panel."""
+    tiles, most = rows.tiles, min(_tiles_in_block(nest, rows, machine), greatest(rows.tiles))
+    count = 1 if most == greatest(tiles) else runs_of(tiles, most)
+    if part.extent != 1 and most > 1 and not batches:
+        # Each thread reads all of the operand that is not divided, so divide the larger.
+        wanted = minimum(runs_of(rows.axis.extent, typical(panels.axis.extent)), part.extent)
+        count = local(maximum(count, local(minimum(wanted, tiles))))
+    each = 1 if most == 1 else tiles if count == 1 else runs_of(tiles, count)
+    block, step = Var.fresh(count), Var.fresh(each)
+    *tilings, steps = in_runs([*batches, Tiling(block), panels, Tiling(step)], part, len(batches) + 3)
+    kernel = Microkernel(nest, rows, _slabs(nest, panels, machine), each, most, machine)
+
+    def panel(columns: list[Bindings]) -> Body:
+        start, stop = window(tiles, columns[0][block], count)
+        first, own = local(start), window_at(steps.window, columns[0])
+        end = first + 1 if most == 1 else local(stop)
+        pieces = _row_pieces(rows, first, end, own and (own[0] + first, own[1] + first))
+        return kernel.panel(pieces, Index.of(first), columns)
+
+    return tiled(tilings, panel), kernel
+
+
+def _row_pieces(rows: Tiling, first: int, end: int, own: Window | None) -> list[Piece]:
+    """Tiles `first` to `end`. One that overhangs repeats the last row, which it stores once."""
+    extent, height, counter = rows.axis.extent, rows.length, Var.fresh(rows.tiles)
+    if is_static([extent]):
+        whole, short = divmod(extent, height)
+    else:
+        short = SHORT_TILE if height >= 2 * SHORT_TILE and extent % height != 0 else 0
+        whole = (extent + height - 1 - short) // height
+    runs = [(first, minimum(end, whole), height), (maximum(first, whole), end, short)]
+    pieces = []
+    for start, stop, count in runs:
+        if count and possible(start < stop):
+            tile = counter.narrowed(start, stop)
+            places = (clamped(tile.index * height + i, extent - 1) for i in range(count))
+            pieces.append(Piece(tile, tuple(places), tile.index, own))
+    return pieces
+
+
+def _slabs(nest: Contraction, panels: Tiling, machine: Machine) -> int:
+    slabs = runs_of(_depth_bytes(nest) * panels.length, int(SLAB_SHARE * machine.l2_bytes))
+    return local(maximum(minimum(slabs, nest.inner[0].extent), 1), 1) if nest.inner else 1
 
 
 def _shares(
@@ -69,9 +134,9 @@ def _shares(
 
 
 def _tiles_in_block(nest: Contraction, rows: Tiling, machine: Machine) -> int:
-    depth_bytes, columns = _depth_bytes(nest), nest.axes[-1].extent
-    if depth_bytes * columns <= RESIDENT_SHARE * machine.l2_bytes:
+    if proved(_depth_bytes(nest) * nest.axes[-1].extent <= int(RESIDENT_SHARE * machine.l2_bytes)):
         return 1
+    depth_bytes = max(ample(_depth_bytes(nest)), 1)
     return max(MIN_BLOCK_TILES, int(BLOCK_SHARE * machine.l2_bytes / depth_bytes / rows.length))
 
 

@@ -2,13 +2,13 @@
 
 import math
 from dataclasses import replace
-from functools import partial
 
 from tensoregg.codegen.loops.affine import Var
+from tensoregg.codegen.loops.sizes import ample
 from tensoregg.codegen.loops.statements import Store
 from tensoregg.codegen.loops.values import Apply, Literal, Load, Register, Value
-from tensoregg.codegen.lower.nests import Contraction, Nest, Reduction, Sorting
-from tensoregg.codegen.schedule.estimate import compute_cycles
+from tensoregg.codegen.lower.nests import Contraction, Finding, Nest, Reduction, Sorting
+from tensoregg.codegen.schedule.estimate import compute_cycles, extents_of
 from tensoregg.codegen.schedule.turning import DIRECT_STRIDES, crosswise
 from tensoregg.ir.types import ceil_div
 from tensoregg.machine.machine import Machine
@@ -22,22 +22,24 @@ STRIDED_LANE_WORK, INDEXED_LANE_WORK = 2, 4
 
 def choose_lane(nest: Nest, machine: Machine) -> Nest:
     """The nest with the lane that takes the fewest instructions; of equals, the innermost."""
-    if isinstance(nest, Contraction | Sorting):
+    if isinstance(nest, Contraction | Sorting | Finding):
         return _with_work(nest)
     candidates = [*nest.axes, *(nest.inner if isinstance(nest, Reduction) else ())]
     options = [
         replace(nest, lane=var, width=vector_width(var.extent, widest(nest, var), machine))
         for var in reversed(candidates)
     ]
-    return min(map(_with_work, [*options, nest]), key=partial(compute_cycles, machine=machine))
+    extents = extents_of(nest, ample)
+    return min(map(_with_work, [*options, nest]), key=lambda n: compute_cycles(n, machine, extents))
 
 
 def _with_work(nest: Nest) -> Nest:
     work = sum(_access_work(nest, access) for access in nest.accesses)
     work += sum(_arithmetic_work(value) for value in nest.values) + bool(nest.inner)
     if nest.lane in nest.inner:
+        extents = extents_of(nest, ample)
         steps = math.prod(
-            ceil_div(v.extent, nest.width if v is nest.lane else 1) for v in nest.inner
+            ceil_div(extents[v], nest.width if v is nest.lane else 1) for v in nest.inner
         )
         work += ACROSS_WORK / steps
     return replace(nest, work=work)
@@ -56,14 +58,14 @@ def widest(nest: Nest, var: Var | None) -> int:
 
 def _access_work(nest: Nest, access: Load | Store) -> float:
     is_inner = not nest.inner or not access.index.variables.isdisjoint(nest.inner)
-    frequency = 1 if is_inner else 1 / math.prod(var.extent for var in nest.inner)
+    frequency = 1 if is_inner else 1 / max(1, ample(math.prod(var.extent for var in nest.inner)))
     stride = access.index.stride(nest.lane) if nest.lane else 0
     if stride in (0, 1):
         return frequency
     if isinstance(access, Load) and (stride in DIRECT_STRIDES or crosswise(nest, access)):
         return frequency * SHUFFLED_ACCESS_WORK
-    lanes = min(nest.width, nest.lane.extent if nest.lane else 1)
-    return frequency * lanes * (STRIDED_LANE_WORK if stride else INDEXED_LANE_WORK)
+    lanes = min(nest.width, ample(nest.lane.extent) if nest.lane else 1)
+    return frequency * lanes * (INDEXED_LANE_WORK if stride is None else STRIDED_LANE_WORK)
 
 
 def _arithmetic_work(value: Value) -> int:

@@ -10,6 +10,7 @@ from tensoregg.codegen.schedule.jamming import jammed
 from tensoregg.codegen.schedule.threads import shared
 from tensoregg.codegen.schedule.tiling import Tiling, tiled, with_borders
 from tensoregg.codegen.schedule.turning import turned, turned_axis
+from tensoregg.ir.dims import likely, proved
 
 # Beyond the private caches, prefetchers get going only on runs of about a kilobyte.
 LARGE_BYTES, LONG_RUN_BYTES, RUNS_TOGETHER = 1 << 19, 1024, 4
@@ -44,10 +45,11 @@ def _in_reading_order(nest: Nest) -> tuple[Sequence[Var], dict[Var, int]]:
     Where a map only rearranges short runs of a large array, as packing does, it writes a few runs
     together and then follows the reads, so that both sides move through memory in long strides.
     """
-    if len(nest.axes) > 2 and len(nest.loads) == 1 and nest.result.nbytes > LARGE_BYTES:
+    if len(nest.axes) > 2 and len(nest.loads) == 1 and likely(nest.result.nbytes > LARGE_BYTES):
         (*outer, written_next, run), (source,) = nest.axes, nest.loads
         read_next = next((axis for axis in outer if source.index.stride(axis) == run.extent), None)
-        if read_next and run is nest.lane and run.extent * source.dtype.itemsize < LONG_RUN_BYTES:
+        is_short = proved(run.extent * source.dtype.itemsize < LONG_RUN_BYTES)
+        if read_next and run is nest.lane and is_short:
             outer.remove(read_next)
             return (*outer, written_next, read_next, run), {written_next: RUNS_TOGETHER}
     return nest.axes, jammed(nest)

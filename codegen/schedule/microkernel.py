@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import TypeAlias
 
 from tensoregg.codegen.loops.affine import Bindings, Index, Lane, Var, flatten
+from tensoregg.codegen.loops.ragged import clamped, runs_of
 from tensoregg.codegen.loops.statements import (
     Assign,
     Body,
@@ -14,8 +15,10 @@ from tensoregg.codegen.loops.statements import (
     Point,
     Prefetch,
     Reserve,
+    Statement,
     Store,
     loops,
+    provided,
 )
 from tensoregg.codegen.loops.values import (
     Apply,
@@ -37,6 +40,7 @@ from tensoregg.codegen.schedule.maps import stores_at
 from tensoregg.codegen.schedule.threads import window
 from tensoregg.codegen.schedule.tiling import Piece, Tiling
 from tensoregg.ir import Fn
+from tensoregg.ir.dims import Dim, greatest, is_static, likely, minimum
 from tensoregg.ir.types import ceil_div
 from tensoregg.machine.machine import Machine
 
@@ -51,58 +55,62 @@ Sums: TypeAlias = list[list[Register]]
 
 
 class Microkernel:
-    """Generates the code of each shape of tile, for a block of at most `block_tiles` of `rows`."""
+    """Generates the code of each shape of tile, for blocks of `block_tiles` of `rows`.
+
+    That number may be symbolic, and is never above `most`.
+    """
 
     def __init__(
-        self, nest: Contraction, rows: Tiling, slabs: int, block_tiles: int, machine: Machine
+        self, nest: Contraction, rows: Tiling, slabs: int, block_tiles: int, most: int, machine: Machine
     ) -> None:
-        assert rows.window is not None
         self.nest, self.rows, self.block_tiles = nest, rows, block_tiles
-        self.first_tile = rows.window[0]
-        self.slab = Var.fresh(min(slabs, nest.inner[0].extent) if nest.inner else 1)
+        self.slab = Var.fresh(slabs)
         self.tile_size = rows.length * nest.vectors * nest.width
-        self.partial_sums = Buffer(nest.total.dtype, block_tiles * self.tile_size)
-        self.scratch = (self.partial_sums,) if self.slab.extent > 1 else ()
+        self.partial_sums = Buffer(nest.total.dtype, most * self.tile_size)
+        self.scratch = (self.partial_sums,) if slabs != 1 else ()
         self.epilogue_width = min(nest.width, machine.vector_bytes // widest(nest, nest.lane))
         self.zeros: dict[int, Buffer] = {}
         self.every_lane = Lane.first(nest.width, nest.width).index
 
-    def panel(self, columns: list[Bindings]) -> Body:
-        """The block's rows by the vectors at `columns`, slab by slab."""
+    def panel(self, pieces: Iterable[Piece], first_tile: Index, columns: list[Bindings]) -> Body:
+        """A block's rows by the vectors at `columns`, slab by slab."""
         tiles = (
-            Loop(piece.counter, self._tile(piece, columns), self.rows.window)
-            for piece in self.rows.pieces()
+            Loop(piece.counter, self._tile(piece, piece.tile - first_tile, columns), piece.window)
+            for piece in pieces
         )
         return (Loop(self.slab, tuple(tiles)),)
 
-    def _tile(self, piece: Piece, columns: list[Bindings]) -> Body:
+    def _tile(self, piece: Piece, place: Index, columns: list[Bindings]) -> Body:
+        """`place` counts the tiles of its block."""
         dtype, width = self.nest.total.dtype, self.nest.width
         sums = [[Register.fresh(dtype, width) for _ in columns] for _ in piece.positions]
         registers = [register for row in sums for register in row]
         clear = (Assign(register, literal(0, dtype)) for register in registers)
-        products = self._products(piece, columns, sums)
+        products = self._products(piece, place, columns, sums)
         finish = self._epilogue(piece, columns, sums)
-        if self.slab.extent > 1:
-            finish = self._across_slabs(piece.counter, registers, finish)
+        if self.slab.extent != 1:
+            finish = self._across_slabs(place, registers, finish)
         return (*clear, *products, *finish)
 
-    def _across_slabs(self, tile: Var, registers: list[Register], finish: Body) -> Body:
+    def _across_slabs(self, place: Index, registers: list[Register], finish: Body) -> Body:
         """Adds the earlier slabs' sums to this one's, and keeps them, or after the last, finishes.
 
         Each slab is summed from zero, so that rounding errors do not grow with the whole depth.
         """
-        first = (tile.index - self.first_tile) * self.tile_size + self.every_lane
+        first = place * self.tile_size + self.every_lane
         slots = {register: first + i * self.nest.width for i, register in enumerate(registers)}
         has_earlier = [within(self.slab.index, 1, self.slab.stop)]
         has_later = conjunction([within(self.slab.index, 0, self.slab.stop - 1)]) or ()
-        add = (
+        add: Body = tuple(
             Assign(register, apply(Fn.ADD, register, load(self.partial_sums, at, has_earlier)))
             for register, at in slots.items()
         )
+        if isinstance(self.slab.extent, Dim):  # there is seldom more than one
+            add = provided(has_earlier, add)
         keep = tuple(Store(self.partial_sums, at, register) for register, at in slots.items())
         return (*add, Branch(has_later, keep, finish))
 
-    def _products(self, piece: Piece, columns: list[Bindings], sums: Sums) -> Body:
+    def _products(self, piece: Piece, place: Index, columns: list[Bindings], sums: Sums) -> Body:
         """The loops over depth. Row pointers settle the padding outside the innermost."""
         nest, (first, second) = self.nest, self.nest.operands
         rows = ({**columns[0], self.rows.axis: at} for at in piece.positions)
@@ -117,7 +125,7 @@ class Microkernel:
             for (_, a), row in zip(pointed, sums, strict=True)
             for b, total in zip(weights, row, strict=True)
         )
-        step = (*self._prefetch(weights[0], piece.counter), *updates)
+        step = (*self._prefetch(weights[0], place), *updates)
         points = (point for point, _ in pointed if point)
         body = loops(taps, (*points, *loops(run, step)))
         if self.slab.extent == 1:
@@ -142,26 +150,30 @@ class Microkernel:
             return None, factor
         low, high = moving.bounds
         pointer, fallback = Buffer(factor.buffer.dtype, high - low + factor.span), None
+        if factor.conditions and isinstance(pointer.size, Dim):
+            return None, factor
         if factor.conditions:
             fallback = self.zeros.setdefault(pointer.size, replace(pointer))
         point = Point(pointer, factor.buffer, start + low, factor.conditions, fallback)
         return point, factor.moved(pointer, moving - low)
 
-    def _prefetch(self, weight: Value, tile: Var) -> Body:
+    def _prefetch(self, weight: Value, place: Index) -> Body:
         """Fetches the next slab at an even pace while this one is in use: each row tile a share."""
         nest = self.nest
-        if not nest.packed or not isinstance(weight, Load) or weight.buffer.nbytes < MIN_PREFETCHED:
-            return ()
         extents = [var.extent for var in nest.inner]
+        if not (nest.packed and isinstance(weight, Load) and is_static(extents)):
+            return ()
+        if likely(weight.buffer.nbytes < MIN_PREFETCHED):
+            return ()
         per_step = nest.vectors * nest.width * weight.span
         line = CACHE_LINE // weight.buffer.dtype.itemsize
         steps = math.prod(extents) // self.slab.extent
         step = flatten([var.index for var in nest.inner], extents) - self.slab.index * steps
         panel = weight.index.first_lane - weight.index.part_in(nest.inner)
-        pace = ceil_div(per_step, self.block_tiles)
-        share = (tile.index - self.first_tile) * (steps * pace)
-        start = panel + (self.slab.index + 1) * (steps * per_step) + share + step * pace
-        return tuple(Prefetch(weight.buffer, start + offset) for offset in range(0, pace, line))
+        pace = runs_of(per_step, self.block_tiles)
+        start = panel + (self.slab.index + 1) * (steps * per_step) + (place * steps + step) * pace
+        reach = ceil_div(per_step, 2) if isinstance(pace, Dim) else pace
+        return tuple(Prefetch(weight.buffer, start + offset) for offset in range(0, reach, line))
 
     def _epilogue(self, piece: Piece, columns: list[Bindings], sums: Sums) -> Body:
         """Applied in registers if it is short; else row by row, to a copy of the tile."""
@@ -169,11 +181,16 @@ class Microkernel:
         if self.epilogue_width < nest.width or (len(sums) > 1 and not _is_short(nest)):
             return self._epilogue_by_rows(piece, columns, sums)
         places = [column[nest.axes[-1]] for column in columns]
-        return tuple(
-            store
-            for row, totals in zip(piece.positions, sums, strict=True)
-            for store in self._stores(columns[0], row, zip(places, totals, strict=True))
-        )
+        body: Body = ()
+        for i, (row, totals) in reversed(list(enumerate(zip(piece.positions, sums, strict=True)))):
+            body = (*self._stores(columns[0], row, zip(places, totals, strict=True)), *body)
+            if i and self._may_overhang(piece):
+                is_there = within(piece.tile * self.rows.length + i, 0, self.rows.axis.extent)
+                body = provided([is_there], body)
+        return body
+
+    def _may_overhang(self, piece: Piece) -> bool:
+        return piece.positions[-1] is not piece.tile * self.rows.length + (len(piece.positions) - 1)
 
     def _epilogue_by_rows(self, piece: Piece, columns: list[Bindings], sums: Sums) -> Body:
         nest, width = self.nest, self.epilogue_width
@@ -186,12 +203,14 @@ class Microkernel:
         start = places[0].first_lane
         count = sum(place.lane.extent if place.lane else 1 for place in places)
         in_row = row.index * (len(places) * nest.width) + Lane.first(width, width).index
-        reloaded = [
-            (start + Lane.first(min(width, count - j), width).index + j, load(copy, in_row + j))
-            for j in range(0, count, width)
-        ]
-        stores = self._stores(columns[0], piece.positions[0] + row.index, reloaded)
-        return Reserve(copy), *spill, Loop(row, stores)
+        first, extent = piece.tile * self.rows.length, self.rows.axis.extent
+        at, stores = clamped(first + row.index, extent - 1), list[Statement]()
+        for j in range(0, min(greatest(count), len(places) * nest.width), width):
+            lanes = Lane.first(minimum(width, count - j), width).index
+            some = self._stores(columns[0], at, [(start + lanes + j, load(copy, in_row + j))])
+            stores += provided([within(Index.of(j), 0, count)], some) if j else some
+        rows = (Index.of(0), first * -1 + extent) if self._may_overhang(piece) else None
+        return Reserve(copy), *spill, Loop(row, tuple(stores), rows)
 
     def _stores(self, batch: Bindings, row: Index, totals: Iterable[tuple[Index, Value]]) -> Body:
         """The results of one row, from the sums at each of its columns."""

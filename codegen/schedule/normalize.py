@@ -5,9 +5,10 @@ from dataclasses import replace
 from typing import TypeVar
 
 from tensoregg.codegen.loops.affine import Index, Var
+from tensoregg.codegen.loops.sizes import ample, magnitude, quotient
 from tensoregg.codegen.loops.values import Load, Substitution, Value, Within, within
 from tensoregg.codegen.lower.nests import Contraction, Nest, Reduction
-from tensoregg.ir.types import ceil_div
+from tensoregg.ir.dims import Dim, is_static, proved
 
 N = TypeVar("N", bound=Nest)
 
@@ -44,15 +45,14 @@ def _split_once(nest: N) -> N | None:
     guards = {division for guard in nest.guards for division in guard.index.divisions()}
     for division in (d for index in nest.indices() for d in index.divisions()):
         for var in free:
-            stride = abs(division.dividend.stride(var) or 0)
-            if not stride or division.divisor % stride:
+            stride = division.dividend.stride(var)
+            stride = None if stride is None else magnitude(stride)
+            factor = None if stride is None else quotient(division.divisor, stride)
+            if factor is None or factor == 1 or proved(factor >= var.extent):
                 continue
-            factor = division.divisor // stride
-            if not 1 < factor < var.extent:
-                continue
-            if var.extent % factor == 0:
+            if quotient(var.extent, factor) is not None:
                 return _split(nest, var, factor)
-            can_overrun = type(nest) is Nest and not nest.has_lookups
+            can_overrun = type(nest) is Nest and not nest.has_lookups and is_static([factor])
             if can_overrun and division in guards and factor <= MAX_UNROLLED_EXTENT:
                 return _split(nest, var, factor)
     return None
@@ -60,7 +60,9 @@ def _split_once(nest: N) -> N | None:
 
 def _split(nest: N, var: Var, factor: int) -> N:
     """The nest with var = outer * factor + inner. What then runs past its end is guarded."""
-    outer, inner = Var.fresh(ceil_div(var.extent, factor)), Var.fresh(factor)
+    count = quotient(var.extent, factor)
+    outer = Var.fresh((var.extent + factor - 1) // factor if count is None else count)
+    inner = Var.fresh(factor)
     joined = outer.index * factor + inner.index
     nest = nest.rebound({var: joined}, {var: [outer, inner]})
     valid = within(joined, 0, var.extent)
@@ -80,9 +82,9 @@ def _unroll_choices(nest: N) -> N:
     """Writes out the short loops that select among expressions, which then share their parts."""
     for var in reversed(nest.axes):
         guards = (guard for guard in nest.guards if guard.variables == {var})
-        is_long_alone = all(other.extent <= var.extent for other in nest.axes)
-        if var.extent > MAX_UNROLLED_EXTENT or not any(guards):
+        if isinstance(var.extent, Dim) or var.extent > MAX_UNROLLED_EXTENT or not any(guards):
             continue
+        is_long_alone = all(ample(other.extent) <= var.extent for other in nest.axes)
         if var is nest.axes[-1] and (is_long_alone or var.extent > MAX_UNROLLED_INNERMOST):
             continue  # vectors will run along it
         copies = [Substitution({var: Index.of(i)}) for i in range(var.extent)]
@@ -98,10 +100,10 @@ def _unroll_choices(nest: N) -> N:
 def _in_stored_order(nest: N) -> N:
     """A contraction's rows and batches, in the order in which its result holds them."""
     *rows, column = nest.axes
-    strides = {var: nest.stores[0].index.stride(var) for var in rows}
-    if None in strides.values():
+    strides = {var: s for var in rows if (s := nest.stores[0].index.stride(var)) is not None}
+    if len(strides) < len(rows):
         return nest
-    return replace(nest, axes=(*sorted(rows, key=lambda var: -(strides[var] or 0)), column))
+    return replace(nest, axes=(*sorted(rows, key=lambda var: -ample(strides[var])), column))
 
 
 def _merge_once(nest: N) -> N | None:

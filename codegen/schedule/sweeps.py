@@ -3,11 +3,14 @@
 The order in which a sum takes its elements follows from the shapes alone, never from the threads.
 """
 
+import math
+from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from itertools import cycle
 
 from tensoregg.codegen.loops.affine import Bindings, Index, Lane, Var, flatten
-from tensoregg.codegen.loops.statements import Assign, Body, Scheduled, SortRow, Store, loops
+from tensoregg.codegen.loops.sizes import ample
+from tensoregg.codegen.loops.statements import Assign, Body, FindTrue, Loop, Scheduled, SortRow, Store, loops
 from tensoregg.codegen.loops.values import (
     Across,
     Buffer,
@@ -21,14 +24,16 @@ from tensoregg.codegen.loops.values import (
     where,
     within,
 )
+from tensoregg.codegen.lower import legalize
 from tensoregg.codegen.lower.elements import folded
-from tensoregg.codegen.lower.nests import Accumulation, Nest, Reduction, Scan, Sorting
+from tensoregg.codegen.lower.nests import Accumulation, Finding, Nest, Reduction, Scan, Sorting
 from tensoregg.codegen.schedule.jamming import jammed
 from tensoregg.codegen.schedule.maps import stores_at
-from tensoregg.codegen.schedule.threads import shared
+from tensoregg.codegen.schedule.threads import shared, within_run
 from tensoregg.codegen.schedule.tiling import Tiling, tiled, with_borders
 from tensoregg.codegen.schedule.turning import turned, turned_axis
 from tensoregg.ir import Fn
+from tensoregg.ir.dims import Dim, greatest, is_static, possible
 from tensoregg.ir.dtypes import INT64, is_float
 from tensoregg.ir.types import ceil_div
 
@@ -46,7 +51,7 @@ def schedule_sweep(nest: Nest, part: Var) -> Body:
         return tiled(shared(tilings, part), lambda positions: _along(nest, positions[0]))
     copies = jammed(nest, tap) if (tap := _unrolled_tap(nest)) else {}
     if nest.lane and not copies:
-        parts = part.extent if len(nest.axes) == 1 else 1
+        parts = greatest(part.extent) if len(nest.axes) == 1 else 1
         copies = {nest.lane: _copies(nest, ACCUMULATORS_ABREAST, parts)}
     tilings = [
         Tiling(axis, nest.width if axis is nest.lane else 1, copies.get(axis, 1))
@@ -79,17 +84,22 @@ def schedule_sort(nest: Sorting, part: Var) -> Scheduled:
     return Scheduled(body, scratch=tuple(filter(None, (keys, positions))))
 
 
+def schedule_finding(nest: Finding) -> Scheduled:
+    (mask,) = nest.reads
+    return Scheduled((FindTrue(mask, nest.result),))
+
+
 def _copies(nest: Nest, most: int, parts: int = 1) -> int:
     if nest.lane is None or turned_axis(nest):
         return 1
-    vectors = ceil_div(nest.lane.extent, nest.width * parts)
+    vectors = ceil_div(ample(nest.lane.extent), nest.width * parts)
     return max(1, min(most, vectors, MAX_COPIED_VALUES // len(nest.values)))
 
 
 def _unrolled_tap(nest: Nest) -> Var | None:
     """The last of several inner loops, if it is as short as a window's row."""
     is_window = isinstance(nest, Reduction) and len(nest.inner) > 1 and nest.lane in nest.axes
-    is_short = is_window and nest.inner[-1].extent <= MAX_UNROLLED_TAPS
+    is_short = is_window and is_static([taps := nest.inner[-1].extent]) and taps <= MAX_UNROLLED_TAPS
     is_light = is_short and len(nest.values) <= MAX_TAP_VALUES and not turned_axis(nest)
     return nest.inner[-1] if is_light else None
 
@@ -121,8 +131,7 @@ def _abreast(nest: Nest, positions: list[Bindings]) -> Body:
         return (*preparation, *updates, *(stores(places) if isinstance(nest, Scan) else ()))
 
     return (
-        *(Assign(total, _identity(nest)) for total in totals),
-        *tiled(_inner_tilings(nest), step, positions),
+        *_accumulated(nest, totals, _inner_tilings(nest), step, positions),
         *(() if isinstance(nest, Scan) else stores(positions)),
     )
 
@@ -146,10 +155,37 @@ def _along(nest: Reduction, position: Bindings) -> Body:
     tilings = with_borders([*_inner_tilings(nest), Tiling(lane, nest.width, copies)], nest)
     total = Across(nest.fn, reduce(partial(apply, nest.fn), list[Value](totals)))
     return (
-        *(Assign(register, _identity(nest)) for register in totals),
-        *tiled(tilings, step, [position]),
+        *_accumulated(nest, totals, tilings, step, [position]),
         *stores_at(nest, [Substitution(position, {nest.total: total})]),
     )
+
+
+def _accumulated(
+    nest: Accumulation,
+    totals: Sequence[Register],
+    tilings: Sequence[Tiling],
+    step: Callable[[list[Bindings]], Body],
+    positions: Sequence[Bindings],
+) -> Body:
+    """`step` over all the tiles. A sum that may turn out long starts each chunk from zero."""
+    clear = tuple(Assign(total, _identity(nest)) for total in totals)
+    steps = math.prod(var.extent for var in nest.inner)
+    is_sum = isinstance(nest, Reduction) and nest.fn is Fn.ADD and is_float(nest.total.dtype)
+    if not (is_sum and isinstance(steps, Dim) and possible(steps > 2 * legalize.CHUNK)):
+        return *clear, *tiled(tilings, step, positions)
+    depth = max(i + 1 for i, tiling in enumerate(tilings) if isinstance(tiling.tiles, Dim))
+    each = math.prod(t.length for t in tilings) * math.prod(t.tiles for t in tilings[depth:])
+    length, tiles = max(1, legalize.CHUNK // each), math.prod(t.tiles for t in tilings[:depth])
+    chunk = Var.fresh((tiles + length - 1) // length)
+    run = chunk.index * length, (chunk.index + 1) * length
+    earlier = {total: Register.fresh(total.dtype, total.width) for total in totals}
+    body = (
+        *(Assign(kept, total) for total, kept in earlier.items()),
+        *clear,
+        *tiled([*within_run(tilings[:depth], run), *tilings[depth:]], step, positions),
+        *(Assign(total, apply(Fn.ADD, kept, total)) for total, kept in earlier.items()),
+    )
+    return *clear, Loop(chunk, body)
 
 
 def _taken_in(nest: Accumulation, total: Register, view: Substitution) -> Value:

@@ -5,15 +5,18 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from tensoregg.codegen.loops.affine import Bindings, Index, Lane, Var
+from tensoregg.codegen.loops.sizes import ample, in_order
 from tensoregg.codegen.loops.statements import Body, Loop, Window
 from tensoregg.codegen.loops.values import Within
 from tensoregg.codegen.lower.nests import Nest
-from tensoregg.ir.types import ceil_div
+from tensoregg.ir.dims import Dim, is_static, maximum, minimum, possible, proved
 
 # Borders get code of their own until a nest's code holds about this many values.
 MAX_SPECIALISED_VALUES = 1000
 # Whatever the size, a loop does not evaluate more alternatives than this to keep one.
 MAX_UNSPLIT_CHOICES = 8
+# Each cut of a symbolic axis may double the expression for where the next piece starts.
+MAX_SYMBOLIC_CUTS = 6
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,9 @@ class Piece:
     counter: Var
     positions: tuple[Index, ...]
     """The places along the axis that one tile covers, each a vector's if the axis has lanes."""
+    tile: Index
+    """The number of the tile that they lie in."""
+    window: Window | None
 
 
 @dataclass(frozen=True)
@@ -36,6 +42,8 @@ class Tiling:
     """The tiles at which a new piece starts."""
     window: Window | None = None
     """The tiles that fall to this thread or block."""
+    number: Var | None = None
+    """What stands for the number of its tile in the windows of the tilings within it."""
 
     @property
     def length(self) -> int:
@@ -43,21 +51,49 @@ class Tiling:
 
     @property
     def tiles(self) -> int:
-        return ceil_div(self.axis.extent, self.length)
+        return _covering(self.axis.extent, self.length)
 
     def pieces(self) -> list[Piece]:
+        if isinstance(self.axis.extent, Dim):
+            return [*self._whole_tiles(), *self._tail()]
         whole, counter = self.axis.extent // self.length, Var.fresh(self.tiles)
         edges = sorted({0, *self.cuts, whole, self.tiles})
-        pieces = []
-        for start, stop in itertools.pairwise(edges):
-            tile = counter.narrowed(start, stop)
-            covered = min(self.length, self.axis.extent - start * self.length)
-            lanes = (
-                Lane.first(min(self.width, covered - offset), self.width).index + offset
-                for offset in range(0, covered, self.width)
+        return [
+            self._piece(
+                counter.narrowed(start, stop), min(self.length, self.axis.extent - start * self.length)
             )
-            pieces.append(Piece(tile, tuple(tile.index * self.length + lane for lane in lanes)))
-        return pieces
+            for start, stop in itertools.pairwise(edges)
+        ]
+
+    def _piece(self, tile: Var, covered: int) -> Piece:
+        lanes = (
+            Lane.first(min(self.width, covered - offset), self.width).index + offset
+            for offset in range(0, covered, self.width)
+        )
+        positions = tuple(tile.index * self.length + lane for lane in lanes)
+        return Piece(tile, positions, tile.index, self.window)
+
+    def _whole_tiles(self) -> Iterator[Piece]:
+        """Of a symbolic axis. Whatever order the cuts turn out to have, each tile runs once."""
+        whole, start = self.axis.extent // self.length, 0
+        counter = Var.fresh(whole)
+        for cut in (*(cut for cut in self.cuts if possible(cut < whole)), whole):
+            if possible(start < (stop := minimum(cut, whole))):
+                yield self._piece(counter.narrowed(start, stop), self.length)
+            start = maximum(start, cut) if cut != whole else whole
+
+    def _tail(self) -> Iterator[Piece]:
+        """What whole tiles leave of a symbolic axis: single vectors, and then one with a mask."""
+        extent, width, last = self.axis.extent, self.width, self.axis.extent // self.length
+        counter, full = Var.fresh(_covering(extent, width)), extent // width
+        window = self.window and (self.window[0] * self.copies, self.window[1] * self.copies)
+        if possible(last * self.copies < full):
+            vector = counter.narrowed(last * self.copies, full)
+            position = vector.index * width + Lane.first(width, width).index
+            yield Piece(vector, (position,), Index.of(last), window)
+        if possible(extent % width > 0):
+            position = Lane.first(extent % width, width).index + full * width
+            yield Piece(counter.narrowed(full, counter.stop), (position,), Index.of(last), window)
 
 
 def tiled(
@@ -71,9 +107,17 @@ def tiled(
     tiling, *rest = tilings
     statements = []
     for piece in tiling.pieces():
-        positions = [{**so_far, tiling.axis: at} for so_far in outer for at in piece.positions]
-        statements.append(Loop(piece.counter, tiled(rest, tile_body, positions), tiling.window))
+        numbered = {tiling.number: piece.tile} if tiling.number else {}
+        positions = [
+            {**so_far, **numbered, tiling.axis: at} for so_far in outer for at in piece.positions
+        ]
+        body = tiled(rest, tile_body, positions)
+        statements.append(Loop(piece.counter, body, window_at(piece.window, outer[0])))
     return tuple(statements)
+
+
+def window_at(window: Window | None, bindings: Bindings) -> Window | None:
+    return window and (window[0].substitute(bindings), window[1].substitute(bindings))
 
 
 def with_borders(tilings: Sequence[Tiling], nest: Nest) -> list[Tiling]:
@@ -83,12 +127,15 @@ def with_borders(tilings: Sequence[Tiling], nest: Nest) -> list[Tiling]:
         size *= tiling.copies
     for i, tiling in reversed(list(enumerate(tilings))):
         ranges = list(_holding(tiling.axis, guards))
-        edges = {edge for both in ranges for edge in both if 0 < edge < tiling.axis.extent}
-        around = {n for e in edges for n in (e // tiling.length, ceil_div(e, tiling.length))}
-        cut = replace(tiling, cuts=tuple(sorted(around)))
+        edges = {edge for both in ranges for edge in both if _may_cut(tiling.axis, edge)}
+        around = {n for e in edges for n in (e // tiling.length, _covering(e, tiling.length))}
+        cut = replace(tiling, cuts=tuple(sorted(around, key=lambda n: (ample(n), in_order(n)))))
         # Guards that never hold together choose among the parts of a concatenation. Each piece
         # then keeps only its own part, and the code does not grow.
-        is_choice = bool(ranges) and max(r[0] for r in ranges) >= min(r[1] for r in ranges)
+        starts, stops = ([ample(both[end]) for both in ranges] for end in (0, 1))
+        is_choice = bool(ranges) and max(starts) >= min(stops)
+        if isinstance(tiling.axis.extent, Dim) and len(around) > MAX_SYMBOLIC_CUTS:
+            continue
         if is_choice and len(edges) > MAX_UNSPLIT_CHOICES:
             result[i] = cut
         elif around and size * len(cut.pieces()) <= MAX_SPECIALISED_VALUES:
@@ -98,7 +145,9 @@ def with_borders(tilings: Sequence[Tiling], nest: Nest) -> list[Tiling]:
 
 def interior(axis: Var, guards: Iterable[Within]) -> Var | None:
     """`axis`, narrowed to where none of its guards can fail; None if that leaves all or nothing."""
-    ranges = list(_holding(axis, guards))
+    if isinstance(axis.extent, Dim):
+        return None
+    ranges = list(filter(is_static, _holding(axis, guards)))
     start = max([axis.start, *(start for start, _ in ranges)])
     stop = min([axis.stop, *(stop for _, stop in ranges)])
     return axis.narrowed(start, stop) if 0 < stop - start < axis.extent else None
@@ -107,10 +156,20 @@ def interior(axis: Var, guards: Iterable[Within]) -> Var | None:
 def _holding(axis: Var, guards: Iterable[Within]) -> Iterator[tuple[int, int]]:
     """The range of `axis` in which each guard holds, whatever the other variables are."""
     for guard in guards:
-        if stride := guard.index.stride(axis):
+        if stride := guard.index.step(axis):
             least, greatest = (guard.index - axis.index * stride).bounds
             low, high = guard.start - least, guard.stop - 1 - greatest
             if stride < 0:
                 low, high, stride = -high, -low, -stride
-            if low <= high:
-                yield ceil_div(low, stride), high // stride + 1
+            if ample(high - low) >= 0:
+                yield _covering(low, stride), high // stride + 1
+
+
+def _may_cut(axis: Var, edge: int) -> bool:
+    if isinstance(edge, Dim) and not isinstance(axis.extent, Dim):
+        return False
+    return not (proved(edge <= 0) or proved(edge >= axis.extent))
+
+
+def _covering(extent: int, length: int) -> int:
+    return (extent + length - 1) // length

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import lru_cache
 
+from tensoregg.ir.dims import Dim, greatest
 from tensoregg.ir.types import ceil_div
 from tensoregg.machine.machine import Machine, Speeds
 
@@ -19,6 +20,8 @@ SPLIT_BYTE_REGISTERS = 5
 MAX_UNPACKED_TILES = 3
 # A matrix within this share of the first cache stays there, beside the rows, however it lies.
 UNPACKED_SHARE = 0.5
+# A symbolic extent is tiled as this many rows or vectors, which every size of tile divides.
+MANY = 840
 
 
 @dataclass(frozen=True)
@@ -40,10 +43,14 @@ class Tile:
 def choose_tile(
     rows: int, columns: int, itemsize: int, machine: Machine, *, splits_bytes: bool = False
 ) -> Tile:
-    """The tile that covers a result of `rows` by `columns` in the fewest cycles."""
+    """The tile that covers a result of `rows` by `columns` in the fewest cycles.
+
+    Where either is symbolic no hint is asked, so all schedules of a program pack a weight alike.
+    """
     speeds, width = machine.speeds, vector_width(columns, itemsize, machine)
     registers = machine.vector_registers - (SPLIT_BYTE_REGISTERS if splits_bytes else 0)
-    needed = ceil_div(columns, width)
+    rows = MANY if isinstance(rows, Dim) else rows
+    needed = ceil_div(min(greatest(columns), MANY * width) if isinstance(columns, Dim) else columns, width)
 
     def tile(vectors: int) -> Tile:
         height = tile_rows(rows, vectors, registers, speeds)
@@ -66,6 +73,7 @@ def pays_to_pack(rows: int, columns: int, nbytes: int, tile: Tile, machine: Mach
 @lru_cache(maxsize=4096)
 def tile_rows(rows: int, vectors: int, registers: int, speeds: Speeds) -> int:
     """The best height for tiles of `vectors`: a register for each sum and vector, and a row's."""
+    rows = min(greatest(rows), MANY) if isinstance(rows, Dim) else rows
     most = max(1, min((registers - vectors - 1) // vectors, MAX_ROWS, rows))
     return min(range(most, 0, -1), key=lambda height: panel_cycles(rows, height, vectors, speeds))
 
@@ -84,4 +92,4 @@ def panel_cycles(rows: int, height: int, vectors: int, speeds: Speeds) -> float:
 
 def vector_width(extent: int, itemsize: int, machine: Machine) -> int:
     """The lanes of a full vector, or of the shortest vector that holds `extent` elements."""
-    return min(machine.vector_bytes // itemsize, 1 << (extent - 1).bit_length())
+    return min(machine.vector_bytes // itemsize, 1 << (greatest(extent) - 1).bit_length())
