@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from tensoregg.ir import ops
+from tensoregg.ir.dims import greatest
 from tensoregg.ir.ops.tuples import Tuple
 
 if TYPE_CHECKING:  # a program from the cache has its `KernelInfo` without loading the scheduler
@@ -36,7 +37,9 @@ class KernelInfo:
 
 def kernel_info(kernel: "Kernel", name: str, width: int) -> KernelInfo:
     result = str(kernel.nests[-1].terms[-1].type)
-    return KernelInfo(name, kind_of(kernel), _operators(kernel), result, width, kernel.part.extent)
+    return KernelInfo(
+        name, kind_of(kernel), _operators(kernel), result, width, greatest(kernel.part.extent)
+    )
 
 
 def kind_of(kernel: "Kernel") -> str:

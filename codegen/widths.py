@@ -32,5 +32,5 @@ def inner_width(routine: Routine) -> int:
 
 def _moved_together(index: Index) -> int:
     lane = index.lane
-    stride = lane and index.stride(lane)
+    stride = lane and index.step(lane)
     return lane.width if lane and stride and abs(stride) <= MAX_SHUFFLED_STRIDE else 1

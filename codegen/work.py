@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
+from tensoregg.codegen.loops.sizes import typical
 from tensoregg.codegen.loops.values import Buffer
 from tensoregg.codegen.schedule.kernels import Kernel
 from tensoregg.ir import Graph, Term
@@ -27,7 +28,7 @@ class Work:
 def work_of_each(
     kernels: Sequence[Kernel], graph: Graph, constants: Collection[Buffer]
 ) -> list[Work]:
-    """The work of each of the `kernels`, which compute `graph`."""
+    """The work of each of the `kernels`, which compute `graph`, at the hints."""
     waiting = {stage.result: stage for stage in partition(graph)}
     works = []
     for kernel in kernels:
@@ -42,7 +43,7 @@ def _operations(stages: Sequence[Stage]) -> dict[str, float]:
     operations: dict[str, float] = {}
     for stage in stages:
         for term, evaluations in stage.computed.items():
-            if count := term.traits.operations * min(evaluations, term.size):
+            if count := term.traits.operations * min(evaluations, typical(term.size)):
                 operations[_unit(term)] = operations.get(_unit(term), 0.0) + count
     return operations
 
@@ -57,12 +58,12 @@ def _bytes_touched(kernel: Kernel) -> dict[Buffer, int]:
     """Each element counts once. A slice or a gather reaches no more than its loops have steps."""
     reached: Counter[Buffer] = Counter()
     for nest in kernel.nests:
-        steps = math.prod(var.extent for var in (*nest.axes, *nest.inner))
+        steps = math.prod(typical(var.extent) for var in (*nest.axes, *nest.inner))
         for access in nest.accesses:
-            distinct = math.prod(var.extent for var in access.index.variables)
+            distinct = math.prod(typical(var.extent) for var in access.index.variables)
             is_whole = nest.kind == "contraction" or nest.has_lookups
             reached[access.buffer.whole] += steps if is_whole else distinct
     return {
-        buffer: min(buffer.size, reached[buffer]) * buffer.dtype.itemsize
+        buffer: min(typical(buffer.size), reached[buffer]) * buffer.dtype.itemsize
         for buffer in kernel.buffers
     }

@@ -5,16 +5,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import numpy as np
 
-from tensoregg.codegen.loops.affine import (
-    Atom,
-    Division,
-    Index,
-    Lane,
-    Quotient,
-    Remainder,
-    Var,
-    lane_among,
-)
+from tensoregg.codegen.emit.integers import Integers
+from tensoregg.codegen.loops.affine import Index, Lane, Remainder, lane_among
+from tensoregg.codegen.loops.ragged import lane_positions
 from tensoregg.codegen.loops.values import (
     Across,
     Apply,
@@ -24,7 +17,6 @@ from tensoregg.codegen.loops.values import (
     IndexValue,
     Literal,
     Load,
-    Lookup,
     MultiplyAdd,
     Register,
     Substitution,
@@ -35,12 +27,13 @@ from tensoregg.codegen.loops.values import (
 )
 from tensoregg.codegen.simd import Simd
 from tensoregg.ir import Fn
+from tensoregg.ir.dims import Dim, Symbol, possible
 from tensoregg.ir.dtypes import BOOL, INT64, UINT8
 
 # An expression that is used once stands where it is used, unless it is longer than this.
 MAX_INLINE_CHARACTERS = 60
 
-Name = Buffer | Register | int
+Name = Buffer | Register | Symbol | int
 """What a C identifier stands for. A loop variable is known by its serial."""
 
 
@@ -54,11 +47,12 @@ class Expressions:
         self,
         simd: Simd,
         names: Mapping[Name, str],
+        integers: Integers,
         declare: Callable[[str, str], str],
         roots: Sequence[Value],
         written: set[Buffer],
     ) -> None:
-        self.simd, self._names, self._declare = simd, names, declare
+        self.simd, self._names, self._integers, self._declare = simd, names, integers, declare
         values = walk(roots)
         self._uses = Counter([*roots, *(operand for value in values for operand in value.operands)])
         self._texts: dict[tuple[Value, int], str] = {}
@@ -90,14 +84,10 @@ class Expressions:
         return self._texts[key]
 
     def index(self, index: Index) -> str:
-        parts = [
-            (coefficient, self._atom(atom) + (f" * {abs(coefficient)}" * (abs(coefficient) != 1)))
-            for atom, coefficient in sorted(index.terms, key=lambda term: -abs(term[1]))
-        ]
-        if index.constant or not parts:
-            parts.append((index.constant, str(abs(index.constant))))
-        text = "".join(f" {'-' if sign < 0 else '+'} {part}" for sign, part in parts)
-        return text.removeprefix(" + ") if parts[0][0] >= 0 else f"-{text[3:]}"
+        return self._integers.index(index, lambda position: self.value(position, 1))
+
+    def size(self, size: int) -> str:
+        return self._integers.size(size)
 
     def address(self, buffer: Buffer, index: Index) -> str:
         """Where the first lane of an access lies."""
@@ -115,8 +105,8 @@ class Expressions:
         masks = [self.value(condition, lanes) for condition in conditions if condition.lanes > 1]
         if uniform := [condition for condition in conditions if condition.lanes == 1]:
             masks.append(self.simd.splat(BOOL, lanes, self.test(uniform)))
-        if lane and lane.extent < lanes:
-            masks.append(self.simd.lane_range(lanes, "0", str(lane.extent)))
+        if lane and lane.extent != lanes:
+            masks.append(self.simd.lane_range(lanes, "0", self.size(lane.extent)))
         while len(masks) > 1:
             masks.append(self.simd.apply(Fn.AND, BOOL, lanes, [masks.pop(), masks.pop()]))
         return masks[0] if masks else None
@@ -153,7 +143,7 @@ class Expressions:
         """A value with an index: a whole vector at once if the index is affine in the lane."""
         simd, (index,) = self.simd, value.indices
         lane = lane_among(value.variables)
-        stride = index.stride(lane) if lane else 0
+        stride = index.step(lane) if lane else 0
         if lane and not stride:
             return self._divisible_lanes(value, lane) or self._lane_by_lane(value, lane)
         match value:
@@ -166,17 +156,17 @@ class Expressions:
         return f"({start_text} + {simd.iota(INT64, lanes)} * {stride})" if stride else start_text
 
     def _lane_by_lane(self, value: Value, lane: Lane) -> str:
-        copies = (Substitution({lane: Index.of(i)})(value) for i in range(lane.extent))
+        copies = (Substitution({lane: at})(value) for at in lane_positions(lane))
         scalars = [self.value(copy, 1) for copy in copies]
-        inactive = ["0"] * (value.lanes - lane.extent)
+        inactive = ["0"] * (value.lanes - len(scalars))
         return self.simd.from_lanes(value.dtype, value.lanes, scalars + inactive)
 
     def _is_within(self, guard: Within) -> str:
         """A scalar guard, with only the tests that can fail."""
         text, (least, greatest) = self.index(guard.index), guard.index.bounds
-        tests = [f"{text} >= {guard.start}"] if least < guard.start else []
-        if greatest >= guard.stop:
-            tests.append(f"{text} < {guard.stop}")
+        tests = [f"{text} >= {self.size(guard.start)}"] if possible(least < guard.start) else []
+        if possible(greatest >= guard.stop):
+            tests.append(f"{text} < {self.size(guard.stop)}")
         return f"({' && '.join(tests)})"
 
     def _lanes_within(self, guard: Within, stride: int) -> str:
@@ -194,8 +184,8 @@ class Expressions:
         n divides first + l * stride in the lanes l where l * stride = -first, modulo n.
         """
         match value:
-            case Within(Index(((Remainder(dividend, n), 1),), 0), 0, 1):
-                stride, first = dividend.stride(lane), dividend.first_lane
+            case Within(Index(((Remainder(dividend, n), 1),), 0), 0, 1) if not isinstance(n, Dim):
+                stride, first = dividend.step(lane), dividend.first_lane
             case _:
                 return None
         if not stride:
@@ -223,15 +213,3 @@ class Expressions:
                 return f"load_word({address})"
             address = f"(const int32_t *){address}"
         return self.simd.load(read.dtype, read.lanes, address, self.mask(conditions, lane), stride)
-
-    def _atom(self, atom: Atom) -> str:
-        match atom:
-            case Var():
-                return self._names[atom.serial]
-            case Lookup():
-                return self.value(atom.position, 1)
-        assert isinstance(atom, Division)
-        dividend = self.index(atom.dividend)
-        if not dividend.isidentifier():
-            dividend = f"({dividend})"
-        return f"{dividend} {'/' if isinstance(atom, Quotient) else '%'} {atom.divisor}"

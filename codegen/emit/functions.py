@@ -4,14 +4,18 @@ import itertools
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import NamedTuple
 
 from tensoregg.codegen.emit.expressions import Expressions, Name
+from tensoregg.codegen.emit.integers import Integers
 from tensoregg.codegen.emit.support import Support
-from tensoregg.codegen.loops.affine import Index, Lane, lane_among
+from tensoregg.codegen.loops.affine import Index, Lane, Var, lane_among
+from tensoregg.codegen.loops.ragged import lane_positions
 from tensoregg.codegen.loops.statements import (
     Assign,
     Body,
     Branch,
+    FindTrue,
     Loop,
     Point,
     Prefetch,
@@ -23,33 +27,43 @@ from tensoregg.codegen.loops.statements import (
     flattened,
     parts_of,
 )
-from tensoregg.codegen.loops.values import Substitution, conjunction, variables_in
-from tensoregg.codegen.memory import ALIGNMENT
+from tensoregg.codegen.loops.values import Substitution, conjunction, variables_in, within
 from tensoregg.codegen.schedule.kernels import Routine
+from tensoregg.ir.dims import Symbol, is_static, possible, proved
+from tensoregg.machine.layout import ALIGNMENT
 
 INDENT = "    "
 
 
-def function_text(routine: Routine, support: Support) -> tuple[list[str], str]:
-    """A routine's parameters and its body. Equal routines get equal texts."""
-    writer = _Writer(support)
-    parameters = ["struct team team"]
+class Function(NamedTuple):
+    parameters: tuple[str, ...]
+    body: str
+    symbols: tuple[Symbol, ...]
+    """Those whose values it takes, between its team and its buffers."""
+
+
+def function_text(routine: Routine, support: Support) -> Function:
+    """Equal routines get equal texts."""
+    writer, buffers = _Writer(support), []
     for buffer, is_written in routine.parameters.items():
         prefix = "s" if buffer in routine.scratch else "y" if is_written else "x"
         element = f"{'' if is_written else 'const '}{support.simd.element(buffer.dtype)}"
-        parameters.append(f"{element} *restrict {writer.name(buffer, prefix)}")
-    writer.names[routine.part.serial] = "part"
-    with writer.block(f"EACH_PART({routine.part.extent})"):
-        writer.body(routine.body)
+        buffers.append(f"{element} *restrict {writer.name(buffer, prefix)}")
+    parts = writer.integers.size(routine.part.extent)
+    writer.loop(f"EACH_PART({parts})", routine.part, "part", routine.body)
     if any(isinstance(s, Store) and s.streams for s in flattened(routine.body)):
         writer.lines.append(f"{INDENT}{support.simd.stream_fence()};")
-    return parameters, "\n".join(writer.lines)
+    symbols = tuple(thing for thing in writer.names if isinstance(thing, Symbol))
+    sizes = (f"int64_t {writer.names[symbol]}" for symbol in symbols)
+    lines = [*(INDENT + line for line in writer.integers.declarations), *writer.lines]
+    return Function(("struct team team", *sizes, *buffers), "\n".join(lines), symbols)
 
 
 class _Writer:
     def __init__(self, support: Support) -> None:
         self.support, self.simd = support, support.simd
         self.names: dict[Name, str] = {}
+        self.integers = Integers(lambda symbol: self.name(symbol, "n"))
         self.lines: list[str] = []
         self._counts: Counter[str] = Counter()
         self._depth = 1
@@ -67,6 +81,12 @@ class _Writer:
         self._depth -= 1
         self._line("}")
 
+    def loop(self, header: str, var: Var, name: str, body: Body) -> None:
+        with self.block(header), self.integers.binding(var, name) as scope:
+            top = len(self.lines)
+            self.body(body)
+            self.lines[top:top] = [INDENT * self._depth + line for line in scope.declarations]
+
     def body(self, body: Body) -> None:
         for nested, run in itertools.groupby(body, lambda s: isinstance(s, Loop | Branch)):
             statements = list(run)
@@ -78,7 +98,7 @@ class _Writer:
     def _expressions(self, statements: Sequence[Statement]) -> Expressions:
         roots = [value for statement in statements for value in parts_of(statement)[0]]
         written = {s.buffer for s in statements if isinstance(s, Store | StoreTransposed)}
-        return Expressions(self.simd, self.names, self._declare, roots, written)
+        return Expressions(self.simd, self.names, self.integers, self._declare, roots, written)
 
     def _statement(self, statement: Statement, code: Expressions) -> None:
         match statement:
@@ -87,8 +107,9 @@ class _Writer:
             case Branch(conditions, then, otherwise):
                 with self.block(f"if ({code.test(conditions)})"):
                     self.body(then)
-                with self.block("else"):
-                    self.body(otherwise)
+                if otherwise:
+                    with self.block("else"):
+                        self.body(otherwise)
             case Store():
                 self._store(statement, code)
             case Assign(register, value):
@@ -113,8 +134,11 @@ class _Writer:
                 self._store_transposed(statement, code)
             case SortRow(keys, positions):
                 carried = self.names[positions] if positions else "0"
-                arguments = f"{self.names[keys]}, {carried}, {keys.size // 2}"
+                arguments = f"{self.names[keys]}, {carried}, {code.size(keys.size // 2)}"
                 self._line(f"{self.support.sort(keys.dtype)}({arguments});")
+            case FindTrue(mask, positions):
+                arrays = (f"{self.names[b]}, {code.size(b.size)}" for b in (mask, positions))
+                self._line(f"{self.support.find_true()}({', '.join(arrays)});")
 
     def _loop(self, loop: Loop, code: Expressions) -> None:
         var = loop.var
@@ -123,12 +147,11 @@ class _Writer:
             return
         start, stop = _limits(loop, code)
         i = self.name(var.serial, "i")
-        with self.block(f"for (int64_t {i} = {start}; {i} < {stop}; {i}++)"):
-            self.body(loop.body)
+        self.loop(f"for (int64_t {i} = {start}; {i} < {stop}; {i}++)", var, i, loop.body)
 
     def _store(self, store: Store, code: Expressions) -> None:
         lane = lane_among(variables_in(store.conditions, [store.index]))
-        stride, lanes = (store.index.stride(lane), lane.width) if lane else (1, 1)
+        stride, lanes = (store.index.step(lane), lane.width) if lane else (1, 1)
         value, dtype = code.value(store.value, lanes), store.buffer.dtype
         if store.streams and not value.isidentifier():
             value = self._declare(self.simd.type(dtype, lanes), value)
@@ -137,9 +160,9 @@ class _Writer:
             return
         assert lane is not None
         vector = self._declare(self.simd.type(dtype, lanes), value)
-        for i in range(lane.extent):
-            at = Substitution({lane: Index.of(i)})
-            if (conditions := conjunction(map(at, store.conditions))) is not None:
+        for i, position in enumerate(lane_positions(lane)):
+            at, is_active = Substitution({lane: position}), within(Index.of(i), 0, lane.extent)
+            if (conditions := conjunction([is_active, *map(at, store.conditions)])) is not None:
                 one = Store(store.buffer, at.index(store.index), store.value, conditions)
                 self._write(one, self.simd.lane(dtype, lanes, vector, str(i)), None, 1, code)
 
@@ -182,14 +205,16 @@ class _Writer:
 def _limits(loop: Loop, code: Expressions) -> tuple[str, str]:
     """Where a loop starts and stops: its variable's range, within its window if that can matter."""
     var = loop.var
-    start, stop = str(var.start), str(var.stop)
+    start, stop = code.size(var.start), code.size(var.stop)
     if loop.window is None:
         return start, stop
     low, high = loop.window
-    if low.bounds[1] > var.start:
+    if not is_static([var.start, var.stop]):  # a proof would cost more than it saves
+        return f"MAX({code.index(low)}, {start})", f"MIN({code.index(high)}, {stop})"
+    if possible(low.bounds[1] > var.start):
         text = code.index(low)
-        start = text if low.bounds[0] >= var.start else f"MAX({text}, {start})"
-    if high.bounds[0] < var.stop:
+        start = text if proved(low.bounds[0] >= var.start) else f"MAX({text}, {start})"
+    if possible(high.bounds[0] < var.stop):
         text = code.index(high)
-        stop = text if high.bounds[1] <= var.stop else f"MIN({text}, {stop})"
+        stop = text if proved(high.bounds[1] <= var.stop) else f"MIN({text}, {stop})"
     return start, stop

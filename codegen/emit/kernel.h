@@ -2,7 +2,7 @@ struct team {
     int thread, size;
 };
 
-// A kernel is cut into parts at compile time, and any number of threads can run them.
+// A kernel is cut into parts, and any number of threads can run them.
 #define EACH_PART(parts) for (int64_t part = team.thread; part < (parts); part += team.size)
 #ifndef KERNEL
 #define KERNEL __attribute__((noinline, visibility("hidden"))) void
@@ -11,6 +11,11 @@ struct team {
 #define IS_ALIGNED(address, bytes) ((uintptr_t)(address) % (bytes) == 0)
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
+#define ROUNDED_UP(bytes, alignment) (((bytes) + (alignment) - 1) & -(int64_t)(alignment))
+
+INLINE int64_t larger(int64_t a, int64_t b) { return MAX(a, b); }
+INLINE int64_t floor_div(int64_t a, int64_t b) { return a / b - (a % b < 0); }
+INLINE int64_t floor_mod(int64_t a, int64_t b) { return a - floor_div(a, b) * b; }
 
 INLINE int32_t load_word(const void *bytes) {
     int32_t word;

@@ -1,4 +1,4 @@
-"""The C that kernels rely on: vector helpers, the team of threads, and sorting."""
+"""The C that kernels rely on: vector helpers, the team of threads, sorting and searching."""
 
 from importlib.resources import files
 from string import Template
@@ -14,18 +14,23 @@ class Support:
 
     def __init__(self, target: Target) -> None:
         self.simd = Simd(target)
-        self._sorts: dict[str, str] = {}
+        self._functions: dict[str, str] = {}
 
     def sort(self, dtype: np.dtype) -> str:
         """The name of the function that sorts keys of `dtype`."""
         name = f"sort_{dtype}"
-        if name not in self._sorts:
+        if name not in self._functions:
             types = {"key": self.simd.element(dtype), "bits": f"uint{8 * dtype.itemsize}_t"}
-            self._sorts[name] = Template(header("sort.h")).substitute(types, name=name)
+            self._functions[name] = Template(header("sort.h")).substitute(types, name=name)
         return name
 
+    def find_true(self) -> str:
+        """The name of the function that finds the true elements of a mask."""
+        self._functions["find_true"] = header("nonzero.h")
+        return "find_true"
+
     def definitions(self) -> str:
-        return "\n".join([self.simd.definitions(), header("kernel.h"), *self._sorts.values()])
+        return "\n".join([self.simd.definitions(), header("kernel.h"), *self._functions.values()])
 
 
 def header(name: str) -> str:

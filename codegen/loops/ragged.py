@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from tensoregg.codegen.loops.affine import Atom, Bindings, Index, Lane, Var
 from tensoregg.codegen.loops.sizes import in_order
-from tensoregg.ir.dims import MAX_EXTENT, Dim, Symbol, as_symbol, hint, proved
+from tensoregg.ir.dims import MAX_EXTENT, Dim, Symbol, hint, is_static, proved
 
 _serials = itertools.count()
 
@@ -18,6 +18,8 @@ class Local(Symbol):
     """
 
     value: Index = field(kw_only=True, repr=False, compare=False)
+    clips: bool = field(kw_only=True, repr=False, compare=False)
+    """Whether the value may lie outside the range, and is then moved to the nearer end."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,13 +47,22 @@ class Clamped(Atom):
 
 def local(value: Index | int, low: int = 0, high: int = MAX_EXTENT, likely: int = 0) -> int:
     """`value`, which lies in [low, high], as a size. Proofs know nothing more about it."""
+    return _local(value, low, high, likely, clips=False)
+
+
+def clipped(value: Index | int, low: int = 0, high: int = MAX_EXTENT, likely: int = 0) -> int:
+    """`value`, moved into [low, high], as a size. This is far easier on proofs than `minimum`."""
+    return _local(value, low, high, likely, clips=True)
+
+
+def _local(value: Index | int, low: int, high: int, likely: int, *, clips: bool) -> int:
     index = value if isinstance(value, Index) else Index.of(value)
     if not index.terms:
-        if not isinstance(index.constant, Dim) or as_symbol(index.constant):
-            return index.constant
-        likely = hint(index.constant)
+        if is_static([index.constant, low, high] if clips else [index.constant]):
+            return max(min(index.constant, high), low) if clips else index.constant
+        likely = likely or max(min(hint(index.constant), hint(high)), hint(low))
     # Symbols are sorted by name, which must not depend on how many were made before.
-    return Local(f"local{next(_serials):012}", low, high, likely, value=index).dim
+    return Local(f"local{next(_serials):012}", low, high, likely, value=index, clips=clips).dim
 
 
 def clamped(index: Index, last: int) -> Index:
@@ -67,4 +78,6 @@ def lane_positions(lane: Lane) -> list[Index]:
 
 def runs_of(length: int, size: int) -> int:
     """How many runs of `size`, which is positive, it takes to cover `length`."""
+    if size == 1:
+        return length
     return local(Index.of(length + size - 1) // size, likely=-(-hint(length) // max(hint(size), 1)))

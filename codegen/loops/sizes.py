@@ -46,7 +46,8 @@ def content(size: int) -> int:
 
 def degree(size: int) -> int:
     """The power of n by which a size grows, where all its symbols are n."""
-    symbols = symbols_in([size])
+    if not (symbols := symbols_in([size])):
+        return 0
     low, high = (substitute(size, dict.fromkeys(symbols, 1 << bits)) for bits in (20, 40))
     return round(math.log2(max(high, 1) / max(low, 1)) / 20)
 

@@ -119,7 +119,16 @@ class FindTrue:
 
 
 Statement: TypeAlias = (
-    Loop | Branch | Store | Assign | Point | Reserve | Prefetch | StoreTransposed | SortRow | FindTrue
+    Loop
+    | Branch
+    | Store
+    | Assign
+    | Point
+    | Reserve
+    | Prefetch
+    | StoreTransposed
+    | SortRow
+    | FindTrue
 )
 
 

@@ -276,6 +276,10 @@ def within(index: Index, start: int, stop: int) -> Value:
     return Within(Index(index.terms, 0), start - index.constant, stop - index.constant)
 
 
+def is_positive(size: int) -> Value:
+    return within(Index.of(0), 0, size)
+
+
 def conjunction(conditions: Iterable[Value]) -> Conditions | None:
     """Those of `conditions` that are still open; None if one is known to fail."""
     unique = dict.fromkeys(conditions)

@@ -17,6 +17,7 @@ from tensoregg.codegen.loops.values import (
     apply,
     conjunction,
     convert,
+    is_positive,
     literal,
     load,
     where,
@@ -24,6 +25,7 @@ from tensoregg.codegen.loops.values import (
 )
 from tensoregg.errors import UnsupportedError
 from tensoregg.ir import Fn, Term, ops
+from tensoregg.ir.dims import Dim, maximum
 from tensoregg.ir.dtypes import INT64
 from tensoregg.ir.types import inverse
 
@@ -47,7 +49,7 @@ class Elements:
     def at(self, term: Term, indices: Sequence[Index], conditions: Sequence[Value] = ()) -> Value:
         """`term[indices]`. Unless the conditions hold it may be anything, but no load strays."""
         still_open = conjunction(conditions)
-        if still_open is None or not term.size:
+        if still_open is None or term.size == 0:
             return literal(0, term.dtype)
         key = (term, tuple(indices), still_open)
         if key not in self._known:
@@ -129,6 +131,11 @@ def _leaf(op: ops.Scalar | ops.Iota, _: Elements, term: Term, at: Indices, __: C
     return Literal(ops.Scalar.of(op.value, ())) if isinstance(op, ops.Scalar) else IndexValue(at[0])
 
 
+@element.register(ops.Size)
+def _size(op: ops.Size, _: Elements, term: Term, at: Indices, __: Conditions) -> Value:
+    return IndexValue(Index.of(op.value))
+
+
 @element.register(ops.Map)
 def _map(op: ops.Map, elements: Elements, term: Term, at: Indices, given: Conditions) -> Value:
     values, fn = [elements.at(arg, at, given) for arg in term.args], op.fn
@@ -159,7 +166,7 @@ def _view(op: _Strided, elements: Elements, term: Term, at: Indices, given: Cond
         case ops.Transpose():
             source = [at[axis] for axis in inverse(op.permutation)]
         case ops.Broadcast():
-            source = [i if n > 1 else Index.of(0) for i, n in zip(at, x.shape, strict=True)]
+            source = [i if n != 1 else Index.of(0) for i, n in zip(at, x.shape, strict=True)]
         case ops.Slice():
             source = [i * s + o for i, s, o in zip(at, op.steps, op.starts, strict=True)]
         case ops.Windows():
@@ -209,7 +216,9 @@ def _take(op: ops.Gather, elements: Elements, term: Term, at: Indices, given: Co
     x, positions = term.args
     after = op.axis + positions.ndim
     found = Lookup(elements.at(positions, at[op.axis : after], given), x.shape[op.axis]).index
-    return elements.at(x, (*at[: op.axis], found, *at[after:]), given)
+    return elements.at(
+        x, (*at[: op.axis], found, *at[after:]), (*given, is_positive(x.shape[op.axis]))
+    )
 
 
 @element.register(ops.Position)
@@ -217,7 +226,10 @@ def _clamped(
     op: ops.Position, elements: Elements, term: Term, at: Indices, given: Conditions
 ) -> Value:
     """An index as a position that is safe to read. The runtime reports one that had to move."""
-    zero, length, last = (literal(n, INT64) for n in (0, op.extent, max(op.extent - 1, 0)))
+    zero, length, last = (
+        IndexValue(Index.of(n)) if isinstance(n, Dim) else literal(n, INT64)
+        for n in (0, op.extent, maximum(op.extent - 1, 0))
+    )
     index = convert(INT64, elements.at(term.args[0], at, given))
     wrapped = apply(Fn.WHERE, apply(Fn.LT, index, zero), apply(Fn.ADD, index, length), index)
     return apply(Fn.MIN, apply(Fn.MAX, wrapped, zero), last)

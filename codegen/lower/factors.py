@@ -75,7 +75,7 @@ def factorize(
     )
     nbytes = depth * columns * matrices.dtype.itemsize
     must_pack = is_folded or bytewise or not _lies_in_rows(second, axes[-1])
-    if must_pack or pays_to_pack(*map(typical, (rows, columns, nbytes)), tile, machine):
+    if must_pack or pays_to_pack(typical(rows), typical(columns), typical(nbytes), tile, machine):
         return _with_panels(factors, matrices, batch)
     return factors
 

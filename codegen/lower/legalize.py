@@ -124,14 +124,18 @@ def _padded_apart(term: Term) -> Term:
     if isinstance(op, ops.Conv) and likely(depth < MIN_CHANNELS_PADDED_IN_PLACE):
         (low, high), none = op.padding(), (0,) * op.rank
         op = replace(op, low=none, high=none)
-    if narrow and x.shape[-1] == depth and (missing := (depth + WORD - 1) // WORD * WORD - depth) != 0:
+    if (
+        narrow
+        and x.shape[-1] == depth
+        and (missing := (depth + WORD - 1) // WORD * WORD - depth) != 0
+    ):
         high = (*high[:-1], missing)
         w = build.pad(w, (0,) * w.ndim, (*(0,) * (w.ndim - 2), missing, 0))
     return Term(op, build.pad(x, low, high).astype(term.dtype), w.astype(term.dtype))
 
 
 def _in_chunks(term: Term) -> Term:
-    """A sum that is longer than its hints say is cut into chunks within its loops, on one thread."""
+    """A sum that is longer than its hints say has its chunks within its loops, on one thread."""
     chunks = hint(math.prod(term.traits.summed)) / CHUNK
     match term.op, role_of(term):
         case ops.Reduce(fn, axes), Role.REDUCTION:

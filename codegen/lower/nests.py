@@ -21,6 +21,7 @@ from tensoregg.codegen.loops.values import (
     looked_up,
 )
 from tensoregg.ir import Fn, Term
+from tensoregg.ir.dims import is_static
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -72,6 +73,12 @@ class Nest:
     @cached_property
     def results(self) -> tuple[Buffer, ...]:
         return tuple(dict.fromkeys(store.buffer for store in self.stores))
+
+    @cached_property
+    def is_static(self) -> bool:
+        """Whether the extents of its loops and the sizes of its buffers are plain integers."""
+        extents = (var.extent for var in (*self.axes, *self.inner))
+        return is_static([*extents, *(access.buffer.size for access in self.accesses)])
 
     @property
     def has_lookups(self) -> bool:

@@ -7,9 +7,19 @@ from functools import singledispatch
 from typing import Any
 
 from tensoregg.codegen.loops import affine
-from tensoregg.codegen.loops.affine import loops_over
+from tensoregg.codegen.loops.affine import Index, Var, loops_over
 from tensoregg.codegen.loops.statements import Store
-from tensoregg.codegen.loops.values import Buffer, Load, Lookup, Register, Value, apply, load
+from tensoregg.codegen.loops.values import (
+    Buffer,
+    Load,
+    Lookup,
+    Register,
+    Value,
+    apply,
+    conjunction,
+    is_positive,
+    load,
+)
 from tensoregg.codegen.lower import nests
 from tensoregg.codegen.lower.elements import Elements, Indices
 from tensoregg.codegen.lower.factors import factorize
@@ -17,6 +27,7 @@ from tensoregg.codegen.lower.forms import Form, generalized
 from tensoregg.codegen.lower.nests import Nest
 from tensoregg.errors import UnsupportedError
 from tensoregg.ir import Fn, Graph, Term, ops
+from tensoregg.ir.dims import Dim
 from tensoregg.ir.dtypes import INT64, is_float
 from tensoregg.ir.folding import folded_terms
 from tensoregg.ir.fusion import Stage, partition, role_of, storage_of
@@ -35,15 +46,17 @@ class Lowered:
     nests: Mapping[Nest, Form]
     """In an order that they can run in."""
     arguments: Sequence[Buffer]
-    """The caller's arrays: the inputs, then the outputs."""
+    """The caller's arrays: the inputs, the outputs, and the sizes that data decides."""
     constants: dict[Buffer, Term]
+    kept: Sequence[Buffer] = ()
+    """Other buffers that are read after these nests."""
 
 
 def lower(graph: Graph, machine: Machine, precision: Precision) -> Lowered:
     lowering = _Lowering(graph, machine, precision)
     for stage in partition(graph):
         lowering.add_stage(stage)
-    for output in graph.outputs:
+    for output in (*graph.outputs, *(term for _, term in graph.sizes)):
         lowering.add_output(output)
     formed = generalized(lowering.nests, lowering.constants)
     return Lowered(formed, lowering.arguments, lowering.constants)
@@ -73,7 +86,7 @@ class _Lowering:
         buffer = self.buffer(stored)
         if buffer in self.arguments or stored in self.folded:
             elements, buffer = Elements({stored: buffer}, ()), Buffer(output.dtype, output.size)
-            if output.size:
+            if output.size != 0:
                 self.nests.append(_map((output,), {buffer: stored}, elements))
         self.arguments.append(buffer)
 
@@ -93,8 +106,11 @@ class _Lowering:
         """The contraction, after the nest that packs its second operand if it needs one."""
         factors = factorize(anchor, elements, self.constants, self.machine)
         if factors is None:
-            # Dot products, columns outermost, so that each is fetched once for all the rows.
             nest = _reduction(stage, anchor, self.buffer(stage.result), elements)
+            rows, columns = anchor.shape[-2:]
+            if isinstance(columns, Dim) and (rows == 1 or isinstance(rows, Dim)):
+                return [nest]  # in the order that blocks of rows need
+            # Dot products, columns outermost, so that each is fetched once for all the rows.
             return [replace(nest, axes=(*nest.axes[-1:], *nest.axes[:-1]))]
         before: list[Nest] = []
         second = factors.second
@@ -223,15 +239,31 @@ def _scatter(op: ops.Scatter, terms: Terms, results: Buffers, elements: Elements
     """A copy of the operand, and then the updates, row by row."""
     (x, positions, updates), (result,) = terms[-1].args, results
     copy = _map(terms[:-1] or (x,), {result: x}, elements)
-    if not updates.size:
+    if updates.size == 0:
         return [copy]
     (axes, indices), (inner, steps) = loops_over(x.shape[1:]), loops_over(positions.shape)
     row = Lookup(elements.at(positions, steps), x.shape[0]).index
     offset, value = affine.flatten((row, *indices), x.shape), elements.at(updates, steps + indices)
+    has_rows = conjunction([is_positive(x.shape[0])]) or ()
     if op.fn is not None:
-        value = apply(op.fn, load(result, offset), value)
-    stores = (Store(result, offset, value),)
+        value = apply(op.fn, load(result, offset, has_rows), value)
+    stores = (Store(result, offset, value, has_rows),)
     return [copy, nests.Scatter(terms=terms[-1:], axes=axes, inner=inner, stores=stores)]
+
+
+@own_loops.register
+def _nonzero(_: ops.Nonzero, terms: Terms, results: Buffers, elements: Elements) -> list[Nest]:
+    """A search of the mask, after a map that stores it if it is not stored."""
+    mask, before = storage_of(terms[-1].args[0], set(elements.buffers)), []
+    if (buffer := elements.buffers.get(mask)) is None:
+        buffer = Buffer(mask.dtype, mask.size)
+        before = [_map(terms[:-1], {buffer: mask}, elements)] if mask.size != 0 else []
+    at, found = Var.fresh(mask.size), Store(results[0], Index.of(0), Register.fresh(INT64))
+    operands = (load(buffer, at.index),)
+    search = nests.Finding(
+        terms=terms[-1:], axes=(), inner=(at,), operands=operands, stores=(found,)
+    )
+    return [*before, search]
 
 
 def _fusible_products(graph: Graph) -> set[Term]:
@@ -240,7 +272,7 @@ def _fusible_products(graph: Graph) -> set[Term]:
     A product with a second use is rounded for that one, and both must see the same number. So is
     one that meets an extremum: softmax needs x · s - max(x) · s to be zero at the maximum.
     """
-    uses = Counter([*graph.outputs, *(arg for term in graph.terms for arg in term.args)])
+    uses = Counter([*graph.roots, *(arg for term in graph.terms for arg in term.args)])
     extrema: set[Term] = set()
     rounded: set[Term] = set()
     for term in graph.terms:

@@ -9,13 +9,13 @@ import math
 from dataclasses import replace
 
 from tensoregg.codegen.loops.affine import Bindings, Index, Var, unflatten
-from tensoregg.codegen.loops.ragged import clamped, local, runs_of
+from tensoregg.codegen.loops.ragged import clamped, clipped, local, runs_of
 from tensoregg.codegen.loops.sizes import ample, typical
 from tensoregg.codegen.loops.statements import (
-    Window,
     Body,
     Loop,
     Scheduled,
+    Window,
 )
 from tensoregg.codegen.loops.values import (
     Substitution,
@@ -24,7 +24,7 @@ from tensoregg.codegen.lower.nests import Contraction
 from tensoregg.codegen.schedule.microkernel import Microkernel
 from tensoregg.codegen.schedule.threads import confined, in_runs, part_counts, window
 from tensoregg.codegen.schedule.tiling import Piece, Tiling, tiled, window_at
-from tensoregg.ir.dims import greatest, is_static, maximum, minimum, possible, proved
+from tensoregg.ir.dims import greatest, is_static, proved
 from tensoregg.ir.types import ceil_div
 from tensoregg.machine.machine import Machine
 from tensoregg.machine.tiles import tile_rows
@@ -51,7 +51,12 @@ def schedule_contraction(nest: Contraction, part: Var, machine: Machine) -> Sche
 
 
 def _in_boxes(
-    nest: Contraction, batches: list[Tiling], rows: Tiling, panels: Tiling, part: Var, machine: Machine
+    nest: Contraction,
+    batches: list[Tiling],
+    rows: Tiling,
+    panels: Tiling,
+    part: Var,
+    machine: Machine,
 ) -> tuple[Body, Microkernel]:
     """Each part takes a share of the batches, the rows and the panels."""
     shares = _shares(batches, rows, panels, part)
@@ -75,24 +80,31 @@ def _in_boxes(
 
 
 def _in_runs(
-    nest: Contraction, batches: list[Tiling], rows: Tiling, panels: Tiling, part: Var, machine: Machine
+    nest: Contraction,
+    batches: list[Tiling],
+    rows: Tiling,
+    panels: Tiling,
+    part: Var,
+    machine: Machine,
 ) -> tuple[Body, Microkernel]:
     """Each part takes a run of tiles, which may begin and end within a panel."""
     tiles, most = rows.tiles, min(_tiles_in_block(nest, rows, machine), greatest(rows.tiles))
     count = 1 if most == greatest(tiles) else runs_of(tiles, most)
     if part.extent != 1 and most > 1 and not batches:
         # Each thread reads all of the operand that is not divided, so divide the larger.
-        wanted = minimum(runs_of(rows.axis.extent, typical(panels.axis.extent)), part.extent)
-        count = local(maximum(count, local(minimum(wanted, tiles))))
+        wanted = clipped(runs_of(rows.axis.extent, typical(panels.axis.extent)), 0, part.extent)
+        count = local(clipped(clipped(wanted, 0, tiles), count))
     each = 1 if most == 1 else tiles if count == 1 else runs_of(tiles, count)
     block, step = Var.fresh(count), Var.fresh(each)
-    *tilings, steps = in_runs([*batches, Tiling(block), panels, Tiling(step)], part, len(batches) + 3)
+    *tilings, steps = in_runs(
+        [*batches, Tiling(block), panels, Tiling(step)], part, len(batches) + 3
+    )
     kernel = Microkernel(nest, rows, _slabs(nest, panels, machine), each, most, machine)
 
     def panel(columns: list[Bindings]) -> Body:
-        start, stop = window(tiles, columns[0][block], count)
-        first, own = local(start), window_at(steps.window, columns[0])
-        end = first + 1 if most == 1 else local(stop)
+        first, end, own = 0, tiles, window_at(steps.window, columns[0])
+        if count != 1:
+            first, end = (local(edge) for edge in window(tiles, columns[0][block], count))
         pieces = _row_pieces(rows, first, end, own and (own[0] + first, own[1] + first))
         return kernel.panel(pieces, Index.of(first), columns)
 
@@ -107,10 +119,12 @@ def _row_pieces(rows: Tiling, first: int, end: int, own: Window | None) -> list[
     else:
         short = SHORT_TILE if height >= 2 * SHORT_TILE and extent % height != 0 else 0
         whole = (extent + height - 1 - short) // height
-    runs = [(first, minimum(end, whole), height), (maximum(first, whole), end, short)]
+    is_all = (first, end) == (0, rows.tiles)
+    middle = (whole, whole) if is_all else (clipped(end, 0, whole), clipped(first, whole))
+    runs = [(first, middle[0], height), (middle[1], end, short)]
     pieces = []
     for start, stop, count in runs:
-        if count and possible(start < stop):
+        if count and start != stop:
             tile = counter.narrowed(start, stop)
             places = (clamped(tile.index * height + i, extent - 1) for i in range(count))
             pieces.append(Piece(tile, tuple(places), tile.index, own))
@@ -119,7 +133,7 @@ def _row_pieces(rows: Tiling, first: int, end: int, own: Window | None) -> list[
 
 def _slabs(nest: Contraction, panels: Tiling, machine: Machine) -> int:
     slabs = runs_of(_depth_bytes(nest) * panels.length, int(SLAB_SHARE * machine.l2_bytes))
-    return local(maximum(minimum(slabs, nest.inner[0].extent), 1), 1) if nest.inner else 1
+    return clipped(clipped(slabs, 0, nest.inner[0].extent), 1) if nest.inner and slabs != 1 else 1
 
 
 def _shares(

@@ -1,11 +1,14 @@
 """The cycles that nests take, apart or block by block: just enough to choose between schedules."""
 
 import math
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 
 from tensoregg.codegen.loops.affine import Var
+from tensoregg.codegen.loops.ragged import clipped, local
+from tensoregg.codegen.loops.sizes import ample, typical
 from tensoregg.codegen.loops.values import Buffer
 from tensoregg.codegen.lower.nests import Contraction, Nest
+from tensoregg.ir.dims import greatest, least
 from tensoregg.ir.types import ceil_div
 from tensoregg.machine.machine import Machine
 from tensoregg.machine.tiles import panel_cycles, tile_rows
@@ -14,11 +17,26 @@ from tensoregg.machine.tiles import panel_cycles, tile_rows
 CONTRACTION_EXPOSURE = 0.5
 # A guard that tiling cannot settle: its test, and the mask for the loads behind it.
 GUARD_WORK = 4
+# Time that depends on symbols is counted in whole ticks, this many to a cycle.
+TICKS = 256
+
+
+def extents_of(nest: Nest, value: Callable[[int], int] = typical) -> dict[Var, int]:
+    return {var: max(value(var.extent), 1) for var in (*nest.axes, *nest.inner)}
+
+
+def compute_ticks(nest: Nest, machine: Machine) -> int:
+    """`compute_cycles` for all sizes, in ticks."""
+    extents = extents_of(nest, ample)
+    ticks = compute_cycles(nest, machine, extents) * TICKS
+    if nest.is_static:
+        return math.ceil(ticks)
+    return math.prod(var.extent for var in extents) * math.ceil(ticks / math.prod(extents.values()))
 
 
 def compute_cycles(nest: Nest, machine: Machine, extents: Mapping[Var, int] | None = None) -> float:
     """One core's cycles for a nest whose loops have `extents`, with all its data at hand."""
-    extents = extents or {var: var.extent for var in (*nest.axes, *nest.inner)}
+    extents = extents or extents_of(nest)
     speeds, steps = machine.speeds, math.prod(extents.values())
     if nest.lane is None:
         return steps * nest.work / speeds.instructions_per_cycle
@@ -34,7 +52,18 @@ def compute_cycles(nest: Nest, machine: Machine, extents: Mapping[Var, int] | No
 
 
 def nest_parts(nests: Sequence[Nest], machine: Machine) -> int:
-    """The number of threads that are worth sharing `nests` among."""
+    """The number of threads that are worth sharing `nests` among, which may depend on symbols."""
+    if all(nest.is_static for nest in nests):
+        return _typical_parts(nests, machine)
+    nbytes = sum(buffer.nbytes for nest in nests for buffer in (*nest.reads, *nest.results))
+    ticks = sum(compute_ticks(nest, machine) for nest in nests)
+    ticks += nbytes * math.ceil(TICKS / machine.levels[1].bytes_per_cycle)
+    share = math.ceil(machine.speeds.least_part * TICKS)
+    low, high = (max(1, min(machine.threads, end(ticks) // share)) for end in (least, greatest))
+    return clipped(local(ticks) // share, low, high, _typical_parts(nests, machine))
+
+
+def _typical_parts(nests: Sequence[Nest], machine: Machine) -> int:
     nbytes = sum(sum(_touched(nest, {}).values()) for nest in nests)
     compute = sum(compute_cycles(nest, machine) for nest in nests)
     return _useful_parts(compute + nbytes / machine.levels[1].bytes_per_cycle, machine)
@@ -42,9 +71,9 @@ def nest_parts(nests: Sequence[Nest], machine: Machine) -> int:
 
 def separate_cycles(nest: Nest, machine: Machine) -> float:
     """The cycles of a nest that is a kernel by itself."""
-    parts, nbytes = nest_parts([nest], machine), sum(_touched(nest, {}).values())
+    parts, nbytes = _typical_parts([nest], machine), sum(_touched(nest, {}).values())
     moving = nbytes * _cycles_per_byte(nest, max(nbytes / parts, machine.l1_bytes), machine)
-    return (compute_cycles(nest, machine) + moving) / parts + machine.speeds.barrier * (parts > 1)
+    return (compute_cycles(nest, machine) + moving) / parts + _waiting([nest], parts, machine)
 
 
 def blocked_cycles(
@@ -62,7 +91,10 @@ def blocked_cycles(
     touched = {nest: _touched(nest, in_block[nest]) for nest in nests}
     blocks = {buffer: nbytes for sizes in touched.values() for buffer, nbytes in sizes.items()}
     passed = {b for nest in nests for b in nest.results} & {b for nest in nests for b in nest.reads}
-    own = {b: n if b in private else max(n, b.nbytes * turns / count) for b, n in blocks.items()}
+    own = {
+        b: n if b in private else max(n, typical(b.nbytes) * turns / count)
+        for b, n in blocks.items()
+    }
     # A thread fetches once what comes from outside, and what it passes on but has no room to keep.
     # Every other use is served by whichever cache holds a block's working set.
     fetched = {b: n for b, n in own.items() if b not in passed or n > machine.levels[1].capacity}
@@ -73,7 +105,12 @@ def blocked_cycles(
         again = sum(touched[nest].values()) * turns - new
         moving += new * _cycles_per_byte(nest, streamed, machine)
         moving += again * _cycles_per_byte(nest, working_set, machine)
-    return turns * compute + moving + machine.speeds.barrier * (parts > 1)
+    return turns * compute + moving + _waiting(nests, parts, machine)
+
+
+def _waiting(nests: Sequence[Nest], parts: int, machine: Machine) -> float:
+    """Threads meet after a kernel that may be shared, whether or not it turns out to be."""
+    return machine.speeds.barrier * (parts > 1 or not all(nest.is_static for nest in nests))
 
 
 def _useful_parts(cycles: float, machine: Machine) -> int:
@@ -82,7 +119,7 @@ def _useful_parts(cycles: float, machine: Machine) -> int:
 
 def _guard_work(nest: Nest, extents: Mapping[Var, int]) -> int:
     """Blocks keep their borders apart along one axis only. Guards on a second stay in the loops."""
-    cut = [var for var in nest.axes if extents[var] < var.extent]
+    cut = [var for var in nest.axes if extents[var] < typical(var.extent)]
     return GUARD_WORK * sum(not g.variables.isdisjoint(cut) for g in nest.guards) if cut[1:] else 0
 
 
@@ -90,8 +127,10 @@ def _touched(nest: Nest, extents: Mapping[Var, int]) -> dict[Buffer, int]:
     """The bytes of each buffer that a nest reaches, if its loops shrink to `extents`."""
     touched: dict[Buffer, int] = {}
     for access in nest.accesses:
-        shrinkage = math.prod(extents.get(v, v.extent) / v.extent for v in access.index.variables)
-        nbytes = math.ceil(access.buffer.nbytes * shrinkage)
+        shrinkage = math.prod(
+            extents[v] / typical(v.extent) for v in access.index.variables if v in extents
+        )
+        nbytes = math.ceil(typical(access.buffer.nbytes) * shrinkage)
         touched[access.buffer] = max(nbytes, touched.get(access.buffer, 0))
     return touched
 

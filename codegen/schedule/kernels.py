@@ -6,19 +6,22 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from tensoregg.codegen.loops.affine import Var
+from tensoregg.codegen.loops.sizes import degree
 from tensoregg.codegen.loops.statements import Body, Branch, Loop, Scheduled, buffers_in
 from tensoregg.codegen.loops.values import Buffer, Substitution, conjunction, within
-from tensoregg.codegen.lower.nests import Contraction, Nest, Sorting
+from tensoregg.codegen.lower.nests import Contraction, Finding, Nest, Sorting
 from tensoregg.codegen.lower.stages import Lowered
-from tensoregg.codegen.schedule.blocks import Group, grouped, in_blocks
+from tensoregg.codegen.schedule.blocks import Group, grouped
 from tensoregg.codegen.schedule.contractions import schedule_contraction
-from tensoregg.codegen.schedule.estimate import compute_cycles, nest_parts
+from tensoregg.codegen.schedule.cuts import in_blocks
+from tensoregg.codegen.schedule.estimate import TICKS, compute_ticks, nest_parts
 from tensoregg.codegen.schedule.maps import schedule_map
 from tensoregg.codegen.schedule.steps import pattern, steps_of
 from tensoregg.codegen.schedule.streaming import next_block, streamed
-from tensoregg.codegen.schedule.sweeps import schedule_sort, schedule_sweep
+from tensoregg.codegen.schedule.sweeps import schedule_finding, schedule_sort, schedule_sweep
 from tensoregg.codegen.schedule.threads import window
 from tensoregg.codegen.schedule.tiling import interior
+from tensoregg.ir.dims import greatest, is_static
 from tensoregg.machine.machine import Machine
 
 
@@ -31,6 +34,8 @@ class Routine:
     scratch: tuple[Buffer, ...]
     """Buffers of which each thread has its own."""
     zeros: tuple[Buffer, ...]
+    ticks: int
+    """About how long its arithmetic would take one thread."""
 
     @cached_property
     def parameters(self) -> dict[Buffer, bool]:
@@ -61,13 +66,14 @@ class Kernel:
 def schedule(lowered: Lowered, machine: Machine) -> list[Kernel]:
     steps = steps_of(lowered.nests, machine)
     examples = {step.kind: step for step in reversed(steps)}
-    cycles = sum(compute_cycles(examples[step.kind].nest, machine) for step in steps)
-    if cycles < machine.speeds.team:
+    ticks = {kind: greatest(compute_ticks(step.nest, machine)) for kind, step in examples.items()}
+    if sum(ticks[step.kind] for step in steps) < machine.speeds.team * TICKS:
         machine = replace(machine, threads=1)
-    readers = Counter(buffer for step in steps for buffer in step.reads)
+    readers = Counter(buffer for step in steps for buffer in step.reads) + Counter(lowered.kept)
+    growth = max((degree(buffer.size) for buffer in lowered.arguments), default=0)
     routines: dict[Hashable, tuple[Routine, list[Buffer]]] = {}
     kernels = []
-    for group in grouped(steps, readers + Counter(lowered.arguments), machine):
+    for group in grouped(steps, readers + Counter(lowered.arguments), growth, machine):
         wiring, buffers = pattern(group.steps)
         is_final = not any(readers[result] for result in group.steps[-1].results)
         if (key := (wiring, is_final, *map(buffers.index, group.private))) not in routines:
@@ -83,21 +89,24 @@ def _routine(group: Group, is_final: bool, machine: Machine) -> Routine:
     nests = [step.nest for step in group.steps]
     if is_final:
         nests[-1] = streamed(nests[-1], machine)
-    parts = nest_parts(nests, machine)
-    if not group.count:
+    parts, ticks = nest_parts(nests, machine), sum(compute_ticks(nest, machine) for nest in nests)
+    if group.cut is None:
         (nest,) = nests
         part = Var.fresh(parts if nest.axes else 1)
         alone = _scheduled(nest, part, machine)
-        return Routine(part, alone.body, alone.scratch, alone.zeros)
-    blocked, part = in_blocks(nests, group.count, group.private), Var.fresh(min(parts, group.count))
+        return Routine(part, alone.body, alone.scratch, alone.zeros, ticks)
+    blocked = in_blocks(nests, group.cut, group.private, parts, machine)
+    count = blocked.block.extent
+    part = Var.fresh(min(parts, count) if is_static([parts, count]) else parts)
     stages = [_in_block(nest, blocked.block, machine) for nest in blocked.nests]
     body = tuple(statement for stage in stages for statement in stage.body)
-    own_blocks = window(group.count, part.index, part.extent) if part.extent > 1 else None
+    own_blocks = window(count, part.index, part.extent) if part.extent != 1 else None
     return Routine(
         part,
         (Loop(blocked.block, body, own_blocks),),
         (*blocked.scratch, *(buffer for stage in stages for buffer in stage.scratch)),
         tuple(buffer for stage in stages for buffer in stage.zeros),
+        ticks,
     )
 
 
@@ -106,7 +115,7 @@ def _in_block(nest: Nest, block: Var, machine: Machine) -> Scheduled:
     alone = Var.fresh(1)
     if type(nest) is not Nest:
         return _scheduled(nest, alone, machine)
-    general = schedule_map(nest, alone, next_block(nest, block, machine))
+    general = schedule_map(nest, alone, next_block(nest, {block: block.index + 1}, machine))
     if (inner := interior(block, nest.guards)) is None:
         return Scheduled(general)
     unguarded = schedule_map(nest.substituted(Substitution({block: inner.index})), alone)
@@ -118,6 +127,8 @@ def _scheduled(nest: Nest, part: Var, machine: Machine) -> Scheduled:
     match nest:
         case Contraction():
             return schedule_contraction(nest, part, machine)
+        case Finding():
+            return schedule_finding(nest)
         case Sorting():
             return schedule_sort(nest, part)
         case _ if type(nest) is Nest:

@@ -61,7 +61,13 @@ class Microkernel:
     """
 
     def __init__(
-        self, nest: Contraction, rows: Tiling, slabs: int, block_tiles: int, most: int, machine: Machine
+        self,
+        nest: Contraction,
+        rows: Tiling,
+        slabs: int,
+        block_tiles: int,
+        most: int,
+        machine: Machine,
     ) -> None:
         self.nest, self.rows, self.block_tiles = nest, rows, block_tiles
         self.slab = Var.fresh(slabs)
@@ -125,7 +131,8 @@ class Microkernel:
             for (_, a), row in zip(pointed, sums, strict=True)
             for b, total in zip(weights, row, strict=True)
         )
-        step = (*self._prefetch(weights[0], place), *updates)
+        is_tail = len(columns) < nest.vectors and isinstance(nest.axes[-1].extent, Dim)
+        step = (*(() if is_tail else self._prefetch(weights[0], place)), *updates)
         points = (point for point, _ in pointed if point)
         body = loops(taps, (*points, *loops(run, step)))
         if self.slab.extent == 1:

@@ -22,7 +22,9 @@ def streamed(nest: Nest, machine: Machine) -> Nest:
     if type(nest) is not Nest or nest.lane is None or not (is_large and fills_lines):
         return nest
     # Rows of whole vectors keep every store aligned: a line must not be streamed in part.
-    is_aligned = nest.lane.extent % nest.width == 0 or (len(nest.axes) == 1 and not is_static([nest.lane.extent]))
+    is_aligned = nest.lane.extent % nest.width == 0 or (
+        len(nest.axes) == 1 and not is_static([nest.lane.extent])
+    )
     if not is_aligned or len(nest.stores) > len(nest.results) or nest.guards:
         return nest
     return replace(nest, stores=tuple(replace(store, streams=True) for store in nest.stores))

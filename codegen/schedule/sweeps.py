@@ -10,7 +10,16 @@ from itertools import cycle
 
 from tensoregg.codegen.loops.affine import Bindings, Index, Lane, Var, flatten
 from tensoregg.codegen.loops.sizes import ample
-from tensoregg.codegen.loops.statements import Assign, Body, FindTrue, Loop, Scheduled, SortRow, Store, loops
+from tensoregg.codegen.loops.statements import (
+    Assign,
+    Body,
+    FindTrue,
+    Loop,
+    Scheduled,
+    SortRow,
+    Store,
+    loops,
+)
 from tensoregg.codegen.loops.values import (
     Across,
     Buffer,
@@ -99,7 +108,9 @@ def _copies(nest: Nest, most: int, parts: int = 1) -> int:
 def _unrolled_tap(nest: Nest) -> Var | None:
     """The last of several inner loops, if it is as short as a window's row."""
     is_window = isinstance(nest, Reduction) and len(nest.inner) > 1 and nest.lane in nest.axes
-    is_short = is_window and is_static([taps := nest.inner[-1].extent]) and taps <= MAX_UNROLLED_TAPS
+    is_short = (
+        is_window and is_static([taps := nest.inner[-1].extent]) and taps <= MAX_UNROLLED_TAPS
+    )
     is_light = is_short and len(nest.values) <= MAX_TAP_VALUES and not turned_axis(nest)
     return nest.inner[-1] if is_light else None
 

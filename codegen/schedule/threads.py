@@ -74,7 +74,9 @@ def _divided(tilings: Sequence[Tiling]) -> int:
     """How many of the outer loops to share out."""
     for depth in range(1, len(tilings)):
         tiles = math.prod(tiling.tiles for tiling in tilings[depth:])
-        is_outer_long = ample(math.prod(tiling.tiles for tiling in tilings[:depth])) >= MIN_DIVIDED_TILES
+        is_outer_long = (
+            ample(math.prod(tiling.tiles for tiling in tilings[:depth])) >= MIN_DIVIDED_TILES
+        )
         if not isinstance(tiles, Dim) and tiles < MIN_DIVIDED_TILES and is_outer_long:
             return depth
     return len(tilings)

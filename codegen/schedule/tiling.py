@@ -60,7 +60,8 @@ class Tiling:
         edges = sorted({0, *self.cuts, whole, self.tiles})
         return [
             self._piece(
-                counter.narrowed(start, stop), min(self.length, self.axis.extent - start * self.length)
+                counter.narrowed(start, stop),
+                min(self.length, self.axis.extent - start * self.length),
             )
             for start, stop in itertools.pairwise(edges)
         ]

@@ -1,37 +1,93 @@
 """What generated code expects of whoever calls it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
 
+from tensoregg.ir.dims import Condition, Dim, Excess, Quotient, Symbol
 from tensoregg.ir.types import TensorType
 
 ENTRY_POINT = "void tensoregg_run(void *const *arguments, char *weights, char *arena, int threads)"
 
+# A cache line, and the widest vector.
+ALIGNMENT = 64
+# Threads' scratch lies a page apart, where one core's prefetcher leaves another's lines alone.
+PAGE = 4096
+
+
+@dataclass(frozen=True)
+class Segment:
+    """The kernels that can run once `symbols` are known, and their arena.
+
+    It holds the slots, each rounded up to `ALIGNMENT`, and from the next `PAGE` on the scratch of
+    each thread, rounded up to a `PAGE`. Each is as large as the largest of its sizes, or is empty.
+    """
+
+    symbols: tuple[Symbol, ...]
+    slots: tuple[tuple[int, ...], ...]
+    scratch: tuple[int, ...]
+
 
 @dataclass(frozen=True)
 class Layout:
-    """`arguments` points at each input and then at each output, all row-major."""
+    """`arguments` points at each input and then at each output, all row-major.
+
+    A program with symbols is called once for each segment. Its `arguments` go on with the int64s
+    [the segment's number, the values of `symbols` so far], and then the earlier segments' arenas.
+    An output's pointer is needed from the first segment that knows its shape.
+    """
 
     outputs: tuple[TensorType, ...]
-    """The program's results, and then the least and the greatest index of each check."""
+    """The results, the least and the greatest index of each check, and the `decided` sizes."""
     index_extents: tuple[int, ...]
-    """For each check, the extent that its indices must lie within for the results to count."""
+    """For each check, the extent that its indices must lie within for the results to count.
+
+    Where there are no indices, the least is above the greatest.
+    """
     weight_bytes: int
     arena_bytes: int
+    """Of a program with no symbols."""
     threads: int
     """The most that can be kept busy, and that the arena has scratch for."""
+    segments: tuple[Segment, ...] = ()
+    """None, if the program has no symbols. The first's symbols are extents of the inputs."""
+    decided: tuple[Symbol, ...] = ()
+    """The symbols of the later segments. Each is output by an earlier one."""
+    requirements: tuple[tuple[Condition, str], ...] = ()
+    """What must hold, like the symbols' ranges, before a segment that knows its symbols runs."""
 
-    def to_json(self) -> dict[str, Any]:
-        return vars(self) | {"outputs": [[x.dtype.name, x.shape] for x in self.outputs]}
+    @property
+    def symbols(self) -> tuple[Symbol, ...]:
+        return tuple(symbol for segment in self.segments for symbol in segment.symbols)
 
-    @classmethod
-    def from_json(cls, fields: dict[str, Any]) -> "Layout":
-        outputs = tuple(
-            TensorType(np.dtype(name), tuple(shape)) for name, shape in fields["outputs"]
-        )
-        extents = tuple(fields["index_extents"])
-        return cls(
-            outputs, extents, fields["weight_bytes"], fields["arena_bytes"], fields["threads"]
-        )
+    def to_json(self) -> Any:
+        return _encoded(self)
+
+    @staticmethod
+    def from_json(data: Any) -> "Layout":
+        return _decoded(data)
+
+
+_RECORDS = {
+    k.__name__: k for k in (Layout, Segment, TensorType, Condition, Symbol, Quotient, Excess)
+}
+
+
+def _encoded(part: Any) -> Any:
+    if isinstance(part, Dim):
+        return {"Dim": _encoded(part.terms)}
+    if isinstance(part, np.dtype):
+        return {"dtype": part.name}
+    if type(part).__name__ in _RECORDS:
+        return {type(part).__name__: [_encoded(getattr(part, f.name)) for f in fields(part)]}
+    return list(map(_encoded, part)) if isinstance(part, tuple) else part
+
+
+def _decoded(data: Any) -> Any:
+    if not isinstance(data, dict):
+        return tuple(map(_decoded, data)) if isinstance(data, list) else data
+    ((kind, parts),) = data.items()
+    if kind in _RECORDS:
+        return _RECORDS[kind](*_decoded(parts))
+    return Dim(_decoded(parts)) if kind == "Dim" else np.dtype(parts)

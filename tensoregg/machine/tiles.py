@@ -50,7 +50,9 @@ def choose_tile(
     speeds, width = machine.speeds, vector_width(columns, itemsize, machine)
     registers = machine.vector_registers - (SPLIT_BYTE_REGISTERS if splits_bytes else 0)
     rows = MANY if isinstance(rows, Dim) else rows
-    needed = ceil_div(min(greatest(columns), MANY * width) if isinstance(columns, Dim) else columns, width)
+    needed = ceil_div(
+        min(greatest(columns), MANY * width) if isinstance(columns, Dim) else columns, width
+    )
 
     def tile(vectors: int) -> Tile:
         height = tile_rows(rows, vectors, registers, speeds)
@@ -61,7 +63,9 @@ def choose_tile(
         return Tile(height, vectors, width, registers, cycles)
 
     counts = range(min(needed, MAX_VECTORS, registers // 2 - 1), 0, -1)
-    return min(map(tile, counts), key=lambda option: option.cycles)
+    # Lengths are often powers of two, which such panels then cover without a tail.
+    suitable = (n for n in counts if n.bit_count() == 1 or not isinstance(columns, Dim))
+    return min(map(tile, suitable), key=lambda option: option.cycles)
 
 
 def pays_to_pack(rows: int, columns: int, nbytes: int, tile: Tile, machine: Machine) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tensoregg.codegen.emit.program import stamps_per_thread
+from tensoregg.codegen.emit.entry import stamps_per_thread
 from tensoregg.codegen.generate import Generated, generate
 from tensoregg.codegen.report import KernelInfo
 from tensoregg.codegen.work import Work

@@ -1,37 +1,54 @@
 """Loads a compiled library and calls it."""
 
+import math
+import weakref
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tensoregg.errors import ArgumentError, DTypeError, OutOfRangeError, ShapeError
 from tensoregg.ir import TensorType
+from tensoregg.ir.types import Shape
 from tensoregg.machine.layout import Layout
 from tensoregg.runtime import library
-from tensoregg.runtime.memory import ResultPool, allocate
+from tensoregg.runtime.memory import Arena, ResultPool, allocate
+from tensoregg.runtime.sizing import Measures, Sizing
 
 # From this size on, a result is worth aligning, and malloc may map and unmap it on every call.
 POOLED_BYTES = 1 << 16
+# How many sets of sizes a program remembers the arithmetic for.
+REMEMBERED_SIZES = 128
+
+Maker = Callable[[], np.ndarray]
 
 
 class Executable:
     """A loaded program. Threads may call it at once: each call borrows an arena of its own."""
 
     def __init__(
-        self, path: Path, layout: Layout, inputs: Mapping[str, TensorType], weights: np.ndarray
+        self,
+        path: Path,
+        layout: Layout,
+        inputs: Mapping[str, TensorType],
+        weights: np.ndarray,
     ) -> None:
         self._library = library.Library(path)
         self._run, self._pointer = self._library.run, library.pointer_maker()
         self._layout, self._inputs = layout, dict(inputs)
         self._types = [(x.dtype, x.shape) for x in inputs.values()]
-        self._makers = [_maker(output) for output in layout.outputs]
+        self._plans = _Plans(layout, inputs) if layout.segments else None
+        self._makers = [
+            _maker(ResultPool(x.dtype), x.dtype, x.shape) for x in layout.outputs if not self._plans
+        ]
         self._weights, self._weights_pointer = weights, self._pointer(weights)
         self._arenas: list[Any] = []
 
     def __call__(self, *arrays: Any) -> list[np.ndarray]:
+        if self._plans:
+            return self._in_segments(self._plans, arrays)
         try:
             is_plain = [(array.dtype, array.shape) for array in arrays] == self._types
             pointers = list(map(self._pointer, arrays if is_plain else self._conformed(arrays)))
@@ -46,7 +63,48 @@ class Executable:
         threads = 1 if library.has_lost_threads else self._layout.threads
         self._run(pointers, self._weights_pointer, arena, threads)
         self._arenas.append(arena)
-        return self._checked(results) if self._layout.index_extents else results
+        if extents := self._layout.index_extents:
+            _check_indices(results[-2 * len(extents) :], extents)
+            del results[-2 * len(extents) :]
+        return results
+
+    def _in_segments(self, plans: "_Plans", arrays: Sequence[Any]) -> list[np.ndarray]:
+        """A call of a program with symbols."""
+        try:
+            plan = plans.first(*[(array.dtype, array.shape) for array in arrays])
+            inputs = list(map(self._pointer, arrays))
+        except (AttributeError, TypeError, ValueError, BufferError):
+            plan = None
+        if plan is None:
+            arrays = self._conformed(arrays)
+            plan = plans.for_shapes(tuple(array.shape for array in arrays))
+            inputs = list(map(self._pointer, arrays))
+        try:
+            arenas = self._arenas.pop()
+        except IndexError:
+            arenas = [Arena(self._pointer) for _ in self._layout.segments]
+        results, outputs, earlier = [*plans.unmade], [*plans.nowhere], list[Any]()
+        threads = 1 if library.has_lost_threads else self._layout.threads
+        try:
+            for number, arena in enumerate(arenas):
+                if number:
+                    plan = plans.after(plan, results)
+                for i, make in plan.makers:
+                    results[i] = result = make()
+                    outputs[i] = self._pointer(result)
+                memory = arena.holding(plan.measures.arena_bytes)
+                self._run(
+                    [*inputs, *outputs, plan.sizes, *earlier],
+                    self._weights_pointer,
+                    memory,
+                    threads,
+                )
+                earlier.append(memory)
+                if extents := plan.measures.index_extents:
+                    _check_indices(results[plans.count :], extents)
+        finally:
+            self._arenas.append(arenas)
+        return results[: plans.count]
 
     def _conformed(self, arrays: Sequence[Any]) -> list[np.ndarray]:
         """The arguments, row-major, or an error that says how one differs from what is expected."""
@@ -63,7 +121,7 @@ class Executable:
                     f"input {name!r} is {array.dtype}, but the program was compiled for "
                     f"{expected.dtype}. Use .astype(np.{expected.dtype}), or compile again."
                 ) from None
-            if array.shape != expected.shape:
+            if not self._plans and array.shape != expected.shape:
                 raise ShapeError(
                     f"input {name!r} has shape {array.shape}, but the program was compiled for "
                     f"{expected.shape}. Reshape it, or compile again for the new shape."
@@ -71,17 +129,72 @@ class Executable:
             conformed.append(np.asarray(array, expected.dtype, order="C"))
         return conformed
 
-    def _checked(self, results: list[np.ndarray]) -> list[np.ndarray]:
-        """The program's own results, unless the extremes that follow them show a bad index."""
-        count = len(results) - 2 * len(self._layout.index_extents)
-        for i, extreme in enumerate(results[count:]):
-            index, extent = extreme.item(), self._layout.index_extents[i // 2]
-            if not -extent <= index < extent:
-                raise OutOfRangeError.of(index, extent)
-        return results[:count]
+
+class _Plan(NamedTuple):
+    """A segment, ready to run with some values of the symbols so far."""
+
+    number: int
+    values: tuple[int, ...]
+    sizes: Any
+    """A pointer to the number and the values."""
+    measures: Measures
+    makers: list[tuple[int, Maker]]
 
 
-def _maker(result: TensorType) -> Callable[[], np.ndarray]:
-    if result.nbytes >= POOLED_BYTES:
-        return ResultPool(result)
-    return partial(np.empty, result.shape, result.dtype)
+class _Plans:
+    """Makes a program's plans, and remembers the latest."""
+
+    def __init__(self, layout: Layout, inputs: Mapping[str, TensorType]) -> None:
+        self._layout, self._sizing = layout, Sizing(layout, inputs)
+        self._dtypes = [x.dtype for x in inputs.values()]
+        self._pools = [ResultPool(output.dtype) for output in layout.outputs]
+        self._pointer = library.pointer_maker()
+        first = len(layout.outputs) - len(layout.decided)
+        self._places = {symbol: i for i, symbol in enumerate(layout.decided, first)}
+        self.count = first - 2 * len(layout.index_extents)
+        self.unmade = [np.empty(0)] * len(layout.outputs)
+        self.nowhere = list(map(self._pointer, self.unmade))
+        # Through a proxy, so that a program that is dropped is freed at once.
+        self.first = lru_cache(REMEMBERED_SIZES)(partial(_Plans._first, weakref.proxy(self)))
+
+    def for_shapes(self, shapes: tuple[Shape, ...]) -> _Plan:
+        return self._plan(0, *self._sizing.bound(shapes))
+
+    def after(self, plan: _Plan, results: Sequence[np.ndarray]) -> _Plan:
+        """The plan of the next segment, with the sizes that the `results` so far have decided."""
+        number = plan.number + 1
+        found = (results[self._places[s]].item() for s in self._layout.segments[number].symbols)
+        values = (*plan.values, *found)
+        return self._plan(number, values, self._sizing.measured(number, values))
+
+    def _first(self, *types: tuple[np.dtype, Shape]) -> _Plan | None:
+        """None unless the arguments have the very dtypes that are expected."""
+        if [dtype for dtype, _ in types] != self._dtypes:
+            return None
+        return self.for_shapes(tuple(shape for _, shape in types))
+
+    def _plan(self, number: int, values: tuple[int, ...], measures: Measures) -> _Plan:
+        makers = [(i, self._maker(i, shape)) for i, shape in measures.outputs.items()]
+        sizes = self._pointer(np.array((number, *values), np.int64))
+        return _Plan(number, values, sizes, measures, makers)
+
+    def _maker(self, position: int, shape: Shape) -> Maker:
+        output, check = self._layout.outputs[position], position - self.count
+        if 0 <= check < 2 * len(self._layout.index_extents):
+            # Until a segment finds the extremes, they say that there are no indices.
+            return np.array(1 - check % 2, output.dtype).copy
+        spare = 0 if output.is_static else math.prod(shape)
+        return _maker(self._pools[position], output.dtype, shape, spare)
+
+
+def _check_indices(extremes: Sequence[np.ndarray], extents: Sequence[int | None]) -> None:
+    for i, extent in enumerate(extents):
+        least, greatest = extremes[2 * i].item(), extremes[2 * i + 1].item()
+        if extent is not None and least <= greatest and (least < -extent or greatest >= extent):
+            raise OutOfRangeError.of(greatest if -extent <= least < extent else least, extent)
+
+
+def _maker(pool: ResultPool, dtype: np.dtype, shape: Shape, spare: int = 0) -> Maker:
+    if (size := math.prod(shape)) * dtype.itemsize >= POOLED_BYTES:
+        return partial(pool, shape, size, spare)
+    return partial(np.empty, shape, dtype)

@@ -3,14 +3,20 @@
 import contextlib
 import mmap
 import weakref
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
-from tensoregg.ir import TensorType
+from tensoregg.ir.types import Shape
 
 HUGE_PAGE = 2 << 20
 # Blocks for results that a caller once held all at the same time are not kept for ever.
 MAX_IDLE_RESULTS = 2
+# Memory is given back if it is this many times too large: an arena's, after this many such calls.
+MAX_SLACK, PATIENCE = 8, 16
+
+_NOTHING = memoryview(b"")
 
 
 def allocate(nbytes: int) -> np.ndarray:
@@ -29,22 +35,45 @@ def allocate(nbytes: int) -> np.ndarray:
 
 
 class ResultPool:
-    """Makes arrays of one type. An array's memory comes back once its last view has died."""
+    """Makes arrays of one dtype. An array's memory comes back once its last view has died."""
 
-    def __init__(self, result: TensorType) -> None:
-        self._type = result
+    def __init__(self, dtype: np.dtype) -> None:
+        self._dtype = dtype
         self._idle: list[memoryview] = []
 
-    def __call__(self) -> np.ndarray:
+    def __call__(self, shape: Shape, size: int, spare: int = 0) -> np.ndarray:
+        """An array of `size` elements. New memory for it has room for `spare` more."""
+        nbytes = size * self._dtype.itemsize
         try:
             block = self._idle.pop()
         except IndexError:
-            block = allocate(self._type.nbytes).data
+            block = _NOTHING
+        if not nbytes <= len(block) <= MAX_SLACK * nbytes:
+            block = allocate(nbytes + spare * self._dtype.itemsize).data
         # NumPy bases every view on the last array before the memoryview, which is this one.
-        owner = np.frombuffer(block, self._type.dtype)
+        owner = np.frombuffer(block, self._dtype, size)
         weakref.finalize(owner, self._release, block).atexit = False
-        return owner.reshape(self._type.shape)
+        return owner.reshape(shape)
 
     def _release(self, block: memoryview) -> None:
         if len(self._idle) < MAX_IDLE_RESULTS:
             self._idle.append(block)
+
+
+class Arena:
+    """One call's working memory. It grows at once, and shrinks after a run of smaller requests."""
+
+    def __init__(self, pointer_to: Callable[[np.ndarray], Any]) -> None:
+        self._pointer_to = pointer_to
+        self._pointer, self._capacity, self._smaller = None, -1, 0
+
+    def holding(self, nbytes: int) -> Any:
+        """A pointer to at least `nbytes`, whose contents are not kept."""
+        is_wasteful = self._capacity > max(MAX_SLACK * nbytes, HUGE_PAGE)
+        self._smaller = self._smaller + 1 if is_wasteful else 0
+        if nbytes > self._capacity or self._smaller > PATIENCE:
+            self._pointer, self._capacity, self._smaller = None, -1, 0
+            # Pages that are never touched cost nothing.
+            block = allocate(nbytes + nbytes // 2)
+            self._pointer, self._capacity = self._pointer_to(block), block.nbytes
+        return self._pointer

@@ -92,7 +92,7 @@ def _generate_apart(graph, options):
     """Code in which every buffer is an argument, so that an overrun does not land in another."""
     numbers = {}
 
-    def plan_apart(kernels, arguments, constants):
+    def plan_apart(kernels, arguments, constants, segments):
         places = memory.plan_memory(kernels, arguments, constants).places
         wholes = dict.fromkeys([*arguments, *(buffer.whole for buffer in places)])
         numbers.update((buffer, i) for i, buffer in enumerate(wholes))

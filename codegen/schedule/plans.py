@@ -1,0 +1,136 @@
+"""Chooses the blocks that a run of nests is cut into."""
+
+import itertools
+import math
+import operator
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+from functools import cache
+from typing import NamedTuple
+
+from tensoregg.codegen.loops.affine import Var
+from tensoregg.codegen.loops.sizes import ample, degree, in_order, quotient, typical
+from tensoregg.codegen.loops.values import Buffer
+from tensoregg.codegen.lower.nests import Contraction, Nest, Scatter
+from tensoregg.codegen.schedule.cuts import Cut, keeps_to_blocks, leading, shares
+from tensoregg.codegen.schedule.estimate import blocked_cycles, extents_of, separate_cycles
+from tensoregg.ir.dims import greatest
+from tensoregg.machine.machine import Machine
+from tensoregg.machine.tiles import MANY, tile_rows
+
+# The sizes that are tried for a block with a ragged end, in register tiles or else in rows.
+BLOCK_SIZES = (1, 2, 4, 8, 16, 32, 64)
+# Equal blocks have less code, and serve any extent that has no prime factor above this.
+MAX_EVEN_FACTOR = 16
+
+
+class Plan(NamedTuple):
+    cycles: float
+    cut: Cut | None = None
+
+
+_IMPOSSIBLE = Plan(math.inf)
+
+
+def best_plan(nests: Sequence[Nest], private: Collection[Buffer], machine: Machine) -> Plan:
+    """One nest alone; or several in the best blocks."""
+    apart = sum(separate_cycles(nest, machine) for nest in nests)
+    if len(nests) == 1:
+        return Plan(apart)
+    if any(isinstance(nest, Scatter) for nest in nests):
+        return _IMPOSSIBLE
+    if not all(nest.is_static for nest in nests):
+        return _best_ragged(nests, private, machine)
+    common = math.gcd(*(math.prod(var.extent for var in leading(nest)) for nest in nests))
+    equal = _best_equal(nests, _divisors(common)[1:], apart, private, machine)
+    if all(n <= MAX_EVEN_FACTOR for n in _primes(_divisors(common)[1:])):
+        return equal
+    return min(equal, _best_ragged(nests, private, machine), key=lambda plan: plan.cycles)
+
+
+def _best_equal(
+    nests: Sequence[Nest],
+    counts: list[int],
+    apart: float,
+    private: Collection[Buffer],
+    machine: Machine,
+) -> Plan:
+    """The best number of equal blocks, if that beats running the nests apart."""
+    counts = [count for count in counts if _fits(nests, Cut(count))]
+    # What cannot be cut in two or three cannot be cut finer: most runs of nests end here.
+    barred = [prime for prime in _primes(counts) if not keeps_to_blocks(nests, prime)]
+    cuts = (Cut(count) for count in counts if all(count % prime for prime in barred))
+    plans = sorted((_cycles(nests, cut, private, machine), cut) for cut in cuts)
+    worthwhile = (Plan(cycles, cut) for cycles, cut in plans if cycles < apart)
+    return next(
+        (p for p in worthwhile if p.cut and keeps_to_blocks(nests, p.cut.count)), _IMPOSSIBLE
+    )
+
+
+def _best_ragged(nests: Sequence[Nest], private: Collection[Buffer], machine: Machine) -> Plan:
+    """The best size of block, along the shortest rows that keep to themselves."""
+    if (cut := next(_row_cuts(nests), None)) is None:
+        return _IMPOSSIBLE
+    row_bytes = sum(buffer.nbytes // (cut.count * cut.rows) for buffer in private)
+    if degree(row_bytes) > 1:
+        return _IMPOSSIBLE
+    granule = _granule(nests, cut, machine)
+    sizes = [granule * n for n in BLOCK_SIZES if n == 1 or granule * n < 2 * greatest(cut.rows)]
+    sizes[1:] = [n for n in sizes[1:] if n * typical(row_bytes) <= machine.levels[1].capacity]
+    # Sizes past the hinted rows cost the same. The largest suits more rows best.
+    cuts = (replace(cut, size=size, granule=granule) for size in reversed(sizes))
+    plans = (Plan(_cycles(nests, cut, private, machine), cut) for cut in cuts)
+    return min(plans, key=lambda plan: plan.cycles)
+
+
+def _row_cuts(nests: Sequence[Nest]) -> Iterator[Cut]:
+    """The nests as runs of independent rows: with the most rows and the fewest runs first."""
+    extents = ((var.extent for var in leading(nest)) for nest in nests)
+    edges = {n for some in extents for n in itertools.accumulate(some, operator.mul, initial=1)}
+    ordered = sorted(edges, key=lambda edge: (ample(edge), in_order(edge)))
+    for total in reversed(ordered[1:]):
+        if _fits(nests, Cut(total)) and keeps_to_blocks(nests, total):
+            cuts = (Cut(n, rows) for n in ordered if (rows := quotient(total, n)) not in (None, 1))
+            yield from (cut for cut in cuts if _fits(nests, cut))
+
+
+def _granule(nests: Sequence[Nest], cut: Cut, machine: Machine) -> int:
+    """The height of the first register tile whose rows are the cut's."""
+    for nest in nests:
+        if isinstance(nest, Contraction) and (found := shares(nest, cut)):
+            rows = (var for var in leading(nest) if var not in nest.operands[1].variables)
+            if all(var in found and found[var].rest == 1 for var in rows):
+                return tile_rows(MANY, nest.vectors, nest.registers, machine.speeds)
+    return 1
+
+
+def _fits(nests: Sequence[Nest], cut: Cut) -> bool:
+    return all(shares(nest, cut) is not None for nest in nests)
+
+
+def _cycles(
+    nests: Sequence[Nest], cut: Cut, private: Collection[Buffer], machine: Machine
+) -> float:
+    blocks = cut.typical_blocks(machine.threads)
+
+    def in_block(nest: Nest) -> dict[Var, int]:
+        found = shares(nest, cut) or {}
+        extents = extents_of(nest) | {var: typical(share.rest) for var, share in found.items()}
+        for var in [var for var, share in found.items() if share.rows != 1][-1:]:
+            extents[var] *= -(-typical(cut.rows) // blocks)
+        return extents
+
+    return blocked_cycles(
+        nests, map(in_block, nests), typical(cut.count) * blocks, private, machine
+    )
+
+
+def _primes(numbers: Sequence[int]) -> list[int]:
+    """Those of `numbers` that no other divides."""
+    return [n for n in numbers if not any(n % smaller == 0 for smaller in numbers if smaller < n)]
+
+
+@cache
+def _divisors(number: int) -> list[int]:
+    small = [n for n in range(1, math.isqrt(number) + 1) if number % n == 0]
+    return sorted({*small, *(number // n for n in small)})

@@ -1,0 +1,146 @@
+"""One library serves every value of a program's symbols."""
+
+import numpy as np
+import pytest
+
+from tensoregg.codegen.generate import generate
+from tensoregg.driver import pipeline
+from tensoregg.driver.options import Options
+from tensoregg.errors import OutOfRangeError, ShapeError
+from tensoregg.ir import Fn, Graph, apply, build, scalar
+from tensoregg.ir.dims import Symbol, substitute
+from tensoregg.ir.interpreter import interpret
+from tensoregg.runtime.sizing import Sizing
+from tests.codegen.support import assert_close, compiled, given, graph_of, random_array, weights
+from tests.codegen.test_blocks import SERVER, attention, softmax
+
+N, M, K = (Symbol(name, hint=hint) for name, hint in (("n", 100), ("m", 70), ("k", 40)))
+n, m, k = N.dim, M.dim, K.dim
+
+SIZES = [(100, 70, 40), (0, 5, 3), (5, 0, 3), (5, 3, 0), (1, 1, 1), (7, 16, 64), (203, 147, 19)]
+
+
+def check_at(sizes, *outputs, **options):
+    program = compiled(*outputs, **options)
+    for values in sizes:
+        bound = dict(zip((N, M, K), values, strict=False))
+        shapes = ([substitute(extent, bound) for extent in x.shape] for x in program.graph.inputs)
+        arguments = [
+            random_array(tuple(shape), x.dtype, seed)
+            for seed, (shape, x) in enumerate(zip(shapes, program.graph.inputs, strict=True))
+        ]
+        results = zip(program.call(*arguments), interpret(program.graph, arguments), strict=True)
+        for i, (got, want) in enumerate(results):
+            assert_close(got, want, f"output {i} at {values}")
+    return program
+
+
+def test_maps_and_views_take_any_size():
+    x, y = given("x", n, m), given("y", k, m)
+    check_at(
+        SIZES,
+        x * 2 + x.mT.reshape((n, m)),
+        x.mT[::-1] + build.iota(n).astype("float32") / (n + 1),
+        build.concatenate([y, x[::2], x.mT.reshape((n, m))], 0),
+        build.pad(x, (1, k), (k, 3), 7)[1:, :-2],
+        build.concatenate([x.mT, y.mT], 1).astype("float16"),
+    )
+
+
+def test_sweeps_take_any_size():
+    x, z = given("x", n, m), given("z", n, m, k, dtype="int32")
+    check_at(
+        SIZES,
+        *(x.sum(axes) for axes in (0, 1, (0, 1))),
+        z.max((0, 2)),
+        build.scan(Fn.ADD, x, 0),
+        build.sort(x, 1, positions=True),
+        build.arg_reduce(Fn.MAX, build.pad(x, (0, 0), (0, 1)), 1),
+        softmax(x),
+    )
+
+
+def test_products_take_any_rows_columns_and_depth():
+    a, b = given("a", n, k), given("b", k, m)
+    bytewise = given("q", n, 20, dtype="uint8").astype("int32")
+    check_at(
+        SIZES,
+        a @ b,
+        apply(Fn.TANH, a @ a.mT),
+        build.maximum(given("x", n, 48) @ weights(48, 40), 0) @ weights(40, 9),
+        bytewise @ weights(20, 19, dtype="int8").astype("int32"),
+        threads=3,
+    )
+
+
+def test_convolutions_take_any_batch_height_and_width():
+    x = given("x", k, n, m, 8)
+    padded = {"low": (1, 1), "high": (1, 1), "channels_last": True}
+    y = build.conv(x, weights(3, 3, 8, 16), strides=(2, 2), **padded)
+    z = build.conv(y, weights(3, 3, 1, 16), groups=16, **padded) @ weights(16, 8)
+    check_at([(30, 21, 2), (1, 1, 1), (9, 4, 0), (2, 67, 3)], z)
+
+
+def test_attention_takes_any_length():
+    check_at([(1,), (0,), (37,), (300,)], attention(3, n, 16))
+
+
+def arena_bytes(term, *values):
+    """What the generated code of `term` asks for at these sizes."""
+    layout = generate(graph_of(term), SERVER, 2, "default").layout
+    inputs = {x.op.name: x.type for x in graph_of(term).inputs}
+    return Sizing(layout, inputs).measured(0, values).arena_bytes
+
+
+@pytest.mark.parametrize("hint", [1, 20, 3000])
+def test_attention_needs_memory_linear_in_its_length_whatever_the_hint(hint):
+    term, length = attention(2, Symbol("n", hint=hint).dim, 64), 1 << 16
+    assert arena_bytes(term, length) < length * length * 4 / 20
+
+
+def test_a_sum_that_is_far_longer_than_its_hint_is_still_accurate():
+    x = given("x", n)
+    (total,) = compiled(x.sum()).call(np.full(1 << 24, 0.1, "float32"))
+    assert total == pytest.approx(0.1 * (1 << 24), 1e-4)
+
+
+def test_sizes_that_data_decides_cut_the_program_into_segments():
+    x, count, kept = given("x", n, 3), Symbol("count"), Symbol("kept", high=1000)
+    doubled = apply(Fn.TANH, x) @ weights(3, 5)
+    mask = doubled[:, 0] > 0
+    rows = build.gather(doubled, build.nonzero(mask, count.dim))
+    is_small = rows < 0.5
+    sizes = (count, mask.astype("int64").sum()), (kept, is_small.astype("int64").sum())
+    small = build.gather(rows.reshape((-1,)), build.nonzero(is_small, kept.dim))
+    graph = Graph((x,), (rows, small + doubled.sum(), doubled), sizes)
+    program = pipeline.build(graph, Options.of(rules=[], threads=2))
+    for length in (100, 0, 1, 333):
+        array = random_array((length, 3))
+        for got, want in zip(program.call(array), interpret(graph, [array]), strict=True):
+            assert_close(got, want)
+    with pytest.raises(ShapeError, match=r"kept must be at most 1000, where kept is \d+"):
+        program.call(random_array((9000, 3)))
+
+
+def test_sizes_and_indices_that_the_program_cannot_take_are_refused():
+    x, y, at = given("a", n, m), given("b", n), given("c", k, dtype="int64")
+    call = compiled(x[:, 2] + y, build.gather(y, at)).call
+    a, b, none = np.ones((4, 3), "float32"), np.ones(4, "float32"), np.zeros(0, "int64")
+    assert [x.shape for x in call(a[:0], b[:0], none)] == [(0,), (0,)]
+    assert call(a.T.copy().T, b.astype(">f4"), [3])[0].tolist() == [2] * 4
+    with pytest.raises(ShapeError, match=r"axis 0 must be 4, where n is 4 \(axis 0 of input 'a'\)"):
+        call(a, b[:3], none)
+    with pytest.raises(ShapeError, match="where m is 2"):
+        call(a[:, :2], b, none)
+    for rows, index in ((4, 4), (0, 0), (2, -3)):
+        with pytest.raises(OutOfRangeError):
+            call(a[:rows], b[:rows], np.array([index]))
+
+
+def test_a_size_past_32_bits_does_not_wrap():
+    empty = given("x", n, 0)
+    last = build.iota(3 * n)[-1:] + scalar(n * 2, "int64")
+    (result,) = pipeline.build(Graph((empty,), (last,)), Options.of(rules=[])).call(
+        np.empty((1 << 33, 0), "float32")
+    )
+    assert result.tolist() == [5 * (1 << 33) - 1]
