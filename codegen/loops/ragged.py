@@ -10,15 +10,15 @@ from tensoregg.ir.dims import MAX_EXTENT, Dim, Symbol, hint, is_static, proved
 _serials = itertools.count()
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Local(Symbol):
     """A symbol whose value is an index, such as the number of rows in this block.
 
     No substitution reaches into it, so its variables must be those of the final loops.
     """
 
-    value: Index = field(kw_only=True, repr=False, compare=False)
-    clips: bool = field(kw_only=True, repr=False, compare=False)
+    value: Index = field(kw_only=True, repr=False)
+    clips: bool = field(kw_only=True, repr=False)
     """Whether the value may lie outside the range, and is then moved to the nearer end."""
 
 

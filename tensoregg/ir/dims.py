@@ -68,6 +68,9 @@ class Symbol:
     def at(self, value_of: "Callable[[Symbol], int]") -> int:
         return value_of(self)
 
+    def __hash__(self) -> int:
+        return hash(self.name)
+
     def __str__(self) -> str:
         return self.name
 
@@ -117,18 +120,22 @@ if TYPE_CHECKING:
 else:
     _Integer = object
 
+_kept = functools.lru_cache(maxsize=1 << 13)
+
 
 def _arithmetic(on_dims: Callable[[int, int], Any], on_floats: Callable[[Any, Any], Any]) -> Any:
     """A method and its reflection. Beside a float, a `Dim` has to give its value."""
 
-    def method(self: "Dim", other: Any, *, order: int) -> Any:
-        if isinstance(other, Dim | Integral):
+    def method(self: "Dim", other: Any, order: int = 1) -> Any:
+        if type(other) in (int, Dim):
+            return on_dims(*(self, other)[::order])
+        if isinstance(other, Integral):
             return on_dims(*(self, extent(other))[::order])
         if isinstance(other, Real):
             return on_floats(*(operator.index(self), other)[::order])
         return NotImplemented
 
-    return functools.partialmethod(method, order=1), functools.partialmethod(method, order=-1)
+    return method, lambda self, other: method(self, other, -1)
 
 
 class Dim(_Integer):
@@ -140,13 +147,13 @@ class Dim(_Integer):
     def __init__(self, terms: tuple[tuple[Monomial, int], ...]) -> None:
         self.terms, self._hash = terms, hash(terms)
 
-    __add__, __radd__ = _arithmetic(lambda a, b: _sum([*_terms(a), *_terms(b)]), operator.add)
+    __add__, __radd__ = _arithmetic(_kept(lambda a, b: _total(a, b)), operator.add)
     __sub__, __rsub__ = _arithmetic(lambda a, b: a + -b, operator.sub)
-    __mul__, __rmul__ = _arithmetic(lambda a, b: _product(a, b), operator.mul)
+    __mul__, __rmul__ = _arithmetic(_kept(lambda a, b: _product(a, b)), operator.mul)
     __floordiv__, __rfloordiv__ = _arithmetic(lambda a, b: _floor_div(a, b), operator.floordiv)
     __mod__, __rmod__ = _arithmetic(lambda a, b: a - a // b * b, operator.mod)
     __truediv__, __rtruediv__ = _arithmetic(lambda a, b: int(a) / int(b), operator.truediv)
-    __ge__, __le__ = _arithmetic(lambda a, b: _condition(a - b, ">="), operator.ge)
+    __ge__, __le__ = _arithmetic(_kept(lambda a, b: _condition(a - b, ">=")), operator.ge)
     __gt__, __lt__ = _arithmetic(lambda a, b: a >= b + 1, operator.gt)
 
     def __divmod__(self, divisor: int) -> tuple[int, int]:
@@ -429,9 +436,10 @@ def _range(atom: Atom) -> tuple[int, int]:
 
 
 def _condition(difference: int, relation: Literal[">=", "==", "!="]) -> bool:
-    low, high = least(difference), greatest(difference)
-    if relation == ">=" and (low >= 0 or high < 0):
-        return low >= 0
+    if (low := least(difference)) >= 0 and relation == ">=":
+        return True
+    if (high := greatest(difference)) < 0 and relation == ">=":
+        return False
     if relation != ">=" and (low > 0 or high < 0 or low == high):
         return (low == high == 0) == (relation == "==")
     if relation == ">=" and (plainer := _unwrapped(difference)) is not None:
@@ -506,7 +514,18 @@ def _sum(terms: Iterable[tuple[Monomial, int]]) -> int:
     return Dim(tuple(sorted(kept, key=lambda term: (-len(term[0]), *map(_order, term[0])))))
 
 
+def _total(a: int, b: int) -> int:
+    if isinstance(a, Dim) and isinstance(b, Dim):
+        return _sum([*a.terms, *b.terms])
+    terms, plain = (_terms(a), b) if isinstance(a, Dim) else (_terms(b), a)
+    terms, plain = (terms, plain) if terms[-1][0] else (terms[:-1], plain + terms[-1][1])
+    return Dim((*terms, ((), plain)) if plain else terms)
+
+
 def _product(a: int, b: int) -> int:
+    if not (isinstance(a, Dim) and isinstance(b, Dim)):
+        terms, plain = (_terms(a), b) if isinstance(a, Dim) else (_terms(b), a)
+        return Dim(tuple((monomial, c * plain) for monomial, c in terms)) if plain else 0
     pairs = ((x, y) for x in _terms(a) for y in _terms(b))
     return _sum((tuple(sorted(m + n, key=_order)), c * d) for (m, c), (n, d) in pairs)
 
