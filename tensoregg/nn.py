@@ -22,7 +22,6 @@ from tensoregg.frontend.numpy import Traced, as_term, is_traced
 from tensoregg.frontend.plain import plain_array
 from tensoregg.ir import Fn, Graph, Shape, Term, apply, build, scalar
 from tensoregg.ir.dtypes import is_integer
-from tensoregg.ir.term import integers
 
 __all__ = [
     "attention", "avg_pool", "batch_norm", "conv", "conv_transpose", "gelu", "layer_norm",
@@ -325,7 +324,9 @@ def _sliding(
 
 def _each(name: str, value: Any, count: int) -> Shape:
     with suppress(TypeError):
-        values = integers(value if isinstance(value, Iterable) else [value] * count)
+        values = tuple(
+            map(operator.index, value if isinstance(value, Iterable) else [value] * count)
+        )
         if len(values) == count:
             return values
     raise ArgumentError(f"{name} must be an integer, or {count} of them, not {value!r}")

@@ -19,7 +19,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral, Real
 from types import FrameType
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias, cast
+from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias, cast
 
 from tensoregg.errors import UnsupportedError
 
@@ -170,7 +170,7 @@ class Dim(_Integer):
             return True
         if self._is_refused() and isinstance(other, Dim | Real) and _may_equal(self, other):
             raise Undecided(f"whether {self} == {other} is not known before the program runs")
-        return False
+        return False if isinstance(other, Dim) else NotImplemented
 
     def __hash__(self) -> int:
         if self._is_refused():
@@ -185,10 +185,9 @@ class Dim(_Integer):
         return bool(differ(self, 0))
 
     def __index__(self) -> int:
-        if (assumed := _assumed.get()) is None:
+        if (oracle := _oracle.get()) is None:
             raise Undecided(f"the value of the size {self} is needed before the program runs")
-        assumed.append(Condition(self - hint(self), "=="))
-        return hint(self)
+        return oracle.value(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Dim, (self.terms,)  # the hash of a name differs between processes
@@ -227,11 +226,9 @@ class Condition:
         return Condition(self.difference, "!=" if self.relation == "==" else "==")
 
     def __bool__(self) -> bool:
-        if (assumed := _assumed.get()) is None:
+        if (oracle := _oracle.get()) is None:
             raise Undecided(f"whether {self} is not known before the program runs")
-        holds = likely(self)
-        assumed.append(self if holds else self.opposite)
-        return holds
+        return oracle.holds(self)
 
     def __str__(self) -> str:
         left = _sum(term for term in _terms(self.difference) if term[0] and term[1] > 0)
@@ -241,7 +238,34 @@ class Condition:
         return f"{constant - self.difference} {self.relation.replace('>', '<')} {constant}"
 
 
-_assumed: ContextVar[list[Condition] | None] = ContextVar("assumed", default=None)
+class Oracle(Protocol):
+    """Answers what the ranges do not, or raises `Undecided`."""
+
+    def holds(self, condition: Condition) -> bool: ...
+    def value(self, size: int) -> int: ...
+
+
+class _Assumptions(list[Condition]):
+    def holds(self, condition: Condition) -> bool:
+        answer = likely(condition)
+        self.append(condition if answer else condition.opposite)
+        return answer
+
+    def value(self, size: int) -> int:
+        self.append(Condition(size - hint(size), "=="))
+        return hint(size)
+
+
+_oracle: ContextVar[Oracle | None] = ContextVar("oracle", default=None)
+
+
+@contextmanager
+def asking(oracle: Oracle) -> Iterator[None]:
+    token = _oracle.set(oracle)
+    try:
+        yield
+    finally:
+        _oracle.reset(token)
 
 
 @contextmanager
@@ -250,12 +274,8 @@ def assuming() -> Iterator[list[Condition]]:
 
     What is built meanwhile is right for all the sizes that meet those conditions.
     """
-    assumed: list[Condition] = []
-    token = _assumed.set(assumed)
-    try:
+    with asking(assumed := _Assumptions()):
         yield assumed
-    finally:
-        _assumed.reset(token)
 
 
 @contextmanager
@@ -273,8 +293,10 @@ def _may_equal(size: int, other: Any) -> bool:
 
 
 def extent(value: Any) -> int:
-    """A `Dim` as it is, and any other integer as a plain one."""
-    return value if isinstance(value, Dim) else operator.index(value)
+    """A `Dim` as it is, and any other integer as a plain one, unless it has an `__extent__`."""
+    if type(value) in (int, Dim):
+        return value
+    return getattr(type(value), "__extent__", operator.index)(value)
 
 
 def is_static(sizes: Iterable[object]) -> bool:

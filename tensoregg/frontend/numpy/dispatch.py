@@ -12,10 +12,17 @@ from tensoregg.frontend.numpy.functions.table import UnlistedError, entry_for, n
 from tensoregg.frontend.numpy.functions.ufuncs import call_ufunc, meaning_of
 from tensoregg.frontend.numpy.masked.calls import call_on_selections
 from tensoregg.frontend.numpy.recording import current
-from tensoregg.frontend.numpy.values.array import Traced
+from tensoregg.frontend.numpy.values.array import Traced, shown
 from tensoregg.frontend.numpy.values.layout import Layout, address
 from tensoregg.frontend.numpy.values.selection import Selection
-from tensoregg.frontend.numpy.values.symbolic import Symbolic, leaves, real_of, substitute
+from tensoregg.frontend.numpy.values.symbolic import (
+    UFUNC_OF_OPERATOR,
+    Symbolic,
+    leaves,
+    real_of,
+    substitute,
+)
+from tensoregg.ir.dims import Dim
 
 # These choose between a view and a copy by their argument's strides.
 _BY_STRIDES = (
@@ -33,7 +40,11 @@ def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
         del kwargs["like"]
     if kwargs.get("device") == "cpu":
         del kwargs["device"]
-    symbols, entry = list(leaves((args, kwargs))), entry_for(function)
+    symbols, entry = list(leaves((args, kwargs), (Symbolic, Dim))), entry_for(function)
+    if Dim in map(type, symbols):  # an entry may pass on what it read from a term's shape
+        args, kwargs = substitute((args, kwargs), shown)
+        is_operator = function in UFUNC_OF_OPERATOR
+        return function(*args) if is_operator else call(function, *args, **kwargs)
     if all(symbol.is_known for symbol in symbols) and (entry is None or entry.eager):
         if function in _BY_STRIDES and any(x.ndim > 1 for x in symbols if isinstance(x, Traced)):
             current().reads_strides = True  # np.zeros_like(x) has the order of x

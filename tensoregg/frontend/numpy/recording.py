@@ -1,6 +1,7 @@
 """What one run of a traced function gathers: its inputs, its run-time checks and its script."""
 
 import contextlib
+import operator
 from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -12,8 +13,9 @@ from tensoregg.errors import Error, UnsupportedError
 from tensoregg.frontend.numpy.calls.script import Script
 from tensoregg.frontend.numpy.calls.steps import Value
 from tensoregg.frontend.numpy.diagnostics import Line, at
+from tensoregg.frontend.numpy.sizes import Sizes, symbols_of
 from tensoregg.frontend.numpy.values.buffer import Buffer
-from tensoregg.ir import Term, build, ops, postorder
+from tensoregg.ir import Shape, Term, build, dims, ops, postorder
 from tensoregg.ir.interpreter import evaluate
 
 
@@ -35,6 +37,7 @@ class Recording:
     follow: Callable[[Any], Callable[..., Any]] = field(init=False)
     """Gives a library's Python function as a copy that can be traced."""
     script: Script = field(default_factory=Script)
+    sizes: Sizes = field(init=False)
     feeds: dict[Term, Feed] = field(default_factory=dict)
     checks: dict[Term, Error] = field(default_factory=dict)
     """A 0-d condition, and what the call raises if it turns out false."""
@@ -42,23 +45,37 @@ class Recording:
     """Whether the function's results may depend on the strides of its arguments."""
     reshaped: list[Buffer] = field(default_factory=list)
     """Buffers for which strides decided between a view and a copy. It shows if one is written."""
+    gaps: list[Any] = field(default_factory=list)
+    """Conditions on sizes that such decisions took for granted, to be guarded if strides show."""
     _pinned: set[Term] = field(default_factory=set)
     _inputs: dict[Value, Term] = field(default_factory=dict)
     _names: set[str] = field(default_factory=set)
+
+    def __post_init__(self) -> None:
+        self.sizes = Sizes(self.script)
 
     @contextlib.contextmanager
     def active(self) -> Iterator[None]:
         token = _active.set(self)
         try:
-            yield
+            with dims.asking(self.sizes):
+                yield
         finally:
             _active.reset(token)
 
-    def add_input(self, name: str, feed: Feed) -> Term:
+    def settle_strides(self) -> bool:
+        """Whether the results may depend on strides. If so, what those decided is guarded."""
+        strides_show = self.reads_strides or any(buffer.is_written for buffer in self.reshaped)
+        for gap in self.gaps if strides_show else ():
+            if isinstance(gap, dims.Condition) and self.sizes.are_given(gap.difference) and not gap:
+                raise dims.Undecided("an array is contiguous only by a coincidence of its sizes")
+        return strides_show
+
+    def add_input(self, name: str, feed: Feed, shape: Shape | None = None) -> Term:
         if name in self._names:
             name = f"{name}#{len(self.feeds)}"
         self._names.add(name)
-        term = build.placeholder(name, feed.example.dtype, feed.example.shape)
+        term = build.placeholder(name, feed.example.dtype, shape or feed.example.shape)
         self.feeds[term], self._inputs[feed.variable] = feed, term
         return term
 
@@ -66,8 +83,10 @@ class Recording:
         return self._inputs.get(variable)
 
     def is_data(self, term: Term) -> bool:
-        """Whether `term` depends on the elements of an array argument."""
-        return any(x not in self.feeds or self.feeds[x].is_data for x in inputs_of([term]))
+        """Whether `term` depends on the elements of an array argument, or on a loop's index."""
+        if any(x not in self.feeds or self.feeds[x].is_data for x in inputs_of([term])):
+            return True
+        return not self.sizes.are_given(*(symbol.atom for symbol in symbols_of([term])))
 
     def specialise(self, term: Term) -> np.ndarray | None:
         """The value of `term` in this call, to which later calls are held. None if it is data."""
@@ -78,7 +97,8 @@ class Recording:
             if x not in self._pinned:
                 self._pinned.add(x)
                 self.script.require_equal(self.feeds[x].variable, self.feeds[x].example.copy())
-        return np.array(evaluate([term], {x: self.feeds[x].example for x in inputs})[0])
+        sizes = {symbol: operator.index(symbol.atom) for symbol in symbols_of([term])}
+        return np.array(evaluate([term], {x: self.feeds[x].example for x in inputs}, sizes)[0])
 
 
 def inputs_of(roots: Iterable[Term]) -> list[Term]:
@@ -103,6 +123,16 @@ def current() -> Recording:
 
 def apply(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     return current().apply(function, *args, **kwargs)
+
+
+def require(condition: bool, otherwise: Error) -> None:
+    """As `check`, for a comparison of sizes by `>=`. A call that fails it is never compiled."""
+    sizes = current().sizes
+    if isinstance(condition, dims.Condition) and not sizes.are_given(condition.difference):
+        if not sizes.assured(condition):
+            check(build.size(condition.difference) >= 0, otherwise)
+    elif not condition:
+        raise otherwise
 
 
 def check(condition: Term, otherwise: Error) -> None:

@@ -15,6 +15,7 @@ from tensoregg.frontend.numpy.calls import steps
 from tensoregg.frontend.numpy.calls.script import Script
 from tensoregg.frontend.numpy.calls.steps import ARGS, KWARGS, Steps, Value
 from tensoregg.frontend.numpy.capture.arrays import Arrays
+from tensoregg.frontend.numpy.capture.axes import OpenAxes
 from tensoregg.frontend.numpy.capture.mirror import Mirror
 from tensoregg.frontend.numpy.capture.overlap import Stretch, stretches
 from tensoregg.frontend.numpy.capture.results import Results
@@ -43,30 +44,53 @@ class Tracer:
     """Whether a result that is a view of an argument is one for real, and no output."""
     required_types: dict[str, TensorType] = field(default_factory=dict)
     """Arguments, by their paths, that are refused unless they are arrays of these types."""
+    opens_sizes: bool = False
+    """Whether axes and integers that change, and the symbols of those types, stay symbolic."""
     _history: dict[tuple[str, bool], Any] = field(default_factory=dict)
+    _axes: OpenAxes = field(default_factory=OpenAxes)
 
-    def trace(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Trace:
+    def trace(
+        self, args: Sequence[Any], kwargs: Mapping[str, Any], *, static: bool = False
+    ) -> Trace:
+        """The most general trace that succeeds. With `static`, no argument gives a symbol."""
+        may_vary = (
+            self._history
+            or self._axes.has_seen_any
+            or not all(x.is_static for x in self.required_types.values())
+        )
+        if self.opens_sizes and may_vary and not static:
+            with contextlib.suppress(Exception):
+                return self._settled(args, kwargs, are_open=True)
         if self._history:
             with contextlib.suppress(Exception):
-                return self._settled(args, kwargs)
+                return self._settled(args, kwargs, are_open=False)
             self._history.clear()  # the fault may lie with a number that has become an input
-        return self._settled(args, kwargs)
+        return self._settled(args, kwargs, are_open=False)
 
-    def _settled(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Trace:
+    def _settled(self, args: Sequence[Any], kwargs: Mapping[str, Any], *, are_open: bool) -> Trace:
         """A run changes nothing, so it is repeated if it proves one of its assumptions wrong."""
         assumed: tuple[Stretch, ...] = ()
         written: set[int] = set()
+        solved: dict[str, int] = {}
         strides_show = False
         while True:
-            recording = Recording(dispatch.call)
-            arrays = Arrays(recording, assumed, self.snapshots, self.required_types)
-            with recording.active():
-                results, returned = self._run(recording, arrays, args, kwargs)
+            recording, known = Recording(dispatch.call), len(solved)
+            recording.sizes.are_open, recording.sizes.solved = are_open, solved
+            recording.sizes.may_decide = self.opens_sizes
+            arrays = Arrays(recording, assumed, self.snapshots, self.required_types, self._axes)
+            try:
+                with recording.active():
+                    results, returned = self._run(recording, arrays, args, kwargs)
+                    strides_show |= recording.settle_strides()
+            except Exception:
+                if len(solved) == known:
+                    raise
+            if len(solved) > known:
+                continue
             if self.snapshots and (arrays.changes_constants or results.replaces_captured):
                 self.snapshots = None
                 continue
             written |= {i for i, x in enumerate(arrays.inputs) if x.traced.buffer.is_written}
-            strides_show |= recording.reads_strides or any(b.is_written for b in recording.reshaped)
             numbers = tuple(sorted(i for i in written if i < len(arrays.inputs)))
             actual = stretches([x.array for x in arrays.inputs], numbers, strides_show)
             if actual == assumed:
@@ -146,15 +170,20 @@ def _require_stretches(
 
 
 def _trace_of(recording: Recording, arrays: Arrays, results: Results, returned: Value) -> Trace:
-    used = set(inputs_of(results.outputs))
+    sizes = recording.sizes
+    used = set(inputs_of([*sizes.needed_by(results.outputs).values(), *results.outputs]))
     if not used <= recording.feeds.keys():
         raise UnsupportedError(
             "the function uses a traced array that is left over from another compilation. "
             "Return that array from its function instead of storing it."
         )
-    feeds = {x: feed for x, feed in recording.feeds.items() if feed.is_data or x in used}
+    feeds = {
+        x: feed
+        for x, feed in recording.feeds.items()
+        if feed.is_data or x in used or not x.type.is_static
+    }
     return Trace(
-        Graph(tuple(feeds), tuple(results.outputs)),
+        sizes.graph(list(feeds), results.outputs),
         {
             x.source.path: TensorType(x.traced.dtype, x.array.shape)
             for x in arrays.inputs

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar, Self
 
@@ -96,6 +97,8 @@ class Op:
             may_be = len(other) == len(first) and all(map(possible, map(equal, first, other)))
             self.check_shape(may_be, expectation, *operands)
         if others:
+            with suppress(Undecided):  # an oracle learns that they are equal, and can unify them
+                all(all(map(equal, first, other)) for other in others)
             raise Undecided(self._complaint(expectation, operands))
 
     def check_dtype(self, holds: bool, expectation: str, *operands: TensorType) -> None:

@@ -24,11 +24,18 @@ def values(rng, dtype, shape, *, special):
     return np.where(special & (rng.random(shape) < 0.4), rng.choice(awkward, shape), plain)
 
 
-def operands(rng, dtype, *, special):
+def operands(rng, dtype, *, special, extents=None):
     """The arrays of SHAPES, masks m and k for a and u, and indices i into an axis of three."""
-    arrays = {name: values(rng, dtype, shape, special=special) for name, shape in SHAPES.items()}
-    masks = {"m": rng.random((3, 4)) < 0.6, "k": rng.permutation([True, True, False])}
-    return arrays | masks | {"i": rng.integers(-3, 3, 5), "f": 0.375}
+
+    def sized(shape):
+        return tuple((extents or {}).get(n, n) for n in shape)
+
+    arrays = {name: values(rng, dtype, sized(SHAPES[name]), special=special) for name in SHAPES}
+    masks = {
+        "m": rng.random(sized((3, 4))) < 0.6,
+        "k": rng.permutation(np.arange(*sized([3])) != 2),
+    }
+    return arrays | masks | {"i": rng.integers(-3, 3, sized([5])), "f": 0.375}
 
 
 def lines(text):
@@ -123,6 +130,9 @@ np.pad(a, 1, "maximum"), np.pad(v, 1, "minimum")
 np.array([s, s]), np.array([[s, 1], [0, f]]), np.array(a, ndmin=3), np.asarray(a, np.float32), np.asanyarray(v)
 np.ascontiguousarray(a.T), np.asfortranarray(a), np.copy(s), a.copy(), a.astype(bool), np.astype(a, np.float64)
 np.zeros_like(a), np.ones_like(a, int), np.empty_like(e), np.full_like(a, s), np.full((2, 4), v), np.empty(0)
+np.zeros(a.shape), np.ones((len(a), 2), int, "F"), np.empty(len(w)).shape, np.full(a.shape, f), np.indices(a.shape)
+np.arange(len(w)), np.arange(len(w), 2, -3, float), np.arange(0.5, len(v)), np.linspace(0, 1, len(w)), np.arange(s.size, len(u))
+np.eye(len(a)), np.eye(*a.shape, 1, bool), np.identity(len(u), int), np.tri(*a.shape, k=len(u) - 4), np.tile(v, len(u))
 np.fromiter((x for x in v), float), a.item(5), s.item(), a.tolist(), np.meshgrid(u, v), np.meshgrid(u, v, w, indexing="ij")
 np.result_type(a, 1.0), np.can_cast(a, int), np.isscalar(a.sum()), np.iscomplexobj(a), np.isrealobj(a)
 np.bincount(i + 3, minlength=7), np.bincount(i % 3, w[:5], 3)
@@ -163,5 +173,7 @@ np.fft.fftshift(a), np.polyder(v), np.polynomial.chebyshev.chebval(a, u), np.cro
 np.take(w, i[i > 0] * 9).sum(), np.interp(a, np.arange(21.0)[w > 0] - 9, w[w > 0])
 np.concatenate([a[m], v]).sum(), a[k].ravel()[5], np.unique(a[m]).size, np.interp(a[m], [0, 1], [1, 3]).sum()
 """)
+# NumPy itself answers these, unless a size is symbolic.
+OF_SIZES = "[f(len(x)) for f in (np.zeros, np.ones, np.arange, np.eye, np.identity, np.tri)], np.indices(x.shape)"
 if hasattr(np, "matvec"):
     EXPRESSIONS.append("np.matvec(t, v), np.vecmat(u, t)")

@@ -36,8 +36,6 @@ def assert_points_at(function, message):
         (lambda x: x[x > 0], "np.where"),
         (lambda x: x[x > 0] + x, "np.where"),
         (lambda x: np.unique(x), "np.where"),
-        (lambda x: x[: x.argmax()], "np.arange"),
-        (lambda x: np.zeros(x.argmax()), "pass its result in"),
         (lambda x: [x[i] for i in range(x.argmax())], "as an argument"),
         (lambda x: np.bincount(x.astype(int)), "minlength"),
         (lambda x: np.fft.fft(x), "np.fft.fft is not supported"),

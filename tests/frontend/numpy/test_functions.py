@@ -13,7 +13,13 @@ import tensoregg
 from tensoregg.frontend.numpy.functions.table import TABLE, Entry, name_of
 from tensoregg.frontend.numpy.functions.ufuncs import UFUNCS
 from tensoregg.ir.dtypes import DTYPES
-from tests.frontend.numpy.expressions import EXPRESSIONS, ON_ORDINARY_VALUES, operands, values
+from tests.frontend.numpy.expressions import (
+    EXPRESSIONS,
+    OF_SIZES,
+    ON_ORDINARY_VALUES,
+    operands,
+    values,
+)
 from tests.frontend.numpy.support import Interpreted, assert_like_numpy
 
 
@@ -94,6 +100,9 @@ def test_the_expressions_reach_every_function_of_the_table(monkeypatch):
     monkeypatch.setattr(Entry, "__call__", spy)
     for expression in EXPRESSIONS + ON_ORDINARY_VALUES:
         check(expression, np.float64, special=False)
+    traced = Interpreted(eval(f"lambda x: ({OF_SIZES})", {"np": np}))
+    for extent in (2, 3):
+        traced(np.ones(extent))
     assert sorted(name_of(f) for f in TABLE.keys() - reached if callable(f)) == []
 
 

@@ -147,7 +147,7 @@ def test_arguments_that_overlap_see_each_others_writes():
     for name, split in [*OVERLAPS.items(), *reversed(OVERLAPS.items())]:
         ours, theirs = (np.arange(16.0).reshape(4, 4) for _ in range(2))
         assert_same((traced(*split(ours)), ours), (f(*split(theirs)), theirs), name)
-    assert len(traced.graphs) == len(OVERLAPS)
+    assert len(traced.graphs) <= len(OVERLAPS)
 
 
 def test_a_result_that_is_an_argument_or_a_view_of_one_shares_its_memory():

@@ -18,7 +18,6 @@ from tensoregg.frontend.numpy.calls import steps
 from tensoregg.frontend.numpy.capture import classes, results
 from tensoregg.frontend.numpy.capture.overlap import stretches
 from tensoregg.frontend.numpy.functions.places import slice_bounds
-from tensoregg.frontend.numpy.values.layout import Layout
 
 # Python's own arithmetic, on the numbers among the arguments.
 _OPERATORS = "add sub mul truediv floordiv mod neg pos abs invert lshift rshift"
@@ -87,14 +86,9 @@ def _public(function: Callable[..., Any]) -> Callable[..., Any]:
     return guarded
 
 
-def _view(memory: np.ndarray, shape: Any, strides: Any, offset: int, writeable: bool) -> Any:
-    low, high = (
-        offset + sum(pick(0, (n - 1) * stride) for n, stride in zip(shape, strides, strict=True))
-        for pick in (min, max)
-    )
-    if 0 not in shape and not (min(shape, default=1) > 0 and 0 <= low <= high < memory.size):
-        raise ValueError("the view leaves its array")
-    return results.view(memory, Layout(shape, strides, offset), writeable)
+def _extent(value: Any, axis: int) -> int | None:
+    """What is no such array is left for `require_array` to turn away, which can say why."""
+    return value.shape[axis] if isinstance(value, np.ndarray) and axis < value.ndim else None
 
 
 @functools.cache
@@ -138,7 +132,8 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "array": np.array,
     "as_array": np.asarray,
     "number": steps.NUMBER,
-    "view": _view,
+    "view": results.checked_view,
+    "extent": _extent,
     "item": operator.getitem,
     "items": classes.items_of,
     "keys": steps.KEYS,

@@ -99,6 +99,7 @@ KEYS = Inline(1, "[*{0}]")
 NUMBER = Inline(1, "{0}.item()")
 ATTRIBUTE_NAMES = Inline(1, "[*{0}.__dict__]")
 HAS_ATTRIBUTE = Inline(2, "{1} in {0}.__dict__")
+EXTENT = Inline(2, "{0}.shape[{1}]")
 HAS_TYPE = Inline(2, "type({0}) is {1}")
 HAS_LENGTHS = Inline(4, "len({0}) == {1} and len({2}) == {3}")
 HAS_KEYS = Inline(2, "[*{0}] == {1}")
@@ -141,7 +142,11 @@ _BINARY: dict[Callable[..., Any], str] = {
     operator.sub: "{0} - {1}",
     operator.mul: "{0} * {1}",
     operator.truediv: "{0} / {1}",
+    operator.floordiv: "{0} // {1}",
     operator.eq: "{0} == {1}",
+    operator.ne: "{0} != {1}",
+    operator.ge: "{0} >= {1}",
+    operator.le: "{0} <= {1}",
     operator.is_: "{0} is {1}",
     operator.is_not: "{0} is not {1}",
     operator.getitem: "{0}[{1}]",

@@ -6,14 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from tensoregg.errors import ArgumentError, DTypeError, ShapeError, UnsupportedError
-from tensoregg.frontend.numpy.calls.steps import IS_ARRAY, Value, same
+from tensoregg.frontend.numpy.calls.steps import EXTENT, IS_ARRAY, Value, same
+from tensoregg.frontend.numpy.capture.axes import OpenAxes, named_in
 from tensoregg.frontend.numpy.capture.overlap import Stretch, memory_around
 from tensoregg.frontend.numpy.capture.source import Source
 from tensoregg.frontend.numpy.recording import Feed, Recording
 from tensoregg.frontend.numpy.values.array import Traced
 from tensoregg.frontend.numpy.values.buffer import Buffer
 from tensoregg.frontend.numpy.values.layout import Layout
-from tensoregg.ir import TensorType
+from tensoregg.ir import Shape, TensorType
 from tensoregg.ir.dtypes import DTYPES, unsupported
 
 
@@ -40,6 +41,7 @@ class Arrays:
         stretches: tuple[Stretch, ...],
         snapshots: dict[str, np.ndarray] | None,
         required_types: Mapping[str, TensorType],
+        axes: OpenAxes,
     ) -> None:
         """With `snapshots`, captured arrays are constants, as they were when first seen."""
         self.inputs: list[ArrayInput] = []
@@ -49,6 +51,8 @@ class Arrays:
         self._shared: dict[Stretch, tuple[Buffer, Value]] = {}
         self._snapshots = snapshots
         self._required_types = required_types
+        self._axes = axes
+        self._named: dict[int, tuple[int, str]] = {}
         self._constants: list[tuple[Traced, np.ndarray]] = []
 
     def check_type(self, value: object, source: Source) -> None:
@@ -59,11 +63,17 @@ class Arrays:
         if not isinstance(value, np.ndarray):
             kind = type(value).__name__
             raise ArgumentError(f"{source.path} is a {kind}, {expectation}. Pass a NumPy array.")
-        if value.shape != wanted.shape:
+        pairs = zip(value.shape, wanted.shape, strict=False)
+        if value.ndim != wanted.ndim or any(n != m and type(m) is int for n, m in pairs):
             raise ShapeError(
-                f"{source.path} has shape {value.shape}, {expectation}. Compile it again for this "
-                "shape, or use tensoregg.jit, which does that by itself."
+                f"{source.path} has shape {value.shape}, {expectation}. Compile it again, and name "
+                "the axes that vary in shapes=, or use tensoregg.jit, which finds them by itself."
             )
+        for axis, (extent, size) in enumerate(zip(value.shape, wanted.shape, strict=True)):
+            place = f"axis {axis} of {source.path}"
+            first, where = self._named.setdefault(size, (extent, place))
+            if first != extent:
+                raise ShapeError(f"{size} is {first} at {where}, but {extent} at {place}")
         if value.dtype.newbyteorder("=") != wanted.dtype:
             raise DTypeError(
                 f"{source.path} has dtype {value.dtype}, {expectation}. "
@@ -86,14 +96,17 @@ class Arrays:
         if dtype not in DTYPES:
             return self._unsupported(array, source)
         variable = source.variable
-        self._script.require(IS_ARRAY, variable, type(array), array.dtype, array.shape)
-        if place := self._places.get(len(self.inputs)):
+        place = self._places.get(len(self.inputs))
+        shape = array.shape if place else self._shape(array, source)
+        expected = self._recording.sizes.variables(shape)
+        self._script.require(IS_ARRAY, variable, type(array), array.dtype, expected)
+        if place:
             buffer, memory = self._stretch(place[0], place[1].offset, array, source)
             traced = Traced(buffer, place[1], writeable=array.flags.writeable)
         else:
             is_plain = type(array) is np.ndarray and array.dtype.isnative
             memory = variable if is_plain else self._script.let(np.asarray, variable, dtype)
-            buffer = self._input(memory, np.asarray(array, dtype), source)
+            buffer = self._input(memory, np.asarray(array, dtype), source, shape)
             traced = Traced(buffer, writeable=array.flags.writeable)
         self.inputs.append(ArrayInput(source, array, traced, memory, traced.layout))
         return traced
@@ -111,9 +124,19 @@ class Arrays:
             for traced, snapshot in self._constants
         )
 
-    def _input(self, variable: Value, example: np.ndarray, source: Source) -> Buffer:
+    def _shape(self, array: np.ndarray, source: Source) -> Shape:
+        """With a symbol for each axis that is open."""
+        sizes, shape = self._recording.sizes, list(array.shape)
+        wanted = self._required_types.get(source.path) if source.is_argument else None
+        found = named_in(wanted.shape) if wanted else self._axes.changed(source, array.shape)
+        for axis, (name, usual) in found.items() if sizes.are_open else ():
+            variable = self._script.let(EXTENT, source.variable, axis)
+            shape[axis] = sizes.given(name, shape[axis], variable, usual)
+        return tuple(shape)
+
+    def _input(self, variable: Value, example: np.ndarray, source: Source, shape: Shape) -> Buffer:
         feed = Feed(variable, example, is_data=source.is_argument)
-        return Buffer(self._recording.add_input(source.path, feed))
+        return Buffer(self._recording.add_input(source.path, feed, shape))
 
     def _stretch(
         self, stretch: Stretch, offset: int, array: np.ndarray, source: Source
@@ -121,7 +144,7 @@ class Arrays:
         if stretch not in self._shared:
             memory = self._script.let(memory_around, source.variable, offset, stretch.size)
             example = memory_around(array, offset, stretch.size)
-            self._shared[stretch] = self._input(memory, example, source), memory
+            self._shared[stretch] = self._input(memory, example, source, example.shape), memory
         return self._shared[stretch]
 
     def _unsupported(self, array: np.ndarray, source: Source) -> Traced:

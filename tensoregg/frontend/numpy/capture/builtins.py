@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from tensoregg.frontend.numpy.recording import apply
-from tensoregg.frontend.numpy.values.array import Traced, as_term, asarray, is_weak
-from tensoregg.frontend.numpy.values.number import compute, is_python_number
+from tensoregg.frontend.numpy.values.array import Traced, as_term, asarray, is_weak, shown
+from tensoregg.frontend.numpy.values.number import among_sizes, compute, is_python_number, is_size
 from tensoregg.frontend.numpy.values.selection import Selection
 from tensoregg.frontend.numpy.values.symbolic import StandIn, Symbolic, TypeStandIn
 from tensoregg.ir.dtypes import DTYPES, is_float
@@ -89,6 +89,8 @@ def _extreme(builtin: Callable[..., Any], beats: Callable[[Any, Any], Any]) -> C
         items = list(args[0] if len(args) == 1 else args)
         if len(items) > 1 and all(map(is_python_number, items)):
             return compute(builtin, *items)
+        if any(map(is_size, items)) and (size := among_sizes(builtin, *items)) is not None:
+            return shown(size)
         if any(map(is_unknown, items)) and not any(map(np.ndim, items)):
             return functools.reduce(better, items)
         return builtin(items)
@@ -115,13 +117,13 @@ def _quantifier(builtin: Callable[..., bool], combine: Callable[..., Any]) -> Ca
 
 
 def _sum(items: Any, /, start: Any = 0) -> Any:
-    if is_unknown(items) and items.ndim and (isinstance(items, Selection) or len(items)):
+    if is_unknown(items) and items.ndim and (isinstance(items, Selection) or items.shape[0]):
         return start + items.sum(0, np.result_type(start, items))
     return sum(items, start)
 
 
 def _len(value: Any, /) -> Any:
-    return value.shape[0] if isinstance(value, Selection) else len(value)
+    return value.shape[0] if isinstance(value, Traced | Selection) and value.ndim else len(value)
 
 
 BUILTINS: dict[str, Any] = {

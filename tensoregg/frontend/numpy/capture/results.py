@@ -144,10 +144,15 @@ class Results:
         for x in self._mirror.arrays.inputs if self._is_shared(value) else ():
             if x.traced.buffer is buffer:
                 memory, self._recording.reads_strides = x.memory, True
-        if memory:
-            return script.then(view, memory, value.layout, value.writeable)
+        layout, sizes = value.layout, self._recording.sizes
+        if memory and layout.is_static:
+            return script.then(view, memory, layout, value.writeable)
+        if memory and sizes.are_given(*layout.shape, *layout.strides, layout.offset):
+            place = sizes.variables(layout.shape), sizes.variables(layout.strides)
+            offset = sizes.variable(layout.offset)
+            return script.then(checked_view, memory, *place, offset, value.writeable)
         output = self._output(value.term)
-        if value.layout == buffer.layout == Layout.dense(value.shape):
+        if layout == buffer.layout == Layout.dense(layout.shape):
             self._wholes[buffer] = output
         if value.kind is Kind.SCALAR:
             return script.then(operator.getitem, output, ())
@@ -163,6 +168,16 @@ def view(memory: np.ndarray, layout: Layout, writeable: bool) -> np.ndarray:
     array = layout.view_of(memory)
     array.flags.writeable &= writeable
     return array
+
+
+def checked_view(memory: np.ndarray, shape: Any, strides: Any, offset: int, writeable: bool) -> Any:
+    low, high = (
+        offset + sum(pick(0, (n - 1) * stride) for n, stride in zip(shape, strides, strict=True))
+        for pick in (min, max)
+    )
+    if 0 not in shape and not (min(shape, default=1) > 0 and 0 <= low <= high < memory.size):
+        raise ValueError("the view leaves its array")
+    return view(memory, Layout(shape, strides, offset), writeable)
 
 
 def _holds_traced(value: Any) -> bool:

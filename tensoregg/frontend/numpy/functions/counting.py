@@ -8,13 +8,20 @@ import numpy as np
 from tensoregg.errors import ArgumentError, DTypeError, ShapeError, UnsupportedError
 from tensoregg.frontend.numpy.functions.ordering import searchsorted
 from tensoregg.frontend.numpy.functions.reductions import along
-from tensoregg.frontend.numpy.functions.table import Operand, implements
+from tensoregg.frontend.numpy.functions.table import Extents, Operand, implements
 from tensoregg.frontend.numpy.recording import apply, check
-from tensoregg.frontend.numpy.values.array import Traced, as_term, asarray, is_weak, result_type
+from tensoregg.frontend.numpy.values.array import (
+    Traced,
+    as_term,
+    asarray,
+    is_weak,
+    result_type,
+    same_shape,
+)
 from tensoregg.frontend.numpy.values.selection import Selection
 from tensoregg.frontend.numpy.values.symbolic import static
 from tensoregg.frontend.positions import padded
-from tensoregg.ir import Fn, Term, build, scalar
+from tensoregg.ir import Fn, Term, build, dims, scalar
 from tensoregg.ir.dtypes import BOOL, FLOAT64, INT64, UINT8, is_float
 from tensoregg.ir.types import ceil_div
 
@@ -22,7 +29,7 @@ from tensoregg.ir.types import ceil_div
 def _tally(bins: Term, extent: int, weights: Term | None) -> Term:
     """What falls into each of `extent` bins. Bin `extent` is for what is not counted."""
     weights = scalar(1, INT64, bins.shape) if weights is None else weights
-    if weights.shape != bins.shape:
+    if not same_shape(weights.shape, bins.shape):
         raise ShapeError(f"weights of shape {weights.shape} do not fit values {bins.shape}")
     totals = scalar(0, weights.dtype, [extent + 1])
     totals = build.scatter(totals, bins.reshape([bins.size]), weights.reshape([bins.size]), Fn.ADD)
@@ -31,7 +38,7 @@ def _tally(bins: Term, extent: int, weights: Term | None) -> Term:
 
 @implements(np.bincount)
 def bincount(
-    x: Traced, weights: Traced | None = None, minlength: int = 0, *, where: Traced | None = None
+    x: Traced, weights: Traced | None = None, minlength: Extents = 0, *, where: Traced | None = None
 ) -> Term | Selection:
     if x.ndim != 1 or is_float(x.dtype):
         raise DTypeError(f"np.bincount counts a vector of integers, not {x!r}")
@@ -182,5 +189,5 @@ def unpackbits(
     x, axis = along(a, axis)
     bits = (x.moveaxis(axis, -1)[..., None] >> _bit_places(bitorder)) & 1
     bits = bits.reshape((*bits.shape[:-2], 8 * x.shape[axis]))
-    spare = max((count or 0) - bits.shape[-1], 0)
+    spare = dims.maximum((count or 0) - bits.shape[-1], 0)
     return padded(bits, -1, 0, spare)[..., :count].moveaxis(-1, axis)

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from tensoregg.errors import ArgumentError, ShapeError
-from tensoregg.frontend.numpy.functions.table import Operand, check_cast, implements
-from tensoregg.frontend.numpy.functions.views import order_of
-from tensoregg.frontend.numpy.recording import apply, check, current
+from tensoregg.frontend.numpy.functions.table import Extents, Operand, check_cast, implements
+from tensoregg.frontend.numpy.functions.views import as_shape, order_of
+from tensoregg.frontend.numpy.recording import apply, check, current, require
 from tensoregg.frontend.numpy.values.array import (
     Kind,
     Traced,
@@ -16,12 +16,16 @@ from tensoregg.frontend.numpy.values.array import (
     asarray,
     is_weak,
     result_type,
+    shown,
     weak_specimen,
 )
 from tensoregg.frontend.numpy.values.symbolic import Symbolic, static, substitute
-from tensoregg.ir import Term
-from tensoregg.ir.dtypes import is_integer
-from tensoregg.ir.types import inverse
+from tensoregg.frontend.positions import along, coordinates, stacked
+from tensoregg.ir import Axes, Fn, Shape, Term, build, dims, scalar
+from tensoregg.ir import apply as map_
+from tensoregg.ir.dtypes import INT64, is_integer
+from tensoregg.ir.term import common_shape
+from tensoregg.ir.types import ceil_div, inverse
 
 
 @implements(np.array)
@@ -38,7 +42,7 @@ def array(
         a = Traced.array(as_term(object, dtype))
     else:
         a, axes = object, order_of(object, order or "K")
-        suits = order not in ("C", "F") or a.layout.is_contiguous(order)
+        suits = order not in ("C", "F") or a.is_contiguous(order)
         if copy or not suits or (dtype is not None and np.dtype(dtype) != a.dtype):
             if copy is False:
                 raise ArgumentError("unable to avoid a copy. Pass copy=None to allow one.")
@@ -118,22 +122,65 @@ def blank_like(
     dtype: Any = None,
     order: str = "K",
     subok: bool = True,
-    shape: Any = None,
+    shape: Extents = None,
     *,
     value: int,
 ) -> Traced:
     dtype = a.dtype if dtype is None else dtype
     if shape is not None:
-        return Traced.known(np.full(shape, value, dtype), copy=False)
-    axes = order_of(a, order)
-    blank = (np.ones if value else np.zeros)([a.shape[axis] for axis in axes], dtype)
-    return Traced.known(blank.transpose(inverse(axes)), copy=False)
+        return blank(shape, dtype, value=value)
+    return _blank(a.extents, dtype, order_of(a, order), value)
 
 
-@implements(np.empty, eager=False)
-def empty(shape: Any, dtype: Any = float, order: Any = "C") -> Traced:
-    """Zeros, so that the same function always gives the same program."""
-    return Traced.known(np.zeros(shape, dtype, order), copy=False)
+@implements(np.zeros, value=0)
+@implements(np.empty, value=0, eager=False)  # so that a function always gives the same program
+@implements(np.ones, value=1)
+def blank(shape: Extents, dtype: Any = float, order: Any = "C", *, value: int) -> Traced:
+    extents = as_shape(shape)
+    for extent in extents:
+        require(extent >= 0, ShapeError("negative dimensions are not allowed"))
+    axes = tuple(range(len(extents)))
+    return _blank(extents, dtype, axes[::-1] if order in ("F", "f") else axes, value)
+
+
+def _blank(shape: Shape, dtype: Any, order: Axes, value: int) -> Traced:
+    if not dims.is_static(shape):
+        return Traced.array(scalar(value, np.dtype(dtype), shape), order)
+    elements = (np.ones if value else np.zeros)([shape[axis] for axis in order], dtype)
+    return Traced.known(elements.transpose(inverse(order)), copy=False)
+
+
+@implements(np.arange)
+def arange(start: Extents, stop: Extents = None, step: Any = 1, dtype: Any = None) -> Any:
+    start, stop = (0, start) if stop is None else (start, stop)
+    if not all(type(x) in (int, dims.Dim) for x in (start, stop, step)) or not step:
+        start, stop = static([shown(start), shown(stop)], "np.arange")
+        return np.arange(start, stop, step, dtype=dtype)
+    count = ceil_div(stop - start, step)
+    counted = build.iota(count if current().sizes.assured(count >= 0) else dims.maximum(count, 0))
+    stepped = counted if step == 1 else counted * step
+    return (stepped if start == 0 else stepped + start).astype(INT64 if dtype is None else dtype)
+
+
+@implements(np.eye, relation=Fn.EQ)
+@implements(np.tri, relation=Fn.LE)
+def banded(
+    N: Extents, M: Extents = None, k: Extents = 0, dtype: Any = float, *, relation: Fn
+) -> Term:
+    rows, columns = coordinates(blank((N, N if M is None else M), bool, value=0).extents)
+    return map_(relation, columns, rows if k == 0 else rows + k).astype(dtype)
+
+
+@implements(np.identity)
+def identity(n: Extents, dtype: Any = float) -> Term:
+    return banded(n, dtype=dtype, relation=Fn.EQ)
+
+
+@implements(np.indices)
+def indices(dimensions: Extents, dtype: Any = int, sparse: bool = False) -> Any:
+    shape = blank(dimensions, bool, value=0).extents
+    grids = [grid.astype(dtype) for grid in coordinates(shape)]
+    return tuple(grids) if sparse else stacked([grid.broadcast_to(shape) for grid in grids], 0)
 
 
 @implements(np.full_like)
@@ -143,7 +190,7 @@ def full_like(
     dtype: Any = None,
     order: str = "K",
     subok: bool = True,
-    shape: Any = None,
+    shape: Extents = None,
 ) -> Traced:
     filled = blank_like(a, dtype, order, subok, shape, value=0)
     apply(np.copyto, filled, fill_value, casting="unsafe")
@@ -151,7 +198,7 @@ def full_like(
 
 
 @implements(np.full)
-def full(shape: Any, fill_value: Operand, dtype: Any = None, order: Any = "C") -> Traced:
+def full(shape: Extents, fill_value: Operand, dtype: Any = None, order: Any = "C") -> Traced:
     return full_like(asarray(fill_value), fill_value, dtype, shape=shape)
 
 
@@ -159,22 +206,20 @@ def full(shape: Any, fill_value: Operand, dtype: Any = None, order: Any = "C") -
 def linspace(
     start: Operand,
     stop: Operand,
-    num: int = 50,
+    num: Extents = 50,
     endpoint: bool = True,
     retstep: bool = False,
     dtype: Any = None,
     axis: int = 0,
 ) -> Any:
-    if num < 0:
-        raise ArgumentError(f"np.linspace needs a number of samples >= 0, not {num}")
+    require(num >= 0, ArgumentError(f"np.linspace needs a number of samples >= 0, not {num}"))
     inexact = result_type(start, stop, 1.0)
     first, last = Traced.result(as_term(start, inexact)), Traced.result(as_term(stop, inexact))
     intervals = num - 1 if endpoint else num
-    step = (last - first) / max(intervals, 1)
-    y = np.arange(num, dtype=inexact).reshape(-1, *[1] * step.ndim) * step + first
-    if endpoint and num > 1:
-        y[-1] = last
-    y = np.moveaxis(y, 0, axis)
+    step = (last - first) / dims.maximum(intervals, 1)
+    y = apply(np.arange, num, dtype=inexact)[(..., *[None] * step.ndim)] * step + first
+    y = _ending_in(y, last) if endpoint else y
+    y = apply(np.moveaxis, y, 0, axis)
     if dtype is not None:
         y = (np.floor(y) if is_integer(np.dtype(dtype)) else y).astype(dtype)
     return (y, step if intervals > 0 else np.nan) if retstep else y
@@ -182,20 +227,26 @@ def linspace(
 
 @implements(np.logspace)
 def logspace(
-    start: Operand, stop: Operand, num: int = 50, endpoint: bool = True, base: Operand = 10.0
+    start: Operand, stop: Operand, num: Extents = 50, endpoint: bool = True, base: Operand = 10.0
 ) -> Any:
     return np.power(base, linspace(start, stop, num, endpoint))
 
 
 @implements(np.geomspace)
-def geomspace(start: Operand, stop: Operand, num: int = 50, endpoint: bool = True) -> Any:
+def geomspace(start: Operand, stop: Operand, num: Extents = 50, endpoint: bool = True) -> Any:
     first, last = (Traced.result(as_term(end, float)) for end in (start, stop))
     check(as_term(np.all(first * last != 0)), ArgumentError("a geometric sequence has no zero"))
     sign = np.sign(first)
     y = sign * logspace(np.log10(first * sign), np.log10(last * sign), num, endpoint)
     y[:1] = first
-    if endpoint and num > 1:
-        y[-1] = last
+    return _ending_in(y, last) if endpoint else y
+
+
+def _ending_in(y: Traced, last: Traced) -> Traced:
+    """`y`, with `last` exactly as its last row, unless that is also its first."""
+    if (count := y.extents[0]) not in (0, 1):
+        rows = along(build.iota(count), 0, y.ndim)
+        y.store(build.where(rows < dims.maximum(count - 1, 1), y.term, as_term(last, y.dtype)))
     return y
 
 
@@ -211,7 +262,7 @@ def meshgrid(
         x.reshape([x.size if other == axis else 1 for other in range(len(xi))])
         for x, axis in zip(xi, axes, strict=True)
     ]
-    shape = np.broadcast_shapes(*(grid.shape for grid in grids))
+    shape = common_shape(*(grid.extents for grid in grids))
     spread = (grid if sparse else apply(np.broadcast_to, grid, shape) for grid in grids)
     return tuple(grid.copy() if copy else grid for grid in spread)
 

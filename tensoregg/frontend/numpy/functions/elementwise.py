@@ -33,7 +33,7 @@ def where(condition: Traced, *choices: Operand) -> Any:
     dtype = result_type(*choices)
     # Unlike a ufunc, np.where wraps a Python integer that is out of range.
     x, y = (as_term(c).astype(dtype) if is_integer(dtype) else as_term(c, dtype) for c in choices)
-    shape = common_shape(condition.shape, x.shape, y.shape)
+    shape = common_shape(condition.extents, x.shape, y.shape)
     chosen = build.where(condition.term.astype(BOOL), spread(x, shape), spread(y, shape))
     return Traced.array(chosen, common_order(chosen.shape, condition, *choices))
 

@@ -1,5 +1,7 @@
 """Subscripts, assignment, and the functions that take or put by index."""
 
+import functools
+import math
 import operator
 from typing import Any
 
@@ -10,6 +12,7 @@ from tensoregg.errors import ArgumentError, DTypeError, OutOfRangeError, ShapeEr
 from tensoregg.frontend.numpy.functions.places import Place, locate
 from tensoregg.frontend.numpy.functions.reductions import along, reducer_of
 from tensoregg.frontend.numpy.functions.table import (
+    Extents,
     Operand,
     Out,
     check_cast,
@@ -17,7 +20,8 @@ from tensoregg.frontend.numpy.functions.table import (
     implements,
     refuse,
 )
-from tensoregg.frontend.numpy.recording import apply, check
+from tensoregg.frontend.numpy.functions.views import as_shape
+from tensoregg.frontend.numpy.recording import apply, check, current
 from tensoregg.frontend.numpy.values.array import (
     Traced,
     as_term,
@@ -27,7 +31,8 @@ from tensoregg.frontend.numpy.values.array import (
 )
 from tensoregg.frontend.numpy.values.buffer import DerivedBuffer
 from tensoregg.frontend.numpy.values.selection import Selection
-from tensoregg.ir import Fn, Term, build
+from tensoregg.frontend.positions import padded
+from tensoregg.ir import Fn, Term, build, dims
 from tensoregg.ir import apply as map_
 from tensoregg.ir.dtypes import BOOL, INT64, is_float, is_integer
 from tensoregg.ir.types import replaced
@@ -69,16 +74,21 @@ def _values_for(place: Place, value: Any, dtype: np.dtype) -> Term:
     ):
         return _fitted(value.whole.astype(dtype), place)
     values = as_term(value, dtype)
-    if place.keep is not None and values.ndim >= -hidden and (n := values.shape[hidden]) != 1:
+    if place.keep is not None and values.ndim >= -hidden and _is_several(n := values.shape[hidden]):
         # Consecutive values go to the places that are kept.
         counts = place.keep.astype(INT64)
         complaint = ShapeError(f"{n} values are assigned through a mask that keeps another number")
         check(map_(Fn.EQ, counts.sum(), n), complaint)
-        if not n:
-            return place.read()
+        if not current().sizes.assured(n > 0):
+            values = padded(values, hidden, 0, 1)  # so that there is one to read
         ranks = build.minimum(build.scan(Fn.ADD, counts, 0), n) - 1
         values = build.gather(values, ranks, hidden)
     return _fitted(values, place)
+
+
+def _is_several(extent: int) -> bool:
+    """Whether an axis of values does not broadcast."""
+    return not current().sizes.are_given(extent) or bool(dims.differ(extent, 1))
 
 
 def _fitted(values: Term, place: Place) -> Term:
@@ -133,16 +143,20 @@ def place_(arr: Operand, mask: Traced, vals: Operand) -> None:
 
 @implements(np.fill_diagonal)
 def fill_diagonal(a: Operand, val: Operand) -> None:
-    if a.ndim < 2 or (a.ndim > 2 and len(set(a.shape)) > 1):
+    if a.ndim < 2 or (a.ndim > 2 and any(n != a.shape[0] for n in a.shape)):
         raise ShapeError(f"an array of shape {a.shape} has no main diagonal")
-    length, values = min(a.shape), Traced.array(as_term(val, a.dtype))
-    setitem(a, (np.arange(length),) * a.ndim, np.resize(values, length) if values.ndim else values)
+    length, values = functools.reduce(dims.minimum, a.extents), Traced.array(as_term(val, a.dtype))
+    setitem(
+        a,
+        (apply(np.arange, length),) * a.ndim,
+        np.resize(values, length) if values.ndim else values,
+    )
 
 
 def _bounded(indices: Traced, extent: int, mode: str) -> Any:
     if mode not in ("raise", "wrap", "clip"):
         raise ArgumentError(f"mode must be 'raise', 'wrap' or 'clip', not {mode!r}")
-    if is_float(indices.dtype) and indices.size:
+    if is_float(indices.dtype) and indices.layout.size != 0:
         raise DTypeError(f"indices must be integers, not {indices.dtype}")
     wide = indices.astype(INT64)
     if mode == "raise":
@@ -171,7 +185,7 @@ def _along_axis(arr: Traced, indices: Traced, axis: int) -> tuple[Any, ...]:
     if not is_integer(indices.dtype):
         raise OutOfRangeError(f"indices must be integers, not {indices.dtype}")
     axis = normalize_axis_index(axis, arr.ndim)
-    grid = np.indices(replaced(arr.shape, axis, 1), sparse=True)
+    grid = apply(np.indices, replaced(arr.shape, axis, 1), sparse=True)
     return (*grid[:axis], indices, *grid[axis + 1 :])
 
 
@@ -208,10 +222,10 @@ def ix_(*args: Traced) -> tuple[Traced, ...]:
 
 
 @implements(np.unravel_index)
-def unravel_index(indices: Traced, shape: Any, order: str = "C") -> tuple[Term, ...]:
-    extents = np.atleast_1d(shape).tolist()
+def unravel_index(indices: Traced, shape: Extents, order: str = "C") -> tuple[Term, ...]:
+    extents = as_shape(shape)
     rest, coordinates = indices.term.astype(INT64), []
-    in_range = ((rest >= 0) & (rest < int(np.prod(extents)))).reduce(Fn.AND)
+    in_range = ((rest >= 0) & (rest < math.prod(extents))).reduce(Fn.AND)
     check(in_range, ArgumentError(f"np.unravel_index got an index outside shape {shape}"))
     for extent in extents if order == "F" else extents[::-1]:
         coordinates.append(rest % extent)
@@ -221,7 +235,7 @@ def unravel_index(indices: Traced, shape: Any, order: str = "C") -> tuple[Term, 
 
 @implements(np.ravel_multi_index)
 def ravel_multi_index(
-    multi_index: list[Traced], dims: Any, mode: str = "raise", order: str = "C"
+    multi_index: list[Traced], dims: Extents, mode: str = "raise", order: str = "C"
 ) -> Any:
     pairs, linear = list(zip(multi_index, dims, strict=True)), 0
     for index, extent in pairs[::-1] if order == "F" else pairs:
@@ -237,7 +251,9 @@ def nonzero(a: Traced) -> tuple[Selection, ...]:
     if not a.ndim:
         raise ShapeError("np.nonzero needs an array with an axis. Use np.atleast_1d first.")
     keep = a.term.astype(BOOL).reshape([a.size])
-    grids = (as_term(grid).broadcast_to(a.shape) for grid in np.indices(a.shape, sparse=True))
+    grids = (
+        as_term(grid).broadcast_to(a.shape) for grid in apply(np.indices, a.shape, sparse=True)
+    )
     return tuple(Selection(grid.reshape([a.size]), keep) for grid in grids)
 
 
@@ -256,7 +272,7 @@ def argwhere(a: Traced) -> Selection:
 def compress(condition: Traced, a: Traced, axis: int | None = None) -> Any:
     x, axis = along(a, axis)
     before = [slice(None)] * axis
-    return Traced.array(x)[(*before, slice(len(condition)))][(*before, condition.astype(bool))]
+    return Traced.array(x)[(*before, slice(condition.shape[0]))][(*before, condition.astype(bool))]
 
 
 @implements(np.extract)

@@ -1,6 +1,7 @@
 """Arrays laid end to end, repeated, rolled and padded: slices and concatenations, never gathers."""
 
 import math
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -10,26 +11,33 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from tensoregg.errors import ArgumentError, ShapeError
 from tensoregg.frontend.numpy.functions.reductions import along
 from tensoregg.frontend.numpy.functions.table import (
+    Extents,
     Operand,
     Out,
     check_cast,
     implements,
     refuse,
 )
-from tensoregg.frontend.numpy.recording import apply
-from tensoregg.frontend.numpy.values.array import Traced, as_term, asarray, result_type
+from tensoregg.frontend.numpy.functions.views import as_shape
+from tensoregg.frontend.numpy.recording import apply, current
+from tensoregg.frontend.numpy.values.array import Traced, as_term, asarray, result_type, same_shape
 from tensoregg.frontend.numpy.values.symbolic import leaves, static
 from tensoregg.frontend.positions import repeated, sliced, tiled
-from tensoregg.ir import Term, build, scalar
+from tensoregg.ir import Term, build, dims, scalar
 from tensoregg.ir.dtypes import is_integer
-from tensoregg.ir.types import ceil_div, replaced
+from tensoregg.ir.spans import Span
+from tensoregg.ir.types import ceil_div, replaced, without
 
 
 def joined(parts: Sequence[Term], axis: int) -> Term:
     """The concatenation of those of `parts` that add anything to it."""
+    others = without(parts[0].shape, (axis,))
+    for i, x in enumerate(parts := list(parts)):
+        if x.ndim == parts[0].ndim and same_shape(without(x.shape, (axis,)), others):
+            parts[i] = x.reshape(replaced(parts[0].shape, axis, x.shape[axis]))
     if len(parts) > 1:
         build.concatenate(parts, axis)  # the empty ones too must fit
-    return build.concatenate([x for x in parts if x.shape[axis]] or parts[:1], axis)
+    return build.concatenate([x for x in parts if x.shape[axis] != 0] or parts[:1], axis)
 
 
 @implements(np.concatenate)
@@ -54,7 +62,8 @@ def concatenate(
 
 @implements(np.stack)
 def stack(arrays: list[Traced], axis: int = 0, out: Out = None, *, dtype: Any = None) -> Term:
-    if len(shapes := dict.fromkeys(a.shape for a in arrays)) > 1:
+    shapes = dict.fromkeys(a.extents for a in arrays)
+    if not all(same_shape(shape, arrays[0].extents) for shape in shapes):
         raise ShapeError(f"np.stack needs one shape, but got {' and '.join(map(str, shapes))}")
     return concatenate([apply(np.expand_dims, a, axis) for a in arrays], axis, dtype=dtype)
 
@@ -150,26 +159,26 @@ def _rearranged(x: Term, axis: int, indices: np.ndarray) -> Term:
 
 
 @implements(np.tile)
-def tile(A: Traced, reps: Any) -> Traced:
-    counts = np.atleast_1d(reps).tolist()
+def tile(A: Traced, reps: Extents) -> Traced:
+    counts = list(as_shape(reps))
     return Traced.array(tiled(A.term, [1] * (A.ndim - len(counts)) + counts))
 
 
 @implements(np.repeat, np.ndarray.repeat)
-def repeat(a: Traced, repeats: Any, axis: int | None = None) -> Term:
+def repeat(a: Traced, repeats: Extents, axis: int | None = None) -> Term:
     x, axis = along(a, axis)
     if np.size(repeats) == 1:
-        return repeated(x, axis, np.ravel(repeats)[0])
+        return repeated(x, axis, repeats if np.ndim(repeats) == 0 else np.ravel(repeats)[0])
     return _rearranged(x, axis, np.repeat(np.arange(x.shape[axis]), repeats))
 
 
 @implements(np.resize)
-def resize(a: Traced, new_shape: Any) -> Traced:
-    shape = np.atleast_1d(new_shape).astype(int).tolist()
+def resize(a: Traced, new_shape: Extents) -> Traced:
+    shape = as_shape(new_shape)
     if not a.size:
         return Traced.array(scalar(0, a.dtype, shape))
     size = math.prod(shape)
-    copies = tiled(a.term.reshape([a.size]), [ceil_div(size, a.size)])
+    copies = tiled(a.term.reshape([a.size]), [ceil_div(size, a.layout.size)])
     return Traced.array(copies[:size].reshape(shape))
 
 
@@ -181,22 +190,31 @@ def roll(a: Traced, shift: Operand, axis: Any = None) -> Traced:
     axes = normalize_axis_tuple(axis, a.ndim, allow_duplicate=True)
     shifts = list(shift) if np.ndim(shift) else [shift]
     for i, j in np.broadcast(range(len(axes)), range(len(shifts))):
-        x = _rolled(x, axes[i], shifts[j]) if x.size else x
+        x = _rolled(x, axes[i], shifts[j]) if x.size != 0 else x
     return Traced.array(x)
 
 
 def _rolled(x: Term, axis: int, shift: Any) -> Term:
     extent = x.shape[axis]
-    if not all(leaf.is_known for leaf in leaves(shift)):
+    is_known = all(leaf.is_known for leaf in leaves(shift))
+    if is_known and dims.is_static([extent]):
+        cut = -int(shift) % extent
+    elif is_known and current().sizes.assured(extent >= abs(int(shift))):
+        cut = extent - int(shift) if shift > 0 else -int(shift)
+    else:
         return build.gather(x, (build.iota(extent) - as_term(shift, np.int64)) % extent, axis)
-    cut = -int(shift) % extent
-    return joined([sliced(x, axis, slice(cut, None)), sliced(x, axis, slice(cut))], axis)
+    spans = Span(extent - cut, cut), Span(cut)
+    return joined([_taken(x, axis, span) for span in spans], axis)
+
+
+def _taken(x: Term, axis: int, span: Span) -> Term:
+    return x.select(span if a == axis else Span(n) for a, n in enumerate(x.shape))
 
 
 @implements(np.pad)
 def pad(
     array: Traced,
-    pad_width: Any,
+    pad_width: Extents,
     mode: str = "constant",
     *,
     constant_values: Operand = 0,
@@ -205,8 +223,8 @@ def pad(
     if isinstance(pad_width, dict):
         named = {axis % array.ndim: width for axis, width in pad_width.items()}
         pad_width = [np.broadcast_to(named.get(axis, 0), 2) for axis in range(array.ndim)]
-    widths = np.broadcast_to(pad_width, (array.ndim, 2))
-    if not is_integer(widths.dtype) or (widths < 0).any():
+    widths = np.broadcast_to(np.array(pad_width, object), (array.ndim, 2))
+    if not all(isinstance(n, int | np.integer | dims.Dim) and n >= 0 for n in widths.flat):
         raise ArgumentError(f"np.pad needs widths that are integers >= 0, not {pad_width}")
     x = array.term
     fills = as_term(constant_values).astype(x.dtype)
@@ -232,7 +250,7 @@ def _borders(
     """What goes before and after `x`, or one slice of it, to be repeated."""
     extent = x.shape[axis]
     if mode == "edge":
-        return sliced(x, axis, slice(1)), sliced(x, axis, slice(-1, None))
+        return _taken(x, axis, Span(1)), _taken(x, axis, Span(1, extent - 1))
     if mode in ("maximum", "minimum", "mean", "median"):
         name = mode[:3] if mode.endswith("imum") else mode
         statistic = getattr(np, name)(Traced.array(x), axis, keepdims=True)
@@ -240,6 +258,12 @@ def _borders(
         return border, border
     if mode not in ("wrap", "reflect", "symmetric") or reflect_type != "even":
         raise refuse(f"np.pad with mode={mode!r} and reflect_type={reflect_type!r}")
+    edge = int(mode == "reflect")
+    if all(current().sizes.assured(width + edge <= extent) for width in (low, high)):
+        spans = Span(low, low - 1 + edge, -1), Span(high, extent - 1 - edge, -1)
+        before, after = (Span(low, extent - low), Span(high)) if mode == "wrap" else spans
+        return _taken(x, axis, before), _taken(x, axis, after)
+    extent, low, high = map(operator.index, (extent, low, high))
     sources = np.pad(np.arange(extent), (low, high), mode)  # type: ignore[call-overload]
     key, whole = [slice(None)] * axis, Traced.array(x)
     return whole[(*key, sources[:low])].term, whole[(*key, sources[low + extent :])].term

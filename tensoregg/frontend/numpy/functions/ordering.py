@@ -9,15 +9,18 @@ from tensoregg.errors import ArgumentError, ShapeError
 from tensoregg.frontend.numpy.functions.reductions import along
 from tensoregg.frontend.numpy.functions.table import Operand, implements
 from tensoregg.frontend.numpy.functions.ufuncs import is_nan
-from tensoregg.frontend.numpy.recording import apply, check
+from tensoregg.frontend.numpy.recording import apply, check, current
 from tensoregg.frontend.numpy.values.array import Traced, as_term, asarray
 from tensoregg.frontend.numpy.values.selection import Selection
-from tensoregg.ir import Fn, Term, build, scalar
+from tensoregg.frontend.positions import padded
+from tensoregg.ir import Fn, Term, build, dims, scalar
 from tensoregg.ir import apply as map_
 from tensoregg.ir.dtypes import FLOAT64, INT64, is_float
 
 # Against so few candidates, comparing with each beats a search, whose gathers are slow.
 _MAX_COMPARED = 16
+# A search has a step for each bit of the table's length. An open one gets the first that will do.
+_SEARCH_BITS = (12, 24, 36)
 
 
 @implements(np.sort)
@@ -43,7 +46,7 @@ def partition(
 ) -> Any:
     """A sorted array is partitioned around each of its elements."""
     x, searched = along(a, axis)
-    for k in np.ravel(kth) if x.size else ():
+    for k in np.ravel(kth) if x.size != 0 else ():
         if not -x.shape[searched] <= k < x.shape[searched]:
             raise ArgumentError(f"kth={k} is outside an axis of extent {x.shape[searched]}")
     return sorter(a, axis)
@@ -68,6 +71,8 @@ def searchsorted(a: Traced, v: Traced, side: str = "left", sorter: Traced | None
     def goes_before(entry: Term, value: Term) -> Term:
         return _precedes(entry, value) if side == "left" else ~_precedes(value, entry)
 
+    if not table.type.is_static:
+        return _bisected(table, x, goes_before)
     if table.size <= _MAX_COMPARED:
         before = (goes_before(table[i], x).astype(INT64) for i in range(table.size))
         return sum(before, scalar(0, INT64, x.shape))
@@ -78,6 +83,18 @@ def searchsorted(a: Traced, v: Traced, side: str = "left", sorter: Traced | None
         low = build.where(goes_before(build.gather(table, middle), x), middle, low)
         size -= size // 2
     return low + goes_before(build.gather(table, low), x).astype(INT64)
+
+
+def _bisected(table: Term, x: Term, goes_before: Callable[[Term, Term], Term]) -> Term:
+    """For a table of symbolic length: the answer's bits, from the highest that it can have."""
+    length, sizes = table.size, current().sizes
+    roomy = (bits for bits in _SEARCH_BITS if sizes.assured(length < 2**bits))
+    spare, found = padded(table, 0, 0, 1), scalar(0, INT64, x.shape)
+    for bit in reversed(range(next(roomy, dims.greatest(length).bit_length()))):
+        probe = build.minimum(found + 2**bit - 1, length)
+        is_before = (probe < length) & goes_before(build.gather(spare, probe), x)
+        found = build.where(is_before, probe + 1, found)
+    return found
 
 
 def _precedes(a: Term, b: Term) -> Term:
@@ -93,7 +110,7 @@ def digitize(x: Traced, bins: Traced, right: bool = False) -> Any:
     if bins.is_known and rises:
         return searchsorted(bins, x, side)
     found = searchsorted(apply(np.where, rises, bins, bins[::-1]), x, side)
-    return build.where(as_term(rises), found, len(bins) - found)
+    return build.where(as_term(rises), found, bins.extents[0] - found)
 
 
 @implements(np.interp)
@@ -115,7 +132,7 @@ def interp(
         fp, left, right = apply(np.concatenate, [fp[-1:], fp, fp[:1]]), None, None
     at, xs, ys = x.term, xp.term, fp.term
     inside = ys[0]
-    if len(xp) > 1:
+    if xp.size > 1:
         j = searchsorted(xp[1:-1], x, "right")
         x0, x1, y0, y1 = (build.gather(v, j) for v in (xs[:-1], xs[1:], ys[:-1], ys[1:]))
         slope = build.gather((ys[1:] - ys[:-1]) / (xs[1:] - xs[:-1]), j)
@@ -136,7 +153,7 @@ def isin(
     element: Traced, test_elements: Traced, assume_unique: bool = False, invert: bool = False
 ) -> Traced:
     candidates = test_elements.flatten()
-    if candidates.size <= _MAX_COMPARED:
+    if candidates.layout.is_static and candidates.size <= _MAX_COMPARED:
         found = (element[..., None] == candidates).any(-1)
     else:
         table = asarray(np.sort(candidates))

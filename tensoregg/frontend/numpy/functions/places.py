@@ -9,24 +9,27 @@ from typing import Any
 import numpy as np
 
 from tensoregg.errors import OutOfRangeError, ShapeError
-from tensoregg.frontend.numpy.recording import apply
-from tensoregg.frontend.numpy.values.array import Kind, Traced, as_term, asarray
+from tensoregg.frontend.numpy.functions.bounds import position_of, span_of
+from tensoregg.frontend.numpy.recording import apply, current
+from tensoregg.frontend.numpy.values.array import (
+    Kind,
+    Traced,
+    as_term,
+    asarray,
+    is_traced,
+    same_shape,
+)
 from tensoregg.frontend.numpy.values.buffer import DerivedBuffer, known
-from tensoregg.frontend.numpy.values.number import Number, compute
+from tensoregg.frontend.numpy.values.number import Number, compute, is_size
 from tensoregg.frontend.numpy.values.selection import Selection
-from tensoregg.frontend.numpy.values.symbolic import Symbolic, leaves, static
+from tensoregg.frontend.numpy.values.symbolic import Symbolic, leaves, static, substitute
 from tensoregg.frontend.positions import merged, padded, raveled
-from tensoregg.ir import Axes, Fn, Shape, Term, build, ops, scalar
+from tensoregg.ir import Axes, Fn, Shape, Term, build, dims, ops, scalar
 from tensoregg.ir.dtypes import BOOL, INT64
 from tensoregg.ir.interpreter import value_of
+from tensoregg.ir.spans import Span
 from tensoregg.ir.term import common_shape
 from tensoregg.ir.types import inverse, replaced, without
-
-_BOUND = (
-    "a slice's bound",
-    "For x[i : i + n] write x[i + np.arange(n)], and for x[:i] a mask such as "
-    "np.arange(len(x)) < i.",
-)
 
 
 @dataclass(frozen=True)
@@ -45,11 +48,11 @@ class Place:
 
     @property
     def rest(self) -> Shape:
-        return without(self.view.shape, self.axes)
+        return without(self.view.extents, self.axes)
 
     @property
     def extent(self) -> int:
-        return math.prod(self.view.shape[axis] for axis in self.axes)
+        return math.prod(self.view.extents[axis] for axis in self.axes)
 
     @property
     def shape(self) -> Shape:
@@ -57,12 +60,24 @@ class Place:
         picked = (self.extent,) if self.indices is None else self.indices.shape
         return (*self.rest[: self.position], *picked, *self.rest[self.position :])
 
+    @property
+    def _run(self) -> range | None:
+        """The indices as a range, if they are known, evenly spaced, and checked already."""
+        indices = self.indices
+        if indices is None or not indices.is_known or not indices.size:
+            return None
+        values = value_of(indices).ravel()
+        step = int(values[1] - values[0]) if len(values) > 1 else 1
+        if not step or (np.diff(values) != step).any():
+            return None
+        return range(int(values[0]), int(values[-1]) + step, step)
+
     def read(self) -> Term:
         whole = merged(self.view.term, self.axes, self.position)
         if self.indices is None:
             return whole
-        if run := _as_range(self.indices):
-            ranges = [run if a == self.position else range(n) for a, n in enumerate(whole.shape)]
+        if run := self._run:
+            ranges = [run if a == self.position else Span(n) for a, n in enumerate(whole.shape)]
             return whole.select(ranges).reshape(self.shape)
         return build.gather(whole, self.indices, self.position)
 
@@ -78,8 +93,8 @@ class Place:
             (*self.rest[: self.position], self.indices.size, *self.rest[self.position :])
         )
         rows, whole = rows.moveaxis(self.position, 0), merged(self.view.term, self.axes, 0)
-        if fn is None and self.keep is None and (run := _as_range(self.indices)):
-            whole = build.update(whole, [run, *map(range, self.rest)], rows)
+        if fn is None and self.keep is None and (run := self._run):
+            whole = build.update(whole, [run, *map(Span, self.rest)], rows)
         elif self.keep is None:
             whole = build.scatter(whole, self.indices.reshape([self.indices.size]), rows, fn)
         else:
@@ -91,7 +106,7 @@ class Place:
     def _split(self, x: Term, position: int) -> Term:
         others = without(tuple(range(self.view.ndim)), self.axes)
         order = (*others[:position], *self.axes, *others[position:])
-        shape = [self.view.shape[axis] for axis in order]
+        shape = [self.view.extents[axis] for axis in order]
         whole = scalar(x.op.value, x.dtype, shape) if isinstance(x.op, ops.Scalar) else x
         return whole.reshape(shape).transpose(inverse(order))
 
@@ -102,25 +117,64 @@ def locate(x: Traced, key: Any, *, keep_mask: bool = False) -> Place:
     items = [item if _may_move(item) else _item(item) for item in given]
     for number in (number for number, item in enumerate(items) if _may_move(item)):
         x, items[number] = _window(x, items[number], _axis_of(number, items, x.ndim))
+    if not x.layout.is_static or any(map(_is_symbolic, items)):
+        items = _placed(items, x.extents)
     arrays = [item for item in items if isinstance(item, Symbolic)]
     if not arrays:
-        basic = items if any(item is ... for item in items) else [*items, ...]
-        return Place(x.viewed(lambda phantom: phantom[tuple(basic)]))
+        return Place(_subscripted(x, items))
     view, axes, position = _basic_view(x, items)
     is_view = all(isinstance(a, Traced) and a.kind is not Kind.ARRAY for a in arrays)
     first = arrays[0]
     if len(arrays) == 1 and isinstance(first, Traced) and first.dtype == BOOL:
         _check_mask(first, view, axes)
         if keep_mask or not first.is_known:
-            return Place(view, axes, position, keep=first.term.reshape([first.size]), is_view=False)
+            keep: Term | None = first.term.reshape([math.prod(view.extents[a] for a in axes)])
+            return Place(view, axes, position, keep=keep, is_view=False)
     indices, keep = _index_terms(arrays, view, axes)
-    linear = _linear(indices, [view.shape[axis] for axis in axes])
+    linear = _linear(indices, [view.extents[axis] for axis in axes])
     return Place(view, axes, position, linear, keep, is_view)
+
+
+def _is_symbolic(item: Any) -> bool:
+    return type(item) is dims.Dim or (isinstance(item, slice) and is_traced(item))
+
+
+def _placed(items: list[Any], shape: Shape) -> list[Any]:
+    """The items, with each slice as a span, and each integer counted from the front."""
+    named = sum(map(_width, items))
+    if named > len(shape) or sum(item is ... for item in items) > 1:
+        raise OutOfRangeError(f"too many indices, or ellipses, for an array of shape {shape}")
+    placed: list[Any] = []
+    axis = 0
+    for item in items:
+        if isinstance(item, slice):
+            placed.append(span_of(item, shape[axis]))
+        else:
+            placed.append(position_of(item, shape[axis]) if _is_integer(item) else item)
+        axis += len(shape) - named if item is ... else _width(item)
+    return placed
+
+
+def _is_integer(item: Any) -> bool:
+    return type(item) in (int, dims.Dim)
+
+
+def _subscripted(x: Traced, basic: list[Any]) -> Traced:
+    """The view for a subscript that has no arrays."""
+    key = basic if any(item is ... for item in basic) else [*basic, ...]
+    if x.layout.is_static and not any(type(item) in (dims.Dim, Span) for item in key):
+        return x.viewed(lambda phantom: phantom[tuple(key)])
+    gap = next(i for i, item in enumerate(key) if item is ...)
+    key = [*key[:gap], *[slice(None)] * (x.ndim - sum(map(_width, key))), *key[gap + 1 :]]
+    extents = iter(x.extents)
+    pairs = ((item, 1 if item is None else next(extents)) for item in key)
+    spans: list[Any] = [Span(n) if type(item) is slice else item for item, n in pairs]
+    return x.through(x.cut.subscripted(spans))
 
 
 def _may_move(item: Any) -> bool:
     """Whether `item` is a slice between two integers that change from call to call."""
-    if not isinstance(item, slice) or item.step is not None:
+    if not isinstance(item, slice) or item.step is not None or current().sizes.are_open:
         return False
     ends = (item.start, item.stop)
     return all(
@@ -149,9 +203,11 @@ def slice_bounds(start: int, stop: int, extent: int) -> tuple[int, int, int]:
 
 
 def _item(item: Any) -> Any:
-    """One of None, ..., a slice of integers, an int, a traced array and a selection."""
+    """One of None, ..., a slice, an integer or a size, a traced array and a selection."""
     if isinstance(item, slice):
-        return static(item, *_BOUND)
+        return substitute(item, _bound)
+    if is_size(item):
+        return item.as_size
     if item is None or item is ... or isinstance(item, Selection):
         return item
     if all(leaf.is_known for leaf in leaves(item)):
@@ -166,6 +222,14 @@ def _item(item: Any) -> Any:
             f"{array.dtype}. Convert it with .astype(int)."
         )
     return array
+
+
+def _bound(end: Any) -> Any:
+    """Part of a slice, as a real value unless it is to be a symbolic size."""
+    if isinstance(end, Number) and current().sizes.are_open and not end.is_known:
+        return end
+    is_data = isinstance(end, Traced) and current().is_data(end.term)
+    return end if is_data or is_size(end) else static(end, "a slice's bound")
 
 
 def _width(item: Any) -> int:
@@ -183,7 +247,7 @@ def _basic_view(x: Traced, items: list[Any]) -> tuple[Traced, Axes, int]:
     advanced: list[tuple[int, int]] = []  # for each array or int: its place in the key, and view
     axis = 0
     for number, item in enumerate(items):
-        if isinstance(item, Symbolic | int):
+        if isinstance(item, Symbolic) or _is_integer(item):
             advanced.append((number, axis))
         if isinstance(item, Symbolic):
             taken: list[Any] = [slice(None)] * _width(item) if _width(item) else [np.newaxis]
@@ -191,15 +255,15 @@ def _basic_view(x: Traced, items: list[Any]) -> tuple[Traced, Axes, int]:
             axes += range(axis, axis := axis + len(taken))
         else:
             basic.append(item)
-            axis += unnamed if item is ... else int(not isinstance(item, int))
+            axis += unnamed if item is ... else int(not _is_integer(item))
     are_adjacent = advanced[-1][0] - advanced[0][0] == len(advanced) - 1
-    view = x.viewed(lambda phantom: phantom[tuple(basic)])
+    view = _subscripted(x, basic)
     return view, tuple(axes), advanced[0][1] if are_adjacent else 0
 
 
 def _check_mask(mask: Traced, view: Traced, axes: Sequence[int]) -> None:
-    shape = tuple(view.shape[axis] for axis in axes)
-    if mask.ndim and mask.shape != shape:
+    shape = tuple(view.extents[axis] for axis in axes)
+    if mask.ndim and not same_shape(mask.extents, shape):
         raise OutOfRangeError(f"a mask of shape {mask.shape} indexes axes of shape {shape}")
 
 
@@ -233,20 +297,9 @@ def _linear(indices: list[Term], extents: list[int]) -> Term:
         shape = common_shape(*(index.shape for index in indices))
     except ShapeError as error:
         raise OutOfRangeError(f"the index arrays' {error}") from None
-    if not math.prod(shape):
+    if math.prod(shape) == 0:
         return scalar(0, INT64, shape)
-    if len(indices) == 1 and not indices[0].is_constant:
+    if len(indices) == 1 and not indices[0].is_known:
         return indices[0] if indices[0].dtype == INT64 else build.position(indices[0], extents[0])
     linear = raveled(list(map(build.position, indices, extents)), tuple(extents))
-    return known(value_of(linear)) if linear.is_constant else linear
-
-
-def _as_range(indices: Term) -> range | None:
-    """Known indices as a range, if they are evenly spaced."""
-    if not indices.is_constant or not indices.size:
-        return None
-    values = value_of(indices).ravel()
-    step = int(values[1] - values[0]) if len(values) > 1 else 1
-    if not step or (np.diff(values) != step).any():
-        return None
-    return range(int(values[0]), int(values[-1]) + step, step)
+    return known(value_of(linear)) if linear.is_known else linear

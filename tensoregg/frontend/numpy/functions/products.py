@@ -13,7 +13,7 @@ from tensoregg.errors import ArgumentError, ShapeError
 from tensoregg.frontend import einsum as labelled
 from tensoregg.frontend.numpy.functions.table import Axis, Operand, Out, implements, refuse
 from tensoregg.frontend.numpy.recording import apply
-from tensoregg.frontend.numpy.values.array import Traced, as_term, asarray, result_type
+from tensoregg.frontend.numpy.values.array import Traced, as_term, asarray, result_type, same_shape
 from tensoregg.frontend.numpy.values.symbolic import static
 from tensoregg.ir import Term
 from tensoregg.ir.dtypes import BOOL, INT32, is_float
@@ -32,13 +32,13 @@ def matmul(x1: Traced, x2: Traced, out: Out = None, *, dtype: Any = None) -> Ter
 def tensordot(a: Traced, b: Traced, axes: Any = 2) -> Traced:
     of_a, of_b = (range(-axes, 0), range(axes)) if isinstance(axes, int | np.integer) else axes
     of_a, of_b = normalize_axis_tuple(of_a, a.ndim), normalize_axis_tuple(of_b, b.ndim)
-    summed = [a.shape[axis] for axis in of_a]
-    if summed != [b.shape[axis] for axis in of_b]:
+    summed = tuple(a.extents[axis] for axis in of_a)
+    if not same_shape(summed, tuple(b.extents[axis] for axis in of_b)):
         raise ShapeError(
             f"shapes {a.shape} and {b.shape} are not aligned: axes {of_a} of the first are summed "
             f"against axes {of_b} of the second"
         )
-    rows, columns, inner = without(a.shape, of_a), without(b.shape, of_b), math.prod(summed)
+    rows, columns, inner = without(a.extents, of_a), without(b.extents, of_b), math.prod(summed)
     left = a.term.transpose((*without(tuple(range(a.ndim)), of_a), *of_a))
     right = b.term.transpose((*of_b, *without(tuple(range(b.ndim)), of_b)))
     product = matmul(
@@ -72,7 +72,7 @@ def vdot(a: Traced, b: Traced) -> Term:
 @implements(np.vecdot, np.linalg.vecdot)
 def vecdot(x1: Traced, x2: Traced, out: Out = None, *, axis: int = -1) -> Any:
     a, b = (apply(np.moveaxis, x, axis, -1) for x in (x1, x2))
-    if a.shape[-1] != b.shape[-1]:
+    if not same_shape(a.extents[-1:], b.extents[-1:]):
         raise ShapeError(f"np.vecdot needs vectors of one length, not {x1.shape} and {x2.shape}")
     return einsum("...i,...i", a, b)
 
@@ -96,7 +96,7 @@ def outer(a: Traced, b: Traced, out: Out = None) -> Any:
 @implements(np.kron)
 def kron(a: Traced, b: Traced) -> Term:
     rank = max(a.ndim, b.ndim)
-    outer, inner = ((1,) * (rank - x.ndim) + x.shape for x in (a, b))
+    outer, inner = ((1,) * (rank - x.ndim) + x.extents for x in (a, b))
     left = Traced.array(a.term.reshape(n for extent in outer for n in (extent, 1)))
     right = Traced.array(b.term.reshape(n for extent in inner for n in (1, extent)))
     return as_term(left * right).reshape(map(operator.mul, outer, inner))
@@ -147,7 +147,7 @@ def matrix_power(a: Traced, n: int) -> Any:
     if n < 0:
         return matrix_power(apply(np.linalg.inv, a), -n)
     if n == 0:
-        return as_term(np.eye(a.shape[-1], dtype=a.dtype)).broadcast_to(a.shape)
+        return as_term(apply(np.eye, a.shape[-1], dtype=a.dtype)).broadcast_to(a.shape)
     power = a
     for bit in f"{n:b}"[1:]:
         power = power @ power @ a if bit == "1" else power @ power
@@ -237,7 +237,7 @@ def diag(v: Traced, k: int = 0) -> Any:
     if v.ndim == 2:
         return v.diagonal(k)
     columns = np.pad(v, (max(k, 0), max(-k, 0)))
-    return np.where(np.eye(len(columns), k=k, dtype=bool), columns, v.dtype.type(0))
+    return np.where(apply(np.eye, columns.shape[0], k=k, dtype=bool), columns, v.dtype.type(0))
 
 
 @implements(np.diagflat)
@@ -247,7 +247,7 @@ def diagflat(v: Traced, k: int = 0) -> Any:
 
 def _lower(shape: tuple[int, ...], k: int) -> Traced:
     """`np.tri`, computed where it is used instead of stored."""
-    rows, columns = (as_term(np.arange(n)) for n in (shape[-2:] * 2)[:2])
+    rows, columns = (as_term(apply(np.arange, n)) for n in (shape[-2:] * 2)[:2])
     return Traced.array(columns <= rows[:, None] + k)
 
 
@@ -263,7 +263,7 @@ def triu(m: Traced, k: int = 0) -> Any:
 
 @implements(np.vander)
 def vander(x: Traced, N: int | None = None, increasing: bool = False) -> Any:
-    powers = [asarray(np.ones(x.shape, np.promote_types(x.dtype, int)))]
+    powers = [asarray(apply(np.ones, x.shape, np.promote_types(x.dtype, int)))]
     for _ in range(len(x) if N is None else N):
         powers.append(powers[-1] * x)
     columns = apply(np.stack, powers, 1)[:, :-1]

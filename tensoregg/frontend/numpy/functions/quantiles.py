@@ -10,10 +10,17 @@ from tensoregg.errors import ArgumentError
 from tensoregg.frontend.numpy.functions.reductions import axes_of, kept
 from tensoregg.frontend.numpy.functions.table import Axis, Operand, Out, implements, refuse
 from tensoregg.frontend.numpy.functions.ufuncs import is_nan
-from tensoregg.frontend.numpy.recording import apply, check
-from tensoregg.frontend.numpy.values.array import Traced, as_term, asarray, is_weak, result_type
-from tensoregg.frontend.positions import merged
-from tensoregg.ir import Axes, Fn, Term, build, scalar
+from tensoregg.frontend.numpy.recording import apply, check, current
+from tensoregg.frontend.numpy.values.array import (
+    Traced,
+    as_term,
+    asarray,
+    is_weak,
+    result_type,
+    shown,
+)
+from tensoregg.frontend.positions import coordinates, merged, padded
+from tensoregg.ir import Axes, Fn, Term, build, dims, scalar
 from tensoregg.ir.dtypes import BOOL, FLOAT64, INT64, is_float
 from tensoregg.ir.interpreter import value_of
 from tensoregg.ir.term import common_shape
@@ -27,9 +34,11 @@ _MAX_NETWORK = 27
 def _sorted(x: Term) -> Term:
     """Along the last axis. In a slice that has a NaN, any element may become one."""
     extent = x.shape[-1]
+    if not dims.is_static([extent]):
+        return padded(build.sort(x, -1), -1, 0, 0 if current().sizes.assured(extent > 0) else 1)
     if not extent:
         return scalar(0, x.dtype, (*x.shape[:-1], 1))
-    if extent > _MAX_NETWORK or x.size < extent * extent or x.dtype == BOOL:
+    if extent > _MAX_NETWORK or dims.hint(x.size) < extent * extent or x.dtype == BOOL:
         return build.sort(x, -1)
     wires = [x[..., i] for i in range(extent)]
     for i, j in _comparators(extent):
@@ -52,17 +61,17 @@ class _Ranked:
 
     def __init__(self, a: Traced, axis: Axis, where: Traced | None, *, skip_nan: bool) -> None:
         self.axes: Axes = axes_of(a, axis)
-        self.rest = without(a.shape, self.axes)
-        self.extent = math.prod(a.shape[axis] for axis in self.axes)
+        self.rest = without(a.extents, self.axes)
+        self.extent = math.prod(a.extents[axis] for axis in self.axes)
         x, holds_floats = self._rows(a.term), is_float(a.dtype)
         counted = None if where is None else self._rows(where.term.broadcast_to(a.shape))
-        self.spoilt = scalar(not self.extent, BOOL)
+        self.spoilt = build.size(self.extent) < 1
         """Whether a slice has a NaN that counts, or no element that does."""
         if holds_floats and skip_nan:
             counted = ~is_nan(x) if counted is None else counted & ~is_nan(x)
         elif holds_floats:
             self.spoilt |= (is_nan(x) if counted is None else is_nan(x) & counted).reduce(Fn.OR, -1)
-        self.count: Any = self.extent
+        self.count: Any = shown(self.extent)
         if counted is not None:
             x = build.where(counted, x, True if x.dtype == BOOL else Fn.MIN.identity(x.dtype))
             self.count = Traced.result(counted.astype(INT64).sum(-1))
@@ -75,10 +84,10 @@ class _Ranked:
     def at(self, rank: Any) -> Any:
         """The element of each slice at `rank`, which may have axes of its own in front."""
         rank = asarray(apply(np.maximum, rank, 0))
-        if (ranks := rank.term).is_constant and ranks.size == 1:
+        if (ranks := rank.term).is_known and ranks.size == 1:
             chosen = self.sorted.term[..., value_of(ranks).item()]
-            return Traced.result(chosen.reshape(common_shape(rank.shape, self.rest)))
-        return self.sorted[(*np.indices(self.rest, sparse=True), rank)]
+            return Traced.result(chosen.reshape(common_shape(rank.extents, self.rest)))
+        return self.sorted[(*map(Traced.array, coordinates(self.rest)), rank)]
 
     def delivered(self, statistic: Any, shape: tuple[int, ...]) -> Term:
         found = as_term(statistic)

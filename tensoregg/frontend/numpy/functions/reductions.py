@@ -13,7 +13,7 @@ from tensoregg.errors import ArgumentError, DTypeError, ShapeError
 from tensoregg.frontend.layers import log_sum_exp
 from tensoregg.frontend.numpy.functions.table import Axis, Operand, Out, implements, refuse
 from tensoregg.frontend.numpy.functions.ufuncs import call_ufunc, is_nan, meaning_of
-from tensoregg.frontend.numpy.recording import check
+from tensoregg.frontend.numpy.recording import check, require
 from tensoregg.frontend.numpy.values.array import Traced, as_term, asarray
 from tensoregg.frontend.positions import merged, padded, sliced, stacked
 from tensoregg.ir import Axes, Fn, Shape, Term, apply, build, scalar
@@ -71,8 +71,8 @@ def reduce(
     if ufunc.identity is None and initial is None:
         if mask is not None:
             raise ArgumentError(f"np.{ufunc.__name__} has no identity: pass initial= with where=")
-        if not all(x.shape[a] for a in axes):
-            raise no_identity(ufunc.__name__)
+        for size in (x.shape[a] for a in axes):
+            require(size > 0, no_identity(ufunc.__name__))
     start = None if initial is None else as_term(initial, x.dtype)
     if fn := reducer_of(ufunc, x.dtype):
         total = _masked(x, mask, fn.identity(x.dtype)).reduce(fn, axes)
@@ -278,6 +278,7 @@ def position(
         has_numbers = (~is_nan(x)).reduce(Fn.OR, searched).reduce(Fn.AND)
         check(has_numbers, ArgumentError("All-NaN slice encountered"))
         x = _without_nan(x, fn)
+    require(x.shape[searched] > 0, ShapeError(f"arg{fn!r} of an empty sequence"))
     found = build.arg_reduce(fn, x, searched)
     return found.reshape(kept(a.shape, axes_of(a, axis), keepdims))
 

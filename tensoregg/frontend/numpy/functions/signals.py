@@ -133,7 +133,7 @@ def _by_length(a: Traced, v: Traced) -> tuple[Traced, Traced]:
 
 
 def _correlation(signal: Traced, kernel: Traced, mode: str) -> Term:
-    taps, dtype = kernel.size, result_type(signal, kernel)
+    taps, dtype = kernel.layout.size, result_type(signal, kernel)
     pads = {"valid": (0, 0), "same": (taps // 2, (taps - 1) // 2), "full": (taps - 1, taps - 1)}
     if mode not in pads:
         raise ArgumentError(f"mode must be 'full', 'same' or 'valid', not {mode!r}")

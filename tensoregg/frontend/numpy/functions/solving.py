@@ -52,7 +52,7 @@ def _square(a: Traced) -> Term:
     """As float64, in which NumPy too solves whatever it is given."""
     if a.ndim < 2 or a.shape[-1] != a.shape[-2]:
         raise LinAlgError(f"the last two axes must be square, but the shape is {a.shape}")
-    if a.shape[-1] > MAX_ROWS:
+    if int(a.shape[-1]) > MAX_ROWS:
         raise refuse(f"factoring a matrix of more than {MAX_ROWS} rows")
     return a.term.astype(FLOAT64)
 
@@ -70,7 +70,7 @@ def solve(a: Traced, b: Traced) -> Term:
     matrix, size = _square(a), a.shape[-1]
     if b.ndim < 2 or b.shape[-2] != size:
         raise ShapeError(f"np.linalg.solve needs [..., n, n] and [..., n, k], not {a!r} and {b!r}")
-    batch = common_shape(a.shape[:-2], b.shape[:-2])
+    batch = common_shape(a.extents[:-2], b.extents[:-2])
     sides = [x.broadcast_to(batch + x.shape[-2:]) for x in (matrix, as_term(b, FLOAT64))]
     triangular = _Triangular.of(build.concatenate(sides, -1))
     check(apply(Fn.NE, triangular.pivots, 0).reduce(Fn.AND), LinAlgError("Singular matrix"))

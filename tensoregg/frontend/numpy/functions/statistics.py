@@ -12,7 +12,7 @@ from tensoregg.frontend.numpy.functions.table import Axis, Operand, Out, impleme
 from tensoregg.frontend.numpy.functions.ufuncs import is_nan
 from tensoregg.frontend.numpy.recording import apply, check
 from tensoregg.frontend.numpy.values.array import Traced, as_term, result_type
-from tensoregg.ir import Axes, Fn, Term, build, scalar
+from tensoregg.ir import Axes, Fn, Term, build, dims, scalar
 from tensoregg.ir import apply as map_
 from tensoregg.ir.dtypes import BOOL, FLOAT64, INT64, computed_in, is_float
 
@@ -104,7 +104,8 @@ def average(
 ) -> Any:
     if weights is None:
         mean = a.mean(axis, keepdims=keepdims)
-        total = scalar(a.size / max(mean.size, 1), mean.dtype)
+        total = scalar(a.layout.size, FLOAT64) / scalar(dims.maximum(mean.layout.size, 1), FLOAT64)
+        total = total.astype(mean.dtype)
     else:
         weights = aligned_weights(a, weights, axis)
         dtype = result_type(a, weights, *([] if is_float(a.dtype) else [np.float64(0)]))
@@ -143,7 +144,7 @@ def cov(
     rows = [x.T if x.ndim == 2 and not rowvar else x for x in given]
     x = apply(np.vstack, rows).astype(dtype)
     centred = x - x.mean(1, keepdims=True)
-    freedom = max(x.shape[1] - (int(not bias) if ddof is None else ddof), 0)
+    freedom = dims.maximum(x.extents[1] - (int(not bias) if ddof is None else ddof), 0)
     return Traced.array(as_term((centred @ centred.T / freedom).squeeze()))
 
 

@@ -8,10 +8,12 @@ The parameters are NumPy's. Each one's annotation says what its argument is turn
 
     Traced, Traced | None, list[Traced]   arrays, whatever array-like was given
     Operand                               nothing: a Python number stays weak, and may be traced
+    Extents                               integers, of which any may be a symbolic size
     Out                                   nothing; the table stores the result there
     anything else                         a real value, on which the program specialises
 
 An entry may be written in NumPy or in terms. A term that it returns becomes a new array.
+A term's extents may be symbolic, and their `==` is then structural: compare an array's `shape`.
 One function may serve several entries: further keywords of `implements` are passed on to it, and
 are no parameters of the entry.
 """
@@ -25,11 +27,12 @@ from typing import Annotated, Any, TypeAlias, TypeVar
 import numpy as np
 
 from tensoregg.errors import DTypeError, ShapeError, UnsupportedError
-from tensoregg.frontend.numpy.values.array import Kind, Traced, asarray
+from tensoregg.frontend.numpy.values.array import Kind, Traced, asarray, same_shape, shown
 from tensoregg.frontend.numpy.values.symbolic import Symbolic, static, substitute
-from tensoregg.ir import Term
+from tensoregg.ir import Term, dims
 
 Operand: TypeAlias = Annotated[Any, "operand"]
+Extents: TypeAlias = Annotated[Any, "extents"]
 Out: TypeAlias = Annotated[Any, "out"]
 Axis: TypeAlias = int | tuple[int, ...] | None
 
@@ -81,6 +84,8 @@ class Entry:
             return [asarray(item) for item in value]
         if annotation is Traced or (annotation == Traced | None and value is not None):
             return asarray(value)
+        if annotation is Extents:
+            value = substitute(value, _as_extent)
         return static(value, f"the argument {name!r} of {name_of(self.function)}")
 
 
@@ -130,7 +135,7 @@ def destination(out: Any) -> Traced:
 
 def store_in(out: Any, term: Term, casting: Any) -> Traced:
     target = destination(out)
-    if target.shape != term.shape:
+    if not same_shape(target.extents, term.shape):
         raise ShapeError(f"out has shape {target.shape}, but the result has shape {term.shape}")
     check_cast(term.dtype, target.dtype, casting)
     target.store(term)
@@ -149,7 +154,12 @@ def refuse(what: str, remedy: str = "Move this step out of the compiled function
     return UnlistedError(f"{what} is not supported in a compiled function. {remedy}")
 
 
+def _as_extent(value: Any) -> Any:
+    is_integer = isinstance(value, Symbolic) and isinstance(value, int | np.integer)
+    return dims.extent(value) if is_integer else value
+
+
 def _traced(value: Any) -> Any:
     if isinstance(value, Term):
         return Traced.result(value)
-    return Traced.known(value) if type(value) is np.ndarray else value
+    return Traced.known(value) if type(value) is np.ndarray else shown(value)

@@ -10,7 +10,14 @@ import numpy as np
 from tensoregg.errors import ArgumentError, DTypeError, ShapeError
 from tensoregg.frontend.numpy.functions.table import destination, refuse
 from tensoregg.frontend.numpy.recording import check
-from tensoregg.frontend.numpy.values.array import Traced, as_term, common_order, is_weak, operand
+from tensoregg.frontend.numpy.values.array import (
+    Traced,
+    as_term,
+    common_order,
+    is_weak,
+    operand,
+    same_shape,
+)
 from tensoregg.frontend.numpy.values.buffer import spread
 from tensoregg.frontend.numpy.values.symbolic import static
 from tensoregg.ir import Fn, Term, apply, ops, scalar
@@ -26,7 +33,7 @@ from tensoregg.ir.dtypes import (
     is_signed,
 )
 from tensoregg.ir.elementwise import logic_on_bools
-from tensoregg.ir.term import common_shape
+from tensoregg.ir.term import common_shape, integers
 
 Meaning = Callable[..., Any]
 
@@ -229,7 +236,7 @@ def call_ufunc(
     outs += [None] * (ufunc.nout - len(outs))
     terms = loop_operands(ufunc, operands, outs, static(dtype, "a dtype"), casting)
     mask = None if where is True else as_term(where, BOOL)
-    shape = common_shape(*(x.shape for x in (*terms, *outs, mask) if x is not None))
+    shape = common_shape(*(integers(x.shape) for x in (*terms, *outs, mask) if x is not None))
     if (meaning := meaning_of(ufunc)) is None:
         raise refuse(f"the ufunc {ufunc.__name__}")
     found = meaning(*(spread(x, shape) for x in terms))
@@ -278,7 +285,7 @@ def _widest(x: Any) -> Term:
 def _delivered(term: Term, out: Traced | None, mask: Term | None, order: Any) -> Traced:
     if out is None:
         return Traced.result(term if mask is None else where(mask, term, 0), order)
-    if out.shape != term.shape:
+    if not same_shape(out.extents, term.shape):
         raise ShapeError(f"out has shape {out.shape}, but the result has shape {term.shape}")
     out.store(term if mask is None else where(mask, term.astype(out.dtype), out.term))
     return out

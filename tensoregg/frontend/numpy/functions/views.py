@@ -1,29 +1,31 @@
 """Functions that give a view. NumPy itself takes it, of an array that has no elements to read."""
 
+import itertools
+import math
+import operator
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from numpy.lib.stride_tricks import as_strided, sliding_window_view
 
 from tensoregg.errors import ShapeError
-from tensoregg.frontend.numpy.functions.table import Operand, implements, refuse
+from tensoregg.frontend.numpy.functions.table import Extents, Operand, implements, refuse
 from tensoregg.frontend.numpy.recording import apply, current
 from tensoregg.frontend.numpy.values.array import Kind, Traced, asarray, is_weak
 from tensoregg.frontend.numpy.values.buffer import DerivedBuffer
+from tensoregg.frontend.numpy.values.cuts import Cut, Stride
 from tensoregg.frontend.numpy.values.layout import Layout
-from tensoregg.ir import Axes, Term
+from tensoregg.ir import Axes, Shape, Term, dims
 from tensoregg.ir.dtypes import is_float, is_integer
 from tensoregg.ir.term import common_shape
+from tensoregg.ir.types import without
 
 _VIEWS = (
     *(np.transpose, np.ndarray.transpose, np.matrix_transpose, np.linalg.matrix_transpose),
     *(np.swapaxes, np.ndarray.swapaxes, np.moveaxis, np.rollaxis),
-    *(np.squeeze, np.ndarray.squeeze, np.expand_dims),
-    *(np.flip, np.flipud, np.fliplr, np.rot90),
-    *(np.split, np.array_split, np.hsplit, np.vsplit, np.dsplit),
-    *(np.diagonal, np.ndarray.diagonal, np.linalg.diagonal),
-    *(np.broadcast_to, sliding_window_view),
+    *(np.expand_dims, np.flip, np.flipud, np.fliplr, np.rot90),
 )
 
 
@@ -31,8 +33,7 @@ def _view(a: Traced, *args: Any, function: Callable[..., Any], **kwargs: Any) ->
     if function is np.flip and not a.ndim:
         return a.term
     found = a.viewed(lambda phantom: function(phantom, *args, **kwargs))
-    keeps_scalars = function not in (np.broadcast_to, np.expand_dims)
-    return _like(a, found) if keeps_scalars else found
+    return found if function is np.expand_dims else _like(a, found)
 
 
 def _like(a: Traced, view: Any) -> Any:
@@ -52,6 +53,95 @@ for _function in (np.atleast_1d, np.atleast_2d, np.atleast_3d):
     implements(_function, function=_function)(_at_least)
 
 
+@implements(np.squeeze, np.ndarray.squeeze)
+def squeeze(a: Traced, axis: Any = None) -> Traced:
+    if a.layout.is_static:
+        return _like(a, a.viewed(lambda phantom: phantom.squeeze(axis)))
+    every = (i for i, extent in enumerate(a.extents) if not dims.differ(extent, 1))
+    axes = tuple(every) if axis is None else normalize_axis_tuple(axis, a.ndim)
+    if not all(dims.equal(a.extents[i], 1) for i in axes):
+        raise ShapeError(f"cannot squeeze out axes {axes} of {a!r}: their extents are not one")
+    return reshape(a, without(a.extents, axes))
+
+
+@implements(np.array_split, is_even=False)
+@implements(np.split, is_even=True)
+def split(ary: Traced, indices_or_sections: Operand, axis: int = 0, *, is_even: bool) -> list[Any]:
+    axis = normalize_axis_index(axis, ary.ndim)
+    if np.ndim(indices_or_sections):
+        edges = [None, *indices_or_sections, None]
+    else:
+        count, extent = int(indices_or_sections), ary.extents[axis]
+        if count <= 0 or (is_even and extent % count):
+            raise ShapeError(f"an axis of extent {extent} does not split into {count} equal parts")
+        spare = 0 if is_even else extent % count
+        edges = [extent // count * i + dims.minimum(spare, i) for i in range(count + 1)]
+    return [ary[(*[slice(None)] * axis, slice(*ends))] for ends in itertools.pairwise(edges)]
+
+
+@implements(np.hsplit, rank=1, axis=1)
+@implements(np.vsplit, rank=2, axis=0)
+@implements(np.dsplit, rank=3, axis=2)
+def split_along(ary: Traced, indices_or_sections: Operand, *, rank: int, axis: int) -> list[Any]:
+    if ary.ndim < rank:
+        raise ShapeError(f"this split needs an array of {rank} or more axes, not {ary!r}")
+    return split(ary, indices_or_sections, min(axis, ary.ndim - 1), is_even=True)
+
+
+@implements(np.diagonal, np.ndarray.diagonal)
+def diagonal(a: Traced, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Traced:
+    if a.layout.is_static:
+        return a.viewed(lambda phantom: phantom.diagonal(offset, axis1, axis2))
+    pair, cut = normalize_axis_tuple((axis1, axis2), a.ndim), a.cut
+    first = dict(zip(pair, (max(-offset, 0), max(offset, 0)), strict=True))
+    count = dims.maximum(dims.minimum(*(a.extents[axis] - first[axis] for axis in pair)), 0)
+    others = [stride for axis, stride in enumerate(cut.axes) if axis not in pair]
+    found = cut.view([*others, Stride(count, dict.fromkeys(pair, 1))], first)
+    return a.through(found, writeable=False)
+
+
+@implements(np.linalg.diagonal)
+def diagonal_of_last_axes(x: Traced, *, offset: int = 0) -> Traced:
+    return diagonal(x, offset, -2, -1)
+
+
+@implements(np.broadcast_to)
+def broadcast_to(array: Traced, shape: Extents, subok: bool = False) -> Traced:
+    shape = as_shape(shape)
+    if array.layout.is_static and dims.is_static(shape):
+        return array.viewed(lambda phantom: np.broadcast_to(phantom, shape))
+    array.term.broadcast_to(shape)  # raises unless it fits
+    cut = array.cut
+    axes = [Stride(1, {})] * (len(shape) - array.ndim) + cut.axes
+    stretched = [
+        Stride(n, old.steps if old.extent != 1 and dims.equal(old.extent, n) else {})
+        for n, old in zip(shape, axes, strict=True)
+    ]
+    return array.through(cut.view(stretched), writeable=False)
+
+
+@implements(sliding_window_view)
+def windows(
+    x: Traced, window_shape: Any, axis: Any = None, *, subok: bool = False, writeable: bool = False
+) -> Traced:
+    if x.layout.is_static:
+        return x.viewed(lambda p: sliding_window_view(p, window_shape, axis, writeable=writeable))
+    cut = x.cut
+    axes = cut.axes
+    slid = range(x.ndim) if axis is None else normalize_axis_tuple(axis, x.ndim, None, True)
+    for along, size in zip(slid, as_shape(window_shape), strict=True):
+        if not 0 <= size <= axes[along].extent:
+            raise ShapeError(f"{x!r} does not hold a window of {window_shape}")
+        axes[along] = Stride(axes[along].extent - size + 1, {along: 1})
+        axes.append(Stride(size, {along: 1}))
+    return x.through(cut.view(axes), writeable=writeable)
+
+
+def as_shape(shape: Any) -> Shape:
+    """One extent, or several."""
+    return tuple(map(dims.extent, shape if np.iterable(shape) else [shape]))
+
+
 @implements(np.unstack)
 def unstack(x: Traced, *, axis: int = 0) -> tuple[Any, ...]:
     return tuple(apply(np.moveaxis, x, axis, 0))
@@ -59,14 +149,17 @@ def unstack(x: Traced, *, axis: int = 0) -> tuple[Any, ...]:
 
 @implements(np.broadcast_arrays)
 def broadcast_arrays(*args: Traced, subok: bool = False) -> tuple[Any, ...]:
-    shape = common_shape(*(a.shape for a in args))
-    return tuple(a if a.shape == shape and a.ndim else np.broadcast_to(a, shape) for a in args)
+    shape = common_shape(*(a.extents for a in args))
+    return tuple(a if a.extents == shape and a.ndim else broadcast_to(a, shape) for a in args)
 
 
 @implements(as_strided)
 def as_strided_(
     x: Traced, shape: Any = None, strides: Any = None, subok: bool = False, writeable: bool = True
 ) -> Traced:
+    if not x.layout.is_static:
+        fixed = tuple(map(operator.index, (*x.buffer.layout.shape, *x.extents, x.layout.offset)))
+        raise dims.Undecided(f"as_strided needs sizes that are fixed, as {fixed} now are")
     shape = x.shape if shape is None else tuple(map(int, shape))
     in_bytes = x.strides if strides is None else tuple(map(int, strides))
     layout = Layout(shape, tuple(stride // x.itemsize for stride in in_bytes), x.layout.offset)
@@ -88,7 +181,7 @@ def order_of(a: Traced, order: str | None) -> Axes:
         raise ShapeError(f"order must be one of 'C', 'F', 'A' and 'K', not {order!r}")
     if letter == "K":
         return a.layout.order
-    is_fortran = a.layout.is_contiguous("F") and not a.layout.is_contiguous("C")
+    is_fortran = a.is_contiguous("F") and not a.is_contiguous("C")
     return axes[::-1] if letter == "F" or (letter == "A" and is_fortran) else axes
 
 
@@ -100,17 +193,42 @@ def _in_order(a: Traced, order: str | None) -> Traced:
 
 
 @implements(np.reshape)
-def reshape(a: Traced, shape: Any, order: Any = "C", *, copy: bool | None = None) -> Traced:
+def reshape(a: Traced, shape: Extents, order: Any = "C", *, copy: bool | None = None) -> Traced:
     if order == "A":
         current().reads_strides = True
         order = "C" if order_of(a, order) == tuple(range(a.ndim)) else "F"
     current().reshaped.append(a.buffer)
+    if not a.layout.is_static or not dims.is_static(as_shape(shape)):
+        extents = _completed(as_shape(shape), a.layout.size)
+        is_fortran = order_of(a, order) != tuple(range(a.ndim)) or order in ("F", "f")
+        return _reshaped(a.T, extents[::-1], copy).T if is_fortran else _reshaped(a, extents, copy)
     view = a.viewed(lambda phantom: phantom.reshape(shape, order=order, copy=copy))
     if view is not None:
         return _like(a, view)
     if order == "F":
         return reshape(a.T, np.atleast_1d(shape)[::-1], copy=True).T
     return _copied(a.term.reshape(np.atleast_1d(shape) if np.size(shape) else ()))
+
+
+def _completed(shape: Shape, size: int) -> Shape:
+    """`shape`, with what is left of `size` in place of a negative extent."""
+    known = [extent for extent in shape if extent >= 0]
+    if len(known) == len(shape) - 1 and (rest := math.prod(known)):
+        shape = tuple(extent if extent in known else size // rest for extent in shape)
+    if not all(extent >= 0 for extent in shape) or not dims.equal(math.prod(shape), size):
+        raise ShapeError(f"cannot reshape an array of size {size} into shape {shape}")
+    return shape
+
+
+def _reshaped(a: Traced, shape: Shape, copy: bool | None) -> Traced:
+    """Where either shape is symbolic."""
+    if not copy:
+        if isinstance(found := a.cut.reshaped(shape), Cut):
+            return a.through(found)
+        current().gaps += found.conditions
+    if copy is False:
+        raise ShapeError("unable to avoid a copy. Pass copy=None to allow one.")
+    return _copied(a.term.reshape(shape))
 
 
 def _copied(term: Term) -> Traced:
@@ -121,14 +239,16 @@ def _copied(term: Term) -> Traced:
 
 
 @implements(np.ndarray.reshape)
-def reshape_method(a: Traced, *shape: Any, order: str = "C", copy: bool | None = None) -> Traced:
+def reshape_method(
+    a: Traced, *shape: Extents, order: str = "C", copy: bool | None = None
+) -> Traced:
     return reshape(a, shape[0] if len(shape) == 1 else shape, order, copy=copy)
 
 
 @implements(np.ravel, np.ndarray.ravel)
 def ravel(a: Traced, order: str = "C") -> Traced:
     arranged = _in_order(a, order)
-    return reshape(arranged, a.size, copy=None if arranged.layout.is_contiguous() else True)
+    return reshape(arranged, a.layout.size, copy=None if arranged.is_contiguous() else True)
 
 
 @implements(np.ndarray.flatten)

@@ -11,9 +11,18 @@ from numpy.typing import DTypeLike
 
 from tensoregg.errors import ArgumentError, DTypeError, ShapeError, UnsupportedError
 from tensoregg.frontend.numpy.recording import apply, current
+from tensoregg.frontend.numpy.values import regions
 from tensoregg.frontend.numpy.values.buffer import Buffer, DerivedBuffer, KnownBuffer, known, spread
+from tensoregg.frontend.numpy.values.cuts import Cut, gap_in
 from tensoregg.frontend.numpy.values.layout import Layout
-from tensoregg.frontend.numpy.values.number import Number, is_python_number, vector_of
+from tensoregg.frontend.numpy.values.number import (
+    Number,
+    Size,
+    among_sizes,
+    is_python_number,
+    is_size,
+    vector_of,
+)
 from tensoregg.frontend.numpy.values.symbolic import (
     UFUNC_OF_OPERATOR,
     Methods,
@@ -21,9 +30,11 @@ from tensoregg.frontend.numpy.values.symbolic import (
     leaves,
     static,
 )
-from tensoregg.ir import Axes, Shape, Term, build, scalar
+from tensoregg.ir import Axes, Shape, Term, build, dims, ops, scalar
 from tensoregg.ir.dtypes import BOOL, FLOAT64, INT64, UINT64
 
+# Costs are estimated as if a size that data decides, and nothing bounds, were this.
+_USUAL_SIZE = 256
 _PYTHON_TYPES: dict[str, type] = {"b": bool, "i": int, "u": int, "f": float}
 _PYTHON_DTYPES = {bool: BOOL, int: INT64, float: FLOAT64}
 
@@ -85,15 +96,41 @@ class Traced(Methods):
         """Overwrite the elements with `term`, cast and broadcast."""
         if not self.writeable:
             raise ArgumentError("assignment destination is read-only. Write to a copy of it.")
-        extra = term.ndim - self.ndim
-        fitted = term.reshape(term.shape[extra:]) if set(term.shape[:extra]) == {1} else term
-        pairs = zip(reversed(fitted.shape), reversed(self.shape), strict=False)
-        if fitted.ndim > self.ndim or any(given not in (1, wanted) for given, wanted in pairs):
-            raise ShapeError(f"could not broadcast shape {term.shape} into shape {self.shape}")
-        self.buffer.write(self.layout, spread(fitted.astype(self.dtype), self.shape))
+        extra, shape = term.ndim - self.ndim, self.extents
+        is_led_by_ones = extra > 0 and all(dims.equal(n, 1) for n in term.shape[:extra])
+        fitted = term.reshape(term.shape[extra:]) if is_led_by_ones else term
+        pairs = zip(reversed(fitted.shape), reversed(shape), strict=False)
+        fits = (n == 1 or dims.equal(n, wanted) or dims.equal(n, 1) for n, wanted in pairs)
+        if fitted.ndim > self.ndim or not all(fits):
+            raise ShapeError(f"could not broadcast shape {term.shape} into shape {shape}")
+        self.buffer.write(self.layout, spread(fitted.astype(self.dtype), shape))
+
+    @property
+    def cut(self) -> Cut:
+        return regions.as_cut(self.buffer.layout, self.layout)
+
+    def through(self, cut: Cut, *, writeable: bool = True) -> "Traced":
+        """The view that a cut of `self.cut` describes."""
+        buffer = self.buffer if self.kind is Kind.ARRAY else Buffer(self.term)
+        is_all = cut == Cut.whole(buffer.layout)
+        return Traced(buffer, None if is_all else cut, writeable=writeable and self.writeable)
+
+    def is_contiguous(self, order: str = "C") -> bool:
+        if self.layout.is_contiguous(order):
+            return True
+        if not self.layout.is_static:
+            axes = range(self.ndim)
+            gap = gap_in(self.layout, axes if order == "C" else reversed(axes))
+            current().gaps += gap.conditions if gap else [dims.differ(self.layout.size, 1)]
+        return False
 
     def viewed(self, function: Callable[[np.ndarray], Any]) -> Any:
-        """The views that `function` takes, which must not read elements. None for a copy."""
+        """The views that `function` takes, which must not read elements. None for a copy.
+
+        Of a symbolic array, it must take one view, and not go by the extents.
+        """
+        if not self.layout.is_static:
+            return self.through(self.cut.rearranged(function))
         source = self if self.kind is Kind.ARRAY else Traced.array(self.term)
 
         def view(phantom: np.ndarray) -> Traced | None:
@@ -108,10 +145,22 @@ class Traced(Methods):
 
     @property
     def is_known(self) -> bool:
-        return self.buffer.memory is not None
+        return self.buffer.memory is not None and self.layout.is_static
+
+    @property
+    def as_size(self) -> int | None:
+        op = self.term.op if self.kind is Kind.PYTHON else None
+        return op.value if isinstance(op, ops.Size) else None
+
+    def __extent__(self) -> int:
+        if (size := self.as_size) is not None:
+            return size
+        if self.ndim or self.dtype.kind not in "iu" or not current().is_data(self.term):
+            return operator.index(self)
+        return current().sizes.of_data(self.term.astype(INT64), hint=_USUAL_SIZE)
 
     def concrete(self, need: str, remedy: str) -> Any:
-        if self.buffer.memory is not None:
+        if self.buffer.memory is not None and self.layout.is_static:
             view = self.layout.view_of(self.buffer.memory)
             view.flags.writeable = self.writeable
             return view
@@ -126,6 +175,8 @@ class Traced(Methods):
         return value[()] if self.kind is Kind.SCALAR else value.item()
 
     def operate(self, function: Callable[..., Any], *operands: Any) -> Any:
+        if dims.Dim in map(type, operands):
+            return apply(function, *operands)
         if all(is_weak(x) for x in operands):
             return _python_operation(function, *operands)
         if function in (operator.eq, operator.ne) and isinstance(operands[1], str | None):
@@ -153,8 +204,14 @@ class Traced(Methods):
         return self.buffer.dtype
 
     @property
-    def shape(self) -> Shape:
+    def extents(self) -> Shape:
+        """The shape as terms have it. Its `==` says only what is proved, unlike that of `shape`."""
         return self.layout.shape
+
+    @property
+    def shape(self) -> Shape:
+        extents = self.layout.shape
+        return extents if dims.is_static(extents) else tuple(map(shown, extents))
 
     @shape.setter
     def shape(self, shape: Any) -> None:
@@ -163,11 +220,11 @@ class Traced(Methods):
 
     @property
     def ndim(self) -> int:
-        return len(self.shape)
+        return len(self.layout.shape)
 
     @property
     def size(self) -> int:
-        return self.layout.size
+        return shown(self.layout.size)
 
     @property
     def itemsize(self) -> int:
@@ -180,12 +237,12 @@ class Traced(Methods):
     @property
     def strides(self) -> tuple[int, ...]:
         current().reads_strides = True
-        return tuple(stride * self.itemsize for stride in self.layout.strides)
+        return tuple(operator.index(stride) * self.itemsize for stride in self.layout.strides)
 
     @property
     def flags(self) -> Any:
         current().reads_strides = True
-        c, f = self.layout.is_contiguous("C"), self.layout.is_contiguous("F")
+        c, f = self.is_contiguous("C"), self.is_contiguous("F")
         return _Flags(c_contiguous=c, contiguous=c, f_contiguous=f, writeable=self.writeable)
 
     @property
@@ -220,7 +277,7 @@ class Traced(Methods):
     def __len__(self) -> int:
         if not self.ndim:
             raise DTypeError(f"{self!r} has no axes, and so no len()")
-        return self.shape[0]
+        return operator.index(self.extents[0])
 
     def __iter__(self) -> Iterator[Any]:
         return (self[i] for i in range(len(self)))
@@ -242,7 +299,7 @@ class Traced(Methods):
     def __repr__(self) -> str:
         if self.is_known:
             return repr(self.concrete("", ""))
-        return f"<traced {self.dtype}[{', '.join(map(str, self.shape))}]>"
+        return f"<traced {self.dtype}[{', '.join(map(str, self.extents))}]>"
 
 
 class _Flat(Traced):
@@ -259,6 +316,9 @@ class _Flags(SimpleNamespace):
 
 def _python_operation(function: Callable[..., Any], *operands: Any) -> Any:
     """Python's arithmetic on numbers of which one is traced."""
+    form = among_sizes(function, *operands) if any(map(is_size, operands)) else None
+    if form is not None and not isinstance(form, dims.Condition):
+        return shown(form)
     if function not in (operator.and_, operator.or_, operator.xor):
         operands = tuple(
             Traced.python(as_term(x), int) if isinstance(x, bool) else x for x in operands
@@ -267,6 +327,19 @@ def _python_operation(function: Callable[..., Any], *operands: Any) -> Any:
     if isinstance(result, tuple):
         return tuple(Traced.python(part.term) for part in result)
     return Traced.python(result.term)
+
+
+def shown(value: Any) -> Any:
+    """`value`, or if it is a symbolic size, the integer that stands for it in Python."""
+    if type(value) is not dims.Dim:
+        return value
+    return Size(value) if current().sizes.are_given(value) else Traced.python(build.size(value))
+
+
+def same_shape(a: Shape, b: Shape) -> bool:
+    """For shapes that an operation needs to be equal."""
+    pairs = zip(map(dims.extent, a), map(dims.extent, b), strict=False)
+    return len(a) == len(b) and all(dims.equal(n, m) for n, m in pairs)
 
 
 def is_traced(value: object) -> bool:
@@ -292,7 +365,7 @@ def asarray(value: Any) -> Traced:
 
 def as_term(value: Any, dtype: DTypeLike | None = None) -> Term:
     """`np.asarray(value, dtype)`, of anything array-like, traced or plain."""
-    wanted = None if dtype is None else np.dtype(dtype)
+    wanted, value = None if dtype is None else np.dtype(dtype), shown(value)
     if isinstance(value, Traced):
         return value.term if wanted is None else value.term.astype(wanted)
     if isinstance(value, Number):
@@ -303,11 +376,11 @@ def as_term(value: Any, dtype: DTypeLike | None = None) -> Term:
     if all(map(is_python_number, value)):
         return vector_of(value, wanted)
     rows = [as_term(item, wanted) for item in value]
-    if len({row.shape for row in rows}) > 1:
+    if not all(same_shape(row.shape, rows[0].shape) for row in rows):
         shapes = " and ".join(dict.fromkeys(str(row.shape) for row in rows))
         raise ShapeError(f"the items of an array need one shape, but they have {shapes}")
     common = np.result_type(*{row.dtype for row in rows})
-    return build.concatenate([row.astype(common)[None] for row in rows], 0)
+    return build.concatenate([row.astype(common).reshape((1, *rows[0].shape)) for row in rows], 0)
 
 
 def operand(value: Any) -> Any:
@@ -329,6 +402,6 @@ def common_order(shape: Shape, *operands: Any) -> Axes | None:
     """The order in memory of an elementwise result: that of its operands, if they agree."""
     if len(shape) < 2:
         return None
-    layouts = (x.layout for x in operands if isinstance(x, Traced) and x.shape == shape)
-    orders = {layout.order for layout in layouts if all(layout.strides)}
+    layouts = (x.layout for x in operands if isinstance(x, Traced) and x.extents == shape)
+    orders = {layout.order for layout in layouts if all(layout.directions)}
     return orders.pop() if len(orders) == 1 else None

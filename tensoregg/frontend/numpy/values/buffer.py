@@ -26,17 +26,20 @@ class Buffer:
         self.layout = Layout.dense(term.shape, order)
 
     def read(self, view: Layout) -> Term:
-        if not view.size:
+        if view.size == 0:
             return scalar(0, self.dtype, view.shape)
         return regions.read(self._load(), self.layout, view)
 
     def write(self, view: Layout, patch: Term) -> None:
-        if not view.size:
+        if view.size == 0:
             return
         self._store(regions.write(self._load(), self.layout, view, patch))
         box = regions.bounds(self.layout, view)
         pairs = zip(box, self.written or box, strict=True)
-        self.written = tuple(slice(min(a.start, b.start), max(a.stop, b.stop)) for a, b in pairs)
+        self.written = tuple(
+            slice(min(a.start, b.start), a.stop and b.stop and max(a.stop, b.stop))
+            for a, b in pairs
+        )
 
     @property
     def is_written(self) -> bool:
@@ -60,7 +63,9 @@ class KnownBuffer(Buffer):
         self.memory = array.transpose(order).reshape(-1)
 
     def read(self, view: Layout) -> Term:
-        return super().read(view) if self.memory is None else known(view.view_of(self.memory))
+        if self.memory is None or not view.is_static:
+            return super().read(view)
+        return known(view.view_of(self.memory))
 
     def _load(self) -> Patchwork:
         return self._contents if self.memory is None else Patchwork(self.read(self.layout))

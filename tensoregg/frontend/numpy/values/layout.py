@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from tensoregg.ir import Axes, Shape
+from tensoregg.ir import Axes, Shape, dims
 
 # A phantom's address: far above any real memory, so that a copy is never mistaken for a view.
 _PHANTOM_ORIGIN = 2**62
@@ -27,7 +27,7 @@ class Layout:
         strides, stride = [0] * len(shape), 1
         for axis in reversed(list(range(len(shape)) if order is None else order)):
             strides[axis] = stride
-            stride *= shape[axis] or 1
+            stride *= 1 if shape[axis] == 0 else shape[axis]
         return cls(shape, tuple(strides))
 
     @classmethod
@@ -67,17 +67,34 @@ class Layout:
         return math.prod(self.shape)
 
     @property
+    def is_static(self) -> bool:
+        """If it is not, it is a `Cut`, or the whole of a buffer whose shape is symbolic."""
+        return dims.is_static(self.shape)
+
+    @property
+    def directions(self) -> tuple[int, ...]:
+        """The sign of each stride."""
+        return tuple(1 if isinstance(s, dims.Dim) else (s > 0) - (s < 0) for s in self.strides)
+
+    @property
     def order(self) -> Axes:
         """The axes from slowest to fastest: what NumPy calls order "K"."""
-        moving = [axis for axis, n in enumerate(self.shape) if n > 1 and self.strides[axis]]
-        ranked = iter(sorted(moving, key=lambda axis: -abs(self.strides[axis])))
+        pairs = enumerate(zip(self.shape, self.strides, strict=True))
+        moving = [axis for axis, (n, stride) in pairs if n not in (0, 1) and stride != 0]
+        ranked = iter(sorted(moving, key=lambda a: _magnitude(self.strides[a]), reverse=True))
         return tuple(next(ranked) if axis in moving else axis for axis in range(len(self.shape)))
 
     def is_contiguous(self, order: str = "C") -> bool:
         axes = range(len(self.shape))
         dense = Layout.dense(self.shape, axes if order == "C" else reversed(axes))
         pairs = zip(self.shape, self.strides, dense.strides, strict=True)
-        return not self.size or all(n == 1 or ours == theirs for n, ours, theirs in pairs)
+        return self.size == 0 or all(n == 1 or ours == theirs for n, ours, theirs in pairs)
+
+
+def _magnitude(stride: int) -> tuple[int, int]:
+    """A key by which a stride ranks above those that it is a multiple of."""
+    monomial, coefficient = stride.terms[0] if isinstance(stride, dims.Dim) else ((), stride)
+    return len(monomial), abs(coefficient)
 
 
 def address(array: np.ndarray) -> int:

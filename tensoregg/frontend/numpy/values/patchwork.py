@@ -6,8 +6,10 @@ of them, each as large as the array. Such rows are kept apart, and joined when t
 
 import bisect
 from collections.abc import Sequence
+from typing import TypeGuard
 
 from tensoregg.ir import Term, build
+from tensoregg.ir.spans import Span
 
 # A write is thin along an axis if the axis has room for this many of it.
 _THIN = 4
@@ -34,8 +36,10 @@ class Patchwork:
             self._slabs = []
         return self._base
 
-    def select(self, ranges: Sequence[range]) -> Term:
+    def select(self, ranges: Sequence[range | Span]) -> Term:
         """As `Term.select`, for ranges that ascend."""
+        if not self._are_static(ranges):
+            return self.whole().select(ranges)
         match self._meeting(ranges):
             case []:
                 return self._base.select(ranges)
@@ -43,8 +47,11 @@ class Patchwork:
                 return slab.select(inner)
         return self.whole().select(ranges)
 
-    def update(self, ranges: Sequence[range], patch: Term) -> None:
+    def update(self, ranges: Sequence[range | Span], patch: Term) -> None:
         """As `build.update`, for ranges that ascend."""
+        if not self._are_static(ranges):
+            self._base = build.update(self.whole(), ranges, patch)
+            return
         thin = [a for a, r in enumerate(ranges) if _THIN * len(_hull(r)) <= self._base.shape[a]]
         self._thin_writes = self._thin_writes + 1 if thin else 0
         if self._thin_writes > _MAX_UPDATES and (not self._slabs or self._axis not in thin):
@@ -59,6 +66,9 @@ class Patchwork:
                 piece.update(inner, patch)
             case _:
                 self._base = build.update(self.whole(), ranges, patch)
+
+    def _are_static(self, ranges: Sequence[range | Span]) -> TypeGuard[Sequence[range]]:
+        return self._base.type.is_static and Span not in map(type, ranges)
 
     def _meeting(self, ranges: Sequence[range]) -> list[tuple[range, "Patchwork"]]:
         """The slabs that lie between the first and the last of the positions along the axis."""

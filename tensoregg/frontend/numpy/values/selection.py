@@ -9,7 +9,7 @@ import numpy as np
 from tensoregg.errors import UnsupportedError
 from tensoregg.frontend.numpy.diagnostics import Line
 from tensoregg.frontend.numpy.recording import apply, current
-from tensoregg.frontend.numpy.values.array import Traced
+from tensoregg.frontend.numpy.values.array import Traced, shown
 from tensoregg.frontend.numpy.values.symbolic import UFUNC_OF_OPERATOR, Methods
 from tensoregg.ir import Shape, Term, scalar
 from tensoregg.ir.dtypes import BOOL, INT64
@@ -82,7 +82,7 @@ class Selection(Methods):
     @property
     def shape(self) -> tuple[Any, ...]:
         shape: Shape = self.whole.shape
-        return (*shape[: self.axis], Traced.python(self.count), *shape[self.axis + 1 :])
+        return tuple(map(shown, replaced(shape, self.axis, Traced.python(self.count))))  # type: ignore[arg-type]
 
     @property
     def size(self) -> Traced:

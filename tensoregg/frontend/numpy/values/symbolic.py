@@ -10,6 +10,7 @@ import numpy as np
 
 from tensoregg.errors import UnsupportedError
 from tensoregg.frontend.numpy.recording import apply
+from tensoregg.ir.dims import Dim
 
 UFUNC_OF_OPERATOR: dict[Callable[..., Any], np.ufunc] = {
     operator.add: np.add,
@@ -44,9 +45,8 @@ _BRANCH = (
     "& | ~; or test the value outside the compiled function.",
 )
 _INTEGER = (
-    "a Python integer (a shape, a slice bound, a range)",
-    "For x[i : i + n] write x[i + np.arange(n)], and for x[:i] a mask such as "
-    "np.arange(len(x)) < i; or pass the number as an argument.",
+    "a Python integer (an axis, a step, a range)",
+    "Pass the number as an argument.",
 )
 _FOREIGN = (
     "code that tensoregg cannot follow",
@@ -84,6 +84,11 @@ class Symbolic(ABC):
     @abstractmethod
     def concrete(self, need: str, remedy: str) -> Any:
         """The real value, specialising the program on it if need be, or an UnsupportedError."""
+
+    @property
+    def as_size(self) -> int | None:
+        """The symbolic size that it is, if it is one already. `dims.extent` makes it one."""
+        return None
 
     def operate(self, function: Callable[..., Any], *operands: Any) -> Any:
         """Apply one of Python's operators to `operands`, among which is this value."""
@@ -147,7 +152,7 @@ class Symbolic(ABC):
         return format(self.concrete(*_TEXT), specification) if specification else str(self)
 
 
-_OPERANDS = (Symbolic, int, float, complex, np.ndarray, np.generic, list, tuple, range)
+_OPERANDS = (Symbolic, Dim, int, float, complex, np.ndarray, np.generic, list, tuple, range)
 
 
 class Methods(Symbolic):
@@ -170,17 +175,17 @@ class Methods(Symbolic):
         apply(operator.setitem, self, key, value)
 
 
-def leaves(value: Any) -> Iterator[Symbolic]:
+def leaves(value: Any, kind: Any = Symbolic) -> Iterator[Symbolic]:
     """The stand-ins among a NumPy function's arguments."""
-    if isinstance(value, Symbolic):
+    if isinstance(value, kind):
         yield value
     elif isinstance(value, tuple | list):
         for item in value:
-            yield from leaves(item)
+            yield from leaves(item, kind)
     elif isinstance(value, dict):
-        yield from leaves(tuple(value.values()))
+        yield from leaves(tuple(value.values()), kind)
     elif isinstance(value, slice):
-        yield from leaves((value.start, value.stop, value.step))
+        yield from leaves((value.start, value.stop, value.step), kind)
 
 
 def substitute(value: Any, replace: Callable[[Any], Any]) -> Any:

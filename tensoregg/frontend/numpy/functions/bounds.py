@@ -1,0 +1,67 @@
+"""An integer or a slice, against an axis, where either is symbolic.
+
+What is in range in this call is taken to be so in all, under a guard, which keeps the sizes simple.
+The rest is clamped as Python clamps it, or is checked when the program runs.
+"""
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from tensoregg.errors import DTypeError, OutOfRangeError
+from tensoregg.frontend.numpy.recording import current
+from tensoregg.frontend.numpy.values.array import Traced
+from tensoregg.ir import Term, build, dims
+from tensoregg.ir.dtypes import INT64, UINT64
+from tensoregg.ir.spans import Span
+from tensoregg.ir.types import ceil_div
+
+
+def position_of(index: int, extent: int) -> int | Traced:
+    """`index`, counted from the front. If it may be out of range, a scalar that is checked."""
+    sizes = current().sizes
+    if sizes.assured(index >= 0) and sizes.assured(index < extent):
+        return index
+    if sizes.assured(index < 0) and sizes.assured(index >= -extent):
+        return index + extent
+    if sizes.are_given(index, extent):
+        raise OutOfRangeError.of(dims.hint(index), dims.hint(extent))
+    return Traced.python(build.size(index))
+
+
+def span_of(key: slice, extent: int) -> Span:
+    step = 1 if key.step is None else operator.index(key.step)
+    if step == 0:
+        raise ValueError("slice step cannot be zero")
+    first = 0 if step > 0 else -1
+    low, high = (key.start, key.stop) if step > 0 else (key.stop, key.start)
+    low = first if low is None else _clamped(low, extent, first, usual=0)
+    high = first + extent if high is None else _clamped(high, extent, first, dims.hint(extent))
+    length = high - low if current().sizes.assured(high >= low) else dims.maximum(high - low, 0)
+    return Span(ceil_div(length, abs(step)), low if step > 0 else high, step)
+
+
+def _clamped(bound: Any, extent: int, first: int, usual: int) -> int:
+    """A slice's bound, counted from the front, and within [first, first + extent]."""
+    sizes, last = current().sizes, first + extent
+    if isinstance(bound, Traced) and bound.as_size is None and current().is_data(bound.term):
+        term = _integer(bound)
+    elif sizes.assured((index := dims.extent(bound)) >= 0):
+        return index if sizes.assured(index <= last) else dims.minimum(index, last)
+    elif sizes.assured(index < 0):
+        index += extent
+        return index if sizes.assured(index >= first) else dims.maximum(index, first)
+    else:
+        term = build.size(index)
+    from_first = build.where(term < 0, term + extent, build.minimum(term, last)) - first
+    return sizes.of_data(build.maximum(from_first, 0), extent, usual) + first
+
+
+def _integer(bound: Traced) -> Term:
+    if bound.ndim or bound.dtype.kind not in "iu":
+        raise DTypeError(f"a slice's bound must be an integer, not {bound!r}")
+    term = bound.term
+    return (build.minimum(term, np.iinfo(INT64).max) if term.dtype == UINT64 else term).astype(
+        INT64
+    )
