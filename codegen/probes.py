@@ -68,7 +68,9 @@ def probes(target: Target) -> Probes:
     table = f"static void (*const probes[])({_PARAMETERS}) = {{{names}}};\n"
     entry = _ENTRY.format(entry_point=ENTRY_POINT, vector_bytes=target.vector_bytes)
     return Probes(
-        "\n".join([support.definitions(), header("team.h"), *functions, table, entry]),
+        "\n".join(
+            [support.definitions(), header("clock.h"), header("team.h"), *functions, table, entry]
+        ),
         {name: operations for name, (_, operations) in arithmetic.items()},
         STREAMS * VECTORS_PER_STREAM * target.vector_bytes,
     )

@@ -8,7 +8,7 @@ from tensoregg.ir.ops.leaves import Constant, Input, Iota, Parameter, Scalar
 from tensoregg.ir.ops.maps import Cast, Combine, Map
 from tensoregg.ir.ops.reductions import ArgReduce, Reduce, Scan, Sort
 from tensoregg.ir.ops.sizes import Nonzero, Size
-from tensoregg.ir.ops.tuples import SortPairs
+from tensoregg.ir.ops.tuples import SortPairs as SortPairs  # for rules: no front end writes it
 from tensoregg.ir.ops.views import (
     Broadcast,
     Concat,
@@ -47,7 +47,6 @@ __all__ = [
     "Size",
     "Slice",
     "Sort",
-    "SortPairs",
     "Transpose",
     "Update",
     "Windows",
