@@ -10,7 +10,7 @@ from tensoregg.codegen.loops.sizes import quotient, typical
 from tensoregg.codegen.loops.values import Buffer, Load, Substitution, Value, looked_up, walk
 from tensoregg.codegen.lower.nests import Contraction, Nest
 from tensoregg.codegen.schedule.threads import window
-from tensoregg.ir.dims import Dim
+from tensoregg.ir.dims import Dim, greatest
 from tensoregg.ir.types import ceil_div
 from tensoregg.machine.machine import Machine
 
@@ -30,9 +30,13 @@ class Cut:
     granule: int = 1
     """Blocks hold a multiple of this many rows, but for the last of a run."""
 
+    def step(self, parts: int) -> int:
+        """What a run's blocks must be a multiple of, for each of `parts` to have as many."""
+        return parts if quotient(self.count, greatest(parts)) is None else 1
+
     def typical_blocks(self, threads: int) -> int:
         """How many blocks one run is cut into, at the hints."""
-        rows, step = typical(self.rows), 1 if quotient(self.count, threads) else threads
+        rows, step = typical(self.rows), self.step(threads)
         return min(ceil_div(ceil_div(rows, self.size), step) * step, ceil_div(rows, self.granule))
 
 
@@ -142,7 +146,7 @@ def _placed(cut: Cut, granules: int, parts: int) -> tuple[Var, _Place]:
         run, first = unflatten(block.index, (cut.count, cut.rows))
         return block, _Place(run, local(first, 0, cut.rows - 1))
     total = runs_of(cut.rows, cut.granule)
-    step = 1 if quotient(cut.count, parts) is not None else parts
+    step = cut.step(parts)
     blocks = clipped(runs_of(runs_of(total, granules), step) * step, 0, total)
     block = Var.fresh(cut.count * blocks)
     run, number = unflatten(block.index, (cut.count, blocks))
