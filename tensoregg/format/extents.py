@@ -51,6 +51,7 @@ class ExtentReader:
         self._sizes: list[int] = []
         self._symbols: list[Symbol | None] = []
         self._depths: list[int] = []
+        self._deepest = 0  # among the rows that the one being read refers to
         for row in typed(rows, list):
             self._deepest = 0
             symbol = self._symbol(row) if "symbol" in typed(row, dict) else None

@@ -36,8 +36,8 @@ def test_a_change_to_any_byte_and_any_truncation_are_refused(path):
 
 
 def test_a_newer_file_says_so(path):
-    path.write_bytes(container.MAGIC + (2).to_bytes(4, "little") + b"whatever comes next")
-    with pytest.raises(ModelError, match=r"given.tegg has format version 2.*upgrade"):
+    path.write_bytes(container.MAGIC + (3).to_bytes(4, "little") + b"whatever comes next")
+    with pytest.raises(ModelError, match=r"given.tegg has format version 3.*upgrade"):
         tensoregg.load(path)
 
 
