@@ -1,10 +1,12 @@
 """The C of random programs under AddressSanitizer and UBSan, each buffer allocated on its own.
 
 python -m tests.soundness.sanitize --count 600
+python -m tests.soundness.sanitize --count 300 --open --crowd
 python -m tests.soundness.sanitize --first 1234 --count 1 --targets avx2
 """
 
 import argparse
+import os
 import subprocess
 import sys
 import tempfile
@@ -19,34 +21,42 @@ from tensoregg.codegen import generate, memory
 from tensoregg.codegen.memory import Place, Region
 from tensoregg.driver import pipeline
 from tensoregg.driver.options import Options
+from tensoregg.ir.binding import bind
+from tensoregg.ir.dims import substitute
 from tensoregg.ir.interpreter import value_of
 from tensoregg.machine.target import Target
+from tensoregg.runtime.sizing import Sizing
 from tensoregg.runtime.toolchain import BASE_FLAGS, Toolchain
+from tests.soundness.open_programs import batches
 from tests.soundness.oracle import Oracle
-from tests.soundness.programs import precision_of, random_program, together
+from tests.soundness.programs import together
 
 NAMES = ("avx512", "avx2", "neon", "portable")
 TARGETS = [name for name in NAMES if Target.named(name).runs_here]
 SANITIZERS = ("-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all")
 # Without OpenMP, one thread runs every part of each kernel.
 THREADS = 3
+# A crowd has more real threads than there are cores, and their scratch shares one allocation.
+CROWD = (os.cpu_count() or 1) + 3
 
 MAIN = r"""
 #include <stdio.h>
 #include <stdlib.h>
 
 int main(void) {
-    int64_t count, size[3];  // a buffer's bytes, its alignment, and whether its contents follow
-    if (!fread(&count, sizeof count, 1, stdin)) abort();
-    void *buffers[count + 1];
-    int64_t bytes[count + 1];
-    for (int i = 0; i < count; i++) {
-        if (!fread(size, sizeof size, 1, stdin)) abort();
-        if (posix_memalign(&buffers[i], size[1], bytes[i] = size[0])) abort();
-        if (size[2] && size[0] && !fread(buffers[i], size[0], 1, stdin)) abort();
+    // For each call: the threads and the buffers, of which the last is the arena.
+    for (int64_t call[2]; fread(call, sizeof call, 1, stdin);) {
+        const int64_t count = call[1];
+        void *buffers[count];
+        int64_t bytes[count], size[3];  // bytes, alignment, and whether the contents follow
+        for (int i = 0; i < count; i++) {
+            if (!fread(size, sizeof size, 1, stdin)) abort();
+            if (posix_memalign(&buffers[i], size[1], bytes[i] = size[0])) abort();
+            if (size[2] && size[0] && !fread(buffers[i], size[0], 1, stdin)) abort();
+        }
+        tensoregg_run(buffers, NULL, buffers[count - 1], call[0]);
+        for (int i = 0; i < count; i++) fwrite(buffers[i], 1, bytes[i], stdout), free(buffers[i]);
     }
-    tensoregg_run(buffers, NULL, NULL, 1);
-    for (int i = 0; i < count; i++) fwrite(buffers[i], 1, bytes[i], stdout), free(buffers[i]);
 }
 """
 
@@ -57,47 +67,64 @@ def has_sanitizers():
         return not _run("int main(void) {}", (), b"", Path(folder)).returncode
 
 
-def fault(program, *, sabotage=lambda text: text, **options):
+def fault(program, *, crowd=False, sabotage=lambda text: text, **options):
     """What the sanitizers say of the program's C, or how its results are wrong, or None."""
-    options = Options.of(threads=THREADS, **options)
+    options = Options.of(threads=CROWD if crowd else THREADS, **options)
     graph = pipeline.optimize(program.graph, options).graph
-    generated, buffers = _generate_apart(graph, options)
-    (call,) = program.calls
-    contents = dict(enumerate(call.arguments))
-    contents |= {position: value_of(term) for position, term in generated.weights.items()}
-    feed = [np.int64(len(buffers)).tobytes()]
-    for i, buffer in enumerate(buffers):
-        is_callers = i < len(graph.inputs) + len(generated.layout.outputs)
-        feed += [
-            np.int64(
-                [buffer.nbytes, 8 if is_callers else memory.ALIGNMENT, i in contents]
-            ).tobytes()
-        ]
-        feed += [contents[i].tobytes()] if i in contents else []
+    generated, buffers = _generate_apart(graph, options, crowd)
+    feeds = [_feed(graph, generated, buffers, call) for call in program.calls]
     with tempfile.TemporaryDirectory() as folder:
         source = sabotage(generated.source.text) + MAIN
-        done = _run(source, generated.flags, b"".join(feed), Path(folder))
+        flags = (*generated.flags, *["-fopenmp"] * crowd)
+        done = _run(source, flags, b"".join(feed for feed, _ in feeds), Path(folder))
     if done.returncode:
         return done.stderr.decode()[:1500]
-    oracle = Oracle(program.graph.outputs, call.inputs, options.precision)
-    starts = np.cumsum([0, *(buffer.nbytes for buffer in buffers)])[len(graph.inputs) :]
-    for term, start in zip(program.graph.outputs, starts, strict=False):
-        result = np.frombuffer(done.stdout, term.dtype, term.size, start).reshape(term.shape)
-        if complaint := oracle.complaint(term, result):
-            return complaint
+    end = 0
+    for call, (_, lengths) in zip(program.calls, feeds, strict=True):
+        oracle = Oracle(call.graph.outputs, call.inputs, options.precision)
+        *starts, end = np.cumsum([end, *lengths])[len(graph.inputs) :]
+        for term, start in zip(call.graph.outputs, starts, strict=False):
+            result = np.frombuffer(done.stdout, term.dtype, term.size, start).reshape(term.shape)
+            if complaint := oracle.complaint(term, result):
+                return f"{complaint}, at the sizes {call.sizes}"
     return None
 
 
-def _generate_apart(graph, options):
-    """Code in which every buffer is an argument, so that an overrun does not land in another."""
+def _feed(graph, generated, buffers, call):
+    """What `main` reads for one call, and the length of each buffer that it writes back."""
+    layout, shapes = generated.layout, tuple(x.shape for x in call.arguments)
+    sizes, arena_bytes = bind(graph, shapes), layout.arena_bytes
+    if sizes:
+        sizing = Sizing(layout, {x.op.name: x.type for x in graph.inputs})
+        arena_bytes = sizing.bound(shapes)[1].arena_bytes
+    contents = dict(enumerate(call.arguments))
+    contents |= {position: value_of(term) for position, term in generated.weights.items()}
+    arrays = len(graph.inputs) + len(layout.outputs)
+    contents[arrays] = np.int64([0, *(sizes[symbol] for symbol in layout.symbols)])
+    lengths = [substitute(b.nbytes, sizes) if b else contents[arrays].nbytes for b in buffers]
+    lengths.append(arena_bytes)
+    feed = [np.int64([layout.threads, len(lengths)])]
+    for i, length in enumerate(lengths):
+        feed.append(np.int64([length, 8 if i <= arrays else memory.ALIGNMENT, i in contents]))
+        feed += [contents[i]] if i in contents else []
+    return b"".join(part.tobytes() for part in feed), lengths
+
+
+def _generate_apart(graph, options, crowd):
+    """Code in which every buffer is an argument, so that an overrun does not land in another.
+
+    Among the buffers, None stands for the sizes.
+    """
     numbers = {}
 
     def plan_apart(kernels, arguments, constants, segments):
-        places = memory.plan_memory(kernels, arguments, constants).places
-        wholes = dict.fromkeys([*arguments, *(buffer.whole for buffer in places)])
+        plan = memory.plan_memory(kernels, arguments, constants, segments)
+        moved = {b: x for b, x in plan.places.items() if not (crowd and x.region is Region.SCRATCH)}
+        wholes = dict.fromkeys([*arguments, None, *(buffer.whole for buffer in moved)])
         numbers.update((buffer, i) for i, buffer in enumerate(wholes))
-        apart = {b: Place(Region.ARGUMENTS, numbers[b.whole], x.skipped) for b, x in places.items()}
-        return replace(memory.plan_memory([], [], []), places=apart)
+        apart = {b: Place(Region.ARGUMENTS, numbers[b.whole], x.skipped) for b, x in moved.items()}
+        arenas = tuple(arena._replace(slots=()) for arena in plan.arenas)
+        return replace(plan, places=plan.places | apart, shared_bytes=0, arenas=arenas)
 
     with mock.patch.object(generate, "plan_memory", plan_apart):
         generated = generate.generate(graph, options.target, options.threads, options.precision)
@@ -115,16 +142,15 @@ def _run(source, flags, feed, folder):
     return subprocess.run([folder / "main"], input=feed, capture_output=True, env=environment)
 
 
-def failures(seeds, **options):
+def failures(seeds, *, is_open=False, **options):
     """A report for each of the programs `seeds` that fails. They are tried together first."""
-    pending = [[seed for seed in seeds if precision_of(seed) == p] for p in ("exact", "default")]
+    pending = batches(seeds, is_open)
     while pending:
-        if chosen := pending.pop():
-            program = together([random_program(seed) for seed in chosen])
-            if complaint := fault(program, precision=precision_of(chosen[0]), **options):
-                half = len(chosen) // 2
-                pending += [chosen[:half], chosen[half:]] if half else []
-                yield f"programs {chosen}, {options}: {complaint}"
+        precision, programs = pending.pop()
+        if complaint := fault(together(programs.values()), precision=precision, **options):
+            items, half = list(programs.items()), len(programs) // 2
+            pending += [(precision, dict(part)) for part in (items[:half], items[half:]) if half]
+            yield f"programs {list(programs)}, {options}: {complaint}"
 
 
 def main():
@@ -133,6 +159,8 @@ def main():
     parser.add_argument("--count", type=int, default=120)
     parser.add_argument("--batch", type=int, default=20, help="programs compiled together")
     parser.add_argument("--targets", nargs="+", default=TARGETS, help="taken in turn")
+    parser.add_argument("--open", action="store_true", help="with symbolic sizes")
+    parser.add_argument("--crowd", action="store_true", help="on more threads than cores")
     arguments = parser.parse_args()
     failed, end = 0, arguments.first + arguments.count
     for turn, start in enumerate(range(arguments.first, end, arguments.batch)):
@@ -140,7 +168,7 @@ def main():
         options = {"target": arguments.targets[turn % len(arguments.targets)]}
         options |= {"rules": []} if turn // len(arguments.targets) % 2 else {}
         print(f"programs {seeds[0]} to {seeds[-1]}, {options}", file=sys.stderr, flush=True)
-        for report in failures(seeds, **options):
+        for report in failures(seeds, is_open=arguments.open, crowd=arguments.crowd, **options):
             failed += 1
             print(f"FAIL {report}\n", flush=True)
     print(f"{failed} failures in {arguments.count} programs")

@@ -17,6 +17,10 @@ def test_random_programs_run_clean(target):
     assert list(failures(range(first, first + 4), target=target, rules=[])) == []
 
 
+def test_open_sizes_run_clean_on_more_threads_than_cores():
+    assert list(failures([1, 2, 4], is_open=True, crowd=True)) == []
+
+
 def test_a_stray_access_is_noticed():
     def shifted(text):
         return text.replace("arguments[0]", "(void *)((char *)arguments[0] + 4)")
