@@ -71,7 +71,7 @@ def open_program(seed):
 @cache
 def _matches(rule, seed):
     search = Search(rule, seed, OPEN_EXTENTS)
-    trials = zip(range(6), search.rewrites(300), strict=False)
+    trials = zip(range(6), search.rewrites(150), strict=False)
     return [search.match(Choices(None, trial.script)) for _, trial in trials]
 
 

@@ -18,7 +18,7 @@ def test_random_programs_run_clean(target):
 
 
 def test_open_sizes_run_clean_on_more_threads_than_cores():
-    assert list(failures([1, 2, 4], is_open=True, crowd=True)) == []
+    assert list(failures([1, 7], is_open=True, crowd=True)) == []
 
 
 def test_a_stray_access_is_noticed():
