@@ -1,9 +1,11 @@
 """The code generator from end to end."""
 
-import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from tensoregg.codegen.control.building import is_structured, structured
+from tensoregg.codegen.control.pace import UNWATCHED, cycles, may_stop
+from tensoregg.codegen.control.tree import Program, Unit, buffers_of, inlined, kernels_in, units_in
 from tensoregg.codegen.emit.entry import Entry, stamps_per_thread
 from tensoregg.codegen.emit.program import Source, emit
 from tensoregg.codegen.loops.values import Buffer
@@ -19,7 +21,8 @@ from tensoregg.ir import Graph, Term, scalar
 from tensoregg.ir.dims import greatest
 from tensoregg.ir.dtypes import INT64
 from tensoregg.ir.precision import Precision
-from tensoregg.machine.layout import Layout, Segment
+from tensoregg.machine.layout import STATUS_WORDS, Layout, Segment
+from tensoregg.machine.machine import Machine
 from tensoregg.machine.target import Target
 
 # Multiply-adds are fused where the generator says so, and never at the C compiler's whim.
@@ -44,39 +47,60 @@ def generate(
     """A `timed` program has the same kernels and weights, and writes to one more input, its first:
     int64[layout.threads, stamps_per_thread(kernels)].
     """
-    machine, legal = target.machine(threads), legalize(graph)
-    lowered = lower(legal.graph, machine, precision)
-    symbols, parts = zip(*segmented(lowered, legal.graph), strict=True)
-    scheduled = [schedule(part, machine) for part in parts]
-    kernels = [kernel for some in scheduled for kernel in some]
-    edges = itertools.accumulate(map(len, scheduled), initial=0)
-    runs = list(itertools.starmap(range, itertools.pairwise(edges))) if any(symbols) else []
+    machine = target.machine(threads)
+    program = (structured if is_structured(graph) else _straight)(graph, machine, precision)
+    kernels, units = kernels_in(program.block), units_in(program.block)
     zeros = {b: scalar(0, b.dtype, [b.size]) for kernel in kernels for b in kernel.routine.zeros}
-    known = lowered.constants | zeros
-    constants = {b: known[b] for kernel in kernels for b in kernel.buffers if b in known}
+    known = {**program.constants, **zeros}
+    used = (program.home(b) for item in inlined(program.block) for b in buffers_of(item))
+    constants = {buffer: known[buffer] for buffer in used if buffer in known}
     threads = max((greatest(kernel.part.extent) for kernel in kernels), default=1)
-    stamps = [Buffer(INT64, threads * stamps_per_thread(len(kernels)))] if timed else []
-    plan = plan_memory(kernels, [*stamps, *lowered.arguments], list(constants), runs)
+    has_status = may_stop(program.block) or cycles(program.block) > UNWATCHED
+    status = [Buffer(INT64, STATUS_WORDS)] * has_status
+    stamps = [Buffer(INT64, threads * stamps_per_thread(len(units)))] * timed
+    arguments = [*status, *stamps, *program.arguments]
+    plan = plan_memory(program, arguments, list(constants))
+    arenas = zip(program.segments, plan.arenas, strict=False)
     layout = Layout(
-        outputs=tuple(term.type for term in (*legal.graph.outputs, *dict(graph.sizes).values())),
-        index_extents=legal.index_extents,
+        outputs=program.outputs,
+        index_extents=program.index_extents,
         weight_bytes=plan.weight_bytes,
         arena_bytes=plan.shared_bytes + threads * plan.scratch_bytes,
         threads=threads,
-        segments=tuple(
-            Segment(new, *arena) for new, arena in zip(symbols, plan.arenas, strict=False)
-        ),
-        decided=tuple(dict(graph.sizes)),
+        segments=tuple(Segment(symbols, *arena) for (symbols, _), arena in arenas),
+        decided=program.decided,
         requirements=tuple(graph.requirements.items()),
+        failures=tuple(program.failures) if has_status else None,
+        aliases=tuple((output, x + timed) for output, x in graph.aliases),
     )
-    entry = Entry(plan, layout, runs, len(stamps) + len(lowered.arguments), machine.speeds, *stamps)
-    source = emit(kernels, entry, target)
-    widths = (inner_width(kernel.routine) for kernel in kernels)
+    source = emit(Entry(program, plan, layout, len(arguments), machine.speeds, *stamps), target)
     return Generated(
         source,
         (*target.flags, *FLAGS),
         layout,
         {plan.places[buffer].offset: term for buffer, term in constants.items()},
-        tuple(map(kernel_info, kernels, source.names, widths)),
-        tuple(work_of_each(kernels, legal.graph, constants)) if timed else (),
+        tuple(map(kernel_info, units, source.names, map(_width, units))),
+        tuple(work_of_each(program, constants)) if timed else (),
     )
+
+
+def _straight(graph: Graph, machine: Machine, precision: Precision) -> Program:
+    """Kernels in a row, whose indices the caller checks afterwards."""
+    legal = legalize(graph)
+    lowered = lower(legal.graph, machine, precision)
+    parts = segmented(lowered, legal.graph)
+    return Program(
+        [(symbols, tuple(schedule(part, machine))) for symbols, part in parts],
+        lowered.arguments,
+        lowered.constants,
+        tuple(term.type for term in (*legal.graph.outputs, *dict(graph.sizes).values())),
+        tuple(dict(graph.sizes)),
+        legal.index_extents,
+        graphs=[legal.graph],
+    )
+
+
+def _width(unit: Unit) -> int:
+    """A scalar that is written out between vector loops says nothing of them."""
+    looping = [k for k in unit.kernels if any(nest.axes or nest.inner for nest in k.nests)]
+    return min((inner_width(kernel.routine) for kernel in looping), default=1)

@@ -1,19 +1,33 @@
 """Gives every buffer its place, and finds where threads must wait for each other."""
 
 import bisect
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from enum import Enum
 from typing import NamedTuple
 
+from tensoregg.codegen.control.capacity import capacity
+from tensoregg.codegen.control.tree import (
+    Block,
+    Program,
+    Repeat,
+    blocks_of,
+    buffers_of,
+    kernels_in,
+    units_in,
+)
 from tensoregg.codegen.loops.sizes import ample
 from tensoregg.codegen.loops.values import Buffer, Excerpt
 from tensoregg.codegen.schedule.kernels import Kernel
-from tensoregg.ir.dims import proved
+from tensoregg.ir.dims import Symbol, proved
 from tensoregg.machine.layout import ALIGNMENT, PAGE
 
 # A buffer takes over no slot that is this many times larger, which a large one may soon want.
 MAX_SLACK = 4
+
+Needs = Mapping[Buffer, int]
+"""The bytes of each buffer that is in use at some moment."""
 
 
 class Region(Enum):
@@ -31,6 +45,8 @@ class Place:
     """In bytes; for an argument or a slot, its number."""
     skipped: int = 0
     """The bytes from there to the start of an excerpt."""
+    nbytes: int = 0
+    """In the arena, the most that the buffer takes."""
 
 
 @dataclass(frozen=True)
@@ -58,54 +74,76 @@ class _Span(NamedTuple):
 
 
 def plan_memory(
-    kernels: Sequence[Kernel],
-    arguments: Sequence[Buffer],
-    constants: Sequence[Buffer],
-    segments: Sequence[range] = (),
+    program: Program, arguments: Sequence[Buffer], constants: Sequence[Buffer]
 ) -> MemoryPlan:
-    """Buffers whose lives do not overlap share memory, so that the arena stays in cache.
-
-    A program with symbols gives the kernels of each of its `segments`.
-    """
+    """Buffers whose lives do not overlap share memory, so that the arena stays in cache."""
     places = {buffer: Place(Region.ARGUMENTS, i) for i, buffer in enumerate(arguments)}
     weight_bytes = _end_to_end(constants, Region.WEIGHTS, places)
-    scratch = [_end_to_end(k.routine.scratch, Region.SCRATCH, places) for k in kernels]
-    last_use = {buffer: i for i, kernel in enumerate(kernels) for buffer in kernel.buffers}
-    if segments:
+    known: set[Symbol] = set()
+    moments: list[dict[Buffer, int]] = []
+    runs, scratch = [], []
+    for symbols, block in program.segments:
+        known.update(symbols)
+        own = (_end_to_end(k.routine.scratch, Region.SCRATCH, places) for k in kernels_in(block))
+        scratch.append([capacity(nbytes, known) for nbytes in own])
+        start = len(moments)
+        for buffers in _moments(block, program, {b for moment in moments for b in moment}):
+            moments.append({b: capacity(b.nbytes, known) for b in buffers if b not in places})
+        runs.append(range(start, len(moments)))
+    last_use = {buffer: i for i, moment in enumerate(moments) for buffer in moment}
+    if known:
         arenas: list[Arena] = []
-        for run in segments:
+        for run, sizes in zip(runs, scratch, strict=True):
             first = sum(len(arena.slots) for arena in arenas)
-            slots = _in_slots({i: kernels[i] for i in run}, last_use, places, first)
-            arenas.append(Arena(slots, _largest(scratch[i] for i in run)))
+            slots = _in_slots({i: moments[i] for i in run}, last_use, places, first)
+            arenas.append(Arena(slots, _largest(sizes)))
         plan = MemoryPlan(places, weight_bytes, 0, 0, tuple(arenas))
     else:
-        sizes = _at_offsets(kernels, last_use, places), max(scratch, default=0)
-        plan = MemoryPlan(places, weight_bytes, aligned(sizes[0], PAGE), aligned(sizes[1], PAGE))
-    for excerpt in (b for kernel in kernels for b in kernel.arguments if isinstance(b, Excerpt)):
-        skipped = excerpt.start * excerpt.dtype.itemsize
-        places[excerpt] = replace(places[excerpt.whole], skipped=skipped)
+        shared, most = _at_offsets(moments, last_use, places), max(scratch[0], default=0)
+        plan = MemoryPlan(places, weight_bytes, aligned(shared, PAGE), aligned(most, PAGE))
+    places |= {b: places[home] for b, home in program.shared.items() if home in places}
+    for unit in units_in(program.block):
+        for excerpt in unit.arguments if isinstance(unit, Kernel) else ():
+            if isinstance(excerpt, Excerpt):
+                skipped = excerpt.start * excerpt.dtype.itemsize
+                places[excerpt] = replace(places[excerpt.whole], skipped=skipped)
     return plan
 
 
+def _moments(block: Block, program: Program, seen: set[Buffer]) -> Iterator[list[Buffer]]:
+    """The buffers that are in use at each moment, in order. `seen` holds those so far."""
+    for item in block:
+        swapped = item.swaps if isinstance(item, Repeat) else ()
+        used = [*buffers_of(item), *(b for swap in swapped for b in (swap.carried, swap.spare))]
+        yield (homes := list(map(program.home, used)))
+        seen.update(homes)
+        older = set(seen) if isinstance(item, Repeat) else ()
+        for inner in blocks_of(item):
+            within = list(_moments(inner, program, seen))
+            yield from within
+            # The next step needs again what was there before the loop.
+            yield [*homes, *(b for moment in within for b in moment if b in older)] if older else []
+
+
 def _at_offsets(
-    kernels: Sequence[Kernel], last_use: Mapping[Buffer, int], places: dict[Buffer, Place]
+    moments: Sequence[Needs], last_use: Mapping[Buffer, int], places: dict[Buffer, Place]
 ) -> int:
     """Puts each buffer in the first gap that holds it, and gives the bytes that all take."""
     live: list[_Span] = []  # in order of address
     shared_bytes = 0
-    for i, kernel in enumerate(kernels):
+    for i, needs in enumerate(moments):
         live = [span for span in live if span.last_use >= i]
-        for buffer in (buffer for buffer in kernel.buffers if buffer not in places):
-            size = aligned(buffer.nbytes)
+        for buffer in (buffer for buffer in needs if buffer not in places):
+            size = aligned(needs[buffer])
             start = _first_gap(live, size)
             bisect.insort(live, _Span(start, start + size, last_use[buffer]))
-            places[buffer] = Place(Region.ARENA, start)
+            places[buffer] = Place(Region.ARENA, start, nbytes=needs[buffer])
             shared_bytes = max(shared_bytes, start + size)
     return shared_bytes
 
 
 def _in_slots(
-    kernels: Mapping[int, Kernel],
+    moments: Mapping[int, Needs],
     last_use: Mapping[Buffer, int],
     places: dict[Buffer, Place],
     first: int,
@@ -114,16 +152,16 @@ def _in_slots(
     slots: list[list[int]] = []
     room: list[int] = []
     busy_until: list[int] = []
-    for i, kernel in kernels.items():
-        for buffer in (buffer for buffer in kernel.buffers if buffer not in places):
-            need = max(ample(buffer.nbytes), ALIGNMENT)
+    for i, needs in moments.items():
+        for buffer in (buffer for buffer in needs if buffer not in places):
+            need = max(ample(needs[buffer]), ALIGNMENT)
             free = (
                 s for s, end in enumerate(busy_until) if end < i and room[s] <= MAX_SLACK * need
             )
             ranked = ((room[s] < need, abs(room[s] - need), -busy_until[s], s) for s in free)
             if (slot := min(ranked, default=[len(slots)])[-1]) == len(slots):
                 slots, room, busy_until = [*slots, []], [*room, 0], [*busy_until, 0]
-            slots[slot].append(buffer.nbytes)
+            slots[slot].append(needs[buffer])
             room[slot], busy_until[slot] = max(room[slot], need), last_use[buffer]
             places[buffer] = Place(Region.SLOT, first + slot)
     return tuple(map(_largest, slots))
@@ -138,35 +176,47 @@ def _largest(sizes: Iterable[int]) -> tuple[int, ...]:
     return tuple(kept)
 
 
-def barriers(kernels: Sequence[Kernel], plan: MemoryPlan) -> list[bool]:
-    """For each kernel, whether every thread must finish the earlier ones before it starts."""
+class Hazards:
+    """What has been read and written since the last barrier, and may still be going on."""
 
-    def overlap(a: Buffer, b: Buffer) -> bool:
-        here, there = plan.places[a], plan.places[b]
-        if here.region is there.region is Region.ARENA:
-            return here.offset < there.offset + b.nbytes and there.offset < here.offset + a.nbytes
-        if here.region is there.region is Region.SLOT:
-            return here.offset == there.offset
-        return a is b
+    def __init__(self, plan: MemoryPlan) -> None:
+        self._places = plan.places
+        self._pending: dict[tuple[Place, bool, bool], None] = {}
 
-    def conflict(earlier: Kernel, later: Kernel) -> bool:
+    @property
+    def is_pending(self) -> bool:
+        return bool(self._pending)
+
+    def must_wait(self, buffers: Mapping[Buffer, bool], *, is_serial: bool) -> bool:
+        """Whether every thread must finish first. Serial work shares a thread."""
         return any(
-            (writes or wrote) and overlap(a, b)
-            for a, wrote in earlier.buffers.items()
-            for b, writes in later.buffers.items()
+            (writes or wrote) and _overlap(place, self._places[buffer])
+            for place, wrote, was_serial in reversed(self._pending)
+            if not (is_serial and was_serial)
+            for buffer, writes in buffers.items()
         )
 
-    waits: list[bool] = []
-    serial: list[Kernel] = []
-    parallel: list[Kernel] = []
-    for kernel in kernels:
-        is_serial = kernel.part.extent == 1
-        running = parallel if is_serial else parallel + serial  # serial kernels share a thread
-        waits.append(any(conflict(earlier, kernel) for earlier in reversed(running)))
-        if waits[-1]:
-            serial, parallel = [], []
-        (serial if is_serial else parallel).append(kernel)
-    return waits
+    def start(self, buffers: Mapping[Buffer, bool], *, is_serial: bool) -> None:
+        for buffer, writes in buffers.items():
+            self._pending[self._places[buffer], writes, is_serial] = None
+
+    def clear(self) -> None:
+        self._pending = {}
+
+    @contextmanager
+    def perhaps(self) -> Iterator[None]:
+        """Code that may be skipped, and its barriers with it."""
+        before = dict(self._pending)
+        yield
+        self._pending |= before
+
+
+def _overlap(a: Place, b: Place) -> bool:
+    if a.region is not b.region or a.region is Region.SCRATCH:
+        return False
+    if a.region is Region.ARENA:
+        return a.offset < b.offset + b.nbytes and b.offset < a.offset + a.nbytes
+    return a.offset == b.offset
 
 
 def aligned(nbytes: int, alignment: int = ALIGNMENT) -> int:

@@ -8,7 +8,7 @@ from tensoregg.ir.dims import greatest
 from tensoregg.ir.ops.tuples import Tuple
 
 if TYPE_CHECKING:  # a program from the cache has its `KernelInfo` without loading the scheduler
-    from tensoregg.codegen.schedule.kernels import Kernel
+    from tensoregg.codegen.control.tree import Unit
 
 # These say little about a kernel, and there are many of them.
 _UNLISTED = (ops.Scalar, ops.Reshape, ops.Broadcast, Tuple)
@@ -19,7 +19,10 @@ class KernelInfo:
     name: str
     """The function in `c_source`. Identical kernels share one."""
     kind: str
-    """Its stages, such as "map", "reduction" or "contraction", joined by "+"."""
+    """Its stages, such as "map", "reduction" or "contraction", joined by "+".
+
+    Small kernels that are written out together are a "loop", or with none a "sequence".
+    """
     operators: tuple[str, ...]
     """The operators that were fused into it, in order."""
     result: str
@@ -35,21 +38,20 @@ class KernelInfo:
         )
 
 
-def kernel_info(kernel: "Kernel", name: str, width: int) -> KernelInfo:
-    result = str(kernel.nests[-1].terms[-1].type)
-    return KernelInfo(
-        name, kind_of(kernel), _operators(kernel), result, width, greatest(kernel.part.extent)
-    )
+def kernel_info(unit: "Unit", name: str, width: int) -> KernelInfo:
+    threads = max((greatest(kernel.part.extent) for kernel in unit.kernels), default=1)
+    return KernelInfo(name, unit.kind, _operators(unit), _result(unit), width, threads)
 
 
-def kind_of(kernel: "Kernel") -> str:
-    return "+".join(nest.kind for nest in kernel.nests)
+def describe(unit: "Unit") -> str:
+    return f"{_result(unit)} from {', '.join(_operators(unit))}"
 
 
-def describe(kernel: "Kernel") -> str:
-    return f"{kernel.nests[-1].terms[-1].type} from {', '.join(_operators(kernel))}"
+def _result(unit: "Unit") -> str:
+    return str(unit.kernels[-1].nests[-1].terms[-1].type) if unit.kernels else "nothing"
 
 
-def _operators(kernel: "Kernel") -> tuple[str, ...]:
-    terms = dict.fromkeys(term for nest in kernel.nests for term in nest.terms)
+def _operators(unit: "Unit") -> tuple[str, ...]:
+    nests = (nest for kernel in unit.kernels for nest in kernel.nests)
+    terms = dict.fromkeys(term for nest in nests for term in nest.terms)
     return tuple(t.op.label for t in terms if not isinstance(t.op, _UNLISTED)) or ("copy",)

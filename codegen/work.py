@@ -1,14 +1,15 @@
 """The least that each kernel has to do: its arithmetic, and the bytes that it moves."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
+from tensoregg.codegen.control.tree import Program, Serial, with_runs
 from tensoregg.codegen.loops.sizes import typical
 from tensoregg.codegen.loops.values import Buffer
 from tensoregg.codegen.schedule.kernels import Kernel
-from tensoregg.ir import Graph, Term
+from tensoregg.ir import Term
 from tensoregg.ir.bytewise import byte_factors
 from tensoregg.ir.fusion import Stage, partition, role_of
 from tensoregg.ir.traits import Role
@@ -16,8 +17,8 @@ from tensoregg.ir.traits import Role
 
 @dataclass(frozen=True)
 class Work:
-    stages: tuple[Stage, ...]
-    """The stages that end in this kernel. One that only packs or copies has none."""
+    stages: tuple[tuple[Stage, float], ...]
+    """The stages that end in this kernel, and how often each runs. Packing and copying are none."""
     operations: Mapping[str, float]
     """By the multiply-add unit that bounds them: "float32", "float64" or "int8"."""
     weight_bytes: int
@@ -25,25 +26,32 @@ class Work:
     """Of arguments and of other kernels' results. What stays in a block's scratch is left out."""
 
 
-def work_of_each(
-    kernels: Sequence[Kernel], graph: Graph, constants: Collection[Buffer]
-) -> list[Work]:
-    """The work of each of the `kernels`, which compute `graph`, at the hints."""
-    waiting = {stage.result: stage for stage in partition(graph)}
+def work_of_each(program: Program, constants: Collection[Buffer]) -> list[Work]:
+    """The work of each unit in a call, at the hints."""
+    waiting: dict[Term, list[Stage]] = defaultdict(list)
+    for stage in (stage for graph in program.graphs for stage in partition(graph)):
+        waiting[stage.result].append(stage)
     works = []
-    for kernel in kernels:
-        stages = tuple(filter(None, (waiting.pop(nest.terms[-1], None) for nest in kernel.nests)))
-        touched = _bytes_touched(kernel)
+    for unit, runs in with_runs(program.block):
+        if not isinstance(unit, Kernel | Serial):
+            continue
+        stages: list[tuple[Stage, float]] = []
+        touched: Counter[Buffer] = Counter()
+        for kernel, times in with_runs(unit.body if isinstance(unit, Serial) else [unit], runs):
+            if isinstance(kernel, Kernel):
+                ending = (waiting[nest.terms[-1]] for nest in kernel.nests)
+                stages += ((same.pop(), times) for same in ending if same)
+                touched.update({b: int(n * times) for b, n in _bytes_touched(kernel).items()})
         weights = sum(nbytes for buffer, nbytes in touched.items() if buffer in constants)
-        works.append(Work(stages, _operations(stages), weights, sum(touched.values()) - weights))
+        works.append(Work(tuple(stages), _operations(stages), weights, touched.total() - weights))
     return works
 
 
-def _operations(stages: Sequence[Stage]) -> dict[str, float]:
+def _operations(stages: Sequence[tuple[Stage, float]]) -> dict[str, float]:
     operations: dict[str, float] = {}
-    for stage in stages:
+    for stage, runs in stages:
         for term, evaluations in stage.computed.items():
-            if count := term.traits.operations * min(evaluations, typical(term.size)):
+            if count := runs * term.traits.operations * min(evaluations, typical(term.size)):
                 operations[_unit(term)] = operations.get(_unit(term), 0.0) + count
     return operations
 

@@ -1,96 +1,124 @@
-"""The entry point, which finds each buffer's place and calls the kernels in turn."""
+"""The entry point, which finds each buffer's place and runs the segment that it is asked for."""
 
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import reduce
-from typing import NamedTuple
+from functools import cached_property, reduce
 
-from tensoregg.codegen.emit.functions import INDENT
+from tensoregg.codegen.control.tree import (
+    Block,
+    Choice,
+    Program,
+    Repeat,
+    Unit,
+    is_parallel,
+    units_in,
+)
+from tensoregg.codegen.emit.functions import INDENT, Writer
 from tensoregg.codegen.emit.integers import Integers
-from tensoregg.codegen.emit.support import header
+from tensoregg.codegen.emit.support import Support, header
+from tensoregg.codegen.emit.team import MEET, Alone, Call, Context, Team
 from tensoregg.codegen.loops.values import Buffer
-from tensoregg.codegen.memory import MemoryPlan, Place, Region, barriers
+from tensoregg.codegen.memory import Hazards, MemoryPlan, Place, Region
 from tensoregg.codegen.schedule.estimate import TICKS
 from tensoregg.codegen.schedule.kernels import Kernel
-from tensoregg.ir.dims import Condition, Symbol
+from tensoregg.ir.dims import Condition
 from tensoregg.ir.dtypes import INT64
 from tensoregg.machine.layout import ALIGNMENT, ENTRY_POINT, PAGE, Layout
 from tensoregg.machine.machine import Speeds
 
-LINE_WIDTH = 100
-
 _STAMP = "*stamp++ = nanoseconds();"
-_MEET = "meet(&barrier, team);"
-
-
-class Call(NamedTuple):
-    kernel: Kernel
-    name: str
-    symbols: tuple[Symbol, ...]
 
 
 @dataclass(frozen=True)
 class Entry:
+    program: Program
     plan: MemoryPlan
     layout: Layout
-    segments: Sequence[range]
-    """The kernels of each, if the program has symbols."""
     arrays: int
-    """How many of the arguments point at arrays."""
+    """How many of the arguments come before the sizes."""
     speeds: Speeds
     stamps: Buffer | None = None
     """Where each thread notes, in a row of its own, when each kernel ended."""
 
-    def text(self, calls: Sequence[Call]) -> str:
-        is_parallel = self.layout.threads > 1
-        headers = ["clock.h"] * bool(self.stamps or is_parallel) + ["team.h"] * is_parallel
-        runs = self.segments or [range(len(calls))]
-        bodies = [self._segment(number, calls, run) for number, run in enumerate(runs)]
+    def text(self, calls: Mapping[Unit, Call], support: Support) -> str:
+        is_shared, has_status = self.layout.threads > 1, self.layout.failures is not None
+        needs_clock = bool(self.stamps or is_shared) and not has_status
+        has_laps = bool(self.stamps) and self._has_flow
+        headers = ["clock.h"] * needs_clock + ["team.h"] * is_shared + ["laps.h"] * has_laps
+        bodies = [self._segment(i, calls, support) for i in range(len(self.program.segments))]
         if len(bodies) > 1:
             number = f"*(const int64_t *)arguments[{self.arrays}]"
             bodies = [[_block(f"if ({number} == {i}) ", body) for i, body in enumerate(bodies)]]
-        return "\n".join([*map(header, headers), _block(f"{ENTRY_POINT} ", bodies[0]) + "\n"])
+        status = ["struct status *status = arguments[0];"] * has_status
+        function = _block(f"{ENTRY_POINT} ", [*status, *bodies[0]])
+        return "\n".join([*map(header, headers), function + "\n"])
 
-    def _segment(self, number: int, calls: Sequence[Call], run: range) -> list[str]:
-        kernels = [calls[i].kernel for i in run]
-        is_parallel = any(kernel.part.extent != 1 for kernel in kernels)
-        integers = Integers(lambda symbol: f"sizes[{1 + self.layout.symbols.index(symbol)}]")
-        lines = [f"const struct team team = {'TEAM' if is_parallel else '{0, 1}'};"]
-        lines += self._memory(number, integers)
-        if self.stamps:
-            row = f"team.thread * {stamps_per_thread(len(calls))} + {run.start + bool(number)}"
-            first = self._pointer(self.plan.places[self.stamps], integers)
-            lines += [f"int64_t *stamp = (int64_t *){first} + {row};", *[_STAMP] * (not number)]
-        for i, waits in zip(run, barriers(kernels, self.plan), strict=True):
-            kernel, name, symbols = calls[i]
-            sizes = [integers.size(symbol.atom) for symbol in symbols]
-            places = [self._pointer(self.plan.places[b], integers) for b in kernel.arguments]
-            lines += [_MEET] if waits and is_parallel else []
-            lines.append(f"{call_text(name, ['team', *sizes, *places], INDENT * 2)};")
-            lines += [_STAMP] if self.stamps else []
-        if is_parallel:
-            start = ["struct barrier barrier = BARRIER;", *self._team_size(kernels, integers)]
+    @cached_property
+    def _units(self) -> dict[Unit, int]:
+        return {unit: i for i, unit in enumerate(units_in(self.program.block))}
+
+    @cached_property
+    def _has_flow(self) -> bool:
+        """Whether a kernel may run twice or never, so that its time is a sum of laps."""
+        return any(isinstance(item, Repeat | Choice) for item in self.program.block)
+
+    def _segment(self, number: int, calls: Mapping[Unit, Call], support: Support) -> list[str]:
+        _, block = self.program.segments[number]
+        symbols, is_shared = self.layout.symbols, is_parallel(block)
+        writer = Writer(support, lambda symbol: f"sizes[{1 + symbols.index(symbol)}]", depth=0)
+        integers = writer.integers
+        context = Context(
+            calls,
+            lambda buffer: self._pointer(self.plan.places[buffer], integers),
+            self.layout.failures is not None,
+            self._stamp if self.stamps else None,
+            self._has_flow,
+        )
+        writer.line(f"const struct team team = {'TEAM' if is_shared else '{0, 1}'};")
+        writer.lines += self._memory(number, integers)
+        writer.lines += self._first_stamp(number, integers)
+        if is_shared:
+            Team(writer, self.program, context, Hazards(self.plan)).whole(block)
+        else:
+            Alone(writer, self.program, context).whole(block)
+        if self.stamps and self._has_flow and number == len(self.program.segments) - 1:
+            writer.line(f"if (!team.thread) end_laps(stamp, {len(self._units)});")
+        lines = writer.lines
+        if is_shared:
+            start = ["struct barrier barrier = BARRIER;", *self._team_size(block, integers)]
             # A last meeting leaves OpenMP nobody to spin for at the end of its region.
-            lines = [
-                *start,
-                "#pragma omp parallel num_threads(threads)",
-                _block("", [*lines, _MEET]),
-            ]
+            region = _block("", [*lines, MEET])
+            lines = [*start, "#pragma omp parallel num_threads(threads)", region]
         if not integers.declarations:
             return lines
         return [f"const int64_t *sizes = arguments[{self.arrays}];", *integers.declarations, *lines]
 
-    def _team_size(self, kernels: Sequence[Kernel], integers: Integers) -> list[str]:
+    def _first_stamp(self, number: int, integers: Integers) -> list[str]:
+        if not self.stamps:
+            return []
+        first, count = self._pointer(self.plan.places[self.stamps], integers), len(self._units)
+        if self._has_flow:
+            start = f"if (!team.thread) start_laps(stamp, {count});"
+            return [f"int64_t *stamp = {first};", *[start] * (not number)]
+        earlier = sum(len(units_in(block)) for _, block in self.program.segments[:number])
+        row = f"team.thread * {stamps_per_thread(count)} + {earlier + bool(number)}"
+        return [f"int64_t *stamp = (int64_t *){first} + {row};", *[_STAMP] * (not number)]
+
+    def _stamp(self, unit: Unit) -> str:
+        return f"lap(stamp, {len(self._units)}, {self._units[unit]});" if self._has_flow else _STAMP
+
+    def _team_size(self, block: Block, integers: Integers) -> list[str]:
         """Work that turns out tiny is done by the calling thread."""
+        kernels = [item for item in block if isinstance(item, Kernel)]
         is_tiny = sum(kernel.routine.ticks for kernel in kernels) < int(self.speeds.team * TICKS)
-        if self.segments and isinstance(is_tiny, Condition):
+        if len(kernels) == len(block) and isinstance(is_tiny, Condition):
             return [f"if ({integers.condition(is_tiny)}) threads = 1;"]
         return []
 
     def _memory(self, number: int, integers: Integers) -> list[str]:
         """Declares the thread's scratch, and the slots of the segments up to `number`."""
-        if not self.segments:
+        if not self.layout.segments:
             own = f"(int64_t)team.thread * {self.plan.scratch_bytes}"
             scratch = f"char *scratch = arena + {self.plan.shared_bytes} + {own};"
             return [scratch] if self.plan.scratch_bytes else []
@@ -125,16 +153,6 @@ class Entry:
 def stamps_per_thread(kernels: int) -> int:
     """One at the start and one after each kernel, and a gap that no cache line spans."""
     return 1 + kernels + ALIGNMENT // INT64.itemsize
-
-
-def call_text(head: str, arguments: Sequence[str], margin: str) -> str:
-    """`head(arguments)`, broken between arguments where it would overrun a line at `margin`."""
-    lines = [f"{head}("]
-    for i, argument in enumerate(arguments):
-        if i and len(margin + lines[-1] + argument) + 4 > LINE_WIDTH:
-            lines[-1:] = [lines[-1].rstrip(), INDENT * 2]
-        lines[-1] += f"{argument}, "
-    return "\n".join(lines).removesuffix(", ") + ")"
 
 
 def _block(head: str, lines: Sequence[str]) -> str:

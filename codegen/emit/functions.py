@@ -1,8 +1,8 @@
 """A routine as a C function."""
 
 import itertools
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -27,12 +27,13 @@ from tensoregg.codegen.loops.statements import (
     flattened,
     parts_of,
 )
-from tensoregg.codegen.loops.values import Substitution, conjunction, variables_in, within
+from tensoregg.codegen.loops.values import Buffer, Substitution, conjunction, variables_in, within
 from tensoregg.codegen.schedule.kernels import Routine
 from tensoregg.ir.dims import Symbol, is_static, possible, proved
 from tensoregg.machine.layout import ALIGNMENT
 
 INDENT = "    "
+LINE_WIDTH = 100
 
 
 class Function(NamedTuple):
@@ -42,50 +43,91 @@ class Function(NamedTuple):
     """Those whose values it takes, between its team and its buffers."""
 
 
-def function_text(routine: Routine, support: Support) -> Function:
-    """Equal routines get equal texts."""
-    writer, buffers = _Writer(support), []
-    for buffer, is_written in routine.parameters.items():
-        prefix = "s" if buffer in routine.scratch else "y" if is_written else "x"
-        element = f"{'' if is_written else 'const '}{support.simd.element(buffer.dtype)}"
-        buffers.append(f"{element} *restrict {writer.name(buffer, prefix)}")
+def function_text(
+    routine: Routine, support: Support, firsts: tuple[int, ...] | None = None
+) -> Function:
+    """Equal routines get equal texts.
+
+    `firsts` gives for each buffer the first that has the same memory. Those are one pointer.
+    """
+    writer, buffers, parameters = Writer(support), list(routine.parameters), []
+    alike: dict[int, list[Buffer]] = defaultdict(list)
+    for first, buffer in zip(firsts or range(len(buffers)), buffers, strict=True):
+        alike[first].append(buffer)
+    for same in alike.values():
+        is_written = any(routine.parameters[buffer] for buffer in same)
+        prefix = "s" if same[0] in routine.scratch else "y" if is_written else "x"
+        element = f"{'' if is_written else 'const '}{support.simd.element(same[0].dtype)}"
+        writer.names |= dict.fromkeys(same, name := writer.fresh(prefix))
+        parameters.append(f"{element} *restrict {name}")
     parts = writer.integers.size(routine.part.extent)
     writer.loop(f"EACH_PART({parts})", routine.part, "part", routine.body)
     if any(isinstance(s, Store) and s.streams for s in flattened(routine.body)):
-        writer.lines.append(f"{INDENT}{support.simd.stream_fence()};")
-    symbols = tuple(thing for thing in writer.names if isinstance(thing, Symbol))
-    sizes = (f"int64_t {writer.names[symbol]}" for symbol in symbols)
-    lines = [*(INDENT + line for line in writer.integers.declarations), *writer.lines]
-    return Function(("struct team team", *sizes, *buffers), "\n".join(lines), symbols)
+        writer.line(f"{support.simd.stream_fence()};")
+    return writer.function("struct team team", parameters)
 
 
-class _Writer:
-    def __init__(self, support: Support) -> None:
+def call_text(head: str, arguments: Sequence[str], margin: str) -> str:
+    """`head(arguments)`, broken between arguments where it would overrun a line at `margin`."""
+    lines = [f"{head}("]
+    for i, argument in enumerate(arguments):
+        if i and len(margin + lines[-1] + argument) + 4 > LINE_WIDTH:
+            lines[-1:] = [lines[-1].rstrip(), INDENT * 2]
+        lines[-1] += f"{argument}, "
+    return "\n".join(lines).removesuffix(", ") + ")"
+
+
+class Writer:
+    """The lines of one function. A symbol that it does not bind is a parameter, unless `given`."""
+
+    def __init__(
+        self, support: Support, given: Callable[[Symbol], str] | None = None, depth: int = 1
+    ) -> None:
         self.support, self.simd = support, support.simd
         self.names: dict[Name, str] = {}
-        self.integers = Integers(lambda symbol: self.name(symbol, "n"))
+        self.integers = Integers(given or self._parameter)
         self.lines: list[str] = []
+        self._symbols: dict[Symbol, str] = {}
         self._counts: Counter[str] = Counter()
-        self._depth = 1
+        self._depth = depth
+
+    def function(self, first: str | None, buffers: Sequence[str]) -> Function:
+        """With a `first` parameter, then its symbols, and then these."""
+        sizes = (f"int64_t {name}" for name in self._symbols.values())
+        lines = [*(INDENT + line for line in self.integers.declarations), *self.lines]
+        parameters = *filter(None, [first]), *sizes, *buffers
+        return Function(parameters, "\n".join(lines), tuple(self._symbols))
+
+    def inline(self, body: Body, pointers: Mapping[Buffer, str]) -> None:
+        """Another routine's statements, on the buffers at these addresses."""
+        outer, self.names = self.names, dict[Name, str](pointers.items())
+        self.body(body)
+        self.names = outer
 
     def name(self, thing: Name, prefix: str) -> str:
         if thing not in self.names:
-            self.names[thing] = self._fresh(prefix)
+            self.names[thing] = self.fresh(prefix)
         return self.names[thing]
 
     @contextmanager
     def block(self, header: str) -> Iterator[None]:
-        self._line(f"{header} {{")
+        self.line(f"{header} {{")
         self._depth += 1
         yield
         self._depth -= 1
-        self._line("}")
+        self.line("}")
+
+    @contextmanager
+    def binding(self, variable: Var | Symbol, name: str) -> Iterator[None]:
+        """The lines in which a variable has this name, after those of the sizes that it gives."""
+        with self.integers.binding(variable, name) as scope:
+            top = len(self.lines)
+            yield
+            self.lines[top:top] = [INDENT * self._depth + line for line in scope.declarations]
 
     def loop(self, header: str, var: Var, name: str, body: Body) -> None:
-        with self.block(header), self.integers.binding(var, name) as scope:
-            top = len(self.lines)
+        with self.block(header), self.binding(var, name):
             self.body(body)
-            self.lines[top:top] = [INDENT * self._depth + line for line in scope.declarations]
 
     def body(self, body: Body) -> None:
         for nested, run in itertools.groupby(body, lambda s: isinstance(s, Loop | Branch)):
@@ -115,30 +157,30 @@ class _Writer:
             case Assign(register, value):
                 text = code.value(value, register.width)
                 if register in self.names:
-                    self._line(f"{self.names[register]} = {text};")
+                    self.line(f"{self.names[register]} = {text};")
                 else:
                     kind = self.simd.type(register.dtype, register.width)
-                    self._line(f"{kind} {self.name(register, 'acc')} = {text};")
+                    self.line(f"{kind} {self.name(register, 'acc')} = {text};")
             case Point(pointer, buffer, index, conditions, fallback):
                 target = code.address(buffer, index)
                 if fallback is not None:
                     target = f"{code.test(conditions)} ? {target} : {self.names[fallback]}"
                 element = self.simd.element(pointer.dtype)
-                self._line(f"const {element} *{self.name(pointer, 'row')} = {target};")
+                self.line(f"const {element} *{self.name(pointer, 'row')} = {target};")
             case Reserve(buffer):
                 element, name = self.simd.element(buffer.dtype), self.name(buffer, "tile")
-                self._line(f"_Alignas({ALIGNMENT}) {element} {name}[{buffer.size}];")
+                self.line(f"_Alignas({ALIGNMENT}) {element} {name}[{buffer.size}];")
             case Prefetch(buffer, index):
-                self._line(f"PREFETCH({code.address(buffer, index)});")
+                self.line(f"PREFETCH({code.address(buffer, index)});")
             case StoreTransposed():
                 self._store_transposed(statement, code)
             case SortRow(keys, positions):
                 carried = self.names[positions] if positions else "0"
                 arguments = f"{self.names[keys]}, {carried}, {code.size(keys.size // 2)}"
-                self._line(f"{self.support.sort(keys.dtype)}({arguments});")
+                self.line(f"{self.support.sort(keys.dtype)}({arguments});")
             case FindTrue(mask, positions):
                 arrays = (f"{self.names[b]}, {code.size(b.size)}" for b in (mask, positions))
-                self._line(f"{self.support.find_true()}({', '.join(arrays)});")
+                self.line(f"{self.support.find_true()}({', '.join(arrays)});")
 
     def _loop(self, loop: Loop, code: Expressions) -> None:
         var = loop.var
@@ -177,28 +219,31 @@ class _Writer:
             streaming = self.simd.stream(store.buffer.dtype, lanes, address, value)
             aligned = f"IS_ALIGNED({address}, {lanes * store.buffer.dtype.itemsize})"
             text = f"if ({aligned}) {streaming}; else {text}"
-        self._line(f"if ({code.test(uniform)}) {text};" if uniform else f"{text};")
+        self.line(f"if ({code.test(uniform)}) {text};" if uniform else f"{text};")
 
     def _store_transposed(self, store: StoreTransposed, code: Expressions) -> None:
         dtype, width = store.buffer.dtype, store.width
         rows = ", ".join([code.value(row, width) for row in store.rows])
-        array = self._fresh("rows")
-        self._line(f"{self.simd.type(dtype, width)} {array}[{width}] = {{{rows}}};")
-        self._line(f"{self.simd.transpose(dtype, width, array)};")
+        array = self.fresh("rows")
+        self.line(f"{self.simd.type(dtype, width)} {array}[{width}] = {{{rows}}};")
+        self.line(f"{self.simd.transpose(dtype, width, array)};")
         for i in range(width):
             address = code.address(store.buffer, Index.of(i * width))
-            self._line(f"{self.simd.store(dtype, width, address, f'{array}[{i}]')};")
+            self.line(f"{self.simd.store(dtype, width, address, f'{array}[{i}]')};")
 
     def _declare(self, kind: str, text: str) -> str:
-        name = self._fresh("v")
-        self._line(f"const {kind} {name} = {text};")
+        name = self.fresh("v")
+        self.line(f"const {kind} {name} = {text};")
         return name
 
-    def _fresh(self, prefix: str) -> str:
+    def _parameter(self, symbol: Symbol) -> str:
+        return self._symbols.setdefault(symbol, f"n{len(self._symbols)}")
+
+    def fresh(self, prefix: str) -> str:
         self._counts[prefix] += 1
         return f"{prefix}{self._counts[prefix] - 1}"
 
-    def _line(self, text: str) -> None:
+    def line(self, text: str) -> None:
         self.lines.append(INDENT * self._depth + text)
 
 

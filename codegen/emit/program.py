@@ -5,10 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 
-from tensoregg.codegen.emit.entry import LINE_WIDTH, Call, Entry, call_text
-from tensoregg.codegen.emit.functions import function_text
+from tensoregg.codegen.control.tree import Program, Serial, units_in
+from tensoregg.codegen.emit.entry import Entry
+from tensoregg.codegen.emit.functions import LINE_WIDTH, call_text, function_text
+from tensoregg.codegen.emit.serial import serial_text
 from tensoregg.codegen.emit.support import Support
-from tensoregg.codegen.report import describe, kind_of
+from tensoregg.codegen.emit.team import Call
+from tensoregg.codegen.report import describe
 from tensoregg.codegen.schedule.kernels import Kernel
 from tensoregg.machine.target import Target
 
@@ -45,24 +48,41 @@ class Source:
         return tuple(f"{self.definitions}\n{text}" for text in texts)
 
 
-def emit(kernels: Sequence[Kernel], entry: Entry, target: Target) -> Source:
-    support = Support(target)
+def emit(entry: Entry, target: Target) -> Source:
+    program, support = entry.program, Support(target)
+    if any(not isinstance(item, Kernel) for item in program.block):
+        support.include("flow.h")
+    if entry.layout.failures is not None:
+        support.include("clock.h", "status.h")
     text_of = cache(function_text)
     named: dict[tuple[str, ...], str] = {}
-    prototypes, functions, calls = [], [], []
-    for kernel in kernels:
-        parameters, body, symbols = text_of(kernel.routine, support)
+    prototypes, functions, calls = [], [], {}
+    for unit in units_in(program.block):
+        if isinstance(unit, Serial):
+            arguments, function = tuple(unit.buffers), serial_text(unit, program, support)
+        else:
+            firsts = _firsts(unit, program)
+            arguments = tuple(unit.arguments[i] for i in dict.fromkeys(firsts))
+            function = text_of(unit.routine, support, firsts)
+        parameters, body, symbols = function
         if (key := (*parameters, body)) not in named:
-            named[key] = name = f"{kind_of(kernel).split('+')[-1]}_{len(named)}"
-            prototypes.append(call_text(f"KERNEL {name}", parameters, ""))
-            comment = textwrap.fill(describe(kernel), LINE_WIDTH - 3)
+            named[key] = name = f"{unit.kind.split('+')[-1]}_{len(named)}"
+            prototypes.append(call_text(f"KERNEL {name}", parameters or ["void"], ""))
+            comment = textwrap.fill(describe(unit), LINE_WIDTH - 3)
             functions.append(
                 f"{textwrap.indent(comment, '// ')}\n{prototypes[-1]} {{\n{body}\n}}\n"
             )
-        calls.append(Call(kernel, named[key], symbols))
+        calls[unit] = Call(named[key], symbols, arguments)
     declared = "".join(f"{prototype};\n" for prototype in prototypes)
-    names = tuple(call.name for call in calls)
-    return Source(support.definitions(), tuple(functions), declared, entry.text(calls), names)
+    names, text = tuple(call.name for call in calls.values()), entry.text(calls, support)
+    return Source(support.definitions(), tuple(functions), declared, text, names)
+
+
+def _firsts(kernel: Kernel, program: Program) -> tuple[int, ...]:
+    """For each argument, the first that is the same memory, which `restrict` makes one pointer."""
+    homes = [program.shared.get(buffer, buffer) for buffer in kernel.arguments]
+    first = {home: i for i, home in reversed(list(enumerate(homes)))}
+    return tuple(first[home] for home in homes)
 
 
 def _divided(texts: Sequence[str]) -> list[list[str]]:

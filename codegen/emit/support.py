@@ -29,6 +29,10 @@ class Support:
         self._functions["find_true"] = header("nonzero.h")
         return "find_true"
 
+    def include(self, *names: str) -> None:
+        """Puts these headers before every function."""
+        self._functions |= {name: header(name) for name in names}
+
     def definitions(self) -> str:
         return "\n".join([self.simd.definitions(), header("kernel.h"), *self._functions.values()])
 

@@ -10,6 +10,7 @@
 struct barrier {
     _Alignas(64) atomic_int arrived;
     _Alignas(64) atomic_int round, sleepers;
+    int stopping, stopped;  // what one thread asks for before a meeting, all see after it
     pthread_mutex_t mutex;
     pthread_cond_t opened;
 };
@@ -44,6 +45,7 @@ __attribute__((noinline, unused)) static void meet(struct barrier *barrier, stru
     const int round = barrier->round;
     if (++barrier->arrived < team.size) return wait_through(barrier, round);
     barrier->arrived = 0;
+    barrier->stopped = barrier->stopping;
     barrier->round++;
     if (barrier->sleepers) {
         pthread_mutex_lock(&barrier->mutex);
@@ -54,8 +56,8 @@ __attribute__((noinline, unused)) static void meet(struct barrier *barrier, stru
 #else
 #define TEAM ((struct team){0, 1})
 struct barrier {
-    char unused;
+    int stopping, stopped;
 };
 #define BARRIER {0}
-#define meet(barrier, team) ((void)(barrier))
+#define meet(barrier, team) ((barrier)->stopped = (barrier)->stopping)
 #endif

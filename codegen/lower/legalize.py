@@ -6,9 +6,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tensoregg.ir import Fn, Graph, Term, apply, build, ops, scalar
+from tensoregg.ir import Fn, Graph, Term, apply, build, ops, postorder, scalar
+from tensoregg.ir.agenda import agenda
 from tensoregg.ir.bytewise import WORD, byte_factors
-from tensoregg.ir.dims import hint, likely, proved
+from tensoregg.ir.control import Control
+from tensoregg.ir.dims import MAX_EXTENT, equal, hint, likely, proved
 from tensoregg.ir.dtypes import (
     BOOL,
     INT32,
@@ -20,7 +22,9 @@ from tensoregg.ir.dtypes import (
 )
 from tensoregg.ir.folding import folded_terms
 from tensoregg.ir.fusion import role_of
+from tensoregg.ir.ops.checks import literal
 from tensoregg.ir.ops.tuples import Result, TupleType
+from tensoregg.ir.overwriting import in_place
 from tensoregg.ir.siblings import with_siblings_joined
 from tensoregg.ir.spans import Span
 from tensoregg.ir.traits import Role
@@ -44,18 +48,55 @@ class Legal:
 
 
 def legalize(graph: Graph) -> Legal:
-    for step in (_without_arg_reduce, _without_narrow_arithmetic, _with_positions, _padded_apart):
-        graph = _restated(graph, step)
-    folded = folded_terms(graph)
-    checks = [
-        (term.args[0], term.op.extent)
-        for term in graph.terms
-        if isinstance(term.op, ops.Position) and term.size != 0 and term not in folded
-    ]
+    graph = _with_kernels(graph)
+    checks = [(term.args[0], op.extent) for term, op in _positions(graph).items()]
     extremes = [extreme for indices, _ in checks for extreme in (indices.min(), indices.max())]
     checked = replace(graph, outputs=(*graph.outputs, *extremes))
     joined = with_siblings_joined(_restated(checked, _in_chunks))
     return Legal(joined, tuple(extent for _, extent in checks))
+
+
+def legalize_in_place(graph: Graph) -> Graph:
+    """For a graph that must stop at a bad index. The terms to store follow its outputs."""
+    graph, seen, checks = _with_kernels(graph), set[Term](), list[Term]()
+    positions, written = _positions(graph), set(graph.checks)
+    for root in (*(item.term for item in agenda(graph)), *graph.outputs):
+        below = [term for term in postorder([root], seen.__contains__) if term not in seen]
+        seen.update(below)
+        checks += (_index_check(t.args[0], positions[t]) for t in below if t in positions)
+        checks += (term for term in below if isinstance(term.op, ops.Check))
+        checks += [root] if root in written else []
+    graph = _restated(replace(graph, checks=tuple(dict.fromkeys(checks))), _in_chunks)
+    # A nest with several results overwrites nothing.
+    return in_place(graph if graph.aliases else with_siblings_joined(graph))
+
+
+def _with_kernels(graph: Graph) -> Graph:
+    for step in (_without_arg_reduce, _without_narrow_arithmetic, _with_positions, _padded_apart):
+        graph = _restated(graph, step)
+    return graph
+
+
+def _positions(graph: Graph) -> dict[Term, ops.Position]:
+    """Those that are found at run time."""
+    folded = folded_terms(graph)
+    computed = (term for term in graph.terms if term.size != 0 and term not in folded)
+    return {term: term.op for term in computed if isinstance(term.op, ops.Position)}
+
+
+def _index_check(indices: Term, op: ops.Position) -> Term:
+    extent = build.size(op.extent)
+    ends = (indices.min(), indices.max()) if indices.size != 1 else (indices.reshape(()),) * 2
+    if indices.dtype == np.uint64:
+        ends = build.minimum(ends[0], MAX_EXTENT), build.minimum(ends[1], MAX_EXTENT)
+    least, greatest = (end.astype(INT64) for end in ends)
+    is_above = apply(Fn.LE, build.size(-op.extent), least)
+    holds = is_above & apply(Fn.LT, greatest, extent)
+    if not proved(indices.size > 0):
+        holds |= build.truth(equal(indices.size, 0))
+    message = "index {} is out of range for an axis of extent {}"
+    check = ops.Check("IndexError", f"{message}\n{literal(op.place)}" if op.place else message)
+    return Term(check, holds, build.where(is_above, greatest, least), extent)
 
 
 def _restated(graph: Graph, step: Callable[[Term], Term]) -> Graph:
@@ -81,7 +122,7 @@ def _without_arg_reduce(term: Term) -> Term:
 
 def _without_narrow_arithmetic(term: Term) -> Term:
     """A narrow float is only stored: each operator works in a wider one, and rounds its result."""
-    if isinstance(term.op, Result):
+    if isinstance(term.op, Result) and not isinstance(term.args[0].op, Control):
         return Term(term.op, _on_wide_operands(term.args[0])).astype(term.dtype)
     moves = role_of(term) in (Role.LEAF, Role.VIEW) or term.op == ops.Map(Fn.WHERE)
     moves = moves or isinstance(term.op, ops.Cast | ops.Concat | ops.Update)
@@ -110,7 +151,8 @@ def _with_positions(term: Term) -> Term:
         return term
     x, indices, *updates = term.args
     check = ops.Position(x.shape[op.axis if isinstance(op, ops.Gather) else 0])
-    return term if indices.op == check else Term(op, x, Term(check, indices), *updates)
+    is_checked = isinstance(indices.op, ops.Position) and indices.op.extent == check.extent
+    return term if is_checked else Term(op, x, Term(check, indices), *updates)
 
 
 def _padded_apart(term: Term) -> Term:

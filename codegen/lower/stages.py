@@ -26,7 +26,7 @@ from tensoregg.codegen.lower.factors import factorize
 from tensoregg.codegen.lower.forms import Form, generalized
 from tensoregg.codegen.lower.nests import Nest
 from tensoregg.errors import UnsupportedError
-from tensoregg.ir import Fn, Graph, Term, ops
+from tensoregg.ir import Fn, Graph, Term, ops, scalar
 from tensoregg.ir.dims import Dim
 from tensoregg.ir.dtypes import INT64, is_float
 from tensoregg.ir.folding import folded_terms
@@ -53,16 +53,16 @@ class Lowered:
 
 
 def lower(graph: Graph, machine: Machine, precision: Precision) -> Lowered:
-    lowering = _Lowering(graph, machine, precision)
+    lowering = Lowering(graph, machine, precision)
     for stage in partition(graph):
-        lowering.add_stage(stage)
+        lowering.nests += lowering.nests_of(stage)
     for output in (*graph.outputs, *(term for _, term in graph.sizes)):
         lowering.add_output(output)
     formed = generalized(lowering.nests, lowering.constants)
     return Lowered(formed, lowering.arguments, lowering.constants)
 
 
-class _Lowering:
+class Lowering:
     def __init__(self, graph: Graph, machine: Machine, precision: Precision) -> None:
         self.machine = machine
         self.folded = folded_terms(graph)
@@ -90,17 +90,39 @@ class _Lowering:
                 self.nests.append(_map((output,), {buffer: stored}, elements))
         self.arguments.append(buffer)
 
-    def add_stage(self, stage: Stage) -> None:
-        elements = Elements({term: self.buffer(term) for term in stage.reads}, self.fusible)
-        terms, results = tuple(stage.computed), [*map(self.buffer, stage.result.results)]
+    def nests_of(self, stage: Stage) -> list[Nest]:
+        elements, terms = self._elements(stage), tuple(stage.computed)
+        results = [*map(self.buffer, stage.result.results)]
         if (anchor := stage.anchor) is None:
-            self.nests.append(_map(terms, {results[0]: stage.result}, elements))
-        elif role_of(anchor) is Role.TILED:
-            self.nests += self._contraction(stage, anchor, elements)
-        elif role_of(anchor) is Role.REDUCTION:
-            self.nests.append(_reduction(stage, anchor, results[0], elements))
-        else:
-            self.nests += own_loops(anchor.op, terms, results, elements)
+            return [_map(terms, {results[0]: stage.result}, elements)]
+        if role_of(anchor) is Role.TILED:
+            return self._contraction(stage, anchor, elements)
+        if role_of(anchor) is Role.REDUCTION:
+            return [_reduction(stage, anchor, results[0], elements)]
+        return own_loops(anchor.op, terms, results, elements)
+
+    def patch(self, stage: Stage) -> list[Nest]:
+        """What an update in place stores, into a buffer that already holds its operand."""
+        term, result, elements = stage.result, self.buffer(stage.result), self._elements(stage)
+        if (patch := term.args[-1]).size == 0:
+            return []
+        if isinstance(op := term.op, ops.Scatter):
+            return [_scattering(op, tuple(stage.computed), result, elements)]
+        assert isinstance(op, ops.Update)
+        axes, indices = loops_over(patch.shape)
+        at = [i * step + start for i, step, start in zip(indices, op.steps, op.starts, strict=True)]
+        store = Store(result, affine.flatten(at, term.shape), elements.at(patch, indices))
+        return [Nest(terms=tuple(stage.computed), axes=axes, stores=(store,))]
+
+    def check(self, stage: Stage) -> tuple[Nest, tuple[Buffer, ...]]:
+        """The nest that stores a check's condition and the values it shows; and their places."""
+        holds, *values = stage.result.args
+        shown = {Buffer(value.dtype, 1): value for value in values}
+        stored = {self.buffer(stage.result): holds} | shown
+        return _map(tuple(stage.computed), stored, self._elements(stage)), tuple(shown)
+
+    def _elements(self, stage: Stage) -> Elements:
+        return Elements({term: self.buffer(term) for term in stage.reads}, self.fusible)
 
     def _contraction(self, stage: Stage, anchor: Term, elements: Elements) -> list[Nest]:
         """The contraction, after the nest that packs its second operand if it needs one."""
@@ -141,6 +163,12 @@ class _Lowering:
             bytewise=factors.bytewise,
         )
         return [*before, tiled]
+
+
+def copying(target: Buffer, source: Buffer) -> Nest:
+    axes, (index,) = loops_over([target.size])
+    store = Store(target, index, load(source, index))
+    return Nest(terms=(scalar(0, target.dtype, [target.size]),), axes=axes, stores=(store,))
 
 
 def _map(terms: Terms, stored: Mapping[Buffer, Term], elements: Elements) -> Nest:
@@ -237,10 +265,13 @@ def _along(axis: int, terms: Terms, found: dict[Buffer, Register], elements: Ele
 @own_loops.register
 def _scatter(op: ops.Scatter, terms: Terms, results: Buffers, elements: Elements) -> list[Nest]:
     """A copy of the operand, and then the updates, row by row."""
-    (x, positions, updates), (result,) = terms[-1].args, results
+    (x, _, updates), (result,) = terms[-1].args, results
     copy = _map(terms[:-1] or (x,), {result: x}, elements)
-    if updates.size == 0:
-        return [copy]
+    return [copy] if updates.size == 0 else [copy, _scattering(op, terms[-1:], result, elements)]
+
+
+def _scattering(op: ops.Scatter, terms: Terms, result: Buffer, elements: Elements) -> Nest:
+    x, positions, updates = terms[-1].args
     (axes, indices), (inner, steps) = loops_over(x.shape[1:]), loops_over(positions.shape)
     row = Lookup(elements.at(positions, steps), x.shape[0]).index
     offset, value = affine.flatten((row, *indices), x.shape), elements.at(updates, steps + indices)
@@ -248,7 +279,7 @@ def _scatter(op: ops.Scatter, terms: Terms, results: Buffers, elements: Elements
     if op.fn is not None:
         value = apply(op.fn, load(result, offset, has_rows), value)
     stores = (Store(result, offset, value, has_rows),)
-    return [copy, nests.Scatter(terms=terms[-1:], axes=axes, inner=inner, stores=stores)]
+    return nests.Scatter(terms=terms, axes=axes, inner=inner, stores=stores)
 
 
 @own_loops.register

@@ -56,6 +56,14 @@ class Kernel:
     def part(self) -> Var:
         return self.routine.part
 
+    @property
+    def kernels(self) -> "list[Kernel]":
+        return [self]
+
+    @property
+    def kind(self) -> str:
+        return "+".join(nest.kind for nest in self.nests)
+
     @cached_property
     def buffers(self) -> dict[Buffer, bool]:
         """Each whole buffer that the kernel uses, and whether it writes to it."""

@@ -1,5 +1,7 @@
 """Loads and stores of numbers. A mask here is a `Vector.mask`."""
 
+import re
+
 import numpy as np
 
 from tensoregg.codegen.simd.instructions import mask_constraint, spelling, syntax
@@ -18,11 +20,13 @@ from tensoregg.codegen.simd.vector import Helper, Vector
 # Beyond this stride, moving each lane by itself beats moving whole vectors and shuffling them.
 MAX_SHUFFLED_STRIDE = 4
 
+_PLACE = re.compile(r"&(\w+\[[^][]*\])|\(&(\w+)\)")
+
 
 def load(v: Vector, pointer: str, mask: str | None = None, stride: int = 1) -> str:
     if v.lanes == 1:
         if mask is None:
-            return f"(*({pointer}))"
+            return _element(pointer)
         body = ["return m ? *p : 0;"]
     elif stride == 1:
         body = _load_whole(v) if mask is None else _load_masked(v)
@@ -39,7 +43,7 @@ def load(v: Vector, pointer: str, mask: str | None = None, stride: int = 1) -> s
 def store(v: Vector, pointer: str, value: str, mask: str | None = None, stride: int = 1) -> str:
     if v.lanes == 1:
         if mask is None:
-            return f"*({pointer}) = {value}"
+            return f"{_element(pointer)} = {value}"
         body = ["if (m) *p = x;"]
     elif stride == 1:
         body = _store_whole(v) if mask is None else _store_masked(v)
@@ -56,6 +60,12 @@ def stream(v: Vector, pointer: str, value: str) -> str:
         return store(v, pointer, value)
     statement = f'__asm__("{text}" : "=m"(*({_unaligned(v)} *)p) : "{syntax(v).vector}"(x));'
     return v.helper("stream", "void", f"{v.element} *p, {v} x", statement)(pointer, value)
+
+
+def _element(pointer: str) -> str:
+    """What `pointer` points at, without a `*&` where it is the address of a plain place."""
+    plain = _PLACE.fullmatch(pointer)
+    return plain[1] or plain[2] if plain else f"(*({pointer}))"
 
 
 def _accessor(

@@ -47,13 +47,14 @@ class Compiled:
             for fields in record["kernels"]
         )
         self.call: Callable[..., list[np.ndarray]] = partial(_refuse_call, options.target.name)
+        self.call_in_place: Callable[..., list[np.ndarray]] = self.call
+        """The same, but the graph's `aliases` overwrite their arguments, if those are plain."""
         if options.target.runs_here:
             layout = Layout.from_json(record["layout"])
             self._weights = read_weights(folder / _WEIGHTS, layout.weight_bytes, record["weights"])
             inputs = {x.op.name: x.type for x in graph.inputs if isinstance(x.op, ops.Input)}
-            self.call = Executable(
-                folder / record["library"], layout, inputs, self._weights
-            ).__call__
+            loaded = Executable(folder / record["library"], layout, inputs, self._weights)
+            self.call, self.call_in_place = loaded.function(), loaded.function(in_place=True)
 
     @property
     def weights(self) -> np.ndarray:

@@ -16,9 +16,10 @@ from tensoregg.driver.options import Options
 from tensoregg.driver.progress import progress
 from tensoregg.errors import ArgumentError
 from tensoregg.export.interface import Interface
+from tensoregg.export.text import failure_reports, quoted
 from tensoregg.ir import Graph, TensorType, ops
 from tensoregg.ir.dtypes import is_signed, storage
-from tensoregg.machine.layout import ENTRY_POINT
+from tensoregg.machine.layout import ENTRY_POINT, STATUS_WORDS
 from tensoregg.machine.target import Target
 from tensoregg.runtime.toolchain import BASE_FLAGS
 from tensoregg.runtime.weights import write_weights
@@ -102,6 +103,13 @@ def _fields(
     layout, parameters = generated.layout, _parameters(interface, graph)
     hidden = layout.outputs[len(interface.outputs) :]
     pointers = [f"(void *){'&' if p.is_by_value else ''}{p.identifier}" for p in parameters]
+    variables = [f"{_element(x)} check{i};" for i, x in enumerate(hidden)]
+    checks = [*_checks(name, interface, hidden, layout.index_extents)]
+    if layout.failures is not None:
+        variables.append(
+            f"union {{ int64_t integer; double real; }} status[{STATUS_WORDS}] = {{0}};"
+        )
+        pointers, checks = ["status", *pointers], [*failure_reports(name, layout.failures), *checks]
     weights = Graph((), tuple(generated.weights.values())).digest
     return {
         "name": name,
@@ -113,15 +121,13 @@ def _fields(
         "weight_bytes": layout.weight_bytes,
         "arena_bytes": layout.arena_bytes,
         "stamp": hashlib.sha256(f"{weights} {[*generated.weights]}".encode()).hexdigest()[:32],
-        "shapes": "\n".join(f"//   {p.identifier}: {p.type}, {_text(p.name)}" for p in parameters),
+        "shapes": "\n".join(f"//   {p.identifier}: {p.type}, {quoted(p.name)}" for p in parameters),
         "parameters": "".join(f",\n    {p.declaration}" for p in parameters),
-        "locals": "".join(f"    {_element(x)} check{i};\n" for i, x in enumerate(hidden)),
+        "locals": "".join(f"    {line}\n" for line in variables),
         "pointers": ", ".join([*pointers, *(f"&check{i}" for i in range(len(hidden))), "NULL"]),
-        "checks": "".join(
-            f"    {line}\n" for line in _checks(name, interface, hidden, layout.index_extents)
-        ),
+        "checks": "".join(f"    {line}\n" for line in checks),
         "files": "".join(
-            f"    {{{_text(p.identifier)}, {p.type.nbytes}, {int(p.is_input)}}},\n"
+            f"    {{{quoted(p.identifier)}, {p.type.nbytes}, {int(p.is_input)}}},\n"
             for p in parameters
         ),
         "usage": "".join(f" {p.identifier}" for p in parameters),
@@ -156,7 +162,7 @@ def _checks(
 ) -> Iterator[str]:
     """A check that fails may have led to a bad index, so it is reported first."""
     for i, (_, complaint) in enumerate(interface.checks):
-        yield f"if (!check{i}) return failed(self, {_text(complaint)});"
+        yield f"if (!check{i}) return failed(self, {quoted(complaint)});"
     first = len(interface.checks)
     for i, extreme in enumerate(hidden[first:]):
         index, extent = f"check{first + i}", extents[i // 2]
@@ -168,11 +174,6 @@ def _checks(
 def _element(tensor_type: TensorType) -> str:
     name = storage(tensor_type.dtype).name
     return _ELEMENTS.get(name, f"{name}_t")
-
-
-def _text(text: str) -> str:
-    """A string literal that is also harmless in a comment."""
-    return '"' + re.sub(r"[^\w .,:;()\[\]'=+<>!-]", "_", text, flags=re.ASCII)[:200] + '"'
 
 
 def _cpu_test(target: Target) -> str:

@@ -1,7 +1,7 @@
 """What an exported function takes, gives and checks."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -36,9 +36,11 @@ class Interface:
 
     def graph(self, optimized: Graph) -> Graph:
         """The outputs, and then the checks."""
-        results = optimized.rewritten(lambda term: self.derived.get(term, term)).outputs
+        graph = optimized.rewritten(lambda term: self.derived.get(term, term))
+        results = graph.outputs
         checks = (results[x] if isinstance(x, int) else x for x, _ in self.checks)
-        return Graph(tuple(self.inputs), (*(results[i] for _, i in self.outputs), *checks))
+        outputs = *(results[i] for _, i in self.outputs), *checks
+        return replace(graph, inputs=tuple(self.inputs), outputs=outputs, aliases=())
 
 
 def has_value(term: Term, value: np.ndarray, what: str) -> Check:

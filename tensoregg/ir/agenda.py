@@ -32,8 +32,12 @@ def guarded(body: Graph) -> Graph:
     """
     first = tests_of_sizes(body) if body.requirements else []
     required = (_required(*pair) for pair in body.requirements.items())
-    ranges = (_in_range(*pair) for pair in body.sizes)
-    return replace(body, checks=tuple(dict.fromkeys([*first, *required, *body.checks, *ranges])))
+    checks = tuple(dict.fromkeys([*first, *required, *body.checks]))
+    return with_ranges_checked(replace(body, checks=checks))
+
+
+def with_ranges_checked(graph: Graph) -> Graph:
+    return replace(graph, checks=(*graph.checks, *(_in_range(*pair) for pair in graph.sizes)))
 
 
 def tests_of_sizes(graph: Graph) -> list[Term]:
@@ -57,7 +61,7 @@ def _required(condition: Condition, cause: str) -> Term:
 def _in_range(symbol: Symbol, value: Term) -> Term:
     low, high = map(build.size, symbol.parts)
     holds = apply(Fn.LE, low, value) & apply(Fn.LE, value, high)
-    message = "in a loop or a branch, a size or a position is {}, but must be at least {}"
+    message = "a size or a position is {}, but must be at least {}"
     if symbol.high == MAX_EXTENT:
         return Term(ops.Check("IndexError", f"{message} and less than 2**56"), holds, value, low)
     return Term(ops.Check("IndexError", f"{message} and at most {{}}"), holds, value, low, high)

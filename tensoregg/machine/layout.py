@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from tensoregg.ir.dims import Condition, Dim, Excess, Quotient, Symbol
+from tensoregg.ir.ops.checks import MAX_VALUES, Failure
 from tensoregg.ir.types import TensorType
 
 ENTRY_POINT = "void tensoregg_run(void *const *arguments, char *weights, char *arena, int threads)"
@@ -14,6 +15,8 @@ ENTRY_POINT = "void tensoregg_run(void *const *arguments, char *weights, char *a
 ALIGNMENT = 64
 # Threads' scratch lies a page apart, where one core's prefetcher leaves another's lines alone.
 PAGE = 4096
+# The int64s of a `struct status`: a code, the values of a failure, a function and a time.
+STATUS_WORDS = MAX_VALUES + 3
 
 
 @dataclass(frozen=True)
@@ -57,6 +60,14 @@ class Layout:
     requirements: tuple[tuple[Condition, str], ...] = ()
     """What must hold, like the symbols' ranges, before a segment that knows its symbols runs."""
 
+    failures: tuple[tuple[Failure, str], ...] | None = None
+    """Of a program that may stop early, its checks, each with "q" or "d" for each value it shows.
+
+    Its `arguments` then begin with a `struct status`.
+    """
+    aliases: tuple[tuple[int, int], ...] = ()
+    """The outputs that are written over an input, which must overlap no other, and that input."""
+
     @property
     def symbols(self) -> tuple[Symbol, ...]:
         return tuple(symbol for segment in self.segments for symbol in segment.symbols)
@@ -70,7 +81,8 @@ class Layout:
 
 
 _RECORDS = {
-    k.__name__: k for k in (Layout, Segment, TensorType, Condition, Symbol, Quotient, Excess)
+    k.__name__: k
+    for k in (Failure, Layout, Segment, TensorType, Condition, Symbol, Quotient, Excess)
 }
 
 

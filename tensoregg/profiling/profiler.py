@@ -1,7 +1,7 @@
 """Times each kernel inside real calls, in a twin of the program that reads the clock."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -21,6 +21,8 @@ from tensoregg.runtime.executable import Executable
 # Calls are timed for this long, within these counts, after one that warms the caches.
 SECONDS, MIN_RUNS, MAX_RUNS = 0.5, 3, 1000
 NANOSECOND = 1e-9
+
+Twin = Callable[..., object]
 
 
 def profile(compiled: Compiled, arrays: Sequence[np.ndarray]) -> Profile:
@@ -43,23 +45,27 @@ def profile(compiled: Compiled, arrays: Sequence[np.ndarray]) -> Profile:
     weights = sum(work.weight_bytes for work in generated.work)
     weights = min(weights, generated.layout.weight_bytes)
     medians = np.median(runs, axis=0).tolist()
+
+    def predicted(work: Work) -> float:
+        return sum(runs * model.stage(stage, rates) for stage, runs in work.stages)
+
     kernels = (
-        _judged(info, work, seconds, sum(model.stage(s, rates) for s in work.stages), roof, weights)
+        _judged(info, work, seconds, predicted(work), roof, weights)
         for info, work, seconds in zip(generated.kernels, generated.work, medians, strict=True)
     )
     return Profile(tuple(kernels), len(runs), roof)
 
 
-def _loaded(generated: Generated, compiled: Compiled, stamps: TensorType) -> Executable:
+def _loaded(generated: Generated, compiled: Compiled, stamps: TensorType) -> Twin:
     library = cached_library(generated.source.units, generated.flags, generated.layout.threads)
     inputs = {x.op.name: x.type for x in compiled.graph.inputs if isinstance(x.op, ops.Input)}
     unused_name = "stamps" + "_" * max(map(len, inputs), default=0)
     inputs = {unused_name: stamps} | inputs
-    return Executable(library, generated.layout, inputs, compiled.weights)
+    return Executable(library, generated.layout, inputs, compiled.weights).function()
 
 
 def _timed_runs(
-    twin: Executable, arrays: Sequence[np.ndarray], shape: tuple[int, int], kernels: int
+    twin: Twin, arrays: Sequence[np.ndarray], shape: tuple[int, int], kernels: int
 ) -> list[np.ndarray]:
     """The seconds of each kernel in each run. A kernel ends when its last thread does."""
     stamps = np.zeros(shape, INT64)

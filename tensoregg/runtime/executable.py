@@ -16,6 +16,7 @@ from tensoregg.machine.layout import Layout
 from tensoregg.runtime import library
 from tensoregg.runtime.memory import Arena, ResultPool, allocate
 from tensoregg.runtime.sizing import Measures, Sizing
+from tensoregg.runtime.status import watched
 
 # From this size on, a result is worth aligning, and malloc may map and unmap it on every call.
 POOLED_BYTES = 1 << 16
@@ -23,6 +24,7 @@ POOLED_BYTES = 1 << 16
 REMEMBERED_SIZES = 128
 
 Maker = Callable[[], np.ndarray]
+_UNUSED: Maker = np.empty(0).view
 
 
 class Executable:
@@ -37,14 +39,33 @@ class Executable:
     ) -> None:
         self._library = library.Library(path)
         self._run, self._pointer = self._library.run, library.pointer_maker()
+        if layout.failures is not None:
+            self._run = watched(self._run, layout.failures)
         self._layout, self._inputs = layout, dict(inputs)
         self._types = [(x.dtype, x.shape) for x in inputs.values()]
         self._plans = _Plans(layout, inputs) if layout.segments else None
         self._makers = [
-            _maker(ResultPool(x.dtype), x.dtype, x.shape) for x in layout.outputs if not self._plans
+            _UNUSED if i in dict(layout.aliases) else _maker(ResultPool(x.dtype), x.dtype, x.shape)
+            for i, x in enumerate(layout.outputs)
+            if not self._plans
         ]
         self._weights, self._weights_pointer = weights, self._pointer(weights)
         self._arenas: list[Any] = []
+
+    def function(self, *, in_place: bool = False) -> Callable[..., list[np.ndarray]]:
+        """What to call. With `in_place`, an aliased output is the argument, if it can be."""
+        return partial(self._with_aliases, in_place) if self._layout.aliases else self.__call__
+
+    def _with_aliases(self, in_place: bool, *arrays: Any) -> list[np.ndarray]:
+        given, aliases = list(arrays), self._layout.aliases
+        is_complete = len(given) == len(self._types)
+        for _, x in aliases:
+            if not (in_place and is_complete and _is_writable(given[x], self._types[x][0])):
+                given[x] = self._conformed(arrays)[x].copy()
+        results = self(*given)
+        for y, x in aliases:
+            results[y] = given[x]
+        return results
 
     def __call__(self, *arrays: Any) -> list[np.ndarray]:
         if self._plans:
@@ -183,8 +204,14 @@ class _Plans:
         if 0 <= check < 2 * len(self._layout.index_extents):
             # Until a segment finds the extremes, they say that there are no indices.
             return np.array(1 - check % 2, output.dtype).copy
+        if position in dict(self._layout.aliases):
+            return _UNUSED
         spare = 0 if output.is_static else math.prod(shape)
         return _maker(self._pools[position], output.dtype, shape, spare)
+
+
+def _is_writable(array: Any, dtype: np.dtype) -> bool:
+    return isinstance(array, np.ndarray) and array.dtype == dtype and array.flags.carray
 
 
 def _check_indices(extremes: Sequence[np.ndarray], extents: Sequence[int | None]) -> None:

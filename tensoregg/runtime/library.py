@@ -57,6 +57,14 @@ def pointer_maker() -> Callable[[Any], Any]:
     return partial(_cffi_backend.from_buffer, _ffi().BCharA)
 
 
+def callback(
+    function: Callable[[], int], on_error: Callable[[BaseException], None]
+) -> tuple[Any, int]:
+    """An `int (*)(void)` that gives 1 if `function` raises, and its address."""
+    made = _ffi().callback("int(void)", function, 1, lambda _, error, __: on_error(error))
+    return made, int(_ffi().cast("uintptr_t", made))
+
+
 def trim_heap() -> None:
     """Return to the system the freed memory that glibc would keep."""
     if hasattr(_system(), "malloc_trim"):

@@ -1,0 +1,1 @@
+"""Loops, branches and checks: from a graph that has them to a tree of kernels."""

@@ -1,0 +1,82 @@
+"""The order in which the stages of a graph with checks, sizes or updates in place may run."""
+
+import heapq
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+
+from tensoregg.ir.agenda import Item, agenda, sizes_needed, tests_of_sizes
+from tensoregg.ir.fusion import Stage, storage_of
+from tensoregg.ir.graph import Graph, postorder
+from tensoregg.ir.overwriting import overwritten, successions
+from tensoregg.ir.term import Term
+
+Task = Stage | Item
+
+# So many stages at most wait for readers at once, so that ordering takes linear time.
+MAX_DEFERRED = 32
+
+
+def ordered(graph: Graph, stages: Sequence[Stage]) -> Iterator[Task]:
+    """The stages and the agenda, each after what it needs.
+
+    A stage waits for the sizes that it uses, and for the checks of what it requires of them. One
+    that overwrites an array also waits for the array's other readers, as long as any can run.
+    """
+    items = agenda(graph)
+    roots = [*(item.term for item in items), *graph.outputs]
+    rank = {term: i for i, term in enumerate(postorder(roots))}
+    tasks: list[Task] = [*stages, *items]
+    ranks = [rank[stage.result] for stage in stages] + [-1] * len(items)
+    needs = _needs(graph, stages, items)
+    waiting, followers = list(map(len, needs)), defaultdict(list)
+    for task, needed in enumerate(needs):
+        for earlier in needed:
+            followers[earlier].append(task)
+    heirs = dict(successions(graph))
+    victims = [_victims(stage, heirs) for stage in stages] + [[]] * len(items)
+    readers = Counter(term for stage in stages for term in stage.reads)
+
+    def is_early(task: int) -> bool:
+        return any(readers[x] > (x in stages[task].reads) for x in victims[task])
+
+    ready = sorted((ranks[task], task) for task in range(len(tasks)) if not waiting[task])
+    while ready:
+        early: list[tuple[int, int]] = []
+        while ready and len(early) < MAX_DEFERRED and is_early(ready[0][1]):
+            early.append(heapq.heappop(ready))
+        _, task = heapq.heappop(ready) if ready and len(early) < MAX_DEFERRED else early.pop(0)
+        yield tasks[task]
+        readers.subtract(stages[task].reads.keys() if task < len(stages) else ())
+        for follower in followers[task]:
+            waiting[follower] -= 1
+            early += [] if waiting[follower] else [(ranks[follower], follower)]
+        for entry in early:
+            heapq.heappush(ready, entry)
+
+
+def _needs(graph: Graph, stages: Sequence[Stage], items: Sequence[Item]) -> list[set[int]]:
+    """For each stage and then each item, the positions of those that must come before it."""
+    maker = {result: i for i, stage in enumerate(stages) for result in stage.result.results}
+    level, are_safe = sizes_needed(graph), set(postorder(tests_of_sizes(graph)))
+    # For each number of known sizes, the item that reads the last, and the tests that follow it.
+    opening: list[list[int]] = [[]]
+    for i, (term, symbol) in enumerate(items, len(stages)):
+        if symbol is not None:
+            opening.append([i])
+        elif term in are_safe and i == (opening[-1] or [len(stages) - 1])[-1] + 1:
+            opening[-1].append(i)
+    needs = []
+    for stage in stages:
+        known = level[stage.result]
+        gates = opening[known][: bool(known)] if stage.result in are_safe else opening[known][-1:]
+        needs.append({*gates, *(maker[term] for term in stage.reads if term in maker)})
+    for i, (term, _) in enumerate(items, len(stages)):
+        stored = [maker[whole]] if (whole := storage_of(term, set())) in maker else []
+        needs.append({*stored, *range(max(i - 1, len(stages)), i)})
+    return needs
+
+
+def _victims(stage: Stage, heirs: Mapping[Term, Term]) -> list[Term]:
+    """The arrays whose memory a stage would take over."""
+    inherited = (heirs[result] for result in stage.result.results if result in heirs)
+    return [*overwritten(stage.result), *inherited]

@@ -1,0 +1,208 @@
+"""A program as a tree: kernels and copies, within loops and branches."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TypeAlias
+
+from tensoregg.codegen.loops.values import Buffer
+from tensoregg.codegen.schedule.kernels import Kernel
+from tensoregg.ir import Graph, TensorType, Term
+from tensoregg.ir.dims import Symbol
+from tensoregg.ir.dtypes import is_float
+from tensoregg.ir.ops.checks import Failure
+
+Block: TypeAlias = tuple["Item", ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Copy:
+    """It costs nothing if the two buffers can be one."""
+
+    target: Buffer
+    source: Buffer
+
+
+@dataclass(frozen=True, eq=False)
+class Patch:
+    """A kernel that changes a part of `target`, which began as a copy of `original`."""
+
+    kernel: Kernel
+    target: Buffer
+    original: Buffer
+
+
+@dataclass(frozen=True, eq=False)
+class Let:
+    """Reads a size."""
+
+    symbol: Symbol
+    value: Buffer
+
+
+@dataclass(frozen=True, eq=False)
+class Test:
+    """Ends the call, unless `holds`."""
+
+    holds: Buffer
+    failure: Failure
+    values: tuple[Buffer, ...]
+
+    @property
+    def kind(self) -> tuple[Failure, str]:
+        """As a `Layout` lists it."""
+        return self.failure, "".join("d" if is_float(x.dtype) else "q" for x in self.values)
+
+
+@dataclass(frozen=True, eq=False)
+class Swap:
+    """In place of a copy at the end of each step, two buffers trade their memory."""
+
+    carried: Buffer
+    spare: Buffer
+    homing: Kernel
+    """Copies the spare to the carried buffer, after an odd number of steps."""
+
+
+@dataclass(frozen=True, eq=False)
+class Repeat:
+    index: Symbol
+    body: Block
+    condition: Buffer | None
+    runs: float
+    """Its likely number of steps."""
+    swaps: tuple[Swap, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Choice:
+    condition: Buffer
+    then: Block
+    otherwise: Block
+
+
+@dataclass(frozen=True, eq=False)
+class Serial:
+    """One function for one thread, in which small kernels are written out with their loops."""
+
+    body: Block
+    buffers: Mapping[Buffer, bool]
+    """The memory that it shares with the rest of the program, and whether it writes to each."""
+    own: tuple[Buffer, ...]
+    """Small buffers that nothing else uses, which become its variables."""
+
+    @property
+    def kernels(self) -> list[Kernel]:
+        return kernels_in(self.body)
+
+    @property
+    def kind(self) -> str:
+        has_loop = any(isinstance(item, Repeat) for item in flattened(self.body))
+        return "loop" if has_loop else "sequence"
+
+
+Item: TypeAlias = Kernel | Copy | Patch | Let | Test | Repeat | Choice | Serial
+Unit: TypeAlias = Kernel | Serial
+"""What the entry point calls."""
+
+
+@dataclass(frozen=True)
+class Program:
+    segments: Sequence[tuple[tuple[Symbol, ...], Block]]
+    """For each, the symbols whose values the caller then has, and what runs."""
+    arguments: Sequence[Buffer]
+    """The caller's arrays: the inputs, the outputs, and the sizes that data decides."""
+    constants: Mapping[Buffer, Term]
+    outputs: tuple[TensorType, ...]
+    decided: tuple[Symbol, ...]
+    index_extents: tuple[int, ...] = ()
+    shared: Mapping[Buffer, Buffer] = field(default_factory=dict)
+    """For a buffer that may lie in another's memory, the one that stands for that memory."""
+    graphs: Sequence[Graph] = ()
+    """The program and its bodies, as they were lowered."""
+
+    @property
+    def block(self) -> Block:
+        return tuple(item for _, block in self.segments for item in block)
+
+    @cached_property
+    def failures(self) -> dict[tuple[Failure, str], int]:
+        """The number of each kind of test."""
+        kinds = dict.fromkeys(item.kind for item in inlined(self.block) if isinstance(item, Test))
+        return {kind: i for i, kind in enumerate(kinds)}
+
+    def home(self, buffer: Buffer) -> Buffer:
+        return self.shared.get(buffer.whole, buffer.whole)
+
+
+def blocks_of(item: Item) -> tuple[Block, ...]:
+    match item:
+        case Repeat():
+            return (item.body, tuple(swap.homing for swap in item.swaps))
+        case Choice():
+            return item.then, item.otherwise
+    return ()
+
+
+def flattened(block: Iterable[Item]) -> Iterator[Item]:
+    """Every item, each before those within it. What a `Serial` holds is its own affair."""
+    for item in block:
+        yield item
+        for inner in blocks_of(item):
+            yield from flattened(inner)
+
+
+def with_runs(block: Iterable[Item], runs: float = 1) -> Iterator[tuple[Item, float]]:
+    """Every item, and how often it likely runs."""
+    for item in block:
+        yield item, runs
+        shares = (item.runs, 0.5) if isinstance(item, Repeat) else (0.5, 0.5)
+        for inner, share in zip(blocks_of(item), shares, strict=False):
+            yield from with_runs(inner, runs * share)
+
+
+def rewritten(block: Block, rewrite: Callable[[Item], Iterable[Item]]) -> Block:
+    """The block with each item replaced by what `rewrite` makes of it, the innermost first."""
+    items: list[Item] = []
+    for item in block:
+        match item:
+            case Repeat():
+                item = replace(item, body=rewritten(item.body, rewrite))
+            case Choice(condition, then, otherwise):
+                item = Choice(condition, rewritten(then, rewrite), rewritten(otherwise, rewrite))
+        items += rewrite(item)
+    return tuple(items)
+
+
+def buffers_of(item: Item) -> Mapping[Buffer, bool]:
+    """Each buffer that the item itself uses, and whether it writes to it."""
+    match item:
+        case Kernel() | Serial():
+            return item.buffers
+        case Patch():
+            return item.kernel.buffers
+        case Copy():
+            return {item.source: False, item.target: True}
+        case Let():
+            return {item.value: False}
+        case Test():
+            return dict.fromkeys((item.holds, *item.values), False)
+    return {} if item.condition is None else {item.condition: False}
+
+
+def units_in(block: Iterable[Item]) -> list[Unit]:
+    return [item for item in flattened(block) if isinstance(item, Kernel | Serial)]
+
+
+def inlined(block: Iterable[Item]) -> Iterator[Item]:
+    """Every item, those within a `Serial` too."""
+    for item in flattened(block):
+        yield from flattened(item.body) if isinstance(item, Serial) else [item]
+
+
+def kernels_in(block: Iterable[Item]) -> list[Kernel]:
+    return [item for item in inlined(block) if isinstance(item, Kernel)]
+
+
+def is_parallel(block: Iterable[Item]) -> bool:
+    return any(kernel.part.extent != 1 for kernel in kernels_in(block))

@@ -1,0 +1,195 @@
+"""The body of the entry point: calls of kernels, the barriers between them, and loops of both."""
+
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+from tensoregg.codegen.control.pace import BETWEEN_LOOKS, cycles, may_stop
+from tensoregg.codegen.control.tree import (
+    Block,
+    Choice,
+    Item,
+    Program,
+    Repeat,
+    Serial,
+    Unit,
+    buffers_of,
+    flattened,
+    is_parallel,
+)
+from tensoregg.codegen.emit.flow import Flow
+from tensoregg.codegen.emit.functions import INDENT, Writer, call_text
+from tensoregg.codegen.loops.values import Buffer, Excerpt
+from tensoregg.codegen.memory import Hazards
+from tensoregg.codegen.schedule.kernels import Kernel
+from tensoregg.ir.dims import Symbol
+
+MEET = "meet(&barrier, team);"
+
+
+class Call(NamedTuple):
+    name: str
+    symbols: tuple[Symbol, ...]
+    arguments: tuple[Buffer, ...]
+
+
+class Context(NamedTuple):
+    """What the entry point gives the code of a segment."""
+
+    calls: Mapping[Unit, Call]
+    address: Callable[[Buffer], str]
+    has_status: bool
+    stamp: Callable[[Unit], str] | None
+    """Notes the time at which a unit ended."""
+    meets_to_stamp: bool
+
+
+class Alone(Flow):
+    """Code that one thread runs. To stop, it goes to the end."""
+
+    def __init__(self, writer: Writer, program: Program, context: Context) -> None:
+        super().__init__(writer, program)
+        self.context, self._label = context, ""
+        self._unwatched = 0.0  # cycles since the last look at the clock
+
+    def whole(self, block: Block) -> None:
+        self.block(block)
+        if self._label:
+            self.writer.line(f"{self._label}:;")
+
+    def place(self, home: Buffer) -> str:
+        return self.context.address(home)
+
+    def scalar(self, buffer: Buffer) -> str:
+        element = self.writer.simd.element(buffer.dtype)
+        return f"*(const {element} *){self._argument(buffer)}"
+
+    def run(self, item: Item) -> None:
+        assert isinstance(item, Kernel | Serial)
+        if self._is_look_due():
+            self.end_step("1")
+        self._call(item)
+        if may_stop([item]):
+            self._stop_if("status->code")
+        if self.context.stamp:
+            self.writer.line(self.context.stamp(item))
+
+    def end_step(self, is_due: str | None) -> None:
+        if is_due:
+            self._stop_if(_giving_up(is_due))
+
+    def _call(self, unit: Unit) -> None:
+        name, symbols, buffers = self.context.calls[unit]
+        leading = ["team"] if isinstance(unit, Kernel) else ["status"] * may_stop([unit])
+        sizes = [self.writer.integers.size(symbol.atom) for symbol in symbols]
+        arguments = [*leading, *sizes, *map(self._argument, buffers)]
+        for line in f"{call_text(name, arguments, INDENT * 2)};".splitlines():
+            self.writer.line(line)
+        self._unwatched += cycles([unit])
+
+    def _argument(self, buffer: Buffer) -> str:
+        home = self.program.home(buffer)
+        if home not in self.moving:
+            return self.context.address(buffer)
+        return (
+            f"{self.moving[home]} + {buffer.start}"
+            if isinstance(buffer, Excerpt)
+            else self.moving[home]
+        )
+
+    def _is_look_due(self) -> bool:
+        is_due = self.context.has_status and self._unwatched >= BETWEEN_LOOKS
+        self._unwatched *= not is_due
+        return is_due
+
+    def _stop_if(self, condition: str) -> None:
+        self._label = self._label or self.writer.fresh("stop")
+        self.writer.line(f"if ({condition}) goto {self._label};")
+
+
+class Team(Alone):
+    """Code that every thread runs. All take the same turns, and stop at the same barrier."""
+
+    def __init__(
+        self, writer: Writer, program: Program, context: Context, hazards: Hazards
+    ) -> None:
+        super().__init__(writer, program, context)
+        self._hazards = hazards
+
+    def scalar(self, buffer: Buffer) -> str:
+        self._wait({buffer: False}, is_serial=False)
+        return super().scalar(buffer)
+
+    def run(self, item: Item) -> None:
+        if not isinstance(item, Kernel):
+            self._on_first_thread(item)
+            return
+        self._wait(item.buffers, is_serial=item.part.extent == 1)
+        self._call(item)
+        if stamp := self.context.stamp:
+            if self.context.meets_to_stamp:
+                self._meet()
+            self.writer.line("if (!team.thread) " * self.context.meets_to_stamp + stamp(item))
+
+    def repeat(self, loop: Repeat) -> None:
+        if not is_parallel([loop]):
+            self._on_first_thread(loop)
+            return
+        if self._hazards.is_pending:
+            self._meet()  # here, and not in every step
+        super().repeat(loop)
+
+    def end_step(self, is_due: str | None) -> None:
+        self._meet(is_due)
+
+    def after_loop(self, loop: Repeat) -> None:
+        if loop.condition:
+            self._wait({loop.condition: False}, is_serial=False)
+
+    def choose(self, choice: Choice) -> None:
+        if is_parallel([choice]):
+            super().choose(choice)
+        else:
+            self._on_first_thread(choice)
+
+    def branch(self, block: Block) -> None:
+        with self._hazards.perhaps():
+            self.block(block)
+
+    def _on_first_thread(self, item: Item) -> None:
+        buffers: dict[Buffer, bool] = {}
+        for buffer, writes in (use for i in flattened([item]) for use in buffers_of(i).items()):
+            buffers[buffer] = writes or buffers.get(buffer, False)
+        self._wait(buffers, is_serial=True)
+        context = self.context._replace(has_status=False)
+        if not context.meets_to_stamp:
+            context = context._replace(stamp=None)
+        alone = Alone(self.writer, self.program, context)
+        alone.moving = self.moving
+        with self.writer.block("if (!team.thread)"):
+            if not isinstance(item, Serial):
+                self.writer.line("const struct team team = {0, 1};")
+            alone.whole((item,))
+            if may_stop([item]):
+                self.writer.line("barrier.stopping = status->code != 0;")
+        if may_stop([item]):
+            self._meet(may_be_stopping=True)
+        if self.context.stamp and not context.stamp:
+            assert isinstance(item, Serial)
+            self.writer.line(self.context.stamp(item))
+
+    def _wait(self, buffers: Mapping[Buffer, bool], *, is_serial: bool) -> None:
+        if self._hazards.must_wait(buffers, is_serial=is_serial):
+            self._meet()
+        self._hazards.start(buffers, is_serial=is_serial)
+
+    def _meet(self, is_due: str | None = None, *, may_be_stopping: bool = False) -> None:
+        if is_due := "1" if self._is_look_due() else is_due:
+            self.writer.line(f"if (!team.thread && {_giving_up(is_due)}) barrier.stopping = 1;")
+        self.writer.line(MEET)
+        self._hazards.clear()
+        if is_due or may_be_stopping:
+            self._stop_if("barrier.stopped")
+
+
+def _giving_up(is_due: str) -> str:
+    return "gives_up(status)" if is_due == "1" else f"{is_due} && gives_up(status)"
