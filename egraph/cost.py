@@ -13,6 +13,7 @@ from tensoregg.ir.hinted import Hinted
 from tensoregg.ir.overwriting import InPlace, in_place, may_overwrite
 from tensoregg.machine.machine import Machine
 from tensoregg.machine.rates import Rates
+from tensoregg.rules.dsl.pinning import is_barrier, plain, unpin
 
 _Method = Literal["rates", "compute", "load", "store", "program"]
 
@@ -105,7 +106,7 @@ class Prices:
         return 0.0 if is_literal else self.load(term)
 
     def program(self, graph: Graph) -> float:
-        return self._checked("program", self._hinted.graph(in_place(graph)))
+        return self._checked("program", self._hinted.graph(in_place(unpin(graph))))
 
     def reads_in_place(self, term: Term) -> bool:
         return kernels.reads_in_place(self._hinted.term(term), self.machine)
@@ -113,8 +114,9 @@ class Prices:
     def _remembered(self, method: _Method, term: Term) -> float:
         key = method, term
         if key not in self._known:
-            likely = self._hinted.term(term)
-            self._known[key] = self._checked(method, likely) if likely.size else 0.0
+            likely = self._hinted.term(plain(term))
+            is_free = not likely.size or (method == "compute" and is_barrier(term))
+            self._known[key] = 0.0 if is_free else self._checked(method, likely)
         return self._known[key]
 
     def _checked(self, method: _Method, subject: Term | Graph) -> float:

@@ -25,6 +25,14 @@ class Match(NamedTuple):
     skeleton: Skeleton
     row: Row
 
+    @property
+    def merges_constants(self) -> bool:
+        """Whether it is a chain of maps that rounds several constants into fewer."""
+        parts = self.skeleton.parts
+        is_chain = all(part.head is None or part.head.operator == "Map" for part in parts)
+        constants = sum(part.kind == "constant" for part in parts)
+        return self.rule.numerics != "exact" and is_chain and constants > 1
+
 
 @dataclass
 class Activity:

@@ -17,9 +17,11 @@ from tensoregg.egraph.report import Report, Saturation, Stop
 from tensoregg.egraph.saturation import saturate, sweep
 from tensoregg.ir import Graph, Term, ops
 from tensoregg.ir.control import Control
+from tensoregg.ir.edges import Demands, edges
 from tensoregg.ir.ops.tuples import Result
 from tensoregg.ir.precision import Precision
 from tensoregg.ir.pruning import pruned
+from tensoregg.ir.roundings import rounded_as
 from tensoregg.machine.machine import Machine
 from tensoregg.rules.dsl import Rule, RuleSet
 from tensoregg.rules.dsl.pinning import pin, unpin
@@ -71,29 +73,33 @@ class _Search:
 
     def __init__(self, engine: Engine, rules: Sequence[Rule], limits: Limits) -> None:
         self._engine, self._rules, self._limits = engine, rules, limits
-        self._bodies: dict[Graph, Graph] = {}
+        self._bodies: dict[tuple[Graph, Demands], Graph] = {}
         self.inner: list[Pass] = []
 
-    def run(self, graph: Graph, prices: Prices) -> tuple[Graph, list[Pass]]:
+    def run(self, graph: Graph, prices: Prices, wanted: Demands = ()) -> tuple[Graph, list[Pass]]:
         """The best program, and the passes over its own terms."""
-        graph, passes = self._best(pruned(graph), prices)
+        graph, passes = self._best(pruned(graph), prices, wanted)
 
         def with_best_bodies(term: Term) -> Term:
             if not isinstance(op := term.op, Control):
                 return term
-            return Term(op.with_bodies([self._body(x, prices) for x in op.bodies]), *term.args)
+            bodies = [self._body(body, prices, demands[op]) for body in op.bodies]
+            return Term(op.with_bodies(bodies), *term.args)
 
         if any(isinstance(term.op, Control) for term in graph.terms):
-            graph = pruned(pruned(graph).rewritten(with_best_bodies))
+            graph = pruned(graph)
+            demands = edges(graph, wanted).bodies
+            graph = pruned(graph.rewritten(with_best_bodies))
         return graph, passes
 
-    def _body(self, body: Graph, outer: Prices) -> Graph:
-        if body not in self._bodies:
-            self._bodies[body], passes = self.run(body, outer.within(body))
+    def _body(self, body: Graph, outer: Prices, wanted: Demands) -> Graph:
+        if (body, wanted) not in self._bodies:
+            best, passes = self.run(body, outer.within(body), wanted)
+            self._bodies[body, wanted] = rounded_as(best, wanted)
             self.inner += passes
-        return self._bodies[body]
+        return self._bodies[body, wanted]
 
-    def _best(self, graph: Graph, prices: Prices) -> tuple[Graph, list[Pass]]:
+    def _best(self, graph: Graph, prices: Prices, wanted: Demands) -> tuple[Graph, list[Pass]]:
         is_body = any(isinstance(x.op, ops.Parameter) for x in graph.inputs)
         computed = [term for term in graph.terms if term.args and not term.is_constant]
         if is_body and all(isinstance(term.op, Control | Result) for term in computed):
@@ -102,7 +108,7 @@ class _Search:
             term.size == 1 or isinstance(term.op, _PASSING) for term in computed
         )
         solver_work = 0 if is_scalar else self._limits.solver_work
-        written = best = Extraction(pin(graph), prices.program(graph))
+        written = best = Extraction(pin(graph, wanted), prices.program(graph))
         passes: list[Pass] = []
         for rules in _passes(self._rules):
             started = time.perf_counter()

@@ -16,6 +16,9 @@ BLAMED = 3
 # Classes that grow large match over and over, and add little. So a run is also full once it has
 # tried this many matches for each node that it may hold. Real models try one at most.
 MATCHES_PER_NODE = 4
+# Merging constants takes their values, and each order of merging a chain gives other last bits, so
+# few nodes make endless matches. A run tries so many, and so many more for each node that it had.
+BASE_MERGES, MERGES_PER_NODE = 300, 3
 
 
 def saturate(
@@ -38,6 +41,7 @@ class _Run:
         self.ceiling = len(self.egraph) + nodes
         self.share = max(1.0, nodes * FIRST_SHARE)
         self.iterations = self.tried = 0
+        self.merges_left = BASE_MERGES + MERGES_PER_NODE * len(self.egraph)
         self.growth: Counter[str] = Counter()
         """The nodes that each rule has added."""
         self.latest: Counter[str] = Counter()
@@ -61,7 +65,7 @@ class _Run:
             if self.deferred and self.is_full:
                 return Stop.NODE_LIMIT
             if not self.latest:
-                return Stop.SATURATED
+                return Stop.SATURATED if self.merges_left >= 0 else Stop.NODE_LIMIT
         return Stop.ITERATION_LIMIT
 
     def once(self) -> Stop:
@@ -89,6 +93,10 @@ class _Run:
             if self.is_full or self.growth[name] >= self.share:
                 self.deferred.append(match)
                 continue
+            if match.merges_constants:
+                self.merges_left -= 1
+                if self.merges_left < 0:
+                    continue
             self.matcher.engine.check_time()
             self.tried += 1
             if self.matcher.apply(match):

@@ -140,8 +140,7 @@ def _size(op: ops.Size, _: Elements, term: Term, at: Indices, __: Conditions) ->
 def _map(op: ops.Map, elements: Elements, term: Term, at: Indices, given: Conditions) -> Value:
     values, fn = [elements.at(arg, at, given) for arg in term.args], op.fn
     products = [i for i, arg in enumerate(term.args) if elements.is_fusible(arg)]
-    # a * b - a * b must stay zero, so a difference of two products is left alone.
-    if products and (fn is Fn.ADD or (fn is Fn.SUB and len(products) == 1)):
+    if products:
         side = products[-1]
         if len(values[side].operands) == 2:
             (a, b), c = values[side].operands, values[1 - side]

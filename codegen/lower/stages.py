@@ -1,6 +1,5 @@
 """Lowers the stages of a graph to nests, and gives every stored term a buffer."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import singledispatch
@@ -28,11 +27,12 @@ from tensoregg.codegen.lower.nests import Nest
 from tensoregg.errors import UnsupportedError
 from tensoregg.ir import Fn, Graph, Term, ops, scalar
 from tensoregg.ir.dims import Dim
-from tensoregg.ir.dtypes import INT64, is_float
+from tensoregg.ir.dtypes import INT64
 from tensoregg.ir.folding import folded_terms
 from tensoregg.ir.fusion import Stage, partition, role_of, storage_of
 from tensoregg.ir.ops.tuples import SortPairs, Tuple
 from tensoregg.ir.precision import Precision
+from tensoregg.ir.roundings import fusible_products
 from tensoregg.ir.traits import Role
 from tensoregg.machine.machine import Machine
 
@@ -66,7 +66,7 @@ class Lowering:
     def __init__(self, graph: Graph, machine: Machine, precision: Precision) -> None:
         self.machine = machine
         self.folded = folded_terms(graph)
-        self.fusible = set() if precision == "exact" else _fusible_products(graph)
+        self.fusible = set() if precision == "exact" else fusible_products(graph)
         self.buffers: dict[Term, Buffer] = {}
         self.packed: dict[Term, Buffer] = {}
         self.nests: list[Nest] = []
@@ -295,24 +295,3 @@ def _nonzero(_: ops.Nonzero, terms: Terms, results: Buffers, elements: Elements)
         terms=terms[-1:], axes=(), inner=(at,), operands=operands, stores=(found,)
     )
     return [*before, search]
-
-
-def _fusible_products(graph: Graph) -> set[Term]:
-    """The products that need no rounding of their own.
-
-    A product with a second use is rounded for that one, and both must see the same number. So is
-    one that meets an extremum: softmax needs x · s - max(x) · s to be zero at the maximum.
-    """
-    uses = Counter([*graph.roots, *(arg for term in graph.terms for arg in term.args)])
-    extrema: set[Term] = set()
-    rounded: set[Term] = set()
-    for term in graph.terms:
-        varying = [arg for arg in term.args if not arg.is_constant]
-        is_extremum = isinstance(term.op, ops.Reduce) and term.op.fn in (Fn.MAX, Fn.MIN)
-        follows = len(varying) == 1 and varying[0] in extrema
-        if is_extremum or (follows and role_of(term) in (Role.VIEW, Role.MAP)):
-            extrema.add(term)
-        elif not extrema.isdisjoint(varying):
-            rounded.update(varying)
-    products = (t for t in graph.terms if t.op == ops.Map(Fn.MUL) and is_float(t.dtype))
-    return {t for t in products if uses[t] == 1 and t not in rounded}

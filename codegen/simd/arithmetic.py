@@ -41,6 +41,8 @@ def apply(fn: Fn, v: Vector, args: Sequence[str], known: Sequence[np.generic | N
     match fn:
         case _ if fn in _OPERATORS:
             return _unpromoted(v, f"{args[0]} {_OPERATORS[fn]} {args[1]}")
+        case Fn.ROUNDED:
+            return args[0]
         case Fn.NEG | Fn.NOT:
             return _unpromoted(v, f"{'-' if fn is Fn.NEG else '~'}{args[0]}")
         case Fn.MAX | Fn.MIN if is_float(v.dtype):

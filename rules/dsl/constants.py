@@ -23,6 +23,8 @@ SMALL = 2**14
 HUGE = 2**26
 
 _ELEMENTWISE = (ops.Reshape, ops.Transpose, ops.Broadcast, ops.Slice, ops.Map, ops.Cast)
+# None stands for the term itself, which its own entry would keep alive.
+_cores: WeakKeyDictionary[Term, Term | None] = WeakKeyDictionary()
 _peaks: WeakKeyDictionary[Term, float] = WeakKeyDictionary()
 
 
@@ -42,10 +44,12 @@ def number_of(s: Term) -> int | float:
 
 def compact(c: Term) -> Term:
     """The constant `c` with extent one on each axis along which it is only repeated."""
-    cores: dict[Term, Term] = {}
-    for term in _elementwise_terms(c):
-        cores[term] = _core(term, [cores.get(arg, arg) for arg in term.args])
-    return cores[c]
+    if c not in _cores:
+        for term in postorder([c], lambda t: t in _cores or not isinstance(t.op, _ELEMENTWISE)):
+            if term not in _cores:
+                core = _core(term, [_cores.get(arg) or arg for arg in term.args])
+                _cores[term] = None if core is term else core
+    return _cores[c] or c
 
 
 def as_scalar(c: Term) -> Term | None:
@@ -75,10 +79,10 @@ def normalized(c: Term) -> Term:
 
 def peak(c: Term) -> float:
     """The largest magnitude in the constant `c`; for a large product or sum, a bound on it."""
-    core = compact(c)
-    for term in postorder([core], lambda t: t in _peaks or _is_cheap_leaf(t)):
-        if term not in _peaks:
-            _peaks[term] = _peak(term)
+    if (core := compact(c)) not in _peaks:
+        for term in postorder([core], lambda t: t in _peaks or _is_cheap_leaf(t)):
+            if term not in _peaks:
+                _peaks[term] = _peak(term)
     return _peaks[core]
 
 

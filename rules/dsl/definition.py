@@ -12,9 +12,10 @@ from typing import Any, Literal, SupportsIndex, get_args
 import numpy as np
 
 from tensoregg.errors import RuleError
-from tensoregg.ir import Term, ops, postorder, scalar
+from tensoregg.ir import Term, postorder, scalar
 from tensoregg.ir.precision import Precision
 from tensoregg.ir.term import Number
+from tensoregg.rules.dsl.cancellation import require_regroupable
 from tensoregg.rules.dsl.constants import normalized
 from tensoregg.rules.dsl.guards import GuardFailed
 from tensoregg.rules.dsl.numerics import (
@@ -24,7 +25,7 @@ from tensoregg.rules.dsl.numerics import (
     require_free_to_round,
 )
 from tensoregg.rules.dsl.pattern import Pattern, Run
-from tensoregg.rules.dsl.pinning import Pinned, pinned
+from tensoregg.rules.dsl.pinning import dropped, obeying_pins
 from tensoregg.rules.dsl.query import Bindings, Query, queries, run_of
 from tensoregg.rules.dsl.symbolic import (
     declining_the_unknown,
@@ -85,12 +86,15 @@ class Rule:
         is_static = all(root.is_static for root in roots)
         try:
             if self.numerics != "exact":
-                require_free_to_round(self.numerics, roots, matched, operands)
+                require_free_to_round(self.numerics, roots, matched)
                 if not (is_static or is_ours(self.function.__module__)):
                     require_no_bare_sums(roots, matched)
             with nullcontext() if is_static else declining_the_unknown():
                 replacements = self._typed(self._call(bindings, roots), roots)
-            return self._finished(replacements, matched, operands)
+            replacements = obeying_pins(roots, replacements, matched, self.numerics)
+            if self.numerics == "rounding":
+                require_regroupable(dropped(roots, replacements, matched))
+            return self._finished(replacements, matched)
         except GuardFailed as failure:
             return Declined(str(failure))
 
@@ -140,19 +144,14 @@ class Rule:
                 )
         return terms
 
-    def _finished(
-        self, terms: Sequence[Term], matched: set[Term], operands: set[Term]
-    ) -> tuple[Term, ...]:
-        """The replacements with new constants in normal form, and pinned if the match was."""
+    def _finished(self, terms: Sequence[Term], matched: set[Term]) -> tuple[Term, ...]:
+        """The replacements, with new constants in normal form."""
         fresh = [term for term in postorder(terms, matched.__contains__) if term not in matched]
         require_no_more((term for term in fresh if not term.is_static), matched)
         if self.numerics != "exact":
             for term in fresh:
                 if term.is_constant:
                     require_foldable(term)
-        pinning = self.numerics == "exact" and any(
-            isinstance(term.op, Pinned) for term in matched - operands
-        )
         new: dict[Term, Term] = {}
 
         def finished(term: Term) -> Term:
@@ -161,8 +160,7 @@ class Rule:
 
         for term in fresh:
             if not term.is_constant:
-                op: ops.Op = pinned(term) if pinning else term.op
-                new[term] = Term(op, *map(finished, term.args))
+                new[term] = Term(term.op, *map(finished, term.args))
         return tuple(map(finished, terms))
 
 

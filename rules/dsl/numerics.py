@@ -8,7 +8,7 @@ from tensoregg.ir.dtypes import float_limits, is_float, is_narrow
 from tensoregg.ir.precision import Precision
 from tensoregg.rules.dsl.constants import peak
 from tensoregg.rules.dsl.guards import require
-from tensoregg.rules.dsl.pinning import Pinned
+from tensoregg.rules.dsl.pinning import FEEDS_AN_EDGE, Pinned
 
 Numerics = Literal["exact", "rounding", "finite"]
 
@@ -19,15 +19,9 @@ ALLOWED: dict[Precision, tuple[Numerics, ...]] = {
 }
 
 
-def require_free_to_round(
-    numerics: Numerics, roots: Sequence[Term], matched: set[Term], operands: set[Term]
-) -> None:
+def require_free_to_round(numerics: Numerics, roots: Sequence[Term], matched: set[Term]) -> None:
     """Decline a match whose rounding must stay as it is."""
-    require(
-        not any(isinstance(root.op, Pinned) for root in roots)
-        and not any(term.op == Pinned(Fn.DIV) for term in matched - operands),
-        "the result feeds a rounding, a comparison or a cast to an integer",
-    )
+    require(not any(isinstance(root.op, Pinned) for root in roots), FEEDS_AN_EDGE)
     require(all(term.size != 0 for term in matched), "a tensor is empty")
     require(
         numerics == "finite" or not any(is_narrow(root.dtype) for root in roots),

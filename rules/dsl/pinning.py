@@ -1,80 +1,166 @@
-"""Arithmetic whose last bit matters, because a step follows: `floor(x / 0.1)` must not move.
+"""Holds every rule to what `ir/edges.py` and `ir/roundings.py` find, so that none needs a guard.
 
-Equality in an e-graph knows no context, so the context is written into the operator before
-saturation, and taken out again after extraction.
+Equality in an e-graph knows no context, so the context is written into the program before
+saturation, and taken out again after extraction. A pinned operator becomes a subclass of itself. A
+value that is seen twice goes behind `Fn.ROUNDED`, through which no pattern sees.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Container, Sequence
+from dataclasses import dataclass, fields
+from functools import cache
+from typing import Any, ClassVar
 
-from tensoregg.ir import Fn, Graph, Term, ops
+from tensoregg.ir import Fn, Graph, Term, ops, postorder
 from tensoregg.ir.dtypes import is_float
-from tensoregg.ir.elementwise import COMPARISONS
-from tensoregg.ir.ops.tuples import SortPairs
-from tensoregg.rules.dsl.constants import as_scalar, number_of
+from tensoregg.ir.edges import Demands, Pin, edges
+from tensoregg.ir.roundings import needless_barriers, seen_twice
+from tensoregg.rules.dsl.guards import require
 
-ARITHMETIC = frozenset({Fn.ADD, Fn.SUB, Fn.MUL, Fn.DIV})
-_ROUNDINGS = frozenset({Fn.FLOOR, Fn.CEIL, Fn.TRUNC, Fn.RINT})
-_STEPS = COMPARISONS | _ROUNDINGS | {Fn.SIGN, Fn.FLOOR_DIV, Fn.MOD, Fn.FMOD}
-_SIGN_READERS = (ops.Map(Fn.ATAN2), ops.Map(Fn.COPYSIGN))
+FEEDS_AN_EDGE = "the result feeds a comparison, a rounding, a divisor or a domain's edge"
+
+_ARITHMETIC = (ops.Map, ops.Cast, ops.Combine, ops.Reduce, ops.Scan, ops.MatMul, ops.Conv)
+
+
+class _Mark:
+    pin: ClassVar[Pin]
+
+
+class KeepsZeros(_Mark):
+    """The second base of an operator whose exact zeros matter."""
+
+    pin = Pin.ZEROS
+
+
+class Pinned(_Mark):
+    """The second base of an operator that must round as it is written."""
+
+    pin = Pin.WRITTEN
 
 
 @dataclass(frozen=True)
-class Pinned(ops.Map):
-    """A map that must round as it is written."""
+class _Whole(ops.Map):
+    """The barrier of a value of which one use takes a part, which must not be computed anew."""
 
 
-def pin(graph: Graph) -> Graph:
-    """The graph with `Pinned` for the arithmetic that feeds a rounding, comparison or integer cast.
+def pin(graph: Graph, wanted: Demands = ()) -> Graph:
+    """The graph with its marks, given what is `wanted` of each output."""
+    pins, shared = edges(graph, wanted).pins, seen_twice(graph)
 
-    So is an `x + 0` that feeds a function which reads signs: it is there to turn -0 into 0.
-    """
-    signed = _feeding(graph, lambda term: term.op in _SIGN_READERS)
-    fixed = _feeding(graph, _is_step) | set(filter(_adds_zero, signed))
-    new: dict[Term, Term] = {}
-    for term in graph.terms:
-        op = pinned(term) if term in fixed else term.op
-        new[term] = Term(op, *(new[arg] for arg in term.args))
-    return graph.with_roots(new[root] for root in graph.roots)
+    def marked(old: Term, new: Term) -> Term:
+        new = Term(_marked(old, pins[old]), *new.args) if pins.get(old) else new
+        return Term((_Whole if shared[old] else ops.Map)(Fn.ROUNDED), new) if old in shared else new
+
+    return graph.mapped(marked)
 
 
 def unpin(graph: Graph) -> Graph:
-    return graph.rewritten(
-        lambda term: Term(ops.Map(term.op.fn), *term.args) if isinstance(term.op, Pinned) else term
-    )
+    """The graph without its marks, but for the barriers that keep a product out of a sum."""
+    if not any(pin_of(term) or is_barrier(term) for term in graph.terms):
+        return graph
+    graph = graph.rewritten(plain)
+    needless = needless_barriers(graph)
+    return graph.mapped(lambda old, new: new.args[0] if old in needless else new)
 
 
-def pinned(term: Term) -> ops.Op:
-    """The term's operator, pinned if it is arithmetic on floats."""
+def is_barrier(term: Term) -> bool:
+    return isinstance(term.op, ops.Map) and term.op.fn is Fn.ROUNDED
+
+
+def pin_of(term: Term) -> Pin:
+    return term.op.pin if isinstance(term.op, _Mark) else Pin.FREE
+
+
+def plain_op(op: ops.Op) -> ops.Op:
+    return _recast(op, type(op).__bases__[0]) if isinstance(op, _Mark | _Whole) else op
+
+
+def plain(term: Term) -> Term:
+    """The term without the mark on its own operator."""
+    op = plain_op(term.op)
+    return term if op is term.op else Term(op, *term.args)
+
+
+def obeying_pins(
+    roots: Sequence[Term], terms: Sequence[Term], old: Container[Term], numerics: str
+) -> tuple[Term, ...]:
+    """`terms`, which replace `roots`, with the marks of what they drop; or else decline.
+
+    `old` holds the terms that were there before, as far as `terms` may reach.
+    """
+    if not any(pin_of(t) or is_barrier(t) for t in dropped(roots, terms, old)):
+        return tuple(terms)
+    terms = _rebuilt(terms, old, lambda term: _as_matched(term, old))
+    gone = dropped(roots, terms, old)
+    strongest = max(map(pin_of, gone), default=Pin.FREE)
+    if any(isinstance(term.op, _Whole) for term in gone):
+        takes_part = any(isinstance(term.op, ops.Slice | ops.Gather) for term in gone)
+        require(not takes_part, "the part meets the whole again, so both must round alike")
+    if numerics == "rounding":
+        require(not any(map(is_barrier, gone)), "the value has another use, which must agree")
+        subtracts = any(map(_subtracts, _fresh(terms, old)))
+        require(strongest < (Pin.ZEROS if subtracts else Pin.WRITTEN), FEEDS_AN_EDGE)
+    is_whole = any(isinstance(term.op, _Whole) for term in gone)
+
+    def marked(term: Term) -> Term:
+        op = _Whole(Fn.ROUNDED) if is_whole and is_barrier(term) else _marked(term, strongest)
+        return Term(op, *term.args)
+
+    return _rebuilt(terms, old, marked)
+
+
+def dropped(roots: Sequence[Term], terms: Sequence[Term], old: Container[Term]) -> list[Term]:
+    """What is computed under `roots`, and no longer under `terms`."""
+    kept = set(postorder(terms, lambda term: term.is_constant or term in old))
+    under = postorder(roots, lambda term: term.is_constant or term in kept)
+    return [term for term in under if term.args and not (term.is_constant or term in kept)]
+
+
+def _fresh(terms: Sequence[Term], old: Container[Term]) -> list[Term]:
+    return [term for term in postorder(terms, old.__contains__) if term not in old]
+
+
+def _rebuilt(
+    terms: Sequence[Term], old: Container[Term], change: Callable[[Term], Term]
+) -> tuple[Term, ...]:
+    new: dict[Term, Term] = {}
+    for term in _fresh(terms, old):
+        if not term.is_constant:
+            new[term] = change(Term(term.op, *(new.get(arg, arg) for arg in term.args)))
+    return tuple(new.get(term, term) for term in terms)
+
+
+def _as_matched(term: Term, old: Container[Term]) -> Term:
+    """A rule sees no marks, so it leaves them out where it repeats a part of its pattern."""
+    if not all(arg in old for arg in term.args):
+        return term
+    spellings = [_marked(term, pin) for pin in Pin]
+    spellings += [_Whole(Fn.ROUNDED)] if is_barrier(term) else []
+    return next((twin for op in spellings if (twin := Term(op, *term.args)) in old), term)
+
+
+def _subtracts(term: Term) -> bool:
+    """Whether a new term may leave a residue where the pattern gave an exact zero."""
     match term.op:
-        case ops.Map(fn) if fn in ARITHMETIC and is_float(term.dtype):
-            return Pinned(fn)
-    return term.op
+        case ops.Map(Fn.SUB | Fn.NEG) | ops.Combine():
+            return is_float(term.dtype)
+        case ops.Map(Fn.ADD):
+            return is_float(term.dtype) and sum(arg.is_constant for arg in term.args) == 1
+        case ops.Constant(data=data):
+            return is_float(term.dtype) and bool((data < 0).any())
+    return False
 
 
-def _feeding(graph: Graph, is_sink: Callable[[Term], bool]) -> set[Term]:
-    """The floats under each sink, as far as a sum of products, whose last bits are not promised."""
-    feeding: set[Term] = set()
-    for term in reversed(graph.terms):
-        if is_sink(term) or (term in feeding and not isinstance(term.op, ops.MatMul | ops.Conv)):
-            feeding.update(x for x in term.args if is_float(x.dtype) and not x.is_constant)
-    return feeding
+def _marked(term: Term, pin: Pin) -> ops.Op:
+    op = term.op
+    kind: type = type(op)
+    rounds = kind in _ARITHMETIC and is_float(term.dtype) and not is_barrier(term)
+    return _recast(op, _subclass(kind, pin)) if pin and rounds and not term.is_constant else op
 
 
-def _adds_zero(term: Term) -> bool:
-    if term.op not in (ops.Map(Fn.ADD), ops.Map(Fn.SUB)):
-        return False
-    scalars = (as_scalar(x) for x in term.args if x.is_constant)
-    return any(s is not None and number_of(s) == 0 for s in scalars)
+def _recast(op: ops.Op, kind: Any) -> Any:
+    return kind(*(getattr(op, field.name) for field in fields(op)))
 
 
-def _is_step(term: Term) -> bool:
-    match term.op:
-        case ops.Map(fn):
-            # `x != x` only asks whether x is a NaN.
-            return fn in _STEPS and not (fn in COMPARISONS and term.args[0] is term.args[1])
-        case ops.Cast(dtype):
-            return not is_float(dtype)
-        case ops.Sort(positions=positions):
-            return positions
-    return isinstance(term.op, ops.ArgReduce | SortPairs)
+@cache
+def _subclass(kind: type, pin: Pin) -> type:
+    return type(kind.__name__, (kind, Pinned if pin is Pin.WRITTEN else KeepsZeros), {})

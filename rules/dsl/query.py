@@ -13,6 +13,7 @@ from tensoregg.ir.dtypes import is_float
 from tensoregg.ir.elementwise import COMMUTATIVE
 from tensoregg.ir.term import Number
 from tensoregg.rules.dsl.pattern import Attribute, Node, Pattern, Run, Variable
+from tensoregg.rules.dsl.pinning import plain, plain_op
 
 Bindings = dict[str, Any]
 
@@ -99,11 +100,12 @@ def matches(pattern: Pattern, term: Term, bindings: Bindings) -> bool:
         case Variable(name):
             return bindings.setdefault(name, term) is term
     assert isinstance(pattern, Node)
+    op = plain_op(term.op)
     return (
-        isinstance(term.op, pattern.operator)
+        isinstance(op, pattern.operator)
         and len(term.args) == len(pattern.operands)
-        and (pattern.name is None or bindings.setdefault(pattern.name, term.op) == term.op)
-        and all(_fits(wanted, getattr(term.op, f), bindings) for f, wanted in pattern.attributes)
+        and (pattern.name is None or bindings.setdefault(pattern.name, op) == op)
+        and all(_fits(wanted, getattr(op, f), bindings) for f, wanted in pattern.attributes)
         and all(matches(p, t, bindings) for p, t in zip(pattern.operands, term.args, strict=True))
         and _is_spelled(pattern, term)
     )
@@ -121,6 +123,6 @@ def _fits(template: Any, value: Any, bindings: Bindings) -> bool:
 
 def _is_spelled(node: Node, term: Term) -> bool:
     try:
-        return node.spell is None or node.spell(*term.args) is term
+        return node.spell is None or node.spell(*term.args) is plain(term)
     except Error:
         return False

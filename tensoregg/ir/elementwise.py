@@ -105,6 +105,7 @@ class Fn(Enum):
     SHL = np.left_shift, 2, _INTEGER, 1
     SHR = np.right_shift, 2, _INTEGER, 1
     WHERE = np.where, 3, _ANY, 1
+    ROUNDED = np.positive, 1, _FLOAT, 0  # the operand, once it is rounded: see `roundings.py`
 
     def __init__(
         self, meaning: Callable[..., np.ndarray], arity: int, kinds: str, work: int

@@ -76,10 +76,14 @@ class Graph:
 
     def rewritten(self, rewrite: Callable[[Term], Term]) -> "Graph":
         """The graph with `rewrite` applied to each term once, after its operands."""
+        return self.mapped(lambda _, new: rewrite(new))
+
+    def mapped(self, rewrite: Callable[[Term, Term], Term]) -> "Graph":
+        """As `rewritten`, where `rewrite` is given each term as it was, and on its new operands."""
         new: dict[Term, Term] = {}
         for term in self.terms:
             args = tuple(new[arg] for arg in term.args)
-            new[term] = rewrite(term if args == term.args else Term(term.op, *args))
+            new[term] = rewrite(term, term if args == term.args else Term(term.op, *args))
         return self.with_roots(new[root] for root in self.roots)
 
     def specialized(self, sizes: Sizes) -> "Graph":

@@ -123,7 +123,9 @@ def _extreme(
 
 def _scan(fn: Fn, x: Term, dim: int, *, result: TensorType) -> Term:
     (x,) = _computed(result, x)
-    return build.scan(fn, x, dim) if x.ndim else x
+    # On a CPU, torch keeps the running total of floats in double precision.
+    wide = x.astype(np.float64) if is_float(x.dtype) else x
+    return build.scan(fn, wide, dim).astype(x.dtype) if x.ndim else x
 
 
 _MAPS = {
