@@ -26,6 +26,7 @@ def compile(source: Any, /, *args: Any, **keywords: Any) -> Program:
     """Optimize a program, compile it to C and load it.
 
         compile(function, x, w)                    example arguments give the types
+        compile(function, x, w, shapes={"x": ("n", 3)})                  a name leaves an axis open
         compile("model.onnx", shapes={"image": (1, 3, 224, 224)})        or a ModelProto
         compile("y[N, M] +=! a[N, K] * b[K, M]", a=a, b=b)               an index expression
 
@@ -63,7 +64,7 @@ def jit(source: Callable[P, R], /, **options: Any) -> Callable[P, R]: ...
 @overload
 def jit(**options: Any) -> Callable[[Callable[P, R]], Callable[P, R]]: ...
 def jit(source: Any = None, /, **options: Any) -> Any:
-    """A decorator that compiles a NumPy function, once for each set of shapes and dtypes.
+    """A decorator that compiles a NumPy function, at its first call. Axes that change stay open.
 
     Write `@jit`, or `@jit(threads=1)` with any of the options of `compile`.
     """

@@ -1,6 +1,6 @@
 """A function's calling convention as a C interface, with its arithmetic on numbers as terms."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from tensoregg.format.terms import FUNCTIONS
 from tensoregg.frontend.numpy.calls.describing import Descriptions
 from tensoregg.frontend.numpy.calls.operations import ARITHMETIC
 from tensoregg.frontend.numpy.calls.steps import OUTPUTS, Constant, Step, Steps, Value
-from tensoregg.ir import Fn, Term, apply, build, postorder, scalar
+from tensoregg.ir import Fn, Term, apply, build, ops, postorder, scalar
 from tensoregg.ir.dtypes import BOOL, FLOAT64, INT64
 
 _DTYPES = {"int": INT64, "float": FLOAT64}
@@ -28,14 +28,16 @@ _OF_FLOATS = {f"math.{name}": FUNCTIONS[name] for name in _MATH.split()} | {"tru
 def function_interface(steps: Steps, compiled: Compiled) -> Interface:
     """`steps` are as a file holds them, so each has a name."""
     described = Descriptions(steps)
-    numbers = _Numbers(steps, described)
+    numbers = _Numbers(
+        steps, described, dict(zip(steps.inputs, compiled.graph.inputs, strict=True))
+    )
     derived = {
         x: numbers.input_for(step, x)
         for x, step in zip(compiled.graph.inputs, steps.inputs, strict=True)
     }
     checks = list(numbers.checks())
     roots = (*derived.values(), *(holds for holds, _ in checks if isinstance(holds, Term)))
-    inputs = tuple(term for term in postorder(roots) if not term.args and not term.is_constant)
+    inputs = tuple(term for term in postorder(roots) if isinstance(term.op, ops.Input))
     names = {i: f"output{i}" for i in range(len(compiled.graph.outputs))}
     for step in steps.after:
         if step.name == "raise_unless" and (output := _output(step.operands[0])) is not None:
@@ -48,7 +50,7 @@ def function_interface(steps: Steps, compiled: Compiled) -> Interface:
 class _Numbers:
     """The terms for the steps whose values are numbers."""
 
-    def __init__(self, steps: Steps, described: Descriptions) -> None:
+    def __init__(self, steps: Steps, described: Descriptions, inputs: Mapping[Value, Term]) -> None:
         self._described, self._terms = described, dict[Value, Term]()
         self._computed: set[Value] = set()
         self._required = [step.operands for step in steps.before if step.name == "require"]
@@ -63,7 +65,11 @@ class _Numbers:
             for x in operands:
                 if (term := _literal(_known(x))) is not None:
                     self._terms[x] = term
-            if name in ARITHMETIC or (name in ("array", "item") and operands[0] in self._computed):
+            if name == "extent" and operands[0] in inputs:
+                self._terms[step] = build.size(inputs[operands[0]].shape[_known(operands[1])])
+            elif name in ARITHMETIC or (
+                name in ("array", "item") and operands[0] in self._computed
+            ):
                 self._computed.add(step)
                 if all(x in self._terms for x in operands) and name in ARITHMETIC:
                     self._compute(step, name, [self._terms[x] for x in operands])

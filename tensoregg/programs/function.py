@@ -7,7 +7,7 @@ import sys
 import types
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 
 import numpy as np
@@ -22,10 +22,12 @@ from tensoregg.frontend import samples
 from tensoregg.frontend.numpy import paths
 from tensoregg.frontend.numpy.calls.describing import Mismatch, mismatch
 from tensoregg.frontend.numpy.calls.steps import Finish, Guard, Steps
+from tensoregg.frontend.numpy.capture.axes import OpenAxes
 from tensoregg.frontend.numpy.recording import is_recording
 from tensoregg.frontend.numpy.trace import Trace, Tracer
 from tensoregg.ir import Graph
 from tensoregg.ir.build import placeholder
+from tensoregg.ir.dims import Undecided
 from tensoregg.programs.program import Program
 from tensoregg.programs.saving.archive import Reader, Writer
 from tensoregg.programs.saving.functions import Examples, Parameters, SavedFunction
@@ -76,7 +78,16 @@ class _CompiledFunction:
         return body.finish(admitted)
 
     def _traced(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[Guard, _Body]:
-        return self._built(self._tracer.trace(args, kwargs))
+        return self._built_or_static(self._tracer.trace(args, kwargs), args, kwargs)
+
+    def _built_or_static(
+        self, trace: Trace, args: Sequence[Any], kwargs: Mapping[str, Any]
+    ) -> tuple[Guard, _Body]:
+        """`trace`, or if some stage cannot do without a size's value, the call's static trace."""
+        try:
+            return self._built(trace)
+        except Undecided:
+            return self._built(self._tracer.trace(args, kwargs, static=True))
 
     def _built(self, trace: Trace) -> tuple[Guard, _Body]:
         """Traces that differ only in their steps share one program."""
@@ -96,7 +107,9 @@ class _CompiledFunction:
 
 
 class Jitted(_CompiledFunction):
-    """A function that is compiled when it is called, once for each set of shapes and dtypes.
+    """A function that is compiled when it is called, for the dtypes and shapes that it meets.
+
+    An axis that changes becomes a symbol, and further sizes need no new program.
 
     `c_source`, `kernels`, `explain` and `profile` describe the variant that was used last.
     """
@@ -153,8 +166,9 @@ class _NamedProgram(Program):
     def sample_inputs(self, seed: int = 0) -> dict[str, np.ndarray]:
         types = self._examples.types
         arrays = {path: placeholder(path, t.dtype, t.shape) for path, t in types.items()}
-        inputs = tuple(dict.fromkeys([*arrays.values(), *self._graph.inputs]))
-        drawn = samples.sample_inputs(Graph(inputs, self._graph.outputs), seed)
+        graph = self._graph.specialized({symbol: symbol.hint for symbol in self._graph.symbols})
+        inputs = tuple(dict.fromkeys([*arrays.values(), *graph.inputs]))
+        drawn = samples.sample_inputs(replace(graph, inputs=inputs), seed)
         return dict(zip(arrays, drawn, strict=False))
 
     def _required(self) -> Sequence[str]:
@@ -182,7 +196,7 @@ class _NamedProgram(Program):
 
 
 class FunctionProgram(_CompiledFunction, _NamedProgram):
-    """A function compiled for the shapes and dtypes of the arrays among some example arguments."""
+    """A function compiled for the types of the arrays among some examples, but for open axes."""
 
     def __init__(
         self,
@@ -191,9 +205,10 @@ class FunctionProgram(_CompiledFunction, _NamedProgram):
         kwargs: Mapping[str, Any],
         options: Options,
     ) -> None:
-        super().__init__(Tracer(_source(function), snapshots={}), options)
-        trace = self._tracer.trace(args, kwargs)
-        self._variants.add(self._built, trace)
+        tracer, kwargs = _tracer_for(function, kwargs)
+        super().__init__(tracer, options)
+        trace = _first_trace(tracer, args, kwargs)
+        self._variants.add(self._built_or_static, trace, args, kwargs)
         self._graph, self._tracer.required_types = trace.graph, trace.argument_types
         blanks = dict.fromkeys(trace.argument_types)
         names = self._tracer.positional_names(args, kwargs)
@@ -298,7 +313,28 @@ def function_graph(
     function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]
 ) -> Graph:
     """The function as a graph. Its outputs are the result's arrays, then the changed arguments."""
-    return Tracer(_source(function), snapshots={}).trace(args, kwargs).graph
+    tracer, kwargs = _tracer_for(function, kwargs)
+    return _first_trace(tracer, args, kwargs).graph
+
+
+def _tracer_for(
+    function: Callable[..., Any], keywords: Mapping[str, Any]
+) -> tuple[Tracer, Mapping[str, Any]]:
+    """And the keywords that are the function's. `shapes` is one only if it has that parameter."""
+    tracer, rest = Tracer(_source(function), snapshots={}), dict(keywords)
+    if tracer.signature is None or "shapes" not in tracer.signature.parameters:
+        tracer.axes = OpenAxes(rest.pop("shapes", None))
+    return tracer, rest
+
+
+def _first_trace(tracer: Tracer, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Trace:
+    trace = tracer.trace(args, kwargs)
+    if unknown := [path for path in tracer.axes.declared if path not in trace.argument_types]:
+        raise ArgumentError(
+            f"shapes names {unknown[0]!r}, which is no array that the function takes. "
+            f"Its arrays are {[*trace.argument_types]}."
+        )
+    return trace
 
 
 def _source(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -73,8 +73,8 @@ def test_the_variant_used_longest_ago_is_forgotten(builds, monkeypatch):
     monkeypatch.setattr(variants, "MAX_VARIANTS", 2)
     negated = tensoregg.jit(np.negative)
     for n in (1, 2, 1, 3, 1, 2):
-        assert_same(negated(X[:n]), -X[:n])
-    assert [graph.inputs[0].shape[0] for graph in builds] == [1, 2, 3, 2]
+        assert_same(negated(np.ones((1,) * n)), -np.ones((1,) * n))
+    assert [graph.inputs[0].ndim for graph in builds] == [1, 2, 3, 2]
 
 
 def test_results_of_every_kind_and_changed_arguments():

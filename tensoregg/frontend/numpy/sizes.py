@@ -17,7 +17,6 @@ from tensoregg.ir.dims import Atom, Condition, Dim, Excess, Quotient, Symbol, Un
 from tensoregg.ir.graph import specialized
 
 _RELATIONS = {">=": operator.ge, "==": operator.eq, "!=": operator.ne}
-REMEDY = "Keep the array's shape, with np.where(mask, x, fill), or do this step outside."
 
 
 @dataclass
@@ -25,8 +24,6 @@ class Sizes:
     script: Script
     are_open: bool = False
     """Whether an axis or an integer that changes becomes a symbol."""
-    may_decide: bool = False
-    """Whether data may decide a size."""
     solved: dict[str, int] = field(default_factory=dict)
     """What symbols, by name, have turned out to equal. The next run uses that in their place."""
     decided: dict[Symbol, Term] = field(default_factory=dict)
@@ -63,8 +60,6 @@ class Sizes:
 
     def of_data(self, term: Term, high: int = dims.MAX_EXTENT, hint: int | None = None) -> int:
         """The value of an int64 scalar as a size. A call fails unless it lies in [0, high]."""
-        if not self.may_decide:
-            raise _undecided("a size")
         if term not in self._by_term:
             usual = max(dims.hint(high), 0) if hint is None else hint
             symbol = Symbol(f"size{len(self._by_term)}", 0, high, usual)
@@ -105,7 +100,10 @@ class Sizes:
         """How the script computes a size, or a condition, whose symbols are given."""
         let = self.script.let
         if isinstance(size, Condition):
-            return let(_RELATIONS[size.relation], self.variable(size.difference), 0)
+            constant = dict(size.difference.terms).get((), 0)  # type: ignore[attr-defined]
+            return let(
+                _RELATIONS[size.relation], self.variable(size.difference - constant), -constant
+            )
         if not isinstance(size, Dim):
             return size
         products = (
@@ -223,5 +221,6 @@ def _symbolic(atom: Atom) -> tuple[int, ...]:
 def _undecided(what: str) -> Undecided:
     return Undecided(
         f"this step needs to know {what} that depends on the data in the function's arguments, or "
-        f"on the index of a loop, and is not known while it is compiled. {REMEDY}"
+        f"on the index of a loop, and is not known while it is compiled. Keep the array's "
+        "shape, with np.where(mask, x, fill), or move this step out of the compiled function."
     )

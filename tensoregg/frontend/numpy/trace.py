@@ -44,21 +44,14 @@ class Tracer:
     """Whether a result that is a view of an argument is one for real, and no output."""
     required_types: dict[str, TensorType] = field(default_factory=dict)
     """Arguments, by their paths, that are refused unless they are arrays of these types."""
-    opens_sizes: bool = False
-    """Whether axes and integers that change, and the symbols of those types, stay symbolic."""
+    axes: OpenAxes = field(default_factory=OpenAxes)
     _history: dict[tuple[str, bool], Any] = field(default_factory=dict)
-    _axes: OpenAxes = field(default_factory=OpenAxes)
 
     def trace(
         self, args: Sequence[Any], kwargs: Mapping[str, Any], *, static: bool = False
     ) -> Trace:
         """The most general trace that succeeds. With `static`, no argument gives a symbol."""
-        may_vary = (
-            self._history
-            or self._axes.has_seen_any
-            or not all(x.is_static for x in self.required_types.values())
-        )
-        if self.opens_sizes and may_vary and not static:
+        if (self._history or self.axes.may_be_open) and not static:
             with contextlib.suppress(Exception):
                 return self._settled(args, kwargs, are_open=True)
         if self._history:
@@ -76,8 +69,7 @@ class Tracer:
         while True:
             recording, known = Recording(dispatch.call), len(solved)
             recording.sizes.are_open, recording.sizes.solved = are_open, solved
-            recording.sizes.may_decide = self.opens_sizes
-            arrays = Arrays(recording, assumed, self.snapshots, self.required_types, self._axes)
+            arrays = Arrays(recording, assumed, self.snapshots, self.required_types, self.axes)
             try:
                 with recording.active():
                     results, returned = self._run(recording, arrays, args, kwargs)

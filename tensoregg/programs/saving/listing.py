@@ -33,7 +33,7 @@ _STORES: dict[Any, str] = {
     list.extend: "extend",
 }
 _NAMES = {function: name for name, function in OPERATIONS.items()} | _STORES
-_NAMES |= {getattr: "attribute", overlap.stretches: "require_apart"}
+_NAMES |= {getattr: "attribute", steps.EXTENT: "extent", overlap.stretches: "require_apart"}
 _OVERLAP = "its arguments overlap, or have gaps that show", "Pass it copies."
 
 

@@ -17,7 +17,7 @@ class Interpreted:
     """`tensoregg.jit`, with the interpreter in place of C."""
 
     def __init__(self, function):
-        self.tracer = Tracer(function, returns_views=True, opens_sizes=True)
+        self.tracer = Tracer(function, returns_views=True)
         self.variants = Variants()
         self.graphs = []
 

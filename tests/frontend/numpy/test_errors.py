@@ -33,11 +33,8 @@ def assert_points_at(function, message):
     [
         (lambda x: x if x.sum() > 0 else -x, "np.where"),
         (lambda x: (x > 0) and (x < 1), "& | ~"),
-        (lambda x: x[x > 0], "np.where"),
-        (lambda x: x[x > 0] + x, "np.where"),
-        (lambda x: np.unique(x), "np.where"),
+        (lambda x: list(x[x > 0]), "np.where"),
         (lambda x: [x[i] for i in range(x.argmax())], "as an argument"),
-        (lambda x: np.bincount(x.astype(int)), "minlength"),
         (lambda x: np.fft.fft(x), "np.fft.fft is not supported"),
         (lambda x: np.sort(x, order="f"), "it takes"),
         (lambda x: x * 1j, "complex"),

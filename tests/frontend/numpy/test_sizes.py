@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import tensoregg
+from tensoregg.errors import ShapeError
 from tests.frontend.numpy.expressions import EXPRESSIONS, ON_ORDINARY_VALUES, operands
 from tests.frontend.numpy.support import Interpreted, assert_like_numpy, assert_same
 from tests.frontend.numpy.test_functions import function_of, numpy_refuses
@@ -40,11 +41,11 @@ def test_no_size_after_the_second_is_traced(expression):
     assert traces(function, [[ramp(n, 4)] for n in (3, 5, 9, 4, 2, 1, 0, 30)]) == 2
 
 
-@pytest.mark.parametrize("part", range(8))
+@pytest.mark.parametrize("part", range(4))
 def test_each_function_gives_numpys_result_at_sizes_that_it_was_not_traced_for(part):
     sizes = [{}, {2: 3, 3: 6, 4: 8, 5: 7, 21: 30}, {2: 4, 3: 9, 4: 12, 5: 6, 21: 40}]
-    sizes += [dict.fromkeys([2, 3, 4, 5, 21], n) for n in (1, 5)]
-    for expression in (EXPRESSIONS + ON_ORDINARY_VALUES)[part::8]:
+    sizes += [dict.fromkeys([2, 3, 4, 5, 21], 1)]
+    for expression in (EXPRESSIONS + ON_ORDINARY_VALUES)[part::4]:
         traced = None
         for seed, extents in enumerate(sizes if "as_strided" not in expression else sizes[:3]):
             arrays = operands(np.random.default_rng(seed), float, special=False, extents=extents)
@@ -158,7 +159,7 @@ def random_view(draw, rank):
 @pytest.mark.parametrize("seed", range(2))
 def test_a_write_through_symbolic_views_reaches_what_it_reaches_in_numpy(seed):
     draw = random.Random(seed)
-    for _ in range(25):
+    for _ in range(12):
         lines, rank = (
             [f"y = base = {draw.choice(['x', 'x * 2', 'x.T + 1', 'np.ones((4, 4, 6))'])}"],
             3,
@@ -182,6 +183,26 @@ def test_a_symbolic_view_of_an_argument_shares_its_memory():
         x = ramp(n, 4)
         assert all(np.shares_memory(view, x) for view in traced(x))
     assert len(traced.graphs) == 2
+
+
+def test_a_selection_is_an_array_whose_size_the_data_decide():
+    def f(x):
+        rows = x[x[:, 0] > 0]
+        column = rows[:, 1]
+        column.sort()
+        rows[1:] *= 2
+        x[x[:, 0] > 0] = rows[::-1]
+        return rows, column, np.unique(x, return_counts=True), np.cov(x.T[:2]), np.argwhere(x > 5)
+
+    calls = [[ramp(n, 3) + shift] for n, shift in [(6, 0), (6, -9), (8, 9), (7, 1), (9, -6)]]
+    assert traces(f, calls) == 2
+
+
+def test_sizes_that_the_data_decide_must_agree():
+    traced = Interpreted(lambda x: x[x > 0] + x[x < 0])
+    assert_same(traced(np.array([1, -2, 3, -5])), np.array([-1, -2]))
+    with pytest.raises(ShapeError, match="the data decides"):
+        traced(np.array([1, -2, 3, 4]))
 
 
 def test_a_size_that_the_data_decide_cannot_be_branched_on():

@@ -8,12 +8,20 @@ import numpy as np
 
 from tensoregg.errors import ArgumentError, DTypeError, Error, ShapeError
 from tensoregg.frontend.numpy.calls.steps import KWARGS, Constant, Step, Steps, Value
-from tensoregg.ir import TensorType
 
-_SIGNS = {"add": "+", "sub": "-", "mul": "*", "truediv": "/", "pow": "**", "eq": "=="}
+_SIGNS = {
+    "add": "+",
+    "sub": "-",
+    "mul": "*",
+    "truediv": "/",
+    "floordiv": "//",
+    "pow": "**",
+    "eq": "==",
+}
 _SIGNS |= {"ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
 _DESCRIPTIONS = {
     "item": "{}[{}]",
+    "extent": "{}.shape[{}]",
     "keys": "the list of the keys of {}",
     "length": "the length of {}",
     "type_name": "the type of {}",
@@ -61,11 +69,28 @@ def mismatch(steps: Steps, named: Mapping[str, Any]) -> Mismatch:
         try:
             values[step] = step.function(*operands)
             if step.is_condition and not values[step]:
+                if step.name == "require" and (axes := _extents_under(step)):
+                    return Mismatch(i, ShapeError, _size_complaint(steps, step, axes, values))
                 kind, complaint = _complaint(step.name, *operands)
                 return Mismatch(i, kind, f"{Descriptions(steps)[step.operands[0]]} {complaint}")
         except Exception as error:
             return Mismatch(i, ArgumentError, f"{Descriptions(steps)[step]} raises {error!r}")
     return Mismatch(0, ArgumentError, "an argument changed during the call")
+
+
+def _extents_under(step: Step) -> list[Step]:
+    """The steps that read an axis, among those that `step` is computed from."""
+    under = [step]
+    for x in under:
+        under += [y for y in dict.fromkeys(x.operands) if isinstance(y, Step) and y not in under]
+    return [x for x in under if x.name == "extent"]
+
+
+def _size_complaint(steps: Steps, step: Step, axes: list[Step], values: Mapping[Value, Any]) -> str:
+    described = Descriptions(steps)
+    facts = " and ".join(f"{described[axis]} is {values[axis]}" for axis in axes)
+    actual, wanted = (described[x] for x in step.operands)
+    return f"{facts}, but the program was saved for {actual}" + f" == {wanted}" * (wanted != "True")
 
 
 def _complaint(condition: str, value: Any, *wanted: Any) -> tuple[type[Error], str]:
@@ -75,9 +100,10 @@ def _complaint(condition: str, value: Any, *wanted: Any) -> tuple[type[Error], s
     if condition == "require_apart":
         gaps = ", or have gaps" if wanted[1] else ""
         return ArgumentError, f"overlap where the function writes{gaps}. Pass copies"
-    expected = TensorType(*wanted)
+    dtype, shape = wanted
+    expected = f"{dtype}[{', '.join('?' if n is None else str(n) for n in shape)}]"
     if type(value) not in (np.ndarray, np.memmap):
         return ArgumentError, f"is a {type(value).__name__}, {saved} {expected}"
-    if value.shape != expected.shape:
+    if value.shape != shape:
         return ShapeError, f"has shape {value.shape}, {saved} {expected}"
     return DTypeError, f"has dtype {value.dtype}, {saved} {expected}"

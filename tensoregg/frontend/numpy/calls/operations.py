@@ -17,7 +17,6 @@ from tensoregg.frontend.numpy import diagnostics
 from tensoregg.frontend.numpy.calls import steps
 from tensoregg.frontend.numpy.capture import classes, results
 from tensoregg.frontend.numpy.capture.overlap import stretches
-from tensoregg.frontend.numpy.functions.places import slice_bounds
 
 # Python's own arithmetic, on the numbers among the arguments.
 _OPERATORS = "add sub mul truediv floordiv mod neg pos abs invert lshift rshift"
@@ -40,7 +39,7 @@ ARITHMETIC: dict[str, Callable[..., Any]] = {
     "to_bool": bool,
     "to_int": int,
     "to_float": float,
-    "slice_bounds": slice_bounds,
+    "slice_bounds": lambda start, stop, extent: slice(start, stop).indices(extent),
 }
 
 # The most specific first.

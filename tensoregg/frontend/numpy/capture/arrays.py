@@ -7,7 +7,7 @@ import numpy as np
 
 from tensoregg.errors import ArgumentError, DTypeError, ShapeError, UnsupportedError
 from tensoregg.frontend.numpy.calls.steps import EXTENT, IS_ARRAY, Value, same
-from tensoregg.frontend.numpy.capture.axes import OpenAxes, named_in
+from tensoregg.frontend.numpy.capture.axes import OpenAxes
 from tensoregg.frontend.numpy.capture.overlap import Stretch, memory_around
 from tensoregg.frontend.numpy.capture.source import Source
 from tensoregg.frontend.numpy.recording import Feed, Recording
@@ -52,28 +52,25 @@ class Arrays:
         self._snapshots = snapshots
         self._required_types = required_types
         self._axes = axes
-        self._named: dict[int, tuple[int, str]] = {}
+        self._named: dict[str, tuple[int, str]] = {}
         self._constants: list[tuple[Traced, np.ndarray]] = []
 
     def check_type(self, value: object, source: Source) -> None:
         """Refuse an argument that is not what the program was compiled for."""
+        is_declared = source.is_argument and source.path in self._axes.declared
+        if is_declared and isinstance(value, np.ndarray):
+            self._axes.check(source.path, value.shape, self._named)
         if not source.is_argument or (wanted := self._required_types.get(source.path)) is None:
             return
         expectation = f"but the program was compiled for {wanted}"
         if not isinstance(value, np.ndarray):
             kind = type(value).__name__
             raise ArgumentError(f"{source.path} is a {kind}, {expectation}. Pass a NumPy array.")
-        pairs = zip(value.shape, wanted.shape, strict=False)
-        if value.ndim != wanted.ndim or any(n != m and type(m) is int for n, m in pairs):
+        if value.shape != wanted.shape and not is_declared:
             raise ShapeError(
                 f"{source.path} has shape {value.shape}, {expectation}. Compile it again, and name "
                 "the axes that vary in shapes=, or use tensoregg.jit, which finds them by itself."
             )
-        for axis, (extent, size) in enumerate(zip(value.shape, wanted.shape, strict=True)):
-            place = f"axis {axis} of {source.path}"
-            first, where = self._named.setdefault(size, (extent, place))
-            if first != extent:
-                raise ShapeError(f"{size} is {first} at {where}, but {extent} at {place}")
         if value.dtype.newbyteorder("=") != wanted.dtype:
             raise DTypeError(
                 f"{source.path} has dtype {value.dtype}, {expectation}. "
@@ -127,8 +124,7 @@ class Arrays:
     def _shape(self, array: np.ndarray, source: Source) -> Shape:
         """With a symbol for each axis that is open."""
         sizes, shape = self._recording.sizes, list(array.shape)
-        wanted = self._required_types.get(source.path) if source.is_argument else None
-        found = named_in(wanted.shape) if wanted else self._axes.changed(source, array.shape)
+        found = self._axes.of(source, array.shape)
         for axis, (name, usual) in found.items() if sizes.are_open else ():
             variable = self._script.let(EXTENT, source.variable, axis)
             shape[axis] = sizes.given(name, shape[axis], variable, usual)

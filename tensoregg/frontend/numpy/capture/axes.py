@@ -1,9 +1,12 @@
-"""Which axes of the caller's arrays are open: those that are named, or that have changed."""
+"""Which axes of the caller's arrays are open: those that `shapes=` names, or that have changed."""
 
-from typing import NamedTuple
+import operator
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
+from tensoregg.errors import ArgumentError, ShapeError
 from tensoregg.frontend.numpy.capture.source import Source
-from tensoregg.ir import Shape, dims
+from tensoregg.ir import Shape
 
 
 class Open(NamedTuple):
@@ -14,26 +17,53 @@ class Open(NamedTuple):
 
 
 class OpenAxes:
-    """What the traces of one function have seen of each array."""
+    """What is declared of one function's arrays, and what its traces have seen of them."""
 
-    def __init__(self) -> None:
-        self._seen: dict[tuple[str, bool, int, int], set[int]] = {}
+    def __init__(self, shapes: Any = None) -> None:
+        if not isinstance(shapes := {} if shapes is None else shapes, Mapping):
+            raise ArgumentError(f"shapes must map the names of arrays to shapes, but is {shapes!r}")
+        self.declared = {path: _dimensions(path, shape) for path, shape in shapes.items()}
+        self._ranges: dict[tuple[str, bool, int, int], tuple[int, int]] = {}
 
     @property
-    def has_seen_any(self) -> bool:
-        return bool(self._seen)
+    def may_be_open(self) -> bool:
+        return bool(self.declared or self._ranges)
 
-    def changed(self, source: Source, shape: Shape) -> dict[int, Open]:
+    def of(self, source: Source, shape: Shape) -> dict[int, Open]:
+        if source.is_argument and source.path in self.declared:
+            named = enumerate(self.declared[source.path])
+            return {axis: Open(name, 0) for axis, name in named if isinstance(name, str)}
         found, prefix = {}, "" if source.is_argument else "captured "
         for axis, extent in enumerate(shape):
-            seen = self._seen.setdefault((source.path, source.is_argument, len(shape), axis), set())
-            seen |= {extent}
-            seen &= {min(seen), max(seen)}
-            if len(seen) > 1:
-                found[axis] = Open(f"{prefix}{source.path}.shape[{axis}]", max(seen))
+            key = source.path, source.is_argument, len(shape), axis
+            low, high = self._ranges.get(key, (extent, extent))
+            low, high = self._ranges[key] = min(low, extent), max(high, extent)
+            if low < high:
+                found[axis] = Open(f"{prefix}{source.path}.shape[{axis}]", high)
         return found
 
+    def check(self, path: str, shape: Shape, named: dict[str, tuple[int, str]]) -> None:
+        """Refuse a shape that is not as declared. `named` gathers the names' values in one call."""
+        declared = self.declared[path]
+        pairs = list(zip(shape, declared, strict=False))
+        if len(shape) != len(declared) or any(n != m for n, m in pairs if not isinstance(m, str)):
+            raise ShapeError(f"{path} has shape {shape}, but shapes= gives it as {declared}")
+        for axis, (extent, name) in enumerate(pairs):
+            if isinstance(name, str):
+                place = f"axis {axis} of {path}"
+                first, where = named.setdefault(name, (extent, place))
+                if first != extent:
+                    raise ShapeError(f"{name!r} is {first} at {where}, but {extent} at {place}")
 
-def named_in(shape: Shape) -> dict[int, Open]:
-    symbols = enumerate(map(dims.as_symbol, shape))
-    return {axis: Open(symbol.name, symbol.hint) for axis, symbol in symbols if symbol}
+
+def _dimensions(path: str, shape: Any) -> tuple[int | str, ...]:
+    """An axis that is left open with None gets a name of its own."""
+    try:
+        if not isinstance(shape, str):
+            return tuple(
+                (n or f"{path}.shape[{axis}]") if isinstance(n, str | None) else operator.index(n)
+                for axis, n in enumerate(shape)
+            )
+    except TypeError:
+        pass
+    raise ArgumentError(f"the shape for {path!r} must hold integers, names or None: {shape!r}")

@@ -16,7 +16,6 @@ from tensoregg.frontend.numpy.calls.steps import Value, same
 from tensoregg.frontend.numpy.capture import classes, library
 from tensoregg.frontend.numpy.capture.arrays import ArrayInput
 from tensoregg.frontend.numpy.capture.mirror import VALUES, Mirror
-from tensoregg.frontend.numpy.diagnostics import at
 from tensoregg.frontend.numpy.recording import Recording
 from tensoregg.frontend.numpy.values.array import Kind, Traced
 from tensoregg.frontend.numpy.values.buffer import Buffer
@@ -110,10 +109,7 @@ class Results:
     def _new(self, value: Any) -> Value:
         script, kind = self._script, real_of(type(value))
         if isinstance(value, Selection):
-            try:
-                value = value.resolved("returning or storing an array")
-            except UnsupportedError as error:
-                raise at(value.line, error) from None
+            value = value.packed()
         if isinstance(value, Traced):
             return self._array(value)
         if (real := real_of(value)) is not value or isinstance(value, type):

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from tensoregg.errors import DTypeError, OutOfRangeError
+from tensoregg.frontend.numpy.diagnostics import Line
 from tensoregg.frontend.numpy.recording import current
 from tensoregg.frontend.numpy.values.array import Traced
 from tensoregg.ir import Term, build, dims
@@ -27,7 +28,8 @@ def position_of(index: int, extent: int) -> int | Traced:
         return index + extent
     if sizes.are_given(index, extent):
         raise OutOfRangeError.of(dims.hint(index), dims.hint(extent))
-    return Traced.python(build.size(index))
+    place = str(Line.current() or "").lstrip()
+    return Traced.python(build.position(build.size(index), extent, place))
 
 
 def span_of(key: slice, extent: int) -> Span:

@@ -18,7 +18,6 @@ from tensoregg.frontend.numpy.values.array import (
     result_type,
     same_shape,
 )
-from tensoregg.frontend.numpy.values.selection import Selection
 from tensoregg.frontend.numpy.values.symbolic import static
 from tensoregg.frontend.positions import padded
 from tensoregg.ir import Fn, Term, build, dims, scalar
@@ -39,27 +38,25 @@ def _tally(bins: Term, extent: int, weights: Term | None) -> Term:
 @implements(np.bincount)
 def bincount(
     x: Traced, weights: Traced | None = None, minlength: Extents = 0, *, where: Traced | None = None
-) -> Term | Selection:
+) -> Term:
     if x.ndim != 1 or is_float(x.dtype):
         raise DTypeError(f"np.bincount counts a vector of integers, not {x!r}")
     bins = (
         x.term.astype(INT64) if where is None else build.where(where.term, x.term.astype(INT64), 0)
     )
     check((bins >= 0).reduce(Fn.AND), ArgumentError("np.bincount got a negative element"))
-    too_long = UnsupportedError(
-        "the length of np.bincount's result depends on the data, unless minlength= exceeds every "
-        "element. Pass such a minlength."
-    )
-    extent = minlength or {BOOL: 2, UINT8: 256}.get(x.dtype)
-    if not extent:
-        raise too_long
-    check((bins < extent).reduce(Fn.AND), too_long)
-    counted = (bins >= 0) & (bins < extent) & (True if where is None else where.term)
+    counted = bins >= 0 if where is None else (bins >= 0) & where.term
+    if (extent := minlength) == 0:
+        greatest = build.maximum(build.where(counted, bins, -1).max(), -1)
+        extent = dims.extent(Traced.python(greatest + 1))
+    else:
+        too_long = UnsupportedError(
+            "np.bincount got an element that its minlength= does not exceed. In a compiled "
+            "function that is the result's length: pass a greater one, or none."
+        )
+        check((bins < extent).reduce(Fn.AND), too_long)
     amounts = None if weights is None else weights.term.astype(FLOAT64)
-    totals = _tally(build.where(counted, bins, extent), extent, amounts)
-    if minlength:
-        return totals
-    return Selection(totals, build.iota(extent) <= build.where(counted, bins, -1).max())
+    return _tally(build.where(counted & (bins < extent), bins, extent), extent, amounts)
 
 
 @implements(np.histogram_bin_edges)

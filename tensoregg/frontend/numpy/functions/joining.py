@@ -9,6 +9,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from tensoregg.errors import ArgumentError, ShapeError
+from tensoregg.frontend.numpy.functions.bounds import position_of
 from tensoregg.frontend.numpy.functions.reductions import along
 from tensoregg.frontend.numpy.functions.table import (
     Extents,
@@ -19,12 +20,12 @@ from tensoregg.frontend.numpy.functions.table import (
     refuse,
 )
 from tensoregg.frontend.numpy.functions.views import as_shape
-from tensoregg.frontend.numpy.recording import apply, current
+from tensoregg.frontend.numpy.recording import apply, check, current, require
 from tensoregg.frontend.numpy.values.array import Traced, as_term, asarray, result_type, same_shape
 from tensoregg.frontend.numpy.values.symbolic import leaves, static
 from tensoregg.frontend.positions import repeated, sliced, tiled
-from tensoregg.ir import Term, build, dims, scalar
-from tensoregg.ir.dtypes import is_integer
+from tensoregg.ir import Fn, Term, build, dims, scalar
+from tensoregg.ir.dtypes import INT64, is_integer
 from tensoregg.ir.spans import Span
 from tensoregg.ir.types import ceil_div, replaced, without
 
@@ -128,9 +129,17 @@ def append(arr: Traced, values: Traced, axis: int | None = None) -> Term:
 
 
 @implements(np.delete)
-def delete(arr: Traced, obj: Any, axis: int | None = None) -> Term:
+def delete(arr: Traced, obj: Operand, axis: int | None = None) -> Any:
     x, axis = along(arr, axis)
-    return _rearranged(x, axis, np.delete(np.arange(x.shape[axis]), obj))
+    extent = x.shape[axis]
+    if dims.is_static([extent]) and all(leaf.is_known for leaf in leaves(obj)):
+        return _rearranged(x, axis, np.delete(np.arange(extent), static(obj, "")))
+    if type(obj) is int and not isinstance(place := position_of(obj, extent), Traced):
+        spans = Span(place), Span(extent - place - 1, place + 1)
+        return joined([_taken(x, axis, span) for span in spans], axis)
+    keep = apply(np.ones, extent, bool)
+    keep[obj] = False
+    return apply(np.compress, keep, Traced.array(x), axis)
 
 
 @implements(np.insert)
@@ -165,11 +174,24 @@ def tile(A: Traced, reps: Extents) -> Traced:
 
 
 @implements(np.repeat, np.ndarray.repeat)
-def repeat(a: Traced, repeats: Extents, axis: int | None = None) -> Term:
+def repeat(a: Traced, repeats: Operand, axis: int | None = None) -> Term:
     x, axis = along(a, axis)
-    if np.size(repeats) == 1:
-        return repeated(x, axis, repeats if np.ndim(repeats) == 0 else np.ravel(repeats)[0])
-    return _rearranged(x, axis, np.repeat(np.arange(x.shape[axis]), repeats))
+    if not np.ndim(repeats):
+        return repeated(x, axis, dims.extent(repeats))
+    counts, extent = asarray(repeats), x.shape[axis]
+    if counts.extents == (1,):
+        return repeated(x, axis, dims.extent(counts[0]))
+    if counts.is_known:
+        return _rearranged(x, axis, np.repeat(np.arange(int(extent)), static(counts, "")))
+    check_cast(counts.dtype, INT64, "safe")
+    each = as_term(counts, INT64).broadcast_to([extent])
+    check((each >= 0).reduce(Fn.AND), ArgumentError("np.repeat got a negative count"))
+    each = build.maximum(each, 0)
+    total = dims.extent(Traced.python(each.sum()))
+    # The source of a position is the number of runs that end at it or before it.
+    ends, ones = build.scan(Fn.ADD, each, 0), scalar(1, INT64, [extent])
+    endings = build.scatter(scalar(0, INT64, [total + 1]), ends, ones, Fn.ADD)
+    return build.gather(x, build.scan(Fn.ADD, endings[:-1], 0), axis)
 
 
 @implements(np.resize)
@@ -235,9 +257,9 @@ def pad(
             before, after = (fills.broadcast_to(widths.shape)[axis, side] for side in (0, 1))
         elif not low and not high:
             continue
-        elif not x.shape[axis]:
-            raise ShapeError(f"axis {axis} is empty, and can be padded only with a constant")
         else:
+            complaint = ShapeError(f"axis {axis} is empty, and can be padded only with a constant")
+            require(x.shape[axis] > 0, complaint)
             before, after = _borders(x, axis, low, high, mode, reflect_type)
         before = before.broadcast_to(replaced(x.shape, axis, low))
         x = joined([before, x, after.broadcast_to(replaced(x.shape, axis, high))], axis)

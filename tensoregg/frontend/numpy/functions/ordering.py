@@ -1,5 +1,6 @@
 """Sorting and searching."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -9,13 +10,14 @@ from tensoregg.errors import ArgumentError, ShapeError
 from tensoregg.frontend.numpy.functions.reductions import along
 from tensoregg.frontend.numpy.functions.table import Operand, implements
 from tensoregg.frontend.numpy.functions.ufuncs import is_nan
-from tensoregg.frontend.numpy.recording import apply, check, current
-from tensoregg.frontend.numpy.values.array import Traced, as_term, asarray
-from tensoregg.frontend.numpy.values.selection import Selection
+from tensoregg.frontend.numpy.recording import apply, check, current, require
+from tensoregg.frontend.numpy.values.array import Traced, as_term, asarray, same_shape
+from tensoregg.frontend.numpy.values.selection import Selection, positions_of
 from tensoregg.frontend.positions import padded
 from tensoregg.ir import Fn, Term, build, dims, scalar
 from tensoregg.ir import apply as map_
 from tensoregg.ir.dtypes import FLOAT64, INT64, is_float
+from tensoregg.ir.spans import Span
 
 # Against so few candidates, comparing with each beats a search, whose gathers are slow.
 _MAX_COMPARED = 16
@@ -47,8 +49,8 @@ def partition(
     """A sorted array is partitioned around each of its elements."""
     x, searched = along(a, axis)
     for k in np.ravel(kth) if x.size != 0 else ():
-        if not -x.shape[searched] <= k < x.shape[searched]:
-            raise ArgumentError(f"kth={k} is outside an axis of extent {x.shape[searched]}")
+        complaint = ArgumentError(f"kth={k} is outside an axis of extent {x.shape[searched]}")
+        require(x.shape[searched] > max(k, -1 - k), complaint)
     return sorter(a, axis)
 
 
@@ -122,8 +124,10 @@ def interp(
     right: Operand = None,
     period: Operand = None,
 ) -> Term:
-    if xp.ndim != 1 or xp.shape != fp.shape or not xp.size:
-        raise ShapeError(f"np.interp needs xp and fp of one length, not {xp.shape} and {fp.shape}")
+    complaint = ShapeError(f"np.interp needs xp and fp of one length, not {xp!r} and {fp!r}")
+    if xp.ndim != 1 or not same_shape(xp.extents, fp.extents):
+        raise complaint
+    require(xp.extents[0] > 0, complaint)
     x, xp, fp = (asarray(values.astype(float)) for values in (x, xp, fp))
     if period is not None:
         x, order = x % abs(period), np.argsort(xp % abs(period))
@@ -131,9 +135,13 @@ def interp(
         xp = apply(np.concatenate, [xp[-1:] - abs(period), xp, xp[:1] + abs(period)])
         fp, left, right = apply(np.concatenate, [fp[-1:], fp, fp[:1]]), None, None
     at, xs, ys = x.term, xp.term, fp.term
+    if not xs.type.is_static:
+        # The last point twice more changes no value, and makes sure of an interval.
+        rows = build.minimum(build.iota(xs.size + 2), xs.size - 1)
+        xs, ys = (build.gather(padded(v, 0, 1, 0), rows + 1) for v in (xs, ys))
     inside = ys[0]
-    if xp.size > 1:
-        j = searchsorted(xp[1:-1], x, "right")
+    if xs.size > 1:
+        j = searchsorted(Traced.array(xs[1:-1]), x, "right")
         x0, x1, y0, y1 = (build.gather(v, j) for v in (xs[:-1], xs[1:], ys[:-1], ys[1:]))
         slope = build.gather((ys[1:] - ys[:-1]) / (xs[1:] - xs[:-1]), j)
         # An infinity at one end gives NaN from that end, and then the other is tried.
@@ -162,15 +170,37 @@ def isin(
 
 
 @implements(np.unique)
-def unique(ar: Traced, return_counts: bool = False) -> Any:
-    x = sort(ar, None)
-    starts = first_of_equals(x)
-    if not return_counts:
-        return Selection(x, starts)
-    ends = searchsorted(Traced.array(x), Traced.array(x), "right")
-    return Selection(x, starts), Selection(ends - build.iota(x.size), starts)
-
-
-def first_of_equals(ordered: Term) -> Term:
-    """Which elements of a sorted vector differ from the one before."""
-    return build.pad(_precedes(ordered[:-1], ordered[1:]), [1], [0], True)[: ordered.size]
+def unique(
+    ar: Traced,
+    return_index: bool = False,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    axis: int | None = None,
+    *,
+    equal_nan: bool = True,
+    sorted: bool = True,
+) -> Any:
+    if axis is None or ar.ndim == 1:
+        order, rows = argsort(ar, None), sort(ar, None)
+        differs = _precedes(rows[:-1], rows[1:]) | (False if equal_nan else is_nan(rows[1:]))
+    else:
+        rows = ar.term.moveaxis(axis, 0)
+        columns = Traced.array(rows.reshape([rows.shape[0], math.prod(rows.shape[1:])]).mT)
+        keys = list(columns[::-1])
+        order = as_term(lexsort(keys)) if keys else build.iota(rows.shape[0])
+        rows = build.gather(rows, order)
+        differs = map_(Fn.NE, rows[:-1], rows[1:]).reduce(Fn.OR, range(1, rows.ndim))
+    count = order.size
+    starts = padded(differs, 0, 1, 0, True).select([Span(count)])
+    place = 0 if axis is None else ar.term.axis(axis)
+    found: list[Any] = [Selection(rows.moveaxis(0, place), starts, place)]
+    if return_index:
+        found.append(Selection(order, starts))
+    if return_inverse:
+        ranks = build.scan(Fn.ADD, starts.astype(INT64), 0) - 1
+        inverse = build.scatter(scalar(0, INT64, [count]), order, ranks)
+        found.append(inverse.reshape(ar.extents) if axis is None else inverse)
+    if return_counts:
+        edges = padded(positions_of(starts), 0, 0, 1, build.size(count))
+        found.append(edges[1:] - edges[:-1])
+    return found[0] if len(found) == 1 else tuple(found)

@@ -14,13 +14,12 @@ from tensoregg.frontend.numpy.recording import apply, current
 from tensoregg.frontend.numpy.values.array import (
     Kind,
     Traced,
-    as_term,
     asarray,
     is_traced,
     same_shape,
 )
-from tensoregg.frontend.numpy.values.buffer import DerivedBuffer, known
-from tensoregg.frontend.numpy.values.number import Number, compute, is_size
+from tensoregg.frontend.numpy.values.buffer import known
+from tensoregg.frontend.numpy.values.number import Number, is_size
 from tensoregg.frontend.numpy.values.selection import Selection
 from tensoregg.frontend.numpy.values.symbolic import Symbolic, leaves, static, substitute
 from tensoregg.frontend.positions import merged, padded, raveled
@@ -114,9 +113,7 @@ class Place:
 def locate(x: Traced, key: Any, *, keep_mask: bool = False) -> Place:
     """Where `x[key]` is. A known mask becomes indices, unless `keep_mask`."""
     given = key if isinstance(key, tuple) else (key,)
-    items = [item if _may_move(item) else _item(item) for item in given]
-    for number in (number for number, item in enumerate(items) if _may_move(item)):
-        x, items[number] = _window(x, items[number], _axis_of(number, items, x.ndim))
+    items = list(map(_item, given))
     if not x.layout.is_static or any(map(_is_symbolic, items)):
         items = _placed(items, x.extents)
     arrays = [item for item in items if isinstance(item, Symbolic)]
@@ -170,36 +167,6 @@ def _subscripted(x: Traced, basic: list[Any]) -> Traced:
     pairs = ((item, 1 if item is None else next(extents)) for item in key)
     spans: list[Any] = [Span(n) if type(item) is slice else item for item, n in pairs]
     return x.through(x.cut.subscripted(spans))
-
-
-def _may_move(item: Any) -> bool:
-    """Whether `item` is a slice between two integers that change from call to call."""
-    if not isinstance(item, slice) or item.step is not None or current().sizes.are_open:
-        return False
-    ends = (item.start, item.stop)
-    return all(
-        isinstance(end, Number) and end.__class__ is int and not end.is_known for end in ends
-    )
-
-
-def _axis_of(number: int, items: list[Any], ndim: int) -> int:
-    if any(item is ... for item in items[:number]):
-        return ndim - sum(map(_width, items[number:]))
-    return sum(map(_width, items[:number]))
-
-
-def _window(x: Traced, part: slice, axis: int) -> tuple[Traced, slice]:
-    """An array and a known slice of it, for `x[i : i + n]`. One program then serves every `i`."""
-    if not 0 <= axis < x.ndim or 2 * (part.stop.value - part.start.value) > x.shape[axis]:
-        return x, _item(part)  # more likely a border that is cut off, and a slice is faster
-    start, stop, _ = compute(slice_bounds, part.start, part.stop, x.shape[axis])
-    count = operator.index(compute(max, stop - start, 0))
-    place = Place(x, (axis,), axis, as_term(start) + build.iota(count))
-    return Traced(DerivedBuffer(place.read, place.write)), slice(None)
-
-
-def slice_bounds(start: int, stop: int, extent: int) -> tuple[int, int, int]:
-    return slice(start, stop).indices(extent)
 
 
 def _item(item: Any) -> Any:
@@ -274,13 +241,13 @@ def _index_terms(arrays: list[Any], view: Traced, axes: Axes) -> tuple[list[Term
         if array.dtype != BOOL:
             indices.append(array)
             continue
-        mask = array.resolved("this subscript") if isinstance(array, Selection) else array
+        mask = array.packed() if isinstance(array, Selection) else array
         _check_mask(mask, view, axes[len(indices) :][: mask.ndim])
         indices += apply(np.nonzero, mask if mask.ndim else mask[None])
     keep = next((x.keep for x in indices if isinstance(x, Selection)), None)
     if keep is not None and all(_goes_with(x, keep) for x in indices):
         return [build.where(keep, x.whole, 0) if x.ndim else x.term for x in indices], keep
-    whole = (x.resolved("this subscript") if isinstance(x, Selection) else x for x in indices)
+    whole = (x.packed() if isinstance(x, Selection) else x for x in indices)
     return [x.term for x in whole], None
 
 

@@ -59,23 +59,21 @@ def _comparators(count: int) -> Iterator[tuple[int, int]]:
 class _Ranked:
     """Each slice of an array over some axes, sorted, with the elements that count in front."""
 
-    def __init__(self, a: Traced, axis: Axis, where: Traced | None, *, skip_nan: bool) -> None:
+    def __init__(self, a: Traced, axis: Axis, *, skip_nan: bool) -> None:
         self.axes: Axes = axes_of(a, axis)
         self.rest = without(a.extents, self.axes)
         self.extent = math.prod(a.extents[axis] for axis in self.axes)
         x, holds_floats = self._rows(a.term), is_float(a.dtype)
-        counted = None if where is None else self._rows(where.term.broadcast_to(a.shape))
         self.spoilt = build.size(self.extent) < 1
         """Whether a slice has a NaN that counts, or no element that does."""
-        if holds_floats and skip_nan:
-            counted = ~is_nan(x) if counted is None else counted & ~is_nan(x)
-        elif holds_floats:
-            self.spoilt |= (is_nan(x) if counted is None else is_nan(x) & counted).reduce(Fn.OR, -1)
         self.count: Any = shown(self.extent)
-        if counted is not None:
-            x = build.where(counted, x, True if x.dtype == BOOL else Fn.MIN.identity(x.dtype))
+        if holds_floats and skip_nan:
+            counted = ~is_nan(x)
+            x = build.where(counted, x, math.inf)
             self.count = Traced.result(counted.astype(INT64).sum(-1))
             self.spoilt |= ~counted.reduce(Fn.OR, -1)
+        elif holds_floats:
+            self.spoilt |= is_nan(x).reduce(Fn.OR, -1)
         self.sorted = Traced.array(_sorted(x))
 
     def _rows(self, x: Term) -> Term:
@@ -105,10 +103,9 @@ def median(
     overwrite_input: bool = False,
     keepdims: bool = False,
     *,
-    where: Traced | None = None,
     skip_nan: bool,
 ) -> Term:
-    ranked = _Ranked(a, axis, where, skip_nan=skip_nan)
+    ranked = _Ranked(a, axis, skip_nan=skip_nan)
     dtype = a.dtype if is_float(a.dtype) else FLOAT64
     wide = np.promote_types(dtype, np.float32)
     low, high = (ranked.at(rank // 2).astype(wide) for rank in (ranked.count - 1, ranked.count))
@@ -130,14 +127,13 @@ def quantile(
     method: str = "linear",
     keepdims: bool = False,
     *,
-    where: Traced | None = None,
     whole: int,
     skip_nan: bool,
 ) -> Term:
     q = (q if is_weak(q) else asarray(q)) / whole
     in_range = as_term(apply(np.all, apply(np.logical_and, q >= 0, q <= 1)))
     check(in_range, ArgumentError("quantiles must lie in [0, 1], and percentiles in [0, 100]"))
-    ranked = _Ranked(a, axis, where, skip_nan=skip_nan)
+    ranked = _Ranked(a, axis, skip_nan=skip_nan)
     shares = Traced.array(as_term(q, FLOAT64))
     place = shares[(..., *[None] * len(ranked.rest))] * (ranked.count - 1)
     shape = kept(a.shape, ranked.axes, keepdims)

@@ -10,7 +10,7 @@ from tensoregg.frontend.numpy.diagnostics import ZeroWeightsError
 from tensoregg.frontend.numpy.functions.reductions import axes_of, kept
 from tensoregg.frontend.numpy.functions.table import Axis, Operand, Out, implements
 from tensoregg.frontend.numpy.functions.ufuncs import is_nan
-from tensoregg.frontend.numpy.recording import apply, check
+from tensoregg.frontend.numpy.recording import apply, check, current
 from tensoregg.frontend.numpy.values.array import Traced, as_term, result_type
 from tensoregg.ir import Axes, Fn, Term, build, dims, scalar
 from tensoregg.ir import apply as map_
@@ -145,7 +145,9 @@ def cov(
     x = apply(np.vstack, rows).astype(dtype)
     centred = x - x.mean(1, keepdims=True)
     freedom = dims.maximum(x.extents[1] - (int(not bias) if ddof is None else ddof), 0)
-    return Traced.array(as_term((centred @ centred.T / freedom).squeeze()))
+    found = centred @ centred.T / freedom
+    is_scalar = current().sizes.are_given(*found.extents) and not dims.differ(found.extents[0], 1)
+    return Traced.array(found.term.reshape(()) if is_scalar else found.term)
 
 
 @implements(np.corrcoef)

@@ -12,7 +12,7 @@ from numpy.lib.stride_tricks import as_strided, sliding_window_view
 
 from tensoregg.errors import ShapeError
 from tensoregg.frontend.numpy.functions.table import Extents, Operand, implements, refuse
-from tensoregg.frontend.numpy.recording import apply, current
+from tensoregg.frontend.numpy.recording import apply, current, require
 from tensoregg.frontend.numpy.values.array import Kind, Traced, asarray, is_weak
 from tensoregg.frontend.numpy.values.buffer import DerivedBuffer
 from tensoregg.frontend.numpy.values.cuts import Cut, Stride
@@ -130,8 +130,8 @@ def windows(
     axes = cut.axes
     slid = range(x.ndim) if axis is None else normalize_axis_tuple(axis, x.ndim, None, True)
     for along, size in zip(slid, as_shape(window_shape), strict=True):
-        if not 0 <= size <= axes[along].extent:
-            raise ShapeError(f"{x!r} does not hold a window of {window_shape}")
+        complaint = ShapeError(f"{x!r} does not hold a window of {window_shape}")
+        require(dims.minimum(size, axes[along].extent - size) >= 0, complaint)
         axes[along] = Stride(axes[along].extent - size + 1, {along: 1})
         axes.append(Stride(size, {along: 1}))
     return x.through(cut.view(axes), writeable=writeable)

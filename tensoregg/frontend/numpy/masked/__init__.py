@@ -1,1 +1,1 @@
-"""NumPy's functions on `x[mask]`: they are applied to all of `x`, and the mask is carried along."""
+"""NumPy's functions on `x[mask]`: maps and reductions go over all of `x`, and move nothing."""

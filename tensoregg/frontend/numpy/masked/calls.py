@@ -1,7 +1,6 @@
 """A call with a selection among its arguments. Maps and reductions need no meaning of their own."""
 
 import functools
-import operator
 from typing import Any
 
 import numpy as np
@@ -9,7 +8,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from tensoregg.frontend.numpy.functions.creation import TYPE_QUESTIONS
 from tensoregg.frontend.numpy.functions.reductions import no_identity
-from tensoregg.frontend.numpy.functions.table import TABLE, name_of
+from tensoregg.frontend.numpy.functions.table import TABLE
 from tensoregg.frontend.numpy.functions.ufuncs import meaning_of
 from tensoregg.frontend.numpy.masked.basics import (
     SizeShows,
@@ -18,9 +17,9 @@ from tensoregg.frontend.numpy.masked.basics import (
     selections_in,
     worst,
 )
-from tensoregg.frontend.numpy.masked.meanings import SPECIAL, padded
+from tensoregg.frontend.numpy.masked.meanings import SPECIAL
 from tensoregg.frontend.numpy.recording import apply, check
-from tensoregg.frontend.numpy.values.array import Traced
+from tensoregg.frontend.numpy.values.array import Traced, asarray
 from tensoregg.frontend.numpy.values.selection import Selection
 from tensoregg.frontend.numpy.values.symbolic import static, substitute
 from tensoregg.ir import Fn
@@ -40,26 +39,22 @@ _EXTREMES = {
 
 
 def call_on_selections(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """The call's result. If the selections' size would show, the program specialises on it."""
+    """The call's result. If it cannot be had with the masks in place, the selections are packed."""
     try:
-        require(not all(x.is_resolved for x in selections_in(args, kwargs)))
+        require(not all(x.is_packed for x in selections_in(args, kwargs)))
         return _call(function, args, dict(kwargs))
     except SizeShows:
         pass
-    need = "this subscript" if function is operator.getitem else name_of(function)
     args, kwargs = substitute(
-        (args, kwargs), lambda x: x.resolved(need) if isinstance(x, Selection) else x
+        (args, kwargs), lambda x: x.packed() if isinstance(x, Selection) else x
     )
     return apply(function, *args, **kwargs)
 
 
 def _call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    if function is np.where and len(args) == 1:
-        function = np.nonzero
+    require(function is not np.where or len(args) > 1)
     if function in _ELEMENTWISE or (isinstance(function, np.ufunc) and meaning_of(function)):
         return _elementwise(function, *args, **kwargs)
-    if function is np.interp and len(args) > 2 and selections_in(args[1:3]):
-        return apply(function, args[0], *padded(args[1:3]), *args[3:], **kwargs)
     if function in _LOOKUPS and len(args) > (i := _LOOKUPS[function]):
         require(not selections_in(args[:i], args[i + 1 :], kwargs))
         return _elementwise(
@@ -85,7 +80,7 @@ def _elementwise(function: Any, *args: Any, out: Any = None, **kwargs: Any) -> A
         if not isinstance(x, Selection):
             is_array = isinstance(x, np.ndarray | list | tuple)
             require(not selections_in(x))
-            require(not is_array or np.ndim(x) < -hidden or np.shape(x)[hidden] == 1)
+            require(not is_array or np.ndim(x) < -hidden or asarray(x).extents[hidden] == 1)
             return x
         require(x.keep is first.keep and x.axis - x.ndim == hidden)
         # What is not selected must raise no error, as a negative integer exponent would.

@@ -356,8 +356,8 @@ def is_weak(value: object) -> bool:
 
 def asarray(value: Any) -> Traced:
     """`value` itself if it is a traced array or scalar, and else what `np.asarray` makes of it."""
-    if isinstance(value, Traced):
-        return value
+    if isinstance(value, Methods):
+        return value.packed()
     if isinstance(value, np.ndarray) and not isinstance(value, Symbolic):
         return Traced.known(value)
     return Traced.result(as_term(value))
@@ -366,13 +366,13 @@ def asarray(value: Any) -> Traced:
 def as_term(value: Any, dtype: DTypeLike | None = None) -> Term:
     """`np.asarray(value, dtype)`, of anything array-like, traced or plain."""
     wanted, value = None if dtype is None else np.dtype(dtype), shown(value)
-    if isinstance(value, Traced):
-        return value.term if wanted is None else value.term.astype(wanted)
+    if isinstance(value, Methods):
+        term = value.packed().term
+        return term if wanted is None else term.astype(wanted)
     if isinstance(value, Number):
         return value.term(_PYTHON_DTYPES[value.__class__] if wanted is None else wanted)
-    if isinstance(value, Symbolic) or all(x.is_known for x in leaves(value)):
-        remedy = "Keep the array's shape, with np.where(mask, x, fill)."
-        return known(np.asarray(static(value, "an array of fixed shape", remedy), wanted))
+    if all(x.is_known for x in leaves(value)):
+        return known(np.asarray(static(value, "an array"), wanted))
     if all(map(is_python_number, value)):
         return vector_of(value, wanted)
     rows = [as_term(item, wanted) for item in value]

@@ -159,7 +159,10 @@ def _locate(buffer: Layout, view: Layout) -> _Region | None:
 def _can_be_taken(track: _Track) -> bool:
     """Windows must have a fixed size, and there must be one at least."""
     counts = [run.count for run in track.runs]
-    return track.is_slice or (dims.is_static(counts[1:]) and bool(counts[0] > 0))
+    try:
+        return track.is_slice or (dims.is_static(counts[1:]) and bool(counts[0] > 0))
+    except dims.Undecided:
+        return False
 
 
 def _is_own(frame: Layout, buffer: Layout, view: Layout) -> bool:

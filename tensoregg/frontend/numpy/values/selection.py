@@ -1,4 +1,4 @@
-"""`x[mask]`, whose length depends on the data, and so may never show."""
+"""`x[mask]`, which is left as `x` and the mask until its elements have to be moved together."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -6,19 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from tensoregg.errors import UnsupportedError
-from tensoregg.frontend.numpy.diagnostics import Line
 from tensoregg.frontend.numpy.recording import apply, current
 from tensoregg.frontend.numpy.values.array import Traced, shown
+from tensoregg.frontend.numpy.values.buffer import DerivedBuffer, known
 from tensoregg.frontend.numpy.values.symbolic import UFUNC_OF_OPERATOR, Methods
-from tensoregg.ir import Shape, Term, scalar
-from tensoregg.ir.dtypes import BOOL, INT64
+from tensoregg.ir import Term, build, ops
+from tensoregg.ir.dtypes import INT64
 from tensoregg.ir.types import replaced, without
-
-_REMEDY = (
-    "A selection can be computed with, reduced (x[mask].mean()) and assigned through the same "
-    "mask. For anything else keep the array's shape, with np.where(mask, x, fill)."
-)
 
 
 class Selection(Methods):
@@ -28,8 +22,7 @@ class Selection(Methods):
         self.array = whole if isinstance(whole, Traced) else Traced.array(whole)
         self.keep = keep
         self.axis = axis
-        self.is_resolved = False
-        self.line = Line.current()
+        self._packed: Traced | None = None
 
     @property
     def whole(self) -> Term:
@@ -42,30 +35,40 @@ class Selection(Methods):
 
     @property
     def count(self) -> Term:
-        return self.keep.astype(INT64).sum()
+        return _count(self.keep)
 
     @property
     def is_known(self) -> bool:
         return False
 
-    def resolved(self, need: str) -> Traced:
-        """The selection as an array, which it can be only if the mask does not depend on data."""
-        if self.is_resolved:
-            return self.array
-        if (keep := current().specialise(self.keep)) is None:
-            raise UnsupportedError(
-                f"{need} needs the size of {self!r}, which depends on the data in the function's "
-                f"arguments and is not known while it is compiled. {_REMEDY}"
-            )
-        self.array = apply(np.take, self.array, np.flatnonzero(keep), self.axis)
-        self.keep, self.is_resolved = scalar(True, BOOL, [keep.sum()]), True
-        return self.array
+    @property
+    def is_packed(self) -> bool:
+        return self._packed is not None
+
+    def packed(self) -> Traced:
+        """The selection as an array. It is a view, so a write to either shows in the other."""
+        if self._packed is None:
+            positions, axis = positions_of(self.keep), self.axis
+
+            def load() -> Term:
+                is_iota = isinstance(self.whole.op, ops.Iota)
+                return positions if is_iota else build.gather(self.whole, positions, axis)
+
+            def store(kept: Term) -> None:
+                rows = build.scatter(
+                    self.whole.moveaxis(axis, 0), positions, kept.moveaxis(axis, 0)
+                )
+                self.array.store(rows.moveaxis(0, axis))
+
+            self._packed = Traced(DerivedBuffer(load, store))
+        return self._packed
 
     def concrete(self, need: str, remedy: str) -> Any:
-        return self.resolved(need).concrete(need, remedy)
+        return self.packed().concrete(need, remedy)
 
     def operate_in_place(self, function: Callable[..., Any], other: Any) -> Any:
-        return apply(UFUNC_OF_OPERATOR[function], self, other, out=self)
+        apply(UFUNC_OF_OPERATOR[function], self, other, out=self)
+        return self
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
@@ -81,25 +84,40 @@ class Selection(Methods):
 
     @property
     def shape(self) -> tuple[Any, ...]:
-        shape: Shape = self.whole.shape
-        return tuple(map(shown, replaced(shape, self.axis, Traced.python(self.count))))  # type: ignore[arg-type]
+        if self._packed is not None:
+            return self._packed.shape
+        shape = self.array.shape
+        return (*shape[: self.axis], Traced.python(self.count), *shape[self.axis + 1 :])
 
     @property
-    def size(self) -> Traced:
-        return Traced.python(self.count * math.prod(without(self.whole.shape, (self.axis,))))
+    def size(self) -> Any:
+        rest = math.prod(without(self.whole.shape, (self.axis,)))
+        return self.shape[self.axis] if rest == 1 else self.shape[self.axis] * shown(rest)
 
     @property
     def T(self) -> "Selection":
         return Selection(self.array.T, self.keep, self.ndim - 1 - self.axis)
 
     def __len__(self) -> int:
-        return len(self.resolved("len()"))
+        return len(self.packed())
 
     def __iter__(self) -> Iterator[Any]:
         if self.axis:
             return (self[i] for i in range(self.whole.shape[0]))
-        return iter(self.resolved("a loop"))
+        return iter(self.packed())
 
     def __repr__(self) -> str:
         extents = ("?" if a == self.axis else str(n) for a, n in enumerate(self.whole.shape))
         return f"<traced {self.dtype}[{', '.join(extents)}]>"
+
+
+def positions_of(keep: Term) -> Term:
+    """Where a vector is true. The program specialises on one that does not depend on data."""
+    recording = current()
+    if keep.type.is_static and (mask := recording.specialise(keep)) is not None:
+        return known(np.flatnonzero(mask))
+    return build.nonzero(keep, recording.sizes.of_data(_count(keep), keep.size))
+
+
+def _count(keep: Term) -> Term:
+    return keep.astype(INT64).sum()

@@ -158,6 +158,10 @@ _OPERANDS = (Symbolic, Dim, int, float, complex, np.ndarray, np.generic, list, t
 class Methods(Symbolic):
     """A stand-in that has the methods of an array."""
 
+    def packed(self) -> Any:
+        """The traced array that has these elements."""
+        return self
+
     def __getattr__(self, name: str) -> Any:
         method = None if name.startswith("_") else getattr(np.ndarray, name, None)
         if method is None:
