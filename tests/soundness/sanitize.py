@@ -117,8 +117,8 @@ def _generate_apart(graph, options, crowd):
     """
     numbers = {}
 
-    def plan_apart(kernels, arguments, constants, segments):
-        plan = memory.plan_memory(kernels, arguments, constants, segments)
+    def plan_apart(program, arguments, constants):
+        plan = memory.plan_memory(program, arguments, constants)
         moved = {b: x for b, x in plan.places.items() if not (crowd and x.region is Region.SCRATCH)}
         wholes = dict.fromkeys([*arguments, None, *(buffer.whole for buffer in moved)])
         numbers.update((buffer, i) for i, buffer in enumerate(wholes))
