@@ -14,7 +14,7 @@ from tensoregg.codegen.loops.values import Buffer, Excerpt, Load, Value, walk
 from tensoregg.codegen.lower.nests import Contraction
 from tensoregg.codegen.schedule.cuts import Cut
 from tensoregg.codegen.schedule.plans import Plan, best_plan
-from tensoregg.codegen.schedule.steps import Step, pattern
+from tensoregg.codegen.schedule.steps import Step, nests_of, pattern
 from tensoregg.machine.machine import Machine
 
 # Longer groups gain little, and their kernels repeat less often in a model.
@@ -48,7 +48,7 @@ def grouped(
         results = [result for step in run for result in step.results]
         private = tuple(result for result in results if 0 < inside[result] == readers[result])
         if (key := (pattern(run)[0], *(result in private for result in results))) not in plans:
-            plans[key] = best_plan([step.nest for step in run], private, machine)
+            plans[key] = best_plan(nests_of(run), private, machine)
         price = OUTGROWING_CYCLES * len(outgrowing.intersection(results).difference(private))
         return plans[key].cycles + price, Group(tuple(run), private, plans[key].cut)
 

@@ -16,7 +16,7 @@ from tensoregg.codegen.schedule.contractions import schedule_contraction
 from tensoregg.codegen.schedule.cuts import in_blocks
 from tensoregg.codegen.schedule.estimate import TICKS, compute_ticks, nest_parts
 from tensoregg.codegen.schedule.maps import schedule_map
-from tensoregg.codegen.schedule.steps import pattern, steps_of
+from tensoregg.codegen.schedule.steps import nests_of, pattern, steps_of
 from tensoregg.codegen.schedule.streaming import next_block, streamed
 from tensoregg.codegen.schedule.sweeps import schedule_finding, schedule_sort, schedule_sweep
 from tensoregg.codegen.schedule.threads import window
@@ -94,7 +94,7 @@ def schedule(lowered: Lowered, machine: Machine) -> list[Kernel]:
 
 
 def _routine(group: Group, is_final: bool, machine: Machine) -> Routine:
-    nests = [step.nest for step in group.steps]
+    nests = nests_of(group.steps)
     if is_final:
         nests[-1] = streamed(nests[-1], machine)
     parts, ticks = nest_parts(nests, machine), sum(compute_ticks(nest, machine) for nest in nests)

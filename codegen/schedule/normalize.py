@@ -26,7 +26,7 @@ def normalize(nest: N) -> N:
     if type(nest) is Nest:
         nest = _unroll_choices(nest)
     if isinstance(nest, Contraction):
-        nest = _in_stored_order(nest)
+        nest = in_order_of(nest.stores[0].index, nest)
     while (coarser := _merge_once(nest)) is not None:
         nest = coarser
     return nest
@@ -97,10 +97,10 @@ def _unroll_choices(nest: N) -> N:
     return nest
 
 
-def _in_stored_order(nest: N) -> N:
-    """A contraction's rows and batches, in the order in which its result holds them."""
+def in_order_of(index: Index, nest: N) -> N:
+    """A contraction's rows and batches, in the order in which the memory at `index` holds them."""
     *rows, column = nest.axes
-    strides = {var: s for var in rows if (s := nest.stores[0].index.stride(var)) is not None}
+    strides = {var: s for var in rows if (s := index.stride(var)) is not None}
     if len(strides) < len(rows):
         return nest
     return replace(nest, axes=(*sorted(rows, key=lambda var: -ample(strides[var])), column))

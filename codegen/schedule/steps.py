@@ -4,11 +4,11 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from tensoregg.codegen.loops.values import Buffer
+from tensoregg.codegen.loops.values import Buffer, Load
 from tensoregg.codegen.lower.forms import Form
-from tensoregg.codegen.lower.nests import Nest
+from tensoregg.codegen.lower.nests import Contraction, Nest
 from tensoregg.codegen.schedule.lanes import choose_lane
-from tensoregg.codegen.schedule.normalize import normalize
+from tensoregg.codegen.schedule.normalize import in_order_of, normalize
 from tensoregg.machine.machine import Machine
 
 
@@ -41,6 +41,15 @@ def steps_of(nests: Mapping[Nest, Form], machine: Machine) -> list[Step]:
         kind = kinds.setdefault((form.outline, form.version), len(kinds))
         steps.append(Step(nest, kind, form.buffers, machine))
     return steps
+
+
+def nests_of(run: Sequence[Step]) -> list[Nest]:
+    """The nests of a run of steps. A last product follows the rows that it is passed."""
+    *nests, last = (step.nest for step in run)
+    if isinstance(last, Contraction) and isinstance(rows := last.operands[0], Load):
+        is_passed = any(rows.buffer in nest.results for nest in nests)
+        last = in_order_of(rows.index, last) if is_passed else last
+    return [*nests, last]
 
 
 def pattern(steps: Sequence[Step]) -> tuple[Hashable, list[Buffer]]:
