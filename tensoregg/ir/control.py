@@ -63,7 +63,10 @@ class Control(ops.Op, abstract=True):
     @property
     def own_symbols(self) -> tuple[Symbol, ...]:
         """Those that it binds."""
-        return tuple(symbol for body in self.bodies for symbol, _ in body.sizes)
+        return tuple(symbol for body in self.bodies for symbol in self._bound_in(body))
+
+    def _bound_in(self, body: Graph) -> tuple[Symbol, ...]:
+        return tuple(symbol for symbol, _ in body.sizes)
 
     @cached_property
     def guarded_bodies(self) -> tuple[Graph, ...]:
@@ -85,11 +88,14 @@ class Control(ops.Op, abstract=True):
 
     @cached_property
     def free_symbols(self) -> tuple[Symbol, ...]:
-        used = [end for symbol in self.own_symbols for end in symbol.parts]
+        free: list[Symbol] = []
         for body in self.bodies:
+            bound = self._bound_in(body)
+            used = [end for symbol in bound for end in symbol.parts]
             used += (size for term in (*body.inputs, *body.terms) for size in term.op.dims)
             used += (condition.difference for condition, _ in body.conditions)
-        return tuple(symbol for symbol in symbols_in(used) if symbol not in self.own_symbols)
+            free += (symbol for symbol in symbols_in(used) if symbol not in bound)
+        return tuple(dict.fromkeys(free))
 
     @property
     def dims(self) -> tuple[int, ...]:
@@ -102,6 +108,9 @@ class Control(ops.Op, abstract=True):
         reads = [Read(Access.ANY, 0, 1)] * len(operands)  # it is the bodies that load them
         return Traits.of_formula(Role.OPAQUE, *reads, work=0, operations=0)
 
+    def _unshadowed(self, body: Graph, sizes: Sizes) -> Sizes:
+        return {symbol: n for symbol, n in sizes.items() if symbol not in self._bound_in(body)}
+
     def _check_body(self, body: Graph, operands: Sequence[TensorType]) -> None:
         if self.depth > MAX_NESTING:
             raise UnsupportedError(f"loops and branches nest more than {MAX_NESTING} deep")
@@ -110,11 +119,8 @@ class Control(ops.Op, abstract=True):
         is_closed = is_closed and len(parameters) == len(body.inputs) and not body.aliases
         self.check_shape(is_closed, "a body that reads only its parameters", *operands)
         self._check_types("parameter", [x.type for x in body.inputs], operands)
-        names = [symbol.name for symbol in self.own_symbols]
-        are_own = not any(name in op.bound_names for op in self.nested for name in names)
-        are_own = are_own and not self.bound_names & {s.name for s in self.free_symbols}
-        given = symbols_in(extent for x in operands for extent in x.shape)
-        are_own = are_own and not {*given} & {*self.own_symbols}
+        bound, given = {*self._bound_in(body)}, symbols_in(n for x in operands for n in x.shape)
+        are_own = len(bound) == len(self._bound_in(body)) and bound.isdisjoint(given)
         self.check_shape(are_own, "symbols that are bound once", *operands)
 
     def _check_types(
@@ -167,9 +173,8 @@ class While(Control):
         count = max(hint(self.count), int(isinstance(self.count, Dim)))
         return min(count, LIKELY_STEPS) if self.is_conditional else count
 
-    @property
-    def own_symbols(self) -> tuple[Symbol, ...]:
-        return self.index, *super().own_symbols
+    def _bound_in(self, body: Graph) -> tuple[Symbol, ...]:
+        return self.index, *super()._bound_in(body)
 
     def infer(self, *operands: TensorType) -> TupleType:
         self._check_body(self.body, operands)
@@ -184,6 +189,7 @@ class While(Control):
     def specialized(self, sizes: Sizes) -> Self:
         if not self.free_symbols:
             return self
+        sizes = self._unshadowed(self.body, sizes)
         index = self.index.given(sizes)
         if proved(index.high < 0):
             inputs = specialized(self.body.inputs, sizes)
@@ -238,7 +244,7 @@ class If(Control):
     def specialized(self, sizes: Sizes) -> Self:
         if not self.free_symbols:
             return self
-        return self.with_bodies([_specialized(body, sizes) for body in self.bodies])
+        return self.with_bodies([_specialized(x, self._unshadowed(x, sizes)) for x in self.bodies])
 
     def evaluate_at(self, sizes: Sizes, *operands: np.ndarray) -> tuple[np.ndarray, ...]:
         then, otherwise = self.guarded_bodies

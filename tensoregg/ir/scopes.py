@@ -161,7 +161,7 @@ class Loop(Scope):
 
     def __init__(self, parent: Scope, count: int, condition: Truth | None) -> None:
         super().__init__(parent)
-        likely = 1 if condition is not None else max(hint(count) // 2, 0)
+        likely = 1 if condition is not None or count == MAX_EXTENT else max(hint(count) // 2, 0)
         self._index = Symbol(_open_name(), 0, count - 1, likely)
         self._initial: dict[Term, Term] = {}
         self._flag = None if condition is None else self.carry(truth(condition))

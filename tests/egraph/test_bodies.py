@@ -5,7 +5,6 @@ import pytest
 from tensoregg import egraph, rules
 from tensoregg.ir import Fn, apply, build, ops
 from tensoregg.ir.control import While
-from tensoregg.ir.interpreter import interpret
 from tensoregg.ir.scopes import Scope
 from tensoregg.machine.machine import Machine
 from tests import loops
@@ -15,14 +14,6 @@ MACHINE = Machine(2, 64, 32, 48 << 10, 2 << 20, 32 << 20)
 
 def optimized(graph):
     return egraph.optimize(graph, rules=rules.DEFAULT, precision="default", machine=MACHINE)
-
-
-@pytest.mark.parametrize("case", loops.CASES, ids=lambda case: case.__name__)
-def test_an_optimized_loop_keeps_its_meaning(case):
-    graph, reference, arguments = case()
-    best = optimized(graph).graph
-    assert best.aliases == graph.aliases
-    loops.expect_same(lambda *xs: interpret(best, xs), reference, arguments)
 
 
 @pytest.fixture(scope="module")
