@@ -5,13 +5,14 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
-from tensoregg.codegen.control.tree import Program, Serial, with_runs
+from tensoregg.codegen.control.tree import Program, Serial, units_in, with_runs
 from tensoregg.codegen.loops.sizes import typical
 from tensoregg.codegen.loops.values import Buffer
 from tensoregg.codegen.schedule.kernels import Kernel
 from tensoregg.ir import Term
 from tensoregg.ir.bytewise import byte_factors
 from tensoregg.ir.fusion import Stage, partition, role_of
+from tensoregg.ir.hinted import Hinted
 from tensoregg.ir.traits import Role
 
 
@@ -27,19 +28,18 @@ class Work:
 
 
 def work_of_each(program: Program, constants: Collection[Buffer]) -> list[Work]:
-    """The work of each unit in a call, at the hints."""
+    """The work of one call of each unit, at the hints."""
+    hinted = Hinted()
     waiting: dict[Term, list[Stage]] = defaultdict(list)
-    for stage in (stage for graph in program.graphs for stage in partition(graph)):
+    for stage in (stage for graph in program.graphs for stage in partition(hinted.graph(graph))):
         waiting[stage.result].append(stage)
     works = []
-    for unit, runs in with_runs(program.block):
-        if not isinstance(unit, Kernel | Serial):
-            continue
+    for unit in units_in(program.block):
         stages: list[tuple[Stage, float]] = []
         touched: Counter[Buffer] = Counter()
-        for kernel, times in with_runs(unit.body if isinstance(unit, Serial) else [unit], runs):
+        for kernel, times in with_runs(unit.body if isinstance(unit, Serial) else [unit]):
             if isinstance(kernel, Kernel):
-                ending = (waiting[nest.terms[-1]] for nest in kernel.nests)
+                ending = (waiting[hinted.term(nest.terms[-1])] for nest in kernel.nests)
                 stages += ((same.pop(), times) for same in ending if same)
                 touched.update({b: int(n * times) for b, n in _bytes_touched(kernel).items()})
         weights = sum(nbytes for buffer, nbytes in touched.items() if buffer in constants)

@@ -14,7 +14,7 @@ from tensoregg.ir.dims import greatest
 from tensoregg.machine.machine import Machine
 
 # In a loop, threads share a run of nests if it takes one thread as long as this many barriers.
-LEAST_BARRIERS = 4
+LEAST_BARRIERS = 5
 # In cycles: what may run without a look at the clock, and how often a longer loop takes one.
 UNWATCHED, BETWEEN_LOOKS = 1e8, 1e6
 # However short its steps seem, a loop looks after this many: its sizes may far exceed its hints.

@@ -151,8 +151,8 @@ class Entry:
 
 
 def stamps_per_thread(kernels: int) -> int:
-    """One at the start and one after each kernel, and a gap that no cache line spans."""
-    return 1 + kernels + ALIGNMENT // INT64.itemsize
+    """Room for the row that `laps.h` describes, and a gap that no cache line spans."""
+    return 2 * kernels + 2 + ALIGNMENT // INT64.itemsize
 
 
 def _block(head: str, lines: Sequence[str]) -> str:

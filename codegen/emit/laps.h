@@ -1,6 +1,7 @@
-// A row of stamps for kernels in loops: the start, each kernel's total time, and the last lap's end.
+// A row of stamps for kernels in loops or branches: the start, each kernel's total time, the end of
+// the last lap, and how often each kernel ran.
 static void start_laps(int64_t *row, int kernels) {
-    for (int i = 1; i <= kernels; i++) row[i] = 0;
+    for (int i = 0; i < 2 * kernels + 2; i++) row[i] = 0;
     row[0] = row[kernels + 1] = nanoseconds();
 }
 
@@ -8,6 +9,7 @@ static void lap(int64_t *row, int kernels, int kernel) {
     const int64_t now = nanoseconds();
     row[1 + kernel] += now - row[kernels + 1];
     row[kernels + 1] = now;
+    row[kernels + 2 + kernel]++;
 }
 
 // Makes the totals the times at which each kernel would end, had it run all at once.

@@ -38,7 +38,7 @@ def profile(compiled: Compiled, arrays: Sequence[np.ndarray]) -> Profile:
         twin = _loaded(generated, compiled, TensorType(INT64, shape))
         announce("timing kernels")
         roof = roofline(options.target, options.threads)
-        runs = _timed_runs(twin, arrays, shape, len(generated.kernels))
+        runs, calls = _timed_runs(twin, arrays, shape, len(generated.kernels))
     model = options.cost_model or CostModel()
     rates = model.rates(compiled.graph, options.machine)
     # A call reads each weight once, so all the others pass through the caches before its next turn.
@@ -50,8 +50,10 @@ def profile(compiled: Compiled, arrays: Sequence[np.ndarray]) -> Profile:
         return sum(runs * model.stage(stage, rates) for stage, runs in work.stages)
 
     kernels = (
-        _judged(info, work, seconds, predicted(work), roof, weights)
-        for info, work, seconds in zip(generated.kernels, generated.work, medians, strict=True)
+        _judged(info, work, count, seconds, predicted(work), roof, weights)
+        for info, work, count, seconds in zip(
+            generated.kernels, generated.work, calls, medians, strict=True
+        )
     )
     return Profile(tuple(kernels), len(runs), roof)
 
@@ -66,8 +68,8 @@ def _loaded(generated: Generated, compiled: Compiled, stamps: TensorType) -> Twi
 
 def _timed_runs(
     twin: Twin, arrays: Sequence[np.ndarray], shape: tuple[int, int], kernels: int
-) -> list[np.ndarray]:
-    """The seconds of each kernel in each run. A kernel ends when its last thread does."""
+) -> tuple[list[np.ndarray], list[int]]:
+    """The seconds of each kernel in each run, and its calls. It ends when its last thread does."""
     stamps = np.zeros(shape, INT64)
     twin(stamps, *arrays)
     runs: list[np.ndarray] = []
@@ -76,21 +78,28 @@ def _timed_runs(
         twin(stamps, *arrays)
         ends = stamps[:, 1 : kernels + 1].max(axis=0)
         runs.append(np.diff(ends, prepend=stamps[0, 0]) * NANOSECOND)
-    return runs
+    has_laps, *calls = stamps[0, kernels + 1 : 2 * kernels + 2].tolist()
+    return runs, calls if has_laps else [1] * kernels
 
 
 def _judged(
-    info: KernelInfo, work: Work, seconds: float, predicted: float, roof: Roofline, weights: int
+    info: KernelInfo,
+    work: Work,
+    calls: int,
+    seconds: float,
+    predicted: float,
+    roof: Roofline,
+    weights: int,
 ) -> KernelProfile:
     computing = roof.computing(work.operations)
     moving = roof.moving(work.weight_bytes, weights) + roof.moving(work.data_bytes, work.data_bytes)
     return KernelProfile(
         **vars(info),
-        calls=1,
+        calls=calls,
         seconds=seconds,
-        predicted_seconds=float(predicted),
-        flops=sum(work.operations.values()),
-        bytes=work.weight_bytes + work.data_bytes,
-        roof_seconds=max(computing, moving),
+        predicted_seconds=float(calls * predicted),
+        flops=calls * sum(work.operations.values()),
+        bytes=calls * (work.weight_bytes + work.data_bytes),
+        roof_seconds=calls * max(computing, moving),
         bound="compute" if computing > moving else "memory",
     )

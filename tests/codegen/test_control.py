@@ -130,4 +130,6 @@ def test_a_profile_adds_up_the_steps_of_each_kernel():
     program = pipeline.build(loops.diffusion(300, 40)[0], Options.of(rules=[], threads=2))
     stencil = max(profile(program, [np.ones((300, 300))]).kernels, key=lambda k: k.flops)
     assert stencil.flops == pytest.approx(40 * 4 * 298**2, rel=0.05)
-    assert stencil.seconds > 0
+    assert (stencil.calls, stencil.seconds > 0) == (40, True)
+    (nest,) = profile(built(loops.lu), loops.lu()[2][0]).kernels
+    assert (nest.kind, nest.calls, nest.flops > 0) == ("loop", 1, True)
