@@ -155,6 +155,23 @@ def fibonacci():
 
 
 @case
+def prefixes():
+    """It can fail both before and after the size of its result is known."""
+    (x, n), root = inputs(np.ones(6), 0), Scope()
+    root.check(n >= 0, Negative, "no length")
+    doubled = (x * 2).select([Span(root.size(build.minimum(n, 6), high=6, likely=4))])
+    root.check(doubled.sum() >= 0, Negative, "no sum")
+
+    def reference(x, n):
+        if n < 0 or x[:n].sum() < 0:
+            raise Negative
+        return x * 2, x[:n] * 2
+
+    arguments = [[2 - np.arange(6.0), n] for n in (-1, 0, 3, 9)]
+    return root.graph([x, n], [x * 2, doubled], {0: 0}), reference, arguments
+
+
+@case
 def diffusion(n=12, steps=3):
     (x,), root = inputs(normal(n, n)), Scope()
     loop = root.loop(steps)

@@ -69,6 +69,7 @@ class Entry:
         writer = Writer(support, lambda symbol: f"sizes[{1 + symbols.index(symbol)}]", depth=0)
         integers = writer.integers
         context = Context(
+            number,
             calls,
             lambda buffer: self._pointer(self.plan.places[buffer], integers),
             self.layout.failures is not None,

@@ -35,6 +35,7 @@ class Call(NamedTuple):
 class Context(NamedTuple):
     """What the entry point gives the code of a segment."""
 
+    segment: int
     calls: Mapping[Unit, Call]
     address: Callable[[Buffer], str]
     has_status: bool
@@ -102,7 +103,7 @@ class Alone(Flow):
         return is_due
 
     def _stop_if(self, condition: str) -> None:
-        self._label = self._label or self.writer.fresh("stop")
+        self._label = self._label or self.writer.fresh(f"stop{self.context.segment}_")
         self.writer.line(f"if ({condition}) goto {self._label};")
 
 
