@@ -5,7 +5,6 @@ The order in which a sum takes its elements follows from the shapes alone, never
 
 import math
 from collections.abc import Callable, Sequence
-from functools import partial, reduce
 from itertools import cycle
 
 from tensoregg.codegen.loops.affine import Bindings, Index, Lane, Var, flatten
@@ -14,7 +13,6 @@ from tensoregg.codegen.loops.statements import (
     Assign,
     Body,
     FindTrue,
-    Loop,
     Scheduled,
     SortRow,
     Store,
@@ -27,22 +25,21 @@ from tensoregg.codegen.loops.values import (
     Register,
     Substitution,
     Value,
-    apply,
     literal,
     load,
     where,
     within,
 )
-from tensoregg.codegen.lower import legalize
 from tensoregg.codegen.lower.elements import folded
 from tensoregg.codegen.lower.nests import Accumulation, Finding, Nest, Reduction, Scan, Sorting
+from tensoregg.codegen.schedule.cascade import cascaded, in_pairs
 from tensoregg.codegen.schedule.jamming import jammed
 from tensoregg.codegen.schedule.maps import stores_at
-from tensoregg.codegen.schedule.threads import shared, within_run
+from tensoregg.codegen.schedule.threads import shared
 from tensoregg.codegen.schedule.tiling import Tiling, tiled, with_borders
 from tensoregg.codegen.schedule.turning import turned, turned_axis
 from tensoregg.ir import Fn
-from tensoregg.ir.dims import Dim, greatest, is_static, possible
+from tensoregg.ir.dims import greatest, is_static, possible
 from tensoregg.ir.dtypes import INT64, is_float
 from tensoregg.ir.types import ceil_div
 
@@ -164,7 +161,7 @@ def _along(nest: Reduction, position: Bindings) -> Body:
         return (*preparation, *updates)
 
     tilings = with_borders([*_inner_tilings(nest), Tiling(lane, nest.width, copies)], nest)
-    total = Across(nest.fn, reduce(partial(apply, nest.fn), list[Value](totals)))
+    total = Across(nest.fn, in_pairs(totals, nest.fn))
     return (
         *_accumulated(nest, totals, tilings, step, [position]),
         *stores_at(nest, [Substitution(position, {nest.total: total})]),
@@ -178,25 +175,13 @@ def _accumulated(
     step: Callable[[list[Bindings]], Body],
     positions: Sequence[Bindings],
 ) -> Body:
-    """`step` over all the tiles. A sum that may turn out long starts each chunk from zero."""
-    clear = tuple(Assign(total, _identity(nest)) for total in totals)
-    steps = math.prod(var.extent for var in nest.inner)
+    """`step` over all the tiles. A window's sum is short, and has no registers to spare."""
+    body = tiled(tilings, step, positions)
     is_sum = isinstance(nest, Reduction) and nest.fn is Fn.ADD and is_float(nest.total.dtype)
-    if not (is_sum and isinstance(steps, Dim) and possible(steps > 2 * legalize.CHUNK)):
-        return *clear, *tiled(tilings, step, positions)
-    depth = max(i + 1 for i, tiling in enumerate(tilings) if isinstance(tiling.tiles, Dim))
-    each = math.prod(t.length for t in tilings) * math.prod(t.tiles for t in tilings[depth:])
-    length, tiles = max(1, legalize.CHUNK // each), math.prod(t.tiles for t in tilings[:depth])
-    chunk = Var.fresh((tiles + length - 1) // length)
-    run = chunk.index * length, (chunk.index + 1) * length
-    earlier = {total: Register.fresh(total.dtype, total.width) for total in totals}
-    body = (
-        *(Assign(kept, total) for total, kept in earlier.items()),
-        *clear,
-        *tiled([*within_run(tilings[:depth], run), *tilings[depth:]], step, positions),
-        *(Assign(total, apply(Fn.ADD, kept, total)) for total, kept in earlier.items()),
-    )
-    return *clear, Loop(chunk, body)
+    steps = math.prod(var.extent for var in nest.inner)
+    if is_sum and possible(steps > (MAX_UNROLLED_TAPS**2 if _unrolled_tap(nest) else 0)):
+        body = cascaded(body, [totals] if nest.lane in nest.inner else [[t] for t in totals])
+    return *(Assign(total, _identity(nest)) for total in totals), *body
 
 
 def _taken_in(nest: Accumulation, total: Register, view: Substitution) -> Value:
