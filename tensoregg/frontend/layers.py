@@ -13,6 +13,7 @@ from typing import Any, Concatenate, ParamSpec
 from tensoregg.errors import DTypeError, ShapeError
 from tensoregg.ir import Axes, Fn, Shape, Term, apply, build, scalar
 from tensoregg.ir.dtypes import computed_in, is_float
+from tensoregg.ir.interpreter import evaluate
 from tensoregg.ir.term import Number, Operand
 from tensoregg.ir.types import ceil_div
 
@@ -20,6 +21,8 @@ _Settings = ParamSpec("_Settings")
 
 # The cubic's coefficient in Hendrycks and Gimpel's tanh approximation of GELU.
 _GELU_CUBIC = 0.044715
+# A mean this many times the size of batch norm's results costs them four bits if it is folded.
+_MAX_FOLDED_OFFSET = 16
 
 
 def widened(x: Term) -> Term:
@@ -126,10 +129,20 @@ def layer_norm(
 def batch_norm(
     x: Term, gain: Term, bias: Term, center: Term, variance: Term, *, epsilon: float = 1e-5
 ) -> Term:
-    """Normalisation by known statistics, one of each for a channel: x * scale + shift."""
+    """Normalisation by known statistics, one of each for a channel."""
     gain, bias, center, variance = (p.astype(x.dtype) for p in (gain, bias, center, variance))
     scale = gain / apply(Fn.SQRT, variance + epsilon)
-    return x * per_channel(scale, x) + per_channel(bias - center * scale, x)
+    if _is_small_offset(center * scale, gain, bias):
+        return x * per_channel(scale, x) + per_channel(bias - center * scale, x)
+    return (x - per_channel(center, x)) * per_channel(scale, x) + per_channel(bias, x)
+
+
+def _is_small_offset(*terms: Term) -> bool:
+    """Whether the first is known to be so near the others in size that it may be scaled first."""
+    if not all(term.is_known for term in terms):
+        return False
+    offset, *others = (abs(values).max(initial=0) for values in evaluate(terms))
+    return bool(offset <= _MAX_FOLDED_OFFSET * sum(others))
 
 
 def per_channel(values: Term, x: Term) -> Term:
