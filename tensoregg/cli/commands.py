@@ -1,6 +1,7 @@
 """What each command does. None prints: it gives its result both as text and as a record."""
 
 import json
+import math
 import time
 from argparse import Namespace
 from collections.abc import Callable
@@ -16,6 +17,7 @@ from tensoregg.cli.page import page
 from tensoregg.cli.scripts import Reference, rules_in
 from tensoregg.cli.subject import Subject, subject_of
 from tensoregg.cli.text import passing, size
+from tensoregg.driver.audit import Audit, audit
 from tensoregg.egraph.report import counted, duration
 from tensoregg.errors import ArgumentError, RuleError
 from tensoregg.ir import TensorType, ops
@@ -72,8 +74,23 @@ def _run(settings: Namespace) -> Outcome:
         write_outputs(settings.output, outputs)
         lines.append(f"Wrote {settings.output}")
     described = {name: _described(x, settings.output is None) for name, x in outputs.items()}
-    record = {"outputs": described, "written": _text(settings.output)}
+    record: dict[str, Any] = {"outputs": described, "written": _text(settings.output)}
+    if settings.audit:
+        with passing("auditing"):
+            found = audit(*subject.call())
+        lines += ["", str(found), *(f"Here, give --without {name}" for name in found.rules)]
+        record["audit"] = _audited(found)
     return Outcome("\n".join(lines) or "The program has no outputs.", record)
+
+
+def _audited(found: Audit) -> dict[str, Any]:
+    """JSON has no infinity, which is the error of a finite result that was lost."""
+    errors = [
+        {"written": x.written, "compiled": x.compiled if math.isfinite(x.compiled) else "inf"}
+        for x in found.outputs
+    ]
+    advice = {"rules": list(found.rules), "option": found.option}
+    return {"errors": errors, "loses_digits": found.loses_digits, **advice}
 
 
 def _bench(settings: Namespace) -> Outcome:

@@ -55,6 +55,7 @@ def _run(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
     add("-o", "--output", type=Path, metavar="FILE", help="an .npz, or an .npy for one output")
     add("--random", action="store_true", help="draw the inputs that are not given")
+    add("--audit", action="store_true", help="measure the rounding error, and name its cause")
 
 
 def _bench(command: argparse.ArgumentParser) -> None:

@@ -141,7 +141,7 @@ class Jitted(_CompiledFunction):
         return f"tensoregg.jit({self.__traced__!r})"
 
     c_source, kernels, explain = Program.c_source, Program.kernels, Program.explain
-    profile = Program.profile
+    profile, audit = Program.profile, Program.audit
 
 
 class _NamedProgram(Program):

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tensoregg.codegen.report import KernelInfo
+from tensoregg.driver.audit import Audit, audit
 from tensoregg.driver.options import Options
 from tensoregg.driver.pipeline import Compiled
 from tensoregg.egraph import Explanation
@@ -96,6 +97,13 @@ class Program(ABC):
             return profiler.profile(*self._bound(args, kwargs))
         compiled = self._compiled()
         return profiler.profile(compiled, samples.sample_inputs(compiled.graph))
+
+    def audit(self, /, *args: Any, **kwargs: Any) -> Audit:
+        """Measure the rounding error on the arguments of a call, and name any rule that adds to it.
+
+        It runs the program in NumPy twice, and compiles it again for each rule that it suspects.
+        """
+        return audit(*self._bound(args, kwargs))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the optimized program to one file, which `tensoregg.load` reads on any CPU."""

@@ -43,6 +43,13 @@ def test_a_function_takes_arrays_and_settings_and_its_prints_stay_out_of_the_jso
     assert "noise" in result.err
 
 
+def test_an_audit_reports_the_errors(command):
+    assert "about as accurate" in command("run model.onnx -i x.npy --audit").out
+    record = command("run model.onnx -i x.npy --audit --json").json["audit"]
+    assert 0 < record["errors"][0]["compiled"] < 1e-7
+    assert not record["loses_digits"]
+
+
 def test_json_spells_what_is_not_finite(command):
     np.save("x.npy", np.tile(np.float32([np.nan, np.inf, -1, 2]), (3, 1)))
     outputs = command("run model.onnx -i x.npy --json").json["outputs"]
