@@ -2,6 +2,7 @@
 
 python -m tests.soundness.fuzz --count 5000
 python -m tests.soundness.fuzz --count 600 --open
+python -m tests.soundness.fuzz --count 20000 --harsh --only compiled
 python -m tests.soundness.fuzz --first 1234 --count 1 --only written --show
 """
 
@@ -10,6 +11,7 @@ import faulthandler
 import os
 import sys
 import tempfile
+import time
 import traceback
 
 from tensoregg.driver import pipeline
@@ -21,8 +23,12 @@ from tensoregg.ir.interpreter import evaluate
 from tensoregg.ir.printer import listing
 from tests.egraph.support import equal_terms
 from tests.soundness import open_programs
+from tests.soundness.harsh_programs import PRECISIONS, harsh_program
 from tests.soundness.oracle import Oracle
 from tests.soundness.programs import together
+
+# The time that a search may take of this process. Only the command checks it, and no test.
+BASE_SECONDS, SECONDS_PER_TERM = 4.0, 0.01
 
 
 def optimized_faults(program, **options):
@@ -72,9 +78,16 @@ COMPARISONS = {
 }
 
 
-def failures(comparison, seeds, *, is_open=False, **options):
+def batches(seeds, kind):
+    """The programs that can run together, by their seeds, each batch with its precision."""
+    if kind != "harsh":
+        return open_programs.batches(seeds, kind == "open")
+    return [(p, {seed: harsh_program(seed, p) for seed in seeds}) for p in PRECISIONS]
+
+
+def failures(comparison, seeds, *, kind="plain", **options):
     """A report for each of the programs `seeds` that fails. They are tried together first."""
-    for precision, chosen in open_programs.batches(seeds, is_open):
+    for precision, chosen in batches(seeds, kind):
         settings = {"precision": precision, **options}
         yield from _bisect(COMPARISONS[comparison], chosen, settings)
 
@@ -112,6 +125,20 @@ def _smallest(faults, program, fault, options):
     return program, fault[1]
 
 
+def _in_time(optimize):
+    """`optimize`, failing if it takes longer than a program of its size may."""
+
+    def timed(graph, options):
+        started = time.process_time()
+        result = optimize(graph, options)
+        seconds = time.process_time() - started
+        if seconds > BASE_SECONDS + SECONDS_PER_TERM * len(graph.terms):
+            raise TimeoutError(f"{len(graph.terms)} terms took {seconds:.1f} s to optimize")
+        return result
+
+    return timed
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--first", type=int, default=0, help="the first program's seed")
@@ -120,20 +147,23 @@ def main():
     parser.add_argument("--only", nargs="+", choices=COMPARISONS, default=list(COMPARISONS))
     parser.add_argument("--target")
     parser.add_argument("--threads", type=int)
-    parser.add_argument("--open", action="store_true", help="with symbolic sizes")
+    kinds = parser.add_mutually_exclusive_group()
+    for kind, text in {"open": "with symbolic sizes", "harsh": "at each precision"}.items():
+        kinds.add_argument(f"--{kind}", action="store_const", const=kind, dest="kind", help=text)
     parser.add_argument("--show", action="store_true", help="print each program")
     arguments = parser.parse_args()
     options = {"target": arguments.target, "threads": arguments.threads}
+    pipeline.optimize = _in_time(pipeline.optimize)
     faulthandler.enable()
     failed, end = 0, arguments.first + arguments.count
     for start in range(arguments.first, end, arguments.batch):
         seeds = range(start, min(start + arguments.batch, end))
         print(f"programs {seeds[0]} to {seeds[-1]}", file=sys.stderr, flush=True)
-        for _, programs in open_programs.batches(seeds, arguments.open) if arguments.show else ():
+        for _, programs in batches(seeds, arguments.kind) if arguments.show else ():
             print(*(listing(program.graph) for program in programs.values()), sep="\n")
         with tempfile.TemporaryDirectory() as os.environ["TENSOREGG_CACHE"]:
             for comparison in arguments.only:
-                for report in failures(comparison, seeds, is_open=arguments.open, **options):
+                for report in failures(comparison, seeds, kind=arguments.kind, **options):
                     failed += 1
                     print(f"FAIL {comparison}, {report}\n", flush=True)
     print(f"{failed} failures in {arguments.count} programs")

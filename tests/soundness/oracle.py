@@ -2,19 +2,27 @@
 
 Results that every precision fixes are compared bit for bit. For the others, the program is run
 again with each step nudged by its rounding error, and the spread of those runs is the tolerance.
+No nudge carries a promised value across an edge, so there the result must stay finite.
 """
 
 import numpy as np
 
 from tensoregg.ir import Fn, ops, postorder
 from tensoregg.ir.elementwise import COMPARISONS
+from tensoregg.ir.training import is_learned_layer
 
 ROUNDINGS = {Fn.FLOOR, Fn.CEIL, Fn.TRUNC, Fn.RINT}
 STEPS = COMPARISONS | ROUNDINGS | {Fn.SIGN, Fn.FLOOR_DIV, Fn.MOD, Fn.FMOD}
 # These jump too, but the optimizer does not promise to keep their operands' last bits.
 JUMPS = {Fn.COPYSIGN, Fn.ATAN2}
 ARITHMETIC = {Fn.ADD, Fn.SUB, Fn.MUL, Fn.DIV, Fn.SQRT}
-NEVER_ROUNDS = STEPS | {Fn.NEG, Fn.ABS, Fn.MAX, Fn.MIN, Fn.WHERE, Fn.COPYSIGN}
+NEVER_ROUNDS = STEPS | {Fn.NEG, Fn.ABS, Fn.MAX, Fn.MIN, Fn.WHERE, Fn.COPYSIGN, Fn.ROUNDED}
+# For each function with an edge, the operand that meets it, and at what magnitude.
+EDGES = {
+    **dict.fromkeys((Fn.SQRT, Fn.LOG, Fn.LOG2, Fn.LOG10, Fn.POW), (0, 0)),
+    **dict.fromkeys((Fn.ASIN, Fn.ACOS, Fn.ATANH, Fn.ACOSH), (0, 1)),
+    Fn.DIV: (1, 0),
+}
 
 NUDGE_ULPS, TOLERANCE = 4, 8
 
@@ -46,6 +54,29 @@ def may_move(term, precision):
     return rounds(term) and not (isinstance(term.op, ops.Map) and term.op.fn in fixed)
 
 
+def is_promised(term, values, precision):
+    """Whether the term's own operator gives the interpreter's bits, where it feeds an edge."""
+    if is_sum(term) and fn_of(term) is not Fn.MUL and not isinstance(term.op, ops.Combine):
+        floats = {x: abs(values[x]) for x in term.args if x.dtype.kind == "f"}
+        is_whole = all((x == np.floor(x)).all() for x in floats.values())
+        bound = 2 ** np.finfo(term.dtype).nmant
+        return is_whole and bool((evaluate(term, values | floats) < bound).all())
+    return not may_move(term, "exact") and (precision == "exact" or not is_learned_layer(term))
+
+
+def extremum_taken_off(term):
+    """For `y - y.max(axes)` and its like, the reduction."""
+    if not (isinstance(term.op, ops.Map) and term.op.fn is Fn.SUB and term.size):
+        return None
+    y, top = term.args
+    while isinstance(top.op, ops.Broadcast | ops.Reshape):
+        top = top.args[0]
+    if not (isinstance(top.op, ops.Reduce) and top.op.fn in (Fn.MAX, Fn.MIN) and top.args == (y,)):
+        return None
+    restored = y.reduce(top.op.fn, top.op.axes, keepdims=True).broadcast_to(y.shape)
+    return top.op if restored is term.args[1] else None
+
+
 def evaluate(term, values):
     with np.errstate(all="ignore"):
         return np.asarray(term.op.evaluate(*(np.array(values[x], order="C") for x in term.args)))
@@ -55,11 +86,15 @@ class Oracle:
     def __init__(self, roots, inputs, precision):
         self.precision, self.values = precision, dict(inputs)
         self.terms = [term for term in postorder(roots) if term not in inputs]
-        self.inexact, self.either_zero = set(), set()
+        self.inexact, self.either_zero, self.unpromised = set(), set(), set()
         for term in self.terms:
             self.values[term] = evaluate(term, self.values)
             if term.dtype.kind != "f":
                 continue
+            if self.unpromised.intersection(term.args) or not is_promised(
+                term, self.values, precision
+            ):
+                self.unpromised.add(term)
             moves = may_move(term, precision) if precision == "exact" else rounds(term)
             if moves or self.inexact.intersection(term.args):
                 self.inexact.add(term)
@@ -103,6 +138,11 @@ class Oracle:
         if self.precision != "exact" and self._may_spread_nans(term):
             wrong &= ~np.isnan(got)
         wrong |= np.isnan(want) & np.isnan(runs).all(0) & ~np.isnan(got)
+        if fn_of(term) is Fn.SQRT and term not in self.unpromised:
+            wrong |= (want == 0) & (got != 0)
+        if top := extremum_taken_off(term):
+            nearest = top.fn.ufunc.reduce(got, top.axes, keepdims=True)
+            wrong |= steady.all(top.axes, keepdims=True) & (nearest != 0)
         wrong |= np.isinf(want) & (runs == want).all(0) & (got != want)
         return np.asarray(wrong)
 
@@ -115,7 +155,7 @@ class Oracle:
         rng, values = np.random.default_rng(seed), dict(self.values)
         for term in self.terms:
             if term in self.inexact and not is_step(term):
-                value = evaluate(term, values)
+                value = evaluate(term, self._operands_this_side(term, values))
                 if rounds(term) or isinstance(term.op, ops.Cast):
                     noise = sign * rng.choice([-1, -0.5, 0.5, 1], value.shape)
                     with np.errstate(all="ignore"):
@@ -124,10 +164,21 @@ class Oracle:
                 values[term] = value
         return values
 
+    def _operands_this_side(self, term, values):
+        """The nudged operands, but as written wherever a nudge has moved one on or over an edge."""
+        operands = {x: values[x] for x in term.args}
+        if isinstance(term.op, ops.Map) and term.op.fn in EDGES:
+            position, edge = EDGES[term.op.fn]
+            if (x := term.args[position]) not in self.unpromised:
+                both = self.values[x], values[x]
+                written, nudged = (np.sign(abs(v) - edge if edge else v) for v in both)
+                operands[x] = np.where(written == nudged, values[x], self.values[x])
+        return operands
+
 
 def _rounding_error(term, values, value):
     limits, size = np.finfo(term.dtype), abs(value)
-    if is_sum(term) or fn_of(term) in (Fn.ADD, Fn.SUB):
+    if (is_sum(term) or fn_of(term) in (Fn.ADD, Fn.SUB)) and not extremum_taken_off(term):
         floats = {x: abs(values[x]) if x.dtype.kind == "f" else values[x] for x in term.args}
         size = sum(floats.values()) if fn_of(term) is Fn.SUB else abs(evaluate(term, floats))
         size = np.where(np.isfinite(size), size, abs(value))

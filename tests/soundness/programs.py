@@ -227,7 +227,7 @@ class Grower:
         if fn_of(term) in JUMPS and any(map(rounds, postorder(term.args))):
             raise Unfit
         value = evaluate(term, self.values)
-        moves = moved or may_move(term, self.precision)
+        moves = moved or self._may_move(term)
         if (moves or (rounds(term) and self.precision != "exact")) and not self._tame(term, value):
             raise Unfit
         self.values[term] = value
@@ -235,6 +235,9 @@ class Grower:
             self.moving.add(term)
         if term.dtype.kind == "f" and (moves or zeros or fn_of(term) in (Fn.MAX, Fn.MIN)):
             self.any_zero.add(term)
+
+    def _may_move(self, term):
+        return may_move(term, self.precision)
 
     def _tame(self, term, value):
         """Whether the term is far from overflow, and from the infinities that rules may trade."""

@@ -19,7 +19,11 @@ def test_random_programs_agree_with_the_interpreter(comparison, seeds):
 
 
 def test_random_programs_with_open_sizes_agree_with_the_interpreter():
-    assert "\n\n".join(failures("optimized", range(18), is_open=True)) == ""
+    assert "\n\n".join(failures("optimized", range(18), kind="open")) == ""
+
+
+def test_harsh_programs_keep_the_contract_at_each_precision():
+    assert "\n\n".join(failures("compiled", range(4), kind="harsh")) == ""
 
 
 def test_the_programs_reach_every_operator_and_dtype():

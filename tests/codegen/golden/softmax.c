@@ -18,7 +18,7 @@ KERNEL map_0(struct team team, const float *restrict x0, float *restrict s0, flo
                     const f32x4 v3 = max_f32x4(acc3, load_f32x4(&x0[i0 * 1024 + i1 * 64 + i2 * 16 + 12]));
                     acc3 = v3;
                 }
-                const float v4 = reduce_max_f32x4(max_f32x4(max_f32x4(max_f32x4(acc0, acc1), acc2), acc3));
+                const float v4 = reduce_max_f32x4(max_f32x4(max_f32x4(acc0, acc1), max_f32x4(acc2, acc3)));
                 s0[i1] = v4;
             }
             for (int64_t i3 = 0; i3 < 16; i3++) {
@@ -38,7 +38,7 @@ KERNEL map_0(struct team team, const float *restrict x0, float *restrict s0, flo
                     acc6 = (acc6 + load_f32x4(&s1[i5 * 64 + i6 * 16 + 8]));
                     acc7 = (acc7 + load_f32x4(&s1[i5 * 64 + i6 * 16 + 12]));
                 }
-                s2[i5] = reduce_add_f32x4((((acc4 + acc5) + acc6) + acc7));
+                s2[i5] = reduce_add_f32x4(((acc4 + acc5) + (acc6 + acc7)));
             }
             for (int64_t i7 = 0; i7 < 16; i7++) {
                 for (int64_t i8 = 0; i8 < 16; i8++) {

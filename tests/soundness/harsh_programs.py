@@ -1,0 +1,147 @@
+"""Random programs whose values lie on edges: ties, flat rows, large means, masks and silence."""
+
+import numpy as np
+
+from tensoregg.frontend import layers
+from tensoregg.ir import Fn, apply, build, ops, postorder
+from tensoregg.ir.dtypes import BOOL, FLOAT32, FLOAT64
+from tensoregg.ir.types import TensorType
+from tensoregg.rules.checker.operators import Wanted
+from tests.soundness.oracle import is_promised
+from tests.soundness.programs import Grower, Program, Unfit
+
+PRECISIONS = ("exact", "default", "fast")
+NUMBERS = (0.1, 0.3, 0.999, 3, 7, 10, 48**0.5, 255, -0.7, 1 / 3)
+
+
+def harsh_program(seed, precision):
+    grower = HarshGrower(seed, precision)
+    outputs = grower.grown()
+    inputs = {t: [grower.values[t]] for t in postorder(outputs) if isinstance(t.op, ops.Input)}
+    return Program(tuple(outputs), inputs)
+
+
+def harsh_data(shape, rng):
+    normal = rng.standard_normal(shape)
+    match rng.integers(7):
+        case 0:  # flat rows
+            return np.broadcast_to(normal[..., :1], shape) if shape else normal
+        case 1:  # ties
+            return rng.choice(rng.standard_normal(3), shape)
+        case 2:  # pixels, many of them black or white
+            return rng.integers(-100, 356, shape).clip(0, 255)
+        case 3:
+            return normal + 1e4
+        case 4:  # silence, and a few clicks
+            return normal * (rng.random(shape) < 0.03)
+        case 5:
+            return rng.random(shape) < rng.choice((0.01, 0.5))
+    return normal
+
+
+class HarshGrower(Grower):
+    """Also grows by the idioms that meet an edge, and lets a step follow whatever is promised."""
+
+    def __init__(self, seed, precision):
+        super().__init__(seed)
+        self.precision, self.masked = precision, set()
+
+    def _operator(self, kind):
+        if self.rng.random() < 0.6:
+            return super()._operator(kind)
+        idioms = (self._tie, self._tie, self._below_top, self._variance, self._masked_softmax)
+        idioms += (self._chain, self._dilation, self._differences)
+        return self.rng.choice(idioms)()
+
+    def _tie(self):
+        """An edge that one of the elements lies on exactly."""
+        y = self._admitted(self._arithmetic(self._floats()))
+        top = self.values[y].max()
+        return self.rng.choice(
+            [
+                lambda: apply(Fn.SQRT, top - y),
+                lambda: apply(Fn.LOG, (top - y) + 1e-10),
+                lambda: (top - y) ** 2.2,
+                lambda: apply(Fn.ACOS, y / abs(self.values[y]).max()),
+                lambda: apply(Fn.SQRT, ((y - top) * (y - top)).sum(-1)),
+                lambda: apply(Fn.SIGN, self._arithmetic(y - top, most=1)),
+                lambda: apply(Fn.FLOOR, y),
+                lambda: y < top,
+            ]
+        )()
+
+    def _below_top(self):
+        y = self._arithmetic(self._floats())
+        fn, axis = self.rng.choice((Fn.MAX, Fn.MIN)), self.rng.randrange(y.ndim)
+        return y - y.reduce(fn, axis, keepdims=True)
+
+    def _variance(self):
+        x = self._arithmetic(self._floats(), most=1)
+        if self.rng.random() < 0.5:
+            return layers.standardize(x, -1, 1e-5)
+        y = x[..., ::-1] if self.rng.random() < 0.5 else x[..., :1]
+        return apply(Fn.SQRT, x * x + y * y - 2 * x * y)
+
+    def _masked_softmax(self):
+        x = self._floats()
+        mask = self._input(
+            Wanted(TensorType(BOOL, (*x.shape[:-1], self.rng.choice((1, x.shape[-1])))))
+        )
+        y = layers.softmax(self._arithmetic(build.where(mask, x, -1e20), most=1))
+        self.masked.update(postorder(y.args, self.values.__contains__))
+        return y
+
+    def _chain(self):
+        x, scale, shift = self._floats(), self.rng.uniform(0.9, 1.1), self.rng.choice(NUMBERS)
+        for _ in range(self.rng.randint(2, 5)):
+            x = x * scale + shift
+        return x
+
+    def _dilation(self):
+        mask = self._input(Wanted(TensorType(FLOAT32, (1, 16, 12, 12))))
+        w = build.constant(self.data_rng.random((16, 16, 3, 3)) < 0.9, FLOAT32)
+        return build.conv(mask, w) > self.rng.choice((0, 1))
+
+    def _differences(self):
+        x = self._floats()
+        n = x.shape[-1]
+        y = x @ build.constant(np.eye(n) - np.roll(np.eye(n), 1, 0), x.dtype)
+        return self._arithmetic(y.sum(0), most=1)
+
+    def _arithmetic(self, x, most=3):
+        for _ in range(self.rng.randint(1, most)):
+            x = apply(self.rng.choice((Fn.MUL, Fn.DIV, Fn.ADD)), x, self.rng.choice(NUMBERS))
+        return x
+
+    def _floats(self):
+        made = [x for x in self.made if x.dtype in (FLOAT32, FLOAT64) and x.ndim and x.size]
+        if made and self.rng.random() < 0.7:
+            return self.rng.choice(made)
+        shape = tuple(max(self.operators.extent(), 1) for _ in range(self.rng.randint(1, 3)))
+        return self._input(Wanted(TensorType(self.rng.choice((FLOAT32, FLOAT64)), shape)))
+
+    def _admitted(self, term):
+        for new in postorder([term], self.values.__contains__):
+            if new not in self.values:
+                self._admit(new)
+        if not np.isfinite(self.values[term]).all():
+            raise Unfit
+        return term
+
+    def _input(self, wanted):
+        term = super()._input(wanted)
+        if term.dtype.kind == "f" and (self.precision == "fast" or self.rng.random() < 0.9):
+            self.values[term] = np.array(harsh_data(term.shape, self.data_rng), term.dtype)
+        return term
+
+    def _may_move(self, term):
+        return not is_promised(term, self.values, self.precision)
+
+    def _admit(self, term):
+        super()._admit(term)
+        if self.precision == "fast" and not np.isfinite(self.values[term]).all():
+            del self.values[term]
+            raise Unfit
+
+    def _tame(self, term, value):
+        return term in self.masked or super()._tame(term, value)
