@@ -29,6 +29,8 @@ MAX_EXTENT = 2**56
 MAX_FORMULA = 4000
 # How many quotients and maxima a proof looks into at once. Each multiplies its cases.
 PROOF_DEPTH = 6
+# In each example, symbols lie less than this far above their least values.
+_EXAMPLES = (1, 7, 61, 1009, 1013)
 
 Sizes: TypeAlias = Mapping["Symbol", int]
 Monomial: TypeAlias = tuple["Atom", ...]
@@ -173,7 +175,7 @@ class Dim(_Integer):
         return False if isinstance(other, Dim) else NotImplemented
 
     def __hash__(self) -> int:
-        if self._is_refused():
+        if self._unaware.get() and self._is_refused():
             raise Undecided(f"the value of the size {self} is needed before the program runs")
         return self._hash
 
@@ -408,7 +410,10 @@ def exact_quotient(dividend: int, divisor: int) -> int | None:
 
 def least(size: int, depth: int = PROOF_DEPTH) -> int:
     """A plain integer that `size` is never below."""
-    return _least(size, depth) if isinstance(size, Dim) else size
+    if not isinstance(size, Dim):
+        return size
+    monomial, plain = size.terms[-1]
+    return _least(size, depth) if monomial else _least(size - plain, depth) + plain
 
 
 def greatest(size: int) -> int:
@@ -458,15 +463,44 @@ def _range(atom: Atom) -> tuple[int, int]:
 
 
 def _condition(difference: int, relation: Literal[">=", "==", "!="]) -> bool:
-    if (low := least(difference)) >= 0 and relation == ">=":
+    if relation != ">=":
+        low, high = least(difference), greatest(difference)
+        if low > 0 or high < 0 or low == high:
+            return (low == high == 0) == (relation == "==")
+        return cast(bool, Condition(difference, relation))
+    # A proof is slow to fail, so none is tried that an example refutes.
+    holds = [value >= 0 for value in _examples(difference) if value is not None]
+    if all(holds) and least(difference) >= 0:
         return True
-    if (high := greatest(difference)) < 0 and relation == ">=":
+    if not any(holds) and greatest(difference) < 0:
         return False
-    if relation != ">=" and (low > 0 or high < 0 or low == high):
-        return (low == high == 0) == (relation == "==")
-    if relation == ">=" and (plainer := _unwrapped(difference)) is not None:
-        return _condition(plainer, ">=")
-    return cast(bool, Condition(difference, relation))
+    plainer = _unwrapped(difference)
+    return cast(bool, Condition(difference, ">=")) if plainer is None else _condition(plainer, ">=")
+
+
+def _examples(size: int) -> list[int | None]:
+    """Its values for a few choices of the symbols' values; None where a range is then empty."""
+    totals: list[Any] = [0] * len(_EXAMPLES)
+    for monomial, coefficient in _terms(size):
+        for i, values in enumerate(
+            zip([coefficient] * len(totals), *map(_chosen, monomial), strict=True)
+        ):
+            totals[i] = (
+                None if totals[i] is None or None in values else totals[i] + math.prod(values)
+            )
+    return totals
+
+
+@functools.lru_cache(maxsize=1 << 12)
+def _chosen(atom: Atom) -> list[Any]:
+    def value(spread: int, first: int, last: int = 0) -> int | None:
+        if not isinstance(atom, Symbol):
+            return max(first, 0) if isinstance(atom, Excess) else last and first // last
+        first = max(first, 0)
+        return first + hash(atom) % spread % (last - first + 1) if first <= last else None
+
+    rows = zip(_EXAMPLES, *map(_examples, atom.parts), strict=True)
+    return [None if None in row else value(*row) for row in rows]
 
 
 def _unwrapped(difference: int) -> int | None:
@@ -497,7 +531,8 @@ def _floor_div(dividend: int, divisor: int) -> int:
         return -((divisor - 1 - dividend) // divisor)  # so that both ways to round up agree
     whole = _sum((monomial, c // divisor) for monomial, c in _terms(dividend))
     rest = dividend - whole * divisor
-    if least(rest) // divisor == greatest(rest) // divisor:
+    is_fixed = len({value // divisor for value in _examples(rest) if value is not None}) < 2
+    if is_fixed and least(rest) // divisor == greatest(rest) // divisor:
         return whole + least(rest) // divisor
     if (common := math.gcd(divisor, *(c for monomial, c in _terms(rest) if monomial))) > 1:
         return whole + rest // common // (divisor // common)
