@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from tensoregg.codegen.loops.affine import Atom, Division, Index, Quotient, Var
 from tensoregg.codegen.loops.ragged import Clamped, Local
@@ -68,9 +69,8 @@ class Integers:
         """The sign and the magnitude of text * size."""
         factors = [text] if text else []
         if isinstance(size, Dim):
-            scale = content(size) * (1 if size.terms[0][1] > 0 else -1)
-            factors.append(self._polynomial(size // scale))
-            size = scale
+            size, polynomial = _factored(size)
+            factors.append(self._polynomial(polynomial))
         return size, " * ".join([*factors, *[str(abs(size))] * (abs(size) != 1)])
 
     def _polynomial(self, size: int) -> str:
@@ -143,6 +143,13 @@ class Integers:
             self._scopes[depth].names[key] = name
         self._reach = max(outer, depth)
         return self._scopes[depth].names[key]
+
+
+@lru_cache(maxsize=1 << 12)
+def _factored(size: Dim) -> tuple[int, int]:
+    """A plain integer, and the polynomial that it multiplies."""
+    scale = content(size) * (1 if size.terms[0][1] > 0 else -1)
+    return scale, size // scale
 
 
 def _sum(parts: list[tuple[int, str]]) -> str:

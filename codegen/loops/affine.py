@@ -157,15 +157,17 @@ class Index(metaclass=Interned):
         """The sum of index * factor over `parts`."""
         terms: dict[Atom, int] = {}
         for index, factor in parts:
-            constant += index.constant * factor
+            if index.constant != 0:
+                constant += index.constant * factor
             for atom, coefficient in index.terms:
-                terms[atom] = terms.get(atom, 0) + coefficient * factor
+                scaled = factor if coefficient == 1 else coefficient * factor
+                terms[atom] = terms[atom] + scaled if atom in terms else scaled
         kept = sorted((term for term in terms.items() if term[1] != 0), key=lambda t: t[0].order)
         return _rejoined(Index(tuple(kept), constant))
 
     def __add__(self, other: "Index | int") -> "Index":
         if not isinstance(other, Index):
-            return Index(self.terms, self.constant + other)
+            return Index(self.terms, self.constant + other) if other != 0 else self
         return Index.sum([(self, 1), (other, 1)])
 
     def __sub__(self, other: "Index | int") -> "Index":
@@ -201,7 +203,10 @@ class Index(metaclass=Interned):
 
     @cached_property
     def bounds(self) -> tuple[int, int]:
-        low = high = self.constant
+        if self.constant != 0:
+            low, high = self.linear.bounds
+            return low + self.constant, high + self.constant
+        low = high = 0
         for atom, coefficient in self.terms:
             least, greatest = (bound * coefficient for bound in atom.bounds)
             if (size := magnitude(coefficient)) is None:
@@ -210,6 +215,15 @@ class Index(metaclass=Interned):
                 least, greatest = greatest, least
             low, high = low + least, high + greatest
         return low, high
+
+    @property
+    def linear(self) -> "Index":
+        """Without the constant. The taps of a window share this, and what follows from it."""
+        return self if self.constant == 0 else self._linear
+
+    @cached_property
+    def _linear(self) -> "Index":
+        return Index(self.terms, 0)
 
     @cached_property
     def variables(self) -> frozenset[Var]:

@@ -273,7 +273,7 @@ def within(index: Index, start: int, stop: int) -> Value:
         return TRUE
     if proved(high < start) or proved(stop <= low) or proved(stop <= start):
         return FALSE
-    return Within(Index(index.terms, 0), start - index.constant, stop - index.constant)
+    return Within(index.linear, start - index.constant, stop - index.constant)
 
 
 def is_positive(size: int) -> Value:
@@ -334,11 +334,14 @@ class Substitution:
     ) -> None:
         self._bindings = bindings or {}
         self._done = dict(replacements or {})
+        self._indices: dict[Index, Index] = {}
         self._on_load = on_load
         self._binds_only = not replacements and on_load is None
 
     def index(self, index: Index) -> Index:
-        return index.substitute(self._bindings)
+        if (moved := self._indices.get(linear := index.linear)) is None:
+            moved = self._indices[linear] = linear.substitute(self._bindings)
+        return index if moved is linear else moved + index.constant
 
     def __call__(self, value: Value) -> Value:
         if value not in self._done:

@@ -80,7 +80,7 @@ class Nest:
         extents = (var.extent for var in (*self.axes, *self.inner))
         return is_static([*extents, *(access.buffer.size for access in self.accesses)])
 
-    @property
+    @cached_property
     def has_lookups(self) -> bool:
         return any(True for index in self.indices() for _ in looked_up(index))
 

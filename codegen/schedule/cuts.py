@@ -3,6 +3,7 @@
 from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 from tensoregg.codegen.loops.affine import Index, Var, unflatten
 from tensoregg.codegen.loops.ragged import clipped, local, runs_of
@@ -18,6 +19,9 @@ from tensoregg.machine.machine import Machine
 SCRATCH_SHARE = 0.5
 # ...but never fewer than this many register tiles, since each block reads its second factors anew.
 MIN_BLOCK_TILES = 4
+
+# Every run that a nest is in asks the same of it.
+_kept: "WeakKeyDictionary[Nest, dict[tuple[Buffer, int], bool]]" = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, order=True)
@@ -85,20 +89,30 @@ def keeps_to_blocks(nests: Sequence[Nest], count: int) -> bool:
 
     Then so does any run of those blocks.
     """
-    block = Var.fresh(count)
     # Not only those that are read: a load may have been simplified away, while its store stays.
     passed = {result for nest in nests[:-1] for result in nest.results}
     for nest in reversed(nests):
-        if not passed.isdisjoint(_buffers_in(nest.indices())):
+        if nest.has_lookups and not passed.isdisjoint(_buffers_in(nest.indices())):
             return False
-        bindings, _ = _confining(nest, Cut(count), _Place(block.index))
-        for access in (access for access in nest.accesses if access.buffer in passed):
-            if (share := quotient(access.buffer.size, count)) is None:
-                return False
-            within = access.index.substitute(bindings) - block.index * share
-            if not within.lies_within(0, share + 1 - getattr(access, "span", 1)):
-                return False
+        shared = (buffer for buffer in (*nest.reads, *nest.results) if buffer in passed)
+        if not all(_keeps_to_share(nest, buffer, count) for buffer in shared):
+            return False
     return True
+
+
+def _keeps_to_share(nest: Nest, buffer: Buffer, count: int) -> bool:
+    if (known := _kept.setdefault(nest, {}).get((buffer, count))) is not None:
+        return known
+    block, share = Var.fresh(count), quotient(buffer.size, count)
+    confine = Substitution(_confining(nest, Cut(count), _Place(block.index))[0])
+    accesses = (access for access in nest.accesses if access.buffer is buffer)
+    _kept[nest][buffer, count] = keeps = share is not None and all(
+        (confine.index(a.index) - block.index * share).lies_within(
+            0, share + 1 - getattr(a, "span", 1)
+        )
+        for a in accesses
+    )
+    return keeps
 
 
 def in_blocks(

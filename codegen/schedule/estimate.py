@@ -126,12 +126,10 @@ def _guard_work(nest: Nest, extents: Mapping[Var, int]) -> int:
 def _touched(nest: Nest, extents: Mapping[Var, int]) -> dict[Buffer, int]:
     """The bytes of each buffer that a nest reaches, if its loops shrink to `extents`."""
     touched: dict[Buffer, int] = {}
-    for access in nest.accesses:
-        shrinkage = math.prod(
-            extents[v] / typical(v.extent) for v in access.index.variables if v in extents
-        )
-        nbytes = math.ceil(typical(access.buffer.nbytes) * shrinkage)
-        touched[access.buffer] = max(nbytes, touched.get(access.buffer, 0))
+    for buffer, variables in dict.fromkeys((a.buffer, a.index.variables) for a in nest.accesses):
+        shrinkage = math.prod(extents[v] / typical(v.extent) for v in variables if v in extents)
+        nbytes = math.ceil(typical(buffer.nbytes) * shrinkage)
+        touched[buffer] = max(nbytes, touched.get(buffer, 0))
     return touched
 
 

@@ -34,14 +34,14 @@ _IMPOSSIBLE = Plan(math.inf)
 
 def best_plan(nests: Sequence[Nest], private: Collection[Buffer], machine: Machine) -> Plan:
     """One nest alone; or several in the best blocks."""
-    apart = sum(separate_cycles(nest, machine) for nest in nests)
     if len(nests) == 1:
-        return Plan(apart)
+        return Plan(separate_cycles(nests[0], machine))
     if any(isinstance(nest, Scatter) for nest in nests):
         return _IMPOSSIBLE
     if not all(nest.is_static for nest in nests):
         return _best_ragged(nests, private, machine)
     common = math.gcd(*(math.prod(var.extent for var in leading(nest)) for nest in nests))
+    apart = sum(separate_cycles(nest, machine) for nest in nests)
     equal = _best_equal(nests, _divisors(common)[1:], apart, private, machine)
     if all(n <= MAX_EVEN_FACTOR for n in _primes(_divisors(common)[1:])):
         return equal
