@@ -53,7 +53,7 @@ def measure(how: str, model: Path, shapes: dict[str, list[int]], folder: Path) -
         "peak": int(status["VmHWM"]) / 1024,
     }
     if how != "onnxruntime":
-        row["packed"] = program._compiled().weights.nbytes / 2**20
+        row["packed"] = sum(block.nbytes for block in program._compiled().weights) / 2**20
         if not (folder / "saved").exists():
             program.save(folder / "saved")
     return row

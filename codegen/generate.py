@@ -35,7 +35,7 @@ class Generated:
     flags: tuple[str, ...]
     layout: Layout
     weights: Mapping[int, Term]
-    """The constant term whose value belongs at each offset of the weights."""
+    """The constant term whose value each of the weights' pointers leads to."""
     kernels: tuple[KernelInfo, ...]
     work: tuple[Work, ...] = ()
     """Of each kernel, in a timed program."""

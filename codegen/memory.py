@@ -42,7 +42,7 @@ class Region(Enum):
 class Place:
     region: Region
     offset: int
-    """In bytes; for an argument or a slot, its number."""
+    """In bytes; for an argument, a weight or a slot, its number."""
     skipped: int = 0
     """The bytes from there to the start of an excerpt."""
     nbytes: int = 0
@@ -78,7 +78,8 @@ def plan_memory(
 ) -> MemoryPlan:
     """Buffers whose lives do not overlap share memory, so that the arena stays in cache."""
     places = {buffer: Place(Region.ARGUMENTS, i) for i, buffer in enumerate(arguments)}
-    weight_bytes = _end_to_end(constants, Region.WEIGHTS, places)
+    places |= {buffer: Place(Region.WEIGHTS, i) for i, buffer in enumerate(constants)}
+    weight_bytes = sum(aligned(buffer.nbytes) for buffer in constants)
     known: set[Symbol] = set()
     moments: list[dict[Buffer, int]] = []
     runs, scratch = [], []

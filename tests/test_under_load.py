@@ -65,13 +65,14 @@ def cache(tmp_path, monkeypatch):
 
 def test_eight_threads_are_inside_generated_code_at_once_each_with_its_own_arena(tmp_path):
     meet = """#include <unistd.h>
-        void tensoregg_run(void *const *arguments, _Atomic int *arrived, char *arena, int threads) {
+        void tensoregg_run(void *const *arguments, _Atomic int **weights, char *arena, int n) {
+            _Atomic int *arrived = weights[0];
             ++*arrived;
             for (int waits = 0; *arrived < 8 && waits < 20000; waits++) usleep(1000);
             ((long *)arguments[0])[0] = *arrived, ((long *)arguments[0])[1] = (long)arena;
         }"""
     layout = Layout((term.TensorType(np.dtype(np.int64), (2,)),), (), 4, 64, 1)
-    executable = Executable(library(meet, tmp_path / "meet.so"), layout, {}, allocate(4))
+    executable = Executable(library(meet, tmp_path / "meet.so"), layout, {}, [allocate(4)])
     with ThreadPoolExecutor(8) as pool:
         arrived, arenas = np.transpose([*pool.map(lambda _: executable()[0], range(8))])
     assert arrived.tolist() == [8] * 8

@@ -141,7 +141,7 @@ class Entry:
 
     def _pointer(self, place: Place, integers: Integers) -> str:
         match place.region:
-            case Region.ARENA | Region.SCRATCH | Region.WEIGHTS:
+            case Region.ARENA | Region.SCRATCH:
                 return (
                     f"(void *)&{place.region.value}[{integers.size(place.offset + place.skipped)}]"
                 )

@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING
 
 from tensoregg.driver.options import Options
 from tensoregg.errors import CompilerError
-from tensoregg.ir import Graph
+from tensoregg.ir import Graph, Term
 from tensoregg.machine.target import Extension
 from tensoregg.runtime.jobs import Overdue
 from tensoregg.runtime.toolchain import Toolchain, built
+from tensoregg.runtime.weights import Weight
 
 if TYPE_CHECKING:
     from tensoregg.codegen.generate import Generated
@@ -74,12 +75,21 @@ def build_library(
     return best
 
 
+def weights_of(graph: Graph, options: Options) -> dict[Weight, Term]:
+    """All that a library of `build_library` may read."""
+    codes = generated_for(graph, options), generated_for(graph, _plain(options))
+    return {Weight.of(term): term for code in codes for term in code.weights.values()}
+
+
+def _plain(options: Options) -> Options:
+    return replace(options, target=replace(options.target, vector_registers=PLAIN_REGISTERS))
+
+
 def _build_plainly(
     graph: Graph, options: Options, toolchain: Toolchain, library: Path
 ) -> "Generated":
     """Each kernel is compiled apart, so that the one which stalls can be named."""
-    target = replace(options.target, vector_registers=PLAIN_REGISTERS)
-    plain = generated_for(graph, replace(options, target=target))
+    plain = generated_for(graph, _plain(options))
     units, flags = plain.source.apart, (*plain.flags, *PLAIN_FLAGS)
     try:
         toolchain.build(units, flags, library, openmp=plain.layout.threads > 1)

@@ -13,7 +13,7 @@ import numpy as np
 
 from tensoregg import egraph, rules
 from tensoregg.codegen.report import KernelInfo
-from tensoregg.driver.building import build_library, generated_for, within_reach
+from tensoregg.driver.building import build_library, generated_for, weights_of, within_reach
 from tensoregg.driver.found import Found
 from tensoregg.driver.options import Options
 from tensoregg.driver.progress import progress
@@ -25,10 +25,10 @@ from tensoregg.runtime.cache import Cache
 from tensoregg.runtime.executable import Executable
 from tensoregg.runtime.library import trim_heap
 from tensoregg.runtime.toolchain import Toolchain, built
-from tensoregg.runtime.weights import read_weights, write_weights
+from tensoregg.runtime.weights import Weight, load_weights, store_weights
 from tensoregg.support import cold
 
-_SOURCE, _WEIGHTS, _RECORD = "program.c", "weights.bin", "program.json"
+_SOURCE, _RECORD = "program.c", "program.json"
 
 Announce = Callable[[str], None]
 
@@ -51,13 +51,15 @@ class Compiled:
         """The same, but the graph's `aliases` overwrite their arguments, if those are plain."""
         if options.target.runs_here:
             layout = Layout.from_json(record["layout"])
-            self._weights = read_weights(folder / _WEIGHTS, layout.weight_bytes, record["weights"])
+            weights = [Weight(*row) for row in record["weights"]]
+            terms = cache(lambda: weights_of(found.graph(), options))
+            self._weights = load_weights(weights, folder, lambda x: terms()[x], own_digest())
             inputs = {x.op.name: x.type for x in graph.inputs if isinstance(x.op, ops.Input)}
             loaded = Executable(folder / record["library"], layout, inputs, self._weights)
             self.call, self.call_in_place = loaded.function(), loaded.function(in_place=True)
 
     @property
-    def weights(self) -> np.ndarray:
+    def weights(self) -> list[np.ndarray]:
         """The packed constants that the code reads."""
         target = self.options.target
         return self._weights if target.runs_here else _refuse_call(target.name)
@@ -130,7 +132,7 @@ def build(graph: Graph, options: Options, saved: Found | None = None) -> Compile
             folder = Cache.default().entry(f"{key} as text", partial(write, None))
     cold.release()
     compiled = Compiled(graph, options, found, folder, is_saved=saved is not None)
-    if target.runs_here and compiled.weights.nbytes >= cold.MIN_BYTES:
+    if target.runs_here and sum(block.nbytes for block in compiled.weights) >= cold.MIN_BYTES:
         trim_heap()
     return compiled
 
@@ -145,14 +147,14 @@ def _write(
     if toolchain:
         generated = build_library(found.graph(), options, toolchain, folder / library, announce)
         announce("packing weights")
-        write_weights(generated.weights, folder / _WEIGHTS)
+        weights = store_weights(generated.weights.values(), folder, own_digest())
     else:
-        generated = generated_for(found.graph(), options)
+        generated, weights = generated_for(found.graph(), options), []
     (folder / _SOURCE).write_text(generated.source.text)
     record = {
         "library": library,
         "layout": generated.layout.to_json(),
-        "weights": Graph((), tuple(generated.weights.values())).digest,
+        "weights": weights,
         "kernels": [asdict(kernel) for kernel in generated.kernels],
     }
     (folder / _RECORD).write_text(json.dumps(record))

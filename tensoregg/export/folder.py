@@ -1,9 +1,8 @@
 """The files of an export. A user's names reach them only as sanitised identifiers and strings."""
 
-import hashlib
-import os
 import re
 import tempfile
+import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from importlib.resources import files
@@ -22,7 +21,7 @@ from tensoregg.ir.dtypes import is_signed, storage
 from tensoregg.machine.layout import ENTRY_POINT, STATUS_WORDS
 from tensoregg.machine.target import Target
 from tensoregg.runtime.toolchain import BASE_FLAGS
-from tensoregg.runtime.weights import write_weights
+from tensoregg.runtime.weights import offsets, write_weights
 from tensoregg.support import cold
 
 _ELEMENTS = {"float32": "float", "float64": "double"}
@@ -91,8 +90,7 @@ def _write(folder: Path, name: str, fields: dict[str, object], generated: Genera
             file = template.name.removesuffix(".in").replace("NAME", name)
             (folder / file).write_text(text, encoding="utf-8")
     weights = folder / f"{name}.weights"
-    write_weights(generated.weights, weights)
-    os.truncate(weights, generated.layout.weight_bytes)
+    write_weights(list(generated.weights.values()), weights)
     with weights.open("ab") as end:
         end.write(str(fields["stamp"]).encode())
 
@@ -110,7 +108,8 @@ def _fields(
             f"union {{ int64_t integer; double real; }} status[{STATUS_WORDS}] = {{0}};"
         )
         pointers, checks = ["status", *pointers], [*failure_reports(name, layout.failures), *checks]
-    weights = Graph((), tuple(generated.weights.values())).digest
+    weights = tuple(generated.weights.values())
+    starts = offsets(term.type.nbytes for term in weights)
     return {
         "name": name,
         "NAME": name.upper(),
@@ -118,9 +117,10 @@ def _fields(
         "entry_point": ENTRY_POINT.replace("tensoregg_run", f"{name}_kernels"),
         "target": "+".join([target.name, *sorted(target.features)]),
         "threads": layout.threads,
-        "weight_bytes": layout.weight_bytes,
+        "weight_bytes": starts[-1],
+        "weight_offsets": textwrap.fill(", ".join(map(str, starts)), 96, subsequent_indent="    "),
         "arena_bytes": layout.arena_bytes,
-        "stamp": hashlib.sha256(f"{weights} {[*generated.weights]}".encode()).hexdigest()[:32],
+        "stamp": Graph((), weights).digest[:32],
         "shapes": "\n".join(f"//   {p.identifier}: {p.type}, {quoted(p.name)}" for p in parameters),
         "parameters": "".join(f",\n    {p.declaration}" for p in parameters),
         "locals": "".join(f"    {line}\n" for line in variables),

@@ -9,7 +9,9 @@ from tensoregg.ir.dims import Condition, Dim, Excess, Quotient, Symbol
 from tensoregg.ir.ops.checks import MAX_VALUES, Failure
 from tensoregg.ir.types import TensorType
 
-ENTRY_POINT = "void tensoregg_run(void *const *arguments, char *weights, char *arena, int threads)"
+ENTRY_POINT = (
+    "void tensoregg_run(void *const *arguments, void *const *weights, char *arena, int threads)"
+)
 
 # A cache line, and the widest vector.
 ALIGNMENT = 64

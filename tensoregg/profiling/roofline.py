@@ -147,5 +147,5 @@ def _loaded(
     data.fill(FILLER)
     inputs = {"request": TensorType(INT64, (3,)), "data": TensorType(UINT8, data.shape)}
     sink = TensorType(UINT8, (threads, target.vector_bytes))
-    executable = Executable(library, Layout((sink,), (), 0, 0, threads), inputs, allocate(0))
+    executable = Executable(library, Layout((sink,), (), 0, 0, threads), inputs, [])
     return lambda *request: executable(np.array(request, INT64), data)

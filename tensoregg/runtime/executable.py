@@ -35,7 +35,7 @@ class Executable:
         path: Path,
         layout: Layout,
         inputs: Mapping[str, TensorType],
-        weights: np.ndarray,
+        weights: Sequence[np.ndarray],
     ) -> None:
         self._library = library.Library(path)
         self._run, self._pointer = self._library.run, library.pointer_maker()
@@ -49,7 +49,7 @@ class Executable:
             for i, x in enumerate(layout.outputs)
             if not self._plans
         ]
-        self._weights, self._weights_pointer = weights, self._pointer(weights)
+        self._weights, self._weights_pointer = weights, library.pointer_table(weights)
         self._arenas: list[Any] = []
 
     def function(self, *, in_place: bool = False) -> Callable[..., list[np.ndarray]]:

@@ -3,7 +3,7 @@
 import ctypes
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -63,6 +63,11 @@ def callback(
     """An `int (*)(void)` that gives 1 if `function` raises, and its address."""
     made = _ffi().callback("int(void)", function, 1, lambda _, error, __: on_error(error))
     return made, int(_ffi().cast("uintptr_t", made))
+
+
+def pointer_table(blocks: Sequence[Any]) -> Any:
+    """A C array of pointers to the blocks, which is valid while they live."""
+    return _ffi().new("void *[]", list(map(pointer_maker(), blocks)))
 
 
 def trim_heap() -> None:

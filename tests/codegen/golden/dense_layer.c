@@ -47,8 +47,7 @@ KERNEL contraction_0(struct team team, const float *restrict x0, const float *re
     }
 }
 
-void tensoregg_run(void *const *arguments, char *weights, char *arena, int threads) {
+void tensoregg_run(void *const *arguments, void *const *weights, char *arena, int threads) {
     const struct team team = {0, 1};
-    contraction_0(team, arguments[0], (void *)&weights[0], (void *)&weights[1024],
-            arguments[1]);
+    contraction_0(team, arguments[0], weights[0], weights[1], arguments[1]);
 }

@@ -50,7 +50,7 @@ KERNEL map_0(struct team team, const float *restrict x0, float *restrict s0, flo
 }
 
 
-void tensoregg_run(void *const *arguments, char *weights, char *arena, int threads) {
+void tensoregg_run(void *const *arguments, void *const *weights, char *arena, int threads) {
     struct barrier barrier = BARRIER;
     #pragma omp parallel num_threads(threads)
     {
