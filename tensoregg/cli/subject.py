@@ -96,8 +96,7 @@ def _function(reference: Reference, settings: Namespace) -> Subject:
 
 
 def _model(path: Path, settings: Namespace) -> Subject:
-    from tensoregg.frontend.onnx.folding import UndecidedError  # importing onnx takes a while
-    from tensoregg.frontend.onnx.reader import read_model
+    from tensoregg.frontend.onnx.reader import read_model  # importing onnx takes a while
     from tensoregg.frontend.onnx.signature import Signature
     from tensoregg.programs.model import ModelProgram
 
@@ -113,10 +112,6 @@ def _model(path: Path, settings: Namespace) -> Subject:
     if unknown := given.keys() - model.inputs.keys():
         raise ArgumentError(f"the model has no input {min(unknown)!r}, only {[*model.inputs]}.")
     shapes |= {name: array.shape for name, array in given.items()}
-    try:
-        Signature.of(model, shapes).expected_shapes()
-    except UndecidedError as error:
-        raise ArgumentError(f"{error}. Give it as in --shape NAME=1x3x224x224.") from None
     return Subject(path.name, ModelProgram(path, shapes, options), given)
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tensoregg.driver.pipeline import Compiled
-from tensoregg.ir import Fn, Graph, Term, apply, build
+from tensoregg.ir import Graph, Term, build
 
 
 class Check(NamedTuple):
@@ -44,10 +44,8 @@ class Interface:
 
 
 def has_value(term: Term, value: np.ndarray, what: str) -> Check:
-    expected = build.constant(value, term.dtype)
-    both_nan = apply(Fn.NE, term, term) & apply(Fn.NE, expected, expected)
     shown = np.array2string(np.asarray(value), threshold=8, edgeitems=2)
     return Check(
-        (apply(Fn.EQ, term, expected) | both_nan).reduce(Fn.AND),
+        build.has_value(term, value),
         f"{what} is not {shown}, for which the program was exported",
     )

@@ -11,8 +11,10 @@ from dataclasses import dataclass
 from tensoregg.errors import DTypeError, ShapeError
 from tensoregg.frontend.positions import sliced
 from tensoregg.ir import Fn, Term
+from tensoregg.ir.dims import differ, equal, hint
 from tensoregg.ir.dtypes import BOOL, computed_in
 from tensoregg.ir.elementwise import logic_on_bools
+from tensoregg.ir.term import common_shape
 from tensoregg.ir.types import replaced
 
 Labels = tuple[Hashable, ...]
@@ -73,7 +75,7 @@ def einsum(subscripts: str, *operands: Term) -> Term:
     factors = []
     for labels, x in zip(inputs, operands, strict=True):
         # An axis that broadcasts says nothing about its label, so it is dropped.
-        full = [label for label, n in zip(labels, x.shape, strict=True) if n == extents[label]]
+        full = [label for label, n in zip(labels, x.shape, strict=True) if equal(n, extents[label])]
         squeezed = x.reshape(extents[label] for label in full)
         factors.append(Labelled.diagonal(squeezed.astype(computed_in(dtype)), full))
     return contract(factors, output).arranged(output).astype(dtype)
@@ -97,12 +99,12 @@ def contract(factors: Sequence[Labelled], output: Labels) -> Labelled:
 def _work(a: Labelled, b: Labelled) -> tuple[bool, int]:
     """An outer product sums nothing away, so it waits however small it is."""
     is_outer = bool(a.labels and b.labels) and not among(a.labels, b.labels)
-    return is_outer, math.prod((a.extents | b.extents).values())
+    return is_outer, hint(math.prod((a.extents | b.extents).values()))
 
 
 def _contract_pair(a: Labelled, b: Labelled, needed: Labels) -> Labelled:
     a, b = _summed(a, (*needed, *b.labels)), _summed(b, (*needed, *a.labels))
-    larger = max(a, b, key=lambda x: x.term.size)
+    larger = max(a, b, key=lambda x: hint(x.term.size))
     shared = among(larger.labels, among(a.labels, b.labels))
     batch, inner = among(shared, needed), outside(shared, needed)
     rows, columns = outside(a.labels, shared), outside(b.labels, shared)
@@ -185,12 +187,16 @@ def _extents(
         own: dict[Hashable, int] = {}
         for label, n in zip(labels, x.shape, strict=True):
             known = extents.get(label, 1)
-            if own.setdefault(label, n) != n or (1 not in (known, n) and known != n):
+            if differ(own.setdefault(label, n), n) or not _broadcasts(known, n):
                 listed = " and ".join(str(operand.type) for operand in operands)
                 name = str(label).rstrip(string.digits)
                 raise ShapeError(
                     f"einsum {subscripts!r}: the axes labelled {name!r} "
                     f"must have one extent, but they have {known} and {n} in {listed}"
                 )
-            extents[label] = n if known == 1 else known
+            extents[label] = common_shape((known,), (n,))[0]
     return extents
+
+
+def _broadcasts(a: int, b: int) -> bool:
+    return 1 in (a, b) or equal(a, b) or equal(a, 1) or equal(b, 1)

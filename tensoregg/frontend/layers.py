@@ -11,9 +11,12 @@ from functools import wraps
 from typing import Any, Concatenate, ParamSpec
 
 from tensoregg.errors import DTypeError, ShapeError
+from tensoregg.frontend.positions import is_shaped
 from tensoregg.ir import Axes, Fn, Shape, Term, apply, build, scalar
+from tensoregg.ir.dims import equal, maximum
 from tensoregg.ir.dtypes import computed_in, is_float
 from tensoregg.ir.interpreter import evaluate
+from tensoregg.ir.spans import Span
 from tensoregg.ir.term import Number, Operand
 from tensoregg.ir.types import ceil_div
 
@@ -147,7 +150,7 @@ def _is_small_offset(*terms: Term) -> bool:
 
 def per_channel(values: Term, x: Term) -> Term:
     """One value for each channel of `x`, shaped to broadcast against it."""
-    if values.shape != x.shape[1 : 1 + max(values.ndim, 1)]:
+    if not is_shaped(values, x.shape[1 : 1 + max(values.ndim, 1)]):
         raise ShapeError(f"{values.type} does not hold one value for each channel of {x.type}")
     return values.reshape((1, *values.shape, *(1,) * (x.ndim - 1 - values.ndim)))
 
@@ -173,7 +176,7 @@ class Sliding:
     def __post_init__(self) -> None:
         steps, pads = self.sizes + self.strides + self.dilations, self.low + self.high
         lengths = set(map(len, (self.sizes, self.strides, self.dilations, self.low, self.high)))
-        if len(lengths) != 1 or min(steps, default=0) < 1 or min(pads) < 0:
+        if len(lengths) != 1 or min(steps, default=0) < 1 or any(pad < 0 for pad in pads):
             raise ShapeError(
                 f"a window needs a positive size, stride and dilation and two pads >= 0 for each "
                 f"axis, but got sizes {self.sizes}, strides {self.strides}, dilations "
@@ -197,7 +200,7 @@ class Sliding:
     def same_padding(self, extents: Shape) -> list[int]:
         """The padding of each axis, in all, that gives ceil(extent / stride) windows."""
         axes = zip(extents, self.spans, self.strides, strict=True)
-        return [max(span - 1 - (extent - 1) % stride, 0) for extent, span, stride in axes]
+        return [maximum(span - 1 - (extent - 1) % stride, 0) for extent, span, stride in axes]
 
     def over(self, x: Term, fill: Operand, beyond: Number | None = None) -> Term:
         """The windows of `x`, padded with `fill`, and with `beyond` where they overhang that."""
@@ -221,7 +224,7 @@ class Sliding:
         ):
             slack = low + extent + high - span
             last = ceil_div(slack, stride) * stride
-            overhang.append(last - slack if self.ceil and 0 <= last < low + extent else 0)
+            overhang.append(last - slack if self.ceil and last >= 0 and last < low + extent else 0)
         return tuple(overhang)
 
 
@@ -247,8 +250,9 @@ def pad_or_crop(x: Term, low: Sequence[int], high: Sequence[int], fill: Operand 
 
 def cropped(x: Term, low: Sequence[int], high: Sequence[int]) -> Term:
     """`x` less what the negative ones among these pads take away."""
-    kept = [range(-min(a, 0), n + min(b, 0)) for n, a, b in zip(x.shape, low, high, strict=True)]
-    if any(r.start > r.stop for r in kept):
+    cuts = ((n, min(0, a), min(0, b)) for n, a, b in zip(x.shape, low, high, strict=True))
+    kept = [Span(n + a + b, -a) for n, a, b in cuts]
+    if any(span.count < 0 for span in kept):
         raise ShapeError(f"pads {tuple(low)} and {tuple(high)} take more than all of {x.type}")
     return x.select(kept)
 
@@ -268,7 +272,7 @@ def conv_transpose(
     `low` and `high` elements are taken from the ends of the full result, and a negative count adds
     zeros. It is a convolution of x, spread out by the strides, with the weights turned round.
     """
-    if not (x.ndim == w.ndim > 2 and groups > 0 and x.shape[1] == w.shape[0]) or (
+    if not (x.ndim == w.ndim > 2 and groups > 0 and equal(x.shape[1], w.shape[0])) or (
         w.shape[0] % groups or min(strides) < 1
     ):
         raise ShapeError(
@@ -280,8 +284,10 @@ def conv_transpose(
     filters = flipped.reshape((groups, channels // groups, width, *kernel)).moveaxis(1, 2)
     filters = filters.reshape((groups * width, channels // groups, *kernel))
 
-    places = [range(0, (n - 1) * s + 1, s) for n, s in zip(x.shape, (1, 1, *strides), strict=True)]
-    spread = build.update(scalar(0, x.dtype, (r.stop for r in places)), places, x)
+    places = [Span(n, 0, s) for n, s in zip(x.shape, (1, 1, *strides), strict=True)]
+    spread = build.update(
+        scalar(0, x.dtype, (span.at(span.count - 1) + 1 for span in places)), places, x
+    )
     reach = [(k - 1) * d for k, d in zip(kernel, dilations, strict=True)]
     before, after = ([r - n for r, n in zip(reach, cut, strict=True)] for cut in (low, high))
     y = build.conv(

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 
 from tensoregg.errors import ShapeError
 from tensoregg.ir import Axes, Shape, Term, build
+from tensoregg.ir.dims import equal
+from tensoregg.ir.spans import Span
 from tensoregg.ir.term import Operand
 from tensoregg.ir.types import replaced, without
 
@@ -12,6 +14,16 @@ from tensoregg.ir.types import replaced, without
 def sliced(x: Term, axis: int, key: slice | int) -> Term:
     """`x[key]`, along `axis`."""
     return x[(*[slice(None)] * x.axis(axis), key)]
+
+
+def is_shaped(x: Term, shape: Shape) -> bool:
+    """Whether `x` has this shape. Sizes that may be equal are decided by `dims.assuming`."""
+    return x.ndim == len(shape) and all(map(equal, x.shape, shape))
+
+
+def conformed(x: Term, shape: Shape) -> Term:
+    """`x` with its extents written as `shape` has them, if they are equal to those."""
+    return x.select(map(Span, shape)) if is_shaped(x, shape) else x
 
 
 def flipped(x: Term, axis: int) -> Term:
@@ -31,7 +43,7 @@ def stacked(parts: Sequence[Term], axis: int) -> Term:
 def tiled(x: Term, counts: Sequence[int]) -> Term:
     """`x`, repeated whole along each axis. More counts than axes add axes in front."""
     pairs = list(zip(counts, (1,) * (len(counts) - x.ndim) + x.shape, strict=True))
-    if set(counts) <= {1}:
+    if all(count == 1 for count in counts):
         return x.reshape(extent for _, extent in pairs)
     spaced = x.reshape(n for _, extent in pairs for n in (1, extent))
     return spaced.broadcast_to(n for pair in pairs for n in pair).reshape(map(math.prod, pairs))

@@ -1,11 +1,14 @@
 """Random inputs on which a program is valid."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from tensoregg.errors import OutOfRangeError, UnsupportedError
 from tensoregg.ir import Graph, TensorType, Term, ops
+from tensoregg.ir.dims import Sizes, hint, substitute
 from tensoregg.ir.dtypes import BOOL, INT64, is_float, is_integer
-from tensoregg.ir.interpreter import evaluate
+from tensoregg.ir.interpreter import interpret
 
 # An integer input that indexes nothing is drawn from [0, this), which every integer dtype holds.
 _INTEGER_LIMIT = 128
@@ -13,21 +16,37 @@ _INTEGER_LIMIT = 128
 _MASK_DTYPES = (BOOL, INT64)
 
 
-def sample_inputs(graph: Graph, seed: int = 0) -> list[np.ndarray]:
-    """An array for each input of `graph`. One that indexes stays within all that it indexes."""
-    rng = np.random.default_rng(seed)
+def sample_inputs(
+    graph: Graph,
+    seed: int = 0,
+    sizes: Sizes | None = None,
+    given: Mapping[Term, np.ndarray] | None = None,
+) -> list[np.ndarray]:
+    """An array for each input of `graph`. One that indexes stays within all that it indexes.
+
+    A symbol that `sizes` lacks is at its hint, and the inputs that are `given` are copied.
+    """
+    rng, sizes, given = np.random.default_rng(seed), sizes or {}, given or {}
+
+    def likely(extent: int) -> int:
+        return hint(substitute(extent, sizes))
+
+    def draw(x: Term, limit: int | None) -> np.ndarray:
+        type = x.type.with_shape(tuple(map(likely, x.shape)))
+        return given[x].copy() if x in given else _draw(rng, type, limit)
+
     uses = [use for term in graph.terms if (use := _index_use(term))]
-    limits = _limits(graph, uses)
-    feed = {x: _draw(rng, x.type, limits.get(x)) for x in graph.inputs}
+    limits = _limits(graph, [(indices, likely(extent)) for indices, extent in uses])
+    feed = {x: draw(x, limits.get(x)) for x in graph.inputs}
     # Arithmetic on an index, as in x[i + 2], leaves it less room: narrow it until it fits.
-    while limits and (fault := _fault(uses, feed)):
+    while limits and (fault := _fault(graph, uses, feed)):
         if max(limits.values()) <= 1:
             raise UnsupportedError(
                 f"found no inputs that keep the program's indices in range: {fault}. "
                 "Pass inputs of your own."
             )
         limits = {x: max(limit // 2, 1) for x, limit in limits.items()}
-        feed |= {x: _draw(rng, x.type, limit) for x, limit in limits.items()}
+        feed |= {x: draw(x, limit) for x, limit in limits.items()}
     return list(feed.values())
 
 
@@ -67,9 +86,12 @@ def _value_sources(term: Term) -> list[Term]:
     return [arg for arg in term.args if arg.dtype != BOOL]
 
 
-def _fault(uses: list[tuple[Term, int]], feed: dict[Term, np.ndarray]) -> OutOfRangeError | None:
+def _fault(
+    graph: Graph, uses: list[tuple[Term, int]], feed: dict[Term, np.ndarray]
+) -> OutOfRangeError | None:
+    positions = tuple(Term(ops.Position(extent), indices) for indices, extent in uses)
     try:
-        evaluate([Term(ops.Position(extent), indices) for indices, extent in uses], feed)
+        interpret(Graph(graph.inputs, positions, graph.sizes), list(feed.values()))
     except OutOfRangeError as error:
         return error
     return None

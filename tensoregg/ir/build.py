@@ -59,6 +59,13 @@ def minimum(a: Operand, b: Operand) -> Term:
     return apply(Fn.MIN, a, b)
 
 
+def has_value(x: Term, value: ArrayLike) -> Term:
+    """Whether all of `x` equals `value`, where a NaN equals a NaN."""
+    expected = constant(value, x.dtype)
+    both_nan = apply(Fn.NE, x, x) & apply(Fn.NE, expected, expected)
+    return (apply(Fn.EQ, x, expected) | both_nan).reduce(Fn.AND)
+
+
 def combine(x: Term, axis: int, matrix: ArrayLike) -> Term:
     rows = tuple(map(tuple, np.asarray(matrix, float).tolist()))
     return Term(ops.Combine(x.axis(axis), rows), x)

@@ -9,17 +9,19 @@ import numpy as np
 from tensoregg.driver.options import Options
 from tensoregg.driver.pipeline import Compiled
 from tensoregg.driver.tuning import build
+from tensoregg.egraph import Explanation
 from tensoregg.errors import ArgumentError
 from tensoregg.export.interface import Interface, has_value
-from tensoregg.frontend.onnx.folding import UndecidedError
-from tensoregg.frontend.onnx.signature import Shapes, Signature
-from tensoregg.frontend.onnx.variants import Guard, Specialiser
+from tensoregg.frontend.onnx.signature import Shapes, Signature, UndecidedError
+from tensoregg.frontend.onnx.variants import Guard, Specialiser, general, name_of, names_of
 from tensoregg.frontend.samples import sample_inputs
-from tensoregg.ir import Graph, ops
+from tensoregg.ir import Graph
+from tensoregg.ir.binding import bind
 from tensoregg.programs.program import Program
 from tensoregg.programs.saving.archive import Reader, Writer
 from tensoregg.programs.saving.models import SavedModel
 from tensoregg.programs.variants import Variant, Variants
+from tensoregg.rules import Rule
 
 # The reader and the importer are imported where they are used: they import onnx, which takes a
 # quarter of a second, and which a saved model does not need.
@@ -28,13 +30,12 @@ if TYPE_CHECKING:
 
 
 def model_graph(source: "Source", shapes: Shapes | None = None) -> Graph:
-    """The graph of a model whose shapes are all told by the model itself and by `shapes`."""
-    from tensoregg.frontend.onnx.importer import import_model
+    """The graph that `compile` would start from. Dimensions that stay open are symbols."""
     from tensoregg.frontend.onnx.reader import read_model
 
     model = read_model(source)
     try:
-        return import_model(model, Signature.of(model, shapes).expected_shapes())
+        return general(model, Signature.of(model, shapes).dimensions()).graph
     except UndecidedError as error:
         raise ArgumentError(
             f"{error}\nPass shapes={{...}}, or compile the model and call it."
@@ -42,7 +43,7 @@ def model_graph(source: "Source", shapes: Shapes | None = None) -> Graph:
 
 
 class ModelProgram(Program):
-    """A compiled model. What `shapes` leaves open is specialised when a call shows it."""
+    """A compiled model. The dimensions that `shapes` leaves open take any size."""
 
     def __init__(self, source: "Source", shapes: Shapes | None, options: Options) -> None:
         from tensoregg.frontend.onnx.reader import read_model
@@ -51,10 +52,12 @@ class ModelProgram(Program):
         self._signature = Signature.of(model, shapes)
         self._outputs = model.body.outputs
         self._variants = Variants[Guard, Compiled]()
-        self._specialiser = Specialiser(lambda: model, partial(build, options=options))
+        self._specialiser = Specialiser(
+            lambda: model, self._signature, partial(build, options=options)
+        )
         self._undecided = ""
         try:
-            self._variants.add(self._specialiser.for_shapes, self._signature.expected_shapes())
+            self._variants.add(self._specialiser.for_any_call)
         except UndecidedError as error:
             self._undecided = str(error)
 
@@ -67,27 +70,32 @@ class ModelProgram(Program):
         return dict(zip(self._outputs, self._call(feed), strict=True))
 
     def sample_inputs(self, seed: int = 0) -> dict[str, np.ndarray]:
-        """Valid random inputs for the newest variant. One that decides a shape keeps its value."""
-        guard, graph = self._newest().guard, self._compiled().graph
-        samples = dict(zip(guard.shapes, sample_inputs(graph, seed), strict=True))
-        for assumption in guard.assumptions:
-            if isinstance(assumption.term.op, ops.Input):
-                samples[assumption.term.op.name] = assumption.value.copy()
-        return samples
+        """Valid random inputs, shaped as the last call's were, or else at likely sizes.
+
+        One that decides a shape keeps its value.
+        """
+        guard = self._newest().guard
+        graph = guard.program.graph
+        sizes = bind(graph, guard.shapes) if guard.shapes else {s: s.hint for s in graph.symbols}
+        samples = sample_inputs(graph, seed, sizes, guard.example)
+        return dict(zip(names_of(graph), samples, strict=True))
+
+    def explain(self, rule: Rule | str | None = None) -> Explanation:
+        explanation = super().explain(rule)
+        if rule is not None or not (reason := self._newest().guard.fallback):
+            return explanation
+        noted = type(explanation)(f"{explanation}\nEach shape is compiled anew, because {reason}.")
+        vars(noted).update(vars(explanation))
+        return noted
 
     def _call(self, feed: Mapping[str, Any]) -> list[np.ndarray]:
-        compiled, arrays = self._select(feed)
-        return compiled.call(*arrays.values())
-
-    def _select(self, feed: Mapping[str, Any]) -> tuple[Compiled, Mapping[str, np.ndarray]]:
-        arrays = self._signature.arrays(feed)
-        shapes = {name: array.shape for name, array in arrays.items()}
-        return self._variants.select(self._specialiser.for_call, shapes, arrays, {})
+        return self._variants.select(self._specialiser.for_call, self._signature.arrays(feed))[1]
 
     def _bound(
         self, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> tuple[Compiled, Sequence[np.ndarray]]:
-        compiled, arrays = self._select(self._signature.named(args, kwargs))
+        arrays = self._signature.arrays(self._signature.named(args, kwargs))
+        compiled, _ = self._variants.select(self._specialiser.for_call, arrays, True)
         return compiled, list(arrays.values())
 
     def _required(self) -> Sequence[str]:
@@ -111,10 +119,7 @@ class ModelProgram(Program):
 
     def _interface(self) -> Interface:
         variant = self._newest()
-        checks = [
-            has_value(x.term, x.value, getattr(x.term.op, "name", "a value that decides a shape"))
-            for x in variant.guard.assumptions
-        ]
+        checks = [has_value(x, value, name_of(x)) for x, value in variant.guard.settings.items()]
         return Interface.of(variant.program, self._outputs, checks)
 
     def _newest(self) -> Variant[Guard, Compiled]:

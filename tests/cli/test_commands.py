@@ -133,7 +133,7 @@ def test_clearing_the_cache_removes_only_its_entries(command, monkeypatch):
         ("run absent.onnx", "absent.onnx: No such file"),
         ("run .", "Is a directory"),
         ("run x.npy", "ONNX"),
-        ("run model.onnx", "--shape"),
+        ("run model.onnx", "--random"),
         ("run model.onnx --shape x=3xx4", "not of the form"),
         ("run model.onnx --shape x=3x5", "does not fit"),
         ("run model.onnx --shape z=3x4", "'z'"),

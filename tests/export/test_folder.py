@@ -81,17 +81,17 @@ def test_a_functions_numbers_stores_and_checks_become_c(tmp_path):
 
 
 def test_a_models_names_stay_text_and_its_assumptions_are_checked(tmp_path):
-    source = model("g (float[6] x, int64[2] s) => (float[a, b] y) { y = Reshape(x, s) }")
+    source = model("g (float[6] x, int64[2] s) => (float[a, b, c] y) { y = Unsqueeze(x, s) }")
     source.graph.input[1].name = source.graph.node[0].input[1] = '*/ "%n??/\n#error é\\'
     program, x = tensoregg.compile(source, target=FOREIGN), np.arange(6, dtype=np.float32)
     with pytest.raises(tensoregg.Error, match="not compiled yet"):
         program.export(tmp_path)
     with pytest.raises(tensoregg.UnsupportedError, match=f"cannot run target '{FOREIGN}'"):
-        program(x, [2, 3])
+        program(x, [0, 2])
     program.export(tmp_path, target="portable")
     make(tmp_path)
-    np.testing.assert_array_equal(run(tmp_path, [x, [2, 3]], [x]), [x])
-    assert "is not [2 3]" in run(tmp_path, [x, [3, 2]], [x])
+    np.testing.assert_array_equal(run(tmp_path, [x, [0, 2]], [x]), [x])
+    assert "is not [0 2]" in run(tmp_path, [x, [0, 1]], [x])
 
 
 def test_what_cannot_be_exported_is_refused_by_name(tmp_path):

@@ -51,19 +51,19 @@ def test_sample_inputs_are_valid(lookup):
         np.testing.assert_array_equal(lookup.run(feed)["rows"], TABLE[feed["ids"]])
 
 
-def test_a_model_with_open_shapes_is_compiled_by_its_calls():
+def test_a_model_whose_rank_an_input_decides_is_compiled_by_its_calls():
     model = parsed(
-        "(float[n] x, int64[2] shape) => (y) { t = Reshape(x, shape)  y = Transpose(t) }"
+        "(float[n] x, int64[k] shape) => (y) { t = Reshape(x, shape)  y = Transpose(t) }"
     )
     program = tensoregg.compile(model)
-    with pytest.raises(ArgumentError, match=r"(?s)not compiled yet.*'x'.*shapes="):
+    with pytest.raises(ArgumentError, match=r"(?s)not compiled yet.*size k.*shapes="):
         program.sample_inputs()
-    with pytest.raises(ArgumentError, match="the value of the input 'shape' decides"):
+    with pytest.raises(ArgumentError, match="the value of the size k is needed"):
         tensoregg.optimize(model, shapes={"x": (6,)})
     for size in (6, 4):
         np.testing.assert_array_equal(program(floats(size), [2, -1]), floats(size).reshape(2, -1).T)
     assert program.run(program.sample_inputs())["y"].shape == (2, 2)
-    assert program.kernels
+    assert len(program._variants.table) == 1
 
 
 def test_an_initializer_that_is_an_input_can_be_overridden():

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tensoregg.errors import Error, ModelError, UnsupportedError
-from tensoregg.frontend.onnx.folding import Knowledge, Oracle, folded
+from tensoregg.frontend.onnx.folding import Knowledge
 from tensoregg.frontend.onnx.functions import standard_function
 from tensoregg.frontend.onnx.limits import NESTING, STEPS
 from tensoregg.frontend.onnx.schemas import schema_of
@@ -18,25 +18,28 @@ from tensoregg.frontend.onnx.syntax import Body, Function, Model, Node, Referenc
 from tensoregg.frontend.onnx.table import Value
 from tensoregg.frontend.onnx.tensors import Stored, check_size
 from tensoregg.ir import Graph, Shape, Term, build
+from tensoregg.ir.scopes import Scope
 
 
-def import_model(model: Model, shapes: Mapping[str, Shape], oracle: Oracle | None = None) -> Graph:
+def import_model(
+    model: Model, shapes: Mapping[str, Shape], knowledge: Knowledge | None = None
+) -> Graph:
     """The graph of the model, with one input for each of `shapes`, in their order.
 
-    Where an input's value decides a shape or a branch, `oracle` is asked for it. With no oracle,
-    that is an `UndecidedError`.
+    Where an input's value is needed and `knowledge` has no call, that is an `UndecidedError`.
     """
-    inputs = {}
+    inputs, knowledge = {}, knowledge or Knowledge()
     for name, shape in shapes.items():
         check_size(shape, model.inputs[name].dtype, f"the input {name!r}")
         inputs[name] = build.placeholder(name, model.inputs[name].dtype, shape)
     outputs = []
-    values = _Scope(model, Knowledge(oracle), {}, {}).run(model.body, inputs)
+    with knowledge.about(tuple(inputs.values())):
+        values = _Scope(model, knowledge, {}, {}).run(model.body, inputs)
     for name, value in zip(model.body.outputs, values, strict=True):
         if not isinstance(value, Term):
             raise UnsupportedError(f"the output {name!r} is not a tensor")
         outputs.append(value)
-    return Graph(tuple(inputs.values()), tuple(outputs))
+    return knowledge.graph(tuple(outputs))
 
 
 @dataclass(frozen=True)
@@ -74,7 +77,7 @@ class _Scope:
         for name, value in zip(node.outputs, results, strict=False):
             if name and isinstance(value, Term):
                 check_size(value.shape, value.dtype, repr(name))
-                value = folded(value)
+                value = self.knowledge.folded(value)
             self.values[name] = value
 
     def _results(self, node: Node, inputs: list[Value], attributes: dict[str, Any]) -> list[Value]:
@@ -161,5 +164,18 @@ class _Context:
     outputs: int
     knowledge: Knowledge
 
+    @property
+    def scope(self) -> Scope:
+        return self.knowledge.scope
+
     def known(self, term: Term) -> np.ndarray:
         return self.knowledge.value(term)
+
+    def extents(self, term: Term) -> tuple[int, ...]:
+        return self.knowledge.extents(term)
+
+    def count(self, term: Term, most: int) -> int:
+        return self.knowledge.count(term, most)
+
+    def expects(self, condition: bool) -> bool:
+        return self.knowledge.expects(condition)

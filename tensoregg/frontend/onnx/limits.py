@@ -38,5 +38,5 @@ NESTING = Limit(64, "Inline some of the functions.")
 # The elements of an array that is computed at import: a shape, or a table of positions.
 TABLE = Limit(2**24, "Check the shapes, or compute this outside the model.")
 
-# Each value that is computed from data and decides a shape costs a program of its own.
-PROBES = Limit(16, "Give loops a fixed count, and selections a fixed size.")
+# A value that data decides and no symbol can stand for is built in: each other value is a variant.
+GUESSES = Limit(64, "Make these values constants of the model.")

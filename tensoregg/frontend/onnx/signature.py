@@ -9,13 +9,17 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from tensoregg.errors import ArgumentError, DTypeError, ShapeError
-from tensoregg.frontend.onnx.folding import UndecidedError
 from tensoregg.frontend.onnx.syntax import Declared, Model
 from tensoregg.frontend.plain import check_unmasked
 from tensoregg.ir import Shape
 
-Shapes: TypeAlias = Mapping[str, Sequence[int | None] | int]
-"""A shape for an input's name, in which None leaves a dimension open, or a size for a symbol."""
+Shapes: TypeAlias = Mapping[str, Sequence[int | str | None] | int]
+"""A shape for an input's name, in which None or a name leaves an axis open, or a symbol's size."""
+Dimensions: TypeAlias = tuple[int | str, ...]
+
+
+class UndecidedError(ArgumentError):
+    """The model cannot be imported until it is called."""
 
 
 @dataclass(frozen=True)
@@ -51,15 +55,18 @@ class Signature:
         symbols.pop("?", None)
         return cls(tuple(name for name in inputs if name not in model.body.stored), inputs, symbols)
 
-    def expected_shapes(self) -> dict[str, Shape]:
-        """The shapes of the required inputs, if they can be told before a call."""
-        shapes = {}
-        for x in map(self.inputs.__getitem__, self.required):
-            extents = [self.symbols.get(n) if isinstance(n, str) else n for n in x.dimensions or ()]
-            if x.dimensions is None or None in extents:
-                raise UndecidedError(f"the shape of the input {x.name!r}, {x}, is open")
-            shapes[x.name] = tuple(extent for extent in extents if extent is not None)
-        return shapes
+    def dimensions(self, call: Mapping[str, Shape] | None = None) -> dict[str, Dimensions]:
+        """Those of a call's inputs, or with no call, those that the required ones likely have."""
+        found: dict[str, Dimensions] = {}
+        for x in map(self.inputs.__getitem__, self.required if call is None else call):
+            if x.dimensions is None and call is None:
+                raise UndecidedError(f"the rank of the input {x.name!r}, {x}, is open")
+            labels = ("?",) * len(call[x.name]) if call and x.dimensions is None else x.dimensions
+            likely = self.symbols if call is None else {}
+            found[x.name] = tuple(
+                likely.get(n, n) if isinstance(n, str) else n for n in labels or ()
+            )
+        return found
 
     def named(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
         """The arguments of a call, by the names of the inputs."""
@@ -94,21 +101,22 @@ def _listed(inputs: Mapping[str, Declared]) -> str:
 
 def _narrowed(x: Declared, wish: Any) -> Declared:
     try:
-        sizes = tuple(None if size is None else operator.index(size) for size in wish)
+        sizes = tuple(n if isinstance(n, str | None) else operator.index(n) for n in wish)
     except TypeError:
         raise ArgumentError(f"the shape for {x.name!r} must hold integers: {wish!r}") from None
-    if any(size is not None and size < 0 for size in sizes):
+    if any(isinstance(size, int) and size < 0 for size in sizes):
         raise ShapeError(
             f"the shape {sizes} for the input {x.name!r} has a negative dimension. "
             "Give its size, or None to take it from each call."
         )
-    if not _admits(x, sizes):
+    if not _admits(x, [None if isinstance(size, str) else size for size in sizes]):
         raise ShapeError(
             f"the shape {sizes} does not fit the input {x.name!r}, which is {x}. "
             "Only a dimension that the model leaves open can be chosen."
         )
     pairs = zip(x.dimensions or ("?",) * len(sizes), sizes, strict=True)
-    return replace(x, dimensions=tuple(old if new is None else new for old, new in pairs))
+    kept = (old if new in (None, "") or isinstance(old, int) else new or 0 for old, new in pairs)
+    return replace(x, dimensions=tuple(kept))
 
 
 def _admits(x: Declared, shape: Sequence[int | None]) -> bool:

@@ -12,6 +12,7 @@ name is refused, and one that the node leaves out has the default of the node's 
 annotation                      receives
 Term, Tensors, Value            a tensor, a sequence, or either or an empty optional
 int, float, bool, Ints, Floats  an attribute, or an input whose value is needed at import
+Extents                         the same as Ints, but each may be a symbolic size
 Literal[...]                    an attribute with one of these values; any other is refused
 Subgraph                        an attribute that is a graph
 Unpack[...]                     as `**` keywords, the attributes that a TypedDict lists
@@ -25,7 +26,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from types import NoneType, UnionType
-from typing import Any, Literal, Protocol, TypeAlias, TypeVar
+from typing import Annotated, Any, Literal, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -33,8 +34,10 @@ from tensoregg.errors import DTypeError, ShapeError, UnsupportedError
 from tensoregg.frontend.onnx.limits import FIRST_OPSET
 from tensoregg.ir import Term
 from tensoregg.ir.dtypes import is_integer
+from tensoregg.ir.scopes import Scope
 
 Ints: TypeAlias = tuple[int, ...]
+Extents: TypeAlias = Annotated[Ints, "symbolic"]
 Floats: TypeAlias = tuple[float, ...]
 Tensors: TypeAlias = tuple[Term, ...]
 Value: TypeAlias = Term | Tensors | None
@@ -60,8 +63,21 @@ class Context(Protocol):
     def outputs(self) -> int:
         """How many outputs the node has."""
 
+    @property
+    def scope(self) -> Scope:
+        """Where its loops and checks go."""
+
     def known(self, term: Term) -> np.ndarray:
         """The value of `term`. If an input decides it, the program is specialised to it."""
+
+    def extents(self, term: Term) -> Ints:
+        """The integers of `term` as sizes. One that data decides is a new symbol."""
+
+    def count(self, term: Term, most: int) -> int:
+        """An int64 scalar that always lies in [0, most], as a size."""
+
+    def expects(self, condition: bool) -> bool:
+        """Whether to build only for sizes that meet a condition, as usual ones do."""
 
 
 @dataclass(frozen=True)
@@ -124,8 +140,10 @@ class Operator:
             return value
         if kind == Tensors or not isinstance(value, Term):
             raise DTypeError(f"`{name}` must be a {'sequence' if kind == Tensors else 'tensor'}")
-        if kind == Ints and not is_integer(value.dtype):
+        if kind in (Ints, Extents) and not is_integer(value.dtype):
             raise DTypeError(f"`{name}` must hold integers, but is {value.type}")
+        if kind == Extents:
+            return node.extents(value)
         if kind in (Ints, Floats):
             return tuple(node.known(value).reshape(-1).tolist())
         if value.size != 1:

@@ -12,6 +12,7 @@ from tensoregg.errors import ModelError, UnsupportedError
 from tensoregg.frontend.onnx.files import ExternalData
 from tensoregg.frontend.onnx.limits import RANK, TABLE, TENSOR_BYTES
 from tensoregg.ir import Shape, Term, build
+from tensoregg.ir.dims import is_static
 from tensoregg.ir.dtypes import BOOL, DTYPES
 
 _DTYPES: dict[int, np.dtype] = {helper.np_dtype_to_tensor_dtype(dtype): dtype for dtype in DTYPES}
@@ -30,7 +31,7 @@ def dtype_of(element_type: int, holder: str = "its result") -> np.dtype:
 
 def check_size(shape: Shape, dtype: np.dtype, holder: str) -> None:
     RANK.check(len(shape), f"axes of {holder}")
-    if (size := math.prod(shape) * dtype.itemsize) > TENSOR_BYTES.most:
+    if is_static(shape) and (size := math.prod(shape) * dtype.itemsize) > TENSOR_BYTES.most:
         TENSOR_BYTES.check(size, f"bytes in {holder}, of shape {shape},")
 
 

@@ -1,16 +1,27 @@
-"""A model's graph for one kind of call, and its guard: the shapes, and what decided shapes."""
+"""A model's variants. As a rule it has one, which takes all sizes.
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
-from typing import Any, Generic, Protocol, TypeVar
+Another is made only for a call that breaks what the import took for granted.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
-from tensoregg.frontend.onnx.folding import Oracle
+from tensoregg.errors import Error, ShapeError
+from tensoregg.frontend.onnx.folding import Feed, Knowledge, is_setting
+from tensoregg.frontend.onnx.signature import Dimensions, Signature, UndecidedError
+from tensoregg.frontend.onnx.symbols import Sizing
 from tensoregg.frontend.onnx.syntax import Model
-from tensoregg.ir import Graph, Shape, Term, ops, postorder
+from tensoregg.ir import Graph, Term, ops, postorder
+from tensoregg.ir.binding import bind
+from tensoregg.ir.dims import Undecided
+from tensoregg.ir.interpreter import interpret
 
-Feed = Mapping[str, np.ndarray]
+# Each pass simplifies the sizes, and a handful settle them. Any pass gives a correct graph.
+_MAX_PASSES = 12
 
 
 class Runnable(Protocol):
@@ -21,88 +32,153 @@ class Runnable(Protocol):
 _Program = TypeVar("_Program", bound=Runnable)
 
 
-@dataclass(frozen=True)
-class Assumption:
-    """The value that a term had when a variant was imported."""
-
-    term: Term
-    probe: Any
-    """The program that finds the term's value in a call. None if the term is an input."""
-    value: np.ndarray
+class Imported(NamedTuple):
+    graph: Graph
+    settings: Mapping[Term, np.ndarray]
+    """The inputs whose values it is specialised to."""
 
 
-Facts = dict[Term, Assumption]
-"""What has been learnt of one call, so that no probe runs twice for it."""
-
-
-@dataclass(frozen=True)
 class Guard:
-    shapes: Mapping[str, Shape]
-    assumptions: tuple[Assumption, ...] = ()
-    """In the order in which they were made: a later term may be valid only given the earlier."""
+    """Answers a call by running the program, which checks its own sizes, or turns it away."""
 
-    def __call__(self, shapes: Mapping[str, Shape], feed: Feed, facts: Facts) -> Feed | None:
-        if shapes != self.shapes:
+    def __init__(
+        self, program: Runnable, settings: Mapping[Term, np.ndarray], fallback: str = ""
+    ) -> None:
+        self.program, self.settings = program, settings
+        self.fallback = fallback
+        """Why sizes that could have been open are not."""
+        graph = program.graph
+        self.shapes = None if graph.symbols else [x.shape for x in graph.inputs]
+        """Those of the last call that it answered."""
+        self.example = dict(settings)
+        """And the values in that call of the settings that decide sizes."""
+        self._names = names_of(graph)
+        self._values = [(name_of(x), value.tobytes()) for x, value in settings.items()]
+        self._deciding = [x for x in _inputs_of_sizes(graph) if is_setting(x)]
+
+    def __call__(self, feed: Feed, is_dry: bool = False) -> list[np.ndarray] | None:
+        """The outputs. A dry call runs the program only if that is how to tell."""
+        graph, shapes = self.program.graph, [array.shape for array in feed.values()]
+        if list(feed) != self._names or (shapes != self.shapes and not graph.symbols):
             return None
-        for assumed in self.assumptions:
-            if (term := assumed.term) not in facts:
-                facts[term] = replace(assumed, value=_measured(term, assumed.probe, feed))
-            if facts[term].value.tobytes() != assumed.value.tobytes():
-                return None
-        return feed
+        if self._values and any(feed[x].tobytes() != value for x, value in self._values):
+            return None
+        try:
+            if is_dry and not graph.sizes:
+                bind(graph, shapes)
+            outputs = [] if is_dry and not graph.sizes else self.program.call(*feed.values())
+        except ShapeError:
+            return None
+        self.shapes = shapes
+        for x in self._deciding:
+            self.example[x] = feed[name_of(x)].copy()
+        return outputs
 
 
-@dataclass(frozen=True)
+@dataclass
 class Specialiser(Generic[_Program]):
     """Makes a model's variants, each a guard and a program."""
 
     model: Callable[[], Model]
+    signature: Signature
     build: Callable[[Graph], _Program]
+    _guessed: set[tuple[tuple[str, Dimensions], ...]] = field(default_factory=set)
+    """The declarations for which the general variant has been tried."""
+    _fallback: str = ""
 
-    def for_shapes(self, shapes: Mapping[str, Shape]) -> tuple[Guard, _Program]:
-        """An `UndecidedError` says that they are not enough."""
-        return Guard(shapes), self.build(self._import(shapes))
+    def for_any_call(self) -> tuple[Guard, _Program]:
+        """An `UndecidedError` says that it takes a call to tell what to build."""
+        declared = self.signature.dimensions()
+        self._guessed.add(tuple(declared.items()))
+        return self.variant(general(self.model(), declared))
 
-    def for_call(
-        self, shapes: Mapping[str, Shape], feed: Feed, facts: Facts
-    ) -> tuple[Guard, _Program]:
-        assumptions: list[Assumption] = []
+    def for_call(self, feed: Feed, is_dry: bool = False) -> tuple[Guard, _Program]:
+        """The most general variant that takes the call. If none does, the error says why."""
+        for imported in self._open_imports(feed):
+            if _may_take(imported.graph, feed):
+                with suppress(UndecidedError):
+                    return self.variant(imported)
+        shapes = {name: array.shape for name, array in feed.items()}
+        imported = _imported(self.model(), Sizing(shapes), feed, specialises=True)
+        return self.variant(imported)
 
-        def oracle(term: Term) -> np.ndarray:
-            if term not in facts:
-                probe = self._probe(term)
-                facts[term] = Assumption(term, probe, _measured(term, probe, feed))
-            assumptions.append(facts[term])
-            return facts[term].value
+    def _open_imports(self, feed: Feed) -> Iterator[Imported]:
+        """An error here may come of the symbols. If not, the call's own sizes bring it back."""
+        shapes = {name: array.shape for name, array in feed.items()}
+        declared = self.signature.dimensions(shapes)
+        if not self._fallback and (key := tuple(declared.items())) not in self._guessed:
+            self._guessed.add(key)
+            with suppress(Error):
+                yield general(self.model(), declared)
+        if not self._fallback:
+            with suppress(Error):
+                yield _imported(self.model(), Sizing.of(declared, shapes), feed)
 
-        graph = self._import(shapes, oracle)
-        return Guard(shapes, tuple(assumptions)), self.build(graph)
-
-    def for_graph(self, graph: Graph, values: Mapping[Term, np.ndarray]) -> tuple[Guard, _Program]:
-        """For one that was imported earlier, when its terms had these values."""
-        shapes = dict(zip(_names(graph), (x.shape for x in graph.inputs), strict=True))
-        assumptions = tuple(Assumption(term, self._probe(term), x) for term, x in values.items())
-        return Guard(shapes, assumptions), self.build(graph)
-
-    def _import(self, shapes: Mapping[str, Shape], oracle: Oracle | None = None) -> Graph:
-        from tensoregg.frontend.onnx.importer import import_model  # it imports onnx
-
-        return import_model(self.model(), shapes, oracle)
-
-    def _probe(self, term: Term) -> _Program | None:
-        return None if isinstance(term.op, ops.Input) else self.build(probe_graph(term))
-
-
-def probe_graph(term: Term) -> Graph:
-    return Graph(tuple(x for x in postorder([term]) if isinstance(x.op, ops.Input)), (term,))
-
-
-def _names(graph: Graph) -> list[str]:
-    return [x.op.name for x in graph.inputs if isinstance(x.op, ops.Input)]
+    def variant(self, imported: Imported) -> tuple[Guard, _Program]:
+        try:
+            program = self.build(imported.graph)
+        except Undecided as error:
+            if self._fallback:
+                raise
+            self._fallback = str(error)
+            raise UndecidedError(str(error)) from None
+        return Guard(program, imported.settings, self._fallback), program
 
 
-def _measured(term: Term, probe: Runnable | None, feed: Feed) -> np.ndarray:
-    if isinstance(term.op, ops.Input):
-        return feed[term.op.name].copy()
-    assert probe is not None
-    return probe.call(*(feed[name] for name in _names(probe.graph)))[0]
+def general(model: Model, declared: Mapping[str, Dimensions]) -> Imported:
+    """The graph that is guessed to serve every call."""
+    sizing = Sizing.of(declared)
+    try:
+        return _imported(model, sizing, None)
+    except (ShapeError, Undecided) as error:
+        if isinstance(error, ShapeError) and not sizing.symbols:
+            raise
+        raise UndecidedError(str(error)) from None
+
+
+def names_of(graph: Graph) -> list[str]:
+    return list(map(name_of, graph.inputs))
+
+
+def _imported(
+    model: Model, sizing: Sizing, feed: Feed | None, *, specialises: bool = False
+) -> Imported:
+    """Imports the model until what the import assumes no longer simplifies the sizes."""
+    from tensoregg.frontend.onnx.importer import import_model  # it imports onnx
+
+    for passes in range(1, _MAX_PASSES + 1):
+        knowledge = Knowledge(feed, specialises=specialises, aliases=sizing.aliases)
+        try:
+            graph = import_model(model, sizing.shapes, knowledge)
+        except Error:
+            refined = sizing.refined(knowledge.conditions, knowledge.sizes)
+            if refined == sizing or passes == _MAX_PASSES:
+                raise
+        else:
+            if (refined := sizing.rehinted(graph)) == sizing:
+                refined = sizing.refined(graph.requirements, knowledge.sizes)
+            if refined == sizing:
+                break
+        sizing = refined
+    return Imported(graph, knowledge.settings)
+
+
+def _may_take(graph: Graph, feed: Feed) -> bool:
+    """Whether the call meets what the graph requires, as far as can be told cheaply."""
+    try:
+        bind(graph, [array.shape for array in feed.values()])
+        if graph.sizes and all(map(is_setting, _inputs_of_sizes(graph))):
+            conditions = tuple(graph.requirements.items())
+            interpret(Graph(graph.inputs, (), graph.sizes, conditions), list(feed.values()))
+    except ShapeError:
+        return False
+    return True
+
+
+def _inputs_of_sizes(graph: Graph) -> list[Term]:
+    return [x for x in postorder(term for _, term in graph.sizes) if isinstance(x.op, ops.Input)]
+
+
+def name_of(x: Term) -> str:
+    assert isinstance(x.op, ops.Input)
+    return x.op.name

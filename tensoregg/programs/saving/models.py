@@ -5,15 +5,13 @@ from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any
 
-import numpy as np
-
 from tensoregg.driver.pipeline import Compiled
 from tensoregg.errors import ModelError
 from tensoregg.format.fields import expect, integer, reading, texts, typed
 from tensoregg.frontend.onnx.signature import Signature
 from tensoregg.frontend.onnx.syntax import Body, Declared, Function, Model, Node, Reference
-from tensoregg.frontend.onnx.variants import Guard, Specialiser, probe_graph
-from tensoregg.ir import Graph, TensorType, Term
+from tensoregg.frontend.onnx.variants import Guard, Imported, Specialiser
+from tensoregg.ir import TensorType
 from tensoregg.ir.dtypes import named
 from tensoregg.programs.saving.archive import Reader, Writer
 from tensoregg.programs.variants import Variant, Variants
@@ -35,7 +33,8 @@ class SavedModel:
             or any(isinstance(extent, str) for extent in x.dimensions)
             for x in signature.inputs.values()
         )
-        is_open = is_open or len(variants) != 1 or bool(variants[0].guard.assumptions)
+        is_open = is_open or len(variants) != 1 or bool(variants[0].guard.settings)
+        is_open = is_open or bool(variants[0].program.graph.sizes)
         return {
             "kind": "model",
             "inputs": list(map(_declared_row, signature.inputs.values())),
@@ -47,12 +46,9 @@ class SavedModel:
 
     def _variant_row(self, variant: Variant[Guard, Compiled], writer: Writer) -> dict[str, Any]:
         assumptions = [
-            {"term": writer.terms([fact.term])[0], "value": writer.tensor(fact.value)}
-            for fact in variant.guard.assumptions
+            {"term": writer.terms([x])[0], "value": writer.tensor(value)}
+            for x, value in variant.guard.settings.items()
         ]
-        for fact in variant.guard.assumptions:
-            if fact.probe is not None:
-                writer.program(fact.probe)
         return {"program": writer.program(variant.program), "assumptions": assumptions}
 
     @classmethod
@@ -64,20 +60,21 @@ class SavedModel:
             expect({*signature.required} <= inputs.keys(), "it requires an input that it lacks")
             saved = [_variant(row, len(texts(outputs)), reader) for row in source["variants"]]
             model = cache(partial(_model, source["onnx"], signature, len(outputs), reader))
-        specialiser = Specialiser(model, reader.build)
-        variants = Variants(Variant(*specialiser.for_graph(*variant)) for variant in saved)
+        specialiser = Specialiser(model, signature, reader.build)
+        # Version 1 also assumed values that data decides. Such a variant is imported again.
+        kept = [x for x in saved if x.settings.keys() <= {*x.graph.inputs}]
+        variants = Variants(Variant(*specialiser.variant(imported)) for imported in kept)
         return cls(signature, tuple(outputs), specialiser, variants)
 
 
-def _variant(row: Any, outputs: int, reader: Reader) -> tuple[Graph, dict[Term, np.ndarray]]:
+def _variant(row: Any, outputs: int, reader: Reader) -> Imported:
     graph, facts = reader.program(row["program"]), {}
     expect(len(graph.outputs) == outputs, "a variant has the wrong number of outputs")
     for assumption in row["assumptions"]:
         (term,), value = reader.terms([assumption["term"]]), reader.tensor(assumption["value"])
-        is_sound = {*probe_graph(term).inputs} <= {*graph.inputs}
-        expect(is_sound and term.type == TensorType.of(value), "an assumption does not fit")
+        expect(term.type == TensorType.of(value), "an assumption does not fit")
         facts[term] = value
-    return graph, facts
+    return Imported(graph, facts)
 
 
 def _declared_row(x: Declared) -> dict[str, Any]:

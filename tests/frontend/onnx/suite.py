@@ -63,7 +63,13 @@ def check_together(cases, run):
     for case in cases:
         graph, inputs = case.model.graph, feed_of(case)
         outputs = [value.name for value in graph.output]
-        stored = [helper.make_node("Constant", [], [x.name], value=x) for x in graph.initializer]
+        # Sizes that inputs decide would cut the program into as many segments as it has cases.
+        sizes = [name for name, x in inputs.items() if x.dtype == np.int64 and x.ndim <= 1]
+        fixed = [
+            *graph.initializer,
+            *(onnx.numpy_helper.from_array(inputs.pop(n), n) for n in sizes),
+        ]
+        stored = [helper.make_node("Constant", [], [x.name], value=x) for x in fixed]
         nodes, opsets = [*stored, *graph.node], case.model.opset_import
         functions.append(helper.make_function("suite", case.name, inputs, outputs, nodes, opsets))
         sides = ([f"{case.name} {name}" for name in side] for side in (inputs, outputs))

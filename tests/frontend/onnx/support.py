@@ -12,6 +12,7 @@ from tensoregg.frontend.onnx.signature import Signature
 from tensoregg.frontend.onnx.variants import Specialiser
 from tensoregg.ir import Graph
 from tensoregg.ir.interpreter import interpret
+from tensoregg.programs.variants import Variants
 
 onnxruntime.set_default_logger_severity(4)
 
@@ -46,16 +47,29 @@ class Interpreted:
     def call(self, *arrays):
         outputs = interpret(self.graph, arrays)
         for output, term in zip(outputs, self.graph.outputs, strict=True):
-            assert (output.dtype, output.shape) == (term.dtype, term.shape)
+            assert (output.dtype, output.ndim) == (term.dtype, term.ndim)
+            assert output.shape == term.shape or not term.type.is_static
         return outputs
 
 
+class Served:
+    """A model's variants as a program keeps them, and the graphs that were built for them."""
+
+    def __init__(self, source):
+        model, self.built, self.variants = read_model(source), [], Variants()
+        self.signature = Signature.of(model, None)
+        self.specialiser = Specialiser(lambda: model, self.signature, self.build)
+
+    def build(self, graph):
+        self.built.append(graph)
+        return Interpreted(graph)
+
+    def __call__(self, feed):
+        return self.variants.select(self.specialiser.for_call, self.signature.arrays(feed))[1]
+
+
 def interpreted(source, feed):
-    model = read_model(source)
-    arrays = Signature.of(model, None).arrays(feed)
-    shapes = {name: x.shape for name, x in arrays.items()}
-    _, program = Specialiser(lambda: model, Interpreted).for_call(shapes, arrays, {})
-    return program.call(*arrays.values())
+    return Served(source)(feed)
 
 
 def by_runtime(model, feed):

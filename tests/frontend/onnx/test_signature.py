@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 
 from tensoregg.errors import ArgumentError, DTypeError, ShapeError, UnsupportedError
-from tensoregg.frontend.onnx.folding import UndecidedError
 from tensoregg.frontend.onnx.reader import read_model
 from tensoregg.frontend.onnx.signature import Signature
 from tests.frontend.onnx.support import floats, parsed
@@ -18,13 +17,12 @@ X, MASK = floats(2, 3), floats(2, 1)
 
 @pytest.mark.parametrize("shapes", [{"x": (2, 3)}, {"mask": [2, None]}, {"batch": 2}])
 def test_one_size_for_a_symbol_tells_every_shape(shapes):
-    assert Signature.of(MODEL, shapes).expected_shapes() == {"x": (2, 3), "mask": (2, 1)}
+    assert Signature.of(MODEL, shapes).dimensions() == {"x": (2, 3), "mask": (2, 1)}
 
 
 @pytest.mark.parametrize("shapes", [None, {"x": (None, 3)}])
-def test_an_open_dimension_waits_for_a_call(shapes):
-    with pytest.raises(UndecidedError, match=r"'x', float32\[batch, 3\], is open"):
-        Signature.of(MODEL, shapes).expected_shapes()
+def test_an_open_dimension_keeps_its_name(shapes):
+    assert Signature.of(MODEL, shapes).dimensions() == {"x": ("batch", 3), "mask": ("batch", 1)}
 
 
 @pytest.mark.parametrize(

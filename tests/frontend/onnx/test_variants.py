@@ -4,93 +4,79 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from tensoregg.errors import UnsupportedError
-from tensoregg.frontend.onnx.reader import read_model
-from tensoregg.frontend.onnx.variants import Specialiser
+from tensoregg.errors import ShapeError
 from tensoregg.ir import ops
-from tensoregg.programs.variants import MAX_VARIANTS, Variants
-from tests.frontend.onnx.support import Interpreted, floats, parsed
+from tensoregg.ir.dims import Undecided
+from tensoregg.programs.variants import MAX_VARIANTS
+from tests.frontend.onnx.support import Served, floats, parsed
 
 NEGATE = "(float[n] x) => (y) { y = Neg(x) }"
 
 
-class Counting:
-    """A model's variants, and the graphs that were built for them."""
-
+class Counting(Served):
     def __init__(self, text, **weights):
-        self.built = []
-        model = read_model(parsed(text, **weights))
-        self.variants, self.specialiser = Variants(), Specialiser(lambda: model, self.build)
-
-    def build(self, graph):
-        self.built.append(graph)
-        return Interpreted(graph)
+        super().__init__(parsed(text, **weights))
 
     def __call__(self, **feed):
-        shapes = {name: x.shape for name, x in feed.items()}
-        program, _ = self.variants.select(self.specialiser.for_call, shapes, feed, {})
-        return program.call(*feed.values())[0]
+        return super().__call__(feed)[0]
 
 
-def test_each_shape_is_built_once_and_all_share_the_weights():
-    model = Counting("(float[n, 9] x) => (y) { y = MatMul(x, w) }", w=floats(9, 9))
+class Static(Counting):
+    """As if a stage could not take symbols."""
+
+    def build(self, graph):
+        if graph.symbols:
+            raise Undecided("n is open")
+        return super().build(graph)
+
+
+def test_if_symbols_fail_each_shape_is_built_once_and_all_share_the_weights():
+    model = Static("(float[n, 9] x) => (y) { y = MatMul(x, w) }", w=floats(9, 9))
     for rows in (1, 2, 1, 2):
         assert model(x=floats(rows, 9)).shape == (rows, 9)
     [first], [second] = (
         [t for t in g.terms if isinstance(t.op, ops.Constant)] for g in model.built
     )
     assert first is second
+    assert model.variants.latest.guard.fallback == "n is open"
 
 
-def test_a_value_that_decides_a_shape_chooses_the_variant():
-    model = Counting("(float[6] x, int64[2] shape) => (y) { s = Abs(shape)  y = Reshape(x, s) }")
+def test_a_shape_that_an_input_gives_needs_a_variant_only_for_each_place_of_its_minus_one():
+    model = Counting("(float[6] x, int64[2] shape) => (y) { y = Reshape(x, shape) }")
     shape = np.zeros(2, np.int64)
-    for seed, wanted in enumerate([(2, 3), (3, 2), (2, 3)]):
+    for seed, wanted in enumerate([(2, 3), (3, 2), (2, -1), (6, 1), (3, -1)]):
         shape[:] = wanted  # the caller reuses its array
         x = floats(6, seed=seed)
         np.testing.assert_array_equal(model(x=x, shape=shape), x.reshape(wanted))
     assert len(model.built) == 2
+    with pytest.raises(ShapeError, match=r"(?s)8 elements.*Reshape"):
+        model(x=x, shape=np.array([4, 2]))
+    assert len(model.built) == 2
 
 
-def test_a_branch_on_data_builds_one_probe_and_a_variant_for_each_side():
+@pytest.mark.parametrize("axes", ["Identity(given)", "Cast <to = 7> (real)"])
+def test_a_value_that_no_symbol_can_stand_for_chooses_the_variant(axes):
     model = Counting(
-        """(float[3] x) => (y) {
-            total = ReduceSum <keepdims = 0> (x)
-            up = Greater(total, zero)
-            y = If <then_branch = a () => (x) {}, else_branch = b () => (r) { r = Neg(x) }> (up)
-        }""",
-        zero=np.float32(0),
+        f"""(float[2, 3] x, int64[1] given, float[1] real) => (y) {{
+            axes = {axes}  y = ReduceSum <keepdims = 0> (x, axes)
+        }}"""
     )
-    for seed in range(12):
-        x = floats(3, seed=seed)
-        np.testing.assert_array_equal(model(x=x), x if x.sum() > 0 else -x)
-    assert len(model.built) == 3
+    for seed, axis in enumerate([0, 1, 0, 1]):
+        x = floats(2, 3, seed=seed)
+        y = model(x=x, given=np.array([axis]), real=np.float32([axis + seed / 8]))
+        np.testing.assert_allclose(y, x.sum(axis))
+    assert len(model.built) == 2
 
 
-def test_a_selection_depends_on_its_count_and_not_on_its_data():
-    model = Counting("(float[4] x) => (y) { y = NonZero(x) }")
-    for values in ([1, 0, 2, 0], [0, 3, 0, 4], [0, 0, 0, 0]):
+def test_a_selection_has_one_variant_for_every_count():
+    model = Counting("(float[n] x) => (y) { y = NonZero(x) }")
+    for values in ([1, 0, 2, 0], [0, 3, 1, 4, 5], [0, 0, 0, 0], []):
         np.testing.assert_array_equal(model(x=np.float32(values)), np.nonzero(values))
-    assert len(model.built) == 3
-
-
-def test_a_long_loop_on_data_is_refused():
-    model = Counting(
-        """(float x) => (y) {
-            y = Loop <
-                body = step (i, go, v) => (more, w) { w = Add(v, x)  more = Less(w, top) }
-            > (, yes, x)
-        }""",
-        yes=True,
-        top=np.float32(100),
-    )
-    assert model(x=np.array(30, np.float32)) == 120
-    with pytest.raises(UnsupportedError, match="the data in 'x' decide are more than the limit"):
-        model(x=np.array(1, np.float32))
+    assert len(model.built) == 1
 
 
 def test_the_least_recently_used_variant_is_dropped():
-    model = Counting(NEGATE)
+    model = Static(NEGATE)
     for size in range(1, MAX_VARIANTS + 1):
         model(x=floats(size))
         model(x=floats(0))
@@ -104,7 +90,7 @@ def test_the_least_recently_used_variant_is_dropped():
 def test_threads_build_a_variant_once_and_do_not_hold_up_another():
     building, finish = threading.Event(), threading.Event()
 
-    class Slow(Counting):
+    class Slow(Static):
         def build(self, graph):
             if self.built:
                 building.set()

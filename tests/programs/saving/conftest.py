@@ -5,6 +5,7 @@ import pytest
 
 from tensoregg.driver import pipeline
 from tensoregg.driver.found import Found
+from tensoregg.ir.binding import bind
 from tensoregg.ir.interpreter import interpret
 
 
@@ -18,9 +19,8 @@ def interpreted(monkeypatch):
         found = saved or Found(lambda: graph, graph.digest, "", (1.0, 1.0), {})
 
         def call(*arrays):
-            assert [(x.dtype, x.shape) for x in arrays] == [
-                (x.dtype, x.shape) for x in graph.inputs
-            ]
+            assert [x.dtype for x in arrays] == [x.dtype for x in graph.inputs]
+            bind(graph, [x.shape for x in arrays])
             return [np.array(y) for y in interpret(found.graph(), arrays)]
 
         return SimpleNamespace(

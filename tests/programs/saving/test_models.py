@@ -28,7 +28,7 @@ def rows(n):
 
 
 @pytest.mark.parametrize("seen", [[], [1, 2]])
-def test_open_dimensions_stay_open_and_only_new_shapes_are_searched(interpreted, tmp_path, seen):
+def test_open_dimensions_stay_open_and_no_new_shape_is_searched(interpreted, tmp_path, seen):
     program = tensoregg.compile(model(DENSE, w=W, b=np.ones(2, np.float32)))
     for n in seen:
         program(rows(n))
@@ -36,7 +36,7 @@ def test_open_dimensions_stay_open_and_only_new_shapes_are_searched(interpreted,
     loaded = pickle.loads(pickle.dumps(reloaded(program, tmp_path)))
     for n in (1, 2, 3):
         np.testing.assert_allclose(loaded(rows(n)), dense(rows(n)), 1e-6)
-    assert [graph.inputs[0].shape[0] for graph in interpreted] == [1, 2, 3][len(seen) :]
+    assert not interpreted
     np.testing.assert_allclose(loaded(rows(1), b=W[1]), dense(rows(1), W[1]), 1e-6)
     shapes = [x["shape"] for x in container.read(tmp_path / "second.tegg").document["tensors"]]
     assert shapes.count([3, 2]) == 1

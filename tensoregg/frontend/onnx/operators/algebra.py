@@ -8,6 +8,7 @@ from tensoregg.frontend.onnx.operators.arithmetic import in_floats
 from tensoregg.frontend.onnx.table import Context, Flag, operator
 from tensoregg.frontend.positions import taken_along
 from tensoregg.ir import Fn, Term, apply, build, scalar
+from tensoregg.ir.dims import differ
 
 
 @operator("MatMul")
@@ -47,8 +48,9 @@ def einstein_sum(*operands: Term, equation: str) -> Term:
 @operator("Det", note="Unrolled, one step a row.")
 def determinant(x: Term) -> Term:
     """Gaussian elimination with partial pivoting."""
-    if x.ndim < 2 or x.shape[-1] != x.shape[-2]:
+    if x.ndim < 2 or differ(x.shape[-1], x.shape[-2]):
         raise ShapeError(f"it needs square matrices, but got {x.type}")
+    x = x.reshape((*x.shape[:-2], *[int(x.shape[-1])] * 2))
     STEPS.check(x.shape[-1], "steps of an unrolled elimination")
     rest = layers.widened(x)
     product = scalar(1, rest.dtype, (*x.shape[:-2], 1, 1))

@@ -7,7 +7,7 @@ from typing import Literal, TypedDict, Unpack
 from tensoregg.errors import ModelError, ShapeError
 from tensoregg.frontend import layers
 from tensoregg.frontend.layers import Sliding
-from tensoregg.frontend.onnx.table import Flag, Ints, operator
+from tensoregg.frontend.onnx.table import Extents, Flag, Ints, operator
 from tensoregg.frontend.positions import rows
 from tensoregg.ir import Fn, Shape, Term, build, scalar
 
@@ -94,7 +94,7 @@ def conv_transpose(
 
 @operator("Col2Im")
 def columns_to_image(
-    columns: Term, image_shape: Ints, block_shape: Ints, **geometry: Unpack[Geometry]
+    columns: Term, image_shape: Extents, block_shape: Ints, **geometry: Unpack[Geometry]
 ) -> Term:
     batch, depth, _ = columns.shape
     channels, size = depth // math.prod(block_shape), math.prod(image_shape)

@@ -1,17 +1,14 @@
 """Operators that make a tensor from a description."""
 
-import math
-
 import numpy as np
 
 from tensoregg.errors import ModelError, ShapeError
 from tensoregg.frontend import layers
-from tensoregg.frontend.onnx.table import Context, Flag, Floats, Ints, operator
+from tensoregg.frontend.onnx.table import Context, Extents, Flag, Floats, Ints, operator
 from tensoregg.frontend.onnx.tensors import dtype_of
 from tensoregg.frontend.positions import coordinates, with_axis
 from tensoregg.ir import Fn, Term, apply, build, scalar
-from tensoregg.ir.dtypes import FLOAT32, INT64, is_float
-from tensoregg.ir.types import ceil_div
+from tensoregg.ir.dtypes import FLOAT32, FLOAT64, INT64, is_float
 
 
 @operator("Constant", note="No strings.")
@@ -33,22 +30,27 @@ def constant(
 
 
 @operator("ConstantOfShape")
-def constant_of_shape(shape: Ints, *, value: Term | None = None, node: Context) -> Term:
+def constant_of_shape(shape: Extents, *, value: Term | None = None, node: Context) -> Term:
     fill = np.float32(0) if value is None else node.known(value.reshape(())).flat[0]
     return scalar(fill, fill.dtype, shape)
 
 
-@operator("Range", note="All its inputs are settings.")
+@operator("Range", note="Its step is a setting.")
 def arithmetic_range(
     start: Term, limit: Term, delta: Term, *, stash_type: Flag = 1, node: Context
 ) -> Term:
-    first, end, step = (node.known(x).item() for x in (start, limit, delta))
-    if step == 0:
+    if (step := node.known(delta).item()) == 0:
         raise ShapeError("its step is zero")
-    exact = not is_float(start.dtype)
-    count = ceil_div(end - first, step) if exact else math.ceil((end - first) / step)
-    steps = build.iota(max(count, 0)).astype(layers.widened(start).dtype)
-    return (steps * step + first).astype(start.dtype)
+    first, end = (
+        x.reshape(()).astype(FLOAT64 if is_float(x.dtype) else INT64) for x in (start, limit)
+    )
+    if is_float(start.dtype):
+        count = apply(Fn.CEIL, (end - first) / step).astype(INT64)
+    else:
+        count = -((first - end) // step)
+    (extent,) = node.extents(build.maximum(count, 0))
+    first = layers.widened(start.reshape(()))
+    return (build.iota(extent).astype(first.dtype) * step + first).astype(start.dtype)
 
 
 @operator("EyeLike")
@@ -65,7 +67,8 @@ def triangle(x: Term, k: Term | None = None, *, upper: Flag) -> Term:
 
 
 @operator("OneHot")
-def one_hot(indices: Term, depth: int, values: Term, *, axis: int) -> Term:
+def one_hot(indices: Term, classes: Term, values: Term, *, axis: int, node: Context) -> Term:
+    (depth,) = node.extents(classes.astype(INT64))
     if values.shape != (2,) or depth < 1:
         raise ShapeError(f"it needs two values and a depth > 0, but got {values.type} and {depth}")
     index = with_axis(indices.astype(INT64), axis)

@@ -7,16 +7,26 @@ import numpy as np
 
 from tensoregg.errors import ShapeError
 from tensoregg.frontend import layers
-from tensoregg.frontend.onnx.limits import STEPS
 from tensoregg.frontend.onnx.operators.sampling import Tap, corners, linear_taps
-from tensoregg.frontend.onnx.operators.selection import SIZED_BY_DATA, chosen
+from tensoregg.frontend.onnx.operators.selection import chosen
 from tensoregg.frontend.onnx.table import Context, Flag, Ints, operator
-from tensoregg.frontend.positions import coordinates, rows, stacked, unraveled
+from tensoregg.frontend.positions import (
+    coordinates,
+    descending_order,
+    is_shaped,
+    rows,
+    stacked,
+    unraveled,
+)
 from tensoregg.ir import Fn, Term, apply, build, scalar
 from tensoregg.ir.dtypes import BOOL, INT64
+from tensoregg.ir.scopes import Scope
+from tensoregg.ir.spans import Span
+
+_LIKELY_RIVALS = 16
 
 
-@operator("RoiAlign", note="With no `sampling_ratio`, the largest region decides the variant.")
+@operator("RoiAlign")
 def roi_align(
     x: Term,
     regions: Term,
@@ -32,7 +42,7 @@ def roi_align(
     ] = "output_half_pixel",
     node: Context,
 ) -> Term:
-    if x.ndim != 4 or regions.shape != (items.size, 4):
+    if x.ndim != 4 or not is_shaped(regions, (items.size, 4)):
         raise ShapeError(f"{regions.type} is not four edges for each of {items.size} regions")
     centred = coordinate_transformation_mode == "half_pixel"
     # The axes are: region, row of bins, column of bins, row in a bin, column in a bin.
@@ -42,7 +52,7 @@ def roi_align(
         start, size = edges[1 - axis], edges[3 - axis] - edges[1 - axis]
         width = (size if centred else build.maximum(size, 1)) / bins
         count = scalar(sampling_ratio, width.dtype) if sampling_ratio else apply(Fn.CEIL, width)
-        most = int(node.known(build.maximum(count.max(), 1)))
+        most = sampling_ratio or node.extents(build.maximum(count.max(), 1).astype(INT64))[0]
         shape = (1, bins, 1, most, 1) if axis == 0 else (1, 1, bins, 1, most)
         bin, sample = (i.astype(width.dtype) for i in coordinates(shape)[1 + axis :: 2])
         taps.append(
@@ -87,43 +97,63 @@ def max_roi_pool(x: Term, regions: Term, *, pooled_shape: Ints, spatial_scale: f
     return build.where(filled[0][:, None, :, None] & filled[1][:, None, None], y, 0)
 
 
-@operator("NonMaxSuppression", note=f"Unrolled, one step a box kept. {SIZED_BY_DATA}")
+@operator("NonMaxSuppression")
 def non_max_suppression(
     boxes: Term,
     scores: Term,
-    most: int = 0,
+    most: Term | None = None,
     overlap_limit: Term | None = None,
     score_limit: Term | None = None,
     *,
     center_point_box: Flag,
     node: Context,
 ) -> Term:
-    if scores.ndim != 3 or boxes.shape != (scores.shape[0], scores.shape[2], 4):
+    if scores.ndim != 3 or not is_shaped(boxes, (scores.shape[0], scores.shape[2], 4)):
         raise ShapeError(f"{boxes.type} and {scores.type} are not boxes and their scores")
-    if (steps := min(most, scores.shape[2])) <= 0:
+    if most is None or scores.size == 0:
         return scalar(0, INT64, (0, 3))
-    STEPS.check(steps, "boxes that a class may keep")
-    edges = boxes.moveaxis(2, 0)[:, :, None]
+    flat, count = rows(scores, 3), scores.shape[2]
+    offsets = (
+        build.iota(flat.size)
+        if score_limit is None
+        else chosen(flat > score_limit.reshape(()), node)
+    )
+    # By image and class, and within those the best first.
+    offsets = build.gather(offsets, descending_order(build.gather(flat, offsets), 0))
+    offsets = build.gather(offsets, build.sort(offsets // count, 0, positions=True))
+    image, kind, box = unraveled(offsets, scores.shape)
+
+    edges = build.gather(rows(boxes, 2), image * count + box).mT
     a, b = edges[:2], edges[2:]
     a, b = (a - b / 2, a + b / 2) if center_point_box else (a, b)
-    low, high = build.minimum(a, b), build.maximum(a, b)
-    limit = 0 if overlap_limit is None else overlap_limit.reshape(())
+    corners = build.concatenate([build.minimum(a, b), build.maximum(a, b)], 0)
+    limit = scalar(0, boxes.dtype) if overlap_limit is None else overlap_limit.reshape(())
+    is_kept = _survivors(corners, offsets // count, most.reshape(()), limit, node.scope)
+    return build.gather(stacked([image, kind, box], 1), chosen(is_kept, node))
 
-    alive = scalar(True, BOOL, scores.shape)
-    alive = alive if score_limit is None else scores > score_limit.reshape(())
-    finite = build.maximum(scores, np.finfo(scores.dtype).min)  # any box outranks those that died
-    picks, found = [], []
-    for _ in range(steps):
-        picks.append(build.arg_reduce(Fn.MAX, build.where(alive, finite, -np.inf), 2))
-        found.append(alive.reduce(Fn.OR, 2))
-        is_best = apply(Fn.EQ, build.iota(scores.shape[2]), picks[-1][..., None])
-        best = [build.where(is_best, corner, 0).sum(-1, keepdims=True) for corner in (low, high)]
-        common = _area(build.maximum(low, best[0]), build.minimum(high, best[1]))
-        overlaps = common / (_area(low, high) + _area(*best) - common) > limit
-        alive = alive & ~(overlaps | is_best)
-    offsets = chosen(rows(stacked(found, 2), 3), node)
-    image, kind, _ = unraveled(offsets, (*scores.shape[:2], steps))
-    return stacked([image, kind, build.gather(rows(stacked(picks, 2), 3), offsets)], 1)
+
+def _survivors(corners: Term, groups: Term, most: Term, limit: Term, scope: Scope) -> Term:
+    """Which boxes overlap none that their group has kept, as long as it has fewer than `most`."""
+    loop, boxes = scope.loop(groups.size), groups.size
+    is_kept = loop.carry(scalar(False, BOOL, groups.shape))
+    kept = loop.carry(scalar(0, corners.dtype, corners.shape))
+    filled, group = loop.carry(scalar(0, INT64)), loop.carry(scalar(-1, INT64))
+
+    here = Span(1, loop.index)
+    box, own_group = corners.select([Span(4), here]), groups.select([here]).reshape(())
+    rivals = build.where(apply(Fn.EQ, own_group, group), filled, 0)
+    slot = loop.size(rivals, high=boxes - 1, likely=_LIKELY_RIVALS)
+    others = kept.select([Span(4), Span(slot)])
+    common = _area(build.maximum(others[:2], box[:2]), build.minimum(others[2:], box[2:]))
+    union = _area(others[:2], others[2:]) + _area(box[:2], box[2:]) - common
+    stays = (rivals < most) & ~(common / union > limit).reduce(Fn.OR)
+    after = [
+        build.update(is_kept, [here], stays),
+        build.update(kept, [Span(4), Span(1, slot)], box),
+        rivals + stays.astype(INT64),
+        own_group,
+    ]
+    return loop.close(after, known=[corners, groups])[0]
 
 
 def _area(low: Term, high: Term) -> Term:

@@ -7,16 +7,19 @@ from tensoregg.frontend import layers
 from tensoregg.frontend.onnx.table import Flag, operator
 from tensoregg.frontend.positions import (
     along,
+    conformed,
     coordinates,
+    is_shaped,
     offsets_along,
     raveled,
     rows,
     taken_along,
 )
 from tensoregg.ir import Fn, Term, build, scalar
+from tensoregg.ir.dims import equal
 from tensoregg.ir.dtypes import INT64, is_float
 from tensoregg.ir.elementwise import logic_on_bools
-from tensoregg.ir.types import without
+from tensoregg.ir.types import replaced
 
 _Reduction = Literal["none", "add", "mul", "max", "min", "mean"]
 
@@ -59,7 +62,7 @@ def tensor_scatter(
     mode: Literal["linear", "circular"],
 ) -> Term:
     axis = cache.axis(axis)
-    if without(cache.shape, (axis,)) != without(update.shape, (axis,)):
+    if not is_shaped(update, replaced(cache.shape, axis, *update.shape[axis : axis + 1])):
         raise ShapeError(f"{update.type} and {cache.type} must differ at axis {axis} alone")
     *leading, step = coordinates(update.shape[: axis + 1])
     step = step if starts is None else step + along(starts, 0, axis + 1)
@@ -70,7 +73,7 @@ def tensor_scatter(
 
 @operator("ReverseSequence")
 def reverse_sequence(x: Term, lengths: Term, *, batch_axis: Flag, time_axis: Flag) -> Term:
-    if batch_axis == time_axis or lengths.shape != x.shape[batch_axis : batch_axis + 1]:
+    if batch_axis == time_axis or not is_shaped(lengths, x.shape[batch_axis : batch_axis + 1]):
         raise ShapeError(f"{lengths.type} is not a length for each sequence of {x.type}")
     position, length = coordinates(x.shape[:2]), along(lengths, batch_axis, 2)
     time = position[time_axis]
@@ -81,10 +84,10 @@ def reverse_sequence(x: Term, lengths: Term, *, batch_axis: Flag, time_axis: Fla
 
 def _addressed_rows(x: Term, indices: Term, batch: int) -> tuple[Term, Term]:
     """`x` as a list of slices, and the place in it of each tuple of indices."""
-    fits = 0 <= batch < indices.ndim and batch + indices.shape[-1] <= x.ndim
-    if not fits or indices.shape[:batch] != x.shape[:batch]:
+    fits = 0 <= batch < indices.ndim and batch + int(indices.shape[-1]) <= x.ndim
+    if not fits or not all(map(equal, indices.shape[:batch], x.shape[:batch])):
         raise ShapeError(f"{indices.type} does not index {x.type} after {batch} shared axes")
-    extents = x.shape[: batch + indices.shape[-1]]
+    extents = x.shape[: batch + int(indices.shape[-1])]
     position = coordinates(indices.shape[:-1])[:batch]
     position += [build.position(indices[..., i], n) for i, n in enumerate(extents[batch:])]
     offsets = raveled(position, extents) if position else scalar(0, INT64)
@@ -92,6 +95,7 @@ def _addressed_rows(x: Term, indices: Term, batch: int) -> tuple[Term, Term]:
 
 
 def _scattered(x: Term, offsets: Term, updates: Term, reduction: _Reduction) -> Term:
+    updates = conformed(updates, offsets.shape + x.shape[1:])
     if updates.shape != offsets.shape + x.shape[1:]:
         raise ShapeError(f"its updates are {updates.type}, not {offsets.shape + x.shape[1:]}")
     offsets, updates = rows(offsets, offsets.ndim), rows(updates, offsets.ndim)

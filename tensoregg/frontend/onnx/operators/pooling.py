@@ -7,7 +7,7 @@ from tensoregg.errors import ShapeError, UnsupportedError
 from tensoregg.frontend import layers
 from tensoregg.frontend.onnx.operators.convolution import Geometry, sliding
 from tensoregg.frontend.onnx.operators.reductions import norm, powers, root
-from tensoregg.frontend.onnx.table import Context, Flag, Ints, operator
+from tensoregg.frontend.onnx.table import Context, Extents, Flag, operator
 from tensoregg.frontend.positions import rows
 from tensoregg.ir import Axes, Fn, Term, apply, build, scalar
 
@@ -51,7 +51,7 @@ def norm_pool(x: Term, *, p: int, **geometry: Unpack[Geometry]) -> Term:
 
 @operator("MaxUnpool")
 def max_unpool(
-    x: Term, offsets: Term, output_shape: Ints = (), **geometry: Unpack[Geometry]
+    x: Term, offsets: Term, output_shape: Extents = (), **geometry: Unpack[Geometry]
 ) -> Term:
     window = sliding(x.shape, **geometry)
     axes = zip(x.shape[2:], window.strides, window.spans, window.low, window.high, strict=True)

@@ -9,7 +9,7 @@ from tensoregg.frontend import layers
 from tensoregg.frontend.onnx.operators.convolution import Geometry, conv
 from tensoregg.frontend.onnx.table import Flag, operator
 from tensoregg.frontend.onnx.tensors import dtype_of
-from tensoregg.frontend.positions import along, repeated, sliced
+from tensoregg.frontend.positions import along, is_shaped, repeated, sliced
 from tensoregg.ir import Fn, Term, apply, build
 from tensoregg.ir.dtypes import FLOAT32, INT32, UINT8, is_float, is_integer
 from tensoregg.ir.types import ceil_div, replaced
@@ -123,7 +123,7 @@ def _spread(parameter: Term, x: Term, axis: int, block_size: int = 0) -> Term:
         blocks = ceil_div(x.shape[axis], block_size)
         if parameter.shape == replaced(x.shape, axis, blocks):
             return sliced(repeated(parameter, axis, block_size), axis, slice(x.shape[axis]))
-    elif parameter.shape == (x.shape[axis],):
+    elif is_shaped(parameter, (x.shape[axis],)):
         return along(parameter, axis, x.ndim)
     elif parameter.ndim > 1:  # one for each row or column of each matrix in a batch
         return parameter.broadcast_to(x.shape)

@@ -11,10 +11,12 @@ from tensoregg.errors import ModelError, ShapeError
 from tensoregg.frontend import layers
 from tensoregg.frontend.onnx.limits import TABLE
 from tensoregg.frontend.onnx.operators.arithmetic import in_floats
-from tensoregg.frontend.onnx.table import Context, Flag, Floats, Ints, operator
+from tensoregg.frontend.onnx.table import Context, Extents, Flag, Floats, Ints, operator
 from tensoregg.frontend.positions import along, repeated
-from tensoregg.ir import Fn, Term, apply, build
-from tensoregg.ir.dtypes import is_integer
+from tensoregg.ir import Fn, Term, apply, build, scalar
+from tensoregg.ir.dims import exact_quotient, hint, is_static, maximum
+from tensoregg.ir.dtypes import FLOAT32, FLOAT64, INT64, is_integer
+from tensoregg.ir.interpreter import value_of
 
 _Mode = Literal["nearest", "linear", "cubic"]
 _Rounding = Literal["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"]
@@ -29,6 +31,9 @@ _Mapping = Literal[
     "tf_crop_and_resize",
 ]
 
+# By a whole factor, these treat each element alike, so a short axis shows what any other does.
+_PERIODIC, _SAMPLE_EXTENT = ("asymmetric", "half_pixel", "pytorch_half_pixel"), 4
+
 
 @dataclass(frozen=True)
 class _Stretch:
@@ -37,39 +42,39 @@ class _Stretch:
     axis: int
     old: int
     new: int
-    scale: float
+    scale: float | None
+    """None for new / old, where that depends on open sizes."""
     region: tuple[float, float] = (0.0, 1.0)
 
-    def sources(self, mapping: _Mapping, dtype: type[np.floating]) -> np.ndarray:
+    def sources(self, mapping: _Mapping, dtype: np.dtype) -> Term:
         """Where on the old axis each new element lies."""
-        TABLE.check(self.new, "positions on a resized axis")
-        x, scale = np.arange(self.new, dtype=dtype), dtype(self.scale)
-        last, (start, end) = self.old - 1, self.region
+        old, new, (start, end) = scalar(self.old, FLOAT64), scalar(self.new, FLOAT64), self.region
+        scale = (new / old if self.scale is None else scalar(self.scale, FLOAT64)).astype(dtype)
+        x, last, gaps = build.iota(self.new).astype(dtype), self.old - 1, maximum(self.new - 1, 1)
         match mapping:
             case "asymmetric":
                 return x / scale
             case "tf_half_pixel_for_nn":
                 return (x + 0.5) / scale
-            case "align_corners" | "pytorch_half_pixel" if self.new == 1:
-                return x
             case "align_corners":
-                return x * last / (self.new - 1)
-            case "tf_crop_and_resize" if self.new == 1:
-                return x + (start + end) / 2 * last
+                return x * last / gaps
+            case "pytorch_half_pixel":
+                return build.where(new > 1, (x + 0.5) / scale - 0.5, x)
             case "tf_crop_and_resize":
-                return start * last + x * (end - start) * last / (self.new - 1)
+                first = build.where(new > 1, scalar(start, FLOAT64), (start + end) / 2) * last
+                return first.astype(dtype) + x * (end - start) * last / gaps
             case "half_pixel_symmetric":
-                offset = self.old / 2 * (1 - self.new / (scale * self.old))
+                offset = (old / 2).astype(dtype) * (1 - self.new / (scale * self.old))
                 return offset + (x + 0.5) / scale - 0.5
         return (x + 0.5) / scale - 0.5
 
 
 @operator("Upsample", "Resize")
-def upsample(x: Term, scales: Floats, *, mode: Literal["nearest", "linear"]) -> Term:
+def upsample(x: Term, scales: Floats, *, mode: Literal["nearest", "linear"], node: Context) -> Term:
     y = x if mode == "nearest" else in_floats(x)
-    for stretch in _changes(_scaled(x, x.axes(None), scales)):
+    for stretch in _changes(_scaled(x, x.axes(None), scales, node)):
         if mode == "nearest":
-            y = _nearest(y, stretch, "asymmetric", "floor" if stretch.scale >= 1 else "ceil")
+            y = _nearest(y, stretch, "asymmetric", "ceil" if (stretch.scale or 1) < 1 else "floor")
         else:
             y = _blend(y, stretch, "asymmetric", _Filter())
     return _in_dtype(y, x.dtype)
@@ -80,7 +85,7 @@ def resize(
     x: Term,
     roi: Term | None = None,
     scales: Floats = (),
-    sizes: Ints = (),
+    sizes: Extents = (),
     *,
     mode: _Mode,
     coordinate_transformation_mode: _Mapping,
@@ -96,7 +101,11 @@ def resize(
     if bool(scales) == bool(sizes):
         raise ModelError("it needs either scales or sizes")
     mapping, axes = coordinate_transformation_mode, tuple(map(x.axis, axes)) or x.axes(None)
-    plan = _sized(x, axes, sizes, keep_aspect_ratio_policy) if sizes else _scaled(x, axes, scales)
+    plan = (
+        _sized(x, axes, sizes, keep_aspect_ratio_policy)
+        if sizes
+        else _scaled(x, axes, scales, node)
+    )
     crops = mapping == "tf_crop_and_resize"
     if crops and roi is not None and roi.size:
         regions = node.known(roi).reshape(2, len(axes)).T.tolist()
@@ -110,31 +119,43 @@ def resize(
         else:
             y = _blend(y, stretch, mapping, kernel)
     for stretch in _changes(plan) if crops else []:
-        sources = stretch.sources(mapping, np.float32)
-        outside = build.constant((sources < 0) | (sources > stretch.old - 1))
+        sources = stretch.sources(mapping, FLOAT32)
+        outside = _tabled((sources < 0) | (sources > stretch.old - 1))
         y = build.where(along(outside, stretch.axis, y.ndim), extrapolation_value, y)
     return _in_dtype(y, x.dtype)
 
 
-def _scaled(x: Term, axes: Ints, scales: Floats) -> list[_Stretch]:
+def _scaled(x: Term, axes: Ints, scales: Floats, node: Context) -> list[_Stretch]:
     if len(scales) != len(axes) or not all(0 < scale < math.inf for scale in scales):
         raise ShapeError(f"{scales} is not a positive scale for each of the axes {axes}")
-    # In float32, where ten elements scaled by 0.7 are seven.
-    return [
-        _Stretch(axis, x.shape[axis], int(np.float32(scale) * x.shape[axis]), scale)
-        for axis, scale in zip(axes, scales, strict=True)
-    ]
+
+    def stretch(axis: int, scale: float) -> _Stretch:
+        old = x.shape[axis]
+        # In float32, where ten elements scaled by 0.7 are seven.
+        (new,) = (
+            (old,) if scale == 1 else node.extents((scalar(old, FLOAT32) * scale).astype(INT64))
+        )
+        return _Stretch(axis, old, new, scale)
+
+    return list(map(stretch, axes, scales))
 
 
 def _sized(x: Term, axes: Ints, sizes: Ints, policy: _Policy) -> list[_Stretch]:
-    if len(sizes) != len(axes) or min(sizes) < 0:
+    if len(sizes) != len(axes) or any(size < 0 for size in sizes):
         raise ShapeError(f"{sizes} is not a size >= 0 for each of the axes {axes}")
     olds = [x.shape[axis] for axis in axes]
-    scales = [new / old if new != old else 1 for old, new in zip(olds, sizes, strict=True)]
-    if policy != "stretch":
-        scales = [min(scales) if policy == "not_larger" else max(scales)] * len(axes)
-        sizes = tuple(int(old * scales[0] + 0.5) for old in olds)
-    return list(map(_Stretch, axes, olds, sizes, scales))
+    if policy == "stretch":
+        return list(map(_Stretch, axes, olds, sizes, map(_ratio, sizes, olds)))
+    ratios = [new / old if new != old else 1 for old, new in zip(olds, sizes, strict=True)]
+    scale = min(ratios) if policy == "not_larger" else max(ratios)
+    return [_Stretch(axis, x.shape[axis], int(x.shape[axis] * scale + 0.5), scale) for axis in axes]
+
+
+def _ratio(new: int, old: int) -> float | None:
+    if is_static([new, old]):
+        return new / old if new != old else 1
+    times = exact_quotient(new, old)
+    return times if type(times) is int and times else None
 
 
 def _changes(plan: list[_Stretch]) -> list[_Stretch]:
@@ -142,15 +163,33 @@ def _changes(plan: list[_Stretch]) -> list[_Stretch]:
     return [s for s in reversed(plan) if (s.new, s.scale, s.region) != (s.old, 1, (0, 1))]
 
 
+def _tabled(values: Term) -> Term:
+    """As one constant, unless it depends on open sizes."""
+    if not values.is_known:
+        return values
+    TABLE.check(values.size, "positions on a resized axis")
+    return build.constant(value_of(values))
+
+
 def _nearest(x: Term, stretch: _Stretch, mapping: _Mapping, rounding: _Rounding) -> Term:
-    sources, axis = stretch.sources(mapping, np.float32), stretch.axis  # ties fall as in float32
-    nudge = {"round_prefer_floor": -0.5, "round_prefer_ceil": 0.5}.get(rounding, 0)
-    to_whole = np.floor if rounding in ("floor", "round_prefer_ceil") else np.ceil
-    positions = to_whole(sources.astype(float) + nudge).clip(0, stretch.old - 1).astype(np.int64)
-    times = stretch.new // max(stretch.old, 1)
-    if np.array_equal(positions, np.arange(stretch.old).repeat(times)):  # a view, with no table
-        return repeated(x, axis, times)
-    return build.gather(x, build.constant(positions), axis)
+    def positions(stretch: _Stretch) -> Term:
+        sources = stretch.sources(mapping, FLOAT32).astype(FLOAT64)  # ties fall as in float32
+        nudge = {"round_prefer_floor": -0.5, "round_prefer_ceil": 0.5}.get(rounding, 0)
+        to_whole = Fn.FLOOR if rounding in ("floor", "round_prefer_ceil") else Fn.CEIL
+        whole = apply(to_whole, sources + nudge).astype(INT64)
+        return _tabled(layers.clip(whole, 0, stretch.old - 1))
+
+    sample, times = stretch, exact_quotient(stretch.new, stretch.old)
+    if times == stretch.scale and not is_static([stretch.old]) and mapping in _PERIODIC:
+        sample = replace(stretch, old=_SAMPLE_EXTENT, new=_SAMPLE_EXTENT * (times or 0))
+    table = positions(sample)
+    if (
+        table.is_known
+        and times
+        and np.array_equal(value_of(table), np.arange(sample.old).repeat(times))
+    ):
+        return repeated(x, stretch.axis, times)  # a view, with no table
+    return build.gather(x, positions(stretch), stretch.axis)
 
 
 @dataclass(frozen=True)
@@ -160,30 +199,33 @@ class _Filter:
     antialias: Flag = 0
     exclude_outside: Flag = 0
 
-    def taps(self, sources: np.ndarray, stretch: _Stretch) -> tuple[np.ndarray, np.ndarray]:
-        """The positions that each new element is blended from, and their weights: [taps, new]."""
-        squeeze = min(stretch.scale, 1) if self.antialias else 1
+    def taps(self, sources: Term, stretch: _Stretch) -> list[tuple[Term, Term]]:
+        """The positions that each new element is blended from, and their weights."""
+        squeeze = min(stretch.scale or stretch.new / stretch.old, 1) if self.antialias else 1
         reach = math.ceil((1 if self.cubic is None else 2) / squeeze)
-        TABLE.check(2 * reach * stretch.new, "weights of a resized axis")
-        positions = np.floor(sources) + np.arange(1 - reach, reach + 1)[:, None]
-        d = np.abs(positions - sources) * squeeze
+        TABLE.check(2 * reach * hint(stretch.new), "weights of a resized axis")
+        offsets = build.constant(np.arange(1 - reach, reach + 1)[:, None], FLOAT64)
+        positions = apply(Fn.FLOOR, sources) + offsets
+        d = apply(Fn.ABS, positions - sources) * squeeze
         if (a := self.cubic) is None:
-            weights = np.maximum(1 - d, 0)
+            weights = build.maximum(1 - d, 0)
         else:
             near, far = ((a + 2) * d - (a + 3)) * d * d + 1, a * (((d - 5) * d + 8) * d - 4)
-            weights = np.select([d < 1, d < 2], [near, far])
-        inside = positions.clip(0, stretch.old - 1)
-        weights = np.where(inside == positions, weights, 0) if self.exclude_outside else weights
+            weights = build.where(d < 1, near, build.where(d < 2, far, 0))
+        inside = layers.clip(positions, 0, stretch.old - 1)
+        if self.exclude_outside:
+            weights = build.where(apply(Fn.EQ, inside, positions), weights, 0)
         total = weights.sum(0)
-        return inside.astype(np.int64), weights / np.where(total == 0, 1, total)
+        weights = _tabled(weights / build.where(apply(Fn.EQ, total, 0), 1, total))
+        inside = _tabled(inside.astype(INT64))
+        return [(inside[tap], weights[tap]) for tap in range(2 * reach)]
 
 
 def _blend(x: Term, stretch: _Stretch, mapping: _Mapping, kernel: _Filter) -> Term:
-    positions, weights = kernel.taps(stretch.sources(mapping, np.float64), stretch)
     terms = [
-        build.gather(x, build.constant(position), stretch.axis)
-        * along(build.constant(weight, x.dtype), stretch.axis, x.ndim)
-        for position, weight in zip(positions, weights, strict=True)
+        build.gather(x, _tabled(position), stretch.axis)
+        * along(_tabled(weight.astype(x.dtype)), stretch.axis, x.ndim)
+        for position, weight in kernel.taps(stretch.sources(mapping, FLOAT64), stretch)
     ]
     return reduce(Term.__add__, terms)
 

@@ -12,7 +12,7 @@ from tensoregg.frontend import layers
 from tensoregg.frontend.onnx.operators.arithmetic import in_floats
 from tensoregg.frontend.onnx.operators.convolution import Geometry, window_of
 from tensoregg.frontend.onnx.table import Flag, operator
-from tensoregg.frontend.positions import coordinates, raveled, rows
+from tensoregg.frontend.positions import coordinates, is_shaped, raveled, rows
 from tensoregg.ir import Fn, Term, apply, build, scalar
 from tensoregg.ir.dtypes import INT64
 
@@ -73,7 +73,7 @@ def grid_sample(
     padding_mode: _Padding,
     align_corners: Flag,
 ) -> Term:
-    if grid.ndim != x.ndim or (grid.shape[0], grid.shape[-1]) != (x.shape[0], x.ndim - 2):
+    if grid.ndim != x.ndim or not is_shaped(grid, (x.shape[0], *grid.shape[1:-1], x.ndim - 2)):
         raise ShapeError(f"{grid.type} is not a grid of positions in the images {x.type}")
     images, taps = in_floats(x), []
     for axis, extent in enumerate(x.shape[2:]):
@@ -94,7 +94,8 @@ def _folded(place: Term, extent: int, padding: _Padding, align_corners: Flag) ->
     """A position, brought into the image as `padding` says."""
     edge, span = (0, extent - 1) if align_corners else (-0.5, extent)
     if padding == "reflection" and span:
-        place = (edge + span) - apply(Fn.ABS, (place - edge) % (2 * span) - span)
+        far = scalar(span, place.dtype) + edge
+        place = far - apply(Fn.ABS, (place - edge) % (2 * span) - span)
     return place if padding == "zeros" else layers.clip(place, 0, extent - 1)
 
 
@@ -112,7 +113,7 @@ def deformable_conv(
 ) -> Term:
     window = window_of(x, w, geometry)
     (n, c, *space), rank, out = x.shape, x.ndim - 2, window.over(x, 0).shape[2 : x.ndim]
-    if offsets.shape != (n, offset_group * math.prod(window.sizes) * rank, *out):
+    if not is_shaped(offsets, (n, offset_group * math.prod(window.sizes) * rank, *out)):
         raise ShapeError(f"{offsets.type} is not an offset for each tap of each result {out}")
     # Every tap of every result is a sample, of one of n * offset_group images.
     samples = (n * offset_group, *window.sizes, *out)

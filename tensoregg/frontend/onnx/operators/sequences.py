@@ -4,9 +4,9 @@ from typing import Any
 
 from tensoregg.errors import ModelError, OutOfRangeError, ShapeError
 from tensoregg.frontend.onnx.limits import STEPS
-from tensoregg.frontend.onnx.operators.shapes import pieces, squeeze
+from tensoregg.frontend.onnx.operators.shapes import pieces
 from tensoregg.frontend.onnx.table import Context, Flag, Subgraph, Tensors, Value, operator
-from tensoregg.frontend.positions import stacked
+from tensoregg.frontend.positions import sliced, stacked
 from tensoregg.ir import Term, build
 from tensoregg.ir.dtypes import INT64
 
@@ -57,19 +57,17 @@ def concatenate(items: Tensors, *, axis: int, new_axis: Flag) -> Term:
     return stacked(items, axis) if new_axis else build.concatenate(items, axis)
 
 
-@operator("SplitToSequence", note="`split` is a setting.")
+@operator("SplitToSequence", note="The number of parts is a setting.")
 def split_up(
     x: Term, split: Term | None = None, *, axis: int, keepdims: Flag, node: Context
 ) -> Tensors:
     if split is not None and split.ndim:
-        return tuple(pieces(x, tuple(node.known(split).tolist()), axis))
+        return tuple(pieces(x, node.extents(split), axis))
     size = 1 if split is None else int(node.known(split))
     whole, rest = divmod(x.shape[x.axis(axis)], size)
-    STEPS.check(whole, "tensors in a sequence")
+    STEPS.check(whole := int(whole), "tensors in a sequence")
     parts = pieces(x, (size,) * whole + ((rest,) if rest else ()), axis)
-    return tuple(
-        part if keepdims or split is not None else squeeze(part, (axis,)) for part in parts
-    )
+    return tuple(part if keepdims or split is not None else sliced(part, axis, 0) for part in parts)
 
 
 @operator("Optional")

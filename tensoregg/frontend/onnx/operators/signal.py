@@ -20,6 +20,7 @@ def fourier_transform(
         raise ShapeError(f"{x.type} is not a real or complex signal along axis {axis}")
     signal = layers.widened(x).moveaxis(axis, -2)
     *batch, given, parts = signal.shape
+    given = int(given)
     if length is None:
         length = 2 * (given - 1) if inverse and onesided else given
     if length < 1:
@@ -53,7 +54,7 @@ def short_time_transform(
     onesided: Flag,
 ) -> Term:
     if length is None:
-        length = signal.shape[1] if window is None else window.size
+        length = int(signal.shape[1] if window is None else window.size)
     frames = build.windows(signal, [1], [length], [step]).mT
     frames = frames if window is None else frames * window.reshape((length, 1))
     return fourier_transform(frames, inverse=0, onesided=onesided)
