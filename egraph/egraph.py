@@ -7,7 +7,7 @@ nodes whose e-class changed, congruence included, so no step reads the whole gra
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import count
+from itertools import count, islice
 from typing import NamedTuple
 
 from tensoregg.egraph import encoding
@@ -64,6 +64,8 @@ class EGraph:
         self._users: dict[Id, list[Id]] = defaultdict(list)
         self._constants: dict[Term, Id] = {}
         self._stand_ins: dict[Id, Term] = {}
+        self._classes: dict[Term, Id] = {}
+        self._expressions: dict[Id, Term] = {}
         self._tables: set[str] = set()
         self._declarations: list[Step] = [RESET, encoding.PRELUDE]
         self._queued: dict[str, list[Row]] = defaultdict(list)
@@ -115,7 +117,23 @@ class EGraph:
         if eclass not in self._stand_ins:
             name = f"class{eclass - FIRST_VARYING}"
             self._stand_ins[eclass] = Term(ops.Input(name, term.type))
+            self._classes[self._stand_ins[eclass]] = eclass
         return self._stand_ins[eclass]
+
+    def expression(self, term: Term) -> Term:
+        """`term`, with the oldest form of each e-class in the place of its stand-in."""
+        forms = self._expressions
+        for node in islice(self.nodes, len(forms), None):  # operands come before their users
+            enode = self.nodes[node]
+            operands = map(forms.__getitem__, enode.operands)
+            forms[node] = Term(enode.term.op, *operands) if enode.operands else enode.term
+        new: dict[Term, Term] = {}
+        for part in postorder([term], lambda part: part.is_constant):
+            if part in self._classes:
+                new[part] = forms[self._classes[part]]
+            elif not part.is_constant:
+                new[part] = Term(part.op, *(new.get(arg, arg) for arg in part.args))
+        return new.get(term, term)
 
     def add(self, roots: Sequence[Term], known: dict[Term, Id], origin: Rewrite | None) -> list[Id]:
         """Add what lies between `roots` and the `known` terms, which it joins."""

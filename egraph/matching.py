@@ -46,6 +46,10 @@ class Activity:
     refusals: Counter[str] = field(default_factory=Counter)
     first_refused: dict[str, Term] = field(default_factory=dict)
 
+    def refuse(self, reason: str, place: Term) -> None:
+        self.refusals[reason] += 1
+        self.first_refused.setdefault(reason, place)
+
 
 class Matcher:
     """A query is declared to egglog only once the e-graph has every operator that it names."""
@@ -94,8 +98,7 @@ class Matcher:
         activity = self.activity[rule.name]
         activity.matches += 1
         if isinstance(outcome, Declined):
-            activity.refusals[outcome.reason] += 1
-            activity.first_refused.setdefault(outcome.reason, roots[0])
+            activity.refuse(outcome.reason, roots[0])
             return False
         premises = tuple(
             (named, ids[operand])

@@ -13,6 +13,7 @@ from tensoregg.egraph.extraction import Extraction, extract
 from tensoregg.egraph.history import History, Pass
 from tensoregg.egraph.limits import Limits
 from tensoregg.egraph.matching import Matcher
+from tensoregg.egraph.planning import plan
 from tensoregg.egraph.report import Report, Saturation, Stop
 from tensoregg.egraph.saturation import saturate, sweep
 from tensoregg.ir import Graph, Term, ops
@@ -25,6 +26,7 @@ from tensoregg.ir.roundings import rounded_as
 from tensoregg.machine.machine import Machine
 from tensoregg.rules.dsl import Rule, RuleSet
 from tensoregg.rules.dsl.pinning import pin, unpin
+from tensoregg.rules.dsl.uses import describing
 
 # What a body of scalars may hold besides. It is not worth the exact solver's time.
 _PASSING = Control | Result | ops.Update | ops.Scatter | ops.Reshape
@@ -113,7 +115,8 @@ class _Search:
         for rules in _passes(self._rules):
             started = time.perf_counter()
             matcher = Matcher(EGraph(best.graph, self._engine), self._engine, rules)
-            runs = _saturate(matcher, rules, self._limits)
+            with describing(matcher.egraph.expression):
+                runs = _saturate(matcher, rules, prices, self._limits)
             saturated = time.perf_counter()
             best = Extraction.unchanged(matcher.egraph, best)
             if _has_news(matcher, rules, passes):
@@ -140,10 +143,14 @@ def _has_news(matcher: Matcher, rules: Sequence[Rule], earlier: Sequence[Pass]) 
     return any(rule.name in changed and rule.phase not in exhausted for rule in rules)
 
 
-def _saturate(matcher: Matcher, rules: Sequence[Rule], limits: Limits) -> list[Saturation]:
+def _saturate(
+    matcher: Matcher, rules: Sequence[Rule], prices: Prices, limits: Limits
+) -> list[Saturation]:
     present = {rule.phase for rule in rules}
     nodes, iterations = limits.nodes_for(len(matcher.egraph)), limits.iterations
     runs = []
+    if "plan" in present and iterations:
+        plan(matcher, [rule for rule in rules if rule.phase == "plan"], prices, nodes=nodes)
     if phases := [phase for phase in ("simplify", "explore") if phase in present]:
         runs.append(saturate(matcher, phases, nodes=nodes, iterations=iterations))
     if "lower" in present and iterations:

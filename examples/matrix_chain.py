@@ -17,4 +17,4 @@ print(program.explain())
 np.testing.assert_allclose(program(a, b, c), chain(a, b, c))
 
 # Another bracketing rounds differently, so precision="exact" forbids it.
-print(tensoregg.optimize(chain, a, b, c, precision="exact").explain(rule="reassociate_right"))
+print(tensoregg.optimize(chain, a, b, c, precision="exact").explain(rule="regroup_products"))

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from tensoregg.rules import dsl
 from tensoregg.rules.dsl import *
 from tensoregg.rules.dsl import Rule, RuleSet
+from tensoregg.rules.dsl.retired import former_names
 
 # The pages of rules, in the order in which they are tried.
 _TOPICS = (
@@ -15,11 +16,16 @@ _TOPICS = (
     "views",
     "layout",
     "slices",
+    "demand",
     "gathers",
     "reductions",
+    "windows",
+    "order",
     "contractions",
+    "sparsity",
     "normalization",
     "linear_algebra",
+    "layers",
     "folding",
     "convolution",
     "transposed_convolution",
@@ -29,6 +35,11 @@ _TOPICS = (
 _PAGES = [vars(import_module(f"{__name__}.{topic}")) for topic in _TOPICS]
 
 DEFAULT = RuleSet(value for page in _PAGES for value in page.values() if isinstance(value, Rule))
+
+# A pickle names a rule by its module, where a retired name now stands for its successor.
+for _rule in DEFAULT:
+    for _family, _name in former_names(_rule.name):
+        _PAGES[_TOPICS.index(_family)][_name] = _rule
 
 __all__ = ["DEFAULT", "check"]
 __all__ += dsl.__all__

@@ -7,9 +7,8 @@ import numpy as np
 from tensoregg.ir import build, dtypes
 from tensoregg.ir.dims import vanishes_with
 from tensoregg.rules.dsl import *
+from tensoregg.rules.dsl.numerics import MODERATE
 
-# A factor within this of one can change places in a product without nearing float32's limits.
-MODERATE = 2.0**32
 # A constant's rounding error may grow by this much, and still be "of the same order".
 ERROR_GROWTH = 4
 # A shift this much smaller than the one before it is an epsilon, and must keep its digits.

@@ -1,83 +1,71 @@
-"""Sums that hide a matrix product, and matrix products that a sum makes needless."""
+"""Sums of products, put in the order and the factoring that take the least work.
 
-import math
+A sum of products is any expression in matrix products, sums along axes, `+`, `-`, `*`, whole
+powers, 1x1 convolutions, views and diagonal matrices.
+"""
+
+import numpy as np
 
 from tensoregg.rules.dsl import *
 
 
-@rule(numerics="rounding", phase="explore")
-def sum_of_product_to_matmul(a: Tensor, b: Tensor, shape: Shape, axes: Axes) -> Rewrite:
-    """sum(a[m, k, 1] · b[1, k, n], k) = a @ b, in any order of axes and with any batch."""
-    pattern = (a.broadcast_to(shape) * b.broadcast_to(shape)).sum(axes)
-    return pattern, lambda: _contract(a, b, shape, axes)
+def _eye(x: Tensor) -> Tensor:
+    return constant(np.eye(x.shape[0]), x.dtype)
 
 
-@rule(numerics="rounding", phase="explore")
-def weighted_sum_to_matmul(a: Tensor, w: Constant, shape: Shape, axes: Axes) -> Rewrite:
-    """sum(a[m, k, 1] · w[1, k, n], k) = a @ w, for constant weights."""
-    return (a.broadcast_to(shape) * w).sum(axes), lambda: _contract(a, compact(w), shape, axes)
+def _kron(a: Tensor, b: Tensor) -> Tensor:
+    (p, r), (q, s) = a.shape, b.shape
+    return (a[:, None, :, None] * b[:, None]).reshape((p * q, r * s))
 
 
-@rule(numerics="rounding", trades_infinities=True, phase="explore")
-def sum_of_matmul(a: Tensor, b: Tensor, axes: Axes) -> Rewrite:
-    """Summing a product's rows or columns is summing those of one factor."""
-
-    def of_sums() -> Tensor:
-        rows, columns = a.ndim - 2, a.ndim - 1
-        require(rows in axes or columns in axes, "only the batch is summed")
-        prefer(any((a @ b).shape[axis] > 1 for axis in axes if axis >= rows), "nothing is summed")
-        left = a.sum(rows, keepdims=True) if rows in axes else a
-        right = b.sum(columns, keepdims=True) if columns in axes else b
-        return (left @ right).sum(axes)
-
-    return (a @ b).sum(axes), of_sums
+def _one_hot(i: Tensor, x: Tensor) -> Tensor:
+    return apply(Fn.EQ, i[:, None], constant(np.arange(x.shape[0]))).astype(x.dtype)
 
 
-@rule(numerics="rounding", trades_infinities=True, phase="explore")
-def sum_of_stacked_matmul(a: Tensor, b: Tensor, shape: Shape, axes: Axes) -> Rewrite:
-    """sum(x @ w) = sum(x) @ w, over some of the leading axes of x."""
-
-    def of_sums() -> Tensor:
-        require(b.ndim == 2 and shape[-1:] == b.shape[-1:], "the columns are reshaped")
-        require(len(shape) - 1 not in axes, "the columns are summed")
-        prefer(math.prod(picked(shape, axes)) > 1, "nothing is summed")
-        return a.reshape((*shape[:-1], a.shape[-1])).sum(axes) @ b
-
-    return (a @ b).reshape(shape).sum(axes), of_sums
+def _windows(x: Tensor) -> Tensor:
+    return apply(ops.Windows((0, 1), (2, 2), (1, 2), (1, 1)), x)
 
 
-@rule(numerics="rounding")
-def diagonal_of_matmul(a: Tensor, b: Tensor, flat: Shape, op: ops.Slice) -> Rewrite:
-    """diag(a @ b) = sum(a · bᵀ) along each row, and so a trace needs no product."""
+@rule(
+    numerics="finite",
+    phase="plan",
+    examples=[
+        Example("mk nk", lambda x, y: ((x[:, None] - y) ** 2).sum(-1)),
+        Example("mn mk nk", lambda x, u, v: ((x - u @ v.mT) ** 2).sum()),
+        Example("m n n", lambda a, b, v: exp(a[:, None] / 512 - b / 512) @ v),
+        Example("m<n nk", lambda i, table: gather(_eye(table), i) @ table),
+        Example("m<n nm", lambda i, x: (_one_hot(i, x) * x.mT).sum(1)),
+        Example("m<n mk n", lambda i, x, like: _one_hot(i, like).mT @ x),
+    ],
+)
+def expand_products(x: Tensor) -> Rewrite:
+    """The same by identities that may cancel or lose a NaN: (x - y)² = x² - 2 x y + y²,
+    exp(a + b) = exp(a) · exp(b), and one_hot(i) @ table = table[i].
+    """
+    return x, lambda: regrouped(x, finite=True)
 
-    def dot_products() -> Tensor:
-        *batch, m, n = (a @ b).shape
-        require(flat == (*batch, m * n), "the reshape does not flatten each matrix")
-        (row, column), count = divmod(op.starts[-1], n), op.shape[-1]
-        require(op.steps[-1] == n + 1 and column + count <= n, "the slice is no diagonal")
-        lead = op.key()[:-1]
-        left = a[(*lead, slice(row, row + count))]
-        return (left * b.mT[(*lead, slice(column, column + count))]).sum(-1)
 
-    return apply(op, (a @ b).reshape(flat)), dot_products
+@rule(
+    numerics="rounding",
+    trades_infinities=True,
+    skips_zeros=True,
+    phase="plan",
+    examples=[
+        Example("bmk bkn np p", lambda a, b, c, v: -(a @ b) @ c @ v),
+        Example("nn nn n", lambda a, b, v: ((a @ b - b.mT @ a) / a.sum() * v).sum(1)),
+        Example("mk mn nr rk", lambda x, a, b, c: (x + 0.3 * (a @ b @ c)).sum(0)),
+        Example("km km", lambda a, b: a.mT @ b + b.mT @ a - a.mT @ a - b.mT @ b),
+        Example("n nk", lambda v, a: (_eye(v) * 2 - v[:, None] * v) @ a),
+        Example("n nn", lambda d, a: a @ where(apply(Fn.EQ, _eye(d), 1), d, 0)),
+        Example("pr qs rs", lambda a, b, v: _kron(a, b) @ v.reshape((v.size,))),
+        Example("3m 3n", lambda x, y: sum((x[i, :, None] * y[i] for i in (1, 2)), x[:1].mT * y[0])),
+        Example("n 3", lambda x, c: c[0] + c[1] * x + c[2] * x**2 - x**3),
+        Example("mn 2 2", lambda x, f, g: (_windows(x) * (f[:, None] * g)).sum((2, 3))),
+    ],
+)
+def regroup_products(x: Tensor) -> Rewrite:
+    """(a @ b) @ v = a @ (b @ v), a @ b ± a @ c = a @ (b ± c), Horner's form, and all that follow.
 
-
-def _contract(a: Tensor, b: Tensor, shape: Shape, axes: Axes) -> Tensor:
-    """sum(a · b, axes), where a and b broadcast to `shape`."""
-    require(
-        picked(a.shape, axes) == picked(b.shape, axes) == picked(shape, axes),
-        "a summed axis is repeated",
-    )
-    kept = other_axes(len(shape), axes)
-    rows = tuple(axis for axis in kept if a.shape[axis] > b.shape[axis])
-    columns = tuple(axis for axis in kept if a.shape[axis] < b.shape[axis])
-    batch = tuple(axis for axis in kept if a.shape[axis] == b.shape[axis])
-    prefer(rows and columns, "no element is used twice")
-    m, k, n = (math.prod(picked(shape, group)) for group in (rows, axes, columns))
-    lead = picked(a.shape, [axis for axis in batch if a.shape[axis] > 1])
-    left = a.transpose(batch + rows + axes + columns).reshape((*lead, m, k))
-    right = b.transpose(batch + rows + axes + columns).reshape((*lead, k, n))
-    product = (left @ right).reshape(picked(a.shape, batch) + picked(shape, rows + columns))
-    return product.transpose(inverse(ranks(batch + rows + columns))).broadcast_to(
-        without(shape, axes)
-    )
+    A product is distributed only over a sum that holds a rounded product already.
+    """
+    return x, lambda: regrouped(x, finite=False)

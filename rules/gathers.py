@@ -1,4 +1,4 @@
-"""Gathers: before the work if they read little of it, and after it if they repeat it."""
+"""Gathers made slices, and taken after the work where they repeat it."""
 
 import numpy as np
 
@@ -53,33 +53,6 @@ def gather_after_matmul(table: Tensor, indices: Tensor, w: Tensor) -> Rewrite:
         return gather(product, indices)
 
     return gather(table, indices) @ w, looked_up
-
-
-@rule(numerics="exact", phase="explore")
-def gather_before_matmul(a: Tensor, b: Tensor, indices: Tensor, axis: int) -> Rewrite:
-    """(a @ b)[i, :] = a[i, :] @ b, and (a @ b)[:, i] = a @ b[:, i], for a few indices."""
-
-    def of_few() -> Tensor:
-        require(a.ndim == 2, "the product has a batch")
-        whole = gather(a @ b, indices, axis)
-        prefer(whole.size < (a @ b).size, "more is read than the product holds")
-        flat = indices.reshape((indices.size,))
-        return (a @ gather(b, flat, 1) if axis else gather(a, flat) @ b).reshape(whole.shape)
-
-    return gather(a @ b, indices, axis), of_few
-
-
-@rule(numerics="exact", phase="explore")
-def gather_before_map(f: ops.Map, operands: Tensors, indices: Tensor, axis: int) -> Rewrite:
-    """f(x, y)[i] = f(x[i], y[i]), for a few indices."""
-
-    def of_few() -> Tensor:
-        prefer(indices.size < operands[0].shape[axis], "more is read than the tensor holds")
-        require(not all(isinstance(x.op, ops.Scalar) for x in operands), "nothing is gathered")
-        shape = gather(operands[0], indices, axis).shape
-        return apply(f, *(_resized(x, shape) or gather(x, indices, axis) for x in operands))
-
-    return gather(apply(f, *operands), indices, axis), of_few
 
 
 @rule(numerics="exact", phase="explore")

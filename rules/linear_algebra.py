@@ -1,4 +1,4 @@
-"""Matrix products reordered, factored and merged."""
+"""Matrix products with their scales moved, and with repeated rows multiplied once."""
 
 import math
 
@@ -7,86 +7,10 @@ from tensoregg.rules.conditions import (
     out_of_sum,
     prefer_effective,
     prefer_nonzero,
-    prefer_siblings,
     require_invariant,
     require_moderate,
 )
 from tensoregg.rules.dsl import *
-
-
-@rule(numerics="rounding", trades_infinities=True, phase="explore")
-def reassociate_right(a: Tensor, b: Tensor, c: Tensor) -> Rewrite:
-    """(a @ b) @ c = a @ (b @ c)"""
-    return (a @ b) @ c, a @ (b @ c)
-
-
-@rule(numerics="rounding", trades_infinities=True, phase="explore")
-def reassociate_left(a: Tensor, b: Tensor, c: Tensor) -> Rewrite:
-    """a @ (b @ c) = (a @ b) @ c"""
-    return a @ (b @ c), (a @ b) @ c
-
-
-@rule(numerics="rounding", trades_infinities=True, phase="explore")
-def reassociate_batch_right(a: Tensor, b: Tensor, rows: Shape, c: Tensor) -> Rewrite:
-    """(a @ b) @ c = a @ (b @ c), for a batch of products and one matrix c."""
-
-    def bracketed() -> Tensor:
-        require(a.ndim > 2 == c.ndim and rows[-1] == b.shape[-1], "no batch is stacked in rows")
-        return (a @ (b @ c)).reshape((rows[0], c.shape[1]))
-
-    return (a @ b).reshape(rows) @ c, bracketed
-
-
-@rule(numerics="rounding", trades_infinities=True, phase="explore")
-def reassociate_batch_left(a: Tensor, b: Tensor, c: Tensor, batch: Shape) -> Rewrite:
-    """a @ (b @ c) = (a @ b) @ c, for a batch of a and b and one matrix c."""
-
-    def bracketed() -> Tensor:
-        require(c.ndim == 2 and batch[-1] == c.shape[1], "the columns are reshaped")
-        return (a @ b.reshape((*batch[:-1], b.shape[1]))) @ c
-
-    return a @ (b @ c).reshape(batch), bracketed
-
-
-@rule(numerics="rounding", trades_infinities=True, phase="explore")
-def factor_left(fn: Fn, a: Tensor, b: Tensor, c: Tensor) -> Rewrite:
-    """a @ b ± a @ c = a @ (b ± c), which folds a low-rank update into its weights."""
-    return apply(fn, a @ b, a @ c), lambda: a @ _sum(fn, b, c, shared=a)
-
-
-@rule(numerics="rounding", trades_infinities=True, phase="explore")
-def factor_right(fn: Fn, a: Tensor, b: Tensor, c: Tensor) -> Rewrite:
-    """a @ c ± b @ c = (a ± b) @ c"""
-    return apply(fn, a @ c, b @ c), lambda: _sum(fn, a, b, shared=c) @ c
-
-
-@rule(numerics="rounding", trades_infinities=True, phase="explore")
-def factor_left_past_bias(a: Tensor, b: Tensor, bias: Constant, c: Tensor) -> Rewrite:
-    """(a @ b + bias) + a @ c = a @ (b + c) + bias"""
-    return (a @ b + bias) + a @ c, lambda: a @ _sum(Fn.ADD, b, c, shared=a) + bias
-
-
-# Distributing over any sum would cancel: (x - mean) @ w. A product was rounded already.
-@rule(numerics="rounding", trades_infinities=True, phase="explore")
-def distribute_left(a: Tensor, w: Tensor, u: Tensor, v: Tensor) -> Rewrite:
-    """a @ (w + u @ v) = a @ w + (a @ u) @ v, which spares a few rows the whole update."""
-
-    def separate() -> Tensor:
-        prefer(a.shape[-2] < min(w.shape[-2:]), "the update is cheaper to make once")
-        return a @ w + (a @ u) @ v
-
-    return a @ (w + u @ v), separate
-
-
-@rule(numerics="rounding", trades_infinities=True, phase="explore")
-def distribute_right(w: Tensor, u: Tensor, v: Tensor, b: Tensor) -> Rewrite:
-    """(w + u @ v) @ b = w @ b + u @ (v @ b)"""
-
-    def separate() -> Tensor:
-        prefer(b.shape[-1] < min(w.shape[-2:]), "the update is cheaper to make once")
-        return w @ b + u @ (v @ b)
-
-    return (w + u @ v) @ b, separate
 
 
 @rule(numerics="rounding", trades_infinities=True)
@@ -201,36 +125,8 @@ def empty_product(a: Tensor, b: Tensor) -> Rewrite:
     return a @ b, zeros
 
 
-@rule(numerics="exact", phase="lower")
-def merge_two_matmuls(x: Tensor, u: Tensor, v: Tensor) -> Rewrite:
-    """x @ u and x @ v are slices of x @ [u v]."""
-    return (x @ u, x @ v), lambda: _side_by_side(x, u, v)
-
-
-@rule(numerics="exact", phase="lower")
-def merge_three_matmuls(x: Tensor, u: Constant, v: Constant, w: Constant) -> Rewrite:
-    """x @ u, x @ v and x @ w, such as queries, keys and values, are slices of x @ [u v w]."""
-    return (x @ u, x @ v, x @ w), lambda: _side_by_side(x, u, v, w)
-
-
-def _sum(fn: Fn, a: Tensor, b: Tensor, *, shared: Tensor) -> Tensor:
-    require(fn in (Fn.ADD, Fn.SUB), "the products are not added or subtracted")
-    prefer_nonzero(a, b, shared)
-    prefer(a is not b, "the products are the same")
-    return apply(fn, a, b)
-
-
 def _scaled_product(a: Tensor, b: Tensor, s: Tensor) -> Tensor:
     prefer_nonzero(a, b)
     prefer_effective(Fn.MUL, s)
     require_moderate(s)
     return (a @ b) * number_of(s)
-
-
-def _side_by_side(x: Tensor, *weights: Tensor) -> tuple[Tensor, ...]:
-    prefer_siblings(*weights)
-    product, start, slices = x @ concatenate(weights, -1), 0, []
-    for w in weights:
-        slices.append(product.select([*map(Span, x.shape[:-1]), Span(w.shape[-1], start)]))
-        start += w.shape[-1]
-    return tuple(slices)

@@ -174,18 +174,6 @@ def pull_constant_from_sum(x: Tensor, c: Constant, axes: Axes) -> Rewrite:
     return (x * c).sum(axes), scaled
 
 
-@rule(numerics="rounding", trades_infinities=True, phase="explore")
-def pull_factor_from_sum(x: Tensor, y: Tensor, shape: Shape, axes: Axes) -> Rewrite:
-    """sum(x · y) = sum(x) · y, where y is repeated along the sum."""
-    return (x * y.broadcast_to(shape)).sum(axes), lambda: x.sum(axes) * _outside(y, shape, axes)
-
-
-@rule(numerics="finite", phase="explore")
-def pull_divisor_from_sum(x: Tensor, y: Tensor, shape: Shape, axes: Axes) -> Rewrite:
-    """sum(x / y) = sum(x) / y, for a repeated y, assuming that y is not there to avoid overflow."""
-    return (x / y.broadcast_to(shape)).sum(axes), lambda: x.sum(axes) / _outside(y, shape, axes)
-
-
 @rule(numerics="exact", phase="explore")
 def pull_scalar_from_extremum(fn: Fn, step: Fn, x: Tensor, s: Scalar, axes: Axes) -> Rewrite:
     """max(x + s) = max(x) + s, and max(x · s) = max(x) · s for s > 0: rounding keeps the order."""
@@ -229,9 +217,3 @@ def _along(x: Tensor, axis: int, span: Span) -> Tensor:
 def _copies(x: Tensor, shape: Shape, axes: Axes) -> int:
     """How many times `axes` repeat each element of x, once it is broadcast to `shape`."""
     return math.prod(shape[axis] for axis in axes if x.shape[axis] == 1)
-
-
-def _outside(y: Tensor, shape: Shape, axes: Axes) -> Tensor:
-    require(set(picked(y.shape, axes)) <= {1}, "it varies along the sum")
-    count = math.prod(picked(shape, axes))
-    return out_of_sum(y.reshape(without(y.shape, axes)), count, without(shape, axes))

@@ -13,10 +13,10 @@ from tensoregg.runtime.toolchain import Toolchain
 ROOT = Path(__file__).parent.parent
 RAY = ROOT / "examples" / "ray_batch_inference.py"
 SHOWN = {
-    "demo": ["fold_scale_after_conv", "reassociate_right", "Kernels:", "the speed of NumPy"],
+    "demo": ["fold_scale_after_conv", "regroup_products", "Kernels:", "the speed of NumPy"],
     "depthwise_decomposition": ["separate_conv x1", "not of rank one", "conv_to_rows matched"],
     "matrix_chain": ["matmul(b, c)", 'barred by precision="exact"'],
-    "reduction_simplification": ["merge_reductions", "drop_unit_axes", "sum_of_matmul"],
+    "reduction_simplification": ["merge_reductions", "drop_unit_axes", "regroup_products"],
     "scalar_inlining": ["inline_scalar", "59)", "0.375)"],
     "your_own_cost_model": ["No rule led", "matmul(b, c)"],
     "your_own_rule": ["rule sum_before_exp is not", "max_before_exp x1"],

@@ -5,6 +5,7 @@ A member is written as a name, or as a signature whose every call must still mea
 
 import dataclasses
 import inspect
+import pkgutil
 import re
 from operator import attrgetter
 from types import SimpleNamespace
@@ -343,7 +344,10 @@ def test_commands_keep_their_flags(command, capsys):
 
 @pytest.mark.parametrize("family", RULES)
 def test_rules_keep_their_names_and_families(family):
-    assert set(RULES[family].split()) - {rule.name for rule in rules.DEFAULT[family]} == set()
+    """A rule that is gone has a successor, which its name selects and an old pickle loads."""
+    for name in RULES[family].split():
+        (rule,) = rules.DEFAULT[family][name]
+        assert pkgutil.resolve_name(f"tensoregg.rules.{family}:{name}") is rule
 
 
 def test_a_cost_model_can_change_the_rates_that_it_is_given():

@@ -8,6 +8,7 @@ import numpy as np
 
 from tensoregg.ir import Fn, Term, ops, postorder
 from tensoregg.ir.dtypes import is_float
+from tensoregg.rules.dsl.definition import Rule
 from tensoregg.rules.dsl.numerics import Numerics
 
 Values = Mapping[Term, np.ndarray]
@@ -49,11 +50,12 @@ def _row_major(value: Any) -> Any:
     return value if isinstance(value, tuple) else np.asarray(value, order="C")
 
 
-def compare(
-    before: Term, after: Term, values: Values, inputs: Values, numerics: Numerics, trades: bool
-) -> Fault | None:
+def compare(before: Term, after: Term, values: Values, inputs: Values, rule: Rule) -> Fault | None:
     """How `after` breaks its promise to equal `before`, given the values of all their terms."""
     old, new = values[before], values[after]
+    numerics, trades = rule.numerics, rule.trades_infinities
+    if numerics == "finite" and _has_ties(before, values):
+        return None
     steps = postorder([before, after], inputs.__contains__)
     reorders = any(map(_is_float_sum, steps))
     if not is_float(old.dtype) or (numerics == "exact" and not reorders):
@@ -67,7 +69,8 @@ def compare(
         return None
     if numerics == "finite" and not (all(map(_is_well_scaled, leaves)) and np.isfinite(old).all()):
         return None
-    if not infinite and (np.isnan(old) & ~np.isnan(new)).any():
+    is_kept = np.isnan(new).any() if rule.skips_zeros else np.isnan(new)
+    if not infinite and (np.isnan(old) & ~is_kept).any():
         return Fault.LOST_NAN
     if not (trades and any(not np.isfinite(leaf).all() for leaf in leaves)):
         if (np.isfinite(old) & ~np.isfinite(new)).any():
@@ -85,6 +88,15 @@ def _same(a: np.ndarray, b: np.ndarray, either_zero: bool) -> bool:
         return np.array_equal(a, b)
     equal = (a == b) & (either_zero | (np.signbit(a) == np.signbit(b)))
     return bool((equal | (np.isnan(a) & np.isnan(b))).all())
+
+
+def _has_ties(term: Term, values: Values) -> bool:
+    """Whether it gives the order of floats, some of which are equal or are not finite."""
+    op = term.op
+    if not isinstance(op, ops.ArgReduce | ops.Sort) or not is_float(term.args[0].dtype):
+        return False
+    keys = np.sort(values[term.args[0]], op.axis)
+    return not (np.isfinite(keys).all() and np.diff(keys, axis=op.axis).all())
 
 
 def _is_float_sum(term: Term) -> bool:

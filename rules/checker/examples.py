@@ -6,11 +6,12 @@ from typing import Any
 from tensoregg.errors import ShapeError
 from tensoregg.ir import Fn, TensorType, Term, ops
 from tensoregg.ir.build import placeholder
-from tensoregg.ir.dtypes import DTYPES
+from tensoregg.ir.dtypes import DTYPES, INT64
 from tensoregg.ir.elementwise import COMPARISONS
 from tensoregg.ir.types import inverse, replaced
 from tensoregg.rules.checker.operators import Operators, Wanted, map_operands
 from tensoregg.rules.checker.values import random_constant, random_scalar
+from tensoregg.rules.dsl.example import Example as Given
 from tensoregg.rules.dsl.pattern import Attribute, Node, Pattern, Variable, walk
 from tensoregg.rules.dsl.query import Bindings, literal, matches
 from tensoregg.rules.dsl.shapes import picked
@@ -122,6 +123,19 @@ class Example:
             if all(value is not None for value in values):
                 known[field] = tuple(values) if parts is template else values[0]
         return known
+
+
+def operands_of(given: Given, operators: Operators, prefix: str) -> dict[Term, Wanted]:
+    """An input for each word of an example's axes."""
+    letters = sorted(set(filter(str.isalpha, given.axes)))
+    extents = {letter: operators.extent() for letter in letters} | {str(n): n for n in range(10)}
+    dtype, inputs = operators.dtype(), {}
+    for i, word in enumerate(given.axes.split()):
+        axes, _, bound = word.partition("<")
+        tensor = TensorType(INT64 if bound else dtype, tuple(extents[axis] for axis in axes))
+        wanted = Wanted(tensor, extents[bound] if bound else None)
+        inputs[placeholder(f"{prefix}x{i}", tensor.dtype, tensor.shape)] = wanted
+    return inputs
 
 
 def _accepts(op: ops.Op, x: Term) -> bool:

@@ -4,16 +4,19 @@ import random
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 
-from tensoregg.errors import DTypeError, RuleError, ShapeError
+from tensoregg.errors import DTypeError, Error, RuleError, ShapeError
 from tensoregg.ir import Term, postorder
 from tensoregg.ir.dims import Sizes, Symbol, Undecided, hint
 from tensoregg.ir.graph import specialized
 from tensoregg.rules.checker.choices import Choices
-from tensoregg.rules.checker.examples import Example
+from tensoregg.rules.checker.examples import Example, operands_of
 from tensoregg.rules.checker.operators import Operators, Wanted
 from tensoregg.rules.dsl.definition import Declined, Rule
+from tensoregg.rules.dsl.example import Example as Given
 from tensoregg.rules.dsl.guards import ignoring_profit
+from tensoregg.rules.dsl.uses import planning
 
 # Equal extents let a pattern's axes fit each other; unequal ones tell one axis from another.
 EXTENTS = ((1, 2, 3), (2, 3), (2,), (3,), (2, 3, 4, 5), (1, 2, 4, 6), (3, 4, 5, 7), (0, 1, 2, 3))
@@ -72,13 +75,15 @@ class Search:
     def trial(self, choices: Choices) -> Trial | None:
         """A match with values for its open sizes, if its pattern takes them."""
         match = self.match(choices)
-        if match is None or all(root.is_static for root in match.before):
+        if match is None or all(term.is_static for term in (*match.before, *match.inputs)):
             return match
         sizes = {symbol: max(choices.pick(SIZES), symbol.low) for symbol in SYMBOLS}
         return self._specialized(replace(match, script=tuple(choices.made)), sizes)
 
     def match(self, choices: Choices) -> Trial | None:
         operators = Operators(choices, choices.pick(self.extents))
+        if self.rule.examples and not choices.one_in(4):
+            return self._in_example(choices.pick(self.rule.examples), operators)
         query, example = choices.pick(self.queries), Example(operators, self.prefix)
         wanted = operators.tensor_type()
         try:
@@ -93,6 +98,23 @@ class Search:
         if after is None:
             return None
         return Trial(tuple(choices.made), tuple(roots), after, example.inputs)
+
+    def _in_example(self, given: Given, operators: Operators) -> Trial | None:
+        """The match nearest to the result, in one of the rule's own examples."""
+        inputs = operands_of(given, operators, self.prefix)
+        try:
+            result = given.function(*inputs)
+        except (Error, OverflowError, TypeError):  # it does not take this dtype, or these extents
+            return None
+        script, declined = tuple(operators.choices.made), None
+        with ignoring_profit(), planning([result]) as program:
+            for term, query in product(reversed(program.terms), self.queries):
+                after = None if term.is_constant else self.rule.rewrite(query, (term,))
+                if isinstance(after, tuple):
+                    return Trial(script, (term,), after, inputs)
+                if after and not declined:
+                    declined = Trial(script, (term,), after, inputs)
+        return declined
 
     def _specialized(self, trial: Trial, sizes: Sizes) -> Trial | None:
         try:

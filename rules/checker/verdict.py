@@ -108,7 +108,7 @@ def _differences(rule: Rule, trial: Trial, seed: int) -> Iterator[Counterexample
                 raise RuleError(f"in the replacement of rule {rule.name}, {error}") from None
             continue
         for before, after in zip(trial.before, trial.after, strict=True):
-            fault = compare(before, after, values, inputs, rule.numerics, rule.trades_infinities)
+            fault = compare(before, after, values, inputs, rule)
             if fault:
                 yield Counterexample(fault, before, after, values, trial)
 

@@ -9,15 +9,22 @@ from tensoregg.ir.term import common_shape
 from tensoregg.ir.types import axis_groups, inverse, long_axes, replaced, without
 from tensoregg.rules.dsl.constants import as_scalar, compact, number_of, peak, value_of
 from tensoregg.rules.dsl.definition import Rule, rule
+from tensoregg.rules.dsl.example import Example
 from tensoregg.rules.dsl.guards import is_ordered, prefer, require
+from tensoregg.rules.dsl.parts import narrowed
+from tensoregg.rules.dsl.parts.masks import in_strips
 from tensoregg.rules.dsl.ruleset import RuleSet
 from tensoregg.rules.dsl.shapes import other_axes, picked, ranks
+from tensoregg.rules.dsl.structure import structure_of
+from tensoregg.rules.dsl.sums import regrouped
+from tensoregg.rules.dsl.sums.polynomials import polynomial
 from tensoregg.rules.dsl.syntax import (
     Constant,
     Rewrite,
     Scalar,
     Tensor,
     Tensors,
+    applies,
     apply,
     concatenate,
     exp,
@@ -29,10 +36,12 @@ from tensoregg.rules.dsl.syntax import (
     sqrt,
     where,
 )
+from tensoregg.rules.dsl.uses import users_of
 
 __all__ = [
     "Axes",
     "Constant",
+    "Example",
     "Fn",
     "Rewrite",
     "Rule",
@@ -42,6 +51,7 @@ __all__ = [
     "Span",
     "Tensor",
     "Tensors",
+    "applies",
     "apply",
     "as_scalar",
     "axis_groups",
@@ -53,6 +63,7 @@ __all__ = [
     "float_limits",
     "gather",
     "hint",
+    "in_strips",
     "inverse",
     "is_ordered",
     "kind_of",
@@ -60,20 +71,25 @@ __all__ = [
     "long_axes",
     "maximum",
     "minimum",
+    "narrowed",
     "number_of",
     "ops",
     "other_axes",
     "pad",
     "peak",
     "picked",
+    "polynomial",
     "prefer",
     "proved",
     "ranks",
+    "regrouped",
     "replaced",
     "require",
     "rule",
     "scalar",
     "sqrt",
+    "structure_of",
+    "users_of",
     "value_of",
     "where",
     "without",

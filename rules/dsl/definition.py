@@ -17,6 +17,7 @@ from tensoregg.ir.precision import Precision
 from tensoregg.ir.term import Number
 from tensoregg.rules.dsl.cancellation import require_regroupable
 from tensoregg.rules.dsl.constants import normalized
+from tensoregg.rules.dsl.example import Example
 from tensoregg.rules.dsl.guards import GuardFailed
 from tensoregg.rules.dsl.numerics import (
     ALLOWED,
@@ -34,8 +35,9 @@ from tensoregg.rules.dsl.symbolic import (
     require_no_more,
 )
 from tensoregg.rules.dsl.tracing import trace
+from tensoregg.rules.dsl.uses import planning
 
-Phase = Literal["simplify", "explore", "lower"]
+Phase = Literal["simplify", "plan", "explore", "lower"]
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,8 @@ class Rule:
     function: Callable[..., Any] = field(repr=False)
     variables: dict[str, object] = field(repr=False)
     roots: tuple[Pattern, ...] = field(repr=False)
+    skips_zeros: bool = False
+    examples: tuple[Example, ...] = field(default=(), repr=False)
 
     @property
     def description(self) -> str:
@@ -89,9 +93,17 @@ class Rule:
                 require_free_to_round(self.numerics, roots, matched)
                 if not (is_static or is_ours(self.function.__module__)):
                     require_no_bare_sums(roots, matched)
-            with nullcontext() if is_static else declining_the_unknown():
+            with (
+                planning(roots) if self.phase == "plan" else nullcontext() as program,
+                nullcontext() if is_static else declining_the_unknown(),
+            ):
                 replacements = self._typed(self._call(bindings, roots), roots)
-            replacements = obeying_pins(roots, replacements, matched, self.numerics)
+            if program:  # the rule has looked into its variables
+                replacements = program.tidied(replacements)
+                matched = program.reached(roots, replacements)
+            replacements = obeying_pins(
+                roots, replacements, matched, self.numerics, keeps_marks=program is not None
+            )
             if self.numerics == "rounding":
                 require_regroupable(dropped(roots, replacements, matched))
             return self._finished(replacements, matched)
@@ -170,6 +182,8 @@ def rule(
     trades_infinities: bool = False,
     phase: Phase = "simplify",
     family: str | None = None,
+    skips_zeros: bool = False,
+    examples: Iterable[Example] = (),
 ) -> Callable[[Callable[..., Any]], Rule]:
     """Make a rule of a function that returns a pattern and its replacement.
 
@@ -177,9 +191,12 @@ def rule(
         numerics: "exact" if every result keeps its bits, but for the order of a sum; "rounding" if
             results may round differently; "finite" if it assumes finite, well-scaled values.
         trades_infinities: whether a "rounding" rule may trade an infinity for a NaN, or back.
-        phase: "simplify" runs throughout; "explore" waits until the program has been simplified;
-            "lower" runs once at the end, and so never sees its own results.
+        phase: "simplify" runs throughout; "plan" is given the simplified program's own terms, and
+            may look into them; "explore" follows it; "lower" runs once at the end, and so never
+            sees its own results.
         family: a name that selects it from a rule set. By default, the name of its module.
+        skips_zeros: whether it skips zeros of structure, so that a NaN reaches fewer elements.
+        examples: programs in which the checker is to look for matches too.
     """
     if misplaced or numerics not in get_args(Numerics):
         raise RuleError(
@@ -190,10 +207,9 @@ def rule(
     declared: Any = numerics
 
     def define(function: Callable[..., Any]) -> Rule:
-        variables, roots = trace(function)
+        variables, roots = trace(function, is_planned=phase == "plan")
         group = family or function.__module__.rpartition(".")[2]
-        return Rule(
-            function.__name__, group, declared, trades_infinities, phase, function, variables, roots
-        )
+        declarations = function.__name__, group, declared, trades_infinities, phase
+        return Rule(*declarations, function, variables, roots, skips_zeros, tuple(examples))
 
     return define

@@ -12,6 +12,9 @@ from tensoregg.rules.dsl.pinning import FEEDS_AN_EDGE, Pinned
 
 Numerics = Literal["exact", "rounding", "finite"]
 
+# A factor within this of one can change places in a product without nearing float32's limits.
+MODERATE = 2.0**32
+
 ALLOWED: dict[Precision, tuple[Numerics, ...]] = {
     "exact": ("exact",),
     "default": ("exact", "rounding"),

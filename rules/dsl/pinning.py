@@ -81,20 +81,29 @@ def plain(term: Term) -> Term:
 
 
 def obeying_pins(
-    roots: Sequence[Term], terms: Sequence[Term], old: Container[Term], numerics: str
+    roots: Sequence[Term],
+    terms: Sequence[Term],
+    old: Container[Term],
+    numerics: str,
+    *,
+    keeps_marks: bool = False,
 ) -> tuple[Term, ...]:
     """`terms`, which replace `roots`, with the marks of what they drop; or else decline.
 
-    `old` holds the terms that were there before, as far as `terms` may reach.
+    `old` holds the terms that were there before, as far as `terms` may reach. A rule that
+    `keeps_marks` sees them, and has repeated them on the operators that it only narrows.
     """
     if not any(pin_of(t) or is_barrier(t) for t in dropped(roots, terms, old)):
         return tuple(terms)
     terms = _rebuilt(terms, old, lambda term: _as_matched(term, old))
     gone = dropped(roots, terms, old)
-    strongest = max(map(pin_of, gone), default=Pin.FREE)
     if any(isinstance(term.op, _Whole) for term in gone):
         takes_part = any(isinstance(term.op, ops.Slice | ops.Gather) for term in gone)
         require(not takes_part, "the part meets the whole again, so both must round alike")
+    if keeps_marks:
+        repeated = set(map(_kind, _fresh(terms, old)))
+        gone = [term for term in gone if _kind(term) not in repeated]
+    strongest = max(map(pin_of, gone), default=Pin.FREE)
     if numerics == "rounding":
         require(not any(map(is_barrier, gone)), "the value has another use, which must agree")
         subtracts = any(map(_subtracts, _fresh(terms, old)))
@@ -113,6 +122,10 @@ def dropped(roots: Sequence[Term], terms: Sequence[Term], old: Container[Term]) 
     kept = set(postorder(terms, lambda term: term.is_constant or term in old))
     under = postorder(roots, lambda term: term.is_constant or term in kept)
     return [term for term in under if term.args and not (term.is_constant or term in kept)]
+
+
+def _kind(term: Term) -> object:
+    return type(term.op), getattr(term.op, "fn", None)
 
 
 def _fresh(terms: Sequence[Term], old: Container[Term]) -> list[Term]:

@@ -8,6 +8,7 @@ from typing import TypeAlias
 from tensoregg.errors import ArgumentError, RuleError
 from tensoregg.ir.precision import Precision
 from tensoregg.rules.dsl.definition import Rule
+from tensoregg.rules.dsl.retired import former_names
 
 Rules: TypeAlias = "Rule | Iterable[Rules]"
 Selection: TypeAlias = "str | Rule | Iterable[Selection]"
@@ -16,7 +17,7 @@ Selection: TypeAlias = "str | Rule | Iterable[Selection]"
 class RuleSet:
     """Rules in order, no two with one name. A name selects a rule or a family, and may be a glob.
 
-    DEFAULT + my_rule,  DEFAULT - "winograd_*",  DEFAULT["scalars", "reassociate_left"]
+    DEFAULT + my_rule,  DEFAULT - "winograd_*",  DEFAULT["scalars", "regroup_products"]
     """
 
     def __init__(self, rules: Rules = ()) -> None:
@@ -40,7 +41,13 @@ class RuleSet:
         return len(self._rules)
 
     def __contains__(self, item: object) -> bool:
-        return item in self._rules if isinstance(item, str) else item in self._rules.values()
+        if isinstance(item, str):
+            return any(item == name for rule in self for _, name in _names(rule))
+        return item in self._rules.values()
+
+    def __setstate__(self, state: dict[str, dict[str, Rule]]) -> None:
+        """In an old pickle, several names may now stand for one rule."""
+        self._rules = {rule.name: rule for rule in state["_rules"].values()}
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, RuleSet) and self._rules == other._rules
@@ -80,12 +87,17 @@ class RuleSet:
         return chosen
 
     def _named(self, name: str) -> list[Rule]:
-        found = [r for r in self if fnmatchcase(r.name, name) or fnmatchcase(r.family, name)]
+        found = [r for r in self if any(fnmatchcase(n, name) for pair in _names(r) for n in pair)]
         if not found:
             close = difflib.get_close_matches(name, [*self._rules, *self.families])
             hint = f"Did you mean {' or '.join(close)}?" if close else f"It is {self!r}."
             raise RuleError(f"this rule set has no rule or family named {name!r}. {hint}")
         return found
+
+
+def _names(rule: Rule) -> list[tuple[str, str]]:
+    """Its family and its name, and those of the rules that it replaces."""
+    return [(rule.family, rule.name), *former_names(rule.name)]
 
 
 def _flattened(items: object) -> Iterator[object]:

@@ -42,6 +42,11 @@ def apply(op: Fn | ops.Op, *operands: Operand) -> Tensor:
     return Term(op, *terms)
 
 
+def applies(x: Tensor, *fns: Fn) -> bool:
+    """Whether the outermost operator of `x` is one of these elementwise functions."""
+    return isinstance(x.op, ops.Map) and x.op.fn in fns
+
+
 def exp(x: Tensor) -> Tensor:
     return apply(Fn.EXP, x)
 

@@ -17,14 +17,16 @@ _HOW_TO_WRITE = (
 )
 
 
-def trace(function: Callable[..., Any]) -> tuple[dict[str, object], tuple[Pattern, ...]]:
+def trace(
+    function: Callable[..., Any], *, is_planned: bool = False
+) -> tuple[dict[str, object], tuple[Pattern, ...]]:
     """A variable for each parameter, and the roots of the pattern made of them."""
     if not inspect.isfunction(function):
         raise RuleError(f"@rule decorates a function, not {function!r}")
     try:
         parameters = inspect.signature(function, eval_str=True).parameters
         variables = {name: _variable(name, p.annotation) for name, p in parameters.items()}
-        roots = _roots(function(**variables))
+        roots = _roots(function(**variables), is_planned)
     except Exception as error:
         raise RuleError(
             f"rule {function.__name__} has no pattern: {error}.\n{_HOW_TO_WRITE}"
@@ -49,13 +51,15 @@ def _variable(name: str, annotation: Any) -> object:
     return Attribute(name, annotation is int)
 
 
-def _roots(result: object) -> tuple[Pattern, ...]:
+def _roots(result: object, is_planned: bool) -> tuple[Pattern, ...]:
     if not isinstance(result, tuple) or len(result) != 2:
         raise RuleError("it does not return a pair")
     roots = tuple(result[0]) if isinstance(result[0], tuple | list) else (result[0],)
     if not roots or not all(isinstance(root, Pattern) for root in roots):
         raise RuleError("the first of its pair is not made of its parameters")
-    if any(isinstance(root, Variable) and root.kind == "any" for root in roots):
+    if is_planned and len(roots) > 1:
+        raise RuleError('in the phase "plan" it has one root: find the others with users_of(x)')
+    if not is_planned and any(isinstance(root, Variable) and root.kind == "any" for root in roots):
         raise RuleError("a bare Tensor would match everything")
     return roots
 

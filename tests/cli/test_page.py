@@ -36,7 +36,7 @@ def test_the_page_has_both_programs_the_rules_and_every_kernels_time_and_c(comma
     a = np.zeros((64, 64), np.float32)
     program = tensoregg.compile(lambda a, b, v: ((a @ b) @ v, a[::-1] < 0), a, a, a[:, :1])
     assert all(line in page.text for line in program.c_source.splitlines())
-    assert all(word in page.text for word in ("matmul(a, b)", "matmul(b, v)", "reassociate_right"))
+    assert all(word in page.text for word in ("matmul(a, b)", "matmul(b, v)", "regroup_products"))
     assert "GFLOP/s" in page.text
     places = {attributes.get("id") for _, attributes in page.tags}
     assert {f"code-{kernel.name}" for kernel in program.kernels} <= places

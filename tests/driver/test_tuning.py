@@ -23,13 +23,13 @@ def judged(seconds):
 
 
 def test_the_fastest_extraction_is_kept_described_and_remembered():
-    assert "reassociate_right" in tensoregg.optimize(chain, A.repeat(2, 0), B, V).report.rules
+    assert "regroup_products" in tensoregg.optimize(chain, A.repeat(2, 0), B, V).report.rules
     arguments = chain, A.repeat(2, 0), B, V
-    with judged(lambda program: 2.0 if "reassociate_right" in program.found.rules else 1.0):
+    with judged(lambda program: 2.0 if "regroup_products" in program.found.rules else 1.0):
         program = tensoregg.compile(*arguments, tune=True)
     np.testing.assert_allclose(program(*arguments[1:]), chain(*arguments[1:]), atol=1e-3)
     assert program.c_source == tensoregg.compile(*arguments, rules=[]).c_source
-    assert "reassociate_right" not in program.explain()
+    assert "regroup_products" not in program.explain()
     with judged(pytest.fail):
         assert tensoregg.compile(*arguments, tune=True).c_source == program.c_source
         assert not tensoregg.optimize(*arguments, tune=True).report.rules

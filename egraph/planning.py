@@ -1,0 +1,113 @@
+"""Rules of the phase "plan", which see a whole program and propose other forms of its terms.
+
+They are matched here and not in egglog, since their variables stand for whole expressions. What
+they propose joins the e-graph like any other rewrite, and extraction decides.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from tensoregg.egraph.cost import Prices
+from tensoregg.egraph.egraph import Id, Rewrite
+from tensoregg.egraph.engine import OutOfTime
+from tensoregg.egraph.matching import Matcher
+from tensoregg.ir import Term, ops, postorder
+from tensoregg.rules.dsl import Rule
+from tensoregg.rules.dsl.definition import Declined
+from tensoregg.rules.dsl.pinning import dropped
+from tensoregg.rules.dsl.query import Query
+from tensoregg.rules.dsl.uses import Uses, current_uses, describing, planning
+
+# One proposal uncovers the next: a trace moves into a product, which is then put in order.
+MAX_ROUNDS = 5
+# Later rounds build on a proposal whose own arithmetic is at most this much dearer.
+SLACK = 1.25
+
+
+def plan(matcher: Matcher, rules: Sequence[Rule], prices: Prices, *, nodes: int) -> None:
+    """Add proposals for the program that the e-graph began as, and then for what follows them."""
+    planner = _Planner(matcher, rules, prices, nodes)
+    roots: Sequence[Term] = planner.egraph.graph.roots
+    planner.egraph.add(roots, planner.ids, None)
+    settled: dict[Term, list[Term | None]] = {}
+    try:
+        for _ in range(MAX_ROUNDS):
+            with planning(roots) as uses, describing(lambda term: term):
+                followed = planner.round(uses, settled)
+            if not followed:
+                return
+            settled = uses.users
+            planner.egraph.rebuild()
+            roots = planner.follow(uses, followed)
+    except OutOfTime:  # the run of rules that comes next reports it
+        return
+
+
+class _Planner:
+    def __init__(self, matcher: Matcher, rules: Sequence[Rule], prices: Prices, nodes: int) -> None:
+        self.prices = prices
+        self.matcher, self.egraph, self.rules = matcher, matcher.egraph, rules
+        self.ceiling = len(self.egraph) + nodes
+        self.ids: dict[Term, Id] = {}
+        self.premises: dict[Term, tuple[Id, Id]] = {}
+        """For a term that an earlier round put in another's place, the nodes of both."""
+
+    def round(self, uses: Uses, settled: Mapping[Term, object]) -> dict[Term, Term]:
+        """The first promising proposal for each term that those above it still need.
+
+        A term is `settled` while it has the users with which it was last tried.
+        """
+        followed: dict[Term, Term] = {}
+        live = set(uses.roots)
+        arities = {len(term.args) for term in uses.terms if isinstance(term.op, ops.Concat)}
+        queries = [(rule, query) for rule in self.rules for query in rule.queries(arities)]
+        for term in reversed(uses.terms):
+            if term not in live or term.is_constant or term.size == 0:
+                continue
+            if settled.get(term) != uses.users[term] and len(self.egraph) < self.ceiling:
+                self.matcher.engine.check_time()
+                for proposal in self._proposals(term, queries):
+                    followed.setdefault(term, proposal)
+            new = followed.get(term)
+            live.update(postorder([new], uses.position.__contains__) if new else term.args)
+        return followed
+
+    def follow(self, uses: Uses, followed: dict[Term, Term]) -> list[Term]:
+        """The roots of the program in which each proposal has taken its term's place."""
+        new: dict[Term, Term] = {}
+        for term in uses.terms:
+            source = followed.get(term, term)
+            for part in postorder([source], lambda part: part in new or part.is_constant):
+                if part not in new:
+                    args = part.args if part.is_constant else map(new.__getitem__, part.args)
+                    new[part] = Term(part.op, *args)
+            new[term] = new[source]
+            if term in followed:
+                self.premises[new[term]] = self.ids[term], self.ids[source]
+        roots = [new[root] for root in uses.roots]
+        self.egraph.add(roots, self.ids, None)
+        return roots
+
+    def _proposals(self, term: Term, queries: Sequence[tuple[Rule, Query]]) -> Iterator[Term]:
+        """Add them all, and give those that are promising."""
+        program = current_uses().position
+        for rule, query in queries:
+            if (outcome := rule.rewrite(query, (term,))) is None:
+                continue
+            activity = self.matcher.activity[rule.name]
+            activity.matches += 1
+            if isinstance(outcome, Declined):
+                activity.refuse(outcome.reason, term)
+                continue
+            old = dropped([term], outcome, program)
+            premises = tuple(self.premises[part] for part in old if part in self.premises)
+            rewrite, size = Rewrite(rule.name, premises, (term,), outcome), len(self.egraph)
+            (node,) = self.egraph.add(outcome, self.ids, rewrite)
+            activity.nodes += len(self.egraph) - size
+            if self.egraph.union(self.ids[term], node, rewrite):
+                activity.rewrites.append(rewrite)
+                new = postorder(outcome, lambda part: part.is_constant or part in program)
+                if self._price(x for x in new if x not in program) <= SLACK * self._price(old):
+                    yield outcome[0]
+
+    def _price(self, terms: Iterable[Term]) -> float:
+        return sum(self.prices.compute(term) for term in terms if not term.is_constant)

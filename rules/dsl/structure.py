@@ -1,0 +1,207 @@
+"""What a rule may ask about the structure of a matrix, or of a batch of them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from tensoregg.ir import Fn, Term, build, ops
+from tensoregg.ir.dims import hint
+from tensoregg.ir.dtypes import INT64, is_signed
+from tensoregg.rules.dsl.constants import SMALL, compact, value_of
+from tensoregg.rules.dsl.support import Support, support_of
+from tensoregg.rules.dsl.syntax import applies
+from tensoregg.rules.dsl.uses import written_out
+
+# A question is answered from so many of the terms that a matrix is made of.
+MAX_TERMS = 64
+
+
+class OneHot(NamedTuple):
+    positions: Term
+    """For each row, the column of its one."""
+    is_valid: Term | None
+    """Where this is false, a row is all zeros."""
+
+
+def structure_of(x: Term) -> "Structure":
+    """What is known of the last two axes of `x` from how it is made. Nothing is evaluated."""
+    return Structure(written_out(x))
+
+
+@dataclass(frozen=True)
+class Structure:
+    """An answer of False or None means only that nothing shows otherwise."""
+
+    _term: Term
+
+    @cached_property
+    def _support(self) -> Support | None:
+        return support_of(self._term)
+
+    @cached_property
+    def band(self) -> tuple[int, int] | None:
+        """The first and the last diagonal that are not all zeros. The main one is 0."""
+        if (support := self._support) is None or not support.area:
+            return None
+        (rows,) = np.nonzero(support.starts < support.stops)
+        return int((support.starts[rows] - rows).min()), int((support.stops[rows] - rows).max()) - 1
+
+    @property
+    def is_zero(self) -> bool:
+        return self._support is not None and not self._support.area
+
+    @property
+    def is_diagonal(self) -> bool:
+        return self.band == (0, 0) and self._term.shape[-2] == self._term.shape[-1]
+
+    @property
+    def is_identity(self) -> bool:
+        return self.is_diagonal and self.is_mask
+
+    @property
+    def is_lower_triangular(self) -> bool:
+        return self.band is not None and self.band[1] <= 0
+
+    @property
+    def is_upper_triangular(self) -> bool:
+        return self.band is not None and self.band[0] >= 0
+
+    @property
+    def is_mask(self) -> bool:
+        """Whether it is all ones within its `band`, as `np.tri` and `np.eye` are."""
+        if self._support is None or self.band is None or not self._support.is_solid:
+            return False
+        rows, (low, high) = np.arange(len(self._support.starts)), self.band
+        starts, stops = (np.clip(rows + k, 0, self._support.columns) for k in (low, high + 1))
+        return self._support.area == (stops - starts).sum()
+
+    @property
+    def blocks(self) -> tuple[int, ...] | None:
+        """The sizes of the square blocks along the diagonal, outside which it is zero."""
+        if (support := self._support) is None or len(support.starts) != support.columns:
+            return None
+        cuts = np.arange(1, support.columns)
+        above = np.maximum.accumulate(support.stops)[:-1]
+        below = np.minimum.accumulate(support.starts[::-1])[::-1][1:]
+        ends = [0, *cuts[(above <= cuts) & (below >= cuts)], support.columns]
+        return tuple(np.diff(ends).tolist()) if len(ends) > 2 else None
+
+    @property
+    def is_symmetric(self) -> bool:
+        """But for rounding, as x.T @ (w[:, None] * x) is."""
+        pending = [self._term]
+        for x in pending:
+            if x.ndim < 2 or x.shape[-2] != x.shape[-1] or len(pending) > MAX_TERMS:
+                return False
+            match x.op:
+                case ops.MatMul():
+                    a, b = _unscaled(x.args[0], -2), _unscaled(x.args[1], -1)
+                    if isinstance(a[0].op, ops.MatMul) and not a[1] and not _mirrors(a, b):
+                        a, middle = _unscaled(a[0].args[0], -2), a[0].args[1]
+                        pending.append(middle)
+                    if not _mirrors(a, b):
+                        return False
+                case ops.Map(Fn.ADD | Fn.MUL) if _mirrors(*map(_oriented, x.args)):
+                    pass
+                case ops.Map() | ops.Cast():
+                    pending += x.args
+                case _ if not isinstance(x.op, ops.Scalar) and not Structure(x).is_diagonal:
+                    return False
+        return True
+
+    @property
+    def rank(self) -> int:
+        """A bound on it, which is low for a sum of a few thin products."""
+        full, total = min(self._term.shape[-2:], key=hint), 0
+        pending = [self._term]
+        for term in pending:
+            x = _oriented(term)[0]
+            varying = [arg for arg in x.args if not _is_line(arg)]
+            if _is_line(x) or (applies(x, Fn.MUL) and not varying):
+                total += 1
+            elif isinstance(x.op, ops.MatMul):
+                total += x.args[0].shape[-1]
+            elif len(pending) > MAX_TERMS:
+                return full
+            elif applies(x, Fn.ADD, Fn.SUB, Fn.NEG):
+                pending += x.args
+            elif applies(x, Fn.MUL) and len(varying) == 1:
+                pending += varying
+            else:
+                return full
+        return min(full, total, key=hint)
+
+    @property
+    def is_kronecker(self) -> bool:
+        """Whether it is the Kronecker product of two matrices, as `np.kron` makes it."""
+        x = self._term
+        product = x.args[0] if isinstance(x.op, ops.Reshape) else x
+        if x.ndim != 2 or not applies(product, Fn.MUL) or product.ndim != 4:
+            return False
+        p, q, r, s = product.shape
+        shapes = {_core(arg).shape for arg in product.args}
+        return x.shape[0] == p * q and shapes == {(p, 1, r, 1), (1, q, 1, s)}
+
+    @property
+    def is_one_hot(self) -> bool:
+        """Whether each row is a one at a position that data gives, or else all zeros."""
+        return one_hot_of(self._term) is not None
+
+
+def one_hot_of(x: Term) -> OneHot | None:
+    """For eye[i], and for i[..., None] == arange(n) in any dtype."""
+    while isinstance(x.op, ops.Cast):
+        x = x.args[0]
+    match x.op, x.args:
+        case ops.Gather(0), (table, i) if table.ndim == 2 and Structure(table).is_identity:
+            return OneHot(build.position(i, x.shape[-1]), None)
+        case ops.Map(Fn.EQ), (a, b) if x.ndim and is_signed(a.dtype):
+            classes, chosen = (a, b) if a.is_constant else (b, a)
+            if _is_arange(classes) and (core := _core(chosen)).shape[-1] == 1:
+                i = core.broadcast_to((*x.shape[:-1], 1)).reshape(x.shape[:-1]).astype(INT64)
+                is_valid = (i >= 0) & (i < x.shape[-1])
+                return OneHot(build.where(is_valid, i, 0), is_valid)
+    return None
+
+
+def _is_arange(x: Term) -> bool:
+    if not x.is_constant or type(count := x.shape[-1]) is not int or count > SMALL * SMALL:
+        return False
+    core = compact(x)
+    return core.size == core.shape[-1] == count and (value_of(core) == np.arange(count)).all()
+
+
+def _core(x: Term) -> Term:
+    return compact(x) if x.is_constant else x.args[0] if isinstance(x.op, ops.Broadcast) else x
+
+
+def _is_line(x: Term) -> bool:
+    """Whether it is one row or one column, repeated."""
+    return 1 in _core(x).shape[-2:]
+
+
+def _oriented(x: Term) -> tuple[Term, bool]:
+    """A term, and whether `x` is its transpose or the term itself."""
+    is_turned = False
+    while x.ndim > 1 and x.op == ops.Transpose((*range(x.ndim - 2), x.ndim - 1, x.ndim - 2)):
+        x, is_turned = x.args[0], not is_turned
+    return x, is_turned
+
+
+def _unscaled(factor: Term, outer: int) -> tuple[Term, bool]:
+    """The same for a product's factor, less any scale that does not vary along its `outer` axis."""
+    x, is_turned = _oriented(factor)
+    while applies(x, Fn.MUL):
+        axis = -3 - outer if is_turned else outer
+        scaled = [arg for arg in x.args if _core(arg).shape[axis] != 1]
+        if len(scaled) != 1:
+            break
+        x, turns = _oriented(scaled[0])
+        is_turned ^= turns
+    return x, is_turned
+
+
+def _mirrors(a: tuple[Term, bool], b: tuple[Term, bool]) -> bool:
+    return a[0] is b[0] and a[1] != b[1]

@@ -1,0 +1,56 @@
+"""Sums of products in a normal form, in which no spelling hides an identity.
+
+`regions` finds them in a program, `reading` writes one in the `form` of named indices, `factoring`
+gives other forms of that, and `planner` makes terms of the cheapest.
+"""
+
+from collections.abc import Iterator
+
+from tensoregg.ir import Term
+from tensoregg.ir.ordering import Step
+from tensoregg.rules.dsl.guards import prefer, require
+from tensoregg.rules.dsl.sums.factoring import expanded, factored
+from tensoregg.rules.dsl.sums.form import Formula
+from tensoregg.rules.dsl.sums.planner import SumPlanner
+from tensoregg.rules.dsl.sums.reading import read
+from tensoregg.rules.dsl.sums.regions import Regions
+from tensoregg.rules.dsl.uses import current_uses
+
+# A plan is proposed if it is estimated at less than this share of the work as written.
+WORTHWHILE = 0.95
+
+
+def regrouped(x: Term, *, finite: bool) -> Term:
+    """The sum of products `x`, in the order and with the factoring that take the least work.
+
+    With `finite`, also by identities that hold only for finite values that do not cancel.
+    """
+    regions = current_uses().analysis(Regions, finite)
+    require(regions.is_linear(x), "it is no sum or product")
+    prefer(regions.is_root(x), "it is part of a larger sum of products")
+    options = [
+        (step.work / formula.work, formula, step)
+        for formula in _readings(x, regions)
+        for step in _plans(formula, finite)
+    ]
+    require(options, "its indices cannot be matched up")
+    share, formula, step = min(options, key=lambda option: option[0])
+    prefer(share < WORTHWHILE, "no other order or factoring is less work")
+    return formula.term_of(step.built())
+
+
+def _readings(x: Term, regions: Regions) -> Iterator[Formula]:
+    """With the terms that others use too as leaves, and then with them dissolved."""
+    if formula := read(x, regions, dissolve_shared=False):
+        yield formula
+        if formula.has_shared and (other := read(x, regions, dissolve_shared=True)):
+            yield other
+
+
+def _plans(formula: Formula, finite: bool) -> Iterator[Step]:
+    planner, indices = SumPlanner(formula, finite), formula.indices
+    flat = expanded(formula.body, everywhere=finite)
+    factorings = (factored(body, indices) for body in dict.fromkeys([formula.body, flat]))
+    for body in dict.fromkeys([formula.body, *factorings]):
+        if step := planner.plan(body):
+            yield step

@@ -1,0 +1,256 @@
+"""Order statistics without a whole sort, and without the functions that keep the order."""
+
+import math
+
+import numpy as np
+
+from tensoregg.rules.conditions import is_float
+from tensoregg.rules.dsl import *
+
+# The first k of n are selected by blocks if n is at least this many times k.
+MIN_SELECTIVITY = 12
+# Comparing with every element is the faster way to count among fewer than this, or for fewer.
+MIN_SEARCHED = 128
+# A float32 counts exactly up to here.
+MAX_FLOAT_COUNT = 2**24
+
+_RISING = frozenset({Fn.EXP, Fn.EXP2, Fn.EXPM1, Fn.TANH, Fn.ERF, Fn.SINH, Fn.ASINH, Fn.ATAN})
+_RISING_IF_POSITIVE = frozenset({Fn.SQRT, Fn.LOG, Fn.LOG2, Fn.LOG10, Fn.LOG1P})
+
+
+def _argsort(x: Tensor, axis: int = 1) -> Tensor:
+    return apply(ops.Sort(axis, positions=True), x)
+
+
+def _softmax(x: Tensor) -> Tensor:
+    e = exp(x - x.max(-1, keepdims=True))
+    return e / e.sum(-1, keepdims=True)
+
+
+@rule(
+    numerics="exact",
+    phase="plan",
+    examples=[
+        Example("m9", lambda x: _argsort(x)[:, :2]),
+        Example("9m", lambda x: apply(ops.Sort(0, positions=False), x)[:-4:-1]),
+    ],
+)
+def select_before_sort(op: ops.Slice, sort: ops.Sort, x: Tensor) -> Rewrite:
+    """The first k of a sort lie in the k blocks with the least minima, and the first is an argmin.
+
+    So with the last k and the greatest.
+    """
+
+    def selected() -> Tensor:
+        n, spans = x.shape[sort.axis], op.spans
+        span = spans[sort.axis]
+        require(span.count > 0, "nothing is selected")
+        require(x.dtype != bool, "it sorts truth values")
+        first, last = span.least, span.greatest
+        from_end, k = n - first < last + 1, min(n - first, last + 1)
+        prefer(k == 1 < n or MIN_SELECTIVITY * k <= n, "much of the sort is used")
+        spans[sort.axis] = Span(n)
+        lines = x.select(spans).moveaxis(sort.axis, -1)
+        rows = lines.reshape((math.prod(lines.shape[:-1]), n))
+        found = (_extreme if k == 1 else _extremes)(rows, k, sort.positions, from_end)
+        wanted = Span(span.count, span.start - from_end * (n - found.shape[1]), span.step)
+        taken = found.select([Span(rows.shape[0]), wanted])
+        return taken.reshape((*lines.shape[:-1], span.count)).moveaxis(-1, sort.axis)
+
+    return apply(op, apply(sort, x)), selected
+
+
+@rule(
+    numerics="finite",
+    phase="plan",
+    examples=[
+        Example("mn", lambda x: apply(ops.ArgReduce(Fn.MAX, 1), _softmax(x))),
+        Example("mn", lambda x: apply(ops.ArgReduce(Fn.MIN, 0), 1 / (1 + exp(x * -0.5)))),
+    ],
+)
+def find_extreme_before_monotone(op: ops.ArgReduce, x: Tensor) -> Rewrite:
+    """argmax(f(x)) = argmax(x) for a rising f, such as softmax, if its rounding makes no tie."""
+
+    def of_keys() -> Tensor:
+        keys, falls = _keys(x, op.axis)
+        return apply(ops.ArgReduce(Fn.MIN if falls == (op.fn is Fn.MAX) else Fn.MAX, op.axis), keys)
+
+    return apply(op, x), of_keys
+
+
+@rule(
+    numerics="finite",
+    phase="plan",
+    examples=[Example("mn", lambda x: _argsort(-log(_softmax(x))))],
+)
+def sort_before_monotone(op: ops.Sort, x: Tensor) -> Rewrite:
+    """argsort(f(x)) = argsort(x), in the same way."""
+
+    def of_keys() -> Tensor:
+        require(op.positions, "the values are wanted")
+        keys, falls = _keys(x, op.axis)
+        return apply(op, -keys if falls else keys)
+
+    return apply(op, x), of_keys
+
+
+@rule(numerics="rounding", phase="explore")
+def pull_monotone_from_extremum(fn: Fn, f: Fn, x: Tensor, axes: Axes) -> Rewrite:
+    """max(f(x)) = f(max(x)) for a rising f, such as exp or tanh, and so for min."""
+
+    def afterwards() -> Tensor:
+        require(fn in (Fn.MAX, Fn.MIN) and f in _RISING, "it is no extremum of a rising function")
+        require(math.prod(picked(x.shape, axes)) > 0, "it may be of nothing")
+        return apply(f, x.reduce(fn, axes))
+
+    return apply(f, x).reduce(fn, axes), afterwards
+
+
+@rule(
+    numerics="exact",
+    phase="plan",
+    examples=[
+        Example("n m", lambda x, t: (x <= t[:, None]).astype("int64").sum(1)),
+        Example("n mk", lambda x, t: (t < x[:, None, None]).astype("float32").sum(0)),
+    ],
+)
+def count_by_search(fn: Fn, a: Tensor, b: Tensor, dtype: np.dtype, axes: Axes) -> Rewrite:
+    """How many of x are below each t is the place of t in the sorted x."""
+
+    def searched() -> Tensor:
+        require(fn in (Fn.LT, Fn.LE) and len(axes) == 1, "it is no count along one axis")
+        (axis,), cores = axes, [_unrepeated(x) for x in (a, b)]
+        n, is_above = int(a.shape[axis]), cores[0].shape[axis] == 1
+        x, t = reversed(cores) if is_above else cores
+        require(x.size == x.shape[axis] == n > t.shape[axis] == 1, "it compares no two vectors")
+        is_exact = dtype.kind in "iu" or (dtype.itemsize >= 4 and n <= MAX_FLOAT_COUNT)
+        require(is_exact, "the count may be rounded")
+        prefer(min(n, hint(t.size)) >= MIN_SEARCHED, "there are few comparisons")
+        if is_above:
+            x, t = (-y if is_float(y) else ~y for y in (x, t))
+        table = apply(ops.Sort(0, positions=False), x.reshape((n,)))
+        counts = _bisected(fn, table, t.reshape(without(t.shape, axes)))
+        return counts.astype(dtype).broadcast_to(without(a.shape, axes))
+
+    return apply(fn, a, b).astype(dtype).sum(axes), searched
+
+
+def _unrepeated(x: Tensor) -> Tensor:
+    return compact(x) if x.is_constant else x.args[0] if isinstance(x.op, ops.Broadcast) else x
+
+
+def _bisected(fn: Fn, table: Tensor, t: Tensor) -> Tensor:
+    """The number of leading entries for which `fn(entry, t)` holds. It holds for no NaN."""
+    low, size = scalar(0, "int64", t.shape), table.size
+    while size > 1:
+        middle = low + size // 2
+        low, size = where(apply(fn, gather(table, middle), t), middle, low), size - size // 2
+    return low + apply(fn, gather(table, low), t).astype("int64")
+
+
+def _iota(n: int) -> Tensor:
+    return apply(ops.Iota(n))
+
+
+def _taken(rows: Tensor, places: Tensor) -> Tensor:
+    """rows[i, places[i, j]]"""
+    count, n, *rest = rows.shape
+    return gather(rows.reshape((count * n, *rest)), _iota(count)[:, None] * n + places)
+
+
+def _is_nan(x: Tensor) -> Tensor:
+    return apply(Fn.NE, x, x)
+
+
+def _least(x: Tensor) -> Tensor:
+    """Along the last axis, the least that is no NaN, or else infinity."""
+    return where(_is_nan(x), math.inf, x).min(-1) if is_float(x) else x.min(-1)
+
+
+def _extreme(rows: Tensor, k: int, positions: bool, from_end: bool) -> Tensor:
+    """The first or the last of each row's stable sort, in which NaN comes last."""
+    n = rows.shape[1]
+    places = _iota(n).astype("int32" if proved(n < 2**31) else "int64")
+    if from_end:
+        is_found = apply(Fn.EQ, rows, rows.max(1, keepdims=True)) | _is_nan(rows)
+        place = where(is_found, places, 0).max(1, keepdims=True)
+    else:
+        is_found = apply(Fn.EQ, rows, _least(rows)[:, None])
+        place = where(is_found, places, n).min(1, keepdims=True)
+        place = where(place < n, place, 0)
+    place = place.astype("int64")
+    return place if positions else _taken(rows, place)
+
+
+def _extremes(rows: Tensor, k: int, positions: bool, from_end: bool) -> Tensor:
+    """A shorter sort that begins, or ends, with the same k."""
+    count, n = rows.shape
+    length = 2 ** max(1, round(math.log2(hint(n) / k) / 2))
+    blocks = -(-n // length)
+    require(blocks > k, "there are too few blocks")
+    # The padding sorts after every element, or before every one.
+    spare, dtype = blocks * length - n, rows.dtype
+    if from_end:
+        split = pad(rows, (0, spare), (0, 0), Fn.MAX.identity(dtype))
+    else:
+        split = pad(
+            rows, (0, 0), (0, spare), math.nan if is_float(rows) else Fn.MIN.identity(dtype)
+        )
+    split = split.reshape((count, blocks, length))
+    best = split.max(-1) if from_end else _least(split)
+    if is_float(rows) and not from_end:
+        # Among infinities, a block that has only NaNs must come last.
+        best = where(_is_nan(split).reduce(Fn.AND, -1), math.nan, best)
+    chosen = _argsort(best)[:, -k:] if from_end else _argsort(best)[:, :k]
+    chosen = apply(ops.Sort(1, positions=False), chosen)  # so that ties keep their order
+    result = apply(ops.Sort(1, positions), _taken(split, chosen).reshape((count, k * length)))
+    result = result[:, -k:] if from_end else result[:, :k]
+    if not positions:
+        return result
+    shift = length.bit_length() - 1
+    return (_taken(chosen, result >> shift) << shift) + (result & (length - 1)) - from_end * spare
+
+
+def _keys(x: Tensor, axis: int) -> tuple[Tensor, bool]:
+    """What `x` is a monotone function of along `axis`, and whether that function falls."""
+    keys, falls, steps = x, False, 0
+    while is_float(keys) and (step := _monotone_step(keys, axis)):
+        steps += not applies(keys, Fn.NEG)
+        keys, falls = step[0], falls != step[1]
+    require(steps, "it is no monotone function")
+    return keys, falls
+
+
+def _monotone_step(y: Tensor, axis: int) -> tuple[Tensor, bool] | None:
+    if not isinstance(y.op, ops.Map):
+        return None
+    fn, varying = y.op.fn, [i for i, x in enumerate(y.args) if _unrepeated(x).shape[axis] != 1]
+    if len(varying) != 1:
+        return None
+    x, other, is_second = y.args[varying[0]], y.args[-1 - varying[0]], varying[0] == 1
+    match fn:
+        case Fn.NEG | Fn.ADD | Fn.SUB:
+            return x, fn is Fn.NEG or (fn is Fn.SUB and is_second)
+        case Fn.MUL | Fn.DIV if sign := _sign(other):
+            is_divisor = fn is Fn.DIV and is_second
+            return None if is_divisor and not _sign(x) else (x, (sign < 0) != is_divisor)
+    return (x, False) if fn in _RISING | _RISING_IF_POSITIVE else None
+
+
+def _sign(x: Tensor) -> int:
+    """That of every element, if they have one and are not zero, underflow aside."""
+    if x.is_constant:
+        number = as_scalar(x)
+        return 0 if number is None else int(np.sign(np.nan_to_num(number_of(number))))
+    pending = [x]
+    for term in pending:
+        match term.op:
+            case ops.Map(Fn.EXP | Fn.EXP2):
+                pass
+            case ops.Map(Fn.ADD | Fn.MUL | Fn.DIV | Fn.SQRT) if len(pending) < MIN_SEARCHED:
+                pending += term.args
+            case ops.Reduce(Fn.ADD) | ops.Reshape() | ops.Broadcast():
+                pending += term.args
+            case _ if not term.is_constant or _sign(term) <= 0:
+                return 0
+    return 1

@@ -1,0 +1,223 @@
+"""Products that skip the zeros of a band, a triangle, a block or a mask, or half of a symmetry."""
+
+import math
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from tensoregg.rules.dsl import *
+
+# A band is multiplied diagonal by diagonal if it has at most this many.
+MAX_DIAGONALS = 9
+# A symmetric product is cut into about this many strips, each of whole register tiles.
+STRIPS, TILE_COLUMNS = 6, 32
+
+
+def _band(like: Tensor, low: int, high: int) -> Tensor:
+    rows, columns = like.shape[-2:]
+    return constant(np.tri(rows, columns, high, bool) & ~np.tri(rows, columns, low - 1, bool))
+
+
+def _ones(like: Tensor, low: int, high: int) -> Tensor:
+    return _band(like, low, high).astype(like.dtype)
+
+
+def _attention(s: Tensor, v: Tensor) -> Tensor:
+    z = where(_band(s, -1, 0), apply(Fn.TANH, s), -math.inf if s.dtype.kind == "f" else 0)
+    e = exp(z - z.max(-1, keepdims=True))
+    return (e / e.sum(-1, keepdims=True)) @ v
+
+
+def _blocks(a: Tensor, b: Tensor) -> Tensor:
+    (m, k), (n, p) = a.shape, b.shape
+    top = concatenate([a, scalar(0, a.dtype, (m, p))], 1)
+    return concatenate([top, concatenate([scalar(0, a.dtype, (n, k)), b], 1)], 0)
+
+
+@rule(
+    numerics="rounding",
+    trades_infinities=True,
+    skips_zeros=True,
+    phase="plan",
+    examples=[
+        Example("nn nk", lambda a, x: _ones(a, -9, 0) @ x),
+        Example("nn bkn", lambda a, x: x @ _ones(a, -9, -1).broadcast_to((x.shape[0], *a.shape))),
+        Example("nn kn", lambda a, x: x @ _ones(a, 0, 9)),
+    ],
+)
+def triangle_to_scan(a: Tensor, b: Tensor) -> Rewrite:
+    """A triangle of ones times x is the running sum of x."""
+
+    def running() -> Tensor:
+        if structure_of(a).is_mask:
+            return _running_sum(a, b)
+        require(structure_of(b).is_mask, "neither factor is a band of ones")
+        return _running_sum(b.mT, a.mT).mT
+
+    return a @ b, running
+
+
+@rule(
+    numerics="rounding",
+    trades_infinities=True,
+    skips_zeros=True,
+    phase="plan",
+    examples=[
+        Example("mn nk", lambda a, x: where(_band(a, -1, 1), a, 0) @ x),
+        Example("bnn bkn", lambda a, x: x @ where(_band(a, 0, 2), a, 0)),
+    ],
+)
+def multiply_by_diagonals(a: Tensor, b: Tensor) -> Rewrite:
+    """A narrow band times x is a sum of shifts of x, each scaled by one diagonal."""
+
+    def shifted() -> Tensor:
+        if _is_narrow_band(a):
+            return _by_diagonals(a, b)
+        require(_is_narrow_band(b), "neither factor is a narrow band")
+        return _by_diagonals(b.mT, a.mT).mT
+
+    return a @ b, shifted
+
+
+@rule(
+    numerics="rounding",
+    trades_infinities=True,
+    skips_zeros=True,
+    phase="plan",
+    examples=[Example("bnk bkn bnp", lambda q, k, v: where(_band(q @ k, -9, 0), q @ k, 0) @ v)],
+)
+def causal_product_in_chunks(masked: Tensor, v: Tensor) -> Rewrite:
+    """tril(q @ k) @ v is the same within each chunk of rows, plus q @ (all earlier k @ v)."""
+
+    def in_chunks() -> Tensor:
+        q, k = _under_triangle(masked)
+        (*batch, n, depth), width = q.shape, v.shape[-1]
+        require(depth != 0, "the product sums nothing")
+        prefer(n >= 4 * max(depth, width), "the matrix is no larger than its factors")
+        # The work within chunks grows with their length, and that between them shrinks.
+        length = min(max(2, 2 ** round(math.log2(math.sqrt(hint(depth * width))))), -(-n // 2))
+        count = -(-n // length)
+
+        def chunked(x: Tensor) -> Tensor:
+            padded = _shifted(x, 0, count * length)
+            return padded.reshape((*batch, count, length, x.shape[-1]))
+
+        rows, columns, values = chunked(q), chunked(k.mT).mT, chunked(v)
+        within = where(constant(np.tri(length, dtype=bool)), rows @ columns, 0) @ values
+        updates = (columns @ values).reshape((*batch, count, depth * width))
+        earlier = _shifted(apply(ops.Scan(Fn.ADD, len(batch)), updates), -1, count)
+        total = within + rows @ earlier.reshape((*batch, count, depth, width))
+        return total.reshape((*batch, count * length, width))[..., :n, :]
+
+    return masked @ v, in_chunks
+
+
+_SPARSE = [
+    Example("bnk bkn bnp", lambda q, k, v: _attention(q @ k, v)),
+    Example("mk np kq pq", lambda a, b, x, y: _blocks(a, b) @ concatenate([x, y], 0)),
+    Example("km mn", lambda x, a: x @ where(_band(a, 0, 9), a, 0)),
+    Example("nk kn np", lambda q, k, v: (q @ k * _ones(q @ k, -1, 1)) @ v),
+]
+
+
+@rule(numerics="rounding", trades_infinities=True, skips_zeros=True, phase="plan", examples=_SPARSE)
+def multiply_in_strips(product: Tensor) -> Rewrite:
+    """In a @ b, each strip of a's rows meets only the columns in which it is not zero.
+
+    So a block, a band or a mask of -∞ under a softmax is never computed where it is empty.
+    """
+    return product, lambda: in_strips(product, finite=False)
+
+
+@rule(
+    numerics="finite",
+    phase="plan",
+    examples=[*_SPARSE, Example("mn nk", lambda a, x: (a * _ones(a, -9, -1)) @ x)],
+)
+def multiply_in_strips_only(product: Tensor) -> Rewrite:
+    """The same where some elements are then never read, and a NaN among them is lost."""
+    return product, lambda: in_strips(product, finite=True)
+
+
+@rule(
+    numerics="rounding",
+    trades_infinities=True,
+    phase="lower",
+    examples=[
+        Example("bnk", lambda x: x @ x.mT),
+        Example("kn k", lambda x, w: (x.mT * w) @ x),
+        Example("nk kk", lambda x, s: x @ (s + s.mT) @ x.mT),
+    ],
+)
+def mirror_symmetric_product(a: Tensor, b: Tensor) -> Rewrite:
+    """Of a symmetric product such as xᵀ @ x, what lies above the diagonal mirrors the rest."""
+
+    def mirrored() -> Tensor:
+        n = b.shape[-1]
+        prefer(min(n, a.shape[-1]) >= 2 * TILE_COLUMNS, "it is too small")
+        require(n > 1 and structure_of(a @ b).is_symmetric, "it is not known to be symmetric")
+        width = min(-(-n // (STRIPS * TILE_COLUMNS)) * TILE_COLUMNS, -(-n // 2))
+        cuts = [*range(0, n, width), n]
+        strips = [a[..., low:, :] @ b[..., low:high] for low, high in pairwise(cuts)]
+        return concatenate([_mirrored(strips, cuts, i) for i in range(len(strips))], -1)
+
+    return a @ b, mirrored
+
+
+def _mirrored(strips: Sequence[Tensor], cuts: Sequence[int], i: int) -> Tensor:
+    """All of strip i, where each strip holds its columns from the diagonal down."""
+    above = (strips[j][..., cuts[i] - cuts[j] : cuts[i + 1] - cuts[j], :].mT for j in range(i))
+    return concatenate([*above, strips[i]], -2)
+
+
+def _shifted(x: Tensor, first: int, count: int) -> Tensor:
+    """`count` rows of x from `first`, with zeros for those that it lacks."""
+    low, high = max(first, 0), min(first + count, x.shape[-2])
+    before, after = ((*(0,) * (x.ndim - 2), n, 0) for n in (low - first, first + count - high))
+    return pad(x[..., low:high, :], before, after)
+
+
+def _running_sum(ones: Tensor, x: Tensor) -> Tensor:
+    (rows, columns), (low, high) = ones.shape[-2:], structure_of(ones).band or (0, 0)
+    is_lower = low <= 1 - rows
+    require(is_lower or high >= columns - 1, "the band is no triangle")
+    if not is_lower:
+        x, high = x[..., ::-1, :], columns - rows - low
+    require(rows + high == columns, "its longest row leaves out a part of x, or is repeated")
+    sums = _shifted(apply(ops.Scan(Fn.ADD, x.ndim - 2), x), high, rows)
+    return sums if is_lower else sums[..., ::-1, :]
+
+
+def _is_narrow_band(a: Tensor) -> bool:
+    band = structure_of(a).band
+    return band is not None and band[1] - band[0] < MAX_DIAGONALS
+
+
+def _by_diagonals(band: Tensor, x: Tensor) -> Tensor:
+    (*batch, rows, columns), (low, high) = band.shape, structure_of(band).band or (0, 0)
+    require(low <= 0 and rows + high >= columns, "some of x is never read")
+    prefer(MAX_DIAGONALS * (high - low + 1) <= columns, "the band is most of the matrix")
+    flat, terms = band.reshape((*batch, rows * columns)), []
+    for offset in range(low, high + 1):
+        first, end = max(-offset, 0), min(rows, columns - offset)
+        diagonal = flat[..., first * columns + first + offset :: columns + 1][..., : end - first]
+        scaled = diagonal[..., None] * x[..., first + offset : end + offset, :]
+        terms.append(_shifted(scaled, -first, rows))
+    return sum(terms[1:], terms[0])
+
+
+def _under_triangle(masked: Tensor) -> tuple[Tensor, Tensor]:
+    """For tril(q @ k), in either spelling, q and k."""
+    parts = masked.args
+    match masked.op:
+        case ops.Map(Fn.WHERE) if structure_of(parts[2]).is_zero:
+            mask, product = parts[:2]
+        case ops.Map(Fn.MUL):
+            mask, product = sorted(parts, key=lambda part: not part.is_constant)
+        case _:
+            mask = product = masked
+    n, structure = masked.shape[-1], structure_of(mask)
+    is_causal = masked.shape[-2] == n and structure.is_mask and structure.band == (1 - n, 0)
+    require(is_causal and isinstance(product.op, ops.MatMul), "it is no lower half of a product")
+    return product.args[0], product.args[1]
