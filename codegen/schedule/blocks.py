@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from tensoregg.codegen.loops.sizes import degree
+from tensoregg.codegen.loops.sizes import degree, typical
 from tensoregg.codegen.loops.values import Buffer, Excerpt, Load, Value, walk
 from tensoregg.codegen.lower.nests import Contraction
 from tensoregg.codegen.schedule.cuts import Cut
@@ -21,6 +21,8 @@ from tensoregg.machine.machine import Machine
 MAX_NESTS = 8
 # The price of storing whole a result that outgrows the program's arguments, whatever the hints.
 OUTGROWING_CYCLES = 1e11
+# For a byte of one that is only larger than they are: enough to settle a near tie.
+OUTSIZE_CYCLES = 0.01
 
 
 @dataclass(frozen=True)
@@ -33,15 +35,17 @@ class Group:
 
 
 def grouped(
-    steps: Sequence[Step], readers: Mapping[Buffer, int], growth: int, machine: Machine
+    steps: Sequence[Step],
+    readers: Mapping[Buffer, int],
+    arguments: Sequence[Buffer],
+    machine: Machine,
 ) -> list[Group]:
     """The steps in an order that they can run in, cut into the groups that take the least time.
 
-    `readers` counts those of each buffer, the program's caller among them. `growth` is the highest
-    degree among the sizes of its arguments.
+    `readers` counts those of each buffer, the program's caller among them.
     """
     plans: dict[Hashable, Plan] = {}
-    outgrowing = {b for step in steps for b in step.results if degree(b.size) > growth}
+    prices = _memory_prices(steps, arguments)
 
     def planned(run: Sequence[Step]) -> tuple[float, Group]:
         inside = Counter(buffer for step in run for buffer in step.reads)
@@ -49,7 +53,7 @@ def grouped(
         private = tuple(result for result in results if 0 < inside[result] == readers[result])
         if (key := (pattern(run)[0], *(result in private for result in results))) not in plans:
             plans[key] = best_plan(nests_of(run), private, machine)
-        price = OUTGROWING_CYCLES * len(outgrowing.intersection(results).difference(private))
+        price = sum(prices.get(result, 0) for result in results if result not in private)
         return plans[key].cycles + price, Group(tuple(run), private, plans[key].cut)
 
     order = _chained(steps)
@@ -64,6 +68,15 @@ def grouped(
         groups.append(best[end][1])
         end -= len(groups[-1].steps)
     return groups[::-1]
+
+
+def _memory_prices(steps: Sequence[Step], arguments: Sequence[Buffer]) -> dict[Buffer, float]:
+    """The cycles that it is worth not to hold a whole result that dwarfs the arguments."""
+    growth = max((degree(buffer.size) for buffer in arguments), default=0)
+    total = sum(typical(buffer.nbytes) for buffer in arguments)
+    results = [buffer for step in steps for buffer in step.results]
+    outsize = {b: OUTSIZE_CYCLES * n for b in results if (n := typical(b.nbytes)) > total}
+    return outsize | {b: OUTGROWING_CYCLES for b in results if degree(b.size) > growth}
 
 
 def _chained(steps: Sequence[Step]) -> list[Step]:

@@ -8,15 +8,16 @@ from weakref import WeakKeyDictionary
 from tensoregg.codegen.loops.affine import Index, Var, unflatten
 from tensoregg.codegen.loops.ragged import clipped, local, runs_of
 from tensoregg.codegen.loops.sizes import quotient, typical
-from tensoregg.codegen.loops.values import Buffer, Load, Substitution, Value, looked_up, walk
+from tensoregg.codegen.loops.values import Buffer, Load, Substitution, looked_up, walk
 from tensoregg.codegen.lower.nests import Contraction, Nest
 from tensoregg.codegen.schedule.threads import window
-from tensoregg.ir.dims import Dim, greatest
+from tensoregg.ir.dims import Dim, greatest, proved
 from tensoregg.ir.types import ceil_div
+from tensoregg.machine.layout import ALIGNMENT
 from tensoregg.machine.machine import Machine
 
-# Rows that turn out long are taken fewer at a time, so that they fill this share of the cache...
-SCRATCH_SHARE = 0.5
+# Rows that turn out long are taken fewer at a time, to fill this share of the second cache...
+SCRATCH_SHARE = 0.25
 # ...but never fewer than this many register tiles, since each block reads its second factors anew.
 MIN_BLOCK_TILES = 4
 
@@ -121,26 +122,43 @@ def in_blocks(
     """The nests for one block. A `private` result, read by no other, shrinks to one block's."""
     results = (result for nest in nests for result in nest.results if result in private)
     per_row = {buffer: buffer.size // (cut.count * cut.rows) for buffer in results}
-    scratch = {buffer: Buffer(buffer.dtype, size * cut.size) for buffer, size in per_row.items()}
     row_bytes = sum(size * buffer.dtype.itemsize for buffer, size in per_row.items())
     block, place = _placed(cut, _granules(cut, row_bytes, machine), parts)
+    confined = [nest.rebound(*_confining(nest, cut, place)) for nest in nests]
+    first = place.run * cut.rows + place.first
+    pitches = {
+        b: _pitch(b, size, first, confined) if cut.size > 1 else size for b, size in per_row.items()
+    }
+    scratch = {buffer: Buffer(buffer.dtype, pitch * cut.size) for buffer, pitch in pitches.items()}
 
     def moved(buffer: Buffer, index: Index) -> tuple[Buffer, Index]:
         if buffer not in scratch:
             return buffer, index
-        return scratch[buffer], index - (place.run * cut.rows + place.first) * per_row[buffer]
+        index, gap = index - first * per_row[buffer], pitches[buffer] - per_row[buffer]
+        return scratch[buffer], index if gap == 0 else index + index // per_row[buffer] * gap
 
-    def relocated(read: Load) -> Value:
-        return read.moved(*moved(read.buffer, read.index), read.conditions)
-
-    confined = []
-    for nest in nests:
-        nest = nest.rebound(*_confining(nest, cut, place))
-        nest = nest.substituted(Substitution(on_load=relocated))
+    def relocated(nest: Nest) -> Nest:
+        nest = nest.substituted(
+            Substitution(on_load=lambda r: r.moved(*moved(r.buffer, r.index), r.conditions))
+        )
         places = [(store, *moved(store.buffer, store.index)) for store in nest.stores]
         stores = tuple(replace(store, buffer=buffer, index=at) for store, buffer, at in places)
-        confined.append(replace(nest, stores=stores))
-    return Blocked(block, tuple(confined), tuple(scratch.values()))
+        return replace(nest, stores=stores)
+
+    return Blocked(block, tuple(map(relocated, confined)), tuple(scratch.values()))
+
+
+def _pitch(buffer: Buffer, size: int, first: Index, nests: Sequence[Nest]) -> int:
+    """The distance between rows in scratch: whole cache lines, if every access knows its row."""
+    line = ALIGNMENT // buffer.dtype.itemsize
+    if size % line == 0 or proved(size < line):
+        return size
+    indices = (
+        a.index - first * size for nest in nests for a in nest.accesses if a.buffer is buffer
+    )
+    if any(next((index // size).divisions(), None) for index in indices):
+        return size
+    return ((size + line - 1) // line // 2 * 2 + 1) * line  # an odd number spreads over the sets
 
 
 def _granules(cut: Cut, row_bytes: int, machine: Machine) -> int:

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from tensoregg.codegen.loops.affine import Var
-from tensoregg.codegen.loops.sizes import degree
 from tensoregg.codegen.loops.statements import Body, Branch, Loop, Scheduled, buffers_in
 from tensoregg.codegen.loops.values import Buffer, Substitution, conjunction, within
 from tensoregg.codegen.lower.nests import Contraction, Finding, Nest, Sorting
@@ -78,10 +77,9 @@ def schedule(lowered: Lowered, machine: Machine) -> list[Kernel]:
     if sum(ticks[step.kind] for step in steps) < machine.speeds.team * TICKS:
         machine = replace(machine, threads=1)
     readers = Counter(buffer for step in steps for buffer in step.reads) + Counter(lowered.kept)
-    growth = max((degree(buffer.size) for buffer in lowered.arguments), default=0)
     routines: dict[Hashable, tuple[Routine, list[Buffer]]] = {}
     kernels = []
-    for group in grouped(steps, readers + Counter(lowered.arguments), growth, machine):
+    for group in grouped(steps, readers + Counter(lowered.arguments), lowered.arguments, machine):
         wiring, buffers = pattern(group.steps)
         is_final = not any(readers[result] for result in group.steps[-1].results)
         if (key := (wiring, is_final, *map(buffers.index, group.private))) not in routines:

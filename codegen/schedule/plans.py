@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 from tensoregg.codegen.loops.affine import Var
 from tensoregg.codegen.loops.sizes import ample, degree, in_order, quotient, typical
-from tensoregg.codegen.loops.values import Buffer
+from tensoregg.codegen.loops.values import Buffer, Load
 from tensoregg.codegen.lower.nests import Contraction, Nest, Scatter
-from tensoregg.codegen.schedule.cuts import Cut, keeps_to_blocks, leading, shares
+from tensoregg.codegen.schedule.cuts import SCRATCH_SHARE, Cut, keeps_to_blocks, leading, shares
 from tensoregg.codegen.schedule.estimate import blocked_cycles, extents_of, separate_cycles
-from tensoregg.ir.dims import greatest
+from tensoregg.ir.dims import Dim, greatest
 from tensoregg.machine.machine import Machine
 from tensoregg.machine.tiles import MANY, tile_rows
 
@@ -22,6 +22,8 @@ from tensoregg.machine.tiles import MANY, tile_rows
 BLOCK_SIZES = (1, 2, 4, 8, 16, 32, 64)
 # Equal blocks have less code, and serve any extent that has no prime factor above this.
 MAX_EVEN_FACTOR = 16
+# Estimates that differ by less than this factor count as equal.
+TOLERANCE = 1.005
 
 
 class Plan(NamedTuple):
@@ -74,13 +76,25 @@ def _best_ragged(nests: Sequence[Nest], private: Collection[Buffer], machine: Ma
     row_bytes = sum(buffer.nbytes // (cut.count * cut.rows) for buffer in private)
     if degree(row_bytes) > 1:
         return _IMPOSSIBLE
+    # If the rows turn out few, each thread would fetch all the weights, and not its share of them.
+    if isinstance(cut.rows, Dim) and _fixed_factor_bytes(nests) > machine.levels[1].capacity:
+        return _IMPOSSIBLE
     granule = _granule(nests, cut, machine)
     sizes = [granule * n for n in BLOCK_SIZES if n == 1 or granule * n < 2 * greatest(cut.rows)]
     sizes[1:] = [n for n in sizes[1:] if n * typical(row_bytes) <= machine.levels[1].capacity]
-    # Sizes past the hinted rows cost the same. The largest suits more rows best.
-    cuts = (replace(cut, size=size, granule=granule) for size in reversed(sizes))
-    plans = (Plan(_cycles(nests, cut, private, machine), cut) for cut in cuts)
-    return min(plans, key=lambda plan: plan.cycles)
+    cuts = (replace(cut, size=size, granule=granule) for size in sizes)
+    plans = {each.size: Plan(_cycles(nests, each, private, machine), each) for each in cuts}
+    # The estimate cannot tell apart the sizes that fit a cache, or that pass the hinted rows.
+    least, room = min(p.cycles for p in plans.values()), SCRATCH_SHARE * machine.levels[1].capacity
+    alike = (size for size, plan in plans.items() if plan.cycles <= least * TOLERANCE)
+    return plans[min(alike, key=lambda size: abs(size * typical(row_bytes) - room))]
+
+
+def _fixed_factor_bytes(nests: Sequence[Nest]) -> int:
+    """The size of the second factors that no symbol changes, as weights are."""
+    factors = (nest.operands[1] for nest in nests if isinstance(nest, Contraction))
+    sizes = (factor.buffer.nbytes for factor in factors if isinstance(factor, Load))
+    return sum(size for size in sizes if not isinstance(size, Dim))
 
 
 def _row_cuts(nests: Sequence[Nest]) -> Iterator[Cut]:

@@ -36,7 +36,7 @@ def test_softmax_is_one_kernel_that_stores_no_full_size_temporary():
 
 
 def test_attention_is_right_block_by_block():
-    check(attention(3, 96, 16))
+    check(attention(3, 96, 16), softmax(given("x", 1021, 203)))
 
 
 def on_server(target, term):
@@ -127,3 +127,10 @@ def test_work_is_balanced_across_64_threads(term):
     ]
     assert kernel.part.extent == 64
     assert max(shares) <= 1.35 * sum(shares) / 64
+
+
+@pytest.mark.parametrize(("heads", "length"), [(1, 509), (8, 509), (2, 4093)])
+def test_blocks_have_a_ragged_end_where_no_size_divides_the_length(heads, length):
+    y = attention(heads, length, 64).transpose((1, 0, 2))
+    packed_keys_and_values = 2 * heads * (length + 64) * 64 * 4
+    assert arena_bytes(y) < packed_keys_and_values + length * length * 4 * 0.75
