@@ -2,7 +2,7 @@
 
 import sys
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tensoregg import nn, rules
 from tensoregg.api import compile, jit, optimize
@@ -12,9 +12,13 @@ from tensoregg.programs.expression import einstein_v2
 from tensoregg.programs.loading import load
 from tensoregg.programs.program import Program
 
+if TYPE_CHECKING:
+    from tensoregg.session import InferenceSession
+
 __all__ = [
     "CostModel",
     "Error",
+    "InferenceSession",
     "Limits",
     "Program",
     "UnsupportedError",
@@ -36,6 +40,8 @@ def __getattr__(name: str) -> Any:
     """What is slow to import waits until it is asked for."""
     if name == "onnx_backend":
         return import_module("tensoregg.onnx_backend")
+    if name == "InferenceSession":
+        return import_module("tensoregg.session").InferenceSession
     if name == "__version__":
         return import_module("importlib.metadata").version("tensoregg")
     raise AttributeError(f"module 'tensoregg' has no attribute {name!r}")

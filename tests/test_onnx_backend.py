@@ -79,7 +79,7 @@ def test_one_node_runs_in_the_opset_that_is_asked_for():
 
 def test_other_devices_and_operators_are_declined():
     plain, noisy = (
-        parsed(f"(float[3] x) => (y) {{ y = {name}(x) }}") for name in ("Neg", "RandomNormalLike")
+        parsed(f"(float[3] x) => (y) {{ y = {name}(x) }}") for name in ("Neg", "StringNormalizer")
     )
     assert onnx_backend.is_compatible(plain)
     assert not onnx_backend.is_compatible(noisy)

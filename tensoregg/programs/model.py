@@ -10,9 +10,10 @@ from tensoregg.driver.options import Options
 from tensoregg.driver.pipeline import Compiled
 from tensoregg.driver.tuning import build
 from tensoregg.egraph import Explanation
-from tensoregg.errors import ArgumentError
+from tensoregg.errors import ArgumentError, UnsupportedError
 from tensoregg.export.interface import Interface, has_value
 from tensoregg.frontend.onnx.signature import Shapes, Signature, UndecidedError
+from tensoregg.frontend.onnx.syntax import Model
 from tensoregg.frontend.onnx.variants import Guard, Specialiser, general, name_of, names_of
 from tensoregg.frontend.samples import sample_inputs
 from tensoregg.ir import Graph
@@ -26,7 +27,7 @@ from tensoregg.rules import Rule
 # The reader and the importer are imported where they are used: they import onnx, which takes a
 # quarter of a second, and which a saved model does not need.
 if TYPE_CHECKING:
-    from tensoregg.frontend.onnx.reader import Source
+    from tensoregg.frontend.onnx.files import Source
 
 
 def model_graph(source: "Source", shapes: Shapes | None = None) -> Graph:
@@ -45,10 +46,10 @@ def model_graph(source: "Source", shapes: Shapes | None = None) -> Graph:
 class ModelProgram(Program):
     """A compiled model. The dimensions that `shapes` leaves open take any size."""
 
-    def __init__(self, source: "Source", shapes: Shapes | None, options: Options) -> None:
+    def __init__(self, source: "Source | Model", shapes: Shapes | None, options: Options) -> None:
         from tensoregg.frontend.onnx.reader import read_model
 
-        model, self._options = read_model(source), options
+        model, self._options = source if isinstance(source, Model) else read_model(source), options
         self._signature = Signature.of(model, shapes)
         self._outputs = model.body.outputs
         self._variants = Variants[Guard, Compiled]()
@@ -78,7 +79,7 @@ class ModelProgram(Program):
         graph = guard.program.graph
         sizes = bind(graph, guard.shapes) if guard.shapes else {s: s.hint for s in graph.symbols}
         samples = sample_inputs(graph, seed, sizes, guard.example)
-        return dict(zip(names_of(graph), samples, strict=True))
+        return self._signature.coding.sampled(dict(zip(names_of(graph), samples, strict=True)))
 
     def explain(self, rule: Rule | str | None = None) -> Explanation:
         explanation = super().explain(rule)
@@ -89,12 +90,20 @@ class ModelProgram(Program):
         return noted
 
     def _call(self, feed: Mapping[str, Any]) -> list[np.ndarray]:
+        if (coding := self._signature.coding).is_plain:
+            return self._computed(feed)
+        numbers, words = coding.encoded(feed)
+        outputs = zip(self._outputs, self._computed(numbers), strict=True)
+        return [coding.decoded(name, output, words) for name, output in outputs]
+
+    def _computed(self, feed: Mapping[str, Any]) -> list[np.ndarray]:
         return self._variants.select(self._specialiser.for_call, self._signature.arrays(feed))[1]
 
     def _bound(
         self, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> tuple[Compiled, Sequence[np.ndarray]]:
-        arrays = self._signature.arrays(self._signature.named(args, kwargs))
+        numbers, _ = self._signature.coding.encoded(self._signature.named(args, kwargs))
+        arrays = self._signature.arrays(numbers)
         compiled, _ = self._variants.select(self._specialiser.for_call, arrays, True)
         return compiled, list(arrays.values())
 
@@ -118,6 +127,11 @@ class ModelProgram(Program):
         return self
 
     def _interface(self) -> Interface:
+        if texts := self._signature.coding.inputs + self._signature.coding.outputs:
+            raise UnsupportedError(
+                f"{texts[0]!r} is text, and exported C takes and gives only numbers. "
+                "Export the model with integer labels."
+            )
         variant = self._newest()
         checks = [has_value(x, value, name_of(x)) for x, value in variant.guard.settings.items()]
         return Interface.of(variant.program, self._outputs, checks)

@@ -1,7 +1,10 @@
 """Model files read into memory, with each weight copied once or not at all."""
 
 import warnings
+from collections.abc import Sequence
+from os import PathLike
 from pathlib import Path, PurePosixPath
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import onnx
@@ -15,20 +18,37 @@ _FIXED_WIDTHS = {1: 8, 5: 4}
 _LONGEST_VARINT = 10
 
 
-def read_model_file(path: Path) -> tuple[onnx.ModelProto, list[np.ndarray | None]]:
-    """The model, and the raw bytes of each initializer, which the model then lacks.
+class ModelFile(NamedTuple):
+    proto: onnx.ModelProto
+    path: Path | None = None
+    weights: Sequence[np.ndarray | None] | None = None
+    """The raw bytes of each initializer, which `proto` then lacks.
 
     Protobuf would copy every weight three times on its way to an array, and keep two of the copies.
     """
-    contents = cold.read(path, "the model")
+
+
+Source: TypeAlias = str | PathLike[str] | bytes | onnx.ModelProto
+
+
+def opened(source: Source) -> ModelFile:
+    if isinstance(source, onnx.ModelProto):
+        return ModelFile(source)
+    if isinstance(source, bytes):
+        return _binary_file(None, memoryview(source))
+    contents = cold.read(path := Path(source), "the model")
     encoding = onnx.serialization.registry.get_format_from_file_extension(path.suffix)
     if encoding not in (None, "protobuf"):
-        model = _parse_text(path, bytes(contents), encoding)
-        return model, [None] * len(model.graph.initializer)
+        return ModelFile(_parse_text(path, bytes(contents), encoding), path)
+    return _binary_file(path, contents)
+
+
+def _binary_file(path: Path | None, contents: memoryview) -> ModelFile:
     try:
-        return _parse_binary(contents)
+        proto, weights = _parse_binary(contents)
     except DecodeError as error:
         raise _not_a_model(path, error) from None
+    return ModelFile(proto, path, weights)
 
 
 def _parse_text(path: Path, text: bytes, encoding: str) -> onnx.ModelProto:
@@ -39,9 +59,9 @@ def _parse_text(path: Path, text: bytes, encoding: str) -> onnx.ModelProto:
         raise _not_a_model(path, error) from None
 
 
-def _not_a_model(path: Path, error: Exception) -> ModelError:
+def _not_a_model(path: Path | None, error: Exception) -> ModelError:
     return ModelError(
-        f"{path} is not an ONNX model, or is truncated or damaged ({error}). "
+        f"{path or 'what was given'} is not an ONNX model, or is truncated or damaged ({error}). "
         "Export or download it again."
     )
 

@@ -125,6 +125,15 @@ class Knowledge:
             return False
         return (self._feed is None or condition.given(self._actual)) and self._assume(condition)
 
+    def presumes(self, holds: Term) -> bool:
+        """Whether to build only for data of which a bool is true, as it is of usual data."""
+        if holds.is_known:
+            return bool(self.value(holds))
+        if self._feed is not None and not self._measure(holds):
+            return False
+        self._require(holds)
+        return True
+
     def _find(self, term: Term) -> np.ndarray:
         if not term.is_known and not is_large(term):
             elements = self._assumed.of(term)

@@ -1,5 +1,6 @@
 """A model's nodes turned into terms, one after another."""
 
+import zlib
 from collections import ChainMap
 from collections.abc import Mapping, MutableMapping, Sequence
 from dataclasses import dataclass, replace
@@ -12,8 +13,7 @@ from tensoregg.errors import Error, ModelError, UnsupportedError
 from tensoregg.frontend.onnx.folding import Knowledge
 from tensoregg.frontend.onnx.functions import standard_function
 from tensoregg.frontend.onnx.limits import NESTING, STEPS
-from tensoregg.frontend.onnx.schemas import schema_of
-from tensoregg.frontend.onnx.support import entry_for, refusal_of
+from tensoregg.frontend.onnx.support import entry_for, refusal_of, schema_for
 from tensoregg.frontend.onnx.syntax import Body, Function, Model, Node, Reference
 from tensoregg.frontend.onnx.table import Value
 from tensoregg.frontend.onnx.tensors import Stored, check_size
@@ -84,14 +84,21 @@ class _Scope:
         if function := self.model.functions.get(node.callee):
             return self._call(function, inputs, attributes)
         assert node.opset is not None
-        if reason := refusal_of(node.operator, node.opset):  # within a standard function
+        if reason := refusal_of(node.kind, node.opset):  # within a standard function
             raise UnsupportedError(reason)
-        schema = schema_of(node.operator, node.opset)
-        assert schema is not None
+        schema = schema_for(node.kind, node.opset)
         attributes = schema.completed(node, attributes)
-        if entry := entry_for(node.operator, node.opset):
+        if entry := entry_for(node.kind, node.opset):
+            stream = zlib.crc32(repr(node.outputs).encode())
             return entry(
-                inputs, attributes, _Context(node.opset, len(node.outputs), self.knowledge)
+                inputs,
+                attributes,
+                _Context(
+                    node.opset,
+                    len(node.outputs),
+                    stream,
+                    self.knowledge,
+                ),
             )
         return self._call(standard_function(schema, node, inputs, attributes), inputs, attributes)
 
@@ -162,6 +169,7 @@ class _Scope:
 class _Context:
     opset: int
     outputs: int
+    stream: int
     knowledge: Knowledge
 
     @property
@@ -179,3 +187,6 @@ class _Context:
 
     def expects(self, condition: bool) -> bool:
         return self.knowledge.expects(condition)
+
+    def presumes(self, holds: Term) -> bool:
+        return self.knowledge.presumes(holds)

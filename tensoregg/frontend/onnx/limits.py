@@ -29,6 +29,9 @@ RANK = Limit(32, "Merge some of the axes.")
 # Loops and recurrent layers are unrolled. This bounds their steps, multiplied where they nest.
 STEPS = Limit(4096, "Compile fewer steps, and call the program in a loop.")
 
+# Each level of the deepest tree is a step for all the trees. A tree that loops has no last level.
+TREE_DEPTH = Limit(512, "Train shallower trees, or check that no branch leads back up.")
+
 # Functions that call each other twice expand exponentially.
 NODES = Limit(1_000_000, "Compile the model in parts.")
 

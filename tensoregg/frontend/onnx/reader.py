@@ -2,17 +2,17 @@
 
 import graphlib
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from os import PathLike
-from pathlib import Path
-from typing import Any, TypeAlias
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import onnx
 from onnx import AttributeProto
 
 from tensoregg.errors import ModelError, ShapeError, UnsupportedError
-from tensoregg.frontend.onnx.files import ExternalData, read_model_file
+from tensoregg.frontend.onnx.coding import RANDOM_KEY
+from tensoregg.frontend.onnx.files import ExternalData, ModelFile, Source, opened
+from tensoregg.frontend.onnx.operators import RANDOM
 from tensoregg.frontend.onnx.schemas import plain_value
 from tensoregg.frontend.onnx.support import check_support
 from tensoregg.frontend.onnx.syntax import (
@@ -25,17 +25,19 @@ from tensoregg.frontend.onnx.syntax import (
     Reference,
 )
 from tensoregg.frontend.onnx.tensors import Stored, dtype_of, read_sparse_tensor, read_tensor
+from tensoregg.frontend.onnx.text import without_text
+from tensoregg.ir.dtypes import INT64
 
-Source: TypeAlias = str | PathLike[str] | onnx.ModelProto
+_LOOPS = ("Loop", "Scan", "SequenceMap")
 
 
 def read_model(source: Source) -> Model:
+    return model_of(opened(source))
+
+
+def model_of(file: ModelFile) -> Model:
     """The model, checked as far as it can be without the shapes of its inputs."""
-    if isinstance(source, onnx.ModelProto):
-        path, proto, weights = None, source, None
-    else:
-        path = Path(source)
-        proto, weights = read_model_file(path)
+    proto, path, weights = file
     if not proto.graph.output:
         raise ModelError(
             f"{path or 'the ModelProto'} is not an ONNX model, or is truncated: "
@@ -52,11 +54,29 @@ def read_model(source: Source) -> Model:
         (_domain(f.domain), f.name, f.overload): read_function(f, reader.opsets, reader.external)
         for f in proto.functions
     }
+    body, coding = without_text(body, [x.name for x in proto.graph.input if _is_text(x)])
     check_model(body, functions)
     for value in proto.graph.output:
-        if value.type.WhichOneof("value"):
+        if value.type.WhichOneof("value") and value.name not in (*coding.maps, *coding.outputs):
             _require_tensor(value, "output")
-    return Model(body, functions, {value.name: _declared(value) for value in proto.graph.input})
+    inputs = {value.name: _declared(value) for value in proto.graph.input}
+    if _draws(body, functions.values()):
+        inputs[RANDOM_KEY] = Declared(RANDOM_KEY, INT64, (2,))
+        body, coding = replace(body, inputs=tuple(inputs)), replace(coding, is_random=True)
+    return Model(body, functions, inputs, coding)
+
+
+def _draws(body: Body, functions: Iterable[Function]) -> bool:
+    """Whether the model draws at random. A node has one stream, so it may run only once a call."""
+    loops = [g for node in body.every_node() if node.operator in _LOOPS for g in node.subgraphs]
+    for repeated in (*loops, *(function.body for function in functions)):
+        for node in repeated.every_node():
+            if node.kind in RANDOM:
+                raise UnsupportedError(
+                    f"{node.label} is a {node.kind} within a loop or a function. "
+                    "Draw the numbers outside, or inline the function with onnx.inliner."
+                )
+    return any(node.kind in RANDOM for node in body.every_node())
 
 
 def check_model(body: Body, functions: Mapping[tuple[str, str, str], Function]) -> None:
@@ -161,7 +181,8 @@ def _require_closed(body: Body, owner: str) -> None:
 
 
 def _declared(value: onnx.ValueInfoProto) -> Declared:
-    dtype, tensor = _require_tensor(value, "input"), value.type.tensor_type
+    dtype = INT64 if _is_text(value) else _require_tensor(value, "input")
+    tensor = value.type.tensor_type
     if not tensor.HasField("shape"):
         return Declared(value.name, dtype, None)
     # Several exporters write -1 for a dimension that is open.
@@ -178,6 +199,10 @@ def _declared(value: onnx.ValueInfoProto) -> Declared:
     return declared
 
 
+def _is_text(value: onnx.ValueInfoProto) -> bool:
+    return value.type.tensor_type.elem_type == onnx.TensorProto.STRING
+
+
 def _require_tensor(value: onnx.ValueInfoProto, role: str) -> np.dtype:
     what, kind = f"the {role} {value.name!r}", value.type.WhichOneof("value")
     if kind is None:
@@ -190,7 +215,8 @@ def _require_tensor(value: onnx.ValueInfoProto, role: str) -> np.dtype:
 
 
 def _opsets(imports: Iterable[onnx.OperatorSetIdProto]) -> dict[str, int]:
-    return {_domain(entry.domain): entry.version for entry in imports}
+    """Of a domain that is imported twice, the standard takes the highest version."""
+    return {_domain(x.domain): x.version for x in sorted(imports, key=lambda x: x.version)}
 
 
 def _domain(name: str) -> str:

@@ -1,5 +1,7 @@
-"""What the standard says of each operator's inputs and attributes, from the `onnx` package."""
+"""Each operator's inputs and attributes: from the `onnx` package, or else from our own entry."""
 
+import sys
+import typing
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
@@ -11,6 +13,7 @@ from onnx.defs import OpSchema
 
 from tensoregg.errors import ModelError
 from tensoregg.frontend.onnx.syntax import Node
+from tensoregg.frontend.onnx.table import Floats, Ints, Operator, is_optional
 
 _Kind = OpSchema.AttrType
 _SINGLE = {_Kind.INT: int, _Kind.FLOAT: float, _Kind.STRING: str}
@@ -37,7 +40,7 @@ def plain_value(attribute: AttributeProto) -> Any:
 
 @dataclass(frozen=True, eq=False)
 class Schema:
-    """One version of a standard operator. Reading `OpSchema` for each node would be slow."""
+    """One version of an operator. Reading `OpSchema` for each node would be slow."""
 
     source: Any
     """The `OpSchema`, whose stubs lack the methods that give functions."""
@@ -46,7 +49,7 @@ class Schema:
     """The type of each attribute."""
     defaults: Mapping[str, Any]
     required: tuple[str, ...]
-    required_inputs: tuple[int, ...]
+    required_inputs: Mapping[int, str]
     input_counts: range
     output_counts: range
 
@@ -64,9 +67,9 @@ class Schema:
                 bound = counts[0] if len(names) < counts[0] else counts[-1]
                 word = "least" if len(names) < counts[0] else "most"
                 raise ModelError(f"it has {len(names)} {side}, but must have at {word} {bound}")
-        for index in self.required_inputs:
+        for index, name in self.required_inputs.items():
             if not node.inputs[index]:
-                raise ModelError(f"its input {self.source.inputs[index].name!r} is missing")
+                raise ModelError(f"its input {name!r} is missing")
         for name in self.required:
             if name not in attributes:
                 raise ModelError(f"its attribute {name!r} is missing")
@@ -85,10 +88,11 @@ def _is_of_kind(value: Any, kind: Any) -> bool:
 
 
 @cache
-def schema_of(operator: str, opset: int) -> Schema | None:
+def schema_of(kind: str, opset: int) -> Schema | None:
     """The version of a standard operator that is in force at `opset`, if any is."""
     try:
-        source = onnx.defs.get_schema(operator, opset)
+        domain, _, operator = kind.rpartition(".")
+        source = onnx.defs.get_schema(operator, opset, domain)
     except (onnx.defs.SchemaError, TypeError):  # the latter for a name that is not text
         return None
     attributes, single = source.attributes, OpSchema.FormalParameterOption.Single
@@ -98,7 +102,32 @@ def schema_of(operator: str, opset: int) -> Schema | None:
         {name: attribute.type for name, attribute in attributes.items()},
         {k: plain_value(a.default_value) for k, a in attributes.items() if a.default_value.type},
         tuple(name for name, attribute in attributes.items() if attribute.required),
-        tuple(i for i, formal in enumerate(source.inputs) if formal.option == single),
+        {i: formal.name for i, formal in enumerate(source.inputs) if formal.option == single},
         range(source.min_input, source.max_input + 1),
         range(source.min_output, source.max_output + 1),
     )
+
+
+@cache
+def signature_schema(entry: Operator) -> Schema:
+    """For an operator that `onnx` does not know. The entry's own defaults fill in attributes."""
+    inputs, attributes = entry.inputs, entry.attributes
+    needed = [p for p in inputs if p.default is p.empty and p.kind is not p.VAR_POSITIONAL]
+    most = sys.maxsize if any(p.kind is p.VAR_POSITIONAL for p in inputs) else len(inputs) + 1
+    return Schema(
+        None,
+        entry.since,
+        {name: _attribute_type(entry.kinds[name]) for name in attributes},
+        {},
+        tuple(name for name, is_required in attributes.items() if is_required),
+        {i: p.name for i, p in enumerate(needed) if not is_optional(p)},
+        range(len(needed), most),
+        range(1, sys.maxsize),
+    )
+
+
+def _attribute_type(annotation: Any) -> Any:
+    if typing.get_origin(annotation) is typing.Literal:
+        annotation = type(typing.get_args(annotation)[0])
+    repeated = {Ints: _Kind.INTS, Floats: _Kind.FLOATS, tuple[str, ...]: _Kind.STRINGS}
+    return ({plain: kind for kind, plain in _SINGLE.items()} | repeated)[annotation]

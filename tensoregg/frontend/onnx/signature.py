@@ -3,12 +3,13 @@
 import operator
 import reprlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from tensoregg.errors import ArgumentError, DTypeError, ShapeError
+from tensoregg.frontend.onnx.coding import RANDOM_KEY, Coding
 from tensoregg.frontend.onnx.syntax import Declared, Model
 from tensoregg.frontend.plain import check_unmasked
 from tensoregg.ir import Shape
@@ -31,6 +32,7 @@ class Signature:
     """The required inputs, and those that have a default in the model."""
     symbols: Mapping[str, int]
     """The likely sizes of open dimensions, which have the name of one that `shapes=` fixed."""
+    coding: Coding = field(default_factory=Coding)
 
     @classmethod
     def of(cls, model: Model, shapes: Shapes | None) -> "Signature":
@@ -53,12 +55,14 @@ class Signature:
                 sizes = [wish if extent == name else None for extent in x.dimensions or ()]
                 inputs[x.name] = _narrowed(inputs[x.name], sizes)
         symbols.pop("?", None)
-        return cls(tuple(name for name in inputs if name not in model.body.stored), inputs, symbols)
+        required = (name for name in inputs if name not in model.body.stored and name != RANDOM_KEY)
+        return cls(tuple(required), inputs, symbols, model.coding)
 
     def dimensions(self, call: Mapping[str, Shape] | None = None) -> dict[str, Dimensions]:
         """Those of a call's inputs, or with no call, those that the required ones likely have."""
         found: dict[str, Dimensions] = {}
-        for x in map(self.inputs.__getitem__, self.required if call is None else call):
+        usual = (*self.required, RANDOM_KEY) if self.coding.is_random else self.required
+        for x in map(self.inputs.__getitem__, usual if call is None else call):
             if x.dimensions is None and call is None:
                 raise UndecidedError(f"the rank of the input {x.name!r}, {x}, is open")
             labels = ("?",) * len(call[x.name]) if call and x.dimensions is None else x.dimensions

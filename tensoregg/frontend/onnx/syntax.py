@@ -1,10 +1,12 @@
 """A model as plain immutable values, read once and imported once for each variant."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+
+from tensoregg.frontend.onnx.coding import Coding
 
 if TYPE_CHECKING:  # a saved model runs without importing onnx
     from tensoregg.frontend.onnx.tensors import Stored
@@ -33,6 +35,11 @@ class Node:
     outputs: tuple[str, ...]
     attributes: Mapping[str, Any]
     """Numbers, strings, tuples of these, and `Stored`, `Body` and `Reference` values."""
+
+    @property
+    def kind(self) -> str:
+        """Its operator, after its domain unless that is the standard's."""
+        return f"{self.domain}.{self.operator}" if self.domain else str(self.operator)
 
     @property
     def callee(self) -> tuple[str, str, str]:
@@ -103,3 +110,14 @@ class Model:
     functions: Mapping[tuple[str, str, str], Function]
     inputs: Mapping[str, Declared]
     """Those that also name a stored tensor have it as their default."""
+    coding: Coding = field(default_factory=Coding)
+
+    def giving(self, outputs: Collection[str]) -> "Model":
+        """With only these outputs, and the nodes that they need."""
+        needed, nodes = set(outputs), []
+        for node in reversed(self.body.nodes):
+            if not needed.isdisjoint(node.outputs):
+                needed.update(node.reads)
+                nodes.append(node)
+        kept = tuple(name for name in self.body.outputs if name in outputs)
+        return replace(self, body=replace(self.body, outputs=kept, nodes=tuple(reversed(nodes))))

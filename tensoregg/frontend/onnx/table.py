@@ -7,7 +7,9 @@ An entry is a function whose signature is its whole declaration:
 
 Inputs are passed by position and attributes by name, so `axes` here serves both the opsets in
 which it is an input and those in which it is an attribute. An attribute that the function does not
-name is refused, and one that the node leaves out has the default of the node's opset.
+name is refused, and one that the node leaves out has the default of the node's opset. A name
+outside the standard domain starts with its own, as in "com.microsoft.Gelu". Where `onnx` has no
+schema for it, the signature is the schema, and its defaults count.
 
 annotation                      receives
 Term, Tensors, Value            a tensor, a sequence, or either or an empty optional
@@ -67,6 +69,13 @@ class Context(Protocol):
     def scope(self) -> Scope:
         """Where its loops and checks go."""
 
+    @property
+    def stream(self) -> int:
+        """A number that tells this node's random draws from the others'."""
+
+    def presumes(self, holds: Term) -> bool:
+        """Whether to build only for data of which a bool is true, as it is of usual data."""
+
     def known(self, term: Term) -> np.ndarray:
         """The value of `term`. If an input decides it, the program is specialised to it."""
 
@@ -89,6 +98,8 @@ class Operator:
     function: Callable[..., Value | list[Any]]
     note: str
     """What users should know of it, for the manual."""
+    unofficial: bool = False
+    """Whether ONNX Runtime has it in the standard domain, in opsets where the standard does not."""
 
     @cached_property
     def kinds(self) -> dict[str, Any]:
@@ -110,6 +121,13 @@ class Operator:
     def inputs(self) -> list[inspect.Parameter]:
         """The parameters that take inputs. The last may take any number."""
         return [p for p in self._parameters.values() if p.kind < p.KEYWORD_ONLY]
+
+    @cached_property
+    def attributes(self) -> dict[str, bool]:
+        """The names that are not those of inputs, and whether each lacks a default."""
+        named = {name: p for name, p in self._parameters.items() if p.default is p.empty}
+        others = self.kinds.keys() - {"node", *(p.name for p in self.inputs)}
+        return {name: name in named for name in sorted(others)}
 
     @cached_property
     def _parameters(self) -> Mapping[str, inspect.Parameter]:
@@ -136,6 +154,8 @@ class Operator:
             return value
         if value is None and parameter.default is not parameter.empty:
             return parameter.default
+        if value is None and is_optional(parameter):
+            return None
         if kind == Value or (kind == Tensors and isinstance(value, tuple)):
             return value
         if kind == Tensors or not isinstance(value, Term):
@@ -151,6 +171,10 @@ class Operator:
         return kind(node.known(value).item())
 
 
+def is_optional(parameter: inspect.Parameter) -> bool:
+    return NoneType in typing.get_args(parameter.annotation)
+
+
 def _required(annotation: Any) -> Any:
     if typing.get_origin(annotation) in (UnionType, typing.Union):
         members = [member for member in typing.get_args(annotation) if member is not NoneType]
@@ -164,13 +188,13 @@ OPERATORS: dict[str, list[Operator]] = defaultdict(list)
 
 
 def operator(
-    *names: str, since: int = FIRST_OPSET, note: str = ""
+    *names: str, since: int = FIRST_OPSET, note: str = "", unofficial: bool = False
 ) -> Callable[[_Function], _Function]:
     """Enter a function as the meaning of operators, from opset `since` until a later entry's."""
 
     def enter(function: _Function) -> _Function:
         for name in names:
-            OPERATORS[name].append(Operator(name, since, function, note))
+            OPERATORS[name].append(Operator(name, since, function, note, unofficial))
         return function
 
     return enter

@@ -43,6 +43,8 @@ class Stored:
     element_type: int
     data: np.ndarray | None
     """None for an element type that is not supported, which matters only if it is used."""
+    words: np.ndarray | None = None
+    """The elements of a tensor of text."""
 
     @cached_property
     def term(self) -> Term:
@@ -56,6 +58,9 @@ def read_tensor(
 ) -> Stored:
     """The tensor, whose bytes are `raw` if they were taken out of it."""
     shape, dtype = tuple(tensor.dims), _DTYPES.get(tensor.data_type)
+    if tensor.data_type == onnx.TensorProto.STRING and len(tensor.string_data) == math.prod(shape):
+        words = np.array([text.decode(errors="replace") for text in tensor.string_data], object)
+        return Stored(tensor.name, tensor.data_type, None, words.reshape(shape))
     if dtype is None:
         return Stored(tensor.name, tensor.data_type, None)
     what = f"the tensor {tensor.name!r}"

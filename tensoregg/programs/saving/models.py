@@ -8,6 +8,7 @@ from typing import Any
 from tensoregg.driver.pipeline import Compiled
 from tensoregg.errors import ModelError
 from tensoregg.format.fields import expect, integer, reading, texts, typed
+from tensoregg.frontend.onnx.coding import Coding
 from tensoregg.frontend.onnx.signature import Signature
 from tensoregg.frontend.onnx.syntax import Body, Declared, Function, Model, Node, Reference
 from tensoregg.frontend.onnx.variants import Guard, Imported, Specialiser
@@ -40,6 +41,7 @@ class SavedModel:
             "inputs": list(map(_declared_row, signature.inputs.values())),
             "required": signature.required,
             "outputs": self.outputs,
+            "coding": _coding_row(signature.coding),
             "variants": [self._variant_row(variant, writer) for variant in variants],
             "onnx": _model_row(self.specialiser.model(), writer) if is_open else None,
         }
@@ -56,7 +58,8 @@ class SavedModel:
         with reading(reader.name):
             source = reader.source
             inputs = _declared_inputs(source["inputs"])
-            signature, outputs = Signature(texts(source["required"]), inputs, {}), source["outputs"]
+            coding, outputs = _coding(source.get("coding")), source["outputs"]
+            signature = Signature(texts(source["required"]), inputs, {}, coding)
             expect({*signature.required} <= inputs.keys(), "it requires an input that it lacks")
             saved = [_variant(row, len(texts(outputs)), reader) for row in source["variants"]]
             model = cache(partial(_model, source["onnx"], signature, len(outputs), reader))
@@ -75,6 +78,22 @@ def _variant(row: Any, outputs: int, reader: Reader) -> Imported:
         expect(term.type == TensorType.of(value), "an assumption does not fit")
         facts[term] = value
     return Imported(graph, facts)
+
+
+def _coding_row(coding: Coding) -> dict[str, Any] | None:
+    names = "words", "inputs", "outputs", "maps", "is_random"
+    return None if coding.is_plain else {name: getattr(coding, name) for name in names}
+
+
+def _coding(row: Any) -> Coding:
+    if row is None:
+        return Coding()
+    maps = {
+        name: tuple(key if type(key) is str else typed(key, int) for key in keys)
+        for name, keys in typed(row["maps"], dict).items()
+    }
+    words, inputs, outputs = (texts(row[name]) for name in ("words", "inputs", "outputs"))
+    return Coding(words, inputs, outputs, maps, typed(row["is_random"], bool))
 
 
 def _declared_row(x: Declared) -> dict[str, Any]:
@@ -157,7 +176,7 @@ def _model(row: Any, signature: Signature, outputs: int, reader: Reader) -> Mode
         expect(len(body.outputs) == outputs, "its nodes have the wrong number of outputs")
         expect(body.inputs == tuple(signature.inputs), "its nodes have other inputs")
         check_model(body, functions)
-        return Model(body, functions, signature.inputs)
+        return Model(body, functions, signature.inputs, signature.coding)
 
 
 def _body(row: Any, reader: Reader) -> Body:

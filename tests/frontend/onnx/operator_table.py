@@ -38,7 +38,16 @@ def tables():
             ", ".join(expanded) + ".", WIDTH
         ),
     }
+    for domain in "com.microsoft", "ai.onnx.ml":
+        sections[domain] = _domain(domain)
     return "".join(f"\n## {title}\n\n{text}\n" for title, text in sections.items())
+
+
+def _domain(domain):
+    kinds = sorted(name for name in OPERATORS if name.startswith(f"{domain}."))
+    notes = {kind.removeprefix(f"{domain}."): OPERATORS[kind][0].note for kind in kinds}
+    plain = textwrap.fill(", ".join(name for name in notes if not notes[name]) + ".", WIDTH)
+    return f"{plain}\n\n{_table(['Also', 'Notes'], [row for row in notes.items() if row[1]])}"
 
 
 def _remarks(name):

@@ -16,7 +16,7 @@ from tests.frontend.onnx.support import assert_same, model_of
 _ELEMENT_TYPES = set(map(onnx.helper.np_dtype_to_tensor_dtype, DTYPES))
 
 REFUSED = re.compile(
-    "bernoulli|dequantizepacked|image_decoder|tfidf|training_dropout(?!_zero)|bitcast.*float"
+    "dequantizepacked|image_decoder|tfidf|training_dropout(?!_zero)|bitcast.*float"
     "|averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
 )
 
@@ -28,7 +28,9 @@ def cases():
     return [
         case
         for case in sorted(every, key=lambda case: case.name)
-        if _is_plain(case.model.graph) and case.model.opset_import[0].version <= LAST_OPSET
+        if _is_plain(case.model.graph)
+        and case.model.opset_import[0].version <= LAST_OPSET
+        and "bernoulli" not in case.name  # its expected values follow one particular generator
     ]
 
 

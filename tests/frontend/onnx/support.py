@@ -33,7 +33,7 @@ def model_of(nodes, feed, opset):
         helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
         for name, x in feed.items()
     ]
-    outputs = [onnx.ValueInfoProto(name=name) for node in nodes for name in node.output]
+    outputs = [onnx.ValueInfoProto(name=name) for node in nodes for name in node.output if name]
     graph = helper.make_graph(nodes, "model", inputs, outputs)
     return helper.make_model(graph, ir_version=10, opset_imports=[helper.make_opsetid("", opset)])
 
@@ -94,3 +94,16 @@ def assert_same(outputs, expected, context="", rtol=1e-4, atol=2e-5):
 
 def floats(*shape, seed=0):
     return np.random.default_rng(seed).standard_normal(shape, np.float32)
+
+
+def single(name, inputs, outputs="y", *, domain, version=1, **attributes):
+    """A model of one node, and its feed. None leaves out an input, and "-" an output."""
+    names = ["" if x is None else f"x{i}" for i, x in enumerate(inputs)]
+    feed = {key: np.asarray(x) for key, x in zip(names, inputs, strict=True) if key}
+    results = [output.strip("-") for output in outputs.split()]
+    model = model_of(
+        [helper.make_node(name, names, results, domain=domain, **attributes)], feed, 17
+    )
+    if domain:
+        model.opset_import.append(helper.make_opsetid(domain, version))
+    return model, feed

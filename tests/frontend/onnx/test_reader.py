@@ -65,7 +65,7 @@ def test_a_tensor_whose_shape_is_wrong_is_refused(dims, error, message):
 
 @pytest.mark.parametrize(
     ("declared", "message"),
-    [("string[2]", "string"), ("bfloat16[2]", "bfloat16"), ("seq(float[2])", "sequence")],
+    [("complex64[2]", "complex64"), ("bfloat16[2]", "bfloat16"), ("seq(float[2])", "sequence")],
 )
 def test_an_input_of_another_type_is_unsupported(declared, message):
     with pytest.raises(UnsupportedError, match=f"input 'x' .*{message}"):

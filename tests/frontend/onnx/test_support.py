@@ -14,25 +14,28 @@ LOCAL = '<domain: "local", opset_import: ["": 17, "local": 1]>'
 
 
 def test_one_refusal_lists_every_unsupported_operator_with_a_node():
-    model = parsed(f"""(bool c, float[2] x) => (y) {{
-        [noise] a = RandomNormalLike(x)
-        [more] b = RandomNormalLike(a)
+    model = parsed(
+        f"""(bool c, float[2] x) => (y) {{
+        [noise] a = StringNormalizer(x)
+        [more] b = StringNormalizer(a)
         [fused] d = com.example.Fused(b)
         e = local.Helper(d)
         y = If <
-            then_branch = t () => (r) {{ [deep] r = Bernoulli(e) }},
+            then_branch = t () => (r) {{ [deep] r = StringSplit(e) }},
             else_branch = f () => (e) {{}}
         > (c)
     }}
     {LOCAL} Helper (p) => (q) {{ [inner] q = Frobnicate(p) }}
-    {LOCAL} Unused (p) => (q) {{ q = Multinomial(p) }}""")
+    {LOCAL} Unused (p) => (q) {{ q = StringConcat(p) }}""",
+        opset=20,
+    )
     with pytest.raises(UnsupportedError) as refusal:
         read_model(model)
     listed = [line.split(":")[0].strip() for line in str(refusal.value).splitlines()[1:-1]]
     assert listed == [
-        "RandomNormalLike, in node 'noise' and 1 more",
+        "StringNormalizer, in node 'noise' and 1 more",
         "com.example.Fused, in node 'fused'",
-        "Bernoulli, in node 'deep'",
+        "StringSplit, in node 'deep'",
         "Frobnicate, in node 'inner'",
     ]
 
@@ -44,7 +47,6 @@ def test_one_refusal_lists_every_unsupported_operator_with_a_node():
         ("Mish <leak = 0.1> (x)", 18, "attribute 'leak'"),
         ("Squeeze <axes = [0]> (x)", 13, "attribute 'axes'"),
         ("Reshape <allowzero = 1> (x, x)", 13, "attribute 'allowzero'"),
-        ('Constant <value_string = "a"> ()', 17, "attribute 'value_string'"),
         ("Gelu(x)", 17, "opset 17 has no such operator"),
         ("Add(x, x)", 6, "older than 7"),
         ("Add(x, x)", 999, "upgrade it"),
@@ -78,7 +80,8 @@ def test_an_entry_takes_all_that_each_version_of_its_operator_has(name):
     for opset in range(FIRST_OPSET, min(LAST_OPSET, onnx.defs.onnx_opset_version()) + 1):
         if schema := schema_of(name, opset):
             entry = entry_for(name, opset)
-            assert schema.kinds.keys() - entry.kinds.keys() <= {"value_string", "value_strings"}
+            unnamed = schema.kinds.keys() - entry.kinds.keys()
+            assert all(key.endswith(("_string", "_strings")) for key in unnamed)  # see text.py
             variadic = any(p.kind is p.VAR_POSITIONAL for p in entry.inputs)
             assert variadic or len(entry.inputs) >= len(schema.source.inputs)
 

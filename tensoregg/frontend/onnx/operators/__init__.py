@@ -8,16 +8,16 @@ from importlib import import_module
 
 from tensoregg.frontend.onnx.table import OPERATORS
 
-__all__ = ["OPERATORS", "REFUSED"]
+__all__ = ["OPERATORS", "RANDOM", "REFUSED"]
 
 for _topic in pkgutil.iter_modules(__path__):
     import_module(f"{__name__}.{_topic.name}")
 
-_RANDOM = ("Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform")
+RANDOM = {name for name in OPERATORS if name.startswith("Random")} | {"Bernoulli", "Multinomial"}
 _TEXT = ("RegexFullMatch", "StringConcat", "StringNormalizer", "StringSplit", "TfIdfVectorizer")
 
 REFUSED = {
-    **dict.fromkeys((*_RANDOM, "RandomUniformLike"), "a program draws no random numbers"),
+    **dict.fromkeys(("ai.onnx.ml.CastMap", "ai.onnx.ml.DictVectorizer"), "a program takes no maps"),
     **dict.fromkeys(_TEXT, "a program does not process text"),
     "DequantizePacked": "GGUF's block formats are not decoded",
     "ImageDecoder": "a program does not decode files",

@@ -11,7 +11,7 @@ from tensoregg.ir import Fn, Term, apply, build, scalar
 from tensoregg.ir.dtypes import FLOAT32, FLOAT64, INT64, is_float
 
 
-@operator("Constant", note="No strings.")
+@operator("Constant")
 def constant(
     *,
     value: Term | None = None,

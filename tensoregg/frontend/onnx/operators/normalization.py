@@ -14,7 +14,7 @@ from tensoregg.ir import Fn, Term, apply, build
 from tensoregg.ir.dtypes import is_float
 
 # Float32 or float64, as the least precision of the statistics.
-_Stash = Literal[1, 11]
+Stash = Literal[1, 11]
 
 
 @operator("BatchNormalization", note="Training mode from opset 14.")
@@ -43,18 +43,18 @@ def batch_norm(
     return [y.reshape(x.shape), *running]
 
 
-@operator("LayerNormalization")
+@operator("LayerNormalization", unofficial=True)  # which ONNX Runtime has before opset 17
 def layer_norm(
     x: Term,
     gain: Term,
     bias: Term | None = None,
     *,
-    axis: int,
-    epsilon: float,
-    stash_type: _Stash,
+    axis: int = -1,
+    epsilon: float = 1e-5,
+    stash_type: Stash = 1,
     node: Context,
 ) -> list[Term]:
-    axes, wide = range(x.axis(axis), x.ndim), _stashed(x, stash_type)
+    axes, wide = range(x.axis(axis), x.ndim), stashed(x, stash_type)
     y = layers.standardize(wide, axes, epsilon).astype(x.dtype) * gain.broadcast_to(x.shape)
     y = y if bias is None else y + bias.broadcast_to(x.shape)
     if node.outputs == 1:
@@ -78,13 +78,13 @@ def group_norm(
     *,
     num_groups: int,
     epsilon: float,
-    stash_type: _Stash = 1,
+    stash_type: Stash = 1,
     node: Context,
 ) -> Term:
     if x.ndim < 2 or num_groups < 1 or x.shape[1] % num_groups:
         raise ShapeError(f"the channels of {x.type} do not divide into {num_groups} groups")
     groups = x.reshape((x.shape[0], num_groups, math.prod(x.shape[1:]) // num_groups))
-    y = layers.standardize(_stashed(groups, stash_type), 2, epsilon).astype(x.dtype)
+    y = layers.standardize(stashed(groups, stash_type), 2, epsilon).astype(x.dtype)
     y = y if node.opset < 21 else y.reshape(x.shape)  # a gain for each group, or each channel
     return (y * per_channel(gain, y) + per_channel(bias, y)).reshape(x.shape)
 
@@ -111,6 +111,6 @@ def local_response_norm(x: Term, *, size: int, alpha: float, beta: float, bias: 
     return (wide / (energy * (alpha / size) + bias) ** beta).astype(x.dtype)
 
 
-def _stashed(x: Term, stash_type: _Stash) -> Term:
+def stashed(x: Term, stash_type: Stash) -> Term:
     stash = dtype_of(stash_type)
     return x.astype(stash) if is_float(x.dtype) and x.dtype < stash else x
