@@ -3,8 +3,7 @@
 import re
 import tempfile
 import textwrap
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable
 from importlib.resources import files
 from pathlib import Path
 from string import Template
@@ -14,18 +13,17 @@ from tensoregg.driver import pipeline
 from tensoregg.driver.options import Options
 from tensoregg.driver.progress import progress
 from tensoregg.errors import ArgumentError
+from tensoregg.export.calls import Calls
 from tensoregg.export.interface import Interface
-from tensoregg.export.text import failure_reports, quoted
-from tensoregg.ir import Graph, TensorType, ops
-from tensoregg.ir.dtypes import is_signed, storage
-from tensoregg.machine.layout import ENTRY_POINT, STATUS_WORDS
+from tensoregg.export.parameters import arrays_of
+from tensoregg.export.text import quoted
+from tensoregg.ir import Graph
+from tensoregg.machine.layout import ENTRY_POINT
 from tensoregg.machine.target import Target
 from tensoregg.runtime.toolchain import BASE_FLAGS
 from tensoregg.runtime.weights import offsets, write_weights
 from tensoregg.support import cold
 
-_ELEMENTS = {"float32": "float", "float64": "double"}
-_LONGEST_IDENTIFIER = 48
 # What `__builtin_cpu_supports` knows in every compiler that builds the kernels.
 _TESTABLE = re.compile(r"-m(avx2|fma|bmi2|avx512\w+)")
 _CROSS_COMPILERS = {"x86": "x86_64-linux-gnu-gcc", "arm": "aarch64-linux-gnu-gcc"}
@@ -34,28 +32,6 @@ _MACHINES = {"x86": "x86_64 amd64", "arm": "aarch64 arm64"}
 
 class _Template(Template):
     delimiter = "@"  # make has its own uses for "$"
-
-
-@dataclass(frozen=True)
-class _Parameter:
-    identifier: str
-    name: str
-    type: TensorType
-    is_input: bool
-
-    @property
-    def element(self) -> str:
-        return _element(self.type)
-
-    @property
-    def is_by_value(self) -> bool:
-        return self.is_input and not self.type.shape
-
-    @property
-    def declaration(self) -> str:
-        if self.is_by_value:
-            return f"{self.element} {self.identifier}"
-        return f"{'const ' if self.is_input else ''}{self.element} *{self.identifier}"
 
 
 def export(interface: Interface, folder: Path, name: str, options: Options) -> None:
@@ -98,16 +74,12 @@ def _write(folder: Path, name: str, fields: dict[str, object], generated: Genera
 def _fields(
     name: str, interface: Interface, graph: Graph, generated: Generated, target: Target
 ) -> dict[str, object]:
-    layout, parameters = generated.layout, _parameters(interface, graph)
-    hidden = layout.outputs[len(interface.outputs) :]
-    pointers = [f"(void *){'&' if p.is_by_value else ''}{p.identifier}" for p in parameters]
-    variables = [f"{_element(x)} check{i};" for i, x in enumerate(hidden)]
-    checks = [*_checks(name, interface, hidden, layout.index_extents)]
-    if layout.failures is not None:
-        variables.append(
-            f"union {{ int64_t integer; double real; }} status[{STATUS_WORDS}] = {{0}};"
-        )
-        pointers, checks = ["status", *pointers], [*failure_reports(name, layout.failures), *checks]
+    layout, arrays = generated.layout, arrays_of(interface, graph)
+    calls = Calls(name, interface, arrays, layout)
+    parameters = [*(f"int64_t {n}" for n in calls.sizes.values()), *(x.declaration for x in arrays)]
+    words = [*calls.sizes.values(), *(x.identifier for x in arrays)]
+    notes = [f"{n}: {quoted(f'{s} in [{s.low}, {s.high}]')}" for s, n in calls.sizes.items()]
+    notes += [f"{x.identifier}: {quoted(str(x.type))[1:-1]}, {quoted(x.name)}" for x in arrays]
     weights = tuple(generated.weights.values())
     starts = offsets(term.type.nbytes for term in weights)
     return {
@@ -121,20 +93,14 @@ def _fields(
         "weight_offsets": textwrap.fill(", ".join(map(str, starts)), 96, subsequent_indent="    "),
         "arena_bytes": layout.arena_bytes,
         "stamp": Graph((), weights).digest[:32],
-        "shapes": "\n".join(f"//   {p.identifier}: {p.type}, {quoted(p.name)}" for p in parameters),
-        "parameters": "".join(f",\n    {p.declaration}" for p in parameters),
-        "locals": "".join(f"    {line}\n" for line in variables),
-        "pointers": ", ".join([*pointers, *(f"&check{i}" for i in range(len(hidden))), "NULL"]),
-        "checks": "".join(f"    {line}\n" for line in checks),
-        "files": "".join(
-            f"    {{{quoted(p.identifier)}, {p.type.nbytes}, {int(p.is_input)}}},\n"
-            for p in parameters
-        ),
-        "usage": "".join(f" {p.identifier}" for p in parameters),
-        "from_files": "".join(
-            f", {f'*({p.element} *)' if p.is_by_value else ''}data[{i}]"
-            for i, p in enumerate(parameters)
-        ),
+        "segments": max(len(layout.segments), 1),
+        "results": max(sum(x.is_lent for x in arrays), 1),
+        "shapes": "\n".join(f"//   {note}" for note in notes),
+        "parameters": "".join(f",\n    {parameter}" for parameter in parameters),
+        "run": _indented(calls.run()),
+        "main": _indented(calls.main()),
+        "count": len(words),
+        "usage": "".join(f" {word}" for word in words),
         "cpu_test": _cpu_test(target),
         "flags": " ".join([*BASE_FLAGS, *generated.flags]),
         "openmp": "-fopenmp" if layout.threads > 1 else "",
@@ -142,38 +108,8 @@ def _fields(
     }
 
 
-def _parameters(interface: Interface, graph: Graph) -> list[_Parameter]:
-    named = [(x.op.name, x.type, True) for x in graph.inputs if isinstance(x.op, ops.Input)]
-    named += [
-        (n, y.type, False) for (n, _), y in zip(interface.outputs, graph.outputs, strict=False)
-    ]
-    parameters: dict[str, _Parameter] = {}
-    for name, tensor_type, is_input in named:
-        words = ["in" if is_input else "out", *re.findall(r"[A-Za-z0-9]+", name)]
-        identifier = "_".join(words)[:_LONGEST_IDENTIFIER]
-        while identifier in parameters:
-            identifier += f"_{len(parameters)}"
-        parameters[identifier] = _Parameter(identifier, name, tensor_type, is_input)
-    return list(parameters.values())
-
-
-def _checks(
-    name: str, interface: Interface, hidden: Sequence[TensorType], extents: Sequence[int]
-) -> Iterator[str]:
-    """A check that fails may have led to a bad index, so it is reported first."""
-    for i, (_, complaint) in enumerate(interface.checks):
-        yield f"if (!check{i}) return failed(self, {quoted(complaint)});"
-    first = len(interface.checks)
-    for i, extreme in enumerate(hidden[first:]):
-        index, extent = f"check{first + i}", extents[i // 2]
-        is_negative = f"{index} < 0" if is_signed(extreme.dtype) else "0"
-        outside = f"is_outside(self, {is_negative}, (uint64_t){index}, {extent})"
-        yield f"if ({outside}) return {name.upper()}_OUT_OF_RANGE;"
-
-
-def _element(tensor_type: TensorType) -> str:
-    name = storage(tensor_type.dtype).name
-    return _ELEMENTS.get(name, f"{name}_t")
+def _indented(lines: Iterable[str]) -> str:
+    return "".join(f"    {line}\n" for line in lines)
 
 
 def _cpu_test(target: Target) -> str:

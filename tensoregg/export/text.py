@@ -11,7 +11,8 @@ _FIELDS = {"q": ('"%lld"', "(long long)status[{}].integer"), "d": ('"%g"', "stat
 
 def quoted(words: str) -> str:
     """A string literal that is also harmless in a comment."""
-    return '"' + re.sub(r"[^\w .,:;()\[\]'=+<>!-]", "_", words, flags=re.ASCII)[:200] + '"'
+    words = words.replace(" // ", " div ")
+    return '"' + re.sub(r"[^\w .,:;()\[\]'=+<>!#*-]", "_", words, flags=re.ASCII)[:200] + '"'
 
 
 def failure_reports(name: str, failures: Sequence[tuple[Failure, str]]) -> Iterator[str]:

@@ -32,14 +32,17 @@ def make(folder, *arguments, target="portable"):
     assert build.returncode == 0, build.stderr
 
 
-def run(folder, inputs, like, target="portable"):
+def run(folder, inputs, like, target="portable", sizes=()):
     """The outputs of the export's own main program, or what it says if it fails."""
     files = [folder / f"array{i}" for i in range(len(inputs) + len(like))]
     for array, file in zip(inputs, files, strict=False):
         np.asarray(array).tofile(file)
-    command = [*launcher(target), folder / "model_main", folder / "model.weights", *files]
+    command = [*launcher(target), folder / "model_main", folder / "model.weights"]
+    command += [*map(str, sizes), *files]
     done = subprocess.run(command, capture_output=True, text=True)
     if done.returncode:
         return done.stderr
+    for line in done.stdout.splitlines():
+        assert tuple(map(int, line.split()[1:])) in [y.shape for y in like]
     outputs = zip(files[len(inputs) :], like, strict=True)
     return [np.fromfile(file, y.dtype).reshape(y.shape) for file, y in outputs]

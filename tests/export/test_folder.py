@@ -112,3 +112,26 @@ def test_min_and_max_treat_a_nan_as_python_does(tmp_path):
     make(tmp_path)
     for rate in (0.25, 3.0, math.nan):
         np.testing.assert_array_equal(run(tmp_path, [x, rate], [x])[0], clipped(x, rate))
+
+
+def test_open_sizes_are_arguments_and_outputs_report_theirs(tmp_path):
+    text = """g (float[n, 3] x, float[m, 3] past, int64[1] at) => (both, places, row) {
+        both = Concat <axis = 0> (past, x)
+        peak = ArgMax <axis = 0> (x)
+        zeroed = Relu(both)
+        places = NonZero(zeroed)
+        row = Gather(peak, at)
+    }"""
+    tensoregg.compile(model(text), target=FOREIGN).export(tmp_path, target="portable")
+    make(tmp_path)
+    for n, m in (1, 0), (5, 40):
+        x, past = (np.random.default_rng(k).standard_normal((k, 3), np.float32) for k in (n, m))
+        both = np.concatenate([past, x])
+        wanted = [both, np.array(np.nonzero(both > 0)), x.argmax(0)[None]]
+        for got, want in zip(
+            run(tmp_path, [x, past, [0]], wanted, sizes=[n, m]), wanted, strict=True
+        ):
+            np.testing.assert_array_equal(got, want)
+    assert "index 1 is out of range" in run(tmp_path, [x, past, [1]], wanted, sizes=[n, m])
+    assert "n must lie in [1, " in run(tmp_path, [x[:0], past, [0]], wanted, sizes=[0, m])
+    assert "must have 48 bytes" in run(tmp_path, [x, past, [0]], wanted, sizes=[4, m])
