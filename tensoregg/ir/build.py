@@ -93,6 +93,11 @@ def update(x: Term, ranges: Sequence[range | Span], patch: Term) -> Term:
     return Term(ops.Update(region.op.starts, region.op.steps), x, patch)
 
 
+def with_row(x: Term, position: int, row: Term) -> Term:
+    """`x` after `x[position] = row`."""
+    return update(x, [Span(1, position), *map(Span, x.shape[1:])], row[None])
+
+
 def windows(
     x: Term,
     axes: Iterable[int],

@@ -1,4 +1,4 @@
-"""RNN, GRU and LSTM, unrolled. The inputs of all steps are multiplied by their weights at once."""
+"""RNN, GRU and LSTM, as loops. The inputs of all steps are multiplied by their weights at once."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -7,14 +7,20 @@ from typing import Literal
 
 from tensoregg.errors import ModelError, ShapeError, UnsupportedError
 from tensoregg.frontend import layers
-from tensoregg.frontend.onnx.limits import STEPS
 from tensoregg.frontend.onnx.operators import activations as functions
 from tensoregg.frontend.onnx.table import Flag, Floats, operator
-from tensoregg.frontend.positions import sliced, stacked
+from tensoregg.frontend.positions import stacked
 from tensoregg.ir import Fn, Shape, Term, apply, build, scalar
+from tensoregg.ir.dims import likely
+from tensoregg.ir.dtypes import INT64
+from tensoregg.ir.scopes import Scope
 
 _Activation = Callable[[Term], Term]
 _Direction = Literal["forward", "reverse", "bidirectional"]
+
+# Both directions are one loop, in which each can have a thread, if one's weights take no more
+# bytes than this. Larger ones would not stay in a core's cache.
+MAX_PAIRED_BYTES = 3 << 19
 
 # Each activation, with the default of each parameter that it takes.
 _ACTIVATIONS: dict[str, tuple[Callable[..., Term], dict[str, float]]] = {
@@ -37,10 +43,10 @@ _ACTIVATIONS: dict[str, tuple[Callable[..., Term], dict[str, float]]] = {
 
 @dataclass(frozen=True)
 class _Cell:
-    """One direction of a layer."""
+    """The directions of a layer that run together, along the first axis of each term."""
 
     weights: Term
-    """[hidden, gates * hidden], for the state."""
+    """[directions, hidden, gates * hidden], for the state."""
     bias: Term
     peepholes: Term | None
     activations: Sequence[_Activation]
@@ -51,7 +57,7 @@ class _Cell:
         return self.activations[activation](x)
 
     def parts(self, x: Term) -> list[Term]:
-        hidden = self.weights.shape[0]
+        hidden = self.weights.shape[1]
         return [x[..., start : start + hidden] for start in range(0, x.shape[-1], hidden)]
 
 
@@ -60,8 +66,8 @@ def _rnn_step(cell: _Cell, x: Term, h: Term) -> list[Term]:
 
 
 def _gru_step(cell: _Cell, x: Term, h: Term, *, linear_before_reset: Flag) -> list[Term]:
-    (xz, xr, xn), gated = cell.parts(x), slice(None if linear_before_reset else 2 * h.shape[1])
-    hz, hr, *hn = cell.parts(h @ cell.weights[:, gated] + cell.bias[gated])
+    (xz, xr, xn), gated = cell.parts(x), slice(None if linear_before_reset else 2 * h.shape[-1])
+    hz, hr, *hn = cell.parts(h @ cell.weights[..., gated] + cell.bias[..., gated])
     update, reset = cell.gate(0, xz + hz), cell.gate(0, xr + hr)
     if linear_before_reset:
         recalled = reset * hn[0]
@@ -116,10 +122,9 @@ def _layer(
     if x.ndim != 3:
         raise ShapeError(f"its input needs the axes time, batch and feature, but is {x.type}")
     x, hidden = x.moveaxis(layout, 0), hidden_size or r.shape[-1]
-    (steps, batch, features), width = x.shape, kind.gates * hidden
+    (_, batch, features), width = x.shape, kind.gates * hidden
     backwards = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}[direction]
     sides = len(backwards)
-    STEPS.check(steps, "steps of an unrolled layer")
 
     state_shape = (batch, sides, hidden) if layout else (sides, batch, hidden)
     _check_shapes(
@@ -142,37 +147,53 @@ def _layer(
     if len(chosen) < each * sides:
         raise ModelError(f"it needs {each * sides} activations, but has {names}")
 
+    settings = [(f.func, f.keywords) for f in chosen]
+    are_alike = settings[:each] == settings[each * (sides - 1) : each * sides]
+    together = sides if are_alike and likely(r[0].type.nbytes <= MAX_PAIRED_BYTES) else 1
     results = []
-    for i, backward in enumerate(backwards):
-        peeps = None if peepholes is None else peepholes[i]
-        cell = _Cell(r[i].mT, b[i, width:], peeps, chosen[i * each :], clip)
-        inputs = x @ w[i].mT + b[i, :width]
-        states = [sliced(state, layout, i) for state in initial[: kind.states]]
-        results.append(_unrolled(partial(step, cell), inputs, states, lengths, backward))
+    for first in range(0, sides, together):
+        some = slice(first, first + together)
+        peeps = None if peepholes is None else peepholes[some, None]
+        cell = _Cell(r[some].mT, b[some, None, width:], peeps, chosen[first * each :], clip)
+        inputs = [(x @ w[i].mT + b[i, :width], backwards[i]) for i in range(sides)[some]]
+        states = [state.moveaxis(layout, 0)[some] for state in initial[: kind.states]]
+        results.append(_repeated(partial(step, cell), inputs, states, lengths))
     sequences, *finals = zip(*results, strict=True)
-    y = stacked(sequences, 1)
-    return [y.moveaxis(2, 0) if layout else y, *(stacked(final, layout) for final in finals)]
+    y, lasts = build.concatenate(sequences, 1), (build.concatenate(final, 0) for final in finals)
+    return [y.moveaxis(2, 0) if layout else y, *(last.moveaxis(0, layout) for last in lasts)]
 
 
-def _unrolled(
+def _repeated(
     step: Callable[..., list[Term]],
-    inputs: Term,
-    states: list[Term],
+    inputs: Sequence[tuple[Term, bool]],
+    initial: list[Term],
     lengths: Term | None,
-    backward: bool,
 ) -> list[Term]:
-    """The first state after each step, and then the last states."""
-    times, outputs = range(inputs.shape[0]), {}
-    for time in reversed(times) if backward else times:
-        new = step(inputs[time], *states)
-        if lengths is None:
-            outputs[time], states = new[0], new
-        else:
-            active = (lengths > time)[:, None]
-            outputs[time] = build.where(active, new[0], 0)
-            states = [build.where(active, *pair) for pair in zip(new, states, strict=True)]
-    sequence = stacked([outputs[time] for time in times], 0) if times else states[0][None][:0]
-    return [sequence, *states]
+    """The first state after each step, and then the last states. An input may be read backwards.
+
+    Past its length a sequence keeps its states and gives zeros, so backwards it starts at its end.
+    """
+    steps = inputs[0][0].shape[0]
+    blank = scalar(0, initial[0].dtype, (steps, *initial[0].shape))
+    if steps == 0:
+        return [blank, *initial]
+    loop = Scope().loop(steps)
+    times = [steps - 1 - loop.index if backward else loop.index for _, backward in inputs]
+    trail, *states = map(loop.carry, [blank, *initial])
+    new = step(stacked([x[time] for (x, _), time in zip(inputs, times, strict=True)], 0), *states)
+    output = new[0]
+    if lengths is not None:
+        active = (lengths.astype(INT64) > stacked(list(map(build.size, times)), 0)[:, None])[
+            ..., None
+        ]
+        output = build.where(active, output, 0)
+        new = [build.where(active, *pair) for pair in zip(new, states, strict=True)]
+    after = [build.with_row(trail, loop.index, output), *new]
+    trail, *states = loop.close(after, known=[x for x, _ in inputs])
+    if lengths is not None:  # as in ONNX Runtime, an empty sequence ends in zeros
+        states = [build.where((lengths > 0)[:, None], state, 0) for state in states]
+    in_time = [trail[:: -1 if backward else 1, i] for i, (_, backward) in enumerate(inputs)]
+    return [stacked(in_time, 1), *states]
 
 
 def _check_shapes(**inputs: tuple[Term | None, Shape]) -> None:
@@ -183,7 +204,7 @@ def _check_shapes(**inputs: tuple[Term | None, Shape]) -> None:
 
 def _activations(
     names: Sequence[str], alphas: Iterator[float], betas: Iterator[float]
-) -> Iterator[_Activation]:
+) -> Iterator[partial[Term]]:
     """Each activation that has parameters takes the next that are left."""
     left = {"alpha": alphas, "beta": betas}
     for name in names:
@@ -199,4 +220,4 @@ _KINDS = {
     "LSTM": _Kind(_lstm_step, gates=4, states=2, activations=("Sigmoid", "Tanh", "Tanh")),
 }
 for _name, _kind in _KINDS.items():
-    operator(_name, note="Unrolled.")(partial(_layer, _kind))
+    operator(_name)(partial(_layer, _kind))
