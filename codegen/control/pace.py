@@ -26,8 +26,9 @@ def machine_for(nests: Sequence[Nest], machine: Machine, *, is_repeated: bool) -
     speeds = machine.speeds
     least = LEAST_BARRIERS * speeds.barrier if is_repeated else speeds.team
     if sum(_likely_cycles(nest, machine) for nest in nests) < least:
-        return replace(machine, threads=1)
-    return replace(machine, speeds=replace(speeds, team=0))
+        machine = replace(machine, threads=1)
+    resident = int(machine.levels[1].capacity) * machine.threads * is_repeated
+    return replace(machine, speeds=replace(speeds, team=0), resident_bytes=resident)
 
 
 def cycles(block: Iterable[Item]) -> float:

@@ -75,6 +75,7 @@ class Microkernel:
         self.partial_sums = Buffer(nest.total.dtype, most * self.tile_size)
         self.scratch = (self.partial_sums,) if slabs != 1 else ()
         self.epilogue_width = min(nest.width, machine.vector_bytes // widest(nest, nest.lane))
+        self.least_prefetched = max(MIN_PREFETCHED, machine.resident_bytes)
         self.zeros: dict[int, Buffer] = {}
         self.every_lane = Lane.first(nest.width, nest.width).index
 
@@ -170,7 +171,7 @@ class Microkernel:
         extents = [var.extent for var in nest.inner]
         if not (nest.packed and isinstance(weight, Load) and is_static(extents)):
             return ()
-        if likely(weight.buffer.nbytes < MIN_PREFETCHED):
+        if likely(weight.buffer.nbytes < self.least_prefetched):
             return ()
         per_step = nest.vectors * nest.width * weight.span
         line = CACHE_LINE // weight.buffer.dtype.itemsize

@@ -57,6 +57,8 @@ class Machine:
     byte_dots: tuple[str, ...] = ()
     """The kinds of 8-bit factors, such as "ui", whose products one instruction sums by fours."""
     speeds: Speeds = Speeds()
+    resident_bytes: int = 0
+    """In a loop, an operand of up to this size is still in cache from the step before."""
 
     @cached_property
     def levels(self) -> tuple[Level, ...]:

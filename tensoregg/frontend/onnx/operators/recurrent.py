@@ -42,11 +42,23 @@ _ACTIVATIONS: dict[str, tuple[Callable[..., Term], dict[str, float]]] = {
 
 
 @dataclass(frozen=True)
+class Matrices:
+    """A layer's weights for its input or its state, and how a product with them is made."""
+
+    values: Term
+    """[directions, gates * hidden, features]"""
+
+    def times(self, x: Term, directions: int | slice, columns: slice = slice(None)) -> Term:
+        """For a slice of directions, `x` has an axis for them, before its last two."""
+        return x @ self.values[directions, columns].mT
+
+
+@dataclass(frozen=True)
 class _Cell:
     """The directions of a layer that run together, along the first axis of each term."""
 
-    weights: Term
-    """[directions, hidden, gates * hidden], for the state."""
+    weights: Matrices
+    directions: slice
     bias: Term
     peepholes: Term | None
     activations: Sequence[_Activation]
@@ -56,23 +68,26 @@ class _Cell:
         x = x if self.clip is None else layers.clip(x, -self.clip, self.clip)
         return self.activations[activation](x)
 
+    def recalled(self, h: Term, columns: slice = slice(None)) -> Term:
+        return self.weights.times(h, self.directions, columns) + self.bias[..., columns]
+
     def parts(self, x: Term) -> list[Term]:
-        hidden = self.weights.shape[1]
+        hidden = self.weights.values.shape[-1]
         return [x[..., start : start + hidden] for start in range(0, x.shape[-1], hidden)]
 
 
 def _rnn_step(cell: _Cell, x: Term, h: Term) -> list[Term]:
-    return [cell.gate(0, x + (h @ cell.weights + cell.bias))]
+    return [cell.gate(0, x + cell.recalled(h))]
 
 
 def _gru_step(cell: _Cell, x: Term, h: Term, *, linear_before_reset: Flag) -> list[Term]:
     (xz, xr, xn), gated = cell.parts(x), slice(None if linear_before_reset else 2 * h.shape[-1])
-    hz, hr, *hn = cell.parts(h @ cell.weights[..., gated] + cell.bias[..., gated])
+    hz, hr, *hn = cell.parts(cell.recalled(h, gated))
     update, reset = cell.gate(0, xz + hz), cell.gate(0, xr + hr)
     if linear_before_reset:
         recalled = reset * hn[0]
     else:
-        recalled = (reset * h) @ cell.parts(cell.weights)[2] + cell.parts(cell.bias)[2]
+        recalled = cell.recalled(reset * h, slice(gated.stop, None))
     return [(1 - update) * cell.gate(1, xn + recalled) + update * h]
 
 
@@ -82,10 +97,14 @@ def _lstm_step(cell: _Cell, x: Term, h: Term, c: Term, *, input_forget: Flag) ->
             return cell.gate(0, sums[gate])
         return cell.gate(0, sums[gate] + cell.parts(cell.peepholes)[gate] * memory)
 
-    sums = cell.parts(x + (h @ cell.weights + cell.bias))  # input, output, forget, candidate
+    sums = cell.parts(x + cell.recalled(h))  # input, output, forget, candidate
     admitted = peeping(0, c)
     c = (1 - admitted if input_forget else peeping(2, c)) * c + admitted * cell.gate(1, sums[3])
     return [peeping(1, c) * cell.activations[2](c), c]
+
+
+def _plain(w: Term, r: Term) -> tuple[Matrices, Matrices]:
+    return Matrices(w), Matrices(r)
 
 
 @dataclass(frozen=True)
@@ -95,6 +114,8 @@ class _Kind:
     gates: int
     states: int
     activations: tuple[str, ...]
+    matrices: Callable[[Term, Term], tuple[Matrices, Matrices]] = _plain
+    """Of the weights for the input and for the state."""
 
 
 def _layer(
@@ -147,6 +168,7 @@ def _layer(
     if len(chosen) < each * sides:
         raise ModelError(f"it needs {each * sides} activations, but has {names}")
 
+    input_weights, state_weights = kind.matrices(w, r)
     settings = [(f.func, f.keywords) for f in chosen]
     are_alike = settings[:each] == settings[each * (sides - 1) : each * sides]
     together = sides if are_alike and likely(r[0].type.nbytes <= MAX_PAIRED_BYTES) else 1
@@ -154,8 +176,12 @@ def _layer(
     for first in range(0, sides, together):
         some = slice(first, first + together)
         peeps = None if peepholes is None else peepholes[some, None]
-        cell = _Cell(r[some].mT, b[some, None, width:], peeps, chosen[first * each :], clip)
-        inputs = [(x @ w[i].mT + b[i, :width], backwards[i]) for i in range(sides)[some]]
+        cell = _Cell(
+            state_weights, some, b[some, None, width:], peeps, chosen[first * each :], clip
+        )
+        inputs = [
+            (input_weights.times(x, i) + b[i, :width], backwards[i]) for i in range(sides)[some]
+        ]
         states = [state.moveaxis(layout, 0)[some] for state in initial[: kind.states]]
         results.append(_repeated(partial(step, cell), inputs, states, lengths))
     sequences, *finals = zip(*results, strict=True)
