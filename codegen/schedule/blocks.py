@@ -21,8 +21,8 @@ from tensoregg.machine.machine import Machine
 MAX_NESTS = 8
 # The price of storing whole a result that outgrows the program's arguments, whatever the hints.
 OUTGROWING_CYCLES = 1e11
-# For a byte of one that is only larger than they are: enough to settle a near tie.
-OUTSIZE_CYCLES = 0.01
+# For a byte of one that is only larger than they and the weights: enough to settle a near tie.
+OUTSIZE_CYCLES = 0.05
 
 
 @dataclass(frozen=True)
@@ -73,8 +73,9 @@ def grouped(
 def _memory_prices(steps: Sequence[Step], arguments: Sequence[Buffer]) -> dict[Buffer, float]:
     """The cycles that it is worth not to hold a whole result that dwarfs the arguments."""
     growth = max((degree(buffer.size) for buffer in arguments), default=0)
-    total = sum(typical(buffer.nbytes) for buffer in arguments)
-    results = [buffer for step in steps for buffer in step.results]
+    results = {buffer for step in steps for buffer in step.results}
+    given = {buffer for step in steps for buffer in step.reads if buffer not in results}
+    total = sum(typical(buffer.nbytes) for buffer in given.union(arguments))
     outsize = {b: OUTSIZE_CYCLES * n for b in results if (n := typical(b.nbytes)) > total}
     return outsize | {b: OUTGROWING_CYCLES for b in results if degree(b.size) > growth}
 
