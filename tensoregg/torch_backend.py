@@ -1,9 +1,10 @@
 """The `torch.compile` backend named "tensoregg", for inference.
 
-Dynamo captures a graph. For each set of shapes, AOTAutograd makes it a pure function of ATen
-operators, and takes care of the writes and aliases around that function, which we compile.
+Dynamo captures a graph. AOTAutograd makes it a pure function of ATen operators, and takes care of
+the writes and aliases around that function, which we compile. Symbolic sizes stay symbolic.
 """
 
+import contextlib
 import itertools
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping, Sequence
@@ -12,19 +13,23 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch._functorch.aot_autograd import aot_function, make_boxed_func
+from torch._functorch.aot_autograd import aot_function, aot_module_simplified, make_boxed_func
 from torch._subclasses.fake_tensor import DataDependentOutputException, DynamicOutputShapeException
 
 from tensoregg.driver import tuning
 from tensoregg.driver.options import Options
 from tensoregg.errors import ArgumentError, UnsupportedError
 from tensoregg.frontend import aten
-from tensoregg.ir import Graph, Term, build
+from tensoregg.ir import Graph, Term, build, dims
+from tensoregg.ir.dtypes import INT64
 from tensoregg.ir.types import inverse
 from tensoregg.programs.variants import MAX_VARIANTS, Variants
 
 # Each holds a copy of the weights, and every change to a weight leaves a stale one behind.
 MAX_FROZEN_VARIANTS = 16
+
+_Guard = Callable[[Any, Sequence[Any]], bool | None]
+_Function = Callable[[Sequence[Any]], Any]
 
 
 def backend(
@@ -44,12 +49,12 @@ def backend(
 
 
 class _Captured:
-    """A captured graph, compiled for each set of shapes and frozen weights that it meets."""
+    """A captured graph, compiled for each set of frozen weights, and of sizes if it has to be."""
 
     def __init__(self, module: Any, options: Options, weights: Sequence[int]) -> None:
         self._module, self._options = module, options
         limit = MAX_FROZEN_VARIANTS if weights else MAX_VARIANTS
-        self._variants = Variants[Callable[..., Any], Callable[..., Any]](limit=limit)
+        self._variants = Variants[_Guard, _Function](limit=limit)
         # Dynamo hands over a Python float that changes as a tensor, and reads it with `.item()`.
         self._is_boxed = [
             bool(node.users) and all(user.target == "item" for user in node.users)
@@ -58,8 +63,14 @@ class _Captured:
         self._frozen = [i for i in weights if not self._is_boxed[i]]
         # Only `as_strided` can tell where in its storage a tensor starts.
         self._sees_offsets = any("as_strided" in str(node.target) for node in module.graph.nodes)
-        examples = (node.meta["example_value"] for node in module.graph.output_node().args[0])
-        self._has_gradient = [isinstance(y, torch.Tensor) and y.requires_grad for y in examples]
+        self._results = [node.meta["example_value"] for node in module.graph.output_node().args[0]]
+        self._has_gradient = [
+            isinstance(y, torch.Tensor) and y.requires_grad for y in self._results
+        ]
+        self._examples = [
+            x.meta["example_value"] for x in module.graph.find_nodes(op="placeholder")
+        ]
+        self._opens = bool(aten.symbolic_places(self._examples)) and not self._sees_offsets
 
     def call(self, *given: Any) -> Any:
         pairs = zip(given, self._is_boxed, strict=True)
@@ -67,10 +78,11 @@ class _Captured:
         versions = tuple((args[i].data_ptr(), args[i]._version) for i in self._frozen)
         tensors = [x for x in args if isinstance(x, torch.Tensor)]
         offsets = tuple(x.storage_offset() for x in tensors) if self._sees_offsets else ()
-        key = (*map(_signature, args), _overlaps(tensors), offsets, versions)
+        numbers = tuple(repr(x) for x in itertools.compress(args, self._is_boxed))
+        key = (_overlaps(tensors), numbers, offsets, versions)
         function, _ = self._variants.select(self._trace, key, args)
         try:
-            results = function(*(x.detach() for x in tensors))
+            results = function([x.detach() if isinstance(x, torch.Tensor) else x for x in args])
         except (DataDependentOutputException, DynamicOutputShapeException) as error:
             raise UnsupportedError(
                 f"{error.func} makes a Python number or a shape out of a tensor's values. "
@@ -82,46 +94,114 @@ class _Captured:
         pairs = zip(results, self._has_gradient, strict=True)
         return [_NoBackward.apply(y.detach, *learned) if has else y for y, has in pairs]
 
-    def _trace(
-        self, key: Hashable, args: Sequence[Any]
-    ) -> tuple[Callable[..., Any], Callable[..., Any]]:
-        """A guard, and the function of tensors that is compiled at its first call."""
+    def _trace(self, key: tuple[Any, ...], args: Sequence[Any]) -> tuple[_Guard, _Function]:
+        overlaps = key[0]
+        if self._opens and not overlaps:
+            with contextlib.suppress(Exception):  # the fixed trace raises it again if it is real
+                return self._open(key, args)
+            self._opens = False
+        return self._fixed(key, args)
+
+    def _fixed(self, key: Hashable, args: Sequence[Any]) -> tuple[_Guard, _Function]:
+        """For the shapes of this call. It is compiled when it first runs."""
         places = [i for i, x in enumerate(args) if isinstance(x, torch.Tensor)]
-        numbers = [None if i in places else x for i, x in enumerate(args)]
+        part, compiler = self._part(places, args, None)
+        traced = aot_function(part, compiler, decompositions=aten.decompositions())
+        expected = key, list(map(_signature, args))
+        return (
+            lambda key, args: (key, list(map(_signature, args))) == expected or None,
+            lambda args: traced(*(args[i] for i in places)),
+        )
+
+    def _open(self, expected: Hashable, args: Sequence[Any]) -> tuple[_Guard, _Function]:
+        """For all the sizes that dynamo's own guards and the opening's admit."""
+        opening = aten.Opening(self._examples, self._results, args)
+        places = [i for i in range(len(args)) if not self._is_boxed[i]]
+        part, compiler = self._part(places, args, opening)
+        fakes = [opening.fakes[i] for i in places]
+        traced = aot_module_simplified(
+            _Module(part), fakes, compiler, decompositions=aten.decompositions()
+        )
+
+        def guard(key: Hashable, args: Sequence[Any]) -> bool | None:
+            return (key == expected and opening.admits(opening.values(args))) or None
+
+        def function(args: Sequence[Any]) -> list[Any]:
+            results = list(traced(*(args[i] for i in places)))
+            for position in opening.views:
+                results[position] = opening.view(position, args)
+            return results
+
+        return guard, function
+
+    def _part(
+        self, places: list[int], args: Sequence[Any], opening: aten.Opening | None
+    ) -> tuple[Callable[..., Any], Callable[..., Any]]:
+        """The graph as a function of the arguments at `places`, and its compiler."""
         # Holding a weight's memory keeps another weight from getting its address, and so its key.
         frozen = {places.index(i): aten.as_array(args[i]) for i in self._frozen}
+        compiler = partial(_compile, options=self._options, frozen=frozen, opening=opening)
+        rest = [None if i in places else x for i, x in enumerate(args)]
+        omitted = opening.views if opening else ()
 
-        def function(*tensors: Any) -> Any:
-            given = dict(zip(places, tensors, strict=True))
-            return self._module(*(given.get(i, x) for i, x in enumerate(numbers)))
+        def function(*some: Any) -> Any:
+            given = dict(zip(places, some, strict=True))
+            results = self._module(*(given.get(i, x) for i, x in enumerate(rest)))
+            return [None if i in omitted else y for i, y in enumerate(results)]
 
-        compiler = partial(_compile, options=self._options, frozen=frozen)
-        traced = aot_function(function, compiler, decompositions=aten.decompositions())
-        return (lambda other, _: other == key or None), traced
+        return function, compiler
+
+
+class _Module(torch.nn.Module):  # type: ignore[misc]
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__()
+        self.forward = function
 
 
 def _compile(
-    module: Any, examples: Sequence[Any], *, options: Options, frozen: Mapping[int, Any]
+    module: Any,
+    examples: Sequence[Any],
+    *,
+    options: Options,
+    frozen: Mapping[int, Any],
+    opening: aten.Opening | None,
 ) -> Callable[..., Any]:
-    """A function from tensors to tensors, for a pure graph of ATen operators."""
-    types = [aten.type_of(x) for x in examples]
-    passed = [i for i in range(len(examples)) if i not in frozen]
-    inputs = {i: build.placeholder(f"input{i}", types[i].dtype, types[i].shape) for i in passed}
-    constants = {i: build.constant(array) for i, array in frozen.items()}
-    terms = inputs | constants
-    outputs = aten.import_graph(module, [terms[i] for i in range(len(examples))])
-    # A result is laid out in memory as PyTorch would have it, since a later `view` may rely on it.
+    """A function from tensors and integers to such, for a pure graph of ATen operators."""
+    symbols = opening.symbols if opening else {}
+    terms: list[Any] = list(examples)
+    inputs: dict[int, Term] = {}
+    with dims.assuming() as conditions:
+        for i, x in enumerate(examples):
+            if i in frozen:
+                terms[i] = build.constant(frozen[i])
+            elif isinstance(x, torch.Tensor):
+                given = aten.type_of(x, symbols)
+                terms[i] = inputs[i] = build.placeholder(f"input{i}", given.dtype, given.shape)
+        outputs = aten.import_graph(module, terms, symbols)
+    if opening:
+        opening.conditions += dict.fromkeys(conditions)
+    places = {symbols[examples[i].node.expr]: i for i in aten.symbolic_places(examples)}
+    # A symbol that is no tensor's axis is an input of its own.
+    axes = Graph(tuple(inputs.values()), ()).symbols
+    loose = {s: build.placeholder(s.name, INT64, ()) for s in places if s not in axes}
+    if loose.keys() & dims.symbols_in(n for x in inputs.values() for n in x.shape):
+        raise dims.Undecided("an axis depends on an integer that is no axis")
     nodes = module.graph.output_node().args[0]
     orders = {
         i: nodes[i].meta["val"].dim_order() for i, y in enumerate(outputs) if isinstance(y, Term)
     }
     stored = tuple(outputs[i].transpose(order) for i, order in orders.items())
-    compiled = tuning.build(Graph(tuple(inputs.values()), stored), options)
+    graph = Graph((*inputs.values(), *loose.values()), stored, tuple(loose.items()))
+    compiled = tuning.build(graph, options)
+    numbers = [i for i, y in enumerate(outputs) if isinstance(y, dims.Dim)]
     restores = {i: inverse(order) for i, order in orders.items()}
 
-    def run(*tensors: Any) -> list[Any]:
-        results = list(outputs)  # those that are no terms are numbers, the same in every call
-        arrays = compiled.call(*(tensors[i].numpy() for i in passed))
+    def run(*args: Any) -> list[Any]:
+        results = list(outputs)  # those that are no terms are numbers that follow from the sizes
+        for i in numbers:
+            results[i] = dims.substitute(outputs[i], {s: args[j] for s, j in places.items()})
+        integers = (np.array(args[places[symbol]], INT64) for symbol in loose)
+        arrays = compiled.call(*(args[i].numpy() for i in inputs), *integers)
         for (i, restore), array in zip(restores.items(), arrays, strict=True):
             results[i] = torch.from_numpy(array.transpose(restore))
         return results

@@ -166,3 +166,24 @@ def test_as_strided_is_not_reused_for_another_part_of_the_storage():
     assert_close(fast(rows[0]), first_row(rows[0]))
     with pytest.raises(UnsupportedError, match="strides"):
         fast(rows[1])
+
+
+def test_dynamos_symbolic_sizes_take_one_more_program(monkeypatch):
+    build, graphs = torch_backend.tuning.build, []
+    monkeypatch.setattr(torch_backend.tuning, "build", lambda g, o: graphs.append(g) or build(g, o))
+    table, linear = torch.randn(40, 4), nn.Linear(4, 3)
+
+    def f(x, count):
+        x[1:] += 1
+        length = x.shape[0]
+        y = linear(x + table[:length]).softmax(0) * length**-0.5
+        return y, x[1:].T, torch.arange(count) * 2, length * 2
+
+    fast = compiled(f, freeze=True)
+    for length, count in [(4, 5), (6, 3), (33, 9), (7, 2)]:
+        ours = torch.randn(length, 4)
+        theirs = ours.clone()
+        got, want = fast(ours, count), f(theirs, count)
+        assert_close((got, ours), (want, theirs))
+        assert got[1].data_ptr() == ours[1:].data_ptr() and got[1].stride() == want[1].stride()
+    assert len(graphs) == 2

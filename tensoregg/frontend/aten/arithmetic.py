@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from tensoregg.frontend import layers
-from tensoregg.ir import Fn, TensorType, Term, apply, build, scalar
+from tensoregg.ir import Fn, TensorType, Term, apply, build, dims, scalar
 from tensoregg.ir.dtypes import BOOL, computed_in, is_float, is_integer
 from tensoregg.ir.elementwise import logic_on_bools
 from tensoregg.ir.term import Operand
@@ -22,6 +22,8 @@ _ROUNDINGS = (Fn.FLOOR, Fn.CEIL, Fn.TRUNC, Fn.RINT)
 def as_term(x: Operand, dtype: np.dtype) -> Term:
     if isinstance(x, Term):
         return x.astype(dtype)
+    if isinstance(x, dims.Dim):
+        return scalar(x, dtype)
     return scalar(np.asarray(x).astype(dtype).item() if is_integer(dtype) else x, dtype)
 
 
@@ -71,7 +73,7 @@ def _sign(x: Term) -> Term:
 
 def _compare(fn: Fn, a: Operand, b: Operand, *, swap: bool = False) -> Term:
     stand_ins = (
-        torch.from_numpy(np.empty((0,) * x.ndim, x.dtype)) if isinstance(x, Term) else x
+        torch.from_numpy(np.empty((0,) * x.ndim, x.dtype)) if isinstance(x, Term) else dims.hint(x)  # type: ignore[arg-type]
         for x in (a, b)
     )
     dtype = np.dtype(str(torch.result_type(*stand_ins)).removeprefix("torch."))
@@ -102,8 +104,10 @@ def _variance(
 ) -> Term:
     x, axes = layers.widened(x), _axes(x, dim)
     deviation = x - layers.mean(x, axes, keepdims=True)
-    count = math.prod(x.shape[axis] for axis in axes) - (1 if correction is None else correction)
-    return (deviation * deviation).sum(axes) / max(count, 0)
+    count, lost = math.prod(x.shape[axis] for axis in axes), 1 if correction is None else correction
+    return (deviation * deviation).sum(axes) / max(
+        count - (int(lost) if lost % 1 == 0 else lost), 0
+    )
 
 
 def _variance_and_mean(x: Term, dim: Dims = None, **settings: Any) -> tuple[Term, Term]:
@@ -146,7 +150,7 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     **{name: partial(_map, fn) for name, fn in _MAPS.items()},
     "add": partial(_scaled, Fn.ADD),
     "sub": partial(_scaled, Fn.SUB),
-    "div": _divide,
+    **dict.fromkeys(("div", "true_divide"), _divide),
     "clamp": _clamp,
     "round": lambda x, *, result: _map(Fn.RINT, x, result=result),
     "sign": _sign,

@@ -10,10 +10,11 @@ import torch
 
 from tensoregg.errors import Error, UnsupportedError
 from tensoregg.frontend.aten import arithmetic, movement, networks, transformers
+from tensoregg.frontend.aten.sizes import NO_SYMBOLS, SYMBOLIC, Symbols, number_of
 from tensoregg.ir import TensorType, Term, build
 from tensoregg.ir.dtypes import DTYPES
 
-# A builder takes ATen's arguments, and if it asks, the type of the `result` or the FX `node`.
+# A builder takes ATen's arguments, and if it asks, the `result`'s type, `node` or `symbols`.
 _OPERATORS: dict[str, Callable[..., Any]] = {
     **arithmetic.OPERATORS,
     **movement.OPERATORS,
@@ -40,27 +41,31 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
     return {op: rule for op, rule in {**table, **extra}.items() if _name(op) not in _OPERATORS}
 
 
-def import_graph(module: Any, inputs: Sequence[Term]) -> list[Any]:
+def import_graph(module: Any, inputs: Sequence[Any], symbols: Symbols = NO_SYMBOLS) -> list[Any]:
     """The outputs of `module`, a `torch.fx.GraphModule`, given a term for each of its inputs.
 
-    Each is a term, or a Python number that follows from the shapes.
+    Each is a term, or a number that follows from the shapes.
     """
-    nodes = list(module.graph.nodes)
+    nodes = [node for node in module.graph.nodes if not _is_symbolic(node)]
     _check_operators(nodes)
     values = dict(zip(module.graph.find_nodes(op="placeholder"), inputs, strict=True))
+
+    def value_of(node: Any) -> Any:
+        return number_of(node.meta["val"], symbols) if _is_symbolic(node) else values[node]
+
     for node in nodes:
         if node.op == "get_attr":
             values[node] = build.constant(as_array(operator.attrgetter(node.target)(module)))
         elif node.op == "call_function":
-            args, kwargs = torch.fx.node.map_arg((node.args, node.kwargs), values.__getitem__)
+            args, kwargs = torch.fx.node.map_arg((node.args, node.kwargs), value_of)
             try:
-                values[node] = _call(node, args, kwargs)
+                values[node] = _call(node, args, kwargs, symbols)
             except Error as error:
                 raise type(error)(f"{node.target} (node {node.name}): {error}") from None
-    return list(torch.fx.node.map_arg(nodes[-1].args[0], values.__getitem__))
+    return list(torch.fx.node.map_arg(nodes[-1].args[0], value_of))
 
 
-def type_of(tensor: Any) -> TensorType:
+def type_of(tensor: Any, symbols: Symbols = NO_SYMBOLS) -> TensorType:
     if tensor.device.type != "cpu" or tensor.layout != torch.strided:
         raise UnsupportedError(
             f"tensoregg takes dense tensors on the CPU, not {tensor.layout} on {tensor.device}. "
@@ -70,7 +75,7 @@ def type_of(tensor: Any) -> TensorType:
         raise UnsupportedError(
             f"tensors of {tensor.dtype} are not supported. Convert the model with .float()."
         )
-    return TensorType(_DTYPES[tensor.dtype], tuple(tensor.shape))
+    return TensorType(_DTYPES[tensor.dtype], tuple(number_of(n, symbols) for n in tensor.shape))
 
 
 def as_array(tensor: Any) -> np.ndarray:
@@ -80,7 +85,7 @@ def as_array(tensor: Any) -> np.ndarray:
         return tensor.detach().numpy()
 
 
-def _call(node: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+def _call(node: Any, args: Sequence[Any], kwargs: dict[str, Any], symbols: Symbols) -> Any:
     example = node.meta.get("val")
     if node.target is operator.getitem:
         term = args[0][args[1]]
@@ -91,7 +96,10 @@ def _call(node: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         signature = inspect.signature(builder)
         kwargs = {name: value for name, value in kwargs.items() if name not in _PLACEMENT}
         if "result" in signature.parameters:
-            kwargs["result"] = type_of(example[0] if isinstance(example, Sequence) else example)
+            first = example[0] if isinstance(example, Sequence) else example
+            kwargs["result"] = type_of(first, symbols)
+        if "symbols" in signature.parameters:
+            kwargs["symbols"] = symbols
         if "node" in signature.parameters:
             kwargs["node"] = node
         try:
@@ -101,7 +109,13 @@ def _call(node: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         term = builder(*args, **kwargs)
     if not isinstance(term, Term):
         return term
-    return term.astype(type_of(example).dtype).reshape(example.shape)
+    result = type_of(example, symbols)
+    return term.astype(result.dtype).reshape(result.shape)
+
+
+def _is_symbolic(node: Any) -> bool:
+    """Whether it is a number that follows from the sizes. Its example then says how."""
+    return node.op != "output" and isinstance(node.meta.get("val"), SYMBOLIC)
 
 
 def _check_operators(nodes: Sequence[Any]) -> None:
@@ -122,5 +136,7 @@ def _check_operators(nodes: Sequence[Any]) -> None:
 
 def _name(target: Any) -> str:
     """`add` for `aten.add.Tensor`, and nothing for what is no ATen operator."""
+    if target is torch.ops.prims.convert_element_type.default:  # as a size becomes a tensor
+        return "convert_element_type"
     is_aten = isinstance(target, torch._ops.OpOverload) and target.namespace == "aten"
     return target.overloadpacket.__name__ if is_aten else ""

@@ -1,6 +1,7 @@
 """ATen's operators that make, move and pick elements."""
 
 import itertools
+import operator
 from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import Any
@@ -10,6 +11,7 @@ import numpy as np
 from tensoregg.errors import UnsupportedError
 from tensoregg.frontend import layers
 from tensoregg.frontend.aten.arithmetic import as_term
+from tensoregg.frontend.aten.sizes import Symbols, number_of
 from tensoregg.frontend.positions import (
     descending_order,
     flipped,
@@ -21,8 +23,9 @@ from tensoregg.frontend.positions import (
 )
 from tensoregg.ir import TensorType, Term, build, scalar
 from tensoregg.ir.dtypes import BOOL, is_float
+from tensoregg.ir.spans import Span
 from tensoregg.ir.term import Operand
-from tensoregg.ir.types import inverse
+from tensoregg.ir.types import ceil_div, inverse
 
 
 def _reshaped(x: Term, *_: Any, result: TensorType, **__: Any) -> Term:
@@ -35,13 +38,14 @@ def _view(x: Term, _: Any, *, result: TensorType) -> Term:
     return x.reshape(result.shape)
 
 
-def _as_strided(x: Term, *_: Any, node: Any) -> Term:
+def _as_strided(x: Term, *_: Any, node: Any, symbols: Symbols) -> Term:
     """Supported where it only rearranges the whole of `x`, as PyTorch's decompositions use it."""
     old, new = node.args[0].meta["val"], node.meta["val"]
     is_dense = all(t.permute(t.dim_order()).is_contiguous() for t in (old, new))
     if not is_dense or (old.numel(), old.storage_offset()) != (new.numel(), new.storage_offset()):
         raise UnsupportedError("these strides are not supported. Use slices, or Tensor.unfold.")
-    in_memory = x.transpose(old.dim_order()).reshape(new.shape[a] for a in new.dim_order())
+    shape = (number_of(new.shape[axis], symbols) for axis in new.dim_order())
+    in_memory = x.transpose(old.dim_order()).reshape(shape)
     return in_memory.transpose(inverse(new.dim_order()))
 
 
@@ -57,10 +61,16 @@ def _arange(*bounds: float, result: TensorType) -> Term:
 
 def _ranges(
     x: Term, dim: int = 0, start: int | None = None, end: int | None = None, step: int = 1
-) -> list[range]:
-    ranges = [range(extent) for extent in x.shape]
-    ranges[dim] = ranges[dim][start:end:step]
-    return ranges
+) -> list[Span]:
+    """An end that is within the axis at the symbols' hints is assumed to be, as PyTorch has it."""
+    spans, extent = list(map(Span, x.shape)), x.shape[dim]
+
+    def clamped(end: int) -> int:
+        return (end if end <= extent else extent) if end >= 0 else max(end + extent, 0)
+
+    first, last = 0 if start is None else clamped(start), extent if end is None else clamped(end)
+    spans[dim] = Span(ceil_div(max(last - first, 0), step), first, operator.index(step))
+    return spans
 
 
 def _split(x: Term, sizes: Sequence[int], dim: int = 0) -> list[Term]:
@@ -132,8 +142,8 @@ def _topk(
 
 
 _RESHAPES = (
-    "_to_copy", "_unsafe_view", "alias", "clone", "detach", "lift_fresh_copy", "squeeze",
-    "unsqueeze",
+    "_to_copy", "_unsafe_view", "alias", "clone", "convert_element_type", "detach",
+    "lift_fresh_copy", "squeeze", "unsqueeze",
 )  # fmt: skip
 _EMPTIES = ("empty", "empty_like", "empty_permuted", "empty_strided")
 
