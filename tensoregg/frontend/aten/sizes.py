@@ -18,16 +18,24 @@ Symbols = Mapping[Any, Symbol]
 """Ours, for each of SymPy's."""
 NO_SYMBOLS: Symbols = MappingProxyType({})
 
+
+def _power(base: int, exponent: int) -> int:
+    return math.prod([base] * exponent)
+
+
 # By the name of an expression's class.
-_INTEGERS: dict[str, Callable[..., int]] = {
+_INTEGERS: dict[str, Any] = {
     "Add": lambda *xs: sum(xs),
     "Mul": lambda *xs: math.prod(xs),
     "Max": lambda *xs: functools.reduce(dims.maximum, xs),
     "Min": lambda *xs: functools.reduce(dims.minimum, xs),
-    "Identity": lambda x: x,
-    **dict.fromkeys(["Pow", "PowByNatural"], lambda x, n: math.prod([x] * n)),
-    **dict.fromkeys(["FloorDiv", "CleanDiv"], operator.floordiv),
-    **dict.fromkeys(["Mod", "PythonMod"], operator.mod),
+    "Identity": dims.extent,
+    "Pow": _power,
+    "PowByNatural": _power,
+    "FloorDiv": operator.floordiv,
+    "CleanDiv": operator.floordiv,
+    "Mod": operator.mod,
+    "PythonMod": operator.mod,
 }
 _FLOATS: dict[str, Callable[..., Term]] = {
     "Add": lambda *xs: functools.reduce(operator.add, xs),

@@ -2,9 +2,10 @@
 
     values/      the stand-ins: arrays as views of buffers, Python numbers, masked selections
     functions/   what each NumPy function means in terms, one file a topic
-    masked/      the same for `x[mask]`, whose size is not known
+    masked/      the same for `x[mask]`, for as long as its elements need not move
     capture/     the copy of the function and of all that it can reach, and the way back out
     calls/       the steps that Python takes around the compiled graph, live or from a file
+    sizes.py     the symbols of a trace, and the guards on them
     trace.py     one run of the function, from its arguments to a graph and the steps that call it
 
 The names below let a function of terms, such as a layer of `tensoregg.nn`, take part in a trace.
