@@ -93,8 +93,8 @@ class OpenGrower(Grower):
         if kind is ops.Conv and (not self.made or self.rng.random() < 0.4):
             shape = (self.rng.choice((1, N)), *self.rng.choice([(M, K, 8), (8, M, K), (9, 9, 9)]))
             self.made.append(self._input(Wanted(TensorType(FLOAT32, shape))))
-        if kind is ops.Cast and self.rng.random() < 0.3:
-            count = self.operators.extent()
+        if kind in (ops.Cast, ops.Position) and self.rng.random() < 0.4:
+            count = self.rng.choice((N, M + K, K // 2))
             mask = self._input(Wanted(self.operators.tensor_type((1, 2)).with_dtype(BOOL)))
             return nonzero(mask, count) + size(count)
         return super()._operator(kind)
