@@ -79,3 +79,31 @@ def test_an_assumption_is_answered_by_the_hint_and_noted():
         assert (min(n, 512), list(range(m))) == (n, [0, 1, 2])
     assert list(map(str, assumed)) == ["n <= 512", "m == 3"]
     assert [condition.given({N: 513, M: 3}) for condition in assumed] == [False, True]
+
+
+def test_comparisons_and_what_follows_from_them_agree_with_pythons_integers():
+    rng, followed = random.Random(1), 0
+    for _ in range(300):
+        (a, xs), (b, ys) = random_size(rng, 2), random_size(rng, 2)
+        if dims.vanishes_with(a, b):
+            assert all(x == 0 for x, y in zip(xs, ys, strict=True) if y == 0), (a, b)
+        if len(conditions := dims.open_among([a >= 2, b >= 1])) == 2:
+            assert [conditions[0].given(point) for point in POINTS] == [x >= 2 for x in xs], a
+            if dims.implied(conditions[1], conditions[:1]):
+                followed += 1
+                assert all(y >= 1 for x, y in zip(xs, ys, strict=True) if x >= 2), (a, b)
+    assert followed > 5
+
+
+def test_strides_leave_one_quotient_at_any_depth():
+    size = n
+    for _ in range(40):
+        size = (size + 2 - 3) // 2 + 1
+    assert size == -(-n // 2**40)
+
+
+def test_a_formula_that_keeps_doubling_is_left_undecided():
+    size = n
+    with pytest.raises(Undecided, match="too long"):
+        for step in range(100):
+            size = minimum(2 * size, n + step) - 1

@@ -15,6 +15,7 @@ from tensoregg.rules import (
     check,
     exp,
     gather,
+    hint,
     maximum,
     ops,
     pad,
@@ -199,3 +200,16 @@ def test_a_guard_about_speed_does_not_hide_a_fault():
 def test_only_a_rule_can_be_checked():
     with pytest.raises(ArgumentError, match="one rule"):
         check(DEFAULT)
+
+
+def test_a_rule_that_is_right_only_at_the_likely_sizes_is_caught():
+    @rule(numerics="exact")
+    def maximum_of_copies(x: Tensor, shape: Shape):
+        def once():
+            require(all(hint(extent) > 0 for extent in shape), "there is no copy")
+            return x.max()
+
+        return x.broadcast_to(shape).max(), once
+
+    with pytest.raises(RuleError, match="the results differ"):
+        check(maximum_of_copies)

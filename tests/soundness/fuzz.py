@@ -17,7 +17,7 @@ import traceback
 from tensoregg.driver import pipeline
 from tensoregg.driver.options import Options
 from tensoregg.ir import postorder
-from tensoregg.ir.binding import bind
+from tensoregg.ir.binding import check
 from tensoregg.ir.graph import specialized
 from tensoregg.ir.interpreter import evaluate
 from tensoregg.ir.printer import listing
@@ -37,18 +37,18 @@ def optimized_faults(program, **options):
     result = pipeline.optimize(program.graph, options)
     classes = [nodes for nodes in equal_terms(result) if len(nodes) > 1]
     pairs = [(nodes[0][0], *other) for nodes in classes for other in nodes[1:]]
-    outputs = zip(program.graph.outputs, result.graph.outputs, strict=True)
-    pairs += [(before, after, "extraction") for before, after in outputs]
+    roots = zip(program.graph.roots, result.graph.roots, strict=True)
+    pairs += [(before, after, "extraction") for before, after in roots]
     terms, others, rules = zip(*pairs, strict=True) if pairs else ((), (), ())
     for call in program.calls:
-        sizes = bind(result.graph, [x.shape for x in call.arguments])
-        statics = specialized(terms, sizes)
+        check(result.graph, call.sizes)
+        statics = specialized(terms, call.sizes)
         oracle = Oracle(statics, call.inputs, options.precision)
-        values = evaluate(specialized(others, sizes), call.inputs)
+        values = evaluate(specialized(others, call.sizes), call.inputs)
         for term, static, rule, value in zip(terms, statics, rules, values, strict=True):
             # A sum of one -0.0 may be either zero, and the sum may be on either side of the pair.
             if complaint := oracle.complaint(static, value, zero_signs=False):
-                yield term, f"by {rule}: {complaint}{_at(call)}"
+                yield term, f"by {rule}: {complaint}{call.where}"
 
 
 def compiled_faults(program, **options):
@@ -60,11 +60,7 @@ def compiled_faults(program, **options):
         oracle = Oracle(statics, call.inputs, options.precision)
         for term, static, result in zip(program.graph.outputs, statics, results, strict=True):
             if complaint := oracle.complaint(static, result):
-                yield term, complaint + _at(call)
-
-
-def _at(call):
-    return f", at n, m, k = {call.sizes}" if call.sizes else ""
+                yield term, complaint + call.where
 
 
 def written_faults(program, **options):

@@ -6,10 +6,10 @@ from functools import cache
 
 import numpy as np
 
-from tensoregg.ir import ops, postorder
-from tensoregg.ir.build import nonzero, placeholder, size
-from tensoregg.ir.dims import Undecided, substitute
-from tensoregg.ir.dtypes import BOOL, FLOAT32
+from tensoregg.ir import Fn, Graph, ops, postorder
+from tensoregg.ir.build import gather, nonzero, placeholder, size
+from tensoregg.ir.dims import Symbol, Undecided, substitute, symbols_in
+from tensoregg.ir.dtypes import BOOL, FLOAT32, INT64
 from tensoregg.ir.graph import specialized
 from tensoregg.ir.types import TensorType
 from tensoregg.rules.checker.choices import Choices
@@ -61,11 +61,12 @@ def open_program(seed):
     grower = OpenGrower(seed, [dict(zip(SYMBOLS, row, strict=True)) for row in rows])
     outputs = grower.grown()
     values = {placeholder("sizes", BOOL, (0, N, M, K)): [np.empty((0, *row), BOOL) for row in rows]}
-    values |= {x: grower.values[x] for x in postorder(outputs) if isinstance(x.op, ops.Input)}
+    written = Graph((), tuple(outputs), tuple(grower.decided))
+    values |= {x: grower.values[x] for x in written.terms if isinstance(x.op, ops.Input)}
     hinted = {s: replace(s, hint=hint).dim for s, hint in zip(SYMBOLS, hints, strict=True)}
-    inputs = specialized(values, hinted)
-    values = dict(zip(inputs, values.values(), strict=True))
-    return Program(specialized(outputs, hinted), values, inputs[0])
+    graph = replace(written, inputs=tuple(values)).specialized(hinted)
+    values = dict(zip(graph.inputs, values.values(), strict=True))
+    return Program(graph.outputs, values, graph.inputs[0], graph.sizes)
 
 
 @cache
@@ -82,6 +83,7 @@ class OpenGrower(Grower):
         super().__init__(seed)
         self.operators = Operators(self.choices, self.rng.choice(EXTENTS))
         self.calls = [(sizes, Grower(seed)) for sizes in calls]
+        self.decided = []
 
     def grow(self):
         try:
@@ -97,7 +99,25 @@ class OpenGrower(Grower):
             count = self.rng.choice((N, M + K, K // 2))
             mask = self._input(Wanted(self.operators.tensor_type((1, 2)).with_dtype(BOOL)))
             return nonzero(mask, count) + size(count)
+        if kind in (ops.Gather, ops.Slice, ops.Reshape) and self.made and self.rng.random() < 0.3:
+            return self._selection(self.rng.choice(self.made))
         return super()._operator(kind)
+
+    def _selection(self, x):
+        """The parts of x along an axis that a mask keeps: data decides how many there are."""
+        if not x.ndim:
+            raise Unfit
+        axis = self.rng.randrange(x.ndim)
+        line = x.moveaxis(axis, -1).reshape((-1, x.shape[axis]))
+        mask = line.max(0) > 1 if x.dtype != BOOL else line.reduce(Fn.AND, 0)
+        total = mask.astype(INT64).sum()
+        for term in postorder([total], self.values.__contains__):
+            self._admit(term)
+        count = Symbol(f"c{self.seed}_{len(self.decided)}", 0, x.shape[axis] + 1, hint=9)
+        self.decided.append((count, total))
+        for (sizes, _), value in zip(self.calls, self.values[total], strict=True):
+            sizes[count] = int(value)
+        return gather(x, nonzero(mask, count.dim), axis)
 
     def _match(self):
         matches = _matches(self.rng.choice(PLANTED), self.seed // 1000)
@@ -107,7 +127,9 @@ class OpenGrower(Grower):
         return max(substitute(tensor.size, sizes) for sizes, _ in self.calls)
 
     def _input(self, wanted):
-        if self._elements(wanted.type) > MAX_ELEMENTS:
+        if self._elements(wanted.type) > MAX_ELEMENTS or {*symbols_in(wanted.type.shape)} - {
+            *SYMBOLS
+        }:
             raise Unfit
         term = placeholder(f"x{self.seed}_{len(self.values)}", wanted.type.dtype, wanted.type.shape)
         data = self._data(wanted)

@@ -12,9 +12,10 @@ from functools import cache, cached_property
 import numpy as np
 
 from tensoregg.errors import DTypeError, OutOfRangeError, ShapeError
-from tensoregg.ir import Fn, Graph, Term, ops, postorder
+from tensoregg.ir import Fn, Graph, Term, interpreter, ops, postorder
 from tensoregg.ir.binding import bind
 from tensoregg.ir.build import iota, placeholder
+from tensoregg.ir.dims import Symbol
 from tensoregg.ir.dtypes import FLOAT32
 from tensoregg.ir.types import TensorType
 from tensoregg.rules import DEFAULT
@@ -57,11 +58,15 @@ class Call:
 
     graph: Graph
     arguments: tuple[np.ndarray, ...]
-    sizes: tuple[int, ...] = ()
+    sizes: dict[Symbol, int]
 
     @property
     def inputs(self):
         return dict(zip(self.graph.inputs, self.arguments, strict=True))
+
+    @property
+    def where(self):
+        return "".join(f", {symbol} = {value}" for symbol, value in self.sizes.items())
 
 
 @dataclass(frozen=True)
@@ -71,11 +76,12 @@ class Program:
     """For each input, its argument in each call."""
     binder: Term | None = None
     """If sizes are open: an empty input that has every symbol as an extent."""
+    decided: tuple[tuple[Symbol, Term], ...] = ()
 
     @cached_property
     def graph(self):
-        used = {self.binder, *postorder(self.outputs)}
-        return Graph(tuple(x for x in self.values if x in used), self.outputs)
+        used = {self.binder, *postorder([*self.outputs, *dict(self.decided).values()])}
+        return Graph(tuple(x for x in self.values if x in used), self.outputs, self.decided)
 
     @cached_property
     def calls(self):
@@ -83,7 +89,10 @@ class Program:
         for i in range(len(self.values[self.binder]) if self.binder else 1):
             arguments = tuple(self.values[x][i] for x in self.graph.inputs)
             sizes = bind(self.graph, [x.shape for x in arguments])
-            calls.append(Call(self.graph.specialized(sizes), arguments, tuple(sizes.values())))
+            known = dict(zip(self.graph.inputs, arguments, strict=True))
+            for symbol, term in self.decided:
+                sizes[symbol] = int(interpreter.evaluate([term], known, sizes)[0])
+            calls.append(Call(self.graph.specialized(sizes), arguments, sizes))
         return calls
 
     def only(self, *outputs):
@@ -95,7 +104,8 @@ def together(programs):
     """One program that computes all of `programs`, so that they share a run of the C compiler."""
     first, *_ = programs = list(programs)
     values = {term: value for program in programs for term, value in program.values.items()}
-    return Program(tuple(y for program in programs for y in program.outputs), values, first.binder)
+    outputs = tuple(term for program in programs for term in program.outputs)
+    return Program(outputs, values, first.binder, sum((p.decided for p in programs), ()))
 
 
 def precision_of(seed):

@@ -21,7 +21,6 @@ from tensoregg.codegen import generate, memory
 from tensoregg.codegen.memory import Place, Region
 from tensoregg.driver import pipeline
 from tensoregg.driver.options import Options
-from tensoregg.ir.binding import bind
 from tensoregg.ir.dims import substitute
 from tensoregg.ir.interpreter import value_of
 from tensoregg.machine.target import Target
@@ -44,8 +43,8 @@ MAIN = r"""
 #include <stdlib.h>
 
 int main(void) {
-    // For each call: the threads and the buffers, of which the last is the arena.
-    for (int64_t call[2]; fread(call, sizeof call, 1, stdin);) {
+    // For each call: threads, buffers (the last is the arena), segments, and which holds the sizes.
+    for (int64_t call[4]; fread(call, sizeof call, 1, stdin);) {
         const int64_t count = call[1];
         void *buffers[count];
         int64_t bytes[count], size[3];  // bytes, alignment, and whether the contents follow
@@ -54,7 +53,8 @@ int main(void) {
             if (posix_memalign(&buffers[i], size[1], bytes[i] = size[0])) abort();
             if (size[2] && size[0] && !fread(buffers[i], size[0], 1, stdin)) abort();
         }
-        tensoregg_run(buffers, NULL, buffers[count - 1], call[0]);
+        for (int64_t *segment = buffers[call[3]]; *segment < call[2]; ++*segment)
+            tensoregg_run(buffers, NULL, buffers[count - 1], call[0]);
         for (int i = 0; i < count; i++) fwrite(buffers[i], 1, bytes[i], stdout), free(buffers[i]);
     }
 }
@@ -86,24 +86,25 @@ def fault(program, *, crowd=False, sabotage=lambda text: text, **options):
         for term, start in zip(call.graph.outputs, starts, strict=False):
             result = np.frombuffer(done.stdout, term.dtype, term.size, start).reshape(term.shape)
             if complaint := oracle.complaint(term, result):
-                return f"{complaint}, at the sizes {call.sizes}"
+                return f"{complaint}{call.where}"
     return None
 
 
 def _feed(graph, generated, buffers, call):
     """What `main` reads for one call, and the length of each buffer that it writes back."""
-    layout, shapes = generated.layout, tuple(x.shape for x in call.arguments)
-    sizes, arena_bytes = bind(graph, shapes), layout.arena_bytes
-    if sizes:
-        sizing = Sizing(layout, {x.op.name: x.type for x in graph.inputs})
-        arena_bytes = sizing.bound(shapes)[1].arena_bytes
+    layout, sizes = generated.layout, call.sizes
+    sizing = layout.segments and Sizing(layout, {x.op.name: x.type for x in graph.inputs})
+    values, arena_bytes = (), layout.arena_bytes
+    for number, segment in enumerate(layout.segments):
+        values += tuple(sizes[symbol] for symbol in segment.symbols)
+        arena_bytes = max(arena_bytes, sizing.measured(number, values).arena_bytes)
     contents = dict(enumerate(call.arguments))
     contents |= {position: value_of(term) for position, term in generated.weights.items()}
     arrays = len(graph.inputs) + len(layout.outputs)
-    contents[arrays] = np.int64([0, *(sizes[symbol] for symbol in layout.symbols)])
+    contents[arrays] = np.int64([0, *values])
     lengths = [substitute(b.nbytes, sizes) if b else contents[arrays].nbytes for b in buffers]
     lengths.append(arena_bytes)
-    feed = [np.int64([layout.threads, len(lengths)])]
+    feed = [np.int64([layout.threads, len(lengths), len(layout.segments) or 1, arrays])]
     for i, length in enumerate(lengths):
         feed.append(np.int64([length, 8 if i <= arrays else memory.ALIGNMENT, i in contents]))
         feed += [contents[i]] if i in contents else []
