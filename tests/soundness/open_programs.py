@@ -99,7 +99,7 @@ class OpenGrower(Grower):
             count = self.rng.choice((N, M + K, K // 2))
             mask = self._input(Wanted(self.operators.tensor_type((1, 2)).with_dtype(BOOL)))
             return nonzero(mask, count) + size(count)
-        if kind in (ops.Gather, ops.Slice, ops.Reshape) and self.made and self.rng.random() < 0.3:
+        if kind in (ops.Gather, ops.Slice, ops.Reshape) and self.made and self.rng.random() < 0.4:
             return self._selection(self.rng.choice(self.made))
         return super()._operator(kind)
 
@@ -108,8 +108,10 @@ class OpenGrower(Grower):
         if not x.ndim:
             raise Unfit
         axis = self.rng.randrange(x.ndim)
-        line = x.moveaxis(axis, -1).reshape((-1, x.shape[axis]))
-        mask = line.max(0) > 1 if x.dtype != BOOL else line.reduce(Fn.AND, 0)
+        wanted = Wanted(TensorType(BOOL, (x.shape[axis],)))
+        lines = x.moveaxis(axis, -1).reshape((-1, x.shape[axis]))
+        is_exact = self.precision == "exact" and x.dtype != BOOL
+        mask = lines.max(0) > 1 if is_exact else self._operand(wanted)
         total = mask.astype(INT64).sum()
         for term in postorder([total], self.values.__contains__):
             self._admit(term)
