@@ -6,7 +6,7 @@ from functools import cache
 
 import numpy as np
 
-from tensoregg.ir import Fn, Graph, ops, postorder
+from tensoregg.ir import Graph, ops, postorder
 from tensoregg.ir.build import gather, nonzero, placeholder, size
 from tensoregg.ir.dims import Symbol, Undecided, substitute, symbols_in
 from tensoregg.ir.dtypes import BOOL, FLOAT32, INT64

@@ -23,6 +23,7 @@ from tensoregg.driver import pipeline
 from tensoregg.driver.options import Options
 from tensoregg.ir.dims import substitute
 from tensoregg.ir.interpreter import value_of
+from tensoregg.machine.layout import STATUS_WORDS
 from tensoregg.machine.target import Target
 from tensoregg.runtime.sizing import Sizing
 from tensoregg.runtime.toolchain import BASE_FLAGS, Toolchain
@@ -79,10 +80,10 @@ def fault(program, *, crowd=False, sabotage=lambda text: text, **options):
         done = _run(source, flags, b"".join(feed for feed, _ in feeds), Path(folder))
     if done.returncode:
         return done.stderr.decode()[:1500]
-    end = 0
+    end, first_output = 0, len(_status(generated.layout)) + len(graph.inputs)
     for call, (_, lengths) in zip(program.calls, feeds, strict=True):
         oracle = Oracle(call.graph.outputs, call.inputs, options.precision)
-        *starts, end = np.cumsum([end, *lengths])[len(graph.inputs) :]
+        *starts, end = np.cumsum([end, *lengths])[first_output:]
         for term, start in zip(call.graph.outputs, starts, strict=False):
             result = np.frombuffer(done.stdout, term.dtype, term.size, start).reshape(term.shape)
             if complaint := oracle.complaint(term, result):
@@ -98,9 +99,9 @@ def _feed(graph, generated, buffers, call):
     for number, segment in enumerate(layout.segments):
         values += tuple(sizes[symbol] for symbol in segment.symbols)
         arena_bytes = max(arena_bytes, sizing.measured(number, values).arena_bytes)
-    contents = dict(enumerate(call.arguments))
+    contents = dict(enumerate([*_status(layout), *call.arguments]))
+    arrays = len(contents) + len(layout.outputs)
     contents |= {position: value_of(term) for position, term in generated.weights.items()}
-    arrays = len(graph.inputs) + len(layout.outputs)
     contents[arrays] = np.int64([0, *values])
     lengths = [substitute(b.nbytes, sizes) if b else contents[arrays].nbytes for b in buffers]
     lengths.append(arena_bytes)
@@ -109,6 +110,11 @@ def _feed(graph, generated, buffers, call):
         feed.append(np.int64([length, 8 if i <= arrays else memory.ALIGNMENT, i in contents]))
         feed += [contents[i]] if i in contents else []
     return b"".join(part.tobytes() for part in feed), lengths
+
+
+def _status(layout):
+    """The first argument of a program that may stop early. Nothing interrupts this one."""
+    return [] if layout.failures is None else [np.zeros(STATUS_WORDS, np.int64)]
 
 
 def _generate_apart(graph, options, crowd):
