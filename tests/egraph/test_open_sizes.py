@@ -91,8 +91,16 @@ def test_no_size_comes_to_depend_on_itself():
         def compute(self, term, rates):
             return float(isinstance(term.op, ops.MatMul))
 
-    result = optimized(graph, DEFAULT, "exact", cost_model=FewProducts())
-    assert result._history.passes[-1].activity["merge_two_matmuls"].rewrites
+    @rule(numerics="exact", phase="lower")
+    def side_by_side(x: Tensor, u: Tensor, v: Tensor):
+        def slices():
+            both, cut = x @ build.concatenate([u, v], 1), u.shape[1]
+            return both[:, :cut], both[:, cut:]
+
+        return (x @ u, x @ v), slices
+
+    result = optimized(graph, [side_by_side], "exact", cost_model=FewProducts())
+    assert result._history.passes[-1].activity["side_by_side"].rewrites
     assert_same_at(graph, result.graph, {})
 
 
