@@ -56,11 +56,13 @@ class Knowledge:
         self.scope = Scope()
         self._feed, self._specialises, self._aliases = feed, specialises, aliases or {}
         self._inputs: tuple[Term, ...] = ()
+        self._given: set[Symbol] = set()
         self._actual: dict[Symbol, int] = {}
         self._measured: dict[Term, np.ndarray] = {}
         self._found: dict[Term, np.ndarray] = {}
         self._named: dict[Opaque, int] = {}
         self._guesses = 0
+        self._is_in_body = False
         self._certain = Formulas(_proved, _cheap_value, self._named)
         self._assumed = Formulas(self._holds, self.value, self._named)
 
@@ -72,12 +74,27 @@ class Knowledge:
     @contextmanager
     def about(self, inputs: tuple[Term, ...]) -> Iterator[None]:
         """The import of a model with these inputs."""
-        self._inputs = inputs
+        self._inputs, self._given = inputs, set(Graph(inputs, ()).symbols)
         if self._feed is not None:
             self._measured = dict(zip(inputs, self._feed.values(), strict=True))
             self._actual = bind(Graph(inputs, ()), [x.shape for x in self._feed.values()])
         with dims.asking(_Oracle(self._guess, self._actual_size)):
             yield
+
+    @contextmanager
+    def within(self, scope: Scope) -> Iterator[None]:
+        """A body may run many times or never, so nothing may be required of the data in it."""
+        outer, self._is_in_body = self._is_in_body, scope is not self.scope
+        try:
+            yield
+        finally:
+            self._is_in_body = outer
+
+    def is_settled(self, term: Term) -> bool:
+        """Whether it is the same in every step of a loop, and depends on no data."""
+        steps = postorder([term])
+        inputs = (step for step in steps if isinstance(step.op, ops.Input))
+        return not self._varies(steps) and all(map(is_setting, inputs))
 
     def graph(self, outputs: tuple[Term, ...]) -> Graph:
         conditions = tuple((condition, _CAUSE) for condition in dict.fromkeys(self.conditions))
@@ -111,8 +128,12 @@ class Knowledge:
         elements = self._assumed.of(term).flat
         return tuple(self._signed(x) if isinstance(x, Opaque) else x for x in elements)
 
-    def count(self, term: Term, most: int) -> int:
+    def count(self, term: Term, most: int, scope: Scope) -> int:
         """The value of an int64 scalar that lies in [0, most], as a size."""
+        if isinstance(formula := self._certain.of(term).item(), int | Dim):
+            return formula
+        if scope is not self.scope:
+            return scope.size(term, high=most, likely=min(dims.hint(most), LIKELY_LENGTH))
         if term.is_known or self._specialises:
             return int(self.value(term))
         return self._symbol(term, most)
@@ -121,7 +142,7 @@ class Knowledge:
         """Whether to build only for sizes that meet a condition, as usual ones do."""
         if not isinstance(condition, Condition):
             return condition
-        if self.sizes.keys() & dims.symbols_in([condition.difference]):
+        if not {*dims.symbols_in([condition.difference])} <= self._given:
             return False
         return (self._feed is None or condition.given(self._actual)) and self._assume(condition)
 
@@ -129,7 +150,7 @@ class Knowledge:
         """Whether to build only for data of which a bool is true, as it is of usual data."""
         if holds.is_known:
             return bool(self.value(holds))
-        if self._feed is not None and not self._measure(holds):
+        if self._is_in_body or (self._feed is not None and not self._measure(holds)):
             return False
         self._require(holds)
         return True
@@ -141,6 +162,8 @@ class Knowledge:
                 settle = self._holds if term.dtype == BOOL else _settled
                 return np.array(list(map(settle, elements.flat)), term.dtype).reshape(term.shape)
         steps = [t for t in postorder([term], self._found.__contains__) if t not in self._found]
+        if self._varies(steps):
+            raise Undecided("a value that varies in a loop decides a shape")
         inputs = {step: step.op.name for step in steps if isinstance(step.op, ops.Input)}
         names = " and ".join(map(repr, inputs.values())) or "the open sizes"
         is_static = not any(step.op.dims for step in steps)
@@ -175,13 +198,14 @@ class Knowledge:
     def _symbol(self, term: Term, most: int = MAX_EXTENT, low: int = 0) -> int:
         symbol = next((s for s, known in self.sizes.items() if known is term), None)
         if symbol is None:
+            self._refuse_in_body()
             hint = max(low, min(dims.hint(most), LIKELY_LENGTH))
             symbol = Symbol(f"#{len(self.sizes)}", low, most, hint)
             if self._feed is not None:
                 self._actual[symbol] = int(self._measure(term))
             self.scope.sizes.append((symbol, term))
         alias = self._aliases.get(symbol.name, symbol.dim)
-        bound = {*Graph(self._inputs, ()).symbols, *self.sizes}
+        bound = {*self._given, *self.sizes}
         is_usable = bound.issuperset(dims.symbols_in([alias])) and self._is_equal(symbol, alias)
         return alias if is_usable else symbol.dim
 
@@ -194,6 +218,7 @@ class Knowledge:
         self._symbol(holds.astype(INT64), 1, low=1)
 
     def _measure(self, term: Term) -> np.ndarray:
+        self._refuse_in_body()
         check(self.graph((term,)), self._actual)
         steps = postorder([term], self._measured.__contains__)
         kept = [x for x in steps if x is term or dims.substitute(x.size, self._actual) <= _MAX_KEPT]
@@ -203,10 +228,12 @@ class Knowledge:
     def _holds(self, condition: Any) -> bool:
         if not isinstance(condition, Condition):
             return bool(condition)
+        self._refuse_varying(condition.difference)
         holds = dims.likely(condition) if self._feed is None else condition.given(self._actual)
         return self._assume(condition if holds else condition.opposite) and holds
 
     def _assume(self, condition: Condition) -> bool:
+        self._refuse_varying(condition.difference)
         self.conditions.append(condition)
         return True
 
@@ -218,7 +245,24 @@ class Knowledge:
         holds = (solved[1] in (0, 1)) == (condition.relation == "!=")
         return self._assume(condition if holds else condition.opposite) and holds
 
+    def _varies(self, steps: list[Term]) -> bool:
+        has_parameter = any(isinstance(step.op, ops.Parameter) for step in steps)
+        return has_parameter or self._has_own_symbol([n for step in steps for n in step.op.dims])
+
+    def _has_own_symbol(self, sizes: list[int]) -> bool:
+        """Whether any is a symbol of a loop or a branch."""
+        return bool(sizes) and not {*dims.symbols_in(sizes)} <= {*self._given, *self.sizes}
+
+    def _refuse_varying(self, size: int) -> None:
+        if self._has_own_symbol([size]):
+            raise Undecided(f"the size {size} varies in a loop")
+
+    def _refuse_in_body(self) -> None:
+        if self._is_in_body:
+            raise Undecided("data decides a shape in a loop or a branch")
+
     def _actual_size(self, size: int) -> int:
+        self._refuse_varying(size)
         if self._feed is None:
             raise UndecidedError(f"the value of the size {size} is needed")
         value = dims.substitute(size, self._actual)

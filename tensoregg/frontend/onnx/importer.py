@@ -4,7 +4,6 @@ import zlib
 from collections import ChainMap
 from collections.abc import Mapping, MutableMapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -34,7 +33,7 @@ def import_model(
         inputs[name] = build.placeholder(name, model.inputs[name].dtype, shape)
     outputs = []
     with knowledge.about(tuple(inputs.values())):
-        values = _Scope(model, knowledge, {}, {}).run(model.body, inputs)
+        values = _Scope(model, knowledge, knowledge.scope, {}, {}).run(model.body, inputs)
     for name, value in zip(model.body.outputs, values, strict=True):
         if not isinstance(value, Term):
             raise UnsupportedError(f"the output {name!r} is not a tensor")
@@ -48,6 +47,8 @@ class _Scope:
 
     model: Model
     knowledge: Knowledge
+    flow: Scope
+    """The program, or the body of a loop or a branch."""
     values: MutableMapping[str, Value | Stored]
     attributes: Mapping[str, Any]
     """Those of the node that called the enclosing function."""
@@ -98,6 +99,7 @@ class _Scope:
                     len(node.outputs),
                     stream,
                     self.knowledge,
+                    self.flow,
                 ),
             )
         return self._call(standard_function(schema, node, inputs, attributes), inputs, attributes)
@@ -114,7 +116,7 @@ class _Scope:
             if isinstance(value, Stored):
                 attributes[name] = value.term
             elif isinstance(value, Body):
-                attributes[name] = partial(self._enter, value)
+                attributes[name] = _Subgraph(self, value)
             elif value is not None:
                 attributes[name] = value
         return attributes
@@ -125,21 +127,12 @@ class _Scope:
         names = function.body.inputs
         if len(inputs) > len(names):
             raise ModelError(f"it has {len(inputs)} inputs, but its function takes {len(names)}")
-        scope = self._nested(values={}, attributes={**function.attributes, **attributes})
+        scope = self.nested(values={}, attributes={**function.attributes, **attributes})
         return scope.run(
             function.body, dict.fromkeys(names) | dict(zip(names, inputs, strict=False))
         )
 
-    def _enter(self, body: Body, *arguments: Value, steps: int = 1) -> list[Value]:
-        """Import a subgraph, which sees the tensors of this scope."""
-        STEPS.check(self.steps * steps, "steps of an unrolled loop")
-        names = [name for name in body.inputs if name not in body.stored]
-        if len(arguments) != len(names):
-            raise ModelError(f"its subgraph takes {len(names)} inputs, not {len(arguments)}")
-        scope = self._nested(values=ChainMap({}, self.values), steps=self.steps * steps)
-        return scope.run(body, dict(zip(names, arguments, strict=True)))
-
-    def _nested(self, **changes: Any) -> "_Scope":
+    def nested(self, **changes: Any) -> "_Scope":
         NESTING.check(self.depth + 1, "nested functions and subgraphs")
         return replace(self, depth=self.depth + 1, **changes)
 
@@ -165,16 +158,51 @@ class _Scope:
         return f"{name!r}: {value.type}" if isinstance(value, Term) else repr(name)
 
 
+@dataclass(frozen=True)
+class _Subgraph:
+    """It sees the tensors of the scope that its node is in."""
+
+    outer: _Scope
+    body: Body
+
+    def __call__(
+        self, *arguments: Value, scope: Scope | None = None, steps: int = 1
+    ) -> list[Value]:
+        outer, names, flow = self.outer, self._names, scope or self.outer.flow
+        STEPS.check(outer.steps * steps, "steps of an unrolled loop")
+        if len(arguments) != len(names):
+            raise ModelError(f"its subgraph takes {len(names)} inputs, not {len(arguments)}")
+        values = ChainMap[str, Value | Stored]({}, outer.values)
+        inner = outer.nested(values=values, flow=flow, steps=outer.steps * steps)
+        with outer.knowledge.within(flow):
+            return inner.run(self.body, dict(zip(names, arguments, strict=True)))
+
+    @property
+    def captured(self) -> list[Term]:
+        values = (self.outer.values[name] for name in self.body.captured)
+        return [value for value in values if isinstance(value, Term)]
+
+    def takes_vector(self, position: int) -> bool:
+        return any(name in self.body.vectors for name in self._names[position : position + 1])
+
+    @property
+    def _names(self) -> list[str]:
+        return [name for name in self.body.inputs if name not in self.body.stored]
+
+
 @dataclass(frozen=True, slots=True)
 class _Context:
     opset: int
     outputs: int
     stream: int
     knowledge: Knowledge
+    scope: Scope
 
-    @property
-    def scope(self) -> Scope:
-        return self.knowledge.scope
+    def within(self, scope: Scope) -> "_Context":
+        return replace(self, scope=scope)
+
+    def is_settled(self, term: Term) -> bool:
+        return self.knowledge.is_settled(term)
 
     def known(self, term: Term) -> np.ndarray:
         return self.knowledge.value(term)
@@ -183,7 +211,7 @@ class _Context:
         return self.knowledge.extents(term)
 
     def count(self, term: Term, most: int) -> int:
-        return self.knowledge.count(term, most)
+        return self.knowledge.count(term, most, self.scope)
 
     def expects(self, condition: bool) -> bool:
         return self.knowledge.expects(condition)

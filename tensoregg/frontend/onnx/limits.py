@@ -26,7 +26,7 @@ TENSOR_BYTES = Limit(2**36, "Check the shapes, or use a smaller batch.")
 # NumPy broadcasts arrays of no more axes.
 RANK = Limit(32, "Merge some of the axes.")
 
-# Loops and recurrent layers are unrolled. This bounds their steps, multiplied where they nest.
+# This bounds the steps of loops that have to be unrolled, multiplied where they nest.
 STEPS = Limit(4096, "Compile fewer steps, and call the program in a loop.")
 
 # Each level of the deepest tree is a step for all the trees. A tree that loops has no last level.

@@ -110,7 +110,9 @@ class _Reader:
         ]
         stored += (read_sparse_tensor(tensor, self.external) for tensor in proto.sparse_initializer)
         inputs, outputs = ([value.name for value in side] for side in (proto.input, proto.output))
-        return body_of(inputs, outputs, stored, list(map(self.node, proto.node)))
+        body = body_of(inputs, outputs, stored, list(map(self.node, proto.node)))
+        vectors = (x.name for x in proto.input if len(x.type.tensor_type.shape.dim) == 1)
+        return replace(body, vectors=tuple(vectors))
 
     def node(self, proto: onnx.NodeProto) -> Node:
         domain = _domain(proto.domain)

@@ -73,6 +73,8 @@ class Body:
     nodes: tuple[Node, ...]
     captured: tuple[str, ...]
     """The tensors that it takes from the graphs around it."""
+    vectors: tuple[str, ...] = ()
+    """The inputs that are declared with one axis, as some exporters declare a loop's index."""
 
     def every_node(self) -> Iterator[Node]:
         """Its nodes, and those of its subgraphs at any depth."""

@@ -51,8 +51,17 @@ _Function = TypeVar("_Function", bound=Callable[..., Value | list[Any]])
 
 
 class Subgraph(Protocol):
-    def __call__(self, *arguments: Value, steps: int = 1) -> list[Value]:
-        """Its outputs. `steps` is how many times the loop that it belongs to runs it."""
+    def __call__(
+        self, *arguments: Value, scope: Scope | None = None, steps: int = 1
+    ) -> list[Value]:
+        """Its outputs, in the scope of a body or else the node's. It is imported `steps` times."""
+
+    @property
+    def captured(self) -> list[Term]:
+        """What it takes from the graphs around it."""
+
+    def takes_vector(self, position: int) -> bool:
+        """Whether an input is declared with one axis."""
 
 
 class Context(Protocol):
@@ -75,6 +84,12 @@ class Context(Protocol):
 
     def presumes(self, holds: Term) -> bool:
         """Whether to build only for data of which a bool is true, as it is of usual data."""
+
+    def within(self, scope: Scope) -> "Context":
+        """The same node, in the body of a loop."""
+
+    def is_settled(self, term: Term) -> bool:
+        """Whether sizes and settings alone decide `term`, so that calls repeat its value."""
 
     def known(self, term: Term) -> np.ndarray:
         """The value of `term`. If an input decides it, the program is specialised to it."""

@@ -1,7 +1,7 @@
 """A model's signature and variants, and its nodes, from which further variants are imported."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any
 
@@ -135,7 +135,8 @@ def _body_row(body: Body, writer: Writer) -> dict[str, Any]:
         for node in body.nodes
     ]
     tensors = [_attribute_row(tensor, writer)[1] for tensor in body.stored.values()]
-    return {"inputs": body.inputs, "outputs": body.outputs, "tensors": tensors, "nodes": nodes}
+    names = {"inputs": body.inputs, "outputs": body.outputs, "vectors": body.vectors}
+    return names | {"tensors": tensors, "nodes": nodes}
 
 
 def _attribute_rows(attributes: Mapping[str, Any], writer: Writer) -> dict[str, Any]:
@@ -190,7 +191,8 @@ def _body(row: Any, reader: Reader) -> Body:
         name, attributes = typed(node["name"], str), _attributes(node["attributes"], reader)
         nodes.append(Node(name, domain, operator, overload, opset, inputs, outputs, attributes))
     stored = [_attribute(["tensor", tensor], reader) for tensor in row["tensors"]]
-    return body_of(texts(row["inputs"]), texts(row["outputs"]), stored, nodes)
+    body = body_of(texts(row["inputs"]), texts(row["outputs"]), stored, nodes)
+    return replace(body, vectors=texts(row.get("vectors", [])))
 
 
 def _attributes(rows: Any, reader: Reader) -> dict[str, Any]:

@@ -1,10 +1,13 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from tensoregg.errors import DTypeError, ModelError, OutOfRangeError, ShapeError, UnsupportedError
+from tensoregg.frontend.onnx import importer
 from tensoregg.frontend.onnx.importer import import_model
 from tensoregg.frontend.onnx.reader import read_model
-from tensoregg.ir import ops
+from tensoregg.ir import If, While, ops
 from tests.frontend.onnx.support import assert_same, by_runtime, floats, interpreted, parsed
 
 LOCAL = '<domain: "local", opset_import: ["": 17, "local": 1]>'
@@ -204,14 +207,46 @@ def test_a_faulty_node_is_refused_by_name(node, error, message):
         imported(model, x=(1, 2))
 
 
+def loops_in(graph):
+    return [term.op.label for term in graph.terms if isinstance(term.op, While | If)]
+
+
 @pytest.mark.parametrize("control", ["many, ", ", yes"])
-def test_an_endless_loop_is_refused(control):
-    model = parsed(
-        f"""(float[2] x) => (y) {{
-            y = Loop <body = step (i, go, v) => (go, w) {{ w = Neg(v) }}> ({control}, x)
-        }}""",
-        many=10**12,
-        yes=True,
-    )
+def test_a_long_loop_is_one_term_unless_it_changes_a_shape(control, monkeypatch):
+    monkeypatch.setattr(importer, "STEPS", replace(importer.STEPS, most=20))
+
+    def model(step):
+        text = f"y = Loop <body = step (i, go, v) => (go, w) {{ w = {step} }}> ({control}, x)"
+        return parsed(f"(float[2] x) => (y) {{ {text} }}", many=10**12, yes=True)
+
+    assert loops_in(imported(model("Neg(v)"), x=(2,))) == ["while"]
     with pytest.raises(UnsupportedError, match="steps of an unrolled loop are more than the limit"):
-        imported(model, x=(2,))
+        imported(model("Concat <axis = 0> (v, x)"), x=(2,))
+
+
+def test_data_may_decide_the_steps_of_a_loop_and_the_branches_within_it():
+    model = parsed(
+        """(float[n, 2] x, float top) => (float[2] y, float[k, 1, 2] all) {
+            rows = Shape <end = 1> (x)
+            y, all = Loop <body = step (int64[1] i, bool go, float[2] v)
+                    => (bool more, float[2] w, float[1, 2] row) {
+                row = Gather(x, i)
+                total = ReduceSum <keepdims = 0> (row)
+                up = Greater(total, zero)
+                w = If <
+                    then_branch = a () => (float[2] r) { r = Add(v, total) },
+                    else_branch = b () => (float[2] r) { r = Mul(v, half) }
+                > (up)
+                most = ReduceMax <keepdims = 0> (w)
+                more = Less(most, top)
+            }> (rows, yes, start)
+        }""",
+        zero=np.float32(0),
+        half=np.float32(0.5),
+        yes=True,
+        start=np.float32([0, 1]),
+    )
+    loop = next(t.op for t in imported(model, x=(40, 2), top=()).terms if isinstance(t.op, While))
+    assert loops_in(loop.body) == ["if"]
+    for top in (0, 3, 99):
+        assert_runs_as_in_runtime(model, x=floats(40, 2), top=np.array(top, np.float32))
