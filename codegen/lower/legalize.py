@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from tensoregg.codegen.lower.positions import lies_within
 from tensoregg.ir import Fn, Graph, Term, apply, build, ops, postorder, scalar
 from tensoregg.ir.agenda import agenda
 from tensoregg.ir.bytewise import WORD, byte_factors
@@ -151,8 +152,9 @@ def _with_positions(term: Term) -> Term:
         return term
     x, indices, *updates = term.args
     check = ops.Position(x.shape[op.axis if isinstance(op, ops.Gather) else 0])
-    is_checked = isinstance(indices.op, ops.Position) and indices.op.extent == check.extent
-    return term if is_checked else Term(op, x, Term(check, indices), *updates)
+    if lies_within(indices, check.extent):
+        return term
+    return Term(op, x, Term(check, indices), *updates)
 
 
 def _padded_apart(term: Term) -> Term:

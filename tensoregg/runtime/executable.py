@@ -177,6 +177,7 @@ class _Plans:
         self.nowhere = list(map(self._pointer, self.unmade))
         # Through a proxy, so that a program that is dropped is freed at once.
         self.first = lru_cache(REMEMBERED_SIZES)(partial(_Plans._first, weakref.proxy(self)))
+        self._later = lru_cache(REMEMBERED_SIZES)(partial(_Plans._measured, weakref.proxy(self)))
 
     def for_shapes(self, shapes: tuple[Shape, ...]) -> _Plan:
         return self._plan(0, *self._sizing.bound(shapes))
@@ -185,7 +186,9 @@ class _Plans:
         """The plan of the next segment, with the sizes that the `results` so far have decided."""
         number = plan.number + 1
         found = (results[self._places[s]].item() for s in self._layout.segments[number].symbols)
-        values = (*plan.values, *found)
+        return self._later(number, (*plan.values, *found))
+
+    def _measured(self, number: int, values: tuple[int, ...]) -> _Plan:
         return self._plan(number, values, self._sizing.measured(number, values))
 
     def _first(self, *types: tuple[np.dtype, Shape]) -> _Plan | None:

@@ -102,3 +102,17 @@ def test_a_stage_that_needs_a_size_gets_the_static_program(monkeypatch):
     jitted = tensoregg.jit(lambda x: -x)
     for n in (2, 3):
         assert_same(jitted(rows(n)), -rows(n))
+
+
+def test_sizes_that_the_data_decide_take_one_program(builds):
+    def f(x, labels):
+        order = np.argsort(x, stable=True)
+        counts = np.bincount(labels)
+        return x[order][labels > 1], np.repeat(np.arange(len(counts)), counts), x[labels.sum() :]
+
+    jitted = tensoregg.jit(f)
+    for labels in ([0, 0, 0, 0, 0], [2, 0, 1, 1, 0], [9, 3, 40, 3, 2]):
+        assert_like_numpy(f, rows(5)[:, 0], np.array(labels), traced=jitted)
+    with pytest.raises(ValueError, match="negative element"):
+        jitted(np.ones(5), np.array([1, -(10**12), 0, 0, 0]))
+    assert len(builds) == 1

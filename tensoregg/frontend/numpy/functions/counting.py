@@ -31,6 +31,7 @@ def _tally(bins: Term, extent: int, weights: Term | None) -> Term:
     if not same_shape(weights.shape, bins.shape):
         raise ShapeError(f"weights of shape {weights.shape} do not fit values {bins.shape}")
     totals = scalar(0, weights.dtype, [extent + 1])
+    bins = build.minimum(build.maximum(bins, 0), extent)  # which spares the check of each index
     totals = build.scatter(totals, bins.reshape([bins.size]), weights.reshape([bins.size]), Fn.ADD)
     return totals[:-1]
 
@@ -45,9 +46,9 @@ def bincount(
         x.term.astype(INT64) if where is None else build.where(where.term, x.term.astype(INT64), 0)
     )
     check((bins >= 0).reduce(Fn.AND), ArgumentError("np.bincount got a negative element"))
-    counted = bins >= 0 if where is None else (bins >= 0) & where.term
+    kept = scalar(True, BOOL, bins.shape) if where is None else where.term
     if (extent := minlength) == 0:
-        greatest = build.maximum(build.where(counted, bins, -1).max(), -1)
+        greatest = build.maximum(build.where(kept, bins, -1).max(), -1)
         extent = dims.extent(Traced.python(greatest + 1))
     else:
         too_long = UnsupportedError(
@@ -56,7 +57,7 @@ def bincount(
         )
         check((bins < extent).reduce(Fn.AND), too_long)
     amounts = None if weights is None else weights.term.astype(FLOAT64)
-    return _tally(build.where(counted & (bins < extent), bins, extent), extent, amounts)
+    return _tally(build.where(kept, bins, extent), extent, amounts)
 
 
 @implements(np.histogram_bin_edges)
