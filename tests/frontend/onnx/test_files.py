@@ -100,7 +100,7 @@ def test_external_data_is_read_at_any_offset(tmp_path, offset):
 
 
 def test_external_data_is_mapped_and_not_copied(tmp_path):
-    (tmp_path / "w.bin").write_bytes(W.tobytes())
+    (tmp_path / "w.bin").write_bytes((W + 7).tobytes())  # or an equal term might exist already
     term = read_model(with_external_data(tmp_path, location="w.bin")).body.stored["w"].term
     with (tmp_path / "w.bin").open("r+b") as file:
         file.write(np.float32(42).tobytes())

@@ -31,10 +31,10 @@ def samples(x: Term) -> Term:
 
 
 def matrix(values: Floats, count: int, like: Term) -> Term:
-    """`count` rows, each as wide as a sample of `like`."""
-    if count < 1 or len(values) % count or len(values) // count != like.shape[1]:
+    """`count` rows, each as wide as a sample of `like`. ONNX Runtime ignores any more values."""
+    if count < 1 or count * (width := int(like.shape[1])) > len(values):
         raise ShapeError(f"{len(values)} numbers are not {count} rows as wide as {like.type}")
-    return build.constant(np.reshape(values, (count, -1)), like.dtype)
+    return build.constant(np.reshape(values[: count * width], (count, width)), like.dtype)
 
 
 def transformed(scores: Term, transform: Transform) -> Term:
