@@ -8,6 +8,7 @@ import contextlib
 import itertools
 import mmap
 import os
+import re
 import tempfile
 import weakref
 from collections.abc import Sequence
@@ -24,6 +25,9 @@ _ALIGNMENT = 64
 # On disk, whereas /tmp is often in memory.
 _SCRATCH_FOLDER = "/var/tmp"
 
+# What Git LFS and git-annex leave in the place of a file that has not been fetched.
+_POINTER = re.compile(rb"(\xef\xbb\xbf)?version https://\S+/spec/v1\s|/annex/objects/")
+
 _mappings: "weakref.WeakValueDictionary[int, mmap.mmap]" = weakref.WeakValueDictionary()
 
 
@@ -34,9 +38,14 @@ def read(path: Path, what: str) -> memoryview:
             problem = "is not a file" if path.exists() else "does not exist"
             raise ModelError(f"cannot read {what}: {path} {problem}. Check the path.")
         with path.open("rb") as file:
-            return _mapped(file)
+            contents = _mapped(file)
     except OSError as error:
         raise ModelError(f"cannot read {what}: {path}: {error.strerror}") from None
+    if _POINTER.match(contents[:100]):
+        raise ModelError(
+            f"{what} is not in {path}, which only points to it. Fetch it, as with `git lfs pull`."
+        )
+    return contents
 
 
 def _mapped(file: IO[bytes]) -> memoryview:

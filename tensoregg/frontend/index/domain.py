@@ -60,8 +60,8 @@ class Domain:
     def extent(self, node: tree.Extent) -> int:
         if node.dimension is None and node.name in self.extents:
             return self.extents[node.name]
-        if node.dimension is not None and node.dimension < self._named(node.name, node).ndim:
-            return self.tensors[node.name].shape[node.dimension]
+        if node.dimension is not None:
+            self._named(node.name, node)
         remedy = "Ask it of an axis of this statement, as K.val(), or of a tensor, as x.val(0)."
         raise node.place.error(ModelError, f"`{node.place}` names no extent", remedy)
 

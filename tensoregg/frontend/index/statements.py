@@ -31,7 +31,7 @@ def import_expression(
     read: set[str] = set()
     is_output: dict[str, bool] = {}
     try:
-        for statement in parse(text):
+        for statement in parse(text, tensors):
             name, result = statement.target.tensor, _result(statement, tensors)
             sources = {node.tensor for node in statement.walk() if isinstance(node, tree.Element)}
             read |= sources
@@ -64,6 +64,10 @@ def _result(statement: Statement, tensors: Mapping[str, Term]) -> Term:
             x = lowering.tensor_value(statement.value)
         case Fn.ADD:
             x = sums.total(statement.value, lowering)
+        case Fn.AND | Fn.OR as fn:
+            x = lowering.tensor_value(statement.value)
+            with blamed(statement.value):
+                x = sums.reduction(fn, functions.truth(x), domain)
         case fn:
             x = lowering.tensor_value(statement.value)
             x = sums.reduction(fn, cast(x, functions.number(x.term.dtype)), domain)

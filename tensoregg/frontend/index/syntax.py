@@ -4,8 +4,8 @@ import ast
 import itertools
 import re
 import warnings
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 from functools import reduce
 
 import numpy as np
@@ -13,14 +13,14 @@ import numpy as np
 from tensoregg.errors import DTypeError, Error, ModelError
 from tensoregg.frontend.index import literals, tree
 from tensoregg.frontend.index.tree import Node, Place
-from tensoregg.ir import Fn
+from tensoregg.ir import Fn, Term
 from tensoregg.ir.dtypes import DTYPES
 
-_REDUCERS = {"": None, "+": Fn.ADD, "*": Fn.MUL, ">": Fn.MAX, "<": Fn.MIN}
-_ASSIGNMENT = re.compile(r"([+*<>]?)=(!|\.(?!\d))?")
+_REDUCERS = {"": None, "+": Fn.ADD, "*": Fn.MUL, ">": Fn.MAX, "<": Fn.MIN, "&": Fn.AND, "|": Fn.OR}
+_ASSIGNMENT = re.compile(r"([+*<>]|[&|](?==!)|)=(!|\.(?!\d))?")
 _WHERE = re.compile(r"\bwhere\b")
 # A statement ends at a semicolon, or at the end of a line if the next one assigns.
-_BOUNDARY = re.compile(r";|\n(?=[ \t]*\w+\[[^=\n;]*\][ \t]*(?:[+*]?=(?!=)|[<>]=!))")
+_BOUNDARY = re.compile(r";|\n(?=[ \t]*\w+\[[^=\n;]*\][ \t]*(?:[+*]?=(?!=)|[<>&|]=!))")
 _NO_INDICES = re.compile(r"(?<=\w)\[( *)\]")
 _STRANGER = re.compile(r"[^\t\n\r -~]|[#\\]")
 
@@ -55,29 +55,32 @@ _DTYPES = {dtype.name: dtype for dtype in DTYPES}
 _EXAMPLE = "A statement looks like `y[N, M] +=! a[N, K] * b[K, M]`."
 
 
-def parse(text: str) -> list[tree.Statement]:
+def parse(text: str, tensors: Mapping[str, Term]) -> Iterator[tree.Statement]:
+    """Each statement is read when it is asked for, and may measure the `tensors` there are then."""
     if stranger := _STRANGER.search(text):
         raise Place(text, *stranger.span()).error(
             ModelError, f"{stranger[0]!r} has no meaning in an index expression", "Take it out."
         )
     cuts = [(0, 0), *(match.span() for match in _BOUNDARY.finditer(text)), (len(text), 0)]
     places = [_trimmed(text, start, stop) for (_, start), (stop, _) in itertools.pairwise(cuts)]
-    statements = [_statement(place) for place in places if str(place)]
-    if not statements:
+    if not any(map(str, places)):
         raise ModelError(f"the index expression is empty. {_EXAMPLE}")
-    return statements
+    return (_statement(place, tensors) for place in places if str(place))
 
 
-def _statement(place: Place) -> tree.Statement:
+def _statement(place: Place, tensors: Mapping[str, Term]) -> tree.Statement:
+    def reader(start: int, stop: int) -> _Reader:
+        return _Reader(_trimmed(text, start, stop), tensors)
+
     text, start, stop = place.text, place.start, place.stop
     if not (sign := _ASSIGNMENT.search(text, start, stop)):
         raise place.error(ModelError, "this statement has no `=`, `+=!`, `>=!` or `<=!`", _EXAMPLE)
-    target = _Reader(_trimmed(text, start, sign.start())).expression()
+    target = reader(start, sign.start()).expression()
     if not isinstance(target, tree.Element):
         raise target.place.error(ModelError, f"cannot assign to `{target.place}`", _EXAMPLE)
     where = _WHERE.search(text, sign.end(), stop)
-    value = _Reader(_trimmed(text, sign.end(), where.start() if where else stop)).expression()
-    ranges = tuple(_Reader(_trimmed(text, where.end(), stop)).ranges()) if where else ()
+    value = reader(sign.end(), where.start() if where else stop).expression()
+    ranges = tuple(reader(where.end(), stop).ranges()) if where else ()
     return tree.Statement(target, _REDUCERS[sign[1]], sign[2] == ".", value, ranges)
 
 
@@ -92,6 +95,9 @@ class _Reader:
     """Translates the Python expression at `place` into our tree."""
 
     place: Place
+    tensors: Mapping[str, Term]
+    is_count: bool = False
+    """Whether it reads an index or an extent, in which `x.val(0) / 2` rounds down."""
 
     def expression(self) -> Node:
         return self._node(self._python())
@@ -100,7 +106,8 @@ class _Reader:
         for item in _items(self._python()):
             match item:
                 case ast.Compare(ast.Name(name) as axis, [ast.In()], [extent]):
-                    yield tree.Range(tree.Variable(self._at(axis), name), self._node(extent))
+                    count = replace(self, is_count=True)._node(extent)
+                    yield tree.Range(tree.Variable(self._at(axis), name), count)
                 case _:
                     raise self._refusal(item, "is no range", "Write `where HO in 30, WO in 30`.")
 
@@ -127,7 +134,7 @@ class _Reader:
             case ast.Name(name):
                 return tree.Variable(at, name)
             case ast.Subscript(ast.Name(name), indices):
-                return tree.Element(at, name, self._nodes(indices))
+                return tree.Element(at, name, replace(self, is_count=True)._nodes(indices))
             case ast.Call(ast.Name(name), [], []) if str(at).endswith("]"):
                 return tree.Element(at, name, ())
             case ast.UnaryOp(ast.UAdd(), operand):
@@ -158,7 +165,9 @@ class _Reader:
     def _operation(self, python: ast.expr, function: str, *operands: ast.expr) -> Node:
         at, nodes = self._at(python), tuple(map(self._node, operands))
         numbers = [node.value for node in nodes if isinstance(node, tree.Number)]
-        is_bare = not any(isinstance(x, ast.Call) for x in operands)  # const(7) / 2 is 3
+        # const(7) / 2 is 3, but x.val(0) is a number like any other.
+        calls = [x.func for x in operands if isinstance(x, ast.Call)]
+        is_bare = not any(self.is_count or isinstance(call, ast.Name) for call in calls)
         if is_bare and len(numbers) == len(nodes) and function in literals.OPERATORS:
             return literals.folded(at, function, *numbers)
         return tree.Call(at, function, nodes)
@@ -169,6 +178,8 @@ class _Reader:
             case "val", ast.Name(name), [None]:
                 return tree.Extent(at, name, None)
             case "val", ast.Name(name), [ast.Constant(int(dimension))]:
+                if name in self.tensors and dimension < self.tensors[name].ndim:
+                    return tree.Number(at, self.tensors[name].shape[dimension])
                 return tree.Extent(at, name, dimension)
             case "cast", _, [ast.expr() as to]:
                 return tree.Cast(at, self._node(subject), self._dtype(to))

@@ -60,7 +60,7 @@ class Variable(Node):
 
 @dataclass(frozen=True)
 class Extent(Node):
-    """`K.val()`, or with a dimension, `x.val(1)`."""
+    """`K.val()`. With a dimension, a mistake: an `x.val(1)` that exists is read as a `Number`."""
 
     name: str
     dimension: int | None

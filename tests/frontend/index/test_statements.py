@@ -21,7 +21,7 @@ FLAGS = np.int8([[0, 1, 2, 0]] * 3)
         ("n[I, J] / 3 + n[I, J] % 3", N // 3 + N % 3),
         ("n[I, J] << 2 >> 1", N * 2),
         ("I * J.val() + J", np.arange(12, dtype="int32").reshape(3, 4)),
-        ("x[I, J] + x.val(0) / 2", X + 1),
+        ("x[I, J] + x.val(0) / 2", X + 1.5),
         ("x[I, J] > 0", X > 0),
         ("(x[I, J] > 0) + (n[I, J] != 0)", (X > 0).astype("int32") + (N != 0)),
         ("f[I, J] & ~(x[I, J] < 0)", (FLAGS != 0) & (X >= 0)),
@@ -100,3 +100,14 @@ def test_a_scatter_may_compute_its_indices():
     got = result("y[J // 2, I, J % 2] =. x[I, J]", y=np.zeros((2, 3, 2), "float32"), x=X)
     assert_same(got, X.reshape(3, 2, 2).transpose(1, 0, 2))
     assert_same(result("x[I, J] >=. n[I, J]", x=X, n=N), np.maximum(X, N, dtype="float32"))
+
+
+def test_a_tensors_extent_is_a_python_number():
+    assert_same(result("y[I] +=! x[I, J] * (1 / x.val(1))", x=X), X.mean(1))
+    assert_same(result("t[I, J] = x[I, J]; y[I] = t[I, t.val(0) / 2]", x=X), X[:, 1])
+
+
+def test_conditions_reduce_by_all_and_by_any():
+    flags = np.int8([[1, 2], [1, 0], [0, 0]])
+    assert_same(result("y[N] &=! f[N, C]", f=flags), flags.all(1))
+    assert_same(result("t[N, C] = f[N, C]\ny[N] |=! t[N, C] > 0", f=flags), flags.any(1))

@@ -145,3 +145,12 @@ def test_a_proto_with_external_data_asks_for_its_path(tmp_path):
     proto = onnx.load(with_external_data(tmp_path, location="w.bin"), load_external_data=False)
     with pytest.raises(ModelError, match="Pass the path"):
         read_model(proto)
+
+
+@pytest.mark.parametrize("name", ["w.bin", "model.onnx"])
+def test_a_pointer_of_git_lfs_is_not_taken_for_the_file(tmp_path, name):
+    path = with_external_data(tmp_path, location="w.bin")
+    pointer = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'a' * 64}\nsize 16\n"
+    (tmp_path / name).write_text(pointer)
+    with pytest.raises(ModelError, match="git lfs pull"):
+        read_model(path)

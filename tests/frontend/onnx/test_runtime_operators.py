@@ -124,6 +124,20 @@ FLOATS = [
         *(IDS, MASK, q(5, 4), q(6, 4), q(2, 4), q(4), q(4), MASK, S, T, S, T, S, *[Z] * 5),
         outputs="y count",
     ),
+    case(
+        "DynamicQuantizeLSTM",
+        *(f(4, 1, 3), q(2, 3, 20, dtype=np.int8), q(2, 5, 20, dtype=np.int8), f(2, 40)),
+        *(None, f(2, 1, 5), f(2, 1, 5), None),
+        *(
+            np.float32([0.01, 0.02]),
+            np.int8([0, 0]),
+            abs(f(2, 20)) / 99,
+            np.zeros((2, 20), np.int8),
+        ),
+        hidden_size=5,
+        direction="bidirectional",
+        outputs="y h c",
+    ),
 ]
 BYTES = [
     case("QuantizeLinear", X, S, Z),

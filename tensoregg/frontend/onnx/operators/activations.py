@@ -10,6 +10,7 @@ from tensoregg.frontend.onnx.operators.shapes import flatten
 from tensoregg.frontend.onnx.table import Context, operator
 from tensoregg.frontend.positions import coordinates, with_axis
 from tensoregg.ir import Fn, Term, apply, build, scalar
+from tensoregg.ir.dtypes import FLOAT64, is_float
 
 operator("Relu")(layers.relu)
 operator("Sigmoid")(layers.sigmoid)
@@ -34,6 +35,21 @@ def thresholded_relu(x: Term, *, alpha: float) -> Term:
 @operator("Elu")
 def elu(x: Term, *, alpha: float) -> Term:
     return build.where(x < 0, apply(Fn.EXPM1, x) * alpha, x)
+
+
+@operator("Celu")
+def continuous_elu(x: Term, *, alpha: float) -> Term:
+    """The standard's function, an Elu of x / alpha, is this only for a positive alpha."""
+    wide = layers.widened(x)
+    return build.where(x < 0, (apply(Fn.EXPM1, wide / alpha) * alpha).astype(x.dtype), x)
+
+
+@operator("Shrink")
+def shrink(x: Term, *, bias: float, lambd: float) -> Term:
+    """In floats, since the standard's function would round and wrap the attributes of integers."""
+    real = x if is_float(x.dtype) else x.astype(FLOAT64)
+    rest = build.where(real > lambd, real - bias, 0)
+    return build.where(real < -lambd, real + bias, rest).astype(x.dtype)
 
 
 @operator("Selu")

@@ -74,7 +74,7 @@ def one_hot(indices: Term, classes: Term, values: Term, *, axis: int, node: Cont
     index = with_axis(indices.astype(INT64), axis)
     shape = [1] * index.ndim
     shape[axis] = depth
-    wrapped = build.where(index < 0, index + depth, index)
+    wrapped = build.where(index < 0, index + depth, index) if node.opset >= 11 else index
     return build.where(
         apply(Fn.EQ, wrapped, build.iota(depth).reshape(shape)), values[1], values[0]
     )

@@ -1,13 +1,14 @@
 """RNN, GRU and LSTM, as loops. The inputs of all steps are multiplied by their weights at once."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Literal
+from typing import Literal, TypedDict, Unpack
 
 from tensoregg.errors import ModelError, ShapeError, UnsupportedError
 from tensoregg.frontend import layers
 from tensoregg.frontend.onnx.operators import activations as functions
+from tensoregg.frontend.onnx.operators.qlinear import dynamic_matmul
 from tensoregg.frontend.onnx.table import Flag, Floats, operator
 from tensoregg.frontend.positions import stacked
 from tensoregg.ir import Fn, Shape, Term, apply, build, scalar
@@ -247,3 +248,53 @@ _KINDS = {
 }
 for _name, _kind in _KINDS.items():
     operator(_name)(partial(_layer, _kind))
+
+
+@dataclass(frozen=True)
+class _Quantized(Matrices):
+    """Bytes. What they multiply is quantized too, in each direction and at each step apart."""
+
+    scales: Term
+    zeros: Term
+
+    def times(self, x: Term, directions: int | slice, columns: slice = slice(None)) -> Term:
+        if isinstance(directions, slice):
+            chosen = enumerate(range(self.values.shape[0])[directions])
+            return stacked([self.times(x[i], direction) for i, direction in chosen], 0)
+        parts = self.values[directions].mT, self.scales[directions], self.zeros[directions]
+        return dynamic_matmul(x, *parts)
+
+
+class _LstmSettings(TypedDict, total=False):
+    hidden_size: int
+    clip: float
+    activations: tuple[str, ...]
+    activation_alpha: Floats
+    activation_beta: Floats
+
+
+@operator("com.microsoft.DynamicQuantizeLSTM")
+def quantized_lstm(
+    x: Term,
+    w: Term,
+    r: Term,
+    b: Term | None,
+    lengths: Term | None,
+    h: Term | None,
+    c: Term | None,
+    peepholes: Term | None,
+    w_scales: Term,
+    w_zeros: Term,
+    r_scales: Term,
+    r_zeros: Term,
+    *,
+    direction: _Direction = "forward",
+    input_forget: Flag = 0,
+    **settings: Unpack[_LstmSettings],
+) -> list[Term]:
+    def matrices(w: Term, r: Term) -> tuple[Matrices, Matrices]:
+        return _Quantized(w, w_scales, w_zeros), _Quantized(r, r_scales, r_zeros)
+
+    kind = replace(_KINDS["LSTM"], matrices=matrices)
+    given = x, w.mT, r.mT, b, lengths, h, c, peepholes
+    return _layer(kind, *given, direction=direction, input_forget=input_forget, **settings)

@@ -31,6 +31,9 @@ _Mapping = Literal[
     "tf_crop_and_resize",
 ]
 
+# As in ONNX Runtime, a position this near to a half is a tie.
+_TIE = 0.5 + 1e-6
+
 # By a whole factor, these treat each element alike, so a short axis shows what any other does.
 _PERIODIC, _SAMPLE_EXTENT = ("asymmetric", "half_pixel", "pytorch_half_pixel"), 4
 
@@ -174,7 +177,7 @@ def _tabled(values: Term) -> Term:
 def _nearest(x: Term, stretch: _Stretch, mapping: _Mapping, rounding: _Rounding) -> Term:
     def positions(stretch: _Stretch) -> Term:
         sources = stretch.sources(mapping, FLOAT32).astype(FLOAT64)  # ties fall as in float32
-        nudge = {"round_prefer_floor": -0.5, "round_prefer_ceil": 0.5}.get(rounding, 0)
+        nudge = {"round_prefer_floor": -_TIE, "round_prefer_ceil": _TIE}.get(rounding, 0)
         to_whole = Fn.FLOOR if rounding in ("floor", "round_prefer_ceil") else Fn.CEIL
         whole = apply(to_whole, sources + nudge).astype(INT64)
         return _tabled(layers.clip(whole, 0, stretch.old - 1))

@@ -53,6 +53,9 @@ def short_time_transform(
     *,
     onesided: Flag,
 ) -> Term:
+    signal = signal[..., None] if signal.ndim == 2 else signal  # as PyTorch's exporter writes it
+    if signal.ndim != 3:
+        raise ShapeError(f"it needs a signal of shape [batch, samples, 1 or 2], not {signal.type}")
     if length is None:
         length = int(signal.shape[1] if window is None else window.size)
     frames = build.windows(signal, [1], [length], [step]).mT
