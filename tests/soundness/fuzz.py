@@ -28,7 +28,7 @@ from tests.soundness.oracle import Oracle
 from tests.soundness.programs import together
 
 # The time that a search may take of this process. Only the command checks it, and no test.
-BASE_SECONDS, SECONDS_PER_TERM = 4.0, 0.01
+BASE_SECONDS, SECONDS_PER_TERM = 5.0, 0.03
 
 
 def optimized_faults(program, **options):

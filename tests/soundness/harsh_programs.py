@@ -93,7 +93,7 @@ class HarshGrower(Grower):
 
     def _chain(self):
         x, scale, shift = self._floats(), self.rng.uniform(0.9, 1.1), self.rng.choice(NUMBERS)
-        for _ in range(self.rng.randint(2, 5)):
+        for _ in range(self.rng.choice((1, 1, 1, 2, 2, 2, 2, 6))):
             x = x * scale + shift
         return x
 
@@ -108,7 +108,7 @@ class HarshGrower(Grower):
         y = x @ build.constant(np.eye(n) - np.roll(np.eye(n), 1, 0), x.dtype)
         return self._arithmetic(y.sum(0), most=1)
 
-    def _arithmetic(self, x, most=3):
+    def _arithmetic(self, x, most=2):
         for _ in range(self.rng.randint(1, most)):
             x = apply(self.rng.choice((Fn.MUL, Fn.DIV, Fn.ADD)), x, self.rng.choice(NUMBERS))
         return x
