@@ -18,7 +18,7 @@ from tensoregg.ir.traits import Role
 # A term remembers this many of the shared values below it, the nearest, so that time stays linear.
 MAX_REMEMBERED = 12
 
-_BARRIER = ops.Map(Fn.ROUNDED)
+_BARRIER, _NEGATION = ops.Map(Fn.ROUNDED), ops.Map(Fn.NEG)
 _MEETINGS = {Fn.ADD, Fn.SUB, Fn.DIV, *COMPARISONS}
 _ARITHMETIC = {Fn.ADD, Fn.SUB, Fn.MUL, Fn.DIV, Fn.POW}
 
@@ -99,9 +99,9 @@ def _uses(graph: Graph) -> Counter[Term]:
 
 def _is_rounded(term: Term) -> bool:
     """Whether it comes of arithmetic, which can be done in more ways than one."""
-    if term.is_constant:
+    if term.is_constant or not is_float(term.dtype):
         return False
-    while term.traits.role is Role.VIEW:
+    while term.traits.role is Role.VIEW or isinstance(term.op, ops.Cast) or term.op == _NEGATION:
         term = term.args[0]
     match term.op:
         case ops.Map(fn) | ops.Reduce(fn) | ops.Scan(fn):

@@ -34,27 +34,24 @@ def is_learned_layer(term: Term) -> bool:
     x, bias = sorted(term.args, key=lambda arg: arg.is_constant)
     if x.is_constant or not bias.is_constant or not _count_learned(bias):
         return False
+    has_gains = False
     while _is_affine(x):
-        if _is_product(x) and any(map(are_learned_weights, x.args)):
+        is_learned = any(map(are_learned_weights, x.args))
+        if is_learned and isinstance(x.op, ops.MatMul | ops.Conv):
             return True
-        varying = [arg for arg in x.args if not arg.is_constant]
-        if len(varying) != 1:
-            break
-        x = varying[0]
-    return False
-
-
-def _is_product(term: Term) -> bool:
-    match term.op:
-        case ops.MatMul() | ops.Conv() | ops.Map(Fn.MUL):
-            return True
+        # Gains alone may be a table of units, unless they follow a normalization.
+        if len(varying := [arg for arg in x.args if not arg.is_constant]) > 1:
+            return has_gains
+        has_gains, x = has_gains or is_learned, varying[0]
     return False
 
 
 def _is_affine(term: Term) -> bool:
     """Whether it is a step that rules or front ends put between a layer's weights and its bias."""
-    steps = ops.Reshape | ops.Transpose | ops.Slice | ops.Cast | ops.Combine
-    return _is_product(term) or isinstance(term.op, steps)
+    if isinstance(term.op, ops.Map):
+        return term.op.fn in (Fn.MUL, Fn.DIV)
+    views = ops.Reshape | ops.Transpose | ops.Slice
+    return isinstance(term.op, views | ops.Cast | ops.Combine | ops.MatMul | ops.Conv)
 
 
 def _count_learned(c: Term) -> int:

@@ -35,6 +35,7 @@ def pin_of(term, output):
         lambda y: apply(Fn.SQRT, ((y - 1) * (y - 1)).sum(1)),
         lambda y: apply(Fn.SQRT, 1 - y @ build.constant(np.eye(32, 4), "f4")),
         lambda y: y.astype("int32"),
+        lambda y: apply(Fn.SQRT, y * weights(32) + weights(32, seed=1)),
     ],
 )
 def test_an_edge_pins_what_feeds_it(edge):
@@ -51,6 +52,7 @@ def test_an_edge_pins_what_feeds_it(edge):
         layers.softplus,
         layers.gelu,
         lambda y: y**3,
+        lambda y: layers.layer_norm(y, weights(32), weights(32, seed=1)) > 0,
         lambda y: apply(Fn.NE, y, y),
         lambda y: apply(Fn.ABS, y) < np.inf,
         lambda y: build.arg_reduce(Fn.MAX, y @ weights(32, 10) + weights(10), 1),
