@@ -96,6 +96,12 @@ def test_a_classifier_keeps_its_winograd():
     assert any(name.startswith("winograd") for name in best.report.rules)
 
 
+def test_a_pin_for_one_use_leaves_a_product_with_the_other_free():
+    w, x = rng.standard_normal((64, 8), "f4"), rng.standard_normal((256, 64), "f4")
+    best = tensoregg.optimize(lambda x: (np.floor(x * 0.3), (x * 0.3) @ w), x)
+    assert "declined" not in best.explain("fold_scale_before_matmul")
+
+
 def test_a_users_rule_obeys_the_pins():
     @rule(numerics="rounding")
     def by_squares(x: Tensor, y: Tensor):

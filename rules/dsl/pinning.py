@@ -19,6 +19,7 @@ from tensoregg.rules.dsl.guards import require
 FEEDS_AN_EDGE = "the result feeds a comparison, a rounding, a divisor or a domain's edge"
 
 _ARITHMETIC = (ops.Map, ops.Cast, ops.Combine, ops.Reduce, ops.Scan, ops.MatMul, ops.Conv)
+_PLAIN_ARITHMETIC = tuple(map(ops.Map, (Fn.ADD, Fn.SUB, Fn.MUL)))
 
 
 class _Mark:
@@ -100,10 +101,11 @@ def obeying_pins(
     if any(isinstance(term.op, _Whole) for term in gone):
         takes_part = any(isinstance(term.op, ops.Slice | ops.Gather) for term in gone)
         require(not takes_part, "the part meets the whole again, so both must round alike")
+    demanded = _unshielded(roots, set(gone))
     if keeps_marks:
         repeated = set(map(_kind, _fresh(terms, old)))
         gone = [term for term in gone if _kind(term) not in repeated]
-    strongest = max(map(pin_of, gone), default=Pin.FREE)
+    strongest = max(map(pin_of, demanded.intersection(gone)), default=Pin.FREE)
     if numerics == "rounding":
         require(not any(map(is_barrier, gone)), "the value has another use, which must agree")
         subtracts = any(map(_subtracts, _fresh(terms, old)))
@@ -126,6 +128,16 @@ def dropped(roots: Sequence[Term], terms: Sequence[Term], old: Container[Term]) 
 
 def _kind(term: Term) -> object:
     return type(term.op), getattr(term.op, "fn", None)
+
+
+def _unshielded(roots: Sequence[Term], gone: Container[Term]) -> set[Term]:
+    """Under a sum or a product that is free, a mark is for another use, which keeps its term."""
+
+    def shields(term: Term) -> bool:
+        sums = isinstance(term.op, ops.MatMul | ops.Conv) or term.op in _PLAIN_ARITHMETIC
+        return term not in gone or (sums and not pin_of(term))
+
+    return set(postorder(roots, shields))
 
 
 def _fresh(terms: Sequence[Term], old: Container[Term]) -> list[Term]:
