@@ -1,5 +1,6 @@
 """Contractions of 8-bit factors, which the term language spells as int32 on casts."""
 
+from tensoregg.errors import ShapeError
 from tensoregg.ir import ops
 from tensoregg.ir.dtypes import INT8, INT32, UINT8
 from tensoregg.ir.term import Term
@@ -19,8 +20,11 @@ def as_bytes(term: Term) -> Term | None:
     if term.op != ops.Cast(INT32) or term.args[0].dtype not in (INT8, UINT8):
         return None
     narrow = term.args[0]
-    for view in reversed(views):
-        narrow = Term(view.op, narrow, *view.args[1:])
+    try:
+        for view in reversed(views):
+            narrow = Term(view.op, narrow, *view.args[1:])
+    except ShapeError:  # a twin for pricing, at hints that its program does not take
+        return None
     return narrow
 
 

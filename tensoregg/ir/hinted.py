@@ -1,13 +1,15 @@
 """Terms as they likely are, with plain integers for sizes: what a cost model is shown."""
 
+import math
 from dataclasses import replace
 
+from tensoregg.ir import ops
 from tensoregg.ir.control import Control
 from tensoregg.ir.dims import Dim, substitute, symbols_in
 from tensoregg.ir.graph import Graph, postorder
 from tensoregg.ir.ops.tuples import TupleType
 from tensoregg.ir.term import Term
-from tensoregg.ir.types import Shape, TensorType
+from tensoregg.ir.types import MAX_ELEMENTS, Shape, TensorType
 
 
 class Hinted:
@@ -37,15 +39,21 @@ class Hinted:
 
 def _twin(term: Term, args: tuple[Term, ...]) -> Term:
     sizes = {symbol: max(symbol.hint, 1) for symbol in symbols_in(term.op.dims)}
-    op = term.op if isinstance(term.op, Control) else term.op.specialized(sizes)
+    op, likely = term.op, _type(term.type)
+    if isinstance(op, ops.Input | ops.Scalar):
+        op = replace(op, type=likely)
+    elif not isinstance(op, Control):
+        op = op.specialized(sizes)
     traits = replace(term.traits, summed=_shape(term.traits.summed))
-    return term.lookalike(op, args, _type(term.type), traits)
+    return term.lookalike(op, args, likely, traits)
 
 
 def _type(x: TensorType) -> TensorType:
     if isinstance(x, TupleType):
         return TupleType.holding(*map(_type, x.parts))
-    return x.with_shape(_shape(x.shape))
+    if math.prod(shape := _shape(x.shape)) > MAX_ELEMENTS:  # no call has these sizes
+        shape = tuple(1 if isinstance(n, Dim) else n for n in x.shape)
+    return x.with_shape(shape)
 
 
 def _shape(shape: Shape) -> Shape:

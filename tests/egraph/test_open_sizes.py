@@ -152,3 +152,12 @@ def test_a_rule_may_not_narrow_the_sizes_that_a_program_takes():
 
     result = optimized(-tensor("x", h), [in_pairs])
     assert "the replacement would need" in str(result.explain(in_pairs))
+
+
+def test_hints_that_the_program_does_not_take_only_misprice_it():
+    rows = tensor("x", h, 6, dtype="uint8").astype("int32").reshape((-1, 5))
+    product = rows @ build.constant(np.ones((5, 8), "int8")).astype("int32")
+    graph = graph_of(product, tensor("y", h - 60) + 1, tensor("z", h).broadcast_to((h,) * 10)[0])
+    result = optimized(graph, DEFAULT)
+    assert [y.type for y in result.graph.outputs] == [y.type for y in graph.outputs]
+    assert 0 < result.report.cost_after <= result.report.cost_before
