@@ -191,7 +191,7 @@ class Pad(Op):
         return (width >= 0 for width in self.low + self.high)
 
     def evaluate(self, x: np.ndarray, fill: np.ndarray) -> np.ndarray:
-        result = np.full(self.infer(TensorType.of(x), TensorType.of(fill)).shape, fill)
+        result = np.full(tuple(map(sum, zip(self.low, x.shape, self.high, strict=True))), fill)
         result[Slice(self.low, (1,) * x.ndim, x.shape).key()] = x
         return result
 

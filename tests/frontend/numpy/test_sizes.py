@@ -127,7 +127,7 @@ def test_a_slice_may_have_bounds_that_the_data_decide():
     def f(x, ends):
         a, b = ends
         x[a:b] += x[a:b] * x[b:a:-2].sum()
-        return x[a:b], x[a:], x[:b:3], np.arange(abs(a))
+        return x[a:b], x[a:], x[:b:3], np.arange(a), np.arange(b, a, -2), np.eye(3, k=a)
 
     calls = [[ramp(6), np.array([a, b])] for a in range(-8, 9, 2) for b in (-7, -2, 0, 3, 8)]
     traced = Interpreted(f)

@@ -117,7 +117,7 @@ def _quantifier(builtin: Callable[..., bool], combine: Callable[..., Any]) -> Ca
 
 
 def _sum(items: Any, /, start: Any = 0) -> Any:
-    if is_unknown(items) and items.ndim and (isinstance(items, Selection) or items.shape[0]):
+    if is_unknown(items) and items.ndim and (isinstance(items, Selection) or items.extents[0] != 0):
         return start + items.sum(0, np.result_type(start, items))
     return sum(items, start)
 

@@ -16,7 +16,6 @@ from tensoregg.frontend.numpy.values.array import (
     asarray,
     is_weak,
     result_type,
-    shown,
     weak_specimen,
 )
 from tensoregg.frontend.numpy.values.symbolic import Symbolic, static, substitute
@@ -151,24 +150,38 @@ def _blank(shape: Shape, dtype: Any, order: Axes, value: int) -> Traced:
 
 
 @implements(np.arange)
-def arange(start: Extents, stop: Extents = None, step: Any = 1, dtype: Any = None) -> Any:
+def arange(start: Operand, stop: Operand = None, step: Any = 1, dtype: Any = None) -> Any:
     start, stop = (0, start) if stop is None else (start, stop)
-    if not all(type(x) in (int, dims.Dim) for x in (start, stop, step)) or not step:
-        start, stop = static([shown(start), shown(stop)], "np.arange")
+    if not all(map(_is_index, (start, stop, step))) or not step:
+        start, stop = static([start, stop], "np.arange")
         return np.arange(start, stop, step, dtype=dtype)
-    count = ceil_div(stop - start, step)
-    counted = build.iota(count if current().sizes.assured(count >= 0) else dims.maximum(count, 0))
-    stepped = counted if step == 1 else counted * step
-    return (stepped if start == 0 else stepped + start).astype(INT64 if dtype is None else dtype)
+    if any(isinstance(x, Traced) and x.as_size is None for x in (start, stop)):
+        first = as_term(start, INT64)
+        steps = -((first - as_term(stop, INT64)) // int(step))
+        count = dims.extent(Traced.python(build.maximum(steps, 0)))
+    else:
+        first = build.size(dims.extent(start))
+        count = ceil_div(dims.extent(stop) - dims.extent(start), int(step))
+        count = count if current().sizes.assured(count >= 0) else dims.maximum(count, 0)
+    stepped = build.iota(count) if step == 1 else build.iota(count) * step
+    return (stepped if first is build.size(0) else stepped + first).astype(
+        INT64 if dtype is None else dtype
+    )
+
+
+def _is_index(x: Any) -> bool:
+    """Whether `x` is an integer of which np.arange makes int64."""
+    return isinstance(x, int | np.integer) and not isinstance(x, bool | np.uint64)
 
 
 @implements(np.eye, relation=Fn.EQ)
 @implements(np.tri, relation=Fn.LE)
 def banded(
-    N: Extents, M: Extents = None, k: Extents = 0, dtype: Any = float, *, relation: Fn
+    N: Extents, M: Extents = None, k: Operand = 0, dtype: Any = float, *, relation: Fn
 ) -> Term:
     rows, columns = coordinates(blank((N, N if M is None else M), bool, value=0).extents)
-    return map_(relation, columns, rows if k == 0 else rows + k).astype(dtype)
+    offset = as_term(k, INT64)
+    return map_(relation, columns, rows if offset is build.size(0) else rows + offset).astype(dtype)
 
 
 @implements(np.identity)

@@ -134,7 +134,7 @@ def interp(
         xp, fp = (xp % abs(period))[order], fp[order]
         xp = apply(np.concatenate, [xp[-1:] - abs(period), xp, xp[:1] + abs(period)])
         fp, left, right = apply(np.concatenate, [fp[-1:], fp, fp[:1]]), None, None
-    at, xs, ys = x.term, xp.term, fp.term
+    at, xs, ys = x.term, xp.term, fp.term.reshape(xp.extents)
     if not xs.type.is_static:
         # The last point twice more changes no value, and makes sure of an interval.
         rows = build.minimum(build.iota(xs.size + 2), xs.size - 1)

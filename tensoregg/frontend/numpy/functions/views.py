@@ -111,11 +111,13 @@ def broadcast_to(array: Traced, shape: Extents, subok: bool = False) -> Traced:
     if array.layout.is_static and dims.is_static(shape):
         return array.viewed(lambda phantom: np.broadcast_to(phantom, shape))
     array.term.broadcast_to(shape)  # raises unless it fits
+    pairs = zip(array.extents, shape[len(shape) - array.ndim :], strict=True)
+    fitted = tuple(n if old != 1 and dims.equal(old, n) else 1 for old, n in pairs)
+    array = array if fitted == array.extents else reshape(array, fitted)
     cut = array.cut
     axes = [Stride(1, {})] * (len(shape) - array.ndim) + cut.axes
     stretched = [
-        Stride(n, old.steps if old.extent != 1 and dims.equal(old.extent, n) else {})
-        for n, old in zip(shape, axes, strict=True)
+        Stride(n, old.steps if old.extent != 1 else {}) for n, old in zip(shape, axes, strict=True)
     ]
     return array.through(cut.view(stretched), writeable=False)
 
