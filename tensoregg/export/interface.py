@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,6 +25,8 @@ class Interface:
     checks: Sequence[Check] = ()
     derived: Mapping[Term, Term] = field(default_factory=dict)
     """The program's inputs that are computed from `inputs`."""
+    parts: Mapping[int, Any] = field(default_factory=dict)
+    """For an output that is an argument, the subscript of the part that the function writes."""
 
     @classmethod
     def of(
@@ -39,7 +41,7 @@ class Interface:
         graph = optimized.rewritten(lambda term: self.derived.get(term, term))
         results = graph.outputs
         checks = (results[x] if isinstance(x, int) else x for x, _ in self.checks)
-        outputs = *(results[i] for _, i in self.outputs), *checks
+        outputs = *(results[i][self.parts.get(i, ...)] for _, i in self.outputs), *checks
         return replace(graph, inputs=tuple(self.inputs), outputs=outputs, aliases=())
 
 

@@ -44,7 +44,8 @@ def function_interface(steps: Steps, compiled: Compiled) -> Interface:
             checks.append(Check(output, str(_known(step.operands[2])).partition("\n")[0]))
             del names[output]
     names |= dict(_output_names(steps, described))
-    return Interface(compiled, inputs, [(n, i) for i, n in names.items()], checks, derived)
+    outputs = [(name, i) for i, name in names.items()]
+    return Interface(compiled, inputs, outputs, checks, derived, dict(_written_parts(steps)))
 
 
 class _Numbers:
@@ -140,6 +141,13 @@ def _output(x: Value) -> int | None:
             return _known(x.operands[1])
         x = x.operands[0]
     return None
+
+
+def _written_parts(steps: Steps) -> Iterator[tuple[int, Any]]:
+    for step in steps.after:
+        match step:
+            case Step(name="item", operands=(whole, Constant((slice(), *_) as key))):
+                yield from [] if (output := _output(whole)) is None else [(output, key)]
 
 
 def _output_names(steps: Steps, described: Descriptions) -> Iterator[tuple[int, str]]:

@@ -48,7 +48,7 @@ class _Body:
 
     @classmethod
     def guarded(cls, steps: Steps, compiled: Compiled) -> tuple[Guard, "_Body"]:
-        guard, finish = steps.compile(compiled.call)
+        guard, finish = steps.compile(compiled.call_in_place)
         return guard, cls(finish, steps, compiled)
 
     def bound(self, admitted: tuple[Any, ...]) -> tuple[Compiled, Sequence[np.ndarray]]:

@@ -4,7 +4,7 @@ import inspect
 import itertools
 import linecache
 from dataclasses import dataclass
-from types import CodeType, FrameType
+from types import CodeType, FrameType, TracebackType
 from typing import Any
 
 import numpy as np
@@ -63,6 +63,10 @@ class Line:
             frame = frame.f_back
         return cls(frame.f_code, frame.f_lasti) if frame else None
 
+    @property
+    def number(self) -> int:
+        return next(itertools.islice(self.code.co_positions(), self.instruction // 2, None))[0] or 0
+
     def __str__(self) -> str:
         positions = itertools.islice(self.code.co_positions(), self.instruction // 2, None)
         first, last, start, end = next(positions)
@@ -79,13 +83,18 @@ def at(line: Line | None, error: Error) -> Error:
     return type(error)(f"{error}\n{line}") if line else error
 
 
-def located(error: Exception) -> Exception:
-    """`error`, as one of ours that shows the line. What the user's own code raised is left be."""
+def innermost_users(error: BaseException) -> TracebackType | None:
     trace, innermost = error.__traceback__, None
     while trace:
         if _is_users(trace.tb_frame):
             innermost = trace
         trace = trace.tb_next
+    return innermost
+
+
+def located(error: Exception) -> Exception:
+    """`error`, as one of ours that shows the line. What the user's own code raised is left be."""
+    innermost = innermost_users(error)
     if innermost is None or innermost.tb_next is None:
         return error
     kinds = (ours for theirs, ours in _COUNTERPARTS.items() if isinstance(error, theirs))

@@ -49,6 +49,7 @@ def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
         if function in _BY_STRIDES and any(x.ndim > 1 for x in symbols if isinstance(x, Traced)):
             current().reads_strides = True  # np.zeros_like(x) has the order of x
         return _eagerly(function, args, kwargs)
+    current().operations += 1
     if any(isinstance(symbol, Selection) for symbol in symbols):
         return call_on_selections(function, args, kwargs)
     if isinstance(function, np.ufunc) and meaning_of(function):
@@ -102,4 +103,9 @@ def _eagerly(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> An
         return Traced.known(value, copy=not is_fresh or not value.flags.writeable)
 
     args, kwargs = substitute((args, kwargs), unwrapped)
-    return substitute(function(*args, **kwargs), wrapped)
+    twinned = {x.buffer: x.buffer.held for x, _ in given if x.buffer.twins}
+    result = function(*args, **kwargs)
+    for buffer, before in twinned.items():
+        if buffer.changed_from(before):
+            buffer.indebt_twins()
+    return substitute(result, wrapped)

@@ -5,6 +5,7 @@ import operator
 from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from types import TracebackType
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,11 @@ from tensoregg.frontend.numpy.sizes import Sizes, symbols_of
 from tensoregg.frontend.numpy.values.buffer import Buffer
 from tensoregg.ir import Shape, Term, build, dims, ops, postorder
 from tensoregg.ir.interpreter import evaluate
+from tensoregg.ir.ops.checks import NOTE, literal
+
+
+class UnhandledError(UnsupportedError):
+    """An exception that only the running program raises, where the function would catch it."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +46,16 @@ class Recording:
     sizes: Sizes = field(init=False)
     feeds: dict[Term, Feed] = field(default_factory=dict)
     checks: dict[Term, Error] = field(default_factory=dict)
-    """A 0-d condition, and what the call raises if it turns out false."""
+    """A 0-d condition, and what the call raises if it is false. The root scope has each."""
+    handlers: list[Callable[[], Any]] = field(default_factory=list)
+    """For each `try` that is open, what gives the classes that it catches."""
+    hides_numbers: bool = False
+    """Whether a traced number may be one that Python would know, if it ran a loop itself."""
+    paths: dict[Value, str] = field(default_factory=dict)
+    """Those of the Python numbers that are inputs."""
+    twinned: dict[Buffer, None] = field(default_factory=dict)
+    operations: int = 0
+    """How many have been traced."""
     reads_strides: bool = False
     """Whether the function's results may depend on the strides of its arguments."""
     reshaped: list[Buffer] = field(default_factory=list)
@@ -62,6 +77,15 @@ class Recording:
                 yield
         finally:
             _active.reset(token)
+
+    @property
+    def traces_loops(self) -> bool:
+        """Whether a traced number may have come of a loop's index or of a counter."""
+        return self.hides_numbers or bool(self.sizes.bodies)
+
+    def settle_twins(self) -> None:
+        for buffer in self.twinned:
+            buffer.settle()
 
     def settle_strides(self) -> bool:
         """Whether the results may depend on strides. If so, what those decided is guarded."""
@@ -137,7 +161,37 @@ def require(condition: bool, otherwise: Error) -> None:
 
 def check(condition: Term, otherwise: Error) -> None:
     """Have each call raise `otherwise`, before it stores anything, unless `condition` holds."""
-    if not condition.is_constant:
-        current().checks.setdefault(condition, at(Line.current(), otherwise))
-    elif not evaluate([condition])[0]:
+    recording = current()
+    if condition.is_constant and evaluate([condition])[0]:
+        return
+    if recording.sizes.bodies:
+        fail_unless(condition, type(otherwise), literal(str(otherwise)))
+    elif condition.is_constant:
         raise otherwise
+    elif condition not in recording.checks:
+        error = recording.checks[condition] = at(Line.current(), otherwise)
+        recording.sizes.root.check(condition, type(error), literal(str(error)))
+
+
+def fail_unless(
+    condition: Term | bool,
+    error: type[Exception],
+    message: str,
+    *values: Term | int,
+    raised_at: TracebackType | None = None,
+) -> None:
+    """A check that the program itself makes. Each `{}` in the message shows one of the values.
+
+    The message ends in the user's line. One that the user wrote has its line as a note instead.
+    """
+    recording = current()
+    may_catch = (raised_at or recording.hides_numbers) and condition is not True
+    if may_catch and any(issubclass(error, caught()) for caught in recording.handlers):
+        raise UnhandledError(
+            f"the data decides whether a {error.__name__} is raised here, and a compiled function "
+            "cannot catch that. Test the condition with `if`, or catch it outside."
+        )
+    line = Line(raised_at.tb_frame.f_code, raised_at.tb_lasti) if raised_at else Line.current()
+    separator = NOTE if raised_at and not issubclass(error, Error) else "\n"
+    place = f"{separator}{literal(str(line))}" if line else ""
+    recording.sizes.scope.check(condition, error, message + place, *values)

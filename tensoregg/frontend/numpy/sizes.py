@@ -7,6 +7,7 @@ guard. Any other symbol, a loop's index or a size that data decides, has no one 
 
 import functools
 import operator
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -15,8 +16,19 @@ from tensoregg.frontend.numpy.calls.steps import Value, tuple_of
 from tensoregg.ir import Graph, Shape, Term, dims
 from tensoregg.ir.dims import Atom, Condition, Dim, Excess, Quotient, Symbol, Undecided
 from tensoregg.ir.graph import specialized
+from tensoregg.ir.scopes import Scope
 
 _RELATIONS = {">=": operator.ge, "==": operator.eq, "!=": operator.ne}
+
+
+@dataclass(eq=False)
+class Body:
+    """A loop's step or a side of a branch, while it is traced."""
+
+    scope: Scope
+    facts: Sequence[Condition]
+    """What holds in it, by the condition of its branch."""
+    sizes: dict[Term, int] = field(default_factory=dict)
 
 
 @dataclass
@@ -28,10 +40,21 @@ class Sizes:
     """What symbols, by name, have turned out to equal. The next run uses that in their place."""
     decided: dict[Symbol, Term] = field(default_factory=dict)
     """The symbols that no axis binds, each with the int64 scalar that is its value."""
+    root: Scope = field(default_factory=Scope)
+    bodies: list[Body] = field(default_factory=list)
+    """Those that are open, the innermost last."""
     _variables: dict[Symbol, Value] = field(default_factory=dict)
     _by_term: dict[Term, int] = field(default_factory=dict)
     _guards: dict[Condition, None] = field(default_factory=dict)
     _usual: dict[Symbol, int] = field(default_factory=dict)
+
+    @property
+    def scope(self) -> Scope:
+        return self.bodies[-1].scope if self.bodies else self.root
+
+    @property
+    def facts(self) -> list[Condition]:
+        return [fact for body in self.bodies for fact in body.facts]
 
     def given(self, name: str, value: int, variable: Value, usual: int = 0) -> int:
         """The size that the script finds as `variable`. It has been as large as `usual`."""
@@ -60,11 +83,16 @@ class Sizes:
 
     def of_data(self, term: Term, high: int = dims.MAX_EXTENT, hint: int | None = None) -> int:
         """The value of an int64 scalar as a size. A call fails unless it lies in [0, high]."""
-        if term not in self._by_term:
-            usual = max(dims.hint(high), 0) if hint is None else hint
-            symbol = Symbol(f"size{len(self._by_term)}", 0, high, usual)
-            self.decided[symbol], self._by_term[term] = term, symbol.dim
-        return self._by_term[term]
+        for known in (self._by_term, *(body.sizes for body in self.bodies)):
+            if term in known:
+                return known[term]
+        usual = max(dims.hint(high), 0) if hint is None else hint
+        if self.bodies:
+            self.bodies[-1].sizes[term] = size = self.scope.size(term, 0, high, likely=usual)
+            return size
+        symbol = Symbol(f"size{len(self._by_term)}", 0, high, usual)
+        self.decided[symbol], self._by_term[term] = term, symbol.dim
+        return symbol.dim
 
     def are_given(self, *sizes: int) -> bool:
         return all(symbol in self._variables for symbol in dims.symbols_in(sizes))
@@ -73,6 +101,8 @@ class Sizes:
         """Whether `a >= b` can be relied on, under a guard if need be. If not, nothing is noted."""
         if not isinstance(condition, Condition):
             return condition
+        if self.bodies and dims.implied(condition, self.facts):
+            return True
         least = self._at_worst(condition.difference)
         return least is not None and dims.likely(least >= 0) and bool(least >= 0)
 
@@ -123,16 +153,24 @@ class Sizes:
             else self.script.let(tuple_of, *map(self.variable, sizes))
         )
 
-    def graph(self, inputs: list[Term], outputs: list[Term]) -> Graph:
+    def graph(self, inputs: list[Term], outputs: list[Term], aliases: Mapping[int, int]) -> Graph:
         """Its symbols have the ranges that the guards leave them."""
-        decided = self.needed_by(outputs)
+        checks = list(dict.fromkeys(self.root.checks))
+        decided = self.needed_by([*checks, *outputs])
         narrowed = {symbol: self._narrowed(symbol) for symbol in self._variables}
         values = {old: new.dim for old, new in narrowed.items() if new != old}
-        terms = (*inputs, *decided.values(), *outputs)
+        terms = (*inputs, *decided.values(), *checks, *outputs)
         terms = specialized(terms, values) if values else terms
         symbols = (narrowed.get(symbol) or symbol.given(values) for symbol in decided)
         sizes = tuple(zip(symbols, terms[len(inputs) :], strict=False))
-        return Graph(terms[: len(inputs)], terms[len(inputs) + len(sizes) :], sizes)
+        rest = terms[len(inputs) + len(sizes) :]
+        return Graph(
+            terms[: len(inputs)],
+            rest[len(checks) :],
+            sizes,
+            checks=rest[: len(checks)],
+            aliases=tuple(sorted(aliases.items())),
+        )
 
     def needed_by(self, roots: list[Term]) -> dict[Symbol, Term]:
         """The part of `decided` that it takes to compute `roots`."""

@@ -3,7 +3,7 @@
 import contextlib
 import inspect
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -20,9 +20,13 @@ from tensoregg.frontend.numpy.capture.mirror import Mirror
 from tensoregg.frontend.numpy.capture.overlap import Stretch, stretches
 from tensoregg.frontend.numpy.capture.results import Results
 from tensoregg.frontend.numpy.capture.source import Source
+from tensoregg.frontend.numpy.control.flow import Escaping, Flow
+from tensoregg.frontend.numpy.control.loops import MAX_SPARED
+from tensoregg.frontend.numpy.control.syntax.code import without_blocks
 from tensoregg.frontend.numpy.diagnostics import located
 from tensoregg.frontend.numpy.recording import Recording, inputs_of
-from tensoregg.ir import Graph, TensorType
+from tensoregg.ir import Graph, TensorType, postorder
+from tensoregg.ir.dtypes import is_float
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,8 @@ class Trace:
     argument_types: dict[str, TensorType]
     """The arrays among the arguments, by their paths."""
     steps: Steps
+    counts: frozenset[str] | None
+    """The paths of the integer inputs that count the steps of loops. None if it has no loops."""
 
 
 @dataclass
@@ -46,11 +52,39 @@ class Tracer:
     """Arguments, by their paths, that are refused unless they are arrays of these types."""
     axes: OpenAxes = field(default_factory=OpenAxes)
     _history: dict[tuple[str, bool], Any] = field(default_factory=dict)
+    _warned: set[tuple[str, int]] = field(default_factory=set)
 
     def trace(
         self, args: Sequence[Any], kwargs: Mapping[str, Any], *, static: bool = False
     ) -> Trace:
         """The most general trace that succeeds. With `static`, no argument gives a symbol."""
+        trace = self._general(args, kwargs, static=static)
+        return trace if static else self._with_open_counts(trace, args, kwargs)
+
+    def _with_open_counts(
+        self, trace: Trace, args: Sequence[Any], kwargs: Mapping[str, Any]
+    ) -> Trace:
+        """An integer argument that counts a loop's steps is an input from the first.
+
+        Only a trace in which it is one shows that. One that equals an extent of an argument is
+        left as it is, since it will hardly change without that.
+        """
+        extents = {extent for x in trace.argument_types.values() for extent in x.shape}
+        seen = {key: x for key, x in self._history.items() if key[1] and type(x) is int}
+        wanted = {key for key, x in seen.items() if x not in extents}
+        while wanted and trace.counts is not None:
+            self._history |= dict.fromkeys(wanted)
+            counts: Collection[str] = ()
+            with contextlib.suppress(Exception):
+                opened = self._settled(args, kwargs, are_open=True)
+                counts = opened.counts or ()
+                if all(path in counts for path, _ in wanted):
+                    return opened
+            self._history |= seen
+            wanted = {key for key in wanted if key[0] in counts}
+        return trace
+
+    def _general(self, args: Sequence[Any], kwargs: Mapping[str, Any], *, static: bool) -> Trace:
         if (self._history or self.axes.may_be_open) and not static:
             with contextlib.suppress(Exception):
                 return self._settled(args, kwargs, are_open=True)
@@ -66,17 +100,22 @@ class Tracer:
         written: set[int] = set()
         solved: dict[str, int] = {}
         strides_show = False
+        obstacle: Exception | None = None
         while True:
             recording, known = Recording(dispatch.call), len(solved)
+            flow = Flow(rolls=obstacle is None, obstacle=obstacle, warned=self._warned)
             recording.sizes.are_open, recording.sizes.solved = are_open, solved
             arrays = Arrays(recording, assumed, self.snapshots, self.required_types, self.axes)
             try:
-                with recording.active():
-                    results, returned = self._run(recording, arrays, args, kwargs)
+                with recording.active(), flow.active():
+                    results, returned = self._run(recording, flow, arrays, args, kwargs)
                     strides_show |= recording.settle_strides()
-            except Exception:
+            except Exception as error:
                 if len(solved) == known:
-                    raise
+                    if obstacle or not _may_lie_with_loops(error, recording, flow):
+                        raise (obstacle or error) from None
+                    obstacle = error
+                    continue
             if len(solved) > known:
                 continue
             if self.snapshots and (arrays.changes_constants or results.replaces_captured):
@@ -87,16 +126,22 @@ class Tracer:
             actual = stretches([x.array for x in arrays.inputs], numbers, strides_show)
             if actual == assumed:
                 _require_stretches(recording.script, arrays, numbers, strides_show, actual)
-                return _trace_of(recording, arrays, results, returned)
+                return _trace_of(recording, flow, arrays, results, returned)
             assumed = actual
 
     def _run(
-        self, recording: Recording, arrays: Arrays, args: Sequence[Any], kwargs: Mapping[str, Any]
+        self,
+        recording: Recording,
+        flow: Flow,
+        arrays: Arrays,
+        args: Sequence[Any],
+        kwargs: Mapping[str, Any],
     ) -> tuple[Results, Value]:
         script, function = recording.script, self.function
         own_package = (getattr(function, "__module__", None) or "").partition(".")[0]
         mirror = Mirror(script, arrays, self._history, own_package)
         recording.follow = mirror.follow
+        flow.shadows, flow.source_of = mirror.shadows, mirror.source_of
         script.require(steps.HAS_LENGTHS, ARGS, len(args), KWARGS, len(kwargs))
         positional = [
             mirror.of(value, Source(script.let(operator.getitem, ARGS, i), name, is_argument=True))
@@ -114,8 +159,9 @@ class Tracer:
         results = Results(recording, mirror, returns_views=self.returns_views)
         try:
             result = copy(*positional, **keywords)
-        except Exception as error:
-            if (ours := located(error)) is error:
+        except (Exception, Escaping) as raised:
+            error = raised.error if isinstance(raised, Escaping) else raised
+            if (ours := located(without_blocks(error))) is raised:
                 raise
             raise ours from None
         return results, results.finish(result)
@@ -161,9 +207,30 @@ def _require_stretches(
         script.require(operator.eq, actual, expected)
 
 
-def _trace_of(recording: Recording, arrays: Arrays, results: Results, returned: Value) -> Trace:
+def _may_lie_with_loops(error: Exception, recording: Recording, flow: Flow) -> bool:
+    """Whether the function might be traced with its loops unrolled, and that is soon tried."""
+    could_help = flow.gives_numbers or bool(recording.twinned)
+    return isinstance(error, UnsupportedError) and could_help and 0 < flow.spared <= MAX_SPARED
+
+
+def _counts_among(recording: Recording, flow: Flow) -> frozenset[str] | None:
+    """The paths of the integers from which the counts and tests of loops are computed."""
+    if not flow.counts:
+        return None
+    sizes = recording.sizes.needed_by(flow.counts).values()
+    below = postorder([*flow.counts, *sizes], lambda x: x.ndim > 0 or is_float(x.dtype))
+    found = [recording.feeds[x].variable for x in below if x in recording.feeds]
+    for variable in found:
+        found += (x for x in getattr(variable, "operands", ()) if x not in found)
+    return frozenset(recording.paths[x] for x in found if x in recording.paths)
+
+
+def _trace_of(
+    recording: Recording, flow: Flow, arrays: Arrays, results: Results, returned: Value
+) -> Trace:
     sizes = recording.sizes
-    used = set(inputs_of([*sizes.needed_by(results.outputs).values(), *results.outputs]))
+    roots = [*sizes.root.checks, *results.outputs]
+    used = {*inputs_of([*sizes.needed_by(roots).values(), *roots]), *results.aliases.values()}
     if not used <= recording.feeds.keys():
         raise UnsupportedError(
             "the function uses a traced array that is left over from another compilation. "
@@ -174,12 +241,14 @@ def _trace_of(recording: Recording, arrays: Arrays, results: Results, returned: 
         for x, feed in recording.feeds.items()
         if feed.is_data or x in used or not x.type.is_static
     }
+    aliases = {output: [*feeds].index(x) for output, x in results.aliases.items()}
     return Trace(
-        sizes.graph(list(feeds), results.outputs),
+        sizes.graph(list(feeds), results.outputs, aliases),
         {
             x.source.path: TensorType(x.traced.dtype, x.array.shape)
             for x in arrays.inputs
             if x.source.is_argument
         },
         recording.script.steps([feed.variable for feed in feeds.values()], returned),
+        _counts_among(recording, flow),
     )

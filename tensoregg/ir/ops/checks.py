@@ -17,6 +17,8 @@ from tensoregg.ir.types import TensorType
 
 # A message shows at most this many values.
 MAX_VALUES = 6
+# What follows this in a message is a note of the exception.
+NOTE = "\f"
 
 _SPECIFICATION = re.compile(r"[+ ]?0?\d{0,2},?(\.\d{1,2}[efg%]|[efg%])?")
 _own_errors: "weakref.WeakValueDictionary[str, type[Exception]]" = weakref.WeakValueDictionary()
@@ -56,7 +58,11 @@ class Failure:
     def exception(self, values: Sequence[float]) -> Exception:
         error = _own_errors.get(self.error) or _built_in(self.error.partition(":")[0])
         assert error is not None
-        return (OutOfRangeError if error is IndexError else error)(self.message.format(*values))
+        message, *notes = self.message.format(*values).split(NOTE)
+        exception = (OutOfRangeError if error is IndexError else error)(message)
+        for note in notes:
+            exception.add_note(note)
+        return exception
 
 
 @dataclass(frozen=True)

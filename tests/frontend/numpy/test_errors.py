@@ -31,7 +31,7 @@ def assert_points_at(function, message):
 @pytest.mark.parametrize(
     ("function", "remedy"),
     [
-        (lambda x: x if x.sum() > 0 else -x, "np.where"),
+        (lambda x: x if x.sum() > 0 else x[1:], "one type and one shape"),
         (lambda x: (x > 0) and (x < 1), "& | ~"),
         (lambda x: list(x[x > 0]), "np.where"),
         (lambda x: [x[i] for i in range(x.argmax())], "as an argument"),
@@ -84,9 +84,9 @@ def test_an_error_of_numpys_keeps_its_kind_and_gains_the_line(function, kind):
 
 def test_the_line_is_in_the_helper_that_has_the_fault():
     def helper(y):
-        assert y.min() > 0
+        return y + y[1:]
 
-    assert "in helper\n    assert y.min() > 0" in failure(lambda x: helper(x), tensoregg.Error)
+    assert "in helper\n    return y + y[1:]" in failure(lambda x: helper(x), tensoregg.Error)
 
 
 def test_the_users_own_exception_passes_untouched():

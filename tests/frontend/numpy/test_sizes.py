@@ -6,7 +6,6 @@ import random
 import numpy as np
 import pytest
 
-import tensoregg
 from tensoregg.errors import ShapeError
 from tests.frontend.numpy.expressions import EXPRESSIONS, ON_ORDINARY_VALUES, operands
 from tests.frontend.numpy.support import Interpreted, assert_like_numpy, assert_same
@@ -205,6 +204,6 @@ def test_sizes_that_the_data_decide_must_agree():
         traced(np.array([1, -2, 3, 4]))
 
 
-def test_a_size_that_the_data_decide_cannot_be_branched_on():
-    with pytest.raises(tensoregg.UnsupportedError, match="depends on the data"):
-        Interpreted(lambda x, k: 1 if len(x[: k[0]]) > 2 else 2)(ramp(5), np.array([1]))
+def test_a_size_that_the_data_decide_can_be_branched_on():
+    traced = Interpreted(lambda x, k: 1 if len(x[: k[0]]) > 2 else 2)
+    assert [traced(ramp(5), np.array([k])) for k in (1, 3, -4)] == [2, 1, 2]

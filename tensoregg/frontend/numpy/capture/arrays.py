@@ -11,11 +11,14 @@ from tensoregg.frontend.numpy.capture.axes import OpenAxes
 from tensoregg.frontend.numpy.capture.overlap import Stretch, memory_around
 from tensoregg.frontend.numpy.capture.source import Source
 from tensoregg.frontend.numpy.recording import Feed, Recording
-from tensoregg.frontend.numpy.values.array import Traced
+from tensoregg.frontend.numpy.values.array import Kind, Traced
 from tensoregg.frontend.numpy.values.buffer import Buffer
 from tensoregg.frontend.numpy.values.layout import Layout
-from tensoregg.ir import Shape, TensorType
+from tensoregg.ir import Shape, TensorType, Term
 from tensoregg.ir.dtypes import DTYPES, unsupported
+
+# A caller's array is older than any loop, even one in which the function first reads it.
+_BEFORE_ALL = -1
 
 
 @dataclass(frozen=True)
@@ -87,6 +90,7 @@ class Arrays:
             if source.path not in self._snapshots:
                 self._snapshots[source.path] = np.array(array)
             constant = Traced.known(self._snapshots[source.path])
+            constant.buffer.born = _BEFORE_ALL
             self._constants.append((constant, self._snapshots[source.path]))
             return constant
         dtype = array.dtype.newbyteorder("=")
@@ -112,7 +116,7 @@ class Arrays:
         self._script.require_type(source.variable, type(value))
         array = self._script.let(np.array, source.variable)
         feed = Feed(array, np.array(value), is_data=False)
-        return Traced.result(self._recording.add_input(source.path, feed))
+        return Traced(self._callers(self._recording.add_input(source.path, feed)), kind=Kind.SCALAR)
 
     @property
     def changes_constants(self) -> bool:
@@ -132,7 +136,12 @@ class Arrays:
 
     def _input(self, variable: Value, example: np.ndarray, source: Source, shape: Shape) -> Buffer:
         feed = Feed(variable, example, is_data=source.is_argument)
-        return Buffer(self._recording.add_input(source.path, feed, shape))
+        return self._callers(self._recording.add_input(source.path, feed, shape))
+
+    def _callers(self, term: Term) -> Buffer:
+        buffer = Buffer(term)
+        buffer.born = _BEFORE_ALL
+        return buffer
 
     def _stretch(
         self, stretch: Stretch, offset: int, array: np.ndarray, source: Source

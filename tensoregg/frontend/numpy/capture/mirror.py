@@ -21,8 +21,17 @@ from tensoregg.frontend.numpy.calls.script import Script
 from tensoregg.frontend.numpy.capture import classes, library
 from tensoregg.frontend.numpy.capture.arrays import Arrays
 from tensoregg.frontend.numpy.capture.modules import Globals, Module
-from tensoregg.frontend.numpy.capture.source import Holds, LazyList, ListShadow, Shadow, Source
+from tensoregg.frontend.numpy.capture.source import (
+    Holds,
+    LazyList,
+    ListShadow,
+    Shadow,
+    Source,
+    contents_of,
+)
+from tensoregg.frontend.numpy.control.syntax.code import rewritten
 from tensoregg.frontend.numpy.paths import step_to
+from tensoregg.frontend.numpy.recording import current
 from tensoregg.frontend.numpy.values.number import Number
 from tensoregg.frontend.numpy.values.symbolic import Symbolic
 from tensoregg.ir.dtypes import DTYPES
@@ -124,6 +133,7 @@ class Mirror:
                 if is_numpy:
                     return self.arrays.scalar(value, source)
                 self.script.require_type(source.variable, type(value))
+                current().paths[source.variable] = source.path
                 return Number(value, source.variable, source.path)
         # A row of a structured array is a view of it.
         expected = value.copy() if isinstance(value, np.void) else value
@@ -145,8 +155,7 @@ class Mirror:
             items = self._items(value, source)
             for key, item in items.items():
                 classes.foundation(type(stand_in)).__setitem__(stand_in, key, item)
-            contents = functools.partial(classes.items_of, stand_in)
-            self.shadows.append(Shadow(source, Holds.ITEMS, contents, items))
+            self.shadows.append(Shadow(source, Holds.ITEMS, stand_in, items))
             return
         shadow = ListShadow(source, stand_in)
         self.shadows.append(shadow)
@@ -249,6 +258,7 @@ class Mirror:
             else:
                 self.of(cell, Source(variable, ""))
         closure = tuple(self._mirrored[id(cell)][1] for cell in cells)
+        code = rewritten(code, function.__globals__) if names.is_users else code
         stand_in = types.FunctionType(code, names, function.__name__, None, closure)
         self._remember(function, stand_in, source)
         for i in unfilled:
@@ -260,13 +270,13 @@ class Mirror:
         for name in vars(function).keys() - {"__wrapped__"}:
             setattr(stand_in, name, self._attribute(function, name, captured))
         self.shadows.append(
-            Shadow(captured, Holds.ATTRIBUTES, vars(stand_in).copy, vars(stand_in).copy())
+            Shadow(captured, Holds.ATTRIBUTES, vars(stand_in), vars(stand_in).copy())
         )
         return stand_in
 
     def _fill(self, cell: types.CellType, stand_in: types.CellType, source: Source) -> None:
-        shadow = Shadow(source, Holds.ATTRIBUTES, lambda: _cell_contents(stand_in))
-        for name, value in _cell_contents(cell).items():
+        shadow = Shadow(source, Holds.ATTRIBUTES, stand_in)
+        for name, value in contents_of(cell).items():
             inner = Source(self._read(source, name), source.path)
             stand_in.cell_contents = shadow.read[name] = self.of(value, inner, lazy=True)
         self.shadows.append(shadow)
@@ -289,7 +299,7 @@ class Mirror:
 
         names = self._globals[id(real)] = Globals(real, load, self._imported)
         names.is_users = library.is_users_module(names["__name__"] or "", self._own_package)
-        shadow = Shadow(Source(variable, ""), Holds.ITEMS, names.copy, names.copy())
+        shadow = Shadow(Source(variable, ""), Holds.ITEMS, names, names.copy())
         self.shadows.append(shadow)
         return names
 
@@ -308,8 +318,8 @@ class Mirror:
             # A new attribute could hide one of a base.
             count = self.script.let(len, self._read(source, "__dict__"))
             self.script.require(operator.eq, count, len(vars(cls)))
-            members = vars(self._remember(cls, classes.copy_class(cls, self._class, load), source))
-            self.shadows.append(Shadow(source, Holds.ATTRIBUTES, members.copy, members.copy()))
+            twin = self._remember(cls, classes.copy_class(cls, self._class, load), source)
+            self.shadows.append(Shadow(source, Holds.ATTRIBUTES, twin, contents_of(twin)))
         return self._mirrored[id(cls)][1]
 
     def _instance(self, value: Any, source: Source) -> Any:
@@ -323,7 +333,7 @@ class Mirror:
         if isinstance(value, list | dict):
             self._shadow_items(value, stand_in, source)
         own, original = vars(stand_in), classes.attributes_of(value)
-        shadow = Shadow(source, Holds.ATTRIBUTES, own.copy)
+        shadow = Shadow(source, Holds.ATTRIBUTES, own)
         self.shadows.append(shadow)
 
         def load(name: str) -> None:
@@ -397,10 +407,3 @@ def _is_fixed(item: Any, source: Source) -> bool:
     """Whether the program is compiled for the value of `item`, which is then no input."""
     is_input = source.is_argument and type(item) in (int, float)
     return not is_input and isinstance(item, VALUES)
-
-
-def _cell_contents(cell: types.CellType) -> dict[str, Any]:
-    try:
-        return {"cell_contents": cell.cell_contents}
-    except ValueError:  # the variable has no value yet
-        return {}

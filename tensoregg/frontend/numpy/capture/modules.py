@@ -5,6 +5,8 @@ from collections.abc import Callable
 from typing import Any
 
 from tensoregg.frontend.numpy.capture.builtins import BUILTINS
+from tensoregg.frontend.numpy.control import hooks
+from tensoregg.frontend.numpy.control.syntax.expressions import HOOKS
 from tensoregg.frontend.numpy.diagnostics import TracedGlobals
 
 # Python itself reads or writes these, and never asks `__missing__`.
@@ -22,7 +24,7 @@ class Globals(TracedGlobals):
         super().__init__({name: real.get(name) for name in _PRESET})
         builtins = _Builtins(BUILTINS, __import__=imported)
         builtins.globals = self
-        self.update(__builtins__=builtins, __warningregistry__={})
+        self.update(__builtins__=builtins, __warningregistry__={}, **{HOOKS: hooks})
         self._load = load
 
     def __missing__(self, name: str) -> Any:

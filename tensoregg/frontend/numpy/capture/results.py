@@ -36,6 +36,8 @@ class Results:
     def __init__(self, recording: Recording, mirror: Mirror, *, returns_views: bool) -> None:
         """With `returns_views`, a result that is a view of an input is a real view of it."""
         self.outputs: list[Term] = []
+        self.aliases: dict[int, Term] = {}
+        """The input that each of some outputs overwrites."""
         self.replaces_captured = False
         """Whether the function replaces something that it has captured and read."""
         self._recording = recording
@@ -49,9 +51,14 @@ class Results:
         """Complete the script. Outputs go in this order: results, what is stored, and checks."""
         returned = self._real(result)
         stores = list(self._stores())
+        for x in self._mirror.arrays.inputs:
+            x.traced.buffer.touch()
         stores += [self._write_back(x) for x in self._mirror.arrays.inputs if x.is_changed]
-        for condition, error in self._recording.checks.items():
-            self._script.then(raise_unless, self._output(condition), error)
+        checks, in_program = self._recording.checks, self._recording.sizes.root.checks
+        if not self.aliases and len(in_program) == len(checks):
+            in_program.clear()  # a program that nothing else stops can leave these to the script
+            for condition, error in checks.items():
+                self._script.then(raise_unless, self._output(condition), error)
         for store in stores:
             self._script.then(*store)
         return returned
@@ -78,9 +85,14 @@ class Results:
             raise UnsupportedError(f"the function sets {x.source.path}.shape. Use reshape instead.")
         flags = self._script.let(getattr, x.source.variable, "flags")
         self._script.require_equal(self._script.let(getattr, flags, "writeable"), True)
-        key = (x.traced.buffer.written or ()) if x.layout == x.traced.buffer.layout else ()
-        changed = self._output(x.traced[(*key, ...)].term)
-        return operator.setitem, x.source.variable, (*key, ...), changed
+        box = (x.traced.buffer.written or ()) if x.layout == x.traced.buffer.layout else ()
+        key, given = (*box, ...), self._recording.input_for(x.source.variable)
+        if given is None:
+            return operator.setitem, x.source.variable, key, self._output(x.traced[key].term)
+        # Unless the argument is strided, the output is that very array, and NumPy copies nothing.
+        self.aliases[len(self.outputs)] = given
+        changed = self._script.then(operator.getitem, self._output(x.traced.term), key)
+        return operator.setitem, x.source.variable, key, changed
 
     def _output(self, term: Term) -> Value:
         self.outputs.append(term)

@@ -2,12 +2,13 @@
 
 import enum
 import operator
+import types
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 from tensoregg.frontend.numpy.calls.steps import Value
-from tensoregg.frontend.numpy.capture.classes import set_attribute
+from tensoregg.frontend.numpy.capture.classes import items_of, set_attribute
 
 
 @dataclass(frozen=True)
@@ -40,17 +41,27 @@ class Shadow:
 
     source: Source
     holds: Holds
-    contents: Callable[[], dict[Any, Any]]
-    """The copy, as it is now."""
+    copy: Any
+    """A dict, a cell or a class."""
     read: dict[Any, Any] = field(default_factory=dict)
     """The stand-ins for what has been read from the original."""
 
     def changes(self) -> Iterator[Change]:
-        contents, (store, delete) = self.contents(), self.holds.value
+        contents, (store, delete) = contents_of(self.copy), self.holds.value
         yield from (Change(delete, (key,), True) for key in self.read if key not in contents)
         for key, value in contents.items():
             if key not in self.read or self.read[key] is not value:
                 yield Change(store, (key, value), key in self.read)
+
+
+def contents_of(holder: Any) -> dict[Any, Any]:
+    """What a dict, a cell or a class holds now."""
+    if isinstance(holder, types.CellType):
+        try:
+            return {"cell_contents": holder.cell_contents}
+        except ValueError:  # the variable has no value yet
+            return {}
+    return dict(vars(holder)) if isinstance(holder, type) else items_of(holder)
 
 
 @dataclass

@@ -11,12 +11,14 @@ import numpy as np
 
 from tensoregg.errors import DTypeError, OutOfRangeError
 from tensoregg.frontend.numpy.diagnostics import Line
-from tensoregg.frontend.numpy.recording import current
+from tensoregg.frontend.numpy.recording import current, fail_unless
 from tensoregg.frontend.numpy.values.array import Traced
 from tensoregg.ir import Term, build, dims
 from tensoregg.ir.dtypes import INT64, UINT64
 from tensoregg.ir.spans import Span
 from tensoregg.ir.types import ceil_div
+
+_OUT_OF_RANGE = "index {} is out of range for an axis of extent {}"
 
 
 def position_of(index: int, extent: int) -> int | Traced:
@@ -28,8 +30,27 @@ def position_of(index: int, extent: int) -> int | Traced:
         return index + extent
     if sizes.are_given(index, extent):
         raise OutOfRangeError.of(dims.hint(index), dims.hint(extent))
-    place = str(Line.current() or "").lstrip()
-    return Traced.python(build.position(build.size(index), extent, place))
+    if not sizes.bodies or extent == 0:
+        return Traced.python(checked(build.size(index), extent))
+    if not sizes.assured(index >= 0):
+        return position_in_body(build.size(index), extent)
+    fail_unless(index < extent, IndexError, _OUT_OF_RANGE, index, extent)
+    return index
+
+
+def position_in_body(index: Term, extent: int) -> int:
+    """In a loop or a branch, an index that is data becomes a size, and its element a slice."""
+    wide, limits = _integer(Traced.result(index)), np.iinfo(index.dtype)
+    is_inside = wide < extent if limits.min == 0 else (wide < extent) & (wide >= -extent)
+    if not dims.proved(max(limits.max + 1, -limits.min) <= extent):
+        fail_unless(is_inside, IndexError, _OUT_OF_RANGE, wide, extent)
+    from_front = wide if limits.min == 0 else build.where(wide < 0, wide + extent, wide)
+    return current().sizes.of_data(from_front, extent - 1, dims.hint(extent) // 2)
+
+
+def checked(indices: Term, extent: int) -> Term:
+    """Indices as positions. One that is out of range is an IndexError with the user's line."""
+    return build.position(indices, extent, str(Line.current() or "").lstrip())
 
 
 def span_of(key: slice, extent: int) -> Span:

@@ -9,7 +9,12 @@ from typing import Any
 import numpy as np
 
 from tensoregg.errors import OutOfRangeError, ShapeError
-from tensoregg.frontend.numpy.functions.bounds import position_of, span_of
+from tensoregg.frontend.numpy.functions.bounds import (
+    checked,
+    position_in_body,
+    position_of,
+    span_of,
+)
 from tensoregg.frontend.numpy.recording import apply, current
 from tensoregg.frontend.numpy.values.array import (
     Kind,
@@ -133,7 +138,14 @@ def locate(x: Traced, key: Any, *, keep_mask: bool = False) -> Place:
 
 
 def _is_symbolic(item: Any) -> bool:
-    return type(item) is dims.Dim or (isinstance(item, slice) and is_traced(item))
+    is_bounded = isinstance(item, slice) and is_traced(item)
+    return type(item) is dims.Dim or is_bounded or _is_read_in_body(item)
+
+
+def _is_read_in_body(item: Any) -> bool:
+    """Whether it is one integer that is data, in a loop or a branch."""
+    is_scalar = isinstance(item, Traced) and item.kind is not Kind.ARRAY
+    return is_scalar and item.dtype != BOOL and bool(current().sizes.bodies)
 
 
 def _placed(items: list[Any], shape: Shape) -> list[Any]:
@@ -146,6 +158,8 @@ def _placed(items: list[Any], shape: Shape) -> list[Any]:
     for item in items:
         if isinstance(item, slice):
             placed.append(span_of(item, shape[axis]))
+        elif _is_read_in_body(item) and shape[axis] != 0:
+            placed.append(position_in_body(item.term, shape[axis]))
         else:
             placed.append(position_of(item, shape[axis]) if _is_integer(item) else item)
         axis += len(shape) - named if item is ... else _width(item)
@@ -266,6 +280,8 @@ def _linear(indices: list[Term], extents: list[int]) -> Term:
         raise OutOfRangeError(f"the index arrays' {error}") from None
     if math.prod(shape) == 0:
         return scalar(0, INT64, shape)
+    if current().sizes.bodies and not all(index.is_known for index in indices):
+        return raveled(list(map(checked, indices, extents)), tuple(extents))
     if len(indices) == 1 and not indices[0].is_known:
         return indices[0] if indices[0].dtype == INT64 else build.position(indices[0], extents[0])
     linear = raveled(list(map(build.position, indices, extents)), tuple(extents))

@@ -10,10 +10,11 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from tensoregg.errors import ArgumentError, DTypeError, ShapeError, UnsupportedError
-from tensoregg.frontend.numpy.recording import apply, current
-from tensoregg.frontend.numpy.values import regions
+from tensoregg.frontend.numpy.recording import apply, current, is_recording
+from tensoregg.frontend.numpy.values import journal, regions
 from tensoregg.frontend.numpy.values.buffer import Buffer, DerivedBuffer, KnownBuffer, known, spread
 from tensoregg.frontend.numpy.values.cuts import Cut, gap_in
+from tensoregg.frontend.numpy.values.integers import check_limits
 from tensoregg.frontend.numpy.values.layout import Layout
 from tensoregg.frontend.numpy.values.number import (
     Number,
@@ -145,7 +146,7 @@ class Traced(Methods):
 
     @property
     def is_known(self) -> bool:
-        return self.buffer.memory is not None and self.layout.is_static
+        return self.buffer.memory is not None and self.layout.is_static and not self.buffer.debts
 
     @property
     def as_size(self) -> int | None:
@@ -160,6 +161,7 @@ class Traced(Methods):
         return current().sizes.of_data(self.term.astype(INT64), hint=_USUAL_SIZE)
 
     def concrete(self, need: str, remedy: str) -> Any:
+        self.buffer.touch()
         if self.buffer.memory is not None and self.layout.is_static:
             view = self.layout.view_of(self.buffer.memory)
             view.flags.writeable = self.writeable
@@ -215,6 +217,8 @@ class Traced(Methods):
 
     @shape.setter
     def shape(self, shape: Any) -> None:
+        if (block := journal.innermost()) and block.predates(self.buffer):
+            raise UnsupportedError("a loop or a branch sets an array's shape. Use reshape instead.")
         reshaped = self.reshape(shape, copy=False)
         self.buffer, self.layout = reshaped.buffer, reshaped.layout
 
@@ -296,6 +300,10 @@ class Traced(Methods):
 
     __copy__ = __deepcopy__
 
+    def __str__(self) -> str:
+        is_hidden = self.kind is Kind.PYTHON and is_recording() and current().hides_numbers
+        return str(self.concrete("a string", "")) if is_hidden else repr(self)
+
     def __repr__(self) -> str:
         if self.is_known:
             return repr(self.concrete("", ""))
@@ -317,12 +325,16 @@ class _Flags(SimpleNamespace):
 def _python_operation(function: Callable[..., Any], *operands: Any) -> Any:
     """Python's arithmetic on numbers of which one is traced."""
     form = among_sizes(function, *operands) if any(map(is_size, operands)) else None
-    if form is not None and not isinstance(form, dims.Condition):
+    if isinstance(form, dims.Condition):
+        return Traced.python(build.truth(form))
+    if form is not None:
         return shown(form)
     if function not in (operator.and_, operator.or_, operator.xor):
         operands = tuple(
             Traced.python(as_term(x), int) if isinstance(x, bool) else x for x in operands
         )
+    if all(isinstance(x, int) for x in operands) and current().traces_loops:
+        check_limits(function, *map(as_term, operands))
     result = apply(UFUNC_OF_OPERATOR[function], *operands)
     if isinstance(result, tuple):
         return tuple(Traced.python(part.term) for part in result)

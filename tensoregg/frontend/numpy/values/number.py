@@ -14,7 +14,7 @@ import numpy as np
 
 from tensoregg.frontend.numpy.calls.steps import Value, list_of
 from tensoregg.frontend.numpy.recording import Feed, apply, current
-from tensoregg.frontend.numpy.values.symbolic import Symbolic
+from tensoregg.frontend.numpy.values.symbolic import Symbolic, static
 from tensoregg.ir import Term, dims, scalar
 from tensoregg.ir.dtypes import INT64, is_integer
 
@@ -202,7 +202,11 @@ def compute(function: Callable[..., Any], *operands: Any) -> Any:
     are_sizes = any(map(is_size, operands)) and Number not in map(type, operands)
     if are_sizes and (form := among_sizes(function, *operands)) is not None:
         return Size(form) if isinstance(form, dims.Dim | dims.Condition) else form
-    result = function(*(x.value if isinstance(x, Number) else x for x in operands))
+    try:
+        result = function(*(x.value if isinstance(x, Number) else x for x in operands))
+    except ArithmeticError:  # the trace may go on, and is then right for these numbers alone
+        static(operands, "")
+        raise
     if all(x.is_known for x in operands if isinstance(x, Number)):
         return result
     variable = current().script.let(function, *map(_operand, operands))

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tensoregg.frontend.numpy.recording import apply, current
+from tensoregg.frontend.numpy.sizes import Body
 from tensoregg.frontend.numpy.values.array import Traced, shown
 from tensoregg.frontend.numpy.values.buffer import DerivedBuffer, known
 from tensoregg.frontend.numpy.values.symbolic import UFUNC_OF_OPERATOR, Methods
@@ -22,7 +23,7 @@ class Selection(Methods):
         self.array = whole if isinstance(whole, Traced) else Traced.array(whole)
         self.keep = keep
         self.axis = axis
-        self._packed: Traced | None = None
+        self._packings: list[tuple[list[Body], Traced]] = []
 
     @property
     def whole(self) -> Term:
@@ -42,12 +43,18 @@ class Selection(Methods):
         return False
 
     @property
+    def _packed(self) -> Traced | None:
+        """A size that was read in a loop or a branch means nothing outside it."""
+        bodies = current().sizes.bodies
+        return next((x for inside, x in self._packings if inside == bodies[: len(inside)]), None)
+
+    @property
     def is_packed(self) -> bool:
         return self._packed is not None
 
     def packed(self) -> Traced:
         """The selection as an array. It is a view, so a write to either shows in the other."""
-        if self._packed is None:
+        if (packed := self._packed) is None:
             positions, axis = positions_of(self.keep), self.axis
 
             def load() -> Term:
@@ -60,8 +67,9 @@ class Selection(Methods):
                 )
                 self.array.store(rows.moveaxis(0, axis))
 
-            self._packed = Traced(DerivedBuffer(load, store))
-        return self._packed
+            packed = Traced(DerivedBuffer(load, store))
+            self._packings.append(([*current().sizes.bodies], packed))
+        return packed
 
     def concrete(self, need: str, remedy: str) -> Any:
         return self.packed().concrete(need, remedy)

@@ -40,9 +40,9 @@ UFUNC_OF_OPERATOR: dict[Callable[..., Any], np.ufunc] = {
 }
 
 _BRANCH = (
-    "a branch (if, while, and, or, not, assert)",
-    "Compute both sides and choose with np.where(condition, a, b); combine conditions with "
-    "& | ~; or test the value outside the compiled function.",
+    "a branch that Python takes (in a generator, a comprehension or code with no source file)",
+    "Write it as a statement of a function in a file, or use np.where(condition, a, b). Combine "
+    "the conditions of arrays with & | ~.",
 )
 _INTEGER = (
     "a Python integer (an axis, a step, a range)",

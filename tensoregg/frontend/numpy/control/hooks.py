@@ -1,0 +1,145 @@
+"""What a rewritten function calls in place of its control flow. A condition that Python knows
+takes Python's own way at once."""
+
+import contextlib
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from typing import Any
+
+from tensoregg.errors import UnsupportedError
+from tensoregg.frontend.numpy.control import failures, loops, sequences
+from tensoregg.frontend.numpy.control.branches import after, split
+from tensoregg.frontend.numpy.control.conditions import truth_of
+from tensoregg.frontend.numpy.control.flow import Escaping, flow
+from tensoregg.frontend.numpy.control.jumps import ONWARD, Block, Dead, Jump, Missing, Way, negated
+from tensoregg.frontend.numpy.control.rolling import Loop
+from tensoregg.frontend.numpy.recording import UnhandledError, current, is_recording
+from tensoregg.frontend.numpy.values.array import Traced
+from tensoregg.ir import Term
+
+Thunk = Callable[[], Any]
+
+shown = failures.shown
+breaking, continuing = partial(Jump.by, Way.BREAK), partial(Jump.by, Way.CONTINUE)
+returning = partial(Jump.by, Way.RETURN)
+
+
+def result(jump: Jump | None) -> Any:
+    """What a function returns, given the jump that ends it."""
+    return None if jump is None or jump.value is Missing.DEAD else jump.value
+
+
+def then(jump: Jump | None, rest: Block, dead: Dead) -> Jump | None:
+    return rest() if jump is None else after(jump, rest, dead)
+
+
+def branch(test: Any, body: Block, otherwise: Block | None, dead: Dead) -> Jump | None:
+    if isinstance(flag := truth_of(test), Term):
+        return split(flag, body, otherwise or _nothing, dead, [body, otherwise])
+    return body() if flag else otherwise() if otherwise else None
+
+
+def choice(test: Any, yes: Thunk, no: Thunk) -> Any:
+    return _chosen(truth_of(test), yes, no, [yes, no])
+
+
+def both(first: Any, second: Thunk) -> Any:
+    return _chosen(truth_of(first), second, lambda: first, [second])
+
+
+def either(first: Any, second: Thunk) -> Any:
+    return _chosen(truth_of(first), lambda: first, second, [second])
+
+
+def truth(value: Any) -> Any:
+    return Traced.python(flag) if isinstance(flag := truth_of(value), Term) else flag
+
+
+def negation(value: Any) -> Any:
+    return Traced.python(negated(flag)) if isinstance(flag := truth_of(value), Term) else not flag
+
+
+def lazily(function: Any) -> Callable[..., Any]:
+    return partial(sequences.call, function) if is_recording() else function
+
+
+def for_each(items: Any, body: Block, otherwise: Block | None, inside: Dead, dead: Dead) -> Jump:
+    def step(item: Any) -> Jump:
+        return _stepped(body(item), otherwise)
+
+    within = _within(inside, dead)
+    if sequence := sequences.counted(items):
+        loop = Loop(lambda i: step(sequence.item(i)), sequence.count, [body], inside[0], within)
+        return _finished(loops.run(loop), otherwise, dead)
+    return _finished(loops.over(items, step, body, within), otherwise, dead)
+
+
+def as_long_as(test: Thunk, body: Block, otherwise: Block | None, inside: Dead, dead: Dead) -> Jump:
+    def tested() -> Jump:
+        with flow().having(is_testing=flow().rolls and not flow().is_constant):
+            flag = truth_of(test())
+        if isinstance(flag, Term):
+            return Jump.of({Way.ON: flag, Way.END: negated(flag)})
+        return ONWARD if flag else loops.ENDED
+
+    def step(index: int) -> Jump:
+        return after(_stepped(body(), otherwise), tested, within, [test])
+
+    within = _within(inside, dead)
+    loop = Loop(step, None, [body, test], inside[0], within)
+    return _finished(loops.run(loop, tested()), otherwise, dead)
+
+
+def unrolled(items: Iterable[Any], place: tuple[int, int]) -> Iterable[Any]:
+    """Those of a comprehension."""
+    is_long = isinstance(items, range | Traced)
+    return loops.watched(items, place, "it is a comprehension.") if is_long else items
+
+
+@contextlib.contextmanager
+def trying(caught: Thunk) -> Iterator[None]:
+    """The body of a `try`. Its handlers can see only what is raised while it is traced."""
+    if not is_recording():
+        yield
+        return
+    recording = current()
+    recording.handlers.append(caught)
+    try:
+        yield
+    except Exception as error:
+        is_tracers = recording.sizes.bodies and isinstance(error, UnsupportedError | TypeError)
+        if isinstance(error, UnhandledError) or (
+            is_tracers and not failures.is_raised_by_user(error)
+        ):
+            raise Escaping(error) from None
+        raise
+    finally:
+        recording.handlers.pop()
+
+
+def _nothing() -> None:
+    pass
+
+
+def _chosen(flag: Term | bool, yes: Thunk, no: Thunk, reach: list[Thunk]) -> Any:
+    if not isinstance(flag, Term):
+        return yes() if flag else no()
+    return split(flag, lambda: returning(yes()), lambda: returning(no()), None, reach).value
+
+
+def _stepped(jump: Jump | None, otherwise: Block | None) -> Jump:
+    """Only a loop with an `else` needs to tell `break` from its end."""
+    jump = (jump or ONWARD).turned(Way.CONTINUE, Way.ON)
+    return jump if otherwise else jump.turned(Way.BREAK, Way.END)
+
+
+def _within(inside: Dead, dead: Dead) -> Dead:
+    return tuple(dead[way] if way is Way.RETURN else inside[1] for way in Way)
+
+
+def _finished(jump: Jump, otherwise: Block | None, dead: Dead) -> Jump:
+    """How the statement ends, given how its steps have."""
+    jump = jump.turned(Way.END, Way.ON).turned(Way.BREAK, Way.END)
+    if otherwise:
+        jump = after(jump, otherwise, (*dead, dead[Way.ON]))
+    return jump.turned(Way.END, Way.ON)

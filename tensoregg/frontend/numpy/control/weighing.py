@@ -1,0 +1,142 @@
+"""Whether a loop that can be rolled is better left to Python, and unrolled."""
+
+import math
+from collections.abc import Iterator
+
+from tensoregg.errors import UnsupportedError
+from tensoregg.frontend.numpy.control.jumps import TRUE, Way
+from tensoregg.frontend.numpy.control.rolling import Step
+from tensoregg.frontend.numpy.recording import current
+from tensoregg.ir import Term, dims, ops, postorder
+from tensoregg.ir.control import Control, While, graphs_in
+from tensoregg.ir.dtypes import INT64
+from tensoregg.ir.graph import Graph
+from tensoregg.ir.interpreter import evaluate
+
+# Unrolled steps are optimized together, and their constant weights are packed. That is worth so
+# many terms in all, and more if they fuse into one pass over arrays that are large.
+_MAX_TERMS, _MAX_FUSED_TERMS, _LARGE = 256, 1536, 1 << 14
+# What is no map needs a kernel of its own, which takes as long to compile as this many terms.
+_TERMS_A_KERNEL = 12
+# Scalars gain nothing from it, since the C compiler sees all of a loop's step.
+_MAX_SCALAR_TERMS = 32
+# Python computes a result that no input affects, and once only, if it takes fewer steps than this.
+MAX_CONSTANT_STEPS = 50_000
+# An integer that grows by a factor at each step has overflowed by then.
+_FORESIGHT = 128
+_UNBOUNDED = "it needs Python's integers, which have no limit."
+_FREE = ops.Input | ops.Size | ops.Reshape | ops.Broadcast | ops.Transpose
+
+
+class Weight:
+    def __init__(self, step: Step) -> None:
+        self._step = step
+        known = {term for term in step.region.journal.terms if not term.is_constant}
+        below = postorder(step.roots, lambda term: term in known or term.is_constant)
+        self._given = [x for x in below if x in known or isinstance(x.op, ops.Input)]
+        self._own = [
+            x for x in below if not (x in known or x.is_constant or isinstance(x.op, _FREE))
+        ]
+        self._symbols = dims.symbols_in(size for term in below for size in term.op.dims)
+        self._controls = [term for term in self._own if isinstance(term.op, Control)]
+        self.steps = self._foreseen_steps()
+        """How many it takes, if that is known."""
+
+    @property
+    def is_constant(self) -> bool:
+        """Whether it depends on no input and no other loop, and Python would not take too long."""
+        step = self._step
+        starts = [*step.initial.values(), step.condition or TRUE]
+        own = {dims.as_symbol(step.scope.index), *(symbol for symbol, _ in step.scope.sizes)}
+        is_closed = set(self._given) <= step.initial.keys() and own.issuperset(self._symbols)
+        if not (is_closed and all(x.is_known for x in starts) and dims.is_static([step.count])):
+            return False
+        inner = math.prod(loop.runs for loop in self._inner_loops())
+        return len(step.jump.ways) > 1 or (step.count or 0) * inner <= MAX_CONSTANT_STEPS
+
+    @property
+    def fuses(self) -> bool:
+        """Whether unrolled steps would save passes over memory."""
+        arrays = [term for term in self._own if dims.hint(term.size) >= _LARGE]
+        return bool(arrays) and all(map(_is_map, arrays))
+
+    @property
+    def is_short(self) -> bool:
+        if self.steps is None or self._controls:
+            return False
+        if all(term.size == 1 or isinstance(term.op, ops.Update) for term in self._own):
+            return self.steps * len(self._own) <= _MAX_SCALAR_TERMS
+        terms = sum(1 if _is_map(term) else _TERMS_A_KERNEL for term in self._own)
+        return self.steps * terms <= (_MAX_FUSED_TERMS if self.fuses else _MAX_TERMS)
+
+    @property
+    def gives_numbers(self) -> bool:
+        """Whether a result depends on no data, so that Python could have known it."""
+        return bool(self._foreseeable(scalars_only=False)[0])
+
+    def _inner_loops(self) -> Iterator[While]:
+        for graph in graphs_in(Graph((), tuple(self._controls))) if self._controls else ():
+            yield from (term.op for term in graph.terms if isinstance(term.op, While))
+
+    def _foreseeable(self, *, scalars_only: bool) -> tuple[list[Term], set[Term]]:
+        """The carried values that no data affects, and all the terms that are made of them."""
+        step, index = self._step, dims.as_symbol(self._step.scope.index)
+        heads = [x for x, first in step.initial.items() if first.is_known]
+        known = set(step.region.journal.terms)
+        terms = postorder(step.roots, lambda term: term in known or term.is_known)
+        while True:
+            made = {x for x in heads if x.size == 1 or not scalars_only}
+            for term in terms:
+                is_own = not isinstance(term.op, ops.Input) and term not in known
+                is_of_index = set(dims.symbols_in(term.op.dims)) <= {index}
+                if term.is_known or (is_own and is_of_index and made.issuperset(term.args)):
+                    made.add(term)
+            kept = [x for x in heads if x in made and step.following[x] in made]
+            if kept == heads:
+                return heads, made
+            heads = kept
+
+    def _foreseen_steps(self) -> int | None:
+        """Runs the first steps of what no data affects. Raises if that parts from Python's ways."""
+        step, index = self._step, dims.as_symbol(self._step.scope.index)
+        go_on, count = step.jump.flag(Way.ON), step.count
+        is_static = count is not None and dims.is_static([count])
+        checks = [x for x in step.scope.checks if getattr(x.op, "error", "") == "OverflowError"]
+        growing = [x for x in step.initial if x.dtype == INT64 and _may_grow(x, step.following[x])]
+        if go_on is TRUE and not checks and not growing:
+            return count if is_static and step.condition is None else None
+        heads, made = self._foreseeable(scalars_only=True)
+        is_foreseen = go_on in made and step.condition is None
+        roots = [go_on if is_foreseen else TRUE, *(x for x in checks if x in made)]
+        values = dict(zip(heads, evaluate([step.initial[x] for x in heads]), strict=True))
+        growing = [x for x in growing if x in made]
+        following = [step.following[x] for x in heads]
+        horizon = min(count or 0, _FORESIGHT) if is_static else _FORESIGHT
+        for i in range(horizon if (roots != [TRUE] or growing) and self._could_unroll else 0):
+            try:
+                found = evaluate([*roots, *following], values, {index: i} if index else {})
+            except OverflowError:
+                raise UnsupportedError(_UNBOUNDED) from None
+            values = dict(zip(heads, found[len(roots) :], strict=True))
+            if any(abs(values[x].item()) > dims.MAX_EXTENT for x in growing):
+                raise UnsupportedError(_UNBOUNDED)
+            if not found[0]:
+                return i + 1
+        return count if is_static and is_foreseen else None
+
+    @property
+    def _could_unroll(self) -> bool:
+        step = self._step
+        if step.count is not None:
+            return current().sizes.are_given(step.count)
+        return step.condition is None
+
+
+def _is_map(term: Term) -> bool:
+    return term.traits.is_elementwise or isinstance(term.op, ops.Slice)
+
+
+def _may_grow(head: Term, following: Term) -> bool:
+    """Whether a carried scalar is more than a counter."""
+    is_counter = following.args and all(x is head or x.is_constant for x in following.args)
+    return not head.ndim and not (is_counter and following.args.count(head) == 1)
