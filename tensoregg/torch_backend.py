@@ -7,14 +7,19 @@ the writes and aliases around that function, which we compile. Symbolic sizes st
 import contextlib
 import itertools
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from torch._functorch.aot_autograd import aot_function, aot_module_simplified, make_boxed_func
-from torch._subclasses.fake_tensor import DataDependentOutputException, DynamicOutputShapeException
+from torch._subclasses.fake_tensor import (
+    DataDependentOutputException,
+    DynamicOutputShapeException,
+    FakeTensorMode,
+)
+from torch.fx.experimental.symbolic_shapes import ShapeEnv
 
 from tensoregg.driver import tuning
 from tensoregg.driver.options import Options
@@ -106,12 +111,24 @@ class _Captured:
         """For the shapes of this call. It is compiled when it first runs."""
         places = [i for i, x in enumerate(args) if isinstance(x, torch.Tensor)]
         part, compiler = self._part(places, args, None)
-        traced = aot_function(part, compiler, decompositions=aten.decompositions())
+        table = aten.decompositions()
+        if any(node.target is torch.ops.higher_order.while_loop for node in self._nodes()):
+            # PyTorch traces a loop only where sizes can be symbolic, even if none is.
+            mode = FakeTensorMode(shape_env=ShapeEnv())
+            fakes = [mode.from_tensor(args[i].detach(), static_shapes=True) for i in places]
+            traced = aot_module_simplified(_Module(part), fakes, compiler, decompositions=table)
+        else:
+            traced = aot_function(part, compiler, decompositions=table)
         expected = key, list(map(_signature, args))
         return (
             lambda key, args: (key, list(map(_signature, args))) == expected or None,
             lambda args: traced(*(args[i] for i in places)),
         )
+
+    def _nodes(self) -> Iterator[Any]:
+        """Those of its branches and loops too."""
+        graphs = (x.graph for x in self._module.modules() if isinstance(x, torch.fx.GraphModule))
+        return (node for graph in graphs for node in graph.nodes)
 
     def _open(self, expected: Hashable, args: Sequence[Any]) -> tuple[_Guard, _Function]:
         """For all the sizes that dynamo's own guards and the opening's admit."""

@@ -187,3 +187,18 @@ def test_dynamos_symbolic_sizes_take_one_more_program(monkeypatch):
         assert_close((got, ours), (want, theirs))
         assert got[1].data_ptr() == ours[1:].data_ptr() and got[1].stride() == want[1].stride()
     assert len(graphs) == 2
+
+
+def test_cond_and_while_loop_run_in_one_program():
+    layer = nn.Linear(4, 4)
+
+    def settle(x):
+        def step(count, y):
+            y = torch.cond(y.sum() > 0, lambda y: layer(y).tanh() / 2, lambda y: y.abs(), (y,))
+            return count + 1, y
+
+        return torch.while_loop(lambda count, y: count < x.max(), step, (torch.tensor(0), -x))
+
+    fast = compiled(settle)
+    for x in (torch.randn(3, 4) * 9, -torch.ones(3, 4)):
+        assert_close(fast(x), settle(x))

@@ -9,14 +9,16 @@ import numpy as np
 import torch
 
 from tensoregg.errors import Error, UnsupportedError
-from tensoregg.frontend.aten import arithmetic, movement, networks, transformers
+from tensoregg.frontend.aten import arithmetic, control, movement, networks, transformers
 from tensoregg.frontend.aten.sizes import NO_SYMBOLS, SYMBOLIC, Symbols, number_of
 from tensoregg.ir import TensorType, Term, build
 from tensoregg.ir.dtypes import DTYPES
+from tensoregg.ir.scopes import Scope
 
-# A builder takes ATen's arguments, and if it asks, the `result`'s type, `node` or `symbols`.
+# A builder takes ATen's arguments, and may ask for the `result`'s type, `node`, `symbols`, `scope`.
 _OPERATORS: dict[str, Callable[..., Any]] = {
     **arithmetic.OPERATORS,
+    **control.OPERATORS,
     **movement.OPERATORS,
     **networks.OPERATORS,
     **transformers.OPERATORS,
@@ -41,7 +43,9 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
     return {op: rule for op, rule in {**table, **extra}.items() if _name(op) not in _OPERATORS}
 
 
-def import_graph(module: Any, inputs: Sequence[Any], symbols: Symbols = NO_SYMBOLS) -> list[Any]:
+def import_graph(
+    module: Any, inputs: Sequence[Any], symbols: Symbols = NO_SYMBOLS, scope: Scope | None = None
+) -> list[Any]:
     """The outputs of `module`, a `torch.fx.GraphModule`, given a term for each of its inputs.
 
     Each is a term, or a number that follows from the shapes.
@@ -55,14 +59,15 @@ def import_graph(module: Any, inputs: Sequence[Any], symbols: Symbols = NO_SYMBO
 
     for node in nodes:
         if node.op == "get_attr":
-            values[node] = build.constant(as_array(operator.attrgetter(node.target)(module)))
+            values[node] = _attribute(operator.attrgetter(node.target)(module), symbols)
         elif node.op == "call_function":
             args, kwargs = torch.fx.node.map_arg((node.args, node.kwargs), value_of)
             try:
-                values[node] = _call(node, args, kwargs, symbols)
+                values[node] = _call(node, args, kwargs, symbols, scope or Scope())
             except Error as error:
                 raise type(error)(f"{node.target} (node {node.name}): {error}") from None
-    return list(torch.fx.node.map_arg(nodes[-1].args[0], value_of))
+    outputs = torch.fx.node.map_arg(nodes[-1].args[0], value_of)
+    return list(outputs) if isinstance(outputs, Sequence) else [outputs]
 
 
 def type_of(tensor: Any, symbols: Symbols = NO_SYMBOLS) -> TensorType:
@@ -85,7 +90,15 @@ def as_array(tensor: Any) -> np.ndarray:
         return tensor.detach().numpy()
 
 
-def _call(node: Any, args: Sequence[Any], kwargs: dict[str, Any], symbols: Symbols) -> Any:
+def _attribute(value: Any, symbols: Symbols) -> Term | control.Subgraph:
+    if isinstance(value, torch.fx.GraphModule):
+        return lambda scope, *inputs: import_graph(value, inputs, symbols, scope)
+    return build.constant(as_array(value))
+
+
+def _call(
+    node: Any, args: Sequence[Any], kwargs: dict[str, Any], symbols: Symbols, scope: Scope
+) -> Any:
     example = node.meta.get("val")
     if node.target is operator.getitem:
         term = args[0][args[1]]
@@ -100,6 +113,8 @@ def _call(node: Any, args: Sequence[Any], kwargs: dict[str, Any], symbols: Symbo
             kwargs["result"] = type_of(first, symbols)
         if "symbols" in signature.parameters:
             kwargs["symbols"] = symbols
+        if "scope" in signature.parameters:
+            kwargs["scope"] = scope
         if "node" in signature.parameters:
             kwargs["node"] = node
         try:
@@ -138,5 +153,7 @@ def _name(target: Any) -> str:
     """`add` for `aten.add.Tensor`, and nothing for what is no ATen operator."""
     if target is torch.ops.prims.convert_element_type.default:  # as a size becomes a tensor
         return "convert_element_type"
+    if isinstance(target, torch._ops.HigherOrderOperator):
+        return f"higher_order.{target.name()}"
     is_aten = isinstance(target, torch._ops.OpOverload) and target.namespace == "aten"
     return target.overloadpacket.__name__ if is_aten else ""
