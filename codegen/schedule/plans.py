@@ -14,7 +14,7 @@ from tensoregg.codegen.loops.values import Buffer, Load
 from tensoregg.codegen.lower.nests import Contraction, Nest, Scatter
 from tensoregg.codegen.schedule.cuts import SCRATCH_SHARE, Cut, keeps_to_blocks, leading, shares
 from tensoregg.codegen.schedule.estimate import blocked_cycles, extents_of, separate_cycles
-from tensoregg.ir.dims import Dim, greatest
+from tensoregg.ir.dims import Dim, greatest, symbols_in
 from tensoregg.machine.machine import Machine
 from tensoregg.machine.tiles import MANY, tile_rows
 
@@ -24,6 +24,10 @@ BLOCK_SIZES = (1, 2, 4, 8, 16, 32, 64)
 MAX_EVEN_FACTOR = 16
 # Estimates that differ by less than this factor count as equal.
 TOLERANCE = 1.005
+# Rows whose length is another symbol, as a batch's sequences are, must be hinted to be this many.
+MIN_ROWS_PER_THREAD = 4
+# The share of the second cache for the weights of a block whose rows are those of its products.
+WEIGHTS_SHARE = 0.125
 
 
 class Plan(NamedTuple):
@@ -74,12 +78,9 @@ def _best_ragged(nests: Sequence[Nest], private: Collection[Buffer], machine: Ma
     if (cut := next(_row_cuts(nests), None)) is None:
         return _IMPOSSIBLE
     row_bytes = sum(buffer.nbytes // (cut.count * cut.rows) for buffer in private)
-    if degree(row_bytes) > 1:
-        return _IMPOSSIBLE
-    # If the rows turn out few, each thread would fetch all the weights, and not its share of them.
-    if isinstance(cut.rows, Dim) and _fixed_factor_bytes(nests) > machine.levels[1].capacity:
-        return _IMPOSSIBLE
     granule = _granule(nests, cut, machine)
+    if degree(row_bytes) > 1 or _may_idle_threads(nests, cut, granule, machine):
+        return _IMPOSSIBLE
     sizes = [granule * n for n in BLOCK_SIZES if n == 1 or granule * n < 2 * greatest(cut.rows)]
     sizes[1:] = [n for n in sizes[1:] if n * typical(row_bytes) <= machine.levels[1].capacity]
     cuts = (replace(cut, size=size, granule=granule) for size in sizes)
@@ -90,11 +91,21 @@ def _best_ragged(nests: Sequence[Nest], private: Collection[Buffer], machine: Ma
     return plans[min(alike, key=lambda size: abs(size * typical(row_bytes) - room))]
 
 
-def _fixed_factor_bytes(nests: Sequence[Nest]) -> int:
-    """The size of the second factors that no symbol changes, as weights are."""
+def _may_idle_threads(nests: Sequence[Nest], cut: Cut, granule: int, machine: Machine) -> bool:
+    """Whether the rows may turn out too few to share, while there is much else to do."""
+    total = cut.count * cut.rows
+    if machine.threads == 1 or not isinstance(total, Dim):
+        return False
+    steps = (math.prod(var.extent for var in (*nest.axes, *nest.inner)) for nest in nests)
+    within = symbols_in(count // total for count in steps)
+    is_coarse = within and set(within).isdisjoint(symbols_in([total]))
+    if is_coarse and typical(total) < MIN_ROWS_PER_THREAD * machine.threads:
+        return True
+    # Each thread fetches all the weights, where apart it would fetch only its share of them.
     factors = (nest.operands[1] for nest in nests if isinstance(nest, Contraction))
     sizes = (factor.buffer.nbytes for factor in factors if isinstance(factor, Load))
-    return sum(size for size in sizes if not isinstance(size, Dim))
+    weights = sum(size for size in sizes if not isinstance(size, Dim))
+    return weights > machine.levels[1].capacity * (WEIGHTS_SHARE if granule > 1 else 1)
 
 
 def _row_cuts(nests: Sequence[Nest]) -> Iterator[Cut]:
