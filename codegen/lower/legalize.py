@@ -6,12 +6,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from tensoregg.codegen.loops.sizes import content
 from tensoregg.codegen.lower.positions import lies_within
 from tensoregg.ir import Fn, Graph, Term, apply, build, ops, postorder, scalar
 from tensoregg.ir.agenda import agenda
 from tensoregg.ir.bytewise import WORD, byte_factors
 from tensoregg.ir.control import Control
-from tensoregg.ir.dims import MAX_EXTENT, equal, hint, likely, proved
+from tensoregg.ir.dims import MAX_EXTENT, Dim, equal, hint, likely, proved
 from tensoregg.ir.dtypes import (
     BOOL,
     INT32,
@@ -34,6 +35,8 @@ from tensoregg.ir.types import replaced
 # A longer reduction is summed in chunks of about this many elements. That bounds its rounding
 # error, and shares it among threads in a way that does not depend on how many there are.
 CHUNK = 8192
+# What chunks leave of a symbolic axis takes kernels of its own. To leave none, they may be shorter.
+MAX_SHORTENING = 64
 # A tiled product sums in slabs, so it is cut into chunks only if it has more than this many.
 MAX_TILED_CHUNKS = 16
 # With fewer input channels, finding a row for each tap costs more than a padded copy of the input.
@@ -208,7 +211,9 @@ def _reduce_in_chunks(fn: Fn, x: Term, axes: tuple[int, ...]) -> Term:
     # Cut the innermost axis from which on the elements fill a chunk.
     cut = max(i for i in range(len(axes)) if math.prod(extents[i:]) > CHUNK)
     axis, most = axes[cut], CHUNK // math.prod(extents[cut + 1 :])
-    length = next((n for n in range(most, most // 2, -1) if x.shape[axis] % n == 0), most)
+    shortest = most // (MAX_SHORTENING if isinstance(x.shape[axis], Dim) else 2)
+    factor = content(x.shape[axis])
+    length = next((n for n in range(most, shortest, -1) if factor % n == 0), most)
     chunks, rest = _cut(x, axis, length)
     partial = chunks.reduce(fn, [later + 1 for later in axes[cut:]])
     total = _reduce_in_chunks(fn, partial, axes[: cut + 1])
