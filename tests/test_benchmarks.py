@@ -5,14 +5,16 @@ from unittest import mock
 from xml.etree import ElementTree
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 
-from benchmarks import ablation, kernels, peers
+from benchmarks import ablation, kernels, open_sizes, peers
 from benchmarks.contest import check
 from benchmarks.networks import NETWORKS
 from benchmarks.programs import PROGRAMS
 from tensoregg.programs.function import function_graph
+from tests.frontend.onnx.support import parsed
 from tests.support import interpret_optimized
 
 
@@ -83,3 +85,11 @@ def test_an_optimized_program_gives_what_numpy_computes(name):
     ]
     graph = function_graph(function, arrays, {})
     check(interpret_optimized(graph, arrays), [function(*arrays)], 1e-4)
+
+
+def test_open_sizes_are_timed_beside_static_ones_and_their_memory_is_read(tmp_path, capsys):
+    onnx.save(parsed("(float[n, 2] x) => (float[n, 2] y) { y = Neg(x) }"), tmp_path / "m.onnx")
+    flags = ["--shape", "x=8,2", "--rounds", "1", "--requests", "3", "--threads", "1"]
+    assert not open_sizes.main([str(tmp_path / "m.onnx"), *flags])
+    printed = capsys.readouterr().out
+    assert printed.count(" ms") == 2 and printed.count(" MiB") == 2

@@ -21,6 +21,8 @@ LIKELY_BATCH, LIKELY_LENGTH, LIKELY_SIDE = 2, 128, 224
 # is used this often, or if there are none, until a tensor has this many elements.
 _LIKELY_REUSE, _LIKELY_ELEMENTS = 48, 2**17
 _MAX_DOUBLINGS = 16
+# A higher least size than this stays a condition.
+_MAX_RAISED = 1024
 
 
 @dataclass(frozen=True)
@@ -113,17 +115,20 @@ def _is_polynomial(size: int) -> bool:
 
 
 def _narrowed(symbol: Symbol, condition: Condition) -> int:
-    """The symbol without the values at either end of its range that never meet the condition."""
+    """The symbol without those values at the ends of its range that never meet the condition."""
 
-    def fails(low: int, high: int) -> bool:
-        return not dims.possible(condition.given({symbol: replace(symbol, low=low, high=high).dim}))
+    def fails_up_to(end: int) -> bool:
+        return not dims.possible(condition.given({symbol: replace(symbol, high=end).dim}))
 
     low, high = symbol.low, symbol.high
-    if fails(low, low):
-        low += bisect.bisect(range(low, high), False, key=lambda end: not fails(symbol.low, end))
-    if fails(high, high):
-        high = low + bisect.bisect(range(low + 1, high + 1), False, key=lambda n: fails(n, high))
-    return Symbol(symbol.name, low, high, min(max(symbol.hint, low), high)).dim
+    if condition.relation == ">=" and not isinstance(
+        most := condition.difference + symbol.atom, Dim
+    ):
+        high = min(high, most)
+    elif fails_up_to(low):
+        ends = range(low, min(high, low + _MAX_RAISED))
+        low += bisect.bisect_left(ends, True, key=lambda end: not fails_up_to(end))
+    return replace(symbol, low=low, high=high, hint=min(max(symbol.hint, low), high)).dim
 
 
 def _usualness(graph: Graph, sizes: Sizes) -> float:

@@ -10,7 +10,7 @@ from tensoregg.frontend.onnx.folding import listed
 from tensoregg.frontend.onnx.table import Context, Extents, Flag, Ints, Value, operator
 from tensoregg.frontend.positions import conformed, tiled
 from tensoregg.ir import Fn, Term, apply, build, scalar
-from tensoregg.ir.dims import differ, equal, is_static, maximum, minimum, proved
+from tensoregg.ir.dims import differ, equal, is_static, likely, maximum, minimum, proved
 from tensoregg.ir.spans import Span
 from tensoregg.ir.term import common_shape
 from tensoregg.ir.types import ceil_div, replaced, without
@@ -157,21 +157,25 @@ def slice_(
         last = n if step > 0 else n - 1
         first, stop = _clamped(start, n, 0, last, node), _clamped(end, n, last - n, last, node)
         length = stop - first if step > 0 else first - stop
-        length = length if node.expects(length >= 0) else maximum(length, 0)
+        is_usual = likely(length >= 0) and not (_is_doubtful(start) or _is_doubtful(end))
+        length = length if is_usual and node.expects(length >= 0) else maximum(length, 0)
         spans[axis] = Span(ceil_div(length, abs(step)), first, step)
     return x.select(spans)
 
 
+def _is_doubtful(position: int) -> bool:
+    return is_static([position]) and _FEW < abs(position) < _ENDLESS
+
+
 def _clamped(position: int, extent: int, low: int, high: int, node: Context) -> int:
     """A position that may count from the end, within [low, high]. Empty limits give `high`."""
-    is_doubtful = is_static([position]) and _FEW < abs(position) < _ENDLESS
     is_endless = is_static([position]) and abs(position) >= _ENDLESS
 
     def within(inner: int, outer: int, sign: int) -> int:
         """Whichever of the two is the lesser, when multiplied by `sign`."""
-        likely, other = (outer, inner) if is_endless else (inner, outer)
-        if not is_doubtful and node.expects(sign * likely <= sign * other):
-            return likely
+        usual, other = (outer, inner) if is_endless else (inner, outer)
+        if not _is_doubtful(position) and node.expects(sign * usual <= sign * other):
+            return usual
         return sign * minimum(sign * inner, sign * outer)
 
     if position < 0:
