@@ -6,8 +6,8 @@ the writes and aliases around that function, which we compile. Symbolic sizes st
 
 import contextlib
 import itertools
-from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -27,7 +27,7 @@ from tensoregg.errors import ArgumentError, UnsupportedError
 from tensoregg.frontend import aten
 from tensoregg.ir import Graph, Term, build, dims
 from tensoregg.ir.dtypes import INT64
-from tensoregg.ir.types import inverse
+from tensoregg.ir.scopes import Scope
 from tensoregg.programs.variants import MAX_VARIANTS, Variants
 
 # Each holds a copy of the weights, and every change to a weight leaves a stale one behind.
@@ -49,7 +49,7 @@ def backend(
         raise ArgumentError(f"tensoregg has no mode {mode!r}. Pass `options`, or neither.")
     settings = dict(options or {})
     freeze = settings.pop("freeze", False)
-    weights = [i for i, x in enumerate(example_inputs) if freeze and _is_weight(x)]
+    weights = [i for i, x in enumerate(example_inputs) if freeze and aten.is_weight(x)]
     return _Captured(module, Options.of(**settings), weights).call
 
 
@@ -75,16 +75,19 @@ class _Captured:
         self._examples = [
             x.meta["example_value"] for x in module.graph.find_nodes(op="placeholder")
         ]
+        # Dynamo has run the graph on its examples, which show what that does to the arguments.
+        tensors = {i: x for i, x in enumerate(self._examples) if isinstance(x, torch.Tensor)}
+        self._written = {i for i, x in tensors.items() if x.is_inference() or x._version}
+        self._learning = [i for i in sorted(self._written) if tensors[i].grad_fn is not None]
         self._opens = bool(aten.symbolic_places(self._examples)) and not self._sees_offsets
 
     def call(self, *given: Any) -> Any:
         pairs = zip(given, self._is_boxed, strict=True)
         args = [aten.as_array(x).flat[0] if is_boxed else x for x, is_boxed in pairs]
-        versions = tuple((args[i].data_ptr(), args[i]._version) for i in self._frozen)
         tensors = [x for x in args if isinstance(x, torch.Tensor)]
         offsets = tuple(x.storage_offset() for x in tensors) if self._sees_offsets else ()
         numbers = tuple(repr(x) for x in itertools.compress(args, self._is_boxed))
-        key = (_overlaps(tensors), numbers, offsets, versions)
+        key = (aten.overlaps(args), numbers, offsets)
         function, _ = self._variants.select(self._trace, key, args)
         try:
             results = function([x.detach() if isinstance(x, torch.Tensor) else x for x in args])
@@ -93,14 +96,25 @@ class _Captured:
                 f"{error.func} makes a Python number or a shape out of a tensor's values. "
                 "Leave out `fullgraph=True`, and PyTorch will run that step itself."
             ) from None
-        if not any(self._has_gradient):
+        if not (any(self._has_gradient) or self._learning):
             return results
         learned = [x for x in tensors if x.requires_grad]
+        for i in self._learning:
+            _Overwritten.apply(args[i], *learned)
         pairs = zip(results, self._has_gradient, strict=True)
         return [_NoBackward.apply(y.detach, *learned) if has else y for y, has in pairs]
 
     def _trace(self, key: tuple[Any, ...], args: Sequence[Any]) -> tuple[_Guard, _Function]:
+        frozen, (admits, function) = aten.Frozen(self._frozen, args), self._traced(key, args)
+        return lambda key, args: (admits(key, args) and frozen.holds(args)) or None, function
+
+    def _traced(self, key: tuple[Any, ...], args: Sequence[Any]) -> tuple[_Guard, _Function]:
         overlaps = key[0]
+        if any(offsets is None and {i, j} & self._written for i, j, offsets in overlaps):
+            raise UnsupportedError(
+                "the function writes to an argument whose memory another argument shares, "
+                "through a storage of its own. Pass a clone of one of them."
+            )
         if self._opens and not overlaps:
             with contextlib.suppress(Exception):  # the fixed trace raises it again if it is real
                 return self._open(key, args)
@@ -155,7 +169,6 @@ class _Captured:
         self, places: list[int], args: Sequence[Any], opening: aten.Opening | None
     ) -> tuple[Callable[..., Any], Callable[..., Any]]:
         """The graph as a function of the arguments at `places`, and its compiler."""
-        # Holding a weight's memory keeps another weight from getting its address, and so its key.
         frozen = {places.index(i): aten.as_array(args[i]) for i in self._frozen}
         compiler = partial(_compile, options=self._options, frozen=frozen, opening=opening)
         rest = [None if i in places else x for i, x in enumerate(args)]
@@ -187,6 +200,7 @@ def _compile(
     symbols = opening.symbols if opening else {}
     terms: list[Any] = list(examples)
     inputs: dict[int, Term] = {}
+    results, root = aten.Results(module, symbols), Scope()
     with dims.assuming() as conditions:
         for i, x in enumerate(examples):
             if i in frozen:
@@ -194,7 +208,7 @@ def _compile(
             elif isinstance(x, torch.Tensor):
                 given = aten.type_of(x, symbols)
                 terms[i] = inputs[i] = build.placeholder(f"input{i}", given.dtype, given.shape)
-        outputs = aten.import_graph(module, terms, symbols)
+        stored = results.stored(aten.import_graph(module, terms, symbols, root, results.nodes))
     if opening:
         opening.conditions += dict.fromkeys(conditions)
     places = {symbols[examples[i].node.expr]: i for i in aten.symbolic_places(examples)}
@@ -203,50 +217,20 @@ def _compile(
     loose = {s: build.placeholder(s.name, INT64, ()) for s in places if s not in axes}
     if loose.keys() & dims.symbols_in(n for x in inputs.values() for n in x.shape):
         raise dims.Undecided("an axis depends on an integer that is no axis")
-    nodes = module.graph.output_node().args[0]
-    orders = {
-        i: nodes[i].meta["val"].dim_order() for i, y in enumerate(outputs) if isinstance(y, Term)
-    }
-    stored = tuple(outputs[i].transpose(order) for i, order in orders.items())
     graph = Graph((*inputs.values(), *loose.values()), stored, tuple(loose.items()))
-    compiled = tuning.build(graph, options)
-    numbers = [i for i, y in enumerate(outputs) if isinstance(y, dims.Dim)]
-    restores = {i: inverse(order) for i, order in orders.items()}
+    compiled = tuning.build(replace(graph, checks=tuple(root.checks)), options)
 
     def run(*args: Any) -> list[Any]:
-        results = list(outputs)  # those that are no terms are numbers that follow from the sizes
-        for i in numbers:
-            results[i] = dims.substitute(outputs[i], {s: args[j] for s, j in places.items()})
-        integers = (np.array(args[places[symbol]], INT64) for symbol in loose)
-        arrays = compiled.call(*(args[i].numpy() for i in inputs), *integers)
-        for (i, restore), array in zip(restores.items(), arrays, strict=True):
-            results[i] = torch.from_numpy(array.transpose(restore))
-        return results
+        sizes = {symbol: args[i] for symbol, i in places.items()}
+        integers = (np.array(sizes[symbol], INT64) for symbol in loose)
+        arrays = compiled.call(*(aten.viewed(args[i]) for i in inputs), *integers)
+        return results.made(arrays, sizes)
 
     return make_boxed_func(run)
 
 
-def _is_weight(x: Any) -> bool:
-    """Whether `x` is a module's parameter or buffer, and counts the changes made to it."""
-    is_static = isinstance(x, torch.nn.Parameter) or hasattr(x, "_dynamo_static_input_type")
-    return is_static and not x.is_inference()
-
-
 def _signature(x: Any) -> Hashable:
     return (x.shape, x.stride(), x.dtype) if isinstance(x, torch.Tensor) else repr(x)
-
-
-def _overlaps(tensors: Sequence[Any]) -> Hashable:
-    """Which tensors may share elements, and how: a write to one then changes the other."""
-    by_storage = defaultdict(list)
-    for i, x in enumerate(tensors):
-        by_storage[x.untyped_storage().data_ptr()].append(i)
-    return tuple(
-        (i, j, tensors[i].storage_offset(), tensors[j].storage_offset())
-        for places in by_storage.values()
-        for i, j in itertools.combinations(places, 2)
-        if np.may_share_memory(aten.as_array(tensors[i]), aten.as_array(tensors[j]))
-    )
 
 
 class _NoBackward(torch.autograd.Function):  # type: ignore[misc]
@@ -262,3 +246,12 @@ class _NoBackward(torch.autograd.Function):  # type: ignore[misc]
             "the tensoregg backend compiles inference, and computes no gradients. "
             "Train with another backend."
         )
+
+
+class _Overwritten(_NoBackward):
+    """Does the same for an argument that was written, whose old history no longer holds."""
+
+    @staticmethod
+    def forward(context: Any, result: Any, *learned: Any) -> Any:
+        context.mark_dirty(result)
+        return result

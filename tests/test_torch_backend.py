@@ -1,6 +1,7 @@
 import gc
 import weakref
 
+import numpy as np
 import pytest
 import torch
 from torch import nn
@@ -202,3 +203,68 @@ def test_cond_and_while_loop_run_in_one_program():
     fast = compiled(settle)
     for x in (torch.randn(3, 4) * 9, -torch.ones(3, 4)):
         assert_close(fast(x), settle(x))
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_results_have_the_strides_and_the_shared_memory_of_eager_mode(dynamic):
+    def function(x):
+        y, z = x + 1, x * 3
+        return y[1], y, y.split(2, 1)[1], (x * 2)[:, ::2], z[:, None].expand(-1, 5, -1), y.clone()
+
+    fast = torch.compile(function, backend="tensoregg", dynamic=dynamic)
+    for rows in 3, 6:
+        x = torch.randn(rows, 4)
+        got, want = fast(x), function(x)
+        assert [y.stride() for y in got] == [y.stride() for y in want]
+        got[0].zero_(), want[0].zero_()
+        assert_close(got, want)
+        x.resize_(100)
+
+
+def test_a_write_to_memory_that_another_storage_shares_is_refused():
+    memory = np.zeros(3, np.float32)
+    a, b = torch.from_numpy(memory[:2]), torch.from_numpy(memory[1:])
+    assert compiled(lambda a, b: a + b + 1)(a, b).tolist() == [1, 1]
+    with pytest.raises(UnsupportedError, match="storage of its own"):
+        compiled(lambda a, b: a.add_(1) + b)(a, b)
+    assert not memory.any()
+
+
+@pytest.mark.parametrize("write", [lambda h, w: h.mul_(3), lambda h, w: h[0].add_(w[1])])
+@pytest.mark.parametrize("start", [lambda w: w + 1, torch.ones_like])
+def test_no_gradient_passes_through_an_argument_that_was_written(write, start):
+    with torch.enable_grad():
+        w = torch.ones(2, requires_grad=True)
+        got, want = start(w), start(w)
+        compiled(lambda h, w: (write(h, w), None)[1])(got, w), write(want, w)
+        assert got.requires_grad == want.requires_grad
+        if want.requires_grad:
+            with pytest.raises(UnsupportedError, match="no gradients"):
+                got.sum().backward()
+
+
+def test_frozen_weights_follow_a_fused_optimizer_and_writes_through_data():
+    model, ids = nn.Embedding(200, 2), torch.tensor([7])
+    fast, optimizer = compiled(model, freeze=True), torch.optim.SGD(model.parameters(), fused=True)
+    fast(ids)
+    with torch.enable_grad():
+        (model(ids).sum() * 500).backward()
+    for change in optimizer.step, model.weight.data.neg_:
+        change()
+        assert_close(fast(ids), model(ids))
+
+
+def test_an_argument_that_is_only_read_keeps_its_history():
+    with torch.enable_grad():
+        w = torch.ones(2, requires_grad=True)
+        h = (w + 1).mul_(3)
+        compiled(lambda h: h * 2)(h)
+        h.sum().backward()
+    assert w.grad.tolist() == [3, 3]
+
+
+def test_an_assertion_within_an_operator_is_kept():
+    fast = compiled(lambda i: nn.functional.one_hot(i, 3))
+    assert fast(torch.tensor([2])).tolist() == [[0, 0, 1]]
+    with pytest.raises(RuntimeError, match="smaller than"):
+        fast(torch.tensor([3]))

@@ -6,6 +6,7 @@ from typing import Any, Protocol
 from tensoregg.errors import UnsupportedError
 from tensoregg.ir import Term
 from tensoregg.ir.dtypes import BOOL
+from tensoregg.ir.ops.checks import literal
 from tensoregg.ir.scopes import Scope, Truth
 
 
@@ -48,7 +49,12 @@ def _tensors(values: Sequence[Any]) -> list[Term]:
     return terms
 
 
+def _assert(holds: Term, message: str = "an assertion failed", *, scope: Scope) -> None:
+    scope.check(holds.astype(bool).reshape(()), RuntimeError, literal(message))
+
+
 OPERATORS: dict[str, Callable[..., Any]] = {
+    "_assert_async": _assert,
     "higher_order.cond": cond,
     "higher_order.while_loop": while_loop,
 }

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from tensoregg.errors import Error, UnsupportedError
-from tensoregg.frontend.aten import arithmetic, control, movement, networks, transformers
+from tensoregg.frontend.aten import arithmetic, control, movement, networks, scatters, transformers
 from tensoregg.frontend.aten.sizes import NO_SYMBOLS, SYMBOLIC, Symbols, number_of
 from tensoregg.ir import TensorType, Term, build
 from tensoregg.ir.dtypes import DTYPES
@@ -21,6 +21,7 @@ _OPERATORS: dict[str, Callable[..., Any]] = {
     **control.OPERATORS,
     **movement.OPERATORS,
     **networks.OPERATORS,
+    **scatters.OPERATORS,
     **transformers.OPERATORS,
 }
 _DTYPES = {getattr(torch, dtype.name): dtype for dtype in DTYPES}
@@ -30,6 +31,7 @@ _DECOMPOSED = (
     "reflection_pad1d", "reflection_pad2d", "reflection_pad3d", "replication_pad2d",
     "replication_pad3d", "select_scatter", "upsample_bicubic2d", "upsample_bilinear2d",
     "upsample_nearest1d", "upsample_nearest2d", "upsample_nearest3d", "_adaptive_avg_pool2d",
+    "max_unpool2d", "max_unpool3d",
 )  # fmt: skip
 # Keywords that say where a result lives, or what dtype it has, which its type already tells.
 _PLACEMENT = {"device", "dtype", "layout", "memory_format", "non_blocking", "pin_memory"}
@@ -44,11 +46,15 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
 
 
 def import_graph(
-    module: Any, inputs: Sequence[Any], symbols: Symbols = NO_SYMBOLS, scope: Scope | None = None
+    module: Any,
+    inputs: Sequence[Any],
+    symbols: Symbols = NO_SYMBOLS,
+    scope: Scope | None = None,
+    wanted: Sequence[Any] | None = None,
 ) -> list[Any]:
     """The outputs of `module`, a `torch.fx.GraphModule`, given a term for each of its inputs.
 
-    Each is a term, or a number that follows from the shapes.
+    Each is a term, or a number that follows from the shapes. `wanted` names other nodes instead.
     """
     nodes = [node for node in module.graph.nodes if not _is_symbolic(node)]
     _check_operators(nodes)
@@ -66,7 +72,7 @@ def import_graph(
                 values[node] = _call(node, args, kwargs, symbols, scope or Scope())
             except Error as error:
                 raise type(error)(f"{node.target} (node {node.name}): {error}") from None
-    outputs = torch.fx.node.map_arg(nodes[-1].args[0], value_of)
+    outputs = torch.fx.node.map_arg(nodes[-1].args[0] if wanted is None else wanted, value_of)
     return list(outputs) if isinstance(outputs, Sequence) else [outputs]
 
 
@@ -87,7 +93,12 @@ def as_array(tensor: Any) -> np.ndarray:
     """The tensor's own memory."""
     type_of(tensor)  # refuses what NumPy cannot view
     with torch.utils._python_dispatch._disable_current_modes():  # a fake mode may be tracing
-        return tensor.detach().numpy()
+        return viewed(tensor.detach())
+
+
+def viewed(tensor: Any) -> np.ndarray:
+    """Unlike `Tensor.numpy`, this leaves the tensor free to be resized."""
+    return np.from_dlpack(tensor.resolve_neg())
 
 
 def _attribute(value: Any, symbols: Symbols) -> Term | control.Subgraph:

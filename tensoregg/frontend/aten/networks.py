@@ -1,11 +1,15 @@
 """ATen's contractions and the layers of networks. `None` stands for a result that we lack."""
 
+import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from tensoregg.frontend import layers
-from tensoregg.ir import Shape, Term, build, scalar
+from tensoregg.ir import Fn, Shape, Term, apply, build, scalar
+from tensoregg.ir.types import replaced
 
 
 def _each(values: Sequence[int], rank: int) -> Shape:
@@ -50,8 +54,39 @@ def _sliding(
     return layers.Sliding(sizes, strides, dilations, low, high, ceil_mode)
 
 
-def _max_pool(rank: int, x: Term, *settings: Any) -> tuple[Term, None]:
-    return layers.max_pool(x, _sliding(rank, *settings)), None
+def _max_pool(rank: int, x: Term, *settings: Any) -> tuple[Term, Term]:
+    window, image = _sliding(rank, *settings), x.shape[-rank:]
+    places = window.over(build.iota(math.prod(image)).reshape(image), -1)
+    return (peak := layers.max_pool(x, window)), _winners(window.over(x, 0), places, peak)
+
+
+def _adaptive_max_pool(x: Term, counts: Sequence[int]) -> tuple[Term, Term]:
+    """Windows differ in size, so a short one reads its last element again."""
+    rank, image = len(counts), x.shape[-len(counts) :]
+    places = build.iota(math.prod(image)).reshape(image)
+    for extent, count in zip(image, counts, strict=True):  # each adds an axis, after the image's
+        x, places = (_binned(t, -rank, extent, count) for t in (x, places))
+    return (peak := x.max(range(-rank, 0))), _winners(x, places, peak)
+
+
+def _binned(x: Term, axis: int, extent: int, count: int) -> Term:
+    """`x` with one window for each of `count` places along `axis`, and their elements last."""
+    axis = x.axis(axis)
+    if count == 1 or extent % count == 0:
+        return x.reshape(replaced(x.shape, axis, count, extent // count)).moveaxis(axis + 1, -1)
+    starts = build.iota(count)[:, None] * extent
+    lasts = (starts + (extent - 1)) // count
+    taken = build.minimum(starts // count + build.iota(extent // count + 2), lasts)
+    return build.gather(x, taken, axis).moveaxis(axis + 1, -1)
+
+
+def _winners(windows: Term, places: Term, peak: Term) -> Term:
+    """The place of each window's first greatest element, or of its last NaN. Padding's is -1."""
+    axes, is_real = range(peak.ndim, windows.ndim), places >= 0
+    is_peak = apply(Fn.EQ, windows, peak.reshape(peak.shape + (1,) * len(axes)))
+    first = build.where(is_peak & is_real, places, np.iinfo(np.int64).max).min(axes)
+    last_nan = build.where(apply(Fn.NE, windows, windows), places, -1).max(axes)
+    return build.where(last_nan >= 0, last_nan, first)
 
 
 def _average_pool(
@@ -104,6 +139,7 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "convolution": _convolution,
     "max_pool2d_with_indices": partial(_max_pool, 2),
     "max_pool3d_with_indices": partial(_max_pool, 3),
+    **dict.fromkeys(("adaptive_max_pool2d", "adaptive_max_pool3d"), _adaptive_max_pool),
     "avg_pool2d": partial(_average_pool, 2),
     "avg_pool3d": partial(_average_pool, 3),
     "_native_batch_norm_legit_no_training": _batch_norm,

@@ -149,3 +149,40 @@ def test_layers(function):
 def test_what_is_not_supported_is_named(function, complaint):
     with pytest.raises(UnsupportedError, match=complaint):
         assert_as_eager(function, X)
+
+
+def put(x, key, value):
+    x = x.clone()
+    x[key] = value
+    return x
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, i: [put(x, key, x[key] * 2) for key in (i[0] % 2, (..., i[0]), (i % 2, ..., i))],
+        lambda x, i: put(x, (slice(None), i[0, :, None], i[0, :2]), x[0, 0, 0]),
+        lambda x, i: (put(x, x > 0, 2.0), put(x, (slice(None), x[0, :, :, 0] > 0), x[0, 0, 0])),
+        lambda x, i: x.index_put((i % 2, i), x[0, 0], accumulate=True),
+        lambda x, i: (x.index_copy(2, i[0], x[:, :, :3] * 2), x.index_fill(3, i[1], 7)),
+        lambda x, i: x.index_add(1, i[1], x[:, 1:], alpha=2),
+        lambda x, i: (
+            x[0, 0].scatter(1, i[:1], x[1, 1]),
+            x[0, 0].scatter(0, i, 3.0),
+            F.one_hot(i, 5),
+        ),
+        lambda x, i: x[0, 0].scatter_add(1, i, x[1, 1]),
+        lambda x, i: [
+            x[0, 0].scatter_reduce(-1, i, x[1, 1], how, include_self=own)
+            for how in ("sum", "prod", "mean", "amax", "amin")
+            for own in (False, True)
+        ],
+        lambda x, i: F.max_pool2d(x.round(), 3, 2, 1, ceil_mode=True, return_indices=True),
+        lambda x, i: F.max_pool1d(x[0].log(), 2, dilation=2, return_indices=True),
+        lambda x, i: F.max_unpool2d(*F.max_pool2d(x, 2, return_indices=True), 2),
+        lambda x, i: [F.adaptive_max_pool2d(x.round(), n, True) for n in (1, (3, 4), (9, None))],
+        lambda x, i: (F.adaptive_max_pool3d(x, 3), F.adaptive_max_pool1d(x[0], 5)),
+    ],
+)
+def test_scatters_and_pools_with_their_indices(function):
+    assert_as_eager(function, IMAGE, INDICES)
