@@ -23,8 +23,16 @@ def interpreted(monkeypatch):
             bind(graph, [x.shape for x in arrays])
             return [np.array(y) for y in interpret(found.graph(), arrays)]
 
+        def call_in_place(*arrays):
+            results = call(*arrays)
+            for output, argument in graph.aliases:
+                arrays[argument][...] = results[output]
+                results[output] = arrays[argument]
+            return results
+
+        calls = {"call": call, "call_in_place": call_in_place}
         return SimpleNamespace(
-            graph=graph, options=options, found=found, best=found.graph(), call=call
+            graph=graph, options=options, found=found, best=found.graph(), **calls
         )
 
     monkeypatch.setattr(pipeline, "build", build)
