@@ -3,7 +3,9 @@
 import itertools
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 
+from tensoregg.codegen.control.facts import facts_of, without_settled_checks
 from tensoregg.codegen.control.ordering import ordered
 from tensoregg.codegen.control.pace import machine_for
 from tensoregg.codegen.control.serial import with_serial_parts
@@ -65,12 +67,23 @@ def structured(graph: Graph, machine: Machine, precision: Precision) -> Program:
     return with_serial_parts(program)
 
 
+@dataclass(frozen=True)
+class _Surroundings:
+    """What the loops and branches around a body say of it."""
+
+    is_repeated: bool = False
+    facts: tuple[int, ...] = ()
+    """Sizes that are not negative there."""
+    unforeseen: tuple[Symbol, ...] = ()
+    """The sizes that they read from data."""
+
+
 class _Builder:
     def __init__(self, machine: Machine, precision: Precision, arguments: Sequence[Buffer]) -> None:
         self.machine, self.precision, self.arguments = machine, precision, arguments
         self.constants: dict[Buffer, Term] = {}
         self.graphs: list[Graph] = []
-        self._loops = 0
+        self._around = _Surroundings()
 
     def block(
         self,
@@ -130,15 +143,35 @@ class _Builder:
         operands = [_held(arg, lowering) for arg in term.args]
         results = [lowering.buffer(result) for result in term.results]
         if isinstance(op := term.op, If):
-            then, otherwise = (self.block(guarded(x), operands[1:], results) for x in op.bodies)
+            then, otherwise = (
+                self._body(body, operands[1:], results, facts_of(term.args[0], holds=holds))
+                for body, holds in zip(op.bodies, (True, False), strict=True)
+            )
             yield Choice(operands[0], then, otherwise)
             return
         assert isinstance(op, While)
         yield from self._all_at_once(results, operands[: op.carried])
-        self._loops += 1
-        body = self.block(guarded(op.body), [*results, *operands[op.carried :]], results)
-        self._loops -= 1
+        body = self._body(op.body, [*results, *operands[op.carried :]], results, is_repeated=True)
         yield Repeat(op.index, body, results[0] if op.is_conditional else None, op.runs)
+
+    def _body(
+        self,
+        body: Graph,
+        inputs: Sequence[Buffer],
+        targets: Sequence[Buffer],
+        facts: Sequence[int] = (),
+        *,
+        is_repeated: bool = False,
+    ) -> Block:
+        outer = self._around
+        self._around = _Surroundings(
+            outer.is_repeated or is_repeated,
+            (*outer.facts, *facts),
+            (*outer.unforeseen, *dict(body.sizes)),
+        )
+        checked = without_settled_checks(guarded(body), self._around.facts)
+        block, self._around = self.block(checked, inputs, targets), outer
+        return block
 
     def _patch(self, stage: Stage, lowering: Lowering) -> Iterator[Item]:
         target, original = lowering.buffer(stage.result), _held(stage.result.args[0], lowering)
@@ -178,8 +211,10 @@ class _Builder:
         self, nests: Sequence[Nest], kept: Sequence[Buffer], *, is_repeated: bool = False
     ) -> list[Kernel]:
         lowered = Lowered(generalized(nests, self.constants), self.arguments, self.constants, kept)
-        is_repeated = is_repeated or self._loops > 0
-        return schedule(lowered, machine_for(nests, self.machine, is_repeated=is_repeated))
+        is_repeated, unforeseen = is_repeated or self._around.is_repeated, self._around.unforeseen
+        return schedule(
+            lowered, machine_for(nests, self.machine, unforeseen, is_repeated=is_repeated)
+        )
 
 
 def _held(term: Term, lowering: Lowering) -> Buffer:

@@ -1,7 +1,7 @@
 """How long the parts of a tree take: whether threads repay barriers, and when to heed Ctrl-C."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 
 from tensoregg.codegen.control.tree import Choice, Item, Repeat, Serial, Test, inlined
@@ -10,22 +10,34 @@ from tensoregg.codegen.loops.values import Apply
 from tensoregg.codegen.lower.nests import Contraction, Nest
 from tensoregg.codegen.schedule.estimate import TICKS
 from tensoregg.codegen.schedule.kernels import Kernel
-from tensoregg.ir.dims import greatest
+from tensoregg.ir.dims import Symbol, greatest, symbols_in
 from tensoregg.machine.machine import Machine
 
 # In a loop, threads share a run of nests if it takes one thread as long as this many barriers.
 LEAST_BARRIERS = 5
+UNFORESEEN_EXTENT = 64
 # In cycles: what may run without a look at the clock, and how often a longer loop takes one.
 UNWATCHED, BETWEEN_LOOKS = 1e8, 1e6
 # However short its steps seem, a loop looks after this many: its sizes may far exceed its hints.
 MAX_PERIOD = 4096
 
 
-def machine_for(nests: Sequence[Nest], machine: Machine, *, is_repeated: bool) -> Machine:
-    """The machine to schedule `nests` for: of one thread, unless they are likely long."""
+def machine_for(
+    nests: Sequence[Nest], machine: Machine, unforeseen: Collection[Symbol], *, is_repeated: bool
+) -> Machine:
+    """The machine to schedule `nests` for: of one thread, unless they are likely long.
+
+    The `unforeseen` sizes come from data within a loop. A barrier costs far more where they are
+    small than threads gain where they are large.
+    """
+
+    def likely(extent: int) -> int:
+        is_sure = not any(symbol in unforeseen for symbol in symbols_in([extent]))
+        return typical(extent) if is_sure else min(typical(extent), UNFORESEEN_EXTENT)
+
     speeds = machine.speeds
     least = LEAST_BARRIERS * speeds.barrier if is_repeated else speeds.team
-    if sum(_likely_cycles(nest, machine) for nest in nests) < least:
+    if sum(_likely_cycles(nest, machine, likely) for nest in nests) < least:
         machine = replace(machine, threads=1)
     resident = int(machine.levels[1].capacity) * machine.threads * is_repeated
     return replace(machine, speeds=replace(speeds, team=0), resident_bytes=resident)
@@ -61,9 +73,9 @@ def may_stop(block: Iterable[Item]) -> bool:
     return any(isinstance(x, Test) or (isinstance(x, Repeat) and period(x)) for x in items)
 
 
-def _likely_cycles(nest: Nest, machine: Machine) -> float:
+def _likely_cycles(nest: Nest, machine: Machine, likely: Callable[[int], int]) -> float:
     """Its arithmetic in whole vectors, and its traffic with the second cache."""
-    steps = math.prod(typical(var.extent) for var in (*nest.axes, *nest.inner))
+    steps = math.prod(likely(var.extent) for var in (*nest.axes, *nest.inner))
     speeds, vectors = machine.speeds, steps * nest.result.dtype.itemsize / machine.vector_bytes
     if isinstance(nest, Contraction):
         computing = vectors / speeds.fmas_per_cycle
@@ -71,7 +83,7 @@ def _likely_cycles(nest: Nest, machine: Machine) -> float:
         work = sum(value.fn.work if isinstance(value, Apply) else 1 for value in nest.values)
         computing = vectors * work / speeds.instructions_per_cycle
     touched = {
-        access.buffer: math.prod(typical(var.extent) for var in access.index.variables)
+        access.buffer: math.prod(likely(var.extent) for var in access.index.variables)
         for access in nest.accesses
     }
     nbytes = sum(count * buffer.dtype.itemsize for buffer, count in touched.items())

@@ -17,15 +17,14 @@ from tensoregg.codegen.control.tree import (
     flattened,
     kernels_in,
 )
-from tensoregg.codegen.loops.sizes import typical
 from tensoregg.codegen.loops.statements import Store
 from tensoregg.codegen.loops.statements import flattened as statements_in
 from tensoregg.codegen.loops.values import Buffer
 from tensoregg.codegen.schedule.estimate import TICKS
 from tensoregg.codegen.schedule.kernels import Kernel
-from tensoregg.ir.dims import proved
+from tensoregg.ir.dims import least, proved
 
-# A kernel that likely takes more cycles gains nothing by it, and has its own line in a profile.
+# A kernel that always takes more cycles gains nothing by it, and has its own line in a profile.
 MAX_INLINED_CYCLES = 2000
 # The statements of one function, which bound the C compiler's time.
 MAX_STATEMENTS = 1500
@@ -78,7 +77,7 @@ def _is_small(item: Item) -> bool:
 def _can_inline(kernel: Kernel) -> bool:
     routine = kernel.routine
     streams = any(isinstance(s, Store) and s.streams for s in statements_in(routine.body))
-    is_short = typical(routine.ticks) <= MAX_INLINED_CYCLES * TICKS
+    is_short = least(routine.ticks) <= MAX_INLINED_CYCLES * TICKS
     return is_short and kernel.part.extent == 1 and not routine.scratch and not streams
 
 

@@ -89,18 +89,18 @@ def _positions(graph: Graph) -> dict[Term, ops.Position]:
 
 
 def _index_check(indices: Term, op: ops.Position) -> Term:
+    """Shifted by the extent and seen as unsigned, every bad index is above every good one."""
     extent = build.size(op.extent)
-    ends = (indices.min(), indices.max()) if indices.size != 1 else (indices.reshape(()),) * 2
     if indices.dtype == np.uint64:
-        ends = build.minimum(ends[0], MAX_EXTENT), build.minimum(ends[1], MAX_EXTENT)
-    least, greatest = (end.astype(INT64) for end in ends)
-    is_above = apply(Fn.LE, build.size(-op.extent), least)
-    holds = is_above & apply(Fn.LT, greatest, extent)
+        indices = build.minimum(indices, MAX_EXTENT)
+    shifted = (indices.astype(INT64) + extent).astype(np.uint64)
+    worst = shifted.max() if shifted.size != 1 else shifted.reshape(())
+    holds = apply(Fn.LT, worst, build.size(2 * op.extent).astype(np.uint64))
     if not proved(indices.size > 0):
         holds |= build.truth(equal(indices.size, 0))
     message = "index {} is out of range for an axis of extent {}"
     check = ops.Check("IndexError", f"{message}\n{literal(op.place)}" if op.place else message)
-    return Term(check, holds, build.where(is_above, greatest, least), extent)
+    return Term(check, holds, worst.astype(INT64) - extent, extent)
 
 
 def _restated(graph: Graph, step: Callable[[Term], Term]) -> Graph:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from string import Formatter
 
-from tensoregg.ir.ops.checks import Failure
+from tensoregg.ir.ops.checks import NOTE, Failure
 
 _FIELDS = {"q": ('"%lld"', "(long long)status[{}].integer"), "d": ('"%g"', "status[{}].real")}
 
@@ -20,7 +20,7 @@ def failure_reports(name: str, failures: Sequence[tuple[Failure, str]]) -> Itera
     for code, (failure, kinds) in enumerate(failures, 1):
         pieces, values = [quoted(f"{failure.error.partition(':')[0]}: ")], list[str]()
         for words, field, _, _ in Formatter().parse(failure.message):
-            pieces.append(quoted(words.replace("\n", " ")))
+            pieces.append(quoted(" ".join(words.replace(NOTE, "\n").split("\n"))))
             if field is not None:
                 conversion, value = _FIELDS[kinds[len(values)]]
                 pieces.append(conversion)

@@ -13,6 +13,7 @@ from tensoregg.driver.options import Options
 from tensoregg.errors import OutOfRangeError, UnsupportedError
 from tensoregg.ir import Fn, Graph, apply, build
 from tensoregg.ir.scopes import Scope
+from tensoregg.ir.spans import Span
 from tensoregg.profiling.profiler import profile
 from tests import loops
 from tests.codegen.test_blocks import SERVER
@@ -42,6 +43,18 @@ def test_a_nest_of_small_loops_is_one_function_that_needs_no_memory():
     code = generated(loops.lu(200)[0])
     assert [kernel.kind for kernel in code.kernels] == ["loop"]
     assert (code.layout.arena_bytes, code.layout.threads, code.layout.failures) == (0, 1, ())
+
+
+def test_the_condition_of_a_branch_settles_the_checks_within_it():
+    (x,), root = loops.inputs(np.ones(9)), Scope()
+    loop = root.loop(9)
+    i, y = loop.index, loop.carry(x)
+    before, after = (y.select([Span(1, i + k)]) for k in (-1, 2))
+    sides = [(loop.branch(), [build.update(y, [Span(1, i)], patch)]) for patch in (before, after)]
+    for threshold, failures in [(1, None), (7, None), (8, 1)]:
+        graph = root.graph([x], loop.close(loop.choose(i >= threshold, *sides)))
+        found = generated(graph).layout.failures
+        assert (found and len(found)) == failures
 
 
 def test_a_stencil_that_reads_what_it_writes_swaps_two_arrays():
