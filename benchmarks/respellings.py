@@ -147,7 +147,7 @@ def _spliced(chain: Chain, i: int, part: Chain) -> Chain:
 
 
 def function_of(source: str) -> Callable[..., np.ndarray]:
-    return eval(source, {"np": np})  # noqa: S307
+    return eval(source, {"np": np})
 
 
 def estimate(source: str, arguments: Sequence[np.ndarray], **options: object) -> float:

@@ -61,6 +61,8 @@ def expand_products(x: Tensor) -> Rewrite:
         Example("3m 3n", lambda x, y: sum((x[i, :, None] * y[i] for i in (1, 2)), x[:1].mT * y[0])),
         Example("n 3", lambda x, c: c[0] + c[1] * x + c[2] * x**2 - x**3),
         Example("mn 2 2", lambda x, f, g: (_windows(x) * (f[:, None] * g)).sum((2, 3))),
+        Example("56c c22o", lambda x, w: (_windows(x)[..., None] * w).sum((2, 3, 4))),
+        Example("56bc c22", lambda x, w: (_windows(x) * w).sum((4, 5))),
     ],
 )
 def regroup_products(x: Tensor) -> Rewrite:

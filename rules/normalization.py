@@ -3,6 +3,9 @@
 from tensoregg.rules.conditions import out_of_sum
 from tensoregg.rules.dsl import *
 
+# A root that is shifted or scaled by no less than this stays far from the limits of a float32.
+MIN_EPSILON = 2.0**-42
+
 
 def _softmax(x: Tensor, axes: Axes) -> tuple[Tensor, Tensor]:
     e = exp(x - x.max(axes, keepdims=True))
@@ -32,6 +35,31 @@ def softmax_by_reciprocal(x: Tensor, axes: Axes) -> Rewrite:
 def divide_by_root(x: Tensor, y: Tensor, shape: Shape) -> Rewrite:
     """x / √y = x · (1 / √y), for a repeated y. A root is far from overflow, either way up."""
     return x / sqrt(y).broadcast_to(shape), x * (1 / sqrt(y)).broadcast_to(shape)
+
+
+@rule(
+    numerics="rounding",
+    phase="plan",
+    examples=[
+        Example("mn", lambda x: x / (sqrt((x * x).sum(1, keepdims=True) / 4) + 1e-5)),
+        Example("mn", lambda x: x / maximum(sqrt(abs(x).sum(0)), 1e-6)),
+        Example("mn m", lambda x, v: x / (sqrt(v)[:, None] * 0.25)),
+    ],
+)
+def divide_by_norm(x: Tensor, y: Tensor, shape: Shape) -> Rewrite:
+    """The same for a root that is scaled, or kept from zero: x / (std + ε), x / max(‖x‖, ε)."""
+
+    def product() -> Tensor:
+        root = y
+        while isinstance(root.op, ops.Reshape) or applies(root, Fn.ABS, Fn.ADD, Fn.MAX, Fn.MUL):
+            root, *others = sorted(root.args, key=lambda arg: arg.is_constant)
+            numbers = [as_scalar(c) if c.is_constant else None for c in others]
+            is_mild = all(s and MIN_EPSILON <= number_of(s) <= 1 / MIN_EPSILON for s in numbers)
+            require(is_mild, "the divisor is no root with a positive constant")
+        require(applies(root, Fn.SQRT), "the divisor is no root")
+        return x * (1 / y).broadcast_to(shape)
+
+    return x / y.broadcast_to(shape), product
 
 
 @rule(numerics="finite")

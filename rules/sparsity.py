@@ -113,6 +113,30 @@ def causal_product_in_chunks(masked: Tensor, v: Tensor) -> Rewrite:
     return masked @ v, in_chunks
 
 
+@rule(
+    numerics="rounding",
+    trades_infinities=True,
+    skips_zeros=True,
+    phase="plan",
+    examples=[
+        Example("4n", lambda x: constant(np.eye(4)[[1, 2, 0, 3, 1]], x.dtype) @ x),
+        Example("n4", lambda x: x @ constant(np.eye(4)[[1, 2, 0, 3]], x.dtype)),
+    ],
+)
+def permute_by_gather(a: Tensor, b: Tensor) -> Rewrite:
+    """A permutation matrix only moves rows or columns."""
+
+    def moved() -> Tensor:
+        rows, columns = (structure_of(x).selection for x in (a, b))
+        if rows is not None and len(set(rows)) == a.shape[-1]:
+            return gather(b, constant(rows), -2)
+        is_permutation = columns is not None and len(set(columns)) == b.shape[-1] == b.shape[-2]
+        require(is_permutation, "neither factor is a permutation")
+        return gather(a, constant(np.argsort(np.asarray(columns))), -1)
+
+    return a @ b, moved
+
+
 _SPARSE = [
     Example("bnk bkn bnp", lambda q, k, v: _attention(q @ k, v)),
     Example("mk np kq pq", lambda a, b, x, y: _blocks(a, b) @ concatenate([x, y], 0)),

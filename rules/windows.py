@@ -40,16 +40,17 @@ def windows_of_windows(fn: Fn, windows: ops.Windows, x: Tensor, axes: Axes) -> R
 
 
 @rule(numerics="rounding", trades_infinities=True, phase="plan")
-def box_filter_to_windows(conv: ops.Conv, x: Tensor, w: Scalar) -> Rewrite:
+def box_filter_to_windows(conv: ops.Conv, x: Tensor, w: Constant) -> Rewrite:
     """A depthwise kernel whose weights are all equal sums a window, and scales that."""
 
     def summed() -> Tensor:
         kernel, inputs, outputs = conv.filter_shape(w.shape)
         require(inputs == 1 and outputs == conv.groups, "it mixes or multiplies channels")
-        require(math.isfinite(number_of(w)), "the weight is not finite")
         prefer(max(kernel) >= MIN_LONG_WINDOW, "the kernel is short")
+        weight = number_of(number) if (number := as_scalar(w)) else math.nan
+        require(math.isfinite(weight), "the weights are not one finite number")
         windows = apply(conv.windows(kernel), pad(x, *conv.padding()))
-        return windows.sum(range(x.ndim, windows.ndim)) * number_of(w)
+        return windows.sum(range(x.ndim, windows.ndim)) * weight
 
     return apply(conv, x, w), summed
 

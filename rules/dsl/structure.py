@@ -145,13 +145,21 @@ class Structure:
         return x.shape[0] == p * q and shapes == {(p, 1, r, 1), (1, q, 1, s)}
 
     @property
+    def selection(self) -> np.ndarray | None:
+        """If each row is a one at a fixed position, as in a permutation, those positions."""
+        support = self._support
+        if support is None or not support.is_solid or (support.stops - support.starts != 1).any():
+            return None
+        return support.starts
+
+    @property
     def is_one_hot(self) -> bool:
-        """Whether each row is a one at a position that data gives, or else all zeros."""
+        """Whether each row has at most one element, which is a one, wherever data may put it."""
         return one_hot_of(self._term) is not None
 
 
 def one_hot_of(x: Term) -> OneHot | None:
-    """For eye[i], and for i[..., None] == arange(n) in any dtype."""
+    """For eye[i], for i[..., None] == arange(n) in any dtype, and for a constant."""
     while isinstance(x.op, ops.Cast):
         x = x.args[0]
     match x.op, x.args:
@@ -163,7 +171,8 @@ def one_hot_of(x: Term) -> OneHot | None:
                 i = core.broadcast_to((*x.shape[:-1], 1)).reshape(x.shape[:-1]).astype(INT64)
                 is_valid = (i >= 0) & (i < x.shape[-1])
                 return OneHot(build.where(is_valid, i, 0), is_valid)
-    return None
+    positions = Structure(x).selection if x.ndim == 2 else None
+    return None if positions is None else OneHot(build.constant(positions), None)
 
 
 def _is_arange(x: Term) -> bool:

@@ -222,7 +222,7 @@ def _joined(x: Term, parts: list[Support | None], *, is_side_by_side: bool) -> S
 
 def _inspected(data: np.ndarray, fill: float) -> Support | None:
     """Dense weights are told by their corners, and are not read."""
-    if not ((data[..., 0, -1] == fill).all() or (data[..., -1, 0] == fill).all()):
+    if not any((data[..., i, j] == fill).all() for i in (0, -1) for j in (0, -1)):
         return None
     matrices, columns = data.reshape(-1, *data.shape[-2:]), data.shape[-1]
     differs = (matrices != fill).any(0)

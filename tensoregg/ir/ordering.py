@@ -17,8 +17,10 @@ from tensoregg.ir.labelled import Labelled, Labels, contract_pair
 # Work is counted in multiply-adds of a register tile. These are for an element of a map, for one
 # that a sum reads or writes, and for an operator of any size.
 MAP_WORK, MOVE_WORK, STEP_WORK = 3, 8, 64
+# What is folded counts for little, but enough that no huge constant is made on the way.
+FOLDED_SHARE = 1e-4
 # Up to this many factors, every order is tried: 3ⁿ pairs. And up to this many, every run: n³/6.
-MAX_EXACT, MAX_RUNS = 6, 64
+MAX_EXACT, MAX_RUNS = 7, 64
 
 LabelSet: TypeAlias = frozenset[Hashable]
 _Splits: TypeAlias = Iterator[tuple[int, list[int]]]
@@ -44,9 +46,9 @@ class Step:
     def of(
         cls, labels: LabelSet, work: float, make: Callable[..., Labelled], *operands: "Step"
     ) -> "Step":
-        """`make` of `operands`. Of constants, it is done at compile time and costs nothing."""
+        """`make` of `operands`. Of constants, it is done once, at compile time."""
         is_constant = all(x.is_constant for x in operands)
-        total = 0 if is_constant else work + sum(x.work for x in operands)
+        total = work * (FOLDED_SHARE if is_constant else 1) + sum(x.work for x in operands)
         return cls(labels, total, is_constant, make, operands)
 
     def built(self) -> Labelled:
@@ -130,13 +132,20 @@ class Planner:
     def _runs(
         self, singles: Mapping[int, Step], left_of: Callable[[LabelSet, int], LabelSet]
     ) -> _Splits:
-        """Pair off the factors, taking first the pair whose product shrinks most."""
+        """Pair off the factors, taking first the pair that takes little work and shrinks most."""
         labels = {bit: step.labels for bit, step in singles.items()}
         lines = {bit: [bit] for bit in singles}
 
         def growth(pair: tuple[int, int]) -> tuple[int, int]:
             a, b = map(labels.__getitem__, pair)
-            return self.size(left_of(a | b, sum(pair))) - self.size(a) - self.size(b), sum(pair)
+            added = self.size(left_of(a | b, sum(pair))) - self.size(a) - self.size(b)
+            return self.size(a | b) + MOVE_WORK * added, sum(pair)
+
+        def joined(a: list[int], b: list[int]) -> list[int]:
+            """End to end, with the ends that share most side by side."""
+            turns = ((left, right) for left in (a, a[::-1]) for right in (b, b[::-1]))
+            left, right = max(turns, key=lambda t: len(labels[t[0][-1]] & labels[t[1][0]]))
+            return left + right
 
         while len(lines) > 1:
             holders = defaultdict(list)
@@ -146,8 +155,8 @@ class Planner:
             pairs = [pair for group in holders.values() for pair in pairwise(group)]
             smallest = sorted(lines, key=lambda subset: self.size(labels[subset]))
             a, b = min(pairs or [(smallest[0], smallest[1])], key=growth)
-            labels[a | b], lines[a | b] = left_of(labels[a] | labels[b], a | b), lines[a] + lines[b]
-            del lines[a], lines[b]
+            labels[a | b] = left_of(labels[a] | labels[b], a | b)
+            lines[a | b] = joined(lines.pop(a), lines.pop(b))
             if len(singles) > MAX_RUNS:
                 yield a | b, [a]
         if len(singles) <= MAX_RUNS:

@@ -7,7 +7,7 @@ import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from tensoregg.ir import Shape, Term
 from tensoregg.ir.dims import exact_quotient
@@ -169,7 +169,7 @@ def sum_of(summands: Iterable[Product]) -> Product:
     return flat[0] if len(flat) == 1 else Product((Sum(flat),))
 
 
-def size_of(group: Iterable[Index], indices: Indices) -> int:
+def size_of(group: Iterable[Any], indices: Indices) -> int:
     return math.prod(indices.shape(set(group)))
 
 

@@ -3,7 +3,7 @@
 import math
 
 from tensoregg.ir import Fn, Term, build, ops, scalar
-from tensoregg.ir.dims import hint
+from tensoregg.ir.dims import hint, is_static
 from tensoregg.ir.dtypes import INT64
 from tensoregg.ir.labelled import Labelled, Labels, among, outside
 from tensoregg.ir.ordering import MOVE_WORK, LabelSet, Step, sum_work
@@ -23,7 +23,8 @@ def shortcut_for(
     term = factor.term
     if isinstance(term.op, ops.Windows) and _has_own_axes(factor, indices):
         axes = dict(zip(factor.indices, long_axes(term.shape), strict=True))
-        return _filtered(factor, axes, other, kept, indices)
+        arguments = factor, axes, other, kept, indices
+        return _filtered(*arguments) or _convolved(*arguments)
     if finite and (choice := _choice(factor, indices)):
         return _chosen(choice, factor, other, kept, indices)
     return None
@@ -71,6 +72,47 @@ def _filtered(
     return Step(kept, work, False, make, (taps,))
 
 
+def _convolved(
+    factor: Factor, axes: dict[int, int], weights: Step, kept: LabelSet, indices: Indices
+) -> Step | None:
+    """Weights for all of each window are a convolution, which copies no window."""
+    windows, (x,) = factor.term.op, factor.term.args
+    assert isinstance(windows, ops.Windows)
+    taps = tuple(index for index in axes if axes[index] >= x.ndim)
+    places = tuple(index for index in axes if axes[index] in windows.axes)
+    rest = tuple(index for index in axes if index not in taps + places)
+    is_whole = len(taps) == len(places) == len(windows.axes) and weights.labels >= set(taps)
+    batch, shared = outside(rest, weights.labels), among(rest, weights.labels)
+    if not is_whole or kept & set(taps) or weights.labels & set(places):
+        return None
+    if not kept >= {*batch, *places}:
+        return None
+    groups, inputs = among(shared, kept), outside(shared, kept)
+    if not is_static(x.shape[axes[index]] for index in axes if index in shared):
+        return None
+
+    def make(w: Labelled) -> Labelled:
+        outputs = outside(w.labels, factor.indices)
+        labels = [*outside(tuple(axes), taps)]
+        image = Labelled(x.reshape(x.shape[axes[i]] for i in axes if i in labels), tuple(labels))
+        space, kernel = [(i,) for i in places], [(i,) for i in taps]
+        count = math.prod(image.extents[label] for label in groups)
+        settings = windows.strides, windows.dilations, (0,) * len(taps), (0,) * len(taps), count
+        if shared or outputs:
+            operands = image.grouped(batch, *space, groups + inputs)
+            filters = w.grouped(*kernel, inputs, groups + outputs)
+        else:
+            operands, filters = image.grouped(batch, (), *space), w.grouped((), (), *kernel)
+        result = Term(ops.Conv(*settings, bool(shared or outputs)), operands, filters)
+        order = (*batch, *places, *groups, *outputs)
+        extents = w.extents | factor.labelled(indices).extents
+        return Labelled(result.reshape(extents[label] for label in order), order)
+
+    products, result = (hint(size_of(g, indices)) for g in (weights.labels | set(axes), kept))
+    work = weights.work + sum_work(products, hint(x.size), result)
+    return Step(kept, work, False, make, (weights,))
+
+
 def _chosen(
     choice: OneHot, factor: Factor, other: Step, kept: LabelSet, indices: Indices
 ) -> Step | None:
@@ -94,7 +136,7 @@ def _chosen(
         places = positions.term.reshape(updates.shape[:1]).astype(INT64)
         return Labelled(build.scatter(zeros, places, updates, Fn.ADD), (column, *rest)).summed(kept)
 
-    moved = hint(size_of([*rows, *other.labels - {column}], indices))  # type: ignore[list-item]
+    moved = hint(size_of([*rows, *other.labels - {column}], indices))
     work = other.work + sum_work(LOOKUP_WORK * hint(math.prod(shape)), moved, moved)
     if column in other.labels and column not in kept:
         return Step(kept, work, False, looked_up, (other,))

@@ -10,11 +10,11 @@ import numpy as np
 
 from tensoregg.errors import DTypeError, ModelError
 from tensoregg.frontend import layers
-from tensoregg.frontend.einsum import Labelled
 from tensoregg.frontend.index.values import Value, cast, common_dtype, elementwise
 from tensoregg.ir import Fn, Term, apply
 from tensoregg.ir.dtypes import BOOL, FLOAT32, FLOAT64, INT8, INT32, INT64, is_float
 from tensoregg.ir.interpreter import value_of
+from tensoregg.ir.labelled import Labelled
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from functools import partial, reduce
 
 from tensoregg.errors import Error, ShapeError
-from tensoregg.frontend.einsum import Labelled, among
 from tensoregg.frontend.index import tree
 from tensoregg.frontend.index.affine import Affine
 from tensoregg.frontend.index.domain import Domain
@@ -14,6 +13,7 @@ from tensoregg.frontend.index.values import cast, elementwise, positions, spread
 from tensoregg.ir import Term
 from tensoregg.ir.dtypes import BOOL
 from tensoregg.ir.interpreter import value_of
+from tensoregg.ir.labelled import Labelled, among
 
 # The most index values to try one by one: a fraction of a second's work.
 _ENUMERATION_LIMIT = 2**24

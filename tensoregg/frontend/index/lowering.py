@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tensoregg.errors import DTypeError, Error, ModelError
-from tensoregg.frontend.einsum import Labelled
 from tensoregg.frontend.index import functions, guards, reads, tree
 from tensoregg.frontend.index.affine import Affine
 from tensoregg.frontend.index.domain import Domain
@@ -23,6 +22,7 @@ from tensoregg.frontend.index.values import (
 )
 from tensoregg.ir import build, scalar
 from tensoregg.ir.dtypes import is_integer
+from tensoregg.ir.labelled import Labelled
 
 
 @dataclass(frozen=True)

@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 
-from tensoregg.frontend.einsum import Labelled
 from tensoregg.frontend.index.affine import Affine, Axis
 from tensoregg.frontend.index.domain import Domain
 from tensoregg.frontend.index.values import Window, elementwise, windows_of
 from tensoregg.frontend.positions import flipped, sliced
 from tensoregg.ir import Term, build
+from tensoregg.ir.labelled import Labelled
 from tensoregg.ir.types import replaced
 
 Index = Affine | Labelled

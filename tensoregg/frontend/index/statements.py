@@ -4,7 +4,6 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from tensoregg.errors import ArgumentError, ModelError, ShapeError, UnsupportedError
-from tensoregg.frontend.einsum import Labelled
 from tensoregg.frontend.index import functions, reads, sums, tree
 from tensoregg.frontend.index.affine import Affine
 from tensoregg.frontend.index.domain import Domain
@@ -13,6 +12,7 @@ from tensoregg.frontend.index.syntax import parse
 from tensoregg.frontend.index.tree import Statement
 from tensoregg.frontend.index.values import cast, over, positions
 from tensoregg.ir import Fn, Graph, TensorType, Term, build
+from tensoregg.ir.labelled import Labelled
 
 
 @dataclass(frozen=True)

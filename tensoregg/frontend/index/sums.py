@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 from functools import partial, reduce
 
-from tensoregg.frontend.einsum import Labelled, Labels, among, contract, outside
 from tensoregg.frontend.index import functions, tree
 from tensoregg.frontend.index.domain import Domain
 from tensoregg.frontend.index.lowering import Lowering, blamed
@@ -19,6 +18,8 @@ from tensoregg.frontend.index.values import (
 )
 from tensoregg.ir import Fn, Term, build, ops, scalar
 from tensoregg.ir.dtypes import computed_in
+from tensoregg.ir.labelled import Labelled, Labels, among, outside
+from tensoregg.ir.ordering import contract
 
 
 def total(node: Node, lowering: Lowering) -> Labelled:

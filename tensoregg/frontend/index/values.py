@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from tensoregg.errors import DTypeError
-from tensoregg.frontend.einsum import Labelled, Labels
 from tensoregg.frontend.index.affine import Affine, Axis
 from tensoregg.ir import Term, build, ops, scalar
 from tensoregg.ir.dtypes import BOOL, FLOAT32, INT32, INT64, is_float, is_integer
+from tensoregg.ir.labelled import Labelled, Labels
 
 # A bare number has no dtype until it meets a tensor.
 Value = Labelled | int | float
