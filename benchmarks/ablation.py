@@ -16,8 +16,10 @@ from benchmarks.contest import contest, milliseconds, print_header, print_row
 from benchmarks.workloads import Workload, argument_parser, chosen
 from tensoregg.rules import DEFAULT
 
-# The families that each variant goes without.
-VARIANTS = {"all": (), "none": DEFAULT.families} | {name: (name,) for name in DEFAULT.families}
+# The rules that each variant goes without. A family's name would also select its rules' successors.
+VARIANTS: dict[str, Sequence[str]] = {"all": (), "none": DEFAULT.families} | {
+    family: [rule.name for rule in DEFAULT if rule.family == family] for family in DEFAULT.families
+}
 
 
 def representatives(workload: Workload, threads: int) -> dict[str, str]:
@@ -41,7 +43,7 @@ def main(command_line: Sequence[str] | None = None) -> int:
         outcomes = contest(workload, entrants, settings)
         for name, outcome in outcomes.items():
             if isinstance(outcome, Exception):
-                print(f"{workload.name} failed without {VARIANTS[name]}: {outcome!r}")
+                print(f"{workload.name} failed without {name}: {outcome!r}")
                 return 1
         seconds = {name: outcomes[timed].seconds for name, timed in same_as.items()}
         slowdown = {name: time / seconds["all"] for name, time in seconds.items()}

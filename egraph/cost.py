@@ -82,6 +82,7 @@ class Prices:
         self._hinted = Hinted()
         self._rates = self._ask("rates", self._hinted.graph(graph), machine)
         self._known: dict[tuple[_Method, Term], float] = {}
+        self._programs: dict[Graph, float] = {}
 
     def within(self, body: Graph) -> "Prices":
         """The same model, at the rates of a body that runs over and over."""
@@ -106,7 +107,10 @@ class Prices:
         return 0.0 if is_literal else self.load(term)
 
     def program(self, graph: Graph) -> float:
-        return self._checked("program", self._hinted.graph(in_place(unpin(graph))))
+        if graph not in self._programs:
+            likely = self._hinted.graph(in_place(unpin(graph)))
+            self._programs[graph] = self._checked("program", likely)
+        return self._programs[graph]
 
     def reads_in_place(self, term: Term) -> bool:
         return kernels.reads_in_place(self._hinted.term(term), self.machine)

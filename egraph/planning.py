@@ -5,14 +5,16 @@ they propose joins the e-graph like any other rewrite, and extraction decides.
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cache
 
 from tensoregg.egraph.cost import Prices
 from tensoregg.egraph.egraph import Id, Rewrite
 from tensoregg.egraph.engine import OutOfTime
 from tensoregg.egraph.matching import Matcher
-from tensoregg.ir import Term, ops, postorder
+from tensoregg.ir import Fn, Term, ops, postorder
 from tensoregg.rules.dsl import Rule
 from tensoregg.rules.dsl.definition import Declined
+from tensoregg.rules.dsl.pattern import Node, Pattern
 from tensoregg.rules.dsl.pinning import dropped
 from tensoregg.rules.dsl.query import Query
 from tensoregg.rules.dsl.uses import Uses, current_uses, describing, planning
@@ -60,12 +62,18 @@ class _Planner:
         live = set(uses.roots)
         arities = {len(term.args) for term in uses.terms if isinstance(term.op, ops.Concat)}
         queries = [(rule, query) for rule in self.rules for query in rule.queries(arities)]
+
+        @cache
+        def queries_for(kind: type[ops.Op], fn: Fn | None) -> list[tuple[Rule, Query]]:
+            return [pair for pair in queries if _may_match(pair[1].roots[0], kind, fn)]
+
         for term in reversed(uses.terms):
             if term not in live or term.is_constant or term.size == 0:
                 continue
             if settled.get(term) != uses.users[term] and len(self.egraph) < self.ceiling:
                 self.matcher.engine.check_time()
-                for proposal in self._proposals(term, queries):
+                fn = getattr(term.op, "fn", None)
+                for proposal in self._proposals(term, queries_for(type(term.op), fn)):
                     followed.setdefault(term, proposal)
             new = followed.get(term)
             live.update(postorder([new], uses.position.__contains__) if new else term.args)
@@ -111,3 +119,7 @@ class _Planner:
 
     def _price(self, terms: Iterable[Term]) -> float:
         return sum(self.prices.compute(term) for term in terms if not term.is_constant)
+
+
+def _may_match(root: Pattern, kind: type[ops.Op], fn: Fn | None) -> bool:
+    return not isinstance(root, Node) or (issubclass(kind, root.operator) and root.fn in (None, fn))

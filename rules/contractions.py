@@ -4,13 +4,11 @@ A sum of products is any expression in matrix products, sums along axes, `+`, `-
 powers, 1x1 convolutions, views and diagonal matrices.
 """
 
-import numpy as np
-
 from tensoregg.rules.dsl import *
 
 
 def _eye(x: Tensor) -> Tensor:
-    return constant(np.eye(x.shape[0]), x.dtype)
+    return _one_hot(apply(ops.Iota(x.shape[0])), x)
 
 
 def _kron(a: Tensor, b: Tensor) -> Tensor:
@@ -19,7 +17,7 @@ def _kron(a: Tensor, b: Tensor) -> Tensor:
 
 
 def _one_hot(i: Tensor, x: Tensor) -> Tensor:
-    return apply(Fn.EQ, i[:, None], constant(np.arange(x.shape[0]))).astype(x.dtype)
+    return apply(Fn.EQ, i[:, None], apply(ops.Iota(x.shape[0]))).astype(x.dtype)
 
 
 def _windows(x: Tensor) -> Tensor:
@@ -56,7 +54,7 @@ def expand_products(x: Tensor) -> Rewrite:
         Example("mk mn nr rk", lambda x, a, b, c: (x + 0.3 * (a @ b @ c)).sum(0)),
         Example("km km", lambda a, b: a.mT @ b + b.mT @ a - a.mT @ a - b.mT @ b),
         Example("n nk", lambda v, a: (_eye(v) * 2 - v[:, None] * v) @ a),
-        Example("n nn", lambda d, a: a @ where(apply(Fn.EQ, _eye(d), 1), d, 0)),
+        Example("n nn", lambda d, a: a @ where(_eye(d.astype(bool)), d, 0)),
         Example("pr qs rs", lambda a, b, v: _kron(a, b) @ v.reshape((v.size,))),
         Example("3m 3n", lambda x, y: sum((x[i, :, None] * y[i] for i in (1, 2)), x[:1].mT * y[0])),
         Example("n 3", lambda x, c: c[0] + c[1] * x + c[2] * x**2 - x**3),

@@ -42,7 +42,7 @@ def divide_by_root(x: Tensor, y: Tensor, shape: Shape) -> Rewrite:
     phase="plan",
     examples=[
         Example("mn", lambda x: x / (sqrt((x * x).sum(1, keepdims=True) / 4) + 1e-5)),
-        Example("mn", lambda x: x / maximum(sqrt(abs(x).sum(0)), 1e-6)),
+        Example("mn", lambda x: x / maximum(sqrt((x * x).sum(0)), 1e-6)),
         Example("mn m", lambda x, v: x / (sqrt(v)[:, None] * 0.25)),
     ],
 )

@@ -32,6 +32,7 @@ def _softmax(x: Tensor) -> Tensor:
     phase="plan",
     examples=[
         Example("m9", lambda x: _argsort(x)[:, :2]),
+        Example("mn", lambda x: _argsort(x)[:, -1:]),
         Example("9m", lambda x: apply(ops.Sort(0, positions=False), x)[:-4:-1]),
     ],
 )
@@ -44,15 +45,17 @@ def select_before_sort(op: ops.Slice, sort: ops.Sort, x: Tensor) -> Rewrite:
     def selected() -> Tensor:
         n, spans = x.shape[sort.axis], op.spans
         span = spans[sort.axis]
-        require(span.count > 0, "nothing is selected")
         require(x.dtype != bool, "it sorts truth values")
-        first, last = span.least, span.greatest
-        from_end, k = n - first < last + 1, min(n - first, last + 1)
-        prefer(k == 1 < n or MIN_SELECTIVITY * k <= n, "much of the sort is used")
+        reaches = span.greatest + 1, n - span.least
+        from_end = hint(reaches[1]) < hint(reaches[0])
+        k = hint(reaches[from_end])
+        require(k > 0 and proved(reaches[from_end] <= k), "no fixed number is selected")
+        is_one = k == 1 and proved(n > 0)
+        prefer(n >= (2 if is_one else MIN_SELECTIVITY * k), "much of the sort is used")
         spans[sort.axis] = Span(n)
         lines = x.select(spans).moveaxis(sort.axis, -1)
         rows = lines.reshape((math.prod(lines.shape[:-1]), n))
-        found = (_extreme if k == 1 else _extremes)(rows, k, sort.positions, from_end)
+        found = (_extreme if is_one else _extremes)(rows, k, sort.positions, from_end)
         wanted = Span(span.count, span.start - from_end * (n - found.shape[1]), span.step)
         taken = found.select([Span(rows.shape[0]), wanted])
         return taken.reshape((*lines.shape[:-1], span.count)).moveaxis(-1, sort.axis)
@@ -185,9 +188,10 @@ def _extreme(rows: Tensor, k: int, positions: bool, from_end: bool) -> Tensor:
 def _extremes(rows: Tensor, k: int, positions: bool, from_end: bool) -> Tensor:
     """A shorter sort that begins, or ends, with the same k."""
     count, n = rows.shape
-    length = 2 ** max(1, round(math.log2(hint(n) / k) / 2))
+    length = 2 ** max(1, round(math.log2(max(hint(n), 1) / k) / 2))
     blocks = -(-n // length)
-    require(blocks > k, "there are too few blocks")
+    require(hint(blocks) > k, "there are too few blocks")
+    blocks += 0 if proved(blocks >= k) else k
     # The padding sorts after every element, or before every one.
     spare, dtype = blocks * length - n, rows.dtype
     if from_end:

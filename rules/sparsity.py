@@ -23,6 +23,10 @@ def _ones(like: Tensor, low: int, high: int) -> Tensor:
     return _band(like, low, high).astype(like.dtype)
 
 
+def _numbers(x: Tensor) -> Tensor:
+    return apply(ops.Iota(x.shape[0]))
+
+
 def _attention(s: Tensor, v: Tensor) -> Tensor:
     z = where(_band(s, -1, 0), apply(Fn.TANH, s), -math.inf if s.dtype.kind == "f" else 0)
     e = exp(z - z.max(-1, keepdims=True))
@@ -44,6 +48,7 @@ def _blocks(a: Tensor, b: Tensor) -> Tensor:
         Example("nn nk", lambda a, x: _ones(a, -9, 0) @ x),
         Example("nn bkn", lambda a, x: x @ _ones(a, -9, -1).broadcast_to((x.shape[0], *a.shape))),
         Example("nn kn", lambda a, x: x @ _ones(a, 0, 9)),
+        Example("nk", lambda x: (_numbers(x) < _numbers(x)[:, None] + 1).astype(x.dtype) @ x),
     ],
 )
 def triangle_to_scan(a: Tensor, b: Tensor) -> Rewrite:
@@ -85,7 +90,10 @@ def multiply_by_diagonals(a: Tensor, b: Tensor) -> Rewrite:
     trades_infinities=True,
     skips_zeros=True,
     phase="plan",
-    examples=[Example("bnk bkn bnp", lambda q, k, v: where(_band(q @ k, -9, 0), q @ k, 0) @ v)],
+    examples=[
+        Example("bnk bkn bnp", lambda q, k, v: where(_band(q @ k, -9, 0), q @ k, 0) @ v),
+        Example("nk np", lambda q, v: where(_numbers(q) <= _numbers(q)[:, None], q @ q.mT, 0) @ v),
+    ],
 )
 def causal_product_in_chunks(masked: Tensor, v: Tensor) -> Rewrite:
     """tril(q @ k) @ v is the same within each chunk of rows, plus q @ (all earlier k @ v)."""
@@ -94,9 +102,10 @@ def causal_product_in_chunks(masked: Tensor, v: Tensor) -> Rewrite:
         q, k = _under_triangle(masked)
         (*batch, n, depth), width = q.shape, v.shape[-1]
         require(depth != 0, "the product sums nothing")
-        prefer(n >= 4 * max(depth, width), "the matrix is no larger than its factors")
+        prefer(n >= 4 * max(hint(depth), hint(width)), "the matrix is no larger than its factors")
         # The work within chunks grows with their length, and that between them shrinks.
-        length = min(max(2, 2 ** round(math.log2(math.sqrt(hint(depth * width))))), -(-n // 2))
+        balanced = 2 ** round(math.log2(max(hint(depth * width), 4)) / 2)
+        length = min(balanced, hint(n) // 2 + 1)
         count = -(-n // length)
 
         def chunked(x: Tensor) -> Tensor:
@@ -108,7 +117,7 @@ def causal_product_in_chunks(masked: Tensor, v: Tensor) -> Rewrite:
         updates = (columns @ values).reshape((*batch, count, depth * width))
         earlier = _shifted(apply(ops.Scan(Fn.ADD, len(batch)), updates), -1, count)
         total = within + rows @ earlier.reshape((*batch, count, depth, width))
-        return total.reshape((*batch, count * length, width))[..., :n, :]
+        return _shifted(total.reshape((*batch, count * length, width)), 0, n)
 
     return masked @ v, in_chunks
 
@@ -146,12 +155,12 @@ _SPARSE = [
 
 
 @rule(numerics="rounding", trades_infinities=True, skips_zeros=True, phase="plan", examples=_SPARSE)
-def multiply_in_strips(product: Tensor) -> Rewrite:
-    """In a @ b, each strip of a's rows meets only the columns in which it is not zero.
+def multiply_in_strips(a: Tensor, b: Tensor) -> Rewrite:
+    """Each strip of a's rows meets only the columns in which it is not zero.
 
     So a block, a band or a mask of -∞ under a softmax is never computed where it is empty.
     """
-    return product, lambda: in_strips(product, finite=False)
+    return a @ b, lambda: in_strips(a, b, finite=False)
 
 
 @rule(
@@ -159,9 +168,9 @@ def multiply_in_strips(product: Tensor) -> Rewrite:
     phase="plan",
     examples=[*_SPARSE, Example("mn nk", lambda a, x: (a * _ones(a, -9, -1)) @ x)],
 )
-def multiply_in_strips_only(product: Tensor) -> Rewrite:
+def multiply_in_strips_only(a: Tensor, b: Tensor) -> Rewrite:
     """The same where some elements are then never read, and a NaN among them is lost."""
-    return product, lambda: in_strips(product, finite=True)
+    return a @ b, lambda: in_strips(a, b, finite=True)
 
 
 @rule(
@@ -179,7 +188,7 @@ def mirror_symmetric_product(a: Tensor, b: Tensor) -> Rewrite:
 
     def mirrored() -> Tensor:
         n = b.shape[-1]
-        prefer(min(n, a.shape[-1]) >= 2 * TILE_COLUMNS, "it is too small")
+        prefer(min(hint(n), hint(a.shape[-1])) >= 2 * TILE_COLUMNS, "it is too small")
         require(n > 1 and structure_of(a @ b).is_symmetric, "it is not known to be symmetric")
         width = min(-(-n // (STRIPS * TILE_COLUMNS)) * TILE_COLUMNS, -(-n // 2))
         cuts = [*range(0, n, width), n]
@@ -197,19 +206,24 @@ def _mirrored(strips: Sequence[Tensor], cuts: Sequence[int], i: int) -> Tensor:
 
 def _shifted(x: Tensor, first: int, count: int) -> Tensor:
     """`count` rows of x from `first`, with zeros for those that it lacks."""
-    low, high = max(first, 0), min(first + count, x.shape[-2])
-    before, after = ((*(0,) * (x.ndim - 2), n, 0) for n in (low - first, first + count - high))
-    return pad(x[..., low:high, :], before, after)
+    low, high = max(-first, 0), first + count - x.shape[-2]
+    before, after = ((*(0,) * (x.ndim - 2), n, 0) for n in (low, 0 if proved(high <= 0) else high))
+    spans = [*map(Span, x.shape[:-2]), Span(count, first + low), Span(x.shape[-1])]
+    return pad(x, before, after).select(spans)
 
 
 def _running_sum(ones: Tensor, x: Tensor) -> Tensor:
     (rows, columns), (low, high) = ones.shape[-2:], structure_of(ones).band or (0, 0)
-    is_lower = low <= 1 - rows
-    require(is_lower or high >= columns - 1, "the band is no triangle")
+    is_lower = proved(low <= 1 - rows)
+    require(is_lower or proved(high >= columns - 1), "the band is no triangle")
     if not is_lower:
         x, high = x[..., ::-1, :], columns - rows - low
-    require(rows + high == columns, "its longest row leaves out a part of x, or is repeated")
-    sums = _shifted(apply(ops.Scan(Fn.ADD, x.ndim - 2), x), high, rows)
+    sums = apply(ops.Scan(Fn.ADD, x.ndim - 2), x)
+    if high == -1 and rows == columns:  # the row of zeros keeps any NaN of the last element
+        sums = concatenate([sums[..., -1:, :] * 0, sums[..., :-1, :]], -2)
+    else:
+        require(rows + high == columns, "its longest row leaves out a part of x, or is repeated")
+        sums = _shifted(sums, high, rows)
     return sums if is_lower else sums[..., ::-1, :]
 
 

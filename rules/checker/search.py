@@ -21,6 +21,7 @@ from tensoregg.rules.dsl.uses import planning
 # Equal extents let a pattern's axes fit each other; unequal ones tell one axis from another.
 EXTENTS = ((1, 2, 3), (2, 3), (2,), (3,), (2, 3, 4, 5), (1, 2, 4, 6), (3, 4, 5, 7), (0, 1, 2, 3))
 MAX_ELEMENTS = 5000
+EXAMPLE_ATTEMPTS = 200
 
 # A rule that is given open sizes must hold for all their values: zero, one, equal and unequal.
 SYMBOLS = Symbol("n", hint=4), Symbol("m", hint=5), Symbol("k", low=1, hint=6)
@@ -72,6 +73,14 @@ class Search:
             else:
                 self.reasons[reason] += 1
 
+    def unused_examples(self) -> Iterator[Given]:
+        """Those of the rule's examples in which it rewrites nothing, however they are drawn."""
+        for given in self.rule.examples:
+            draws = (Choices(self.rng) for _ in range(EXAMPLE_ATTEMPTS))
+            trials = (self._in_example(given, Operators(c, c.pick(EXTENTS))) for c in draws)
+            if not any(trial and isinstance(trial.after, tuple) for trial in trials):
+                yield given
+
     def trial(self, choices: Choices) -> Trial | None:
         """A match with values for its open sizes, if its pattern takes them."""
         match = self.match(choices)
@@ -82,7 +91,7 @@ class Search:
 
     def match(self, choices: Choices) -> Trial | None:
         operators = Operators(choices, choices.pick(self.extents))
-        if self.rule.examples and not choices.one_in(4):
+        if self.rule.examples and choices.below(4):
             return self._in_example(choices.pick(self.rule.examples), operators)
         query, example = choices.pick(self.queries), Example(operators, self.prefix)
         wanted = operators.tensor_type()

@@ -86,6 +86,11 @@ def check(rule: Rule, *, matches: int = 200, seed: int = 0) -> Checked:
             + (f"its guards declined every match.{reasons}" if reasons else "nothing matched it.")
             + "\nThe checker's tensors are small: write a guard that is about speed with prefer."
         )
+    for given in search.unused_examples():
+        raise RuleError(
+            f"rule {rule.name} rewrites nothing in its example {given.axes!r}, at "
+            f"line {given.function.__code__.co_firstlineno}. Call the example to see what it gives."
+        )
     return Checked(rule.name, count, traded)
 
 

@@ -45,7 +45,12 @@ class _Whole(ops.Map):
 
 def pin(graph: Graph, wanted: Demands = ()) -> Graph:
     """The graph with its marks, given what is `wanted` of each output."""
-    pins, shared = edges(graph, wanted).pins, seen_twice(graph)
+    pins, shared = edges(graph, wanted).pins, dict[Term, bool]()
+    for term, is_whole in seen_twice(graph).items():
+        source = term  # rules may still see how a value is repeated or turned
+        while isinstance(source.op, ops.Broadcast | ops.Transpose):
+            source = source.args[0]
+        shared[source] = is_whole or shared.get(source, False)
 
     def marked(old: Term, new: Term) -> Term:
         new = Term(_marked(old, pins[old]), *new.args) if pins.get(old) else new

@@ -7,10 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from tensoregg.ir import Fn, Term, build, ops
-from tensoregg.ir.dims import hint
+from tensoregg.ir.dims import hint, is_static, proved
 from tensoregg.ir.dtypes import INT64, is_signed
+from tensoregg.ir.types import long_axes
 from tensoregg.rules.dsl.constants import SMALL, compact, value_of
-from tensoregg.rules.dsl.support import Support, support_of
+from tensoregg.rules.dsl.support import MAX_POSITION, Support, support_of
 from tensoregg.rules.dsl.syntax import applies
 from tensoregg.rules.dsl.uses import written_out
 
@@ -43,14 +44,16 @@ class Structure:
     @cached_property
     def band(self) -> tuple[int, int] | None:
         """The first and the last diagonal that are not all zeros. The main one is 0."""
-        if (support := self._support) is None or not support.area:
+        if (support := self._support) is None:
+            return _open_band(self._term)
+        if not support.area:
             return None
         (rows,) = np.nonzero(support.starts < support.stops)
         return int((support.starts[rows] - rows).min()), int((support.stops[rows] - rows).max()) - 1
 
     @property
     def is_zero(self) -> bool:
-        return self._support is not None and not self._support.area
+        return _number(self._term) == 0 or (self._support is not None and not self._support.area)
 
     @property
     def is_diagonal(self) -> bool:
@@ -62,16 +65,18 @@ class Structure:
 
     @property
     def is_lower_triangular(self) -> bool:
-        return self.band is not None and self.band[1] <= 0
+        return self.band is not None and proved(self.band[1] <= 0)
 
     @property
     def is_upper_triangular(self) -> bool:
-        return self.band is not None and self.band[0] >= 0
+        return self.band is not None and proved(self.band[0] >= 0)
 
     @property
     def is_mask(self) -> bool:
         """Whether it is all ones within its `band`, as `np.tri` and `np.eye` are."""
-        if self._support is None or self.band is None or not self._support.is_solid:
+        if self._support is None or self.band is None:
+            return self.band is not None
+        if not self._support.is_solid:
             return False
         rows, (low, high) = np.arange(len(self._support.starts)), self.band
         starts, stops = (np.clip(rows + k, 0, self._support.columns) for k in (low, high + 1))
@@ -105,9 +110,11 @@ class Structure:
                         return False
                 case ops.Map(Fn.ADD | Fn.MUL) if _mirrors(*map(_oriented, x.args)):
                     pass
+                case _ if isinstance(x.op, ops.Scalar) or Structure(x).is_diagonal:
+                    pass
                 case ops.Map() | ops.Cast():
                     pending += x.args
-                case _ if not isinstance(x.op, ops.Scalar) and not Structure(x).is_diagonal:
+                case _:
                     return False
         return True
 
@@ -166,7 +173,7 @@ def one_hot_of(x: Term) -> OneHot | None:
         case ops.Gather(0), (table, i) if table.ndim == 2 and Structure(table).is_identity:
             return OneHot(build.position(i, x.shape[-1]), None)
         case ops.Map(Fn.EQ), (a, b) if x.ndim and is_signed(a.dtype):
-            classes, chosen = (a, b) if a.is_constant else (b, a)
+            classes, chosen = (a, b) if _is_arange(a) else (b, a)
             if _is_arange(classes) and (core := _core(chosen)).shape[-1] == 1:
                 i = core.broadcast_to((*x.shape[:-1], 1)).reshape(x.shape[:-1]).astype(INT64)
                 is_valid = (i >= 0) & (i < x.shape[-1])
@@ -175,7 +182,47 @@ def one_hot_of(x: Term) -> OneHot | None:
     return None if positions is None else OneHot(build.constant(positions), None)
 
 
+def _open_band(x: Term) -> tuple[int, int] | None:
+    """The band of ones that compares rows' numbers with columns', where their counts are open."""
+    if x.ndim < 2 or is_static(shape := x.shape[-2:]):
+        return None
+    while x.args and x.args[0].shape[-2:] == shape and not applies(x, Fn.EQ, Fn.LE, Fn.LT):
+        is_choice = applies(x, Fn.WHERE) and [_number(y) for y in x.args[1:]] == [1, 0]
+        if not is_choice and not isinstance(x.op, ops.Cast | ops.Broadcast | ops.Reshape):
+            return None
+        x = x.args[0]
+    if not applies(x, Fn.EQ, Fn.LE, Fn.LT):
+        return None
+    left, right = map(_numbering, x.args)
+    if left is None or right is None or left[0] == right[0]:
+        return None
+    gap = right[1] - left[1] - applies(x, Fn.LT)
+    if applies(x, Fn.EQ):
+        return (gap, gap) if left[0] == -1 else (-gap, -gap)
+    return (1 - shape[0], gap) if left[0] == -1 else (-gap, shape[1] - 1)
+
+
+def _numbering(x: Term) -> tuple[int, int] | None:
+    """The axis, -2 or -1, along which `x` counts up, and the number that it starts from."""
+    core, start = _core(x), 0
+    if (axes := long_axes(core.shape)) not in ((x.ndim - 2,), (x.ndim - 1,)):
+        return None
+    while not isinstance(core.op, ops.Iota):
+        if applies(core, Fn.ADD) and isinstance(step := _number(core.args[1]), int):
+            start += step
+        elif not isinstance(core.op, ops.Reshape):
+            return None
+        core = core.args[0]
+    return (axes[0] - x.ndim, start) if abs(start) <= MAX_POSITION else None
+
+
+def _number(x: Term) -> float | None:
+    return x.op.value.item() if isinstance(x.op, ops.Scalar) else None
+
+
 def _is_arange(x: Term) -> bool:
+    if _numbering(x) == (-1, 0):
+        return True
     if not x.is_constant or type(count := x.shape[-1]) is not int or count > SMALL * SMALL:
         return False
     core = compact(x)

@@ -7,6 +7,7 @@ from tensoregg.rules import (
     DEFAULT,
     Axes,
     Constant,
+    Example,
     Fn,
     Scalar,
     Shape,
@@ -213,3 +214,25 @@ def test_a_rule_that_is_right_only_at_the_likely_sizes_is_caught():
 
     with pytest.raises(RuleError, match="the results differ"):
         check(maximum_of_copies)
+
+
+def test_an_example_that_the_rule_never_rewrites_is_reported():
+    @rule(numerics="exact", examples=[Example("mn", lambda x: x + x)])
+    def negate_twice(x: Tensor):
+        return -(-x), x  # noqa: B002
+
+    with pytest.raises(RuleError, match="rewrites nothing in its example 'mn'"):
+        check(negate_twice, matches=5)
+
+
+def test_an_unsound_plan_is_caught_in_its_example():
+    @rule(numerics="exact", phase="plan", examples=[Example("nn nn", lambda a, b: -(a @ b))])
+    def swap_factors(x: Tensor):
+        def swapped():
+            require(isinstance(x.op, ops.MatMul), "it is no product")
+            return x.args[1] @ x.args[0]
+
+        return x, swapped
+
+    with pytest.raises(RuleError, match="the results differ"):
+        check(swap_factors)

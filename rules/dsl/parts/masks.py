@@ -10,6 +10,7 @@ from tensoregg.ir.spans import Span
 from tensoregg.rules.dsl.guards import prefer, require
 from tensoregg.rules.dsl.parts import part_of
 from tensoregg.rules.dsl.support import Support, support_of
+from tensoregg.rules.dsl.uses import users_of
 
 # Each strip has kernels of its own, so there are few.
 MAX_STRIPS = 32
@@ -19,10 +20,8 @@ STRIP_ROWS, STRIP_ELEMENTS = 16, 2**11
 WORTHWHILE, WORTHWHILE_IF_LARGE, LARGE = 0.5, 0.75, 2**19
 
 
-def in_strips(product: Term, *, finite: bool) -> Term:
-    """`product` by strips of its first factor's rows, or else of its second factor's columns."""
-    require(isinstance(product.op, ops.MatMul), "it is no matrix product")
-    a, b = product.args
+def in_strips(a: Term, b: Term, *, finite: bool) -> Term:
+    """a @ b by strips of the rows of `a`, or else of the columns of `b`."""
     left, right = (support_of(x, finite=finite) for x in (a, b))
     support = left or (right and right.transposed())
     require(support, "nothing is known of either factor's zeros")
@@ -33,6 +32,7 @@ def in_strips(product: Term, *, finite: bool) -> Term:
     whole = rows * support.columns
     share = WORTHWHILE_IF_LARGE if whole >= LARGE else WORTHWHILE
     prefer(_work(support, cuts) <= share * whole, "too few of its elements are zeros")
+    product = next(y for y in users_of(a) if isinstance(y.op, ops.MatMul) and y.args == (a, b))
     batch, strips = list(map(Span, a.shape[:-2])), []
     for strip in (range(*ends) for ends in pairwise(cuts)):
         outer, inner = Span.of(strip), Span.of(support.of_rows(strip))

@@ -3,12 +3,13 @@
 import math
 from typing import NamedTuple
 
-from tensoregg.ir import Fn, Term, apply, ops, scalar
+from tensoregg.ir import Fn, Term, apply, ops
 from tensoregg.ir.dims import hint
+from tensoregg.ir.dtypes import BOOL
 from tensoregg.ir.ordering import map_work, sum_work
 from tensoregg.rules.dsl.constants import compact
 from tensoregg.rules.dsl.shapes import picked
-from tensoregg.rules.dsl.structure import structure_of
+from tensoregg.rules.dsl.structure import Structure
 from tensoregg.rules.dsl.sums.form import (
     Delta,
     Factor,
@@ -119,7 +120,7 @@ class _Reader:
         if term.is_constant:
             term = compact(term)
             axes = _stretched(term, axes)
-        while is_view(term) and not term.is_constant:
+        while is_view(term := _cast_first(term)) and not term.is_constant:
             if (inner := self._under(term, axes)) is None:
                 break
             term, axes = term.args[0], inner
@@ -180,11 +181,12 @@ class _Reader:
 
     def _leaf(self, use: _Use) -> tuple[Part, ...]:
         term, axes = use.term, use.axes
-        if term is scalar(1, term.dtype, term.shape) and not any(axes):
+        if isinstance(term.op, ops.Scalar) and term.op.value == 1:
             return ()
-        if term.is_constant and (structure := structure_of(term)).is_diagonal:
-            if structure.is_identity:
-                return (self._delta(axes),)
+        structure = Structure(term)
+        if (term.is_constant or not term.type.is_static) and structure.is_identity:
+            return (self._delta(axes),)
+        if term.is_constant and structure.is_diagonal:
             flat = term.reshape((*term.shape[:-2], math.prod(term.shape[-2:])))
             diagonal = compact(flat[..., :: term.shape[-1] + 1])
             return self._delta(axes), Factor(diagonal, sum(_stretched(diagonal, axes[:-1]), ()))
@@ -197,6 +199,13 @@ class _Reader:
 
 def _is_sum(term: Term) -> bool:
     return applies(term, Fn.ADD, Fn.SUB)
+
+
+def _cast_first(term: Term) -> Term:
+    """A mask that is turned and then cast, the other way round."""
+    if isinstance(term.op, ops.Cast) and (x := term.args[0]).dtype == BOOL and is_view(x):
+        return term if term.is_constant else Term(x.op, x.args[0].astype(term.dtype))
+    return term
 
 
 def _stretched(x: Term, axes: Axes) -> Axes:

@@ -1,0 +1,207 @@
+"""What the rules that plan make of NumPy as people write it. Each result is held to NumPy's."""
+
+import functools
+import random
+
+import numpy as np
+import pytest
+from numpy.lib.stride_tricks import sliding_window_view
+
+import tensoregg
+from benchmarks.respellings import Expression, function_of
+from tensoregg.ir import ops, postorder
+from tensoregg.ir.interpreter import interpret
+from tensoregg.programs.function import function_graph
+from tensoregg.rules import DEFAULT
+from tensoregg.rules.dsl.guards import ignoring_profit
+from tensoregg.rules.dsl.uses import planning
+
+rng = np.random.default_rng(0)
+N = 256
+A, B, C = rng.standard_normal((3, N, N)) / 16
+U, V = rng.standard_normal((2, N))
+Q, K, W = rng.standard_normal((3, N, 8))
+IDS, STEPS = rng.integers(0, N, 20), np.arange(N)
+SAME_BLOCK = STEPS[:, None] // 32 == STEPS // 32
+
+
+def softmax(x):
+    e = np.exp(x - x.max(-1, keepdims=True))
+    return e / e.sum(-1, keepdims=True)
+
+
+def conv(x, w):
+    return np.einsum("hwcij,ijco->hwo", sliding_window_view(x, w.shape[:2], axis=(0, 1)), w)
+
+
+def block(x, w):
+    h = x - x.mean(-1, keepdims=True)
+    y = x + softmax((h @ w) @ h.T) @ (h @ w.T)
+    return y + np.maximum(y @ w, 0) @ w
+
+
+IMAGE, FILTERS = rng.standard_normal((48, 48, 8)), rng.standard_normal((3, 3, 8, 8))
+WINS = {
+    "commutator": (lambda a, b, v: -(a @ b - b.T @ a) / np.trace(a) @ v, A, B, V),
+    "chain of 60": (lambda a, b, v: functools.reduce(np.matmul, [a, b, a.T] * 20) @ v, A, B, V),
+    "reflections": (lambda u, v, a: (np.eye(N) - np.outer(u, v)) @ np.diag(v) @ a, U, V, A),
+    "kronecker": (lambda a, v: np.kron(a[:32, :32], a[:8, :8]) @ v, A, V),
+    "normalized": (lambda q, k, v: (s := np.exp(q) @ np.exp(k).T) @ v / s.sum(1)[:, None], Q, K, W),
+    "trace": (lambda a, b, q: np.trace(a @ b) + np.diag(np.tanh(q @ q.T)), A, B, Q),
+    "samples": (lambda a, b, i: np.exp(a @ b)[i, i[::-1]], A, B, IDS),
+    "one token": (lambda x, w: block(x, w)[-1], A, B),
+    "crop": (lambda x, w: conv(np.maximum(conv(x, w), 0), w)[8:12, 20:26], IMAGE, FILTERS),
+    "running sum": (lambda a: a @ np.triu(np.ones((N, N))), A),
+    "band": (lambda u, a: (np.diag(u) + np.diag(u[1:], 1)) @ a, U, A),
+    "permutation": (lambda a: np.eye(N)[STEPS * 7 % N] @ a, A),
+    "local": (lambda q, a: softmax(np.where(SAME_BLOCK, a, -np.inf)) @ q, Q, A),
+    "causal": (lambda q, k, v: np.tril(q @ k.T) @ v, Q, K, W),
+    "top k": (lambda a: np.argsort(-a.round(1), axis=1, kind="stable")[:, :3], A),
+    "counts": (lambda a, b: (a[:8].ravel() > b[:64].reshape(-1, 1)).sum(1), A, B),
+    "running maximum": (lambda a: sliding_window_view(a.ravel(), 301).max(-1), A),
+}
+WINS_IF_FAST = {
+    "low-rank loss": (lambda q, k: ((q @ k.T) ** 2).sum(), Q, K),
+    "one-hot": (lambda i, a: np.eye(N)[i] @ a, IDS, A),
+    "segments": (lambda i, a: (i[:, None] == np.arange(100)).T @ a, STEPS - 3, A),
+    "argmax": (lambda a: np.log(softmax(a)).argmax(-1), A),
+}
+
+
+def assert_close(got, want):
+    assert np.abs(got - want).max() <= 1e-9 * np.abs(want).max()
+
+
+@pytest.mark.parametrize("name", WINS | WINS_IF_FAST)
+def test_most_of_the_work_is_found_to_be_needless(name):
+    function, *arguments = (WINS | WINS_IF_FAST)[name]
+    precision = "default" if name in WINS else "fast"
+    result = tensoregg.optimize(function, *arguments, precision=precision, threads=1)
+    assert result.report.cost_after < result.report.cost_before / 2.5
+    assert_close(interpret(result.graph, arguments)[0], function(*arguments))
+
+
+def test_many_narrow_products_become_one():
+    weights = rng.standard_normal((12, N, 4))
+    graph = tensoregg.optimize(lambda x: [x @ w for w in weights], A, threads=1).graph
+    assert [term.shape for term in graph.terms if isinstance(term.op, ops.MatMul)] == [(N, 48)]
+
+
+def proposals(function, arguments, names):
+    """Each term for which one of the rules has a proposal, with it and the inputs' values."""
+    graph = function_graph(function, arguments, {})
+    values = dict(zip(graph.inputs, arguments, strict=True))
+    with planning(graph.outputs) as program, ignoring_profit():
+        for rule in DEFAULT[names]:
+            for term in program.terms:
+                outcome = None if term.is_constant else rule.rewrite(rule.queries()[0], (term,))
+                if isinstance(outcome, tuple):
+                    yield evaluated(term, values), evaluated(outcome[0], values)
+
+
+def evaluated(term, values):
+    values = dict(values)
+    for part in postorder([term], values.__contains__):
+        if part not in values:
+            values[part] = np.asarray(part.op.evaluate(*map(values.get, part.args)))
+    return values[term]
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_a_random_sum_of_products_keeps_its_value(seed):
+    expression = Expression(random.Random(seed), extents=(1, 2, 3, 4, 6))
+    arguments = [x.astype(float) for x in expression.arguments()]
+    function = function_of(expression.spelled())
+    pairs = list(proposals(function, arguments, ["*_products", "slice_before_work"]))
+    assert pairs
+    for want, got in pairs:
+        np.testing.assert_allclose(got, want, rtol=1e-7, atol=1e-7)
+
+
+def random_step(pick, x):
+    """An operator that a slice can move through, on integers, so that any error shows."""
+    axis, n = pick(range(x.ndim)), x.shape[-1]
+    steps = [
+        lambda x: abs(x) - 3 * x,
+        lambda x: x - x.max(axis, keepdims=True),
+        lambda x: np.swapaxes(x, axis, -1),
+        lambda x: x.reshape(x.shape[0], -1, next(k for k in (3, 2, 1) if n % k == 0)),
+        lambda x: x @ (np.arange(n * 4).reshape(n, 4) % 5),
+        lambda x: x @ np.swapaxes(x, -1, -2),
+        lambda x: np.cumsum(x, axis),
+        lambda x: np.concatenate([x, -np.flip(x, axis)], axis),
+        lambda x: np.pad(x, [(1, 2)] * x.ndim, constant_values=7),
+        lambda x: sliding_window_view(x, min(n, 2), -1).sum(-1),
+        lambda x: x[..., 1:] + x[..., :-1] if n > 1 else x,
+        lambda x: x[..., None].repeat(2, -1).sum(axis),
+    ]
+    return pick(steps)
+
+
+def random_read(pick, y):
+    key = tuple(
+        pick([slice(None), slice(None, None, -2), slice(n // 2, n // 2 + 2), n // 3])
+        for n in y.shape
+    )
+    rows = np.array([pick(range(-n, n)) for n in [y.shape[-1]] * 3])
+    samples = [lambda y: y[..., rows], lambda y: y.ravel()[rows * 2 % y.size]]
+    return pick([*[lambda y: y[key]] * 2, lambda y: np.diagonal(y, 0, -1, -2), *samples])
+
+
+@pytest.mark.parametrize("first", range(0, 240, 60))
+def test_a_random_part_keeps_its_value(first):
+    count = 0
+    for seed in range(first, first + 60):
+        pick, steps = random.Random(seed).choice, []
+        y = x = np.random.default_rng(seed).integers(-9, 9, (2, 6, 6))
+        for choose in [random_step] * (1 + seed % 4) + [random_read]:
+            steps.append(choose(pick, y))
+            y = steps[-1](y)
+
+        def function(x, steps=steps):
+            return functools.reduce(lambda value, step: step(value), steps, x)
+
+        for want, got in proposals(function, [x], "demand"):
+            np.testing.assert_array_equal(got, want, strict=True)
+            count += 1
+    assert count >= 50
+
+
+def test_a_mean_is_taken_off_before_the_product():
+    x = np.float32(1e6 + rng.integers(0, 9, (N, 2)))
+    w = np.float32(V)
+
+    def centred(x, w):
+        return w @ (x[:, :1] - x[:, 1]) @ w
+
+    got = interpret(tensoregg.optimize(centred, x, w).graph, [x, w])[0]
+    np.testing.assert_allclose(got, centred(x.astype(float), V), rtol=1e-3)
+
+
+def test_a_nan_that_a_mask_multiplies_is_lost_only_if_fast():
+    def masked(a, q):
+        return (a * np.eye(N)) @ q
+
+    a = A.copy()
+    a[0, -1] = np.nan
+    for precision, has_nan in (("default", True), ("fast", False)):
+        graph = tensoregg.optimize(masked, a, Q, precision=precision).graph
+        assert np.isnan(interpret(graph, [a, Q])[0]).any() == has_nan
+
+
+def test_an_index_is_still_checked_once_it_has_moved():
+    graph = tensoregg.optimize(lambda a, b, i: (a @ b)[i, i], A, B, IDS).graph
+    with pytest.raises(IndexError):
+        interpret(graph, [A, B, IDS * 0 + N])
+
+
+def test_plans_hold_for_open_sizes():
+    def function(d, a, q):
+        return np.tril(q @ q.T) @ (np.diag(d) @ a)[:, :4]
+
+    shapes = {"d": ("n",), "a": ("n", "m"), "q": ("n", 8)}
+    result = tensoregg.optimize(function, U, A, Q, shapes=shapes)
+    assert {"regroup_products", "causal_product_in_chunks"} <= set(result.report.rules)
+    for n in (0, 1, 13):
+        arguments = [U[:n], A[:n, :5], Q[:n]]
+        np.testing.assert_allclose(interpret(result.graph, arguments)[0], function(*arguments))
