@@ -4,14 +4,14 @@ They are matched here and not in egglog, since their variables stand for whole e
 they propose joins the e-graph like any other rewrite, and extraction decides.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cache
+from collections.abc import Container, Iterable, Iterator, Sequence
 
 from tensoregg.egraph.cost import Prices
 from tensoregg.egraph.egraph import Id, Rewrite
+from tensoregg.egraph.encoding import Head
 from tensoregg.egraph.engine import OutOfTime
 from tensoregg.egraph.matching import Matcher
-from tensoregg.ir import Fn, Term, ops, postorder
+from tensoregg.ir import Term, ops, postorder
 from tensoregg.rules.dsl import Rule
 from tensoregg.rules.dsl.definition import Declined
 from tensoregg.rules.dsl.pattern import Node, Pattern
@@ -30,14 +30,14 @@ def plan(matcher: Matcher, rules: Sequence[Rule], prices: Prices, *, nodes: int)
     planner = _Planner(matcher, rules, prices, nodes)
     roots: Sequence[Term] = planner.egraph.graph.roots
     planner.egraph.add(roots, planner.ids, None)
-    settled: dict[Term, list[Term | None]] = {}
+    earlier = Uses(())
     try:
         for _ in range(MAX_ROUNDS):
             with planning(roots) as uses, describing(lambda term: term):
-                followed = planner.round(uses, settled)
+                followed = planner.round(uses, _changed(uses, earlier))
             if not followed:
                 return
-            settled = uses.users
+            earlier = uses
             planner.egraph.rebuild()
             roots = planner.follow(uses, followed)
     except OutOfTime:  # the run of rules that comes next reports it
@@ -53,27 +53,21 @@ class _Planner:
         self.premises: dict[Term, tuple[Id, Id]] = {}
         """For a term that an earlier round put in another's place, the nodes of both."""
 
-    def round(self, uses: Uses, settled: Mapping[Term, object]) -> dict[Term, Term]:
-        """The first promising proposal for each term that those above it still need.
-
-        A term is `settled` while it has the users with which it was last tried.
-        """
+    def round(self, uses: Uses, changed: Container[Term]) -> dict[Term, Term]:
+        """The first promising proposal for each term that those above it still need."""
         followed: dict[Term, Term] = {}
         live = set(uses.roots)
         arities = {len(term.args) for term in uses.terms if isinstance(term.op, ops.Concat)}
         queries = [(rule, query) for rule in self.rules for query in rule.queries(arities)]
-
-        @cache
-        def queries_for(kind: type[ops.Op], fn: Fn | None) -> list[tuple[Rule, Query]]:
-            return [pair for pair in queries if _may_match(pair[1].roots[0], kind, fn)]
-
+        by_head: dict[Head, list[tuple[Rule, Query]]] = {}
         for term in reversed(uses.terms):
             if term not in live or term.is_constant or term.size == 0:
                 continue
-            if settled.get(term) != uses.users[term] and len(self.egraph) < self.ceiling:
+            if term in changed and len(self.egraph) < self.ceiling:
                 self.matcher.engine.check_time()
-                fn = getattr(term.op, "fn", None)
-                for proposal in self._proposals(term, queries_for(type(term.op), fn)):
+                if (head := Head.of(term.op, len(term.args))) not in by_head:
+                    by_head[head] = [(r, q) for r, q in queries if _may_match(q.roots[0], head)]
+                for proposal in self._proposals(term, by_head[head]):
                     followed.setdefault(term, proposal)
             new = followed.get(term)
             live.update(postorder([new], uses.position.__contains__) if new else term.args)
@@ -121,5 +115,15 @@ class _Planner:
         return sum(self.prices.compute(term) for term in terms if not term.is_constant)
 
 
-def _may_match(root: Pattern, kind: type[ops.Op], fn: Fn | None) -> bool:
-    return not isinstance(root, Node) or (issubclass(kind, root.operator) and root.fn in (None, fn))
+def _changed(uses: Uses, earlier: Uses) -> set[Term]:
+    """The terms that are new, or in which a term has other users than it had."""
+    changed: set[Term] = set()
+    for term in uses.terms:
+        is_reused = term.args and not term.is_constant and uses.users[term] != earlier.users[term]
+        if is_reused or not changed.isdisjoint(term.args):
+            changed.add(term)
+    return changed
+
+
+def _may_match(root: Pattern, head: Head) -> bool:
+    return not isinstance(root, Node) or Head.sought_by(root) in (head, head._replace(fn=None))

@@ -48,6 +48,7 @@ WINS = {
     "kronecker": (lambda a, v: np.kron(a[:32, :32], a[:8, :8]) @ v, A, V),
     "normalized": (lambda q, k, v: (s := np.exp(q) @ np.exp(k).T) @ v / s.sum(1)[:, None], Q, K, W),
     "trace": (lambda a, b, q: np.trace(a @ b) + np.diag(np.tanh(q @ q.T)), A, B, Q),
+    "trace and total": (lambda a, b: np.trace(p := a @ b) * p.sum(0), A, B),
     "samples": (lambda a, b, i: np.exp(a @ b)[i, i[::-1]], A, B, IDS),
     "one token": (lambda x, w: block(x, w)[-1], A, B),
     "crop": (lambda x, w: conv(np.maximum(conv(x, w), 0), w)[8:12, 20:26], IMAGE, FILTERS),

@@ -1,9 +1,11 @@
 """Which terms of a program belong to a sum of products, and where each such region ends."""
 
 from tensoregg.ir import Fn, Term, ops
+from tensoregg.ir.dims import hint
 from tensoregg.ir.dtypes import BOOL, is_float, is_narrow
 from tensoregg.rules.dsl.constants import SMALL, as_scalar, compact, number_of, peak, value_of
 from tensoregg.rules.dsl.numerics import MODERATE
+from tensoregg.rules.dsl.parts import SMALL_SHARE
 from tensoregg.rules.dsl.pinning import Pinned
 from tensoregg.rules.dsl.structure import structure_of
 from tensoregg.rules.dsl.syntax import applies
@@ -66,6 +68,8 @@ class Regions:
         return is_divisor or applies(reader, Fn.EXP)
 
     def _needs_whole(self, reader: Term | None, term: Term) -> bool:
+        if reader and isinstance(reader.op, ops.Slice | ops.Gather):  # it may compute its own part
+            return hint(reader.size) > SMALL_SHARE * hint(term.size)
         if reader is None or self._stops_at(reader, term):
             return True
         return isinstance(reader.op, ops.Map) and reader in self._needed
