@@ -28,6 +28,7 @@ from tensoregg.frontend.numpy.trace import Trace, Tracer
 from tensoregg.ir import Graph
 from tensoregg.ir.build import placeholder
 from tensoregg.ir.dims import Undecided
+from tensoregg.ir.ops.checks import is_of_a_check
 from tensoregg.programs.program import Program
 from tensoregg.programs.saving.archive import Reader, Writer
 from tensoregg.programs.saving.functions import Examples, Parameters, SavedFunction
@@ -251,6 +252,8 @@ class LoadedFunction(_NamedProgram):
         except (Error, MemoryError):
             raise
         except Exception as error:
+            if is_of_a_check(error):
+                raise
             raise ArgumentError(f"a step of the saved function raises {error!r}") from None
 
     def _variant(self, listing: Listing, compiled: Compiled) -> Variant[Any, _Body]:

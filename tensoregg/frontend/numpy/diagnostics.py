@@ -45,7 +45,7 @@ class TracedGlobals(dict[str, Any]):
     is_users: bool
 
 
-def _is_users(frame: FrameType) -> bool:
+def is_users(frame: FrameType) -> bool:
     return isinstance(frame.f_globals, TracedGlobals) and frame.f_globals.is_users
 
 
@@ -59,7 +59,7 @@ class Line:
     @classmethod
     def current(cls) -> "Line | None":
         frame = inspect.currentframe()
-        while frame and not _is_users(frame):
+        while frame and not is_users(frame):
             frame = frame.f_back
         return cls(frame.f_code, frame.f_lasti) if frame else None
 
@@ -86,7 +86,7 @@ def at(line: Line | None, error: Error) -> Error:
 def innermost_users(error: BaseException) -> TracebackType | None:
     trace, innermost = error.__traceback__, None
     while trace:
-        if _is_users(trace.tb_frame):
+        if is_users(trace.tb_frame):
             innermost = trace
         trace = trace.tb_next
     return innermost

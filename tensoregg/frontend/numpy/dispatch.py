@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tensoregg.errors import UnsupportedError
+from tensoregg.frontend.numpy.control.watching import count_operation
 from tensoregg.frontend.numpy.functions.table import UnlistedError, entry_for, name_of
 from tensoregg.frontend.numpy.functions.ufuncs import call_ufunc, meaning_of
 from tensoregg.frontend.numpy.masked.calls import call_on_selections
@@ -49,7 +50,7 @@ def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
         if function in _BY_STRIDES and any(x.ndim > 1 for x in symbols if isinstance(x, Traced)):
             current().reads_strides = True  # np.zeros_like(x) has the order of x
         return _eagerly(function, args, kwargs)
-    current().operations += 1
+    count_operation()
     if any(isinstance(symbol, Selection) for symbol in symbols):
         return call_on_selections(function, args, kwargs)
     if isinstance(function, np.ufunc) and meaning_of(function):

@@ -104,6 +104,7 @@ class Tracer:
         while True:
             recording, known = Recording(dispatch.call), len(solved)
             flow = Flow(rolls=obstacle is None, obstacle=obstacle, warned=self._warned)
+            flow.rewrites = not isinstance(obstacle, RecursionError)
             recording.sizes.are_open, recording.sizes.solved = are_open, solved
             arrays = Arrays(recording, assumed, self.snapshots, self.required_types, self.axes)
             try:
@@ -210,7 +211,8 @@ def _require_stretches(
 def _may_lie_with_loops(error: Exception, recording: Recording, flow: Flow) -> bool:
     """Whether the function might be traced with its loops unrolled, and that is soon tried."""
     could_help = flow.gives_numbers or bool(recording.twinned)
-    return isinstance(error, UnsupportedError) and could_help and 0 < flow.spared <= MAX_SPARED
+    is_refusal = isinstance(error, UnsupportedError) and could_help and flow.spared > 0
+    return (is_refusal or isinstance(error, RecursionError)) and flow.spared <= MAX_SPARED
 
 
 def _counts_among(recording: Recording, flow: Flow) -> frozenset[str] | None:

@@ -9,7 +9,7 @@ from string import Formatter
 
 import numpy as np
 
-from tensoregg.errors import OutOfRangeError
+from tensoregg.errors import Error, OutOfRangeError
 from tensoregg.ir.dtypes import BOOL, FLOAT64, INT64
 from tensoregg.ir.ops.base import Op
 from tensoregg.ir.traits import Access, Role, Traits, once_each
@@ -20,6 +20,7 @@ MAX_VALUES = 6
 # What follows this in a message is a note of the exception.
 NOTE = "\f"
 
+_OF_A_CHECK = "_is_of_a_check"
 _SPECIFICATION = re.compile(r"[+ ]?0?\d{0,2},?(\.\d{1,2}[efg%]|[efg%])?")
 _own_errors: "weakref.WeakValueDictionary[str, type[Exception]]" = weakref.WeakValueDictionary()
 
@@ -56,10 +57,12 @@ class Failure:
         return is_known and are_plain and len(fields) == count <= MAX_VALUES
 
     def exception(self, values: Sequence[float]) -> Exception:
-        error = _own_errors.get(self.error) or _built_in(self.error.partition(":")[0])
+        own = _own_errors.get(self.error) or _ours(self.error)
+        error = own or _built_in(self.error.partition(":")[0])
         assert error is not None
         message, *notes = self.message.format(*values).split(NOTE)
         exception = (OutOfRangeError if error is IndexError else error)(message)
+        vars(exception)[_OF_A_CHECK] = True
         for note in notes:
             exception.add_note(note)
         return exception
@@ -96,6 +99,19 @@ class Check(Op):
     def traits(self, y: TensorType, *operands: TensorType) -> Traits:
         reads = once_each(y, *operands, access=Access.ANY)
         return Traits.of_formula(Role.OPAQUE, *reads, work=0, operations=0)
+
+
+def is_of_a_check(error: Exception) -> bool:
+    return _OF_A_CHECK in vars(error)
+
+
+def _ours(name: str) -> type[Exception] | None:
+    """One of tensoregg's own classes, by the name that `Failure.of` gives it."""
+    kinds: list[type[Exception]] = [Error]
+    for kind in kinds:
+        kinds += kind.__subclasses__()
+    own = (kind for kind in kinds if kind.__module__.startswith("tensoregg."))
+    return next((x for x in own if name.endswith(f":{x.__module__}.{x.__qualname__}")), None)
 
 
 def literal(text: str) -> str:

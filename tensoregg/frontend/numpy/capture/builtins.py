@@ -38,6 +38,12 @@ def _to_numpy(kind: type, value: Any = 0) -> Any:
     return converted if converted.ndim else asarray(converted)[()]
 
 
+def _to_array(kind: type, shape: Any, dtype: Any = float, *args: Any, **kwargs: Any) -> Any:
+    """`np.ndarray(shape)`."""
+    is_plain = not args and kwargs.keys() <= {"order"}
+    return apply(np.empty if is_plain else kind, shape, dtype, *args, **kwargs)
+
+
 def _type_of(kind: type, *args: Any, **kwargs: Any) -> Any:
     if len(args) != 1:
         return type(*args, **kwargs)
@@ -63,6 +69,7 @@ def _converter(kind: type, convert: Callable[..., Any]) -> type:
 TYPES: dict[type, type] = {
     **{kind: _converter(kind, to_python) for kind in (bool, int, float)},
     **{dtype.type: _converter(dtype.type, _to_numpy) for dtype in DTYPES},
+    np.ndarray: _converter(np.ndarray, _to_array),
     type: _converter(type, _type_of),
 }
 

@@ -29,6 +29,7 @@ from tensoregg.frontend.numpy.capture.source import (
     Source,
     contents_of,
 )
+from tensoregg.frontend.numpy.control.flow import flow
 from tensoregg.frontend.numpy.control.syntax.code import rewritten
 from tensoregg.frontend.numpy.paths import step_to
 from tensoregg.frontend.numpy.recording import current
@@ -258,7 +259,7 @@ class Mirror:
             else:
                 self.of(cell, Source(variable, ""))
         closure = tuple(self._mirrored[id(cell)][1] for cell in cells)
-        code = rewritten(code, function.__globals__) if names.is_users else code
+        code = rewritten(code, function.__globals__) if names.is_users and flow().rewrites else code
         stand_in = types.FunctionType(code, names, function.__name__, None, closure)
         self._remember(function, stand_in, source)
         for i in unfilled:

@@ -4,7 +4,6 @@ import dis
 import re
 from typing import Any
 
-from tensoregg.errors import OutOfRangeError
 from tensoregg.frontend.numpy.control.flow import flow
 from tensoregg.frontend.numpy.diagnostics import innermost_users
 from tensoregg.frontend.numpy.recording import fail_unless
@@ -45,7 +44,7 @@ def is_raised_by_user(error: BaseException) -> bool:
 
 def is_failure(error: Exception) -> bool:
     """Whether NumPy would raise it too. Any other may be the fault of a stand-in."""
-    return is_raised_by_user(error) or isinstance(error, OutOfRangeError | ZeroDivisionError)
+    return is_raised_by_user(error) or isinstance(error, IndexError | ZeroDivisionError)
 
 
 def values_in(error: Exception) -> list[Term]:

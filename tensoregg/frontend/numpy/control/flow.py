@@ -36,6 +36,8 @@ class Flow:
     shadows: Sequence[Shadow | ListShadow] = ()
     source_of: Callable[[Any], Source | None] = lambda value: None
     """Finds the stand-ins for the caller's objects, whose changes the shadows see."""
+    rewrites: bool = True
+    """Whether functions get hooks, whose frames leave less room for the user's recursion."""
     rolls: bool = True
     """Whether a loop that Python could run may become a term."""
     obstacle: Exception | None = None

@@ -13,6 +13,7 @@ from tensoregg.frontend.numpy.control.conditions import truth_of
 from tensoregg.frontend.numpy.control.flow import Escaping, flow
 from tensoregg.frontend.numpy.control.jumps import ONWARD, Block, Dead, Jump, Missing, Way, negated
 from tensoregg.frontend.numpy.control.rolling import Loop
+from tensoregg.frontend.numpy.control.watching import watched
 from tensoregg.frontend.numpy.recording import UnhandledError, current, is_recording
 from tensoregg.frontend.numpy.values.array import Traced
 from tensoregg.ir import Term
@@ -93,7 +94,7 @@ def as_long_as(test: Thunk, body: Block, otherwise: Block | None, inside: Dead, 
 def unrolled(items: Iterable[Any], place: tuple[int, int]) -> Iterable[Any]:
     """Those of a comprehension."""
     is_long = isinstance(items, range | Traced)
-    return loops.watched(items, place, "it is a comprehension.") if is_long else items
+    return watched(items, place, "it is a comprehension.") if is_long else items
 
 
 @contextlib.contextmanager

@@ -1,8 +1,7 @@
 """A loop is rolled if it can be. Its first steps may be peeled, and else Python runs them all."""
 
 import operator
-import warnings
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sized
+from collections.abc import Callable, Iterable, Sized
 from functools import partial
 from typing import Any
 
@@ -14,9 +13,9 @@ from tensoregg.frontend.numpy.control.flow import TooDeepError, flow
 from tensoregg.frontend.numpy.control.jumps import ONWARD, Block, Dead, Jump, Way
 from tensoregg.frontend.numpy.control.rolling import Loop
 from tensoregg.frontend.numpy.control.state import Mismatch
+from tensoregg.frontend.numpy.control.watching import LONG, watched
 from tensoregg.frontend.numpy.control.weighing import MAX_CONSTANT_STEPS, Weight
-from tensoregg.frontend.numpy.diagnostics import Line
-from tensoregg.frontend.numpy.recording import current, is_recording
+from tensoregg.frontend.numpy.recording import current
 from tensoregg.ir import build, dims
 
 ENDED = Jump.by(Way.END)
@@ -26,8 +25,6 @@ _FEW = 2
 _MAX_PEELED = 2
 # A loop that Python ran before is left to it for this many steps, before it is tried again.
 _PATIENCE = 64
-# The steps of one loop, over all its runs, that are worth a warning.
-_LONG = 200
 # Loops of this many steps in all are unrolled, if Python turns out to need a number from them.
 MAX_SPARED = 4096
 
@@ -63,7 +60,7 @@ def over(items: Iterable[Any], step: Callable[[Any], Jump], body: Block, dead: D
     """A loop whose items only Python can give."""
     jump, guarded = ONWARD, 0
     for item in watched(items, id(body.__code__), "its items are objects of Python's."):
-        if len(jump.ways) > 1 and (guarded := guarded + 1) > _LONG and not isinstance(items, Sized):
+        if len(jump.ways) > 1 and (guarded := guarded + 1) > LONG and not isinstance(items, Sized):
             raise UnsupportedError(
                 "the data decides when this loop ends, and its iterator may never. Loop over a "
                 "range, an array or itertools.count() instead."
@@ -72,28 +69,6 @@ def over(items: Iterable[Any], step: Callable[[Any], Jump], body: Block, dead: D
         if Way.ON not in jump.ways:
             break
     return jump.turned(Way.ON, Way.END)
-
-
-def watched(items: Iterable[Any], key: Hashable, reason: str) -> Iterator[Any]:
-    """The items. Once a step has traced something, there is a warning if the loop is long."""
-    left = len(items) if type(items) in (range, list, tuple, dict) else 0  # type: ignore[arg-type]
-    for item in items:
-        before = current().operations if is_recording() else None
-        yield item
-        left -= 1
-        if before is not None and current().operations > before:
-            flow().steps[key] += 1
-            if flow().steps[key] + max(left, 0) >= _LONG:
-                _warn(reason)
-
-
-def _warn(reason: str) -> None:
-    if (line := Line.current()) and (
-        place := (line.code.co_filename, line.number)
-    ) not in flow().warned:
-        flow().warned.add(place)
-        message = f"a long loop is unrolled, which is slow to compile, because {reason}\n{line}"
-        warnings.warn_explicit(message, RuntimeWarning, *place)
 
 
 class _NotWorthRolling(Exception):
@@ -140,7 +115,7 @@ def _rolled(loop: Loop, jump: Jump, done: int, *, may_peel: bool) -> Jump:
     if is_constant or weight.is_short:
         raise _NotWorthRolling(is_constant=is_constant)
     if is_known:
-        steps = weight.steps or (dims.hint(step.count) if step.count is not None else _LONG)
+        steps = weight.steps or (dims.hint(step.count) if step.count is not None else LONG)
         flow().spared += steps * max(inner, 1)
         flow().gives_numbers |= weight.gives_numbers
         if not sizes.bodies:

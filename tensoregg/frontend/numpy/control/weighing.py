@@ -15,7 +15,7 @@ from tensoregg.ir.interpreter import evaluate
 
 # Unrolled steps are optimized together, and their constant weights are packed. That is worth so
 # many terms in all, and more if they fuse into one pass over arrays that are large.
-_MAX_TERMS, _MAX_FUSED_TERMS, _LARGE = 256, 1536, 1 << 14
+_MAX_TERMS, _MAX_FUSED_TERMS, _LARGE = 256, 1024, 1 << 14
 # What is no map needs a kernel of its own, which takes as long to compile as this many terms.
 _TERMS_A_KERNEL = 12
 # Scalars gain nothing from it, since the C compiler sees all of a loop's step.
@@ -33,6 +33,7 @@ class Weight:
         self._step = step
         known = {term for term in step.region.journal.terms if not term.is_constant}
         below = postorder(step.roots, lambda term: term in known or term.is_constant)
+        self._below = below
         self._given = [x for x in below if x in known or isinstance(x.op, ops.Input)]
         self._own = [
             x for x in below if not (x in known or x.is_constant or isinstance(x.op, _FREE))
@@ -58,6 +59,12 @@ class Weight:
     def fuses(self) -> bool:
         """Whether unrolled steps would save passes over memory."""
         arrays = [term for term in self._own if dims.hint(term.size) >= _LARGE]
+        carried = {x for x in self._step.initial if x.size != 1}
+        for term in self._below:
+            if not carried.isdisjoint(term.args):
+                if not term.traits.is_elementwise:  # the next step would need all of this one
+                    return False
+                carried.add(term)
         return bool(arrays) and all(map(_is_map, arrays))
 
     @property

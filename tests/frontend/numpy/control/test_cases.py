@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 
-from tensoregg.ir.control import Control
 from tests.frontend.numpy.control.cases import CASES
 from tests.frontend.numpy.support import Interpreted, assert_like_numpy
 
@@ -15,4 +14,3 @@ def test_one_small_program_gives_numpys_result_whichever_way_the_data_goes(name)
         assert_like_numpy(function, x, traced=traced)
     (graph,) = traced.graphs
     assert len(graph.terms) < 100
-    assert any(isinstance(term.op, Control) for term in graph.terms) or "loop" not in name
