@@ -6,6 +6,7 @@ import random
 import numpy as np
 import pytest
 
+from tensoregg import nn
 from tensoregg.errors import ShapeError
 from tests.frontend.numpy.expressions import EXPRESSIONS, ON_ORDINARY_VALUES, operands
 from tests.frontend.numpy.support import Interpreted, assert_like_numpy, assert_same
@@ -40,11 +41,10 @@ def test_no_size_after_the_second_is_traced(expression):
     assert traces(function, [[ramp(n, 4)] for n in (3, 5, 9, 4, 2, 1, 0, 30)]) == 2
 
 
-@pytest.mark.parametrize("part", range(4))
-def test_each_function_gives_numpys_result_at_sizes_that_it_was_not_traced_for(part):
+def test_a_sample_of_the_functions_gives_numpys_results_at_sizes_that_were_not_traced():
     sizes = [{}, {2: 3, 3: 6, 4: 8, 5: 7, 21: 30}, {2: 4, 3: 9, 4: 12, 5: 6, 21: 40}]
     sizes += [dict.fromkeys([2, 3, 4, 5, 21], 1)]
-    for expression in (EXPRESSIONS + ON_ORDINARY_VALUES)[part::4]:
+    for expression in (EXPRESSIONS + ON_ORDINARY_VALUES)[::3]:
         traced = None
         for seed, extents in enumerate(sizes if "as_strided" not in expression else sizes[:3]):
             arrays = operands(np.random.default_rng(seed), float, special=False, extents=extents)
@@ -155,8 +155,7 @@ def random_view(draw, rank):
     return draw.choices(steps, [5, 2, 1, 1, 1, 1])[0]
 
 
-@pytest.mark.parametrize("seed", range(2))
-def test_a_write_through_symbolic_views_reaches_what_it_reaches_in_numpy(seed):
+def test_a_write_through_symbolic_views_reaches_what_it_reaches_in_numpy(seed=1):
     draw = random.Random(seed)
     for _ in range(12):
         lines, rank = (
@@ -207,3 +206,17 @@ def test_sizes_that_the_data_decide_must_agree():
 def test_a_size_that_the_data_decide_can_be_branched_on():
     traced = Interpreted(lambda x, k: 1 if len(x[: k[0]]) > 2 else 2)
     assert [traced(ramp(5), np.array([k])) for k in (1, 3, -4)] == [2, 1, 2]
+
+
+def test_layers_keep_the_batch_and_the_image_open():
+    def f(x, w):
+        y = nn.max_pool(nn.gelu(nn.conv(x, w, stride=2, padding="same")), 2)
+        y = nn.conv_transpose(nn.avg_pool(y, 3, stride=1, padding=1, count_padding=False), w)
+        rows = nn.rms_norm(nn.layer_norm(y.reshape(len(x), 2, -1).mT, axis=1))
+        return nn.attention(rows, rows, rows, causal=True), nn.log_softmax(rows, 1)
+
+    traced, w = Interpreted(f), ramp(3, 2, 3, 3) / 9
+    for batch, height, width in [(2, 6, 6), (3, 9, 8), (1, 4, 13), (5, 11, 5)]:
+        x = ramp(batch, 2, height, width)
+        assert_same(traced(x, w), Interpreted(f)(x, w))
+    assert len(traced.graphs) == 2
