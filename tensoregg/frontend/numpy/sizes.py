@@ -13,6 +13,7 @@ from typing import Any
 
 from tensoregg.frontend.numpy.calls.script import Script
 from tensoregg.frontend.numpy.calls.steps import Value, tuple_of
+from tensoregg.frontend.numpy.diagnostics import Line
 from tensoregg.ir import Graph, Shape, Term, dims
 from tensoregg.ir.dims import Atom, Condition, Dim, Excess, Quotient, Symbol, Undecided
 from tensoregg.ir.graph import specialized
@@ -90,7 +91,8 @@ class Sizes:
         if self.bodies:
             self.bodies[-1].sizes[term] = size = self.scope.size(term, 0, high, likely=usual)
             return size
-        symbol = Symbol(f"size{len(self._by_term)}", 0, high, usual)
+        place = f"_line{line.number}" if (line := Line.current()) else ""  # for errors
+        symbol = Symbol(f"size{len(self._by_term)}{place}", 0, high, usual)
         self.decided[symbol], self._by_term[term] = term, symbol.dim
         return symbol.dim
 
@@ -147,11 +149,9 @@ class Sizes:
 
     def variables(self, sizes: Shape) -> Any:
         """As `variable`, of several."""
-        return (
-            sizes
-            if dims.is_static(sizes)
-            else self.script.let(tuple_of, *map(self.variable, sizes))
-        )
+        if dims.is_static(sizes):
+            return sizes
+        return self.script.let(tuple_of, *map(self.variable, sizes))
 
     def graph(self, inputs: list[Term], outputs: list[Term], aliases: Mapping[int, int]) -> Graph:
         """Its symbols have the ranges that the guards leave them."""
@@ -259,6 +259,6 @@ def _symbolic(atom: Atom) -> tuple[int, ...]:
 def _undecided(what: str) -> Undecided:
     return Undecided(
         f"this step needs to know {what} that depends on the data in the function's arguments, or "
-        f"on the index of a loop, and is not known while it is compiled. Keep the array's "
+        "on the index of a loop, and is not known while it is compiled. Keep the array's "
         "shape, with np.where(mask, x, fill), or move this step out of the compiled function."
     )

@@ -172,7 +172,7 @@ np.cov(a[m], b[m]), np.corrcoef(a[m], b[m]), np.stack([a[m], b[m]], 1).sum(0), n
 np.fft.fftshift(a), np.polyder(v), np.polynomial.chebyshev.chebval(a, u), np.cross(q[k] + 0, q.T[k]).sum(0)
 np.take(w, i[i > 0] * 9).sum(), np.interp(a, np.arange(21.0)[w > 0] - 9, w[w > 0])
 a[m], a[k], a[:, v > 0].T, np.nonzero(m), np.where(m), np.argwhere(m), np.flatnonzero(a), np.compress(k, a, 0)
-np.unique(a.round(), True, True, True), np.unique(t > 0, True, True, True, 2), np.unique_counts(a[m] // 2), np.union1d(a, v)
+np.unique(a.round(), True, True, True), np.unique(a[:2] > 0, True, True, True, 1), np.unique_counts(a[m] // 2), np.union1d(a, v)
 np.repeat(w[:5], i + 3), np.repeat(a, k * 2, 0), np.repeat(v, k.sum()), np.bincount(i + 3), np.bincount((i + 3)[i < 0], i[i < 0])
 np.delete(w, i), np.delete(a, k, 0), a[m] * np.arange(m.sum()), np.outer(a[m], u[k]), a[m][::2], a[k].reshape(-1, 2)
 np.concatenate([a[m], v]).sum(), a[k].ravel()[5], np.unique(a[m]).size, np.interp(a[m], [0, 1], [1, 3]).sum()

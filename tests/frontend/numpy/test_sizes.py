@@ -196,10 +196,15 @@ def test_a_selection_is_an_array_whose_size_the_data_decide():
     assert traces(f, calls) == 2
 
 
+def test_a_mask_that_follows_a_number_is_specialised_on_only_once():
+    calls = [[ramp(9), limit] for limit in (0.5, 2.5, 7.5, -1.0)]
+    assert traces(lambda x, limit: x[np.arange(9) < limit] * 2, calls) == 2
+
+
 def test_sizes_that_the_data_decide_must_agree():
     traced = Interpreted(lambda x: x[x > 0] + x[x < 0])
     assert_same(traced(np.array([1, -2, 3, -5])), np.array([-1, -2]))
-    with pytest.raises(ShapeError, match="the data decides"):
+    with pytest.raises(ShapeError, match=r"size0_line\d+ is 3 \(which the data decides"):
         traced(np.array([1, -2, 3, 4]))
 
 

@@ -149,13 +149,14 @@ class Results:
         if value.dtype not in DTYPES and value.is_known:
             return script.then(operator.methodcaller("copy"), value.concrete("", ""))
         memory = self._wholes.get(buffer)
-        for x in self._mirror.arrays.inputs if self._is_shared(value) else ():
+        layout, sizes = value.layout, self._recording.sizes
+        is_placed = sizes.are_given(*layout.shape, *layout.strides, layout.offset)
+        for x in self._mirror.arrays.inputs if is_placed and self._is_shared(value) else ():
             if x.traced.buffer is buffer:
                 memory, self._recording.reads_strides = x.memory, True
-        layout, sizes = value.layout, self._recording.sizes
         if memory and layout.is_static:
             return script.then(view, memory, layout, value.writeable)
-        if memory and sizes.are_given(*layout.shape, *layout.strides, layout.offset):
+        if memory and is_placed:
             place = sizes.variables(layout.shape), sizes.variables(layout.strides)
             offset = sizes.variable(layout.offset)
             return script.then(checked_view, memory, *place, offset, value.writeable)

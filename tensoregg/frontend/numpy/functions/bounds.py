@@ -61,8 +61,19 @@ def span_of(key: slice, extent: int) -> Span:
     low, high = (key.start, key.stop) if step > 0 else (key.stop, key.start)
     low = first if low is None else _clamped(low, extent, first, usual=0)
     high = first + extent if high is None else _clamped(high, extent, first, dims.hint(extent))
-    length = high - low if current().sizes.assured(high >= low) else dims.maximum(high - low, 0)
-    return Span(ceil_div(length, abs(step)), low if step > 0 else high, step)
+    return Span(ceil_div(_at_least(high - low, 0), abs(step)), low if step > 0 else high, step)
+
+
+def _at_least(size: int, bound: int) -> int:
+    """The greater of the two. Proofs about nested maxima are slow, so a guard replaces those."""
+    sizes, excess = current().sizes, size - bound
+    if sizes.assured(excess >= 0):
+        return size
+    if isinstance(excess, dims.Dim) and sizes.are_given(excess):
+        is_nested = not all(isinstance(atom, dims.Symbol) for atom in excess.atoms)
+        if is_nested and sizes.assured(excess <= 0):
+            return bound
+    return dims.maximum(size, bound)
 
 
 def _clamped(bound: Any, extent: int, first: int, usual: int) -> int:
@@ -71,10 +82,9 @@ def _clamped(bound: Any, extent: int, first: int, usual: int) -> int:
     if isinstance(bound, Traced) and bound.as_size is None and current().is_data(bound.term):
         term = _integer(bound)
     elif sizes.assured((index := dims.extent(bound)) >= 0):
-        return index if sizes.assured(index <= last) else dims.minimum(index, last)
+        return -_at_least(-index, -last)
     elif sizes.assured(index < 0):
-        index += extent
-        return index if sizes.assured(index >= first) else dims.maximum(index, first)
+        return _at_least(index + extent, first)
     else:
         term = build.size(index)
     from_first = build.where(term < 0, term + extent, build.minimum(term, last)) - first
@@ -84,7 +94,6 @@ def _clamped(bound: Any, extent: int, first: int, usual: int) -> int:
 def _integer(bound: Traced) -> Term:
     if bound.ndim or bound.dtype.kind not in "iu":
         raise DTypeError(f"a slice's bound must be an integer, not {bound!r}")
-    term = bound.term
-    return (build.minimum(term, np.iinfo(INT64).max) if term.dtype == UINT64 else term).astype(
-        INT64
-    )
+    if bound.dtype == UINT64:
+        return build.minimum(bound.term, np.iinfo(INT64).max).astype(INT64)
+    return bound.term.astype(INT64)

@@ -23,7 +23,7 @@ from tensoregg.frontend.numpy.functions.views import as_shape
 from tensoregg.frontend.numpy.recording import apply, check, current, require
 from tensoregg.frontend.numpy.values.array import Traced, as_term, asarray, result_type, same_shape
 from tensoregg.frontend.numpy.values.symbolic import leaves, static
-from tensoregg.frontend.positions import repeated, sliced, tiled
+from tensoregg.frontend.positions import padded, repeated, sliced, tiled
 from tensoregg.ir import Fn, Term, build, dims, scalar
 from tensoregg.ir.dtypes import INT64, is_integer
 from tensoregg.ir.spans import Span
@@ -197,10 +197,14 @@ def repeat(a: Traced, repeats: Operand, axis: int | None = None) -> Term:
 @implements(np.resize)
 def resize(a: Traced, new_shape: Extents) -> Traced:
     shape = as_shape(new_shape)
-    if not a.size:
-        return Traced.array(scalar(0, a.dtype, shape))
-    size = math.prod(shape)
-    copies = tiled(a.term.reshape([a.size]), [ceil_div(size, a.layout.size)])
+    size, count = math.prod(shape), a.layout.size
+    if not dims.is_static((size, count)) and size != count:
+        # The zero after the elements is all that an empty array has to give.
+        spare = padded(a.term.reshape([count]), 0, 0, 1)
+        return Traced.array(build.gather(spare, build.iota(size) % count).reshape(shape))
+    if size == count or count == 0:
+        return Traced.array(a.term.reshape(shape) if size == count else scalar(0, a.dtype, shape))
+    copies = tiled(a.term.reshape([a.size]), [ceil_div(size, count)])
     return Traced.array(copies[:size].reshape(shape))
 
 
@@ -210,7 +214,7 @@ def roll(a: Traced, shift: Operand, axis: Any = None) -> Traced:
         return Traced.array(roll(a.flatten(), shift, 0).term.reshape(a.shape))
     x = a.term
     axes = normalize_axis_tuple(axis, a.ndim, allow_duplicate=True)
-    shifts = list(shift) if np.ndim(shift) else [shift]
+    shifts = list(shift) if isinstance(shift, list | tuple) or np.ndim(shift) else [shift]
     for i, j in np.broadcast(range(len(axes)), range(len(shifts))):
         x = _rolled(x, axes[i], shifts[j]) if x.size != 0 else x
     return Traced.array(x)

@@ -8,7 +8,7 @@ import numpy as np
 
 from tensoregg.errors import ArgumentError, ShapeError
 from tensoregg.frontend.numpy.functions.reductions import along
-from tensoregg.frontend.numpy.functions.table import Operand, implements
+from tensoregg.frontend.numpy.functions.table import Operand, implements, refuse
 from tensoregg.frontend.numpy.functions.ufuncs import is_nan
 from tensoregg.frontend.numpy.recording import apply, check, current, require
 from tensoregg.frontend.numpy.values.array import Traced, as_term, asarray, same_shape
@@ -21,6 +21,8 @@ from tensoregg.ir.spans import Span
 
 # Against so few candidates, comparing with each beats a search, whose gathers are slow.
 _MAX_COMPARED = 16
+# Slices are ordered by one sort for each of their elements, and each sort is a kernel to compile.
+_MAX_KEYS = 16
 # A search has a step for each bit of the table's length. An open one gets the first that will do.
 _SEARCH_BITS = (12, 24, 36)
 
@@ -186,6 +188,8 @@ def unique(
     else:
         rows = ar.term.moveaxis(axis, 0)
         columns = Traced.array(rows.reshape([rows.shape[0], math.prod(rows.shape[1:])]).mT)
+        if int(columns.extents[0]) > _MAX_KEYS:
+            raise refuse(f"np.unique of slices that have more than {_MAX_KEYS} elements")
         keys = list(columns[::-1])
         order = as_term(lexsort(keys)) if keys else build.iota(rows.shape[0])
         rows = build.gather(rows, order)

@@ -120,9 +120,10 @@ class Selection(Methods):
 
 
 def positions_of(keep: Term) -> Term:
-    """Where a vector is true. The program specialises on one that does not depend on data."""
+    """Where a vector is true. A first trace specialises on one that does not depend on data."""
     recording = current()
-    if keep.type.is_static and (mask := recording.specialise(keep)) is not None:
+    is_fixed = keep.is_known or (keep.type.is_static and not recording.sizes.are_open)
+    if is_fixed and (mask := recording.specialise(keep)) is not None:
         return known(np.flatnonzero(mask))
     return build.nonzero(keep, recording.sizes.of_data(_count(keep), keep.size))
 
