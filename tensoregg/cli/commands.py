@@ -133,7 +133,7 @@ def _explain(settings: Namespace) -> Outcome:
         profile = subject.profile() if compiled.options.target.runs_here else None
         settings.html.write_text(page(subject.name, compiled, profile), encoding="utf-8")
         return Outcome(f"Wrote {settings.html}", record | {"written": str(settings.html)})
-    text = str(compiled.explain(settings.rule))
+    text = str(subject.program.explain(settings.rule))
     record |= {"explanation": text, "kernels": [asdict(kernel) for kernel in compiled.kernels]}
     if settings.rule is None:
         text = "\n  ".join([f"{text}\nKernels:", *map(str, compiled.kernels)])

@@ -28,6 +28,7 @@ from tensoregg.rules import Rule
 # quarter of a second, and which a saved model does not need.
 if TYPE_CHECKING:
     from tensoregg.frontend.onnx.files import Source
+    from tensoregg.profiling import Profile
 
 
 def model_graph(source: "Source", shapes: Shapes | None = None) -> Graph:
@@ -88,6 +89,9 @@ class ModelProgram(Program):
         noted = type(explanation)(f"{explanation}\nEach shape is compiled anew, because {reason}.")
         vars(noted).update(vars(explanation))
         return noted
+
+    def profile(self, /, *args: Any, **kwargs: Any) -> "Profile":
+        return super().profile(*args, **(kwargs if args or kwargs else self.sample_inputs()))
 
     def _call(self, feed: Mapping[str, Any]) -> list[np.ndarray]:
         if (coding := self._signature.coding).is_plain:

@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import onnx
 import pytest
@@ -64,6 +66,30 @@ def test_a_model_whose_rank_an_input_decides_is_compiled_by_its_calls():
         np.testing.assert_array_equal(program(floats(size), [2, -1]), floats(size).reshape(2, -1).T)
     assert program.run(program.sample_inputs())["y"].shape == (2, 2)
     assert len(program._variants.table) == 1
+
+
+def test_one_compile_serves_every_size_and_every_member(monkeypatch):
+    model = parsed(
+        """(float[n, 4] x, int64[1] k) => (best, at, places) {
+            h = MatMul(x, w)  best, at = TopK <axis = 0> (h, k)  up = Relu(h)  places = NonZero(up)
+        }""",
+        w=TABLE.T.copy(),
+    )
+    program = tensoregg.compile(model, threads=1)
+    loaded = pickle.loads(pickle.dumps(program))
+    assert "float32[n, 10]" in program.explain() and program.kernels
+    with monkeypatch.context() as patch:
+        patch.setattr("tensoregg.driver.pipeline.build", None)
+        for n, k in (1, 1), (40, 0), (7, 3):
+            feed = {"x": floats(n, 4), "k": np.array([k])}
+            for each in (program, loaded):
+                assert_same(each.run(feed).values(), by_runtime(model, feed))
+        with pytest.raises(ShapeError, match="does not have 9 elements"):
+            program(floats(7, 4), [9])
+    samples = program.sample_inputs()
+    assert (samples["x"].shape, samples["k"].tolist()) == ((7, 4), [3])
+    assert len(program.profile().kernels) == len(program.kernels)
+    assert not program.audit(**feed).loses_digits
 
 
 def test_an_initializer_that_is_an_input_can_be_overridden():

@@ -151,6 +151,8 @@ def _usualness(graph: Graph, sizes: Sizes) -> float:
 def _hint(dimensions: Dimensions, axis: int) -> int:
     if axis == 0 and len(dimensions) > 1:
         return LIKELY_BATCH
+    if "+" in str(dimensions[axis]):  # as in "past_length + length"
+        return LIKELY_LENGTH * 2
     is_image = len(dimensions) == 4 and sum(isinstance(n, str) for n in dimensions[1:]) > 1
     return LIKELY_SIDE if is_image else LIKELY_LENGTH
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Generic, NamedTuple, Protocol, TypeVar
+from weakref import WeakSet
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from tensoregg.frontend.onnx.folding import Feed, Knowledge, is_setting
 from tensoregg.frontend.onnx.signature import Dimensions, Signature, UndecidedError
 from tensoregg.frontend.onnx.symbols import Sizing
 from tensoregg.frontend.onnx.syntax import Model
-from tensoregg.ir import Graph, Term, ops, postorder
+from tensoregg.ir import Graph, Shape, Term, ops, postorder
 from tensoregg.ir.binding import bind
 from tensoregg.ir.dims import Undecided
 from tensoregg.ir.interpreter import interpret
@@ -84,6 +85,7 @@ class Specialiser(Generic[_Program]):
     build: Callable[[Graph], _Program]
     _guessed: set[tuple[tuple[str, Dimensions], ...]] = field(default_factory=set)
     """The declarations for which the general variant has been tried."""
+    _guards: WeakSet[Guard] = field(default_factory=WeakSet)
     _fallback: str = ""
 
     def for_any_call(self) -> tuple[Guard, _Program]:
@@ -94,13 +96,27 @@ class Specialiser(Generic[_Program]):
 
     def for_call(self, feed: Feed, is_dry: bool = False) -> tuple[Guard, _Program]:
         """The most general variant that takes the call. If none does, the error says why."""
+        shapes = {name: array.shape for name, array in feed.items()}
+        if self._guards:
+            _check_shapes(self.model(), shapes)
         for imported in self._open_imports(feed):
-            if _may_take(imported.graph, feed):
+            if _may_take(imported.graph, feed) and not self._program_of(imported):
                 with suppress(UndecidedError):
                     return self.variant(imported)
-        shapes = {name: array.shape for name, array in feed.items()}
         imported = _imported(self.model(), Sizing(shapes), feed, specialises=True)
+        if program := self._program_of(imported):
+            program.call(*feed.values())  # it assumes nothing but this call, so its error is real
         return self.variant(imported)
+
+    def _program_of(self, imported: Imported) -> Runnable | None:
+        """That of a variant which is the same as this one, and so has turned the call away."""
+        for guard in list(self._guards):
+            if guard.program.graph == imported.graph and all(
+                np.array_equal(guard.settings.get(x, ()), value)
+                for x, value in imported.settings.items()
+            ):
+                return guard.program
+        return None
 
     def _open_imports(self, feed: Feed) -> Iterator[Imported]:
         """An error here may come of the symbols. If not, the call's own sizes bring it back."""
@@ -122,7 +138,8 @@ class Specialiser(Generic[_Program]):
                 raise
             self._fallback = str(error)
             raise UndecidedError(str(error)) from None
-        return Guard(program, imported.settings, self._fallback), program
+        self._guards.add(guard := Guard(program, imported.settings, self._fallback))
+        return guard, program
 
 
 def general(model: Model, declared: Mapping[str, Dimensions]) -> Imported:
@@ -161,6 +178,18 @@ def _imported(
                 break
         sizing = refined
     return Imported(graph, knowledge.settings)
+
+
+def _check_shapes(model: Model, shapes: Mapping[str, Shape]) -> None:
+    """Refuses quickly the shapes that no data could make fit."""
+    from tensoregg.frontend.onnx.importer import import_model
+
+    knowledge = Knowledge()
+    try:
+        import_model(model, shapes, knowledge)
+    except Error as error:
+        if isinstance(error, ShapeError) and not knowledge.sizes:
+            raise
 
 
 def _may_take(graph: Graph, feed: Feed) -> bool:

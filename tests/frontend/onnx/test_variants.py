@@ -1,5 +1,6 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -105,4 +106,19 @@ def test_threads_build_a_variant_once_and_do_not_hold_up_another():
         assert model(x=floats(1)) == -floats(1)
         finish.set()
     assert all((call.result() == -floats(2)).all() for call in calls)
+    assert len(model.built) == 2
+
+
+def test_an_error_that_no_variant_avoids_is_raised_and_builds_nothing_twice():
+    class Refusing(Counting):
+        def build(self, graph):
+            def call(*arrays):
+                raise ShapeError("a loop's body does not fit")
+
+            return SimpleNamespace(graph=super().build(graph).graph, call=call)
+
+    model = Refusing(NEGATE)
+    for _ in range(2):
+        with pytest.raises(ShapeError, match="body does not fit"):
+            model(x=floats(3))
     assert len(model.built) == 2
