@@ -1,7 +1,8 @@
 """The code generator from end to end."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 
 from tensoregg.codegen.control.building import is_structured, structured
 from tensoregg.codegen.control.pace import UNWATCHED, cycles, may_stop
@@ -18,7 +19,7 @@ from tensoregg.codegen.segments import segmented
 from tensoregg.codegen.widths import inner_width
 from tensoregg.codegen.work import Work, work_of_each
 from tensoregg.ir import Graph, Term, scalar
-from tensoregg.ir.dims import greatest
+from tensoregg.ir.dims import Sizes, greatest
 from tensoregg.ir.dtypes import INT64
 from tensoregg.ir.precision import Precision
 from tensoregg.machine.layout import STATUS_WORDS, Layout, Segment
@@ -37,7 +38,7 @@ class Generated:
     weights: Mapping[int, Term]
     """The constant term whose value each of the weights' pointers leads to."""
     kernels: tuple[KernelInfo, ...]
-    work: tuple[Work, ...] = ()
+    work: Callable[[Sizes], list[Work]] | None = None
     """Of each kernel, in a timed program."""
 
 
@@ -80,7 +81,7 @@ def generate(
         layout,
         {plan.places[buffer].offset: term for buffer, term in constants.items()},
         tuple(map(kernel_info, units, source.names, map(_width, units))),
-        tuple(work_of_each(program, constants)) if timed else (),
+        partial(work_of_each, program, constants) if timed else None,
     )
 
 

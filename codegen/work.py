@@ -2,15 +2,15 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from tensoregg.codegen.control.tree import Program, Serial, units_in, with_runs
-from tensoregg.codegen.loops.sizes import typical
 from tensoregg.codegen.loops.values import Buffer
 from tensoregg.codegen.schedule.kernels import Kernel
 from tensoregg.ir import Term
 from tensoregg.ir.bytewise import byte_factors
+from tensoregg.ir.dims import Sizes
 from tensoregg.ir.fusion import Stage, partition, role_of
 from tensoregg.ir.hinted import Hinted
 from tensoregg.ir.traits import Role
@@ -27,9 +27,9 @@ class Work:
     """Of arguments and of other kernels' results. What stays in a block's scratch is left out."""
 
 
-def work_of_each(program: Program, constants: Collection[Buffer]) -> list[Work]:
-    """The work of one call of each unit, at the hints."""
-    hinted = Hinted()
+def work_of_each(program: Program, constants: Collection[Buffer], sizes: Sizes) -> list[Work]:
+    """The work of one call of each unit, at these sizes."""
+    hinted = Hinted(sizes)
     waiting: dict[Term, list[Stage]] = defaultdict(list)
     for stage in (stage for graph in program.graphs for stage in partition(hinted.graph(graph))):
         waiting[stage.result].append(stage)
@@ -41,7 +41,8 @@ def work_of_each(program: Program, constants: Collection[Buffer]) -> list[Work]:
             if isinstance(kernel, Kernel):
                 ending = (waiting[hinted.term(nest.terms[-1])] for nest in kernel.nests)
                 stages += ((same.pop(), times) for same in ending if same)
-                touched.update({b: int(n * times) for b, n in _bytes_touched(kernel).items()})
+                reached = _bytes_touched(kernel, hinted.extent)
+                touched.update({buffer: int(n * times) for buffer, n in reached.items()})
         weights = sum(nbytes for buffer, nbytes in touched.items() if buffer in constants)
         works.append(Work(tuple(stages), _operations(stages), weights, touched.total() - weights))
     return works
@@ -51,7 +52,7 @@ def _operations(stages: Sequence[tuple[Stage, float]]) -> dict[str, float]:
     operations: dict[str, float] = {}
     for stage, runs in stages:
         for term, evaluations in stage.computed.items():
-            if count := runs * term.traits.operations * min(evaluations, typical(term.size)):
+            if count := runs * term.traits.operations * min(evaluations, term.size):
                 operations[_unit(term)] = operations.get(_unit(term), 0.0) + count
     return operations
 
@@ -62,7 +63,7 @@ def _unit(term: Term) -> str:
     return "float64" if term.args[-1].dtype.itemsize == 8 else "float32"
 
 
-def _bytes_touched(kernel: Kernel) -> dict[Buffer, int]:
+def _bytes_touched(kernel: Kernel, typical: Callable[[int], int]) -> dict[Buffer, int]:
     """Each element counts once. A slice or a gather reaches no more than its loops have steps."""
     reached: Counter[Buffer] = Counter()
     for nest in kernel.nests:

@@ -1,15 +1,16 @@
 """Terms as they likely are, with plain integers for sizes: what a cost model is shown."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import replace
 
 from tensoregg.ir import ops
 from tensoregg.ir.control import Control
-from tensoregg.ir.dims import Dim, substitute, symbols_in
+from tensoregg.ir.dims import Dim, Sizes, substitute, symbols_in
 from tensoregg.ir.graph import Graph, postorder
 from tensoregg.ir.ops.tuples import TupleType
 from tensoregg.ir.term import Term
-from tensoregg.ir.types import MAX_ELEMENTS, Shape, TensorType
+from tensoregg.ir.types import MAX_ELEMENTS, TensorType
 
 
 class Hinted:
@@ -19,7 +20,9 @@ class Hinted:
     constant. A twin keeps its term's traits and constancy, and no type rule can reject its sizes.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, sizes: Sizes | None = None) -> None:
+        """`sizes` stand in for the hints of some symbols."""
+        self._sizes = sizes or {}
         self._twins: dict[Term, Term] = {}
 
     def term(self, root: Term) -> Term:
@@ -27,7 +30,7 @@ class Hinted:
         if not (root.is_static or root in twins):
             for term in postorder([root], lambda term: term.is_static or term in twins):
                 if not (term.is_static or term in twins):
-                    twins[term] = _twin(term, tuple(twins.get(x, x) for x in term.args))
+                    twins[term] = self._twin(term, tuple(twins.get(x, x) for x in term.args))
         return twins.get(root, root)
 
     def graph(self, graph: Graph) -> Graph:
@@ -36,27 +39,25 @@ class Hinted:
         twin = graph.with_roots(map(self.term, graph.roots))
         return replace(twin, inputs=tuple(map(self.term, graph.inputs)))
 
+    def extent(self, size: int) -> int:
+        """No symbolic extent is taken for zero, which would make everything free."""
+        return max(substitute(size, self._likely([size])), 1) if isinstance(size, Dim) else size
 
-def _twin(term: Term, args: tuple[Term, ...]) -> Term:
-    sizes = {symbol: max(symbol.hint, 1) for symbol in symbols_in(term.op.dims)}
-    op, likely = term.op, _type(term.type)
-    if isinstance(op, ops.Input | ops.Scalar):
-        op = replace(op, type=likely)
-    elif not isinstance(op, Control):
-        op = op.specialized(sizes)
-    traits = replace(term.traits, summed=_shape(term.traits.summed))
-    return term.lookalike(op, args, likely, traits)
+    def _likely(self, sizes: Iterable[int]) -> Sizes:
+        return {s: max(self._sizes.get(s, s.hint), 1) for s in symbols_in(sizes)}
 
+    def _twin(self, term: Term, args: tuple[Term, ...]) -> Term:
+        op, likely = term.op, self._type(term.type)
+        if isinstance(op, ops.Input | ops.Scalar):
+            op = replace(op, type=likely)
+        elif not isinstance(op, Control):
+            op = op.specialized(self._likely(op.dims))
+        traits = replace(term.traits, summed=tuple(map(self.extent, term.traits.summed)))
+        return term.lookalike(op, args, likely, traits)
 
-def _type(x: TensorType) -> TensorType:
-    if isinstance(x, TupleType):
-        return TupleType.holding(*map(_type, x.parts))
-    if math.prod(shape := _shape(x.shape)) > MAX_ELEMENTS:  # no call has these sizes
-        shape = tuple(1 if isinstance(n, Dim) else n for n in x.shape)
-    return x.with_shape(shape)
-
-
-def _shape(shape: Shape) -> Shape:
-    """No symbolic extent is taken for zero, which would make everything free."""
-    sizes = {symbol: max(symbol.hint, 1) for symbol in symbols_in(shape)}
-    return tuple(max(substitute(n, sizes), 1) if isinstance(n, Dim) else n for n in shape)
+    def _type(self, x: TensorType) -> TensorType:
+        if isinstance(x, TupleType):
+            return TupleType.holding(*map(self._type, x.parts))
+        if math.prod(shape := tuple(map(self.extent, x.shape))) > MAX_ELEMENTS:  # no call has these
+            shape = tuple(1 if isinstance(n, Dim) else n for n in x.shape)
+        return x.with_shape(shape)

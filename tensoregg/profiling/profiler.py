@@ -14,6 +14,7 @@ from tensoregg.driver.progress import progress
 from tensoregg.egraph import CostModel
 from tensoregg.ir import TensorType, ops
 from tensoregg.ir.dtypes import INT64
+from tensoregg.ir.hinted import Hinted
 from tensoregg.profiling.report import KernelProfile, Profile
 from tensoregg.profiling.roofline import Roofline, cached_library, roofline
 from tensoregg.runtime.executable import Executable
@@ -38,11 +39,13 @@ def profile(compiled: Compiled, arrays: Sequence[np.ndarray]) -> Profile:
         twin = _loaded(generated, compiled, TensorType(INT64, shape))
         announce("timing kernels")
         roof = roofline(options.target, options.threads)
-        runs, calls = _timed_runs(twin, arrays, shape, len(generated.kernels))
+        runs, calls = _timed_runs(twin.function(), arrays, shape, len(generated.kernels))
     model = options.cost_model or CostModel()
-    rates = model.rates(compiled.graph, options.machine)
+    rates = model.rates(Hinted(twin.latest_sizes).graph(compiled.graph), options.machine)
+    assert generated.work is not None
+    works = generated.work(twin.latest_sizes)
     # A call reads each weight once, so all the others pass through the caches before its next turn.
-    weights = sum(work.weight_bytes for work in generated.work)
+    weights = sum(work.weight_bytes for work in works)
     weights = min(weights, generated.layout.weight_bytes)
     medians = np.median(runs, axis=0).tolist()
 
@@ -51,19 +54,17 @@ def profile(compiled: Compiled, arrays: Sequence[np.ndarray]) -> Profile:
 
     kernels = (
         _judged(info, work, count, seconds, predicted(work), roof, weights)
-        for info, work, count, seconds in zip(
-            generated.kernels, generated.work, calls, medians, strict=True
-        )
+        for info, work, count, seconds in zip(generated.kernels, works, calls, medians, strict=True)
     )
     return Profile(tuple(kernels), len(runs), roof)
 
 
-def _loaded(generated: Generated, compiled: Compiled, stamps: TensorType) -> Twin:
+def _loaded(generated: Generated, compiled: Compiled, stamps: TensorType) -> Executable:
     library = cached_library(generated.source.units, generated.flags, generated.layout.threads)
     inputs = {x.op.name: x.type for x in compiled.graph.inputs if isinstance(x.op, ops.Input)}
     unused_name = "stamps" + "_" * max(map(len, inputs), default=0)
     inputs = {unused_name: stamps} | inputs
-    return Executable(library, generated.layout, inputs, compiled.weights).function()
+    return Executable(library, generated.layout, inputs, compiled.weights)
 
 
 def _timed_runs(

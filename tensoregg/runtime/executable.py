@@ -11,6 +11,7 @@ import numpy as np
 
 from tensoregg.errors import ArgumentError, DTypeError, OutOfRangeError, ShapeError
 from tensoregg.ir import TensorType
+from tensoregg.ir.dims import Sizes
 from tensoregg.ir.types import Shape
 from tensoregg.machine.layout import Layout
 from tensoregg.runtime import library
@@ -51,6 +52,12 @@ class Executable:
         ]
         self._weights, self._weights_pointer = weights, library.pointer_table(weights)
         self._arenas: list[Any] = []
+        self._latest: tuple[int, ...] = ()
+
+    @property
+    def latest_sizes(self) -> Sizes:
+        """The values of the symbols in the last call that ended."""
+        return dict(zip(self._layout.symbols, self._latest, strict=False))
 
     def function(self, *, in_place: bool = False) -> Callable[..., list[np.ndarray]]:
         """What to call. With `in_place`, an aliased output is the argument, if it can be."""
@@ -125,6 +132,7 @@ class Executable:
                     _check_indices(results[plans.count :], extents)
         finally:
             self._arenas.append(arenas)
+        self._latest = plan.values
         return results[: plans.count]
 
     def _conformed(self, arrays: Sequence[Any]) -> list[np.ndarray]:

@@ -88,7 +88,8 @@ def test_one_compile_serves_every_size_and_every_member(monkeypatch):
             program(floats(7, 4), [9])
     samples = program.sample_inputs()
     assert (samples["x"].shape, samples["k"].tolist()) == ((7, 4), [3])
-    assert len(program.profile().kernels) == len(program.kernels)
+    few, many = program.profile().kernels, program.profile(floats(70, 4), [3]).kernels
+    assert 0 < 9 * sum(kernel.flops for kernel in few) < sum(kernel.flops for kernel in many)
     assert not program.audit(**feed).loses_digits
 
 
