@@ -88,8 +88,9 @@ def test_one_compile_serves_every_size_and_every_member(monkeypatch):
             program(floats(7, 4), [9])
     samples = program.sample_inputs()
     assert (samples["x"].shape, samples["k"].tolist()) == ((7, 4), [3])
-    few, many = program.profile().kernels, program.profile(floats(70, 4), [3]).kernels
-    assert 0 < 9 * sum(kernel.flops for kernel in few) < sum(kernel.flops for kernel in many)
+    profiles = program.profile(), program.profile(floats(70, 4), [3])
+    few, many = (sum(kernel.flops for kernel in profile.kernels) for profile in profiles)
+    assert 1 <= (many - few) / (2 * 63 * 4 * 10) < 1.5
     assert not program.audit(**feed).loses_digits
 
 
