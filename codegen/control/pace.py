@@ -35,6 +35,8 @@ def machine_for(
         is_sure = not any(symbol in unforeseen for symbol in symbols_in([extent]))
         return typical(extent) if is_sure else min(typical(extent), UNFORESEEN_EXTENT)
 
+    if not (is_repeated or unforeseen or all(nest.is_static for nest in nests)):
+        return machine  # each call then shares them as its sizes deserve
     speeds = machine.speeds
     least = LEAST_BARRIERS * speeds.barrier if is_repeated else speeds.team
     if sum(_likely_cycles(nest, machine, likely) for nest in nests) < least:

@@ -8,6 +8,7 @@ from functools import cached_property, reduce
 from tensoregg.codegen.control.tree import (
     Block,
     Choice,
+    Let,
     Program,
     Repeat,
     Unit,
@@ -112,8 +113,9 @@ class Entry:
     def _team_size(self, block: Block, integers: Integers) -> list[str]:
         """Work that turns out tiny is done by the calling thread."""
         kernels = [item for item in block if isinstance(item, Kernel)]
+        is_straight = not any(isinstance(item, Repeat | Choice | Let) for item in block)
         is_tiny = sum(kernel.routine.ticks for kernel in kernels) < int(self.speeds.team * TICKS)
-        if len(kernels) == len(block) and isinstance(is_tiny, Condition):
+        if is_straight and isinstance(is_tiny, Condition):
             return [f"if ({integers.condition(is_tiny)}) threads = 1;"]
         return []
 

@@ -7,11 +7,13 @@ from functools import cache
 import numpy as np
 import pytest
 
+from tensoregg.codegen.control.capacity import capacity
 from tensoregg.codegen.generate import generate
 from tensoregg.driver import pipeline
 from tensoregg.driver.options import Options
 from tensoregg.errors import OutOfRangeError, UnsupportedError
 from tensoregg.ir import Fn, Graph, apply, build
+from tensoregg.ir.dims import MAX_EXTENT, Symbol, maximum, minimum
 from tensoregg.ir.scopes import Scope
 from tensoregg.ir.spans import Span
 from tensoregg.profiling.profiler import profile
@@ -95,6 +97,13 @@ def test_a_failure_shows_its_values_and_leaves_the_arguments_as_they_were():
         built(loops.histogram).call_in_place(counts, np.arange(9, dtype="i4"))
     assert x.tolist() == [4, 9, -2.5, 1, 1, -7]
     assert not counts.any()
+
+
+@pytest.mark.parametrize("name", ["a", "z"])
+def test_a_part_of_an_array_needs_no_more_memory_than_the_whole(name):
+    n, i = Symbol(name, hint=50), Symbol("i", 0, MAX_EXTENT - 1).dim
+    for size in (minimum(i, n.dim) * 8, maximum(n.dim - i, 0) * 8):
+        assert capacity(size, {n}) == n.dim * 8
 
 
 def test_an_array_whose_size_nothing_bounds_is_refused():
