@@ -7,6 +7,8 @@ from string import Formatter
 from tensoregg.ir.ops.checks import NOTE, Failure
 
 _FIELDS = {"q": ('"%lld"', "(long long)status[{}].integer"), "d": ('"%g"', "status[{}].real")}
+# The place in the user's source, of which a message keeps the file's name and the line.
+_SOURCE = re.compile(r'\s+File "(?:[^"]*/)?([^"/]*)"(, line \d+).*', re.DOTALL)
 
 
 def quoted(words: str) -> str:
@@ -19,7 +21,7 @@ def failure_reports(name: str, failures: Sequence[tuple[Failure, str]]) -> Itera
     """The lines that turn a call's status into a message and a result."""
     for code, (failure, kinds) in enumerate(failures, 1):
         pieces, values = [quoted(f"{failure.error.partition(':')[0]}: ")], list[str]()
-        for words, field, _, _ in Formatter().parse(failure.message):
+        for words, field, _, _ in Formatter().parse(_SOURCE.sub(r" (\1\2)", failure.message)):
             pieces.append(quoted(" ".join(words.replace(NOTE, "\n").split("\n"))))
             if field is not None:
                 conversion, value = _FIELDS[kinds[len(values)]]
