@@ -175,6 +175,13 @@ def test_a_write_through_symbolic_views_reaches_what_it_reaches_in_numpy(seed=1)
                 assert_same((traced(ours), ours), (f(theirs), theirs), f"{lines} at {shape}")
 
 
+def test_a_reshape_is_a_view_at_the_sizes_at_which_it_is_one_in_numpy():
+    def f(x):
+        x.T.reshape(2, -1)[0] = 7
+
+    traces(f, [[ramp(*shape)] for shape in [(4, 4), (6, 8), (6, 2), (1, 6), (6, 4)]])
+
+
 def test_a_symbolic_view_of_an_argument_shares_its_memory():
     traced = Interpreted(lambda x: (x[1:, ::-1].T, x[1:].reshape(-1), x.diagonal()))
     for n in (3, 5, 8):

@@ -5,6 +5,8 @@ a cut keeps them apart, for each axis of a frame.
 """
 
 import itertools
+import math
+import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -123,7 +125,11 @@ class Cut(Layout):
         strides = [0] * len(shape)
         for old, new in axis_groups(self.shape, shape):
             if gap := gap_in(self, old):
-                return gap
+                # At some sizes an axis of the new shape may end just there.
+                before = math.prod(self.shape[axis] for axis in old if axis <= gap.after)
+                ends = itertools.accumulate((shape[axis] for axis in new[:-1]), operator.mul)
+                apart = (dims.differ(before, end) for end in ends)
+                return Gap(gap.after, (*gap.conditions, *apart))
             stride = self.strides[old[-1]] if old else 0
             for axis in reversed(new):
                 strides[axis], stride = stride, stride * shape[axis]
@@ -139,6 +145,8 @@ class Cut(Layout):
 class Gap(NamedTuple):
     """Two axes that do not make one, unless the sizes happen to break one of these conditions."""
 
+    after: int
+    """The slower of the two."""
     conditions: tuple[Any, ...]
 
 
@@ -153,7 +161,7 @@ def gap_in(layout: Layout, axes: Iterable[int]) -> Gap | None:
                 (layout.shape[outer], 1),
                 (layout.shape[inner], 1),
             )
-            return Gap(tuple(itertools.starmap(dims.differ, pairs)))
+            return Gap(outer, tuple(itertools.starmap(dims.differ, pairs)))
     return None
 
 
