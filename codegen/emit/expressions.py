@@ -27,7 +27,7 @@ from tensoregg.codegen.loops.values import (
 )
 from tensoregg.codegen.simd import Simd
 from tensoregg.ir import Fn
-from tensoregg.ir.dims import Dim, Symbol, possible
+from tensoregg.ir.dims import Dim, Symbol, is_static, possible
 from tensoregg.ir.dtypes import BOOL, INT64, UINT8
 
 # An expression that is used once stands where it is used, unless it is longer than this.
@@ -41,6 +41,7 @@ class Expressions:
     """Writes the values of one run of straight-line code, each shared value once.
 
     `declare(type, text)` adds a temporary before the current statement and returns its name.
+    `fill(value, lane)` adds a loop that puts a value's lanes in an array, and returns the array.
     """
 
     def __init__(
@@ -49,10 +50,12 @@ class Expressions:
         names: Mapping[Name, str],
         integers: Integers,
         declare: Callable[[str, str], str],
+        fill: Callable[[Value, Lane], str],
         roots: Sequence[Value],
         written: set[Buffer],
     ) -> None:
         self.simd, self._names, self._integers, self._declare = simd, names, integers, declare
+        self._fill = fill
         values = walk(roots)
         self._uses = Counter([*roots, *(operand for value in values for operand in value.operands)])
         self._texts: dict[tuple[Value, int], str] = {}
@@ -156,6 +159,9 @@ class Expressions:
         return f"({start_text} + {simd.iota(INT64, lanes)} * {stride})" if stride else start_text
 
     def _lane_by_lane(self, value: Value, lane: Lane) -> str:
+        divisions = (d for index in value.indices for d in index.divisions() if lane in d.variables)
+        if not is_static([lane.extent, *(division.divisor for division in divisions)]):
+            return self.simd.load(value.dtype, value.lanes, self._fill(value, lane))
         copies = (Substitution({lane: at})(value) for at in lane_positions(lane))
         scalars = [self.value(copy, 1) for copy in copies]
         inactive = ["0"] * (value.lanes - len(scalars))

@@ -27,7 +27,14 @@ from tensoregg.codegen.loops.statements import (
     flattened,
     parts_of,
 )
-from tensoregg.codegen.loops.values import Buffer, Substitution, conjunction, variables_in, within
+from tensoregg.codegen.loops.values import (
+    Buffer,
+    Substitution,
+    Value,
+    conjunction,
+    variables_in,
+    within,
+)
 from tensoregg.codegen.schedule.kernels import Routine
 from tensoregg.ir.dims import Symbol, is_static, possible, proved
 from tensoregg.machine.layout import ALIGNMENT
@@ -140,7 +147,9 @@ class Writer:
     def _expressions(self, statements: Sequence[Statement]) -> Expressions:
         roots = [value for statement in statements for value in parts_of(statement)[0]]
         written = {s.buffer for s in statements if isinstance(s, Store | StoreTransposed)}
-        return Expressions(self.simd, self.names, self.integers, self._declare, roots, written)
+        return Expressions(
+            self.simd, self.names, self.integers, self._declare, self._fill, roots, written
+        )
 
     def _statement(self, statement: Statement, code: Expressions) -> None:
         match statement:
@@ -230,6 +239,13 @@ class Writer:
         for i in range(width):
             address = code.address(store.buffer, Index.of(i * width))
             self.line(f"{self.simd.store(dtype, width, address, f'{array}[{i}]')};")
+
+    def _fill(self, value: Value, lane: Lane) -> str:
+        array, at = Buffer(value.dtype, lane.width), Var.fresh(lane.extent)
+        element, name = self.simd.element(value.dtype), self.name(array, "lanes")
+        self.line(f"_Alignas({ALIGNMENT}) {element} {name}[{lane.width}] = {{0}};")
+        self.body((Loop(at, (Store(array, at.index, Substitution({lane: at.index})(value)),)),))
+        return name
 
     def _declare(self, kind: str, text: str) -> str:
         name = self.fresh("v")

@@ -284,7 +284,23 @@ class Index(metaclass=Interned):
         if carry is None:
             carry = 0 if isinstance(divisor, Dim) else rest.bounds[0] // divisor
         whole = tuple((atom, share) for atom, _, share in shares if share is not None)
-        return Index(whole, carry), rest - carry * divisor
+        split = Index(whole, carry), rest - carry * divisor
+        if isinstance(divisor, Dim) and not split[1].lies_within(0, divisor):
+            return self._skewed(divisor) or split
+        return split
+
+    def _skewed(self, divisor: Dim) -> "tuple[Index, Index] | None":
+        """A quotient and a remainder, where a coefficient is the divisor but for a plain integer.
+
+        Rows of 2n - 1 elements, read from rows of 2n, each start one element earlier.
+        """
+        for atom, coefficient in self.terms:
+            if isinstance(coefficient, Dim) and not isinstance(coefficient - divisor, Dim):
+                shares = [(a, 1 if a is atom else quotient(c, divisor)) for a, c in self.terms]
+                whole = Index(tuple((a, share) for a, share in shares if share is not None), 0)
+                if (rest := self - whole * divisor).lies_within(0, divisor):
+                    return whole, rest
+        return None
 
     def _is_remainder(self, divisor: int) -> bool:
         """Whether what `_split` has left lies in [0, divisor)."""

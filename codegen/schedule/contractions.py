@@ -35,8 +35,9 @@ BLOCK_SHARE, SLAB_SHARE = 0.3, 0.25
 MIN_BLOCK_TILES = 16
 # If all the panels fit in this share, rows are finished one tile at a time, in the order of memory.
 RESIDENT_SHARE = 0.125
-# Where the rows are symbolic, a last tile of up to this many has code of its own.
-SHORT_TILE = 2
+# Where the rows are symbolic, a last tile of up to this many has code of its own, unless they are
+# hinted to be more than a few.
+SHORT_TILE, MAX_FEW_ROWS = 2, 512
 
 
 def schedule_contraction(nest: Contraction, part: Var, machine: Machine) -> Scheduled:
@@ -117,7 +118,8 @@ def _row_pieces(rows: Tiling, first: int, end: int, own: Window | None) -> list[
     if is_static([extent]):
         whole, short = divmod(extent, height)
     else:
-        short = SHORT_TILE if height >= 2 * SHORT_TILE and extent % height != 0 else 0
+        is_worth_code = height >= 2 * SHORT_TILE and typical(extent) <= MAX_FEW_ROWS
+        short = SHORT_TILE if is_worth_code and extent % height != 0 else 0
         whole = (extent + height - 1 - short) // height
     is_all = (first, end) == (0, rows.tiles)
     middle = (whole, whole) if is_all else (clipped(end, 0, whole), clipped(first, whole))

@@ -46,6 +46,8 @@ from tensoregg.machine.machine import Machine
 
 # An epilogue with more instructions than this runs in a loop over the tile's rows.
 MAX_UNROLLED_EPILOGUE = 16
+# A row with more values than this runs in a loop over its vectors.
+MAX_ROW_VALUES = 240
 CACHE_LINE = 64
 # Smaller second operands are in cache or arrive in time unaided.
 MIN_PREFETCHED = 1 << 17
@@ -213,7 +215,14 @@ class Microkernel:
         in_row = row.index * (len(places) * nest.width) + Lane.first(width, width).index
         first, extent = piece.tile * self.rows.length, self.rows.axis.extent
         at, stores = clamped(first + row.index, extent - 1), list[Statement]()
-        for j in range(0, min(greatest(count), len(places) * nest.width), width):
+        looped = 0
+        if not isinstance(count, Dim) and count // width * len(nest.values) > MAX_ROW_VALUES:
+            vector, looped = Var.fresh(count // width), count - count % width
+            along = vector.index * width
+            total = load(copy, in_row + along)
+            column = start + Lane.first(width, width).index + along
+            stores.append(Loop(vector, self._stores(columns[0], at, [(column, total)])))
+        for j in range(looped, min(greatest(count), len(places) * nest.width), width):
             lanes = Lane.first(minimum(width, count - j), width).index
             some = self._stores(columns[0], at, [(start + lanes + j, load(copy, in_row + j))])
             stores += provided([within(Index.of(j), 0, count)], some) if j else some

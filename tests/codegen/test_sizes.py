@@ -47,6 +47,13 @@ def test_maps_and_views_take_any_size():
     )
 
 
+def test_rows_that_are_read_askew_need_no_division():
+    relative = given("x", k + 1, 2 * k + 1) + given("y", k).sum()
+    flat = build.pad(relative, (0, 0), (0, 1)).reshape((-1,))
+    absolute = build.pad(flat, (0,), (k,)).reshape((k + 2, 2 * k + 1))[: k + 1, k:]
+    assert check_at(SIZES, absolute).kernels[-1].width > 1
+
+
 def test_sweeps_take_any_size():
     x, z = given("x", n, m), given("z", n, m, k, dtype="int32")
     check_at(
