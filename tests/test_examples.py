@@ -13,6 +13,7 @@ from tensoregg.runtime.toolchain import Toolchain
 ROOT = Path(__file__).parent.parent
 RAY = ROOT / "examples" / "ray_batch_inference.py"
 SHOWN = {
+    "conjugate_gradients": ["Converged in", "after 20 steps"],
     "demo": ["fold_scale_after_conv", "regroup_products", "Kernels:", "the speed of NumPy"],
     "depthwise_decomposition": ["separate_conv x1", "not of rank one", "conv_to_rows matched"],
     "matrix_chain": ["matmul(b, c)", 'barred by precision="exact"'],

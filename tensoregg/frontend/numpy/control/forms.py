@@ -109,7 +109,7 @@ class Selected:
         return Selection(next(terms), next(terms), self.axis)
 
     def arrays(self, value: Any) -> list[Any]:
-        return []
+        return [value.array if isinstance(value, Selection) else value]
 
 
 @dataclass(frozen=True)

@@ -2,9 +2,13 @@
 takes Python's own way at once."""
 
 import contextlib
+import functools
+import operator
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any
+
+import numpy as np
 
 from tensoregg.errors import UnsupportedError
 from tensoregg.frontend.numpy.control import failures, loops, sequences
@@ -19,6 +23,8 @@ from tensoregg.frontend.numpy.values.array import Traced
 from tensoregg.ir import Term
 
 Thunk = Callable[[], Any]
+# A traced number is looked for among no more of Python's than this, each by a comparison.
+_MAX_COMPARED = 64
 
 shown = failures.shown
 breaking, continuing = partial(Jump.by, Way.BREAK), partial(Jump.by, Way.CONTINUE)
@@ -58,6 +64,17 @@ def truth(value: Any) -> Any:
 
 def negation(value: Any) -> Any:
     return Traced.python(negated(flag)) if isinstance(flag := truth_of(value), Term) else not flag
+
+
+def is_among(item: Any, items: Any) -> Any:
+    if isinstance(items, Traced):
+        return truth((items == item).any())
+    is_number = isinstance(item, Traced) and not item.ndim and not item.is_known
+    if is_number and type(items) in (tuple, list, set, frozenset, range):
+        numbers = list(items) if len(items) <= _MAX_COMPARED else [None]
+        if all(isinstance(x, int | float | np.number) for x in numbers):
+            return truth(functools.reduce(operator.or_, (item == x for x in numbers), False))
+    return item in items
 
 
 def lazily(function: Any) -> Callable[..., Any]:

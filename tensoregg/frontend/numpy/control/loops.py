@@ -19,8 +19,6 @@ from tensoregg.frontend.numpy.recording import current
 from tensoregg.ir import build, dims
 
 ENDED = Jump.by(Way.END)
-# No loop of so few steps is rolled.
-_FEW = 2
 # A variable may start as None, be a number after one step, and have its dtype after two.
 _MAX_PEELED = 2
 # A loop that Python ran before is left to it for this many steps, before it is tried again.
@@ -84,7 +82,7 @@ def _is_pythons(loop: Loop, jump: Jump, done: int) -> bool:
         is_small = done < _PATIENCE
     elif not dims.is_static([loop.count]):
         return not flow().rolls and current().sizes.are_given(loop.count)
-    elif loop.count - done <= _FEW:
+    elif loop.count - done <= 1:
         return True
     else:
         is_small = loop.count <= _PATIENCE
@@ -107,6 +105,9 @@ def _rolled(loop: Loop, jump: Jump, done: int, *, may_peel: bool) -> Jump:
     if may_peel and not step.is_exact:
         raise Mismatch("a variable changes its type.")
     weight = Weight(step)
+    steps = weight.steps or (LONG if step.count is None else dims.hint(step.count))
+    if weight.is_unbounded and (is_known or was_hiding) and steps <= MAX_SPARED:
+        raise UnsupportedError("a step makes an array whose size nothing bounds.")
     if not (weight.is_short and weight.fuses):
         flow().counts.append(
             step.jump.flag(Way.ON) if step.count is None else build.size(step.count)
@@ -115,7 +116,6 @@ def _rolled(loop: Loop, jump: Jump, done: int, *, may_peel: bool) -> Jump:
     if is_constant or weight.is_short:
         raise _NotWorthRolling(is_constant=is_constant)
     if is_known:
-        steps = weight.steps or (dims.hint(step.count) if step.count is not None else LONG)
         flow().spared += steps * max(inner, 1)
         flow().gives_numbers |= weight.gives_numbers
         if not sizes.bodies:

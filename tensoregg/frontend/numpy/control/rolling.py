@@ -25,6 +25,7 @@ from tensoregg.frontend.numpy.recording import current
 from tensoregg.frontend.numpy.values.array import Traced, shown
 from tensoregg.frontend.numpy.values.buffer import Buffer
 from tensoregg.ir import Term, build, dims
+from tensoregg.ir.dtypes import BOOL
 
 # Forms only widen, so a few passes settle them. A tuple that nests deeper at each step never does.
 _MAX_PASSES = 12
@@ -66,6 +67,8 @@ class _Guess:
     kinships: dict[twins.Pair, _Kinship] = field(default_factory=dict)
     debts: dict[tuple[Buffer, Hashable], None] = field(default_factory=dict)
     """An older buffer, and what it owes when a step ends: a buffer, or the key of an array."""
+    masks_part: bool = False
+    """Whether masks that start equal come to differ. Selections go together only under one mask."""
 
 
 def settled(loop: Loop, entry: Jump, done: int) -> "Step":
@@ -98,6 +101,7 @@ class Step:
         self.is_exact = True
         """Whether each value has the type that it would have in Python."""
         self._heads: dict[Hashable, list[Term]] = {}
+        self._masks: dict[Term, Term] = {}
 
         self._read_firsts(guess.forms)
         contents = {buffer: buffer.contents for buffer in guess.buffers}
@@ -113,6 +117,7 @@ class Step:
         self.is_right = self._for_heads(self.found) == self._for_heads(guess)
         if self.is_right:
             self._carry_the_rest()
+            self.is_right = self.found.masks_part == guess.masks_part
 
     @property
     def roots(self) -> list[Term]:
@@ -163,9 +168,17 @@ class Step:
 
     def _carried(self, key: Hashable, initial: Sequence[Term]) -> list[Term]:
         if key not in self._heads:
-            self._heads[key] = [self.scope.carry(term) for term in initial]
+            self._heads[key] = [self._head(key, term) for term in initial]
             self.initial |= zip(self._heads[key], initial, strict=True)
         return self._heads[key]
+
+    def _head(self, key: Hashable, initial: Term) -> Term:
+        is_read = isinstance(key, Slot) and self._is_read(key)
+        if self._guess.masks_part or not (is_read and initial.dtype == BOOL and initial.ndim == 1):
+            return self.scope.carry(initial)
+        if initial not in self._masks:
+            self._masks[initial] = self.scope.carry(initial)
+        return self._masks[initial]
 
     def _carried_flag(self, pair: twins.Pair) -> Term:
         return self._carried(pair, [self._first_flags.get(pair) or FALSE])[0]
@@ -217,7 +230,8 @@ class Step:
             raise Mismatch("it changes a container, and then puts another in its place.")
         self._values = values | ({RESULT: self.jump.value} if self._may_take(Way.RETURN) else {})
 
-        found = _Guess(self._widened(), dict(self._guess.buffers), debts=dict(self._guess.debts))
+        old = self._guess
+        found = _Guess(self._widened(), {**old.buffers}, {}, {**old.debts}, old.masks_part)
         self._terms = {slot: form.terms(self._values[slot]) for slot, form in found.forms.items()}
         self._flags = twins.flags_of(forms.arrays_of(found.forms, self._values), region.journal)
         lasting = forms.arrays_of(self._for_heads(found).forms, self._values).items()
@@ -261,7 +275,8 @@ class Step:
 
     def _carry_the_rest(self) -> None:
         def carry(key: Hashable, initial: Sequence[Term], following: Sequence[Term]) -> None:
-            self.following |= zip(self._carried(key, initial), following, strict=True)
+            for head, term in zip(self._carried(key, initial), following, strict=True):
+                self.found.masks_part |= self.following.setdefault(head, term) is not term
 
         for way in filter(self._may_take, (Way.BREAK, Way.RETURN)):
             carry(way, [self._entry.flag(way)], [self.jump.flag(way)])

@@ -13,6 +13,7 @@ import numpy as np
 from tensoregg.errors import ArgumentError
 from tensoregg.frontend.numpy.recording import check, current
 from tensoregg.frontend.numpy.values.array import Traced, as_term, shown
+from tensoregg.frontend.numpy.values.selection import Selection
 from tensoregg.frontend.numpy.values.symbolic import Symbolic, real_of
 from tensoregg.ir import Fn, apply, build, dims
 from tensoregg.ir.dtypes import INT64
@@ -34,6 +35,7 @@ class Counted:
 def counted(value: Any) -> Counted | None:
     if type(value) is range and max(map(abs, (value.start, value.stop))) <= dims.MAX_EXTENT:
         return Counted(len(value), lambda i: shown(value.start + value.step * i), lambda: value)
+    value = value.packed() if isinstance(value, Selection) else value
     if type(value) is Traced and value.ndim:
         return Counted(value.extents[0], lambda i: value[shown(i)], lambda: value)
     return value if isinstance(value, Counted) else None

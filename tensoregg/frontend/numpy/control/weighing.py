@@ -13,9 +13,15 @@ from tensoregg.ir.dtypes import INT64
 from tensoregg.ir.graph import Graph
 from tensoregg.ir.interpreter import evaluate
 
-# Unrolled steps are optimized together, and their constant weights are packed. That is worth so
-# many terms in all, and more if they fuse into one pass over arrays that are large.
+# Unrolled steps are optimized together. That is worth so many terms in all, and more if they fuse
+# into one pass over arrays that are large.
 _MAX_TERMS, _MAX_FUSED_TERMS, _LARGE = 256, 1024, 1 << 14
+# A constant that the index picks can be packed for a product only once the index is known.
+_MAX_TERMS_WITH_WEIGHTS = 4096
+# So few steps are unrolled whatever their size, unless a nest of loops would multiply them.
+_FEW = 4
+# Sizes that double at each step do so no more often than this.
+_MAX_STAGES = 32
 # What is no map needs a kernel of its own, which takes as long to compile as this many terms.
 _TERMS_A_KERNEL = 12
 # Scalars gain nothing from it, since the C compiler sees all of a loop's step.
@@ -71,10 +77,31 @@ class Weight:
     def is_short(self) -> bool:
         if self.steps is None or self._controls:
             return False
+        if self.steps <= _MAX_STAGES and self._has_stages:
+            return True
         if all(term.size == 1 or isinstance(term.op, ops.Update) for term in self._own):
             return self.steps * len(self._own) <= _MAX_SCALAR_TERMS
+        if self.steps <= _FEW and not current().sizes.bodies:
+            return True
         terms = sum(1 if _is_map(term) else _TERMS_A_KERNEL for term in self._own)
+        if any(map(_takes_weights, self._own)):
+            return self.steps * terms <= _MAX_TERMS_WITH_WEIGHTS
         return self.steps * terms <= (_MAX_FUSED_TERMS if self.fuses else _MAX_TERMS)
+
+    @property
+    def is_unbounded(self) -> bool:
+        """Whether a step makes an array whose size has no bound, by which to plan its memory."""
+        shaping = dims.symbols_in(extent for term in self._own for extent in term.shape)
+        return any(x in shaping and x.high == dims.MAX_EXTENT for x, _ in self._step.scope.sizes)
+
+    @property
+    def _has_stages(self) -> bool:
+        """Whether its index gives it shapes or tables, as in an FFT, that unrolling would fix."""
+        made = self._foreseeable(scalars_only=True)[1]
+        shaping = dims.symbols_in(extent for term in self._own for extent in term.shape)
+        tables = (x for x in self._own if x in made and isinstance(x.op, ops.Map))
+        has_shapes = any(x in shaping and term in made for x, term in self._step.scope.sizes)
+        return has_shapes or any(dims.hint(table.size) >= _LARGE for table in tables)
 
     @property
     def gives_numbers(self) -> bool:
@@ -141,6 +168,17 @@ class Weight:
 
 def _is_map(term: Term) -> bool:
     return term.traits.is_elementwise or isinstance(term.op, ops.Slice)
+
+
+def _takes_weights(term: Term) -> bool:
+    for operand in term.args[1:] if isinstance(term.op, ops.MatMul | ops.Conv) else ():
+        source = operand
+        while isinstance(source.op, ops.Slice | ops.Reshape | ops.Transpose):
+            source = source.args[0]
+        is_matrix = operand.type.is_static and min(operand.shape[-2:]) > 1
+        if is_matrix and source.is_constant and not operand.is_constant:
+            return True
+    return False
 
 
 def _may_grow(head: Term, following: Term) -> bool:

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from tensoregg.errors import DTypeError, OutOfRangeError
+from tensoregg.errors import ArgumentError, DTypeError, OutOfRangeError
 from tensoregg.frontend.numpy.diagnostics import Line
-from tensoregg.frontend.numpy.recording import current, fail_unless
-from tensoregg.frontend.numpy.values.array import Traced
-from tensoregg.ir import Term, build, dims
+from tensoregg.frontend.numpy.recording import check, current, fail_unless
+from tensoregg.frontend.numpy.values.array import Traced, asarray
+from tensoregg.ir import Fn, Term, apply, build, dims
 from tensoregg.ir.dtypes import INT64, UINT64
 from tensoregg.ir.spans import Span
 from tensoregg.ir.types import ceil_div
@@ -74,6 +74,23 @@ def _at_least(size: int, bound: int) -> int:
         if is_nested and sizes.assured(excess <= 0):
             return bound
     return dims.maximum(size, bound)
+
+
+def positions_in(key: slice, extent: int) -> Term:
+    """Those of a slice whose step is traced, and may have either sign."""
+    step, n = _integer(key.step), build.size(extent)
+    check(apply(Fn.NE, step, 0), ArgumentError("slice step cannot be zero"))
+    first = -(step < 0).astype(INT64)
+
+    def clamped(bound: Any, *, is_stop: bool) -> Term:
+        if bound is None:
+            return first + build.where(step > 0 if is_stop else step < 0, n, 0)
+        end = _integer(asarray(bound))
+        return build.where(end < 0, build.maximum(end + n, first), build.minimum(end, first + n))
+
+    start, stop = clamped(key.start, is_stop=False), clamped(key.stop, is_stop=True)
+    count = current().sizes.of_data(build.maximum(-((start - stop) // step), 0), extent)
+    return start + step * build.iota(count)
 
 
 def _clamped(bound: Any, extent: int, first: int, usual: int) -> int:

@@ -13,6 +13,7 @@ from tensoregg.frontend.numpy.functions.bounds import (
     checked,
     position_in_body,
     position_of,
+    positions_in,
     span_of,
 )
 from tensoregg.frontend.numpy.recording import apply, current
@@ -23,7 +24,7 @@ from tensoregg.frontend.numpy.values.array import (
     is_traced,
     same_shape,
 )
-from tensoregg.frontend.numpy.values.buffer import known
+from tensoregg.frontend.numpy.values.buffer import DerivedBuffer, known
 from tensoregg.frontend.numpy.values.number import Number, is_size
 from tensoregg.frontend.numpy.values.selection import Selection
 from tensoregg.frontend.numpy.values.symbolic import Symbolic, leaves, static, substitute
@@ -119,6 +120,8 @@ def locate(x: Traced, key: Any, *, keep_mask: bool = False) -> Place:
     """Where `x[key]` is. A known mask becomes indices, unless `keep_mask`."""
     given = key if isinstance(key, tuple) else (key,)
     items = list(map(_item, given))
+    for number in (number for number, item in enumerate(items) if _has_traced_step(item)):
+        x, items[number] = _strided(x, items[number], _axis_of(number, items, x.ndim)), slice(None)
     if not x.layout.is_static or any(map(_is_symbolic, items)):
         items = _placed(items, x.extents)
     arrays = [item for item in items if isinstance(item, Symbolic)]
@@ -135,6 +138,24 @@ def locate(x: Traced, key: Any, *, keep_mask: bool = False) -> Place:
     indices, keep = _index_terms(arrays, view, axes)
     linear = _linear(indices, [view.extents[axis] for axis in axes])
     return Place(view, axes, position, linear, keep, is_view)
+
+
+def _has_traced_step(item: Any) -> bool:
+    return isinstance(item, slice) and isinstance(item.step, Traced)
+
+
+def _axis_of(number: int, items: list[Any], ndim: int) -> int:
+    if any(item is ... for item in items[:number]):
+        return ndim - sum(map(_width, items[number:]))
+    return sum(map(_width, items[:number]))
+
+
+def _strided(x: Traced, key: slice, axis: int) -> Traced:
+    """The view for a slice whose step is data, or follows a loop's index."""
+    if not 0 <= axis < x.ndim:
+        raise OutOfRangeError(f"too many indices for an array of shape {x.extents}")
+    place = Place(x, (axis,), axis, positions_in(key, x.extents[axis]))
+    return Traced(DerivedBuffer(place.read, place.write))
 
 
 def _is_symbolic(item: Any) -> bool:

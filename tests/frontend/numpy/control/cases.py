@@ -277,6 +277,41 @@ def bits_of_a_python_integer(x):
 
 
 @case(24)
+def slices_whose_step_is_traced(x):
+    for i in range(2, 24):
+        if i in (3, 7) or int(x[i]) not in range(2):
+            x[i * i :: i] += x[20::-i].sum() + x[: -i : int(x[i]) or 5].sum() / 9
+
+
+@case(24)
+def a_loop_over_a_selection(x):
+    for i in np.nonzero(x > 0.5)[0]:
+        x[i] += x[i - 1]
+
+
+@case(24)
+def selections_that_shrink_together(x):
+    at, z, steps = np.arange(24), x / 3, np.zeros(24, int)
+    for step in range(40):
+        if not len(z):
+            break
+        z = z * z + x[at]
+        is_gone = abs(z) > 2
+        steps[at[is_gone]] = step + 1
+        is_left = ~is_gone
+        z, at = z[is_left], at[is_left]
+    return steps
+
+
+@case(24)
+def masks_that_start_equal(x):
+    a = b = x > 0
+    for i in range(100):
+        a, b = a & (x * i < 9), b ^ a
+    return a, b
+
+
+@case(24)
 def a_walrus_in_the_test(x):
     while (size := abs(x).sum()) > 1:
         x /= 1.5

@@ -1,4 +1,4 @@
-"""Rewrites the expressions that branch: `and`, `or`, `not`, `a if c else b` and `a < b < c`.
+"""Rewrites the expressions that branch: `and`, `or`, `not`, `in`, `a if c else b`, `a < b < c`.
 
 Each becomes a call of a hook, and what Python might not evaluate becomes a lambda.
 """
@@ -82,6 +82,11 @@ class Expressions(ast.NodeTransformer):
 
     def visit_Compare(self, node: ast.Compare) -> ast.expr:
         self.generic_visit(node)
+        match node:
+            case ast.Compare(item, [ast.In()], [items]):
+                return hook("is_among", item, items)
+            case ast.Compare(item, [ast.NotIn()], [items]):
+                return hook("negation", hook("is_among", item, items))
         if len(node.ops) == 1 or not _can_wait(node.comparators[1:]):
             return node
         names = [f"<operand {i}>" for i in range(len(node.ops))]
