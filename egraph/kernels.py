@@ -7,6 +7,7 @@ from tensoregg.ir import Term, ops
 from tensoregg.ir.bytewise import WORD, as_bytes, byte_factors
 from tensoregg.ir.dtypes import FLOAT64, computed_in, is_float
 from tensoregg.ir.fusion import role_of
+from tensoregg.ir.ops.foreign import OPERATIONS_PER_STEP, Foreign
 from tensoregg.ir.ops.tuples import SortPairs
 from tensoregg.ir.overwriting import UpdateInPlace
 from tensoregg.ir.traits import Access, Role
@@ -180,6 +181,9 @@ def _opaque(term: Term, rates: Rates) -> float:
     match op := term.op:
         case ops.Sort() | SortPairs():
             return x.size * SORT_STEP * math.log2(x.shape[op.axis] + 1)
+        case Foreign():  # on one thread
+            operations = op.operations(*(arg.type for arg in term.args))
+            return operations / OPERATIONS_PER_STEP * rates.machine.threads
         case ops.ArgReduce():
             return vectors * ARG_REDUCTION
         case ops.Scan() if op.axis == x.ndim - 1:

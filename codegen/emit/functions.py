@@ -16,6 +16,7 @@ from tensoregg.codegen.loops.statements import (
     Body,
     Branch,
     FindTrue,
+    Invoke,
     Loop,
     Point,
     Prefetch,
@@ -187,6 +188,11 @@ class Writer:
                 carried = self.names[positions] if positions else "0"
                 arguments = f"{self.names[keys]}, {carried}, {code.size(keys.size // 2)}"
                 self.line(f"{self.support.sort(keys.dtype)}({arguments});")
+            case Invoke(function, operands, results, sizes):
+                addresses = ", ".join(f"(void *){self.names[b]}" for b in (*operands, *results))
+                numbers = ", ".join(map(code.size, sizes))
+                lists = f"(void *const[]){{{addresses}}}", f"(const int64_t[]){{{numbers}}}"
+                self.line(f"{self.support.function(function)}({', '.join(lists)});")
             case FindTrue(mask, positions):
                 arrays = (f"{self.names[b]}, {code.size(b.size)}" for b in (mask, positions))
                 self.line(f"{self.support.find_true()}({', '.join(arrays)});")

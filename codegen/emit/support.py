@@ -5,6 +5,7 @@ from string import Template
 
 import numpy as np
 
+from tensoregg.codegen.loops.statements import Function
 from tensoregg.codegen.simd import Simd
 from tensoregg.machine.target import Target
 
@@ -28,6 +29,10 @@ class Support:
         """The name of the function that finds the true elements of a mask."""
         self._functions["find_true"] = header("nonzero.h")
         return "find_true"
+
+    def function(self, function: Function) -> str:
+        self._functions |= {text: text for text in function.definitions}
+        return function.name
 
     def include(self, *names: str) -> None:
         """Puts these headers before every function."""

@@ -118,6 +118,25 @@ class FindTrue:
     positions: Buffer
 
 
+@dataclass(frozen=True)
+class Function:
+    """Written by hand in C."""
+
+    name: str
+    definitions: tuple[str, ...]
+    """The texts that it needs, its own last."""
+
+
+@dataclass(frozen=True)
+class Invoke:
+    """Calls a function with an array of the buffers' addresses, and one of the sizes."""
+
+    function: Function
+    operands: tuple[Buffer, ...]
+    results: tuple[Buffer, ...]
+    sizes: tuple[int, ...]
+
+
 Statement: TypeAlias = (
     Loop
     | Branch
@@ -129,6 +148,7 @@ Statement: TypeAlias = (
     | StoreTransposed
     | SortRow
     | FindTrue
+    | Invoke
 )
 
 
@@ -216,6 +236,8 @@ def buffers_in(body: Body) -> dict[Buffer, bool]:
                 written.setdefault(statement.buffer, False)
             case FindTrue(mask, positions):
                 written |= {mask: False, positions: True}
+            case Invoke(operands=operands, results=results):
+                written |= dict.fromkeys(operands, False) | dict.fromkeys(results, True)
             case Reserve():
                 declared.add(statement.buffer)
     return {buffer: writes for buffer, writes in written.items() if buffer not in declared}

@@ -21,7 +21,7 @@ from tensoregg.codegen.loops.values import (
     Value,
     load,
 )
-from tensoregg.codegen.lower.nests import Nest
+from tensoregg.codegen.lower.nests import Calling, Nest
 from tensoregg.ir import Term
 from tensoregg.ir.dims import is_static
 
@@ -132,7 +132,7 @@ def _with_operands(
 
 def _movable(nest: Nest) -> list[Buffer]:
     """The buffers that an excerpt can stand in for. Loads inside lookups cannot be moved."""
-    if nest.has_lookups:
+    if nest.has_lookups or isinstance(nest, Calling):
         return []
     fixed = {r.buffer for r in nest.loads if not is_static((r.buffer.size, *r.index.bounds))}
     return [buffer for buffer in nest.reads if buffer not in nest.results and buffer not in fixed]

@@ -8,7 +8,7 @@ from typing import ClassVar, Self
 import numpy as np
 
 from tensoregg.codegen.loops.affine import Bindings, Index, Var
-from tensoregg.codegen.loops.statements import Store, values_in
+from tensoregg.codegen.loops.statements import Function, Store, values_in
 from tensoregg.codegen.loops.values import (
     Buffer,
     Dot,
@@ -164,3 +164,18 @@ class Sorting(Nest):
 
     key: Register
     position: Register
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Calling(Nest):
+    """Leaves its results to a function. `inner` stands for the time that this takes."""
+
+    kind = "call"
+
+    function: Function
+    arguments: tuple[Buffer, ...]
+    sizes: tuple[int, ...]
+
+    @cached_property
+    def reads(self) -> dict[Buffer, None]:
+        return dict.fromkeys(self.arguments)

@@ -20,6 +20,7 @@ from tensoregg.codegen.loops.values import (
     load,
 )
 from tensoregg.codegen.lower import nests
+from tensoregg.codegen.lower.calls import callee
 from tensoregg.codegen.lower.elements import Elements, Indices
 from tensoregg.codegen.lower.factors import factorize
 from tensoregg.codegen.lower.forms import Form, generalized
@@ -30,6 +31,7 @@ from tensoregg.ir.dims import Dim
 from tensoregg.ir.dtypes import INT64
 from tensoregg.ir.folding import folded_terms
 from tensoregg.ir.fusion import Stage, partition, role_of, storage_of
+from tensoregg.ir.ops.foreign import OPERATIONS_PER_STEP, Foreign
 from tensoregg.ir.ops.tuples import SortPairs, Tuple
 from tensoregg.ir.precision import Precision
 from tensoregg.ir.roundings import fusible_products
@@ -285,13 +287,37 @@ def _scattering(op: ops.Scatter, terms: Terms, result: Buffer, elements: Element
 @own_loops.register
 def _nonzero(_: ops.Nonzero, terms: Terms, results: Buffers, elements: Elements) -> list[Nest]:
     """A search of the mask, after a map that stores it if it is not stored."""
-    mask, before = storage_of(terms[-1].args[0], set(elements.buffers)), []
-    if (buffer := elements.buffers.get(mask)) is None:
-        buffer = Buffer(mask.dtype, mask.size)
-        before = [_map(terms[:-1], {buffer: mask}, elements)] if mask.size != 0 else []
+    mask = terms[-1].args[0]
+    buffer, before = _stored(mask, terms[:-1], elements)
     at, found = Var.fresh(mask.size), Store(results[0], Index.of(0), Register.fresh(INT64))
     operands = (load(buffer, at.index),)
     search = nests.Finding(
         terms=terms[-1:], axes=(), inner=(at,), operands=operands, stores=(found,)
     )
     return [*before, search]
+
+
+@own_loops.register
+def _called(op: Foreign, terms: Terms, results: Buffers, elements: Elements) -> list[Nest]:
+    operands = terms[-1].args
+    stored, types = {x: _stored(x, (x,), elements) for x in operands}, [x.type for x in operands]
+    function, sizes = callee(op, *types)
+    call = nests.Calling(
+        terms=terms[-1:],
+        axes=(),
+        inner=(Var.fresh(op.operations(*types) // OPERATIONS_PER_STEP + 2),),
+        stores=tuple(Store(y, Index.of(0), Register.fresh(y.dtype)) for y in results),
+        function=function,
+        arguments=tuple(stored[x][0] for x in operands),
+        sizes=sizes,
+    )
+    return [*(nest for _, before in stored.values() for nest in before), call]
+
+
+def _stored(x: Term, terms: Terms, elements: Elements) -> tuple[Buffer, list[Nest]]:
+    """The buffer that holds `x`, and if none does yet, the map that fills a new one."""
+    x = storage_of(x, set(elements.buffers))
+    if x in elements.buffers:
+        return elements.buffers[x], []
+    buffer = Buffer(x.dtype, x.size)
+    return buffer, [_map(terms, {buffer: x}, elements)] if x.size != 0 else []

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from tensoregg.codegen.loops.affine import Var
-from tensoregg.codegen.loops.statements import Body, Branch, Loop, Scheduled, buffers_in
+from tensoregg.codegen.loops.statements import Body, Branch, Invoke, Loop, Scheduled, buffers_in
 from tensoregg.codegen.loops.values import Buffer, Substitution, conjunction, within
-from tensoregg.codegen.lower.nests import Contraction, Finding, Nest, Sorting
+from tensoregg.codegen.lower.nests import Calling, Contraction, Finding, Nest, Sorting
 from tensoregg.codegen.lower.stages import Lowered
 from tensoregg.codegen.schedule.blocks import Group, grouped
 from tensoregg.codegen.schedule.contractions import schedule_contraction
@@ -133,6 +133,8 @@ def _scheduled(nest: Nest, part: Var, machine: Machine) -> Scheduled:
     match nest:
         case Contraction():
             return schedule_contraction(nest, part, machine)
+        case Calling():
+            return Scheduled((Invoke(nest.function, nest.arguments, nest.results, nest.sizes),))
         case Finding():
             return schedule_finding(nest)
         case Sorting():

@@ -7,7 +7,7 @@ from tensoregg.codegen.loops.affine import Var
 from tensoregg.codegen.loops.sizes import ample
 from tensoregg.codegen.loops.statements import Store
 from tensoregg.codegen.loops.values import Apply, Literal, Load, Register, Value
-from tensoregg.codegen.lower.nests import Contraction, Finding, Nest, Reduction, Sorting
+from tensoregg.codegen.lower.nests import Calling, Contraction, Finding, Nest, Reduction, Sorting
 from tensoregg.codegen.schedule.estimate import compute_cycles, extents_of
 from tensoregg.codegen.schedule.turning import DIRECT_STRIDES, crosswise
 from tensoregg.ir.types import ceil_div
@@ -22,7 +22,7 @@ STRIDED_LANE_WORK, INDEXED_LANE_WORK = 2, 4
 
 def choose_lane(nest: Nest, machine: Machine) -> Nest:
     """The nest with the lane that takes the fewest instructions; of equals, the innermost."""
-    if isinstance(nest, Contraction | Sorting | Finding):
+    if isinstance(nest, Contraction | Sorting | Finding | Calling):
         return _with_work(nest)
     candidates = [*nest.axes, *(nest.inner if isinstance(nest, Reduction) else ())]
     options = [

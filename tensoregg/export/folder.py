@@ -104,6 +104,7 @@ def _fields(
         "cpu_test": _cpu_test(target),
         "flags": " ".join([*BASE_FLAGS, *generated.flags]),
         "openmp": "-fopenmp" if layout.threads > 1 else "",
+        "libraries": "-llapack -lblas -lm" if "FORTRAN(" in generated.source.definitions else "-lm",
         "cross_compiler": _cross_compiler(target),
     }
 

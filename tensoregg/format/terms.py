@@ -43,6 +43,10 @@ _KINDS: dict[object, _Kind] = {
     np.dtype: _Kind(lambda dtype: dtype.name, named),
     Fn: _Kind(_FUNCTION_NAMES.__getitem__, FUNCTIONS.__getitem__),
     Fn | None: _Kind(_FUNCTION_NAMES.get, lambda name: None if name is None else FUNCTIONS[name]),
+    tuple[TensorType, ...]: _Kind(
+        lambda types: [[x.dtype.name, list(x.shape)] for x in types],
+        lambda rows: tuple(TensorType(named(x), fields.integers(shape)) for x, shape in rows),
+    ),
     tuple[tuple[float, ...], ...]: _Kind(
         lambda rows: [[repr(float(x)) for x in row] for row in rows], _matrix
     ),

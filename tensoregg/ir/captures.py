@@ -6,6 +6,7 @@ from tensoregg.ir import ops
 from tensoregg.ir.control import Control, While
 from tensoregg.ir.dims import Symbol, hint, symbols_in
 from tensoregg.ir.graph import postorder, requirements_of
+from tensoregg.ir.ops.foreign import Outside
 from tensoregg.ir.ops.tuples import Result
 from tensoregg.ir.term import Term
 
@@ -72,7 +73,7 @@ def may_fail(term: Term) -> bool:
     match op := term.op:
         case ops.Gather() | ops.Scatter():
             return not term.args[1].is_constant or not term.args[0].type.is_static
-        case While(is_conditional=True) | ops.Check() | ops.Position():
+        case While(is_conditional=True) | ops.Check() | ops.Position() | Outside():
             return True
         case Control():
             needs = any(body.sizes or body.requirements for body in op.bodies)

@@ -16,7 +16,8 @@ from tensoregg.ir.control import Control, If, While
 from tensoregg.ir.dims import MAX_EXTENT, Condition, Sizes, Symbol, hint, proved, symbols_in
 from tensoregg.ir.dtypes import FLOAT64, INT64, is_float
 from tensoregg.ir.graph import Graph, postorder
-from tensoregg.ir.ops.checks import Failure
+from tensoregg.ir.ops.checks import Failure, literal
+from tensoregg.ir.ops.foreign import Outside
 from tensoregg.ir.term import Term
 
 Truth: TypeAlias = Term | bool
@@ -34,6 +35,8 @@ class Scope:
         self.checks: list[Term] = []
         self.conditions: list[tuple[Condition, str]] = []
         self._results: list[Term] = []
+        self._last_call = 0
+        """The position among `checks` of that of the latest outside call."""
 
     def size(self, term: Term, low: int = 0, high: int = MAX_EXTENT, *, likely: int = 1) -> int:
         """An integer scalar as a size. The call fails if it lies outside [low, high]."""
@@ -51,6 +54,18 @@ class Scope:
         shown = (x.astype(FLOAT64 if is_float(x.dtype) else INT64) for x in terms)
         failure = Failure.of(error, message)
         self.checks.append(Term(ops.Check(failure.error, failure.message), condition, *shown))
+
+    def call_outside(self, op: Outside, handle: Term, operands: Sequence[Term]) -> list[Term]:
+        """Its results. It runs once, after the checks so far, even if nothing reads them."""
+        earlier, scope = self.checks[self._last_call :], self.parent
+        while scope:
+            earlier += scope._results[-1:]
+            scope = scope.parent
+        *results, has_returned = Term(op, handle, *operands, *earlier).results
+        self._results += [*results, has_returned]
+        self._last_call = len(self.checks)
+        self.check(has_returned, RuntimeError, literal(f"{op.name} did not return"))
+        return results
 
     def loop(self, count: int | None, *, condition: Truth | None = None) -> "Loop":
         """At most `count` steps, each only if the condition holds before it."""

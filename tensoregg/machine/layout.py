@@ -13,6 +13,12 @@ ENTRY_POINT = (
     "void tensoregg_run(void *const *arguments, void *const *weights, char *arena, int threads)"
 )
 
+# What a loader puts in a library's `tensoregg_lapack`, in order.
+LAPACK_ROUTINES = (
+    "dgetrf", "dtrsm", "dpotrf", "dgeqrf", "dorgqr", "dsyevd", "dgeev", "dgesdd", "dgelsd",
+    "zgetrf", "ztrsm", "zpotrf", "zgeqrf", "zungqr", "zheevd", "zgeev", "zgesdd", "zgelsd",
+)  # fmt: skip
+
 # A cache line, and the widest vector.
 ALIGNMENT = 64
 # Threads' scratch lies a page apart, where one core's prefetcher leaves another's lines alone.

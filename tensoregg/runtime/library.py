@@ -10,6 +10,7 @@ from typing import Any
 
 from tensoregg.errors import CompilerError
 from tensoregg.machine.layout import ENTRY_POINT
+from tensoregg.runtime import foreign
 
 _DECLARATIONS = f"""
     typedef {ENTRY_POINT};
@@ -46,6 +47,7 @@ class Library:
                 "Set TENSOREGG_CACHE to a folder from which code may run."
             )
         _pin_openmp(handle)
+        foreign.link(ffi, partial(system.dlsym, handle))
         self._handle = ffi.gc(handle, system.dlclose)
         self.run = ffi.cast("tensoregg_run *", system.dlsym(handle, b"tensoregg_run"))
 

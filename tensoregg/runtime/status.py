@@ -7,7 +7,7 @@ from functools import cache
 from typing import Any
 
 from tensoregg.ir.ops.checks import MAX_VALUES, Failure
-from tensoregg.runtime import library
+from tensoregg.runtime import foreign, library
 
 Run = Callable[[list[Any], Any, Any, int], None]
 
@@ -31,6 +31,8 @@ def watched(run: Run, failures: Sequence[tuple[Failure, str]]) -> Run:
         if code < 0:
             raise _raised.pop()
         if code:
+            if error := vars(foreign.raised).pop("error", None):
+                raise error
             failure, kinds = failures[code - 1]
             raise failure.exception(struct.unpack_from(kinds, status, _CODE.size))
 

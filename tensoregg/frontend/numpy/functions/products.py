@@ -11,7 +11,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from tensoregg.errors import ArgumentError, ShapeError
 from tensoregg.frontend import einsum as labelled
-from tensoregg.frontend.numpy.functions.table import Axis, Operand, Out, implements, refuse
+from tensoregg.frontend.numpy.functions.table import Axis, Operand, Out, implements
 from tensoregg.frontend.numpy.recording import apply
 from tensoregg.frontend.numpy.values.array import Traced, as_term, asarray, result_type, same_shape
 from tensoregg.frontend.numpy.values.symbolic import static
@@ -222,8 +222,14 @@ def matrix_norm(x: Traced, *, keepdims: bool = False, ord: Any = "fro") -> Any:
 
 
 def _operator_norm(x: Traced, ord: Any, rows: int, columns: int, *, keepdims: bool) -> Any:
+    if ord in (2, -2, "nuc"):
+        values = np.linalg.svdvals(apply(np.moveaxis, x, (rows, columns), (-2, -1)))
+        found = (
+            values.min(-1) if ord == -2 else (np.max if ord == 2 else np.sum)(values, -1, initial=0)
+        )
+        return np.expand_dims(found, (rows, columns)) if keepdims else found
     if ord not in (1, -1, math.inf, -math.inf):
-        raise refuse(f"the matrix norm {ord!r}", "The norms 'fro', 1, -1, inf and -inf are.")
+        raise ArgumentError(f"{ord!r} is no norm of matrices")
     sums = abs(x).sum(
         normalize_axis_index(rows if abs(ord) == 1 else columns, x.ndim), keepdims=True
     )

@@ -1,21 +1,23 @@
-"""Small linear systems, and stacks of them, by elimination that is unrolled over the rows."""
+"""Linear systems, and stacks of them: small ones by unrolled elimination, the rest by LAPACK."""
 
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from tensoregg.errors import DTypeError, ShapeError
+from tensoregg.errors import ShapeError
 from tensoregg.frontend.numpy.diagnostics import LinAlgError
-from tensoregg.frontend.numpy.functions.table import implements, refuse
+from tensoregg.frontend.numpy.functions.factorizations import lapack, matrices, result_dtype
+from tensoregg.frontend.numpy.functions.table import implements
 from tensoregg.frontend.numpy.recording import check
 from tensoregg.frontend.numpy.values.array import Traced, as_term
 from tensoregg.frontend.positions import padded
-from tensoregg.ir import Fn, Term, apply, build, scalar
-from tensoregg.ir.dtypes import FLOAT16, FLOAT32, FLOAT64
+from tensoregg.ir import Fn, Term, apply, build, dims, scalar
+from tensoregg.ir.dtypes import FLOAT64
+from tensoregg.ir.ops.foreign import Solve
 from tensoregg.ir.term import common_shape
 
-# Each row costs a few kernels. Beyond this, LAPACK outside the function is the better tool.
+# Each row costs a few kernels. Beyond this, LAPACK is quicker.
 MAX_ROWS = 16
 
 
@@ -48,19 +50,25 @@ class _Triangular:
         return build.concatenate([row[..., :1] for row in self.rows] or [none], -1)
 
 
+def _is_small(a: Term) -> bool:
+    return dims.is_static(a.shape[-1:]) and a.shape[-1] <= MAX_ROWS
+
+
 def _square(a: Traced) -> Term:
-    """As float64, in which NumPy too solves whatever it is given."""
-    if a.ndim < 2 or a.shape[-1] != a.shape[-2]:
-        raise LinAlgError(f"the last two axes must be square, but the shape is {a.shape}")
-    if int(a.shape[-1]) > MAX_ROWS:
-        raise refuse(f"factoring a matrix of more than {MAX_ROWS} rows")
-    return a.term.astype(FLOAT64)
+    return matrices(a, square=True)
 
 
-def _result_dtype(*arrays: Traced) -> np.dtype:
-    if any(a.dtype == FLOAT16 for a in arrays):
-        raise DTypeError("np.linalg does not take float16. Convert it with .astype(np.float32).")
-    return FLOAT32 if all(a.dtype == FLOAT32 for a in arrays) else FLOAT64
+def _signed_pivots(a: Traced) -> tuple[Term, Term]:
+    """The sign of the permutation of the rows, and the diagonal that elimination leaves."""
+    if _is_small(matrix := _square(a)):
+        triangular = _Triangular.of(matrix)
+        return triangular.sign, triangular.pivots
+    factors, rows = lapack("getrf", matrix, failure=None)
+    signs = build.where(
+        apply(Fn.EQ, rows, build.iota(size := rows.shape[-1])), scalar(1, FLOAT64), -1
+    )
+    flat = factors.reshape((*rows.shape[:-1], size * size))
+    return signs.reduce(Fn.MUL, -1), build.gather(flat, build.iota(size) * (size + 1), -1)
 
 
 @implements(np.linalg.solve)
@@ -71,6 +79,12 @@ def solve(a: Traced, b: Traced) -> Term:
     if b.ndim < 2 or b.shape[-2] != size:
         raise ShapeError(f"np.linalg.solve needs [..., n, n] and [..., n, k], not {a!r} and {b!r}")
     batch = common_shape(a.extents[:-2], b.extents[:-2])
+    if not _is_small(matrix):
+        factors, pivots = lapack("getrf", matrix, failure="Singular matrix")
+        lead = (*batch, matrix.shape[-1])
+        given = as_term(b, FLOAT64).broadcast_to((*lead, b.extents[-1]))
+        operands = given, factors.broadcast_to((*lead, lead[-1])), pivots.broadcast_to(lead)
+        return Term(Solve(is_complex=False), *operands).astype(result_dtype(a, b))
     sides = [x.broadcast_to(batch + x.shape[-2:]) for x in (matrix, as_term(b, FLOAT64))]
     triangular = _Triangular.of(build.concatenate(sides, -1))
     check(apply(Fn.NE, triangular.pivots, 0).reduce(Fn.AND), LinAlgError("Singular matrix"))
@@ -81,25 +95,35 @@ def solve(a: Traced, b: Traced) -> Term:
             side = side - row[..., column, None] * x
         solved.insert(0, side / row[..., :1])
     rows = [x[..., None, :] for x in solved] or sides[1:]
-    return build.concatenate(rows, -2).astype(_result_dtype(a, b))
+    return build.concatenate(rows, -2).astype(result_dtype(a, b))
 
 
 @implements(np.linalg.inv)
 def inv(a: Traced) -> Term:
-    return solve(a, Traced.known(np.eye(_square(a).shape[-1], dtype=_result_dtype(a))))
+    return solve(a, _identity(_square(a).shape[-1], result_dtype(a)))
+
+
+def _identity(size: int, dtype: np.dtype) -> Traced:
+    return Traced.array(apply(Fn.EQ, build.iota(size)[:, None], build.iota(size)).astype(dtype))
 
 
 @implements(np.linalg.det)
 def det(a: Traced) -> Term:
-    triangular = _Triangular.of(_square(a))
-    return (triangular.sign * triangular.pivots.reduce(Fn.MUL, -1)).astype(_result_dtype(a))
+    sign, pivots = _signed_pivots(a)
+    if _is_small(pivots):
+        return (sign * pivots.reduce(Fn.MUL, -1)).astype(result_dtype(a))
+    sign, magnitude = _logarithmic(sign, pivots)  # a long product could overflow on its way
+    return (sign * apply(Fn.EXP, magnitude)).astype(result_dtype(a))
+
+
+def _logarithmic(sign: Term, pivots: Term) -> tuple[Term, Term]:
+    magnitude = apply(Fn.LOG, apply(Fn.ABS, pivots)).sum(-1)
+    return sign * apply(Fn.SIGN, pivots).reduce(Fn.MUL, -1), magnitude
 
 
 @implements(np.linalg.slogdet)
 def slogdet(a: Traced) -> Any:
-    triangular, dtype = _Triangular.of(_square(a)), _result_dtype(a)
-    sign = triangular.sign * apply(Fn.SIGN, triangular.pivots).reduce(Fn.MUL, -1)
-    magnitude = apply(Fn.LOG, apply(Fn.ABS, triangular.pivots)).sum(-1)
+    (sign, magnitude), dtype = _logarithmic(*_signed_pivots(a)), result_dtype(a)
     record = type(np.linalg.slogdet(np.eye(0)))  # NumPy does not export its class
     return record(sign.astype(dtype), magnitude.astype(dtype))
 
@@ -107,11 +131,13 @@ def slogdet(a: Traced) -> Any:
 @implements(np.linalg.cholesky)
 def cholesky(a: Traced, *, upper: bool = False) -> Term:
     rest, columns = _square(a).mT if upper else _square(a), []
-    for done in range(a.shape[-1]):
+    if not _is_small(rest):
+        columns = lapack("potrf", rest, failure="Matrix is not positive definite")
+    for done in range(0 if columns else rest.shape[-1]):
         is_positive = ~(rest[..., 0, 0] <= 0)
         check(is_positive.reduce(Fn.AND), LinAlgError("Matrix is not positive definite"))
         column = rest[..., :1] / apply(Fn.SQRT, rest[..., :1, :1])
         rest = rest[..., 1:, 1:] - column[..., 1:, :] * column[..., 1:, :].mT
         columns.append(padded(column, -2, done, 0))
-    lower = build.concatenate(columns or [rest], -1).astype(_result_dtype(a))
+    lower = build.concatenate(columns or [rest], -1).astype(result_dtype(a))
     return lower.mT if upper else lower
