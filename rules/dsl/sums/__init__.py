@@ -17,7 +17,7 @@ from tensoregg.rules.dsl.sums.regions import Regions
 from tensoregg.rules.dsl.uses import current_uses
 
 # A plan is proposed if it is estimated at less than this share of the work as written.
-WORTHWHILE = 0.95
+WORTHWHILE = 0.98
 
 
 def regrouped(x: Term, *, finite: bool) -> Term:
