@@ -13,6 +13,8 @@ from tensoregg.rules.dsl import *
 MAX_RESAMPLING = 256
 # Each sibling's proposal lists them all, so their number is bounded.
 MAX_SIBLINGS = 256
+# Merged products are held together. So only a few are merged, unless they are narrow.
+FEW_SIBLINGS, MAX_MERGED_COLUMNS = 4, 1024
 
 
 def _conv(x: Tensor, w: Tensor, padding: int = 0) -> Tensor:
@@ -149,6 +151,8 @@ def merge_sibling_products(x: Tensor, w: Tensor) -> Rewrite:
         weights = list(dict.fromkeys(filter(_is_given, weights)))
         prefer(len(weights) > 1, "no other product has that first factor")
         prefer(len(weights) <= MAX_SIBLINGS, f"more than {MAX_SIBLINGS} products share it")
+        widest = max(MAX_MERGED_COLUMNS, FEW_SIBLINGS * max(hint(u.shape[-1]) for u in weights))
+        prefer(sum(u.shape[-1] for u in weights) <= widest, "all would be in memory at once")
         start = sum(u.shape[-1] for u in weights[: weights.index(w)])
         return (x @ concatenate(weights, -1))[..., start : start + w.shape[-1]]
 

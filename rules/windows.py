@@ -11,11 +11,15 @@ MAX_SHORT_WINDOW = 7
 MIN_LONG_WINDOW = 16
 
 
+def _long_windows(x: Tensor) -> Tensor:
+    return apply(ops.Windows((0,), (11,), (1,), (2,)), x)
+
+
 @rule(
     numerics="exact",
     phase="plan",
     examples=[
-        Example("9m", lambda x: apply(ops.Windows((0,), (7,), (1,), (1,)), x).sum(2)),
+        Example("9m", lambda x: _long_windows(concatenate([x, -x[:7], x], 0)).sum(2)),
         Example("99", lambda x: apply(ops.Windows((0, 1), (5, 4), (2, 1), (1, 2)), x).max((2, 3))),
     ],
 )
@@ -81,8 +85,8 @@ def _running(fn: Fn, x: Tensor, axis: int, size: int, dilation: int) -> Tensor:
         return apply(ops.Windows((axis,), (taps,), (1,), (dilation,)), x).reduce(fn, -1)
 
     while size:
-        radices = range(min(MAX_SHORT_WINDOW, -(-size // 2)), 1, -1)
-        radix = min(radices, key=lambda radix: size % radix + 1 / radix, default=size + 1)
+        radices = range(MAX_SHORT_WINDOW, 1, -1) if size > MAX_SHORT_WINDOW else [size + 1]
+        radix = min(radices, key=lambda radix: size % radix + 1 / radix)
         size, digit = divmod(size, radix)
         if digit:
             parts.append(_along(over(x, digit), axis, slice(start, start + count)))

@@ -206,3 +206,12 @@ def test_plans_hold_for_open_sizes():
     for n in (0, 1, 13):
         arguments = [U[:n], A[:n, :5], Q[:n]]
         np.testing.assert_allclose(interpret(result.graph, arguments)[0], function(*arguments))
+
+
+def test_a_distance_by_products_is_never_the_root_of_a_negative():
+    def distances(x, y):
+        return np.sqrt(((x[:, None] - y) ** 2).sum(-1))
+
+    result = tensoregg.optimize(distances, A, B, precision="fast")
+    assert "expand_products" in result.report.rules
+    np.testing.assert_allclose(interpret(result.graph, [A, A])[0], distances(A, A), atol=1e-6)

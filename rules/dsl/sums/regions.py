@@ -91,7 +91,8 @@ class Regions:
         return term in self._rounded
 
     def _admits(self, term: Term) -> bool:
-        if isinstance(term.op, Pinned) or term.dtype == BOOL or is_narrow(term.dtype):
+        is_pinned = isinstance(term.op, Pinned) and not self.finite
+        if is_pinned or term.dtype == BOOL or is_narrow(term.dtype):
             return False
         if any(x.size == 0 for x in term.args):
             return False
