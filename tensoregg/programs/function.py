@@ -63,6 +63,8 @@ class _CompiledFunction:
         self._tracer = tracer
         self._options = options
         self._variants = Variants[Guard, _Body]()
+        self._needs_values = False
+        """Whether a stage has failed on symbols, and so would only be slow to fail again."""
 
     @property
     def __traced__(self) -> Callable[..., Any]:
@@ -79,7 +81,8 @@ class _CompiledFunction:
         return body.finish(admitted)
 
     def _traced(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[Guard, _Body]:
-        return self._built_or_static(self._tracer.trace(args, kwargs), args, kwargs)
+        trace = self._tracer.trace(args, kwargs, static=self._needs_values)
+        return self._built_or_static(trace, args, kwargs)
 
     def _built_or_static(
         self, trace: Trace, args: Sequence[Any], kwargs: Mapping[str, Any]
@@ -88,6 +91,7 @@ class _CompiledFunction:
         try:
             return self._built(trace)
         except Undecided:
+            self._needs_values = True
             return self._built(self._tracer.trace(args, kwargs, static=True))
 
     def _built(self, trace: Trace) -> tuple[Guard, _Body]:

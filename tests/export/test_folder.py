@@ -114,6 +114,19 @@ def test_min_and_max_treat_a_nan_as_python_does(tmp_path):
         np.testing.assert_array_equal(run(tmp_path, [x, rate], [x])[0], clipped(x, rate))
 
 
+def test_a_functions_arithmetic_and_guards_on_open_sizes_are_exported(tmp_path):
+    def f(x, scale):
+        return x.reshape(-1, 2).sum(1) * (scale / len(x) ** 0.5), x[x > 0]
+
+    program = tensoregg.compile(f, np.ones(6), 2.0, shapes={"x": ("n",)}, target=FOREIGN)
+    program.export(tmp_path, target="portable")
+    make(tmp_path)
+    x = np.random.default_rng(0).standard_normal(10)
+    for got, want in zip(run(tmp_path, [x, 3.0], f(x, 3.0), sizes=[10]), f(x, 3.0), strict=True):
+        np.testing.assert_allclose(got, want)
+    assert isinstance(run(tmp_path, [x[:9], 3.0], f(x, 3.0), sizes=[9]), str)
+
+
 def test_open_sizes_are_arguments_and_outputs_report_theirs(tmp_path):
     text = """g (float[n, 3] x, float[m, 3] past, int64[1] at) => (both, places, row) {
         both = Concat <axis = 0> (past, x)
