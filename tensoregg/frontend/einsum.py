@@ -7,7 +7,7 @@ from collections.abc import Hashable, Sequence
 
 from tensoregg.errors import DTypeError, ShapeError
 from tensoregg.ir import Term
-from tensoregg.ir.dims import differ, equal
+from tensoregg.ir.dims import equal
 from tensoregg.ir.dtypes import computed_in
 from tensoregg.ir.labelled import Labelled, Labels
 from tensoregg.ir.ordering import contract
@@ -84,7 +84,7 @@ def _extents(
         own: dict[Hashable, int] = {}
         for label, n in zip(labels, x.shape, strict=True):
             known = extents.get(label, 1)
-            if differ(own.setdefault(label, n), n) or not _broadcasts(known, n):
+            if not equal(own.setdefault(label, n), n) or not _broadcasts(known, n):
                 listed = " and ".join(str(operand.type) for operand in operands)
                 name = str(label).rstrip(string.digits)
                 raise ShapeError(
