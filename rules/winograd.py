@@ -14,6 +14,8 @@ Matrix = tuple[tuple[float, ...], ...]
 
 # With fewer channels, the transforms cost more than the products that they save.
 MIN_CHANNELS = 8
+# Transformed filters that outgrow the caches must serve this many tiles to repay their streaming.
+MIN_TILES, MAX_CACHED_BYTES = 16, 8 << 20
 
 
 @rule(numerics="rounding", trades_infinities=True, phase="lower")
@@ -42,6 +44,8 @@ def _winograd(conv: ops.Conv, x: Tensor, w: Tensor, points: tuple[float, ...]) -
     image = pad(x, conv.padding()[0], high)
     tiles = apply(ops.Windows((1, 2), (side, side), (m, m), (1, 1)), image).moveaxis(3, -1)
     _, down, across, _, _, inputs = tiles.shape
+    if side * side * hint(inputs * outputs) * w.dtype.itemsize > MAX_CACHED_BYTES:
+        prefer(n * down * across >= MIN_TILES, "its large filters would serve too few tiles")
     left = _both_ways(to_tiles, tiles, 3).transpose((3, 4, 0, 1, 2, 5))
     right = _both_ways(to_filters, w, 0).reshape((side * side, inputs, outputs))
     products = left.reshape((side * side, -1, inputs)) @ right
