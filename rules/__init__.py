@@ -25,6 +25,7 @@ _TOPICS = (
     "sparsity",
     "normalization",
     "linear_algebra",
+    "solvers",
     "layers",
     "folding",
     "convolution",

@@ -101,8 +101,6 @@ class Operators:
                 return ops.Position(maximum(self.extent(), 1))
             case ops.MatMul:
                 return ops.MatMul()
-            case ops.Solve:
-                return ops.Solve(is_complex=False)
             case ops.Conv:
                 return self._conv(x.shape)
         return self._along_axis(kind, x, choices.below(max(x.ndim, 1)))
@@ -128,11 +126,7 @@ class Operators:
                 return [Wanted(x.with_shape((*x.shape[:-2], x.shape[-1], self.extent())))]
             case ops.Conv() if x.ndim == op.rank + 2 > 2:
                 return [Wanted(x.with_shape(self._filters(op, x.shape)))]
-            case ops.Solve() if x.ndim > 1:
-                rows = x.shape[:-1]
-                factors = x.with_shape((*rows, rows[-1]))
-                return [Wanted(factors), Wanted(TensorType(INT64, rows), rows[-1])]
-            case ops.Gather() | ops.Scatter() | ops.MatMul() | ops.Conv() | ops.Solve():
+            case ops.Gather() | ops.Scatter() | ops.MatMul() | ops.Conv():
                 raise ShapeError(f"{x} has too few axes for {op.label}")
         return []
 

@@ -59,7 +59,6 @@ def test_a_bad_matrix_raises_as_in_numpy_at_any_size():
             program(*bad)
 
 
-@pytest.mark.skip
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_a_product_with_an_inverse_is_a_solve(dtype):
     a, b = (RNG.standard_normal((200, 200)) + 30 * np.eye(200)).astype(dtype), np.ones(200, dtype)
