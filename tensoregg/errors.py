@@ -1,5 +1,10 @@
 """The exceptions that tensoregg raises. Each message says what, where, and what to do."""
 
+from contextvars import ContextVar
+
+# Where a trace gathers the refusals that are made in it, to see whether its function catches one.
+noted_refusals: ContextVar[list[BaseException] | None] = ContextVar("refusals", default=None)
+
 
 class Error(Exception):
     """The base of every error that tensoregg raises."""
@@ -7,6 +12,11 @@ class Error(Exception):
 
 class UnsupportedError(Error):
     """The program is valid, but tensoregg cannot compile it."""
+
+    def __init__(self, *args: object) -> None:
+        super().__init__(*args)
+        if (noted := noted_refusals.get()) is not None:
+            noted.append(self)
 
 
 class ArgumentError(Error, TypeError, ValueError):

@@ -14,6 +14,7 @@ from tensoregg.frontend.numpy.functions.ufuncs import call_ufunc, meaning_of
 from tensoregg.frontend.numpy.masked.calls import call_on_selections
 from tensoregg.frontend.numpy.recording import current
 from tensoregg.frontend.numpy.values.array import Traced, shown
+from tensoregg.frontend.numpy.values.hazards import refuse_trapped
 from tensoregg.frontend.numpy.values.layout import Layout, address
 from tensoregg.frontend.numpy.values.selection import Selection
 from tensoregg.frontend.numpy.values.symbolic import (
@@ -34,6 +35,8 @@ _BY_STRIDES = (
     np.ascontiguousarray,
     np.asfortranarray,
 )
+_PLAIN = (int, float, bool, np.ndarray, np.memmap)
+_OVERRIDES = ("__array_ufunc__", "__array_function__", "__array_wrap__")
 
 
 def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -51,6 +54,8 @@ def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
             current().reads_strides = True  # np.zeros_like(x) has the order of x
         return _eagerly(function, args, kwargs)
     count_operation()
+    substitute((args, kwargs), _admitted)
+    refuse_trapped()
     if any(isinstance(symbol, Selection) for symbol in symbols):
         return call_on_selections(function, args, kwargs)
     if isinstance(function, np.ufunc) and meaning_of(function):
@@ -74,6 +79,18 @@ def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
         with contextlib.suppress(UnsupportedError, AttributeError if is_numpys else Exception):
             return current().follow(source)(*args, **kwargs)
     raise UnsupportedError(str(refusal))
+
+
+def _admitted(value: Any) -> None:
+    """Refuses an operand that gives NumPy's functions another meaning."""
+    kind = type(value)
+    if kind in _PLAIN or isinstance(value, Symbolic | np.generic):
+        return
+    if any(hasattr(kind, name) for name in _OVERRIDES):
+        raise UnsupportedError(
+            f"a traced array meets a {kind.__name__}, whose operations differ from an array's. "
+            "Convert that with np.asarray."
+        )
 
 
 def _eagerly(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -109,4 +126,5 @@ def _eagerly(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> An
     for buffer, before in twinned.items():
         if buffer.changed_from(before):
             buffer.indebt_twins()
-    return substitute(result, wrapped)
+    has_arrays = not all(isinstance(x, Symbolic) for x in leaves(result, np.ndarray))
+    return substitute(result, wrapped) if has_arrays else result

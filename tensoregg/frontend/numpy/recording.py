@@ -14,6 +14,7 @@ from tensoregg.errors import Error, UnsupportedError
 from tensoregg.frontend.numpy.calls.script import Script
 from tensoregg.frontend.numpy.calls.steps import Value
 from tensoregg.frontend.numpy.diagnostics import Line, at
+from tensoregg.frontend.numpy.frames import has_unseen_handler, users_frames
 from tensoregg.frontend.numpy.sizes import Sizes, symbols_of
 from tensoregg.frontend.numpy.values.buffer import Buffer
 from tensoregg.ir import Shape, Term, build, dims, ops, postorder
@@ -21,8 +22,12 @@ from tensoregg.ir.interpreter import evaluate
 from tensoregg.ir.ops.checks import NOTE, literal
 
 
-class UnhandledError(UnsupportedError):
-    """An exception that only the running program raises, where the function would catch it."""
+def unhandled(what: str) -> UnsupportedError:
+    """For an exception that only the running program raises, where the function would catch it."""
+    return UnsupportedError(
+        f"the data decides whether this raises {what}, and a compiled function cannot catch that. "
+        "Test the condition with `if`, or catch it outside."
+    )
 
 
 @dataclass(frozen=True)
@@ -49,6 +54,10 @@ class Recording:
     """A 0-d condition, and what the call raises if it is false. The root scope has each."""
     handlers: list[Callable[[], Any]] = field(default_factory=list)
     """For each `try` that is open, what gives the classes that it catches."""
+    managers: list[tuple[type, ...]] = field(default_factory=list)
+    """For each `with` that is open, the classes that it may swallow."""
+    libraries: dict[str, Line | None] = field(default_factory=dict)
+    """The functions and classes that run unseen and may draw random numbers, each with a use."""
     hides_numbers: bool = False
     """Whether a traced number may be one that Python would know, if it ran a loop itself."""
     paths: dict[Value, str] = field(default_factory=dict)
@@ -82,6 +91,15 @@ class Recording:
     def traces_loops(self) -> bool:
         """Whether a traced number may have come of a loop's index or of a counter."""
         return self.hides_numbers or bool(self.sizes.bodies)
+
+    def catches(self, error: type[Exception]) -> bool:
+        return any(issubclass(error, caught()) for caught in self.handlers)
+
+    def may_catch(self, error: type[Exception]) -> bool:
+        """Whether the function might go on, were `error` raised now."""
+        is_swallowed = any(issubclass(error, kinds) for kinds in self.managers)
+        is_unseen = any(has_unseen_handler(frame.f_code) for frame in users_frames())
+        return is_swallowed or is_unseen or self.catches(error)
 
     def settle_twins(self) -> None:
         for buffer in self.twinned:
@@ -169,6 +187,8 @@ def check(condition: Term, otherwise: Error) -> None:
     elif condition.is_constant:
         raise otherwise
     elif condition not in recording.checks:
+        if not isinstance(otherwise, UnsupportedError) and recording.may_catch(type(otherwise)):
+            otherwise = unhandled(f"{type(otherwise).__name__} ({otherwise})")
         error = recording.checks[condition] = at(Line.current(), otherwise)
         recording.sizes.root.check(condition, type(error), literal(str(error)))
 
@@ -185,12 +205,12 @@ def fail_unless(
     The message ends in the user's line. One that the user wrote has its line as a note instead.
     """
     recording = current()
-    may_catch = (raised_at or recording.hides_numbers) and condition is not True
-    if may_catch and any(issubclass(error, caught()) for caught in recording.handlers):
-        raise UnhandledError(
-            f"the data decides whether a {error.__name__} is raised here, and a compiled function "
-            "cannot catch that. Test the condition with `if`, or catch it outside."
-        )
+    if condition is True:
+        return
+    if not issubclass(error, UnsupportedError) and recording.may_catch(error):
+        if (raised_at or recording.hides_numbers) and recording.catches(error):
+            raise unhandled(error.__name__)  # Python may be able to run it after all
+        error, message = UnsupportedError, str(unhandled(f"{error.__name__} ({message})"))
     line = Line(raised_at.tb_frame.f_code, raised_at.tb_lasti) if raised_at else Line.current()
     separator = NOTE if raised_at and not issubclass(error, Error) else "\n"
     place = f"{separator}{literal(str(line))}" if line else ""

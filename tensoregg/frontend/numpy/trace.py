@@ -16,11 +16,13 @@ from tensoregg.frontend.numpy.calls.script import Script
 from tensoregg.frontend.numpy.calls.steps import ARGS, KWARGS, Steps, Value
 from tensoregg.frontend.numpy.capture.arrays import Arrays
 from tensoregg.frontend.numpy.capture.axes import OpenAxes
+from tensoregg.frontend.numpy.capture.chance import Rerun
 from tensoregg.frontend.numpy.capture.mirror import Mirror
 from tensoregg.frontend.numpy.capture.overlap import Stretch, stretches
 from tensoregg.frontend.numpy.capture.results import Results
 from tensoregg.frontend.numpy.capture.source import Source
 from tensoregg.frontend.numpy.control.flow import Escaping, Flow
+from tensoregg.frontend.numpy.control.handlers import refusals_stand
 from tensoregg.frontend.numpy.control.loops import MAX_SPARED
 from tensoregg.frontend.numpy.control.syntax.code import without_blocks
 from tensoregg.frontend.numpy.diagnostics import located
@@ -101,6 +103,7 @@ class Tracer:
         solved: dict[str, int] = {}
         strides_show = False
         obstacle: Exception | None = None
+        rerun: Rerun | None = None
         while True:
             recording, known = Recording(dispatch.call), len(solved)
             flow = Flow(rolls=obstacle is None, obstacle=obstacle, warned=self._warned)
@@ -127,7 +130,12 @@ class Tracer:
             actual = stretches([x.array for x in arrays.inputs], numbers, strides_show)
             if actual == assumed:
                 _require_stretches(recording.script, arrays, numbers, strides_show, actual)
-                return _trace_of(recording, flow, arrays, results, returned)
+                trace = _trace_of(recording, flow, arrays, results, returned)
+                if rerun:
+                    rerun.check(trace.graph, trace.steps, recording.libraries)
+                if rerun or not recording.libraries:
+                    return trace
+                rerun = Rerun(trace.graph, trace.steps)
             assumed = actual
 
     def _run(
@@ -159,7 +167,8 @@ class Tracer:
         copy = mirror.of(function, Source(script.constant(function), "function", is_argument=False))
         results = Results(recording, mirror, returns_views=self.returns_views)
         try:
-            result = copy(*positional, **keywords)
+            with refusals_stand():
+                result = copy(*positional, **keywords)
         except (Exception, Escaping) as raised:
             error = raised.error if isinstance(raised, Escaping) else raised
             if (ours := located(without_blocks(error))) is raised:

@@ -3,13 +3,22 @@
 import builtins
 import functools
 import operator
+import types
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from tensoregg.errors import UnsupportedError
 from tensoregg.frontend.numpy.recording import apply
-from tensoregg.frontend.numpy.values.array import Traced, as_term, asarray, is_weak, shown
+from tensoregg.frontend.numpy.values.array import (
+    Traced,
+    as_term,
+    asarray,
+    is_weak,
+    python_integer,
+    shown,
+)
 from tensoregg.frontend.numpy.values.number import among_sizes, compute, is_python_number, is_size
 from tensoregg.frontend.numpy.values.selection import Selection
 from tensoregg.frontend.numpy.values.symbolic import StandIn, Symbolic, TypeStandIn
@@ -26,7 +35,7 @@ def to_python(kind: type, /, *args: Any, **kwargs: Any) -> Any:
         if is_python_number(x := args[0]):
             return compute(kind, x)
         if is_unknown(x) and (not x.ndim or (kind is bool and x.shape == (1,) * x.ndim)):
-            return Traced.python(x.term, kind)
+            return python_integer(x.term) if kind is int else Traced.python(x.term, kind)
     return kind(*args, **kwargs)
 
 
@@ -51,6 +60,13 @@ def _type_of(kind: type, *args: Any, **kwargs: Any) -> Any:
     return TYPES.get(actual, actual)
 
 
+def _new_array(kind: type, shape: Any, dtype: Any = float, *args: Any, **kwargs: Any) -> Any:
+    """`np.ndarray(shape)`, which is `np.empty` unless it is given memory."""
+    if args or kwargs.keys() - {"order"}:
+        return apply(kind, shape, dtype, *args, **kwargs)
+    return apply(np.empty, shape, dtype, **kwargs)
+
+
 class _Converter(TypeStandIn):
     """Stands in for `float` or `np.int32`: the same as a dtype, but it converts traced values."""
 
@@ -58,19 +74,23 @@ class _Converter(TypeStandIn):
         return vars(cls)["convert"](cls.__real__, *args, **kwargs)
 
     def __getattr__(cls, name: str) -> Any:
-        return getattr(cls.__real__, name)
+        member = getattr(cls.__real__, name)
+        is_method = cls.__real__ is np.ndarray and isinstance(member, types.MethodDescriptorType)
+        return functools.partial(apply, member) if is_method else member
 
 
-def _converter(kind: type, convert: Callable[..., Any]) -> type:
+def converter(kind: type, convert: Callable[..., Any]) -> type:
     members = {"__real__": kind, "convert": convert, "dtype": np.dtype(kind)}
+    members |= {"__module__": kind.__module__}
     return _Converter(kind.__name__, (), members)
 
 
 TYPES: dict[type, type] = {
-    **{kind: _converter(kind, to_python) for kind in (bool, int, float)},
-    **{dtype.type: _converter(dtype.type, _to_numpy) for dtype in DTYPES},
-    np.ndarray: _converter(np.ndarray, _to_array),
-    type: _converter(type, _type_of),
+    **{kind: converter(kind, to_python) for kind in (bool, int, float)},
+    **{dtype.type: converter(dtype.type, _to_numpy) for dtype in DTYPES},
+    np.ndarray: converter(np.ndarray, _to_array),
+    type: converter(type, _type_of),
+    np.ndarray: converter(np.ndarray, _new_array),
 }
 
 
@@ -133,6 +153,24 @@ def _len(value: Any, /) -> Any:
     return value.shape[0] if isinstance(value, Traced | Selection) and value.ndim else len(value)
 
 
+def _specimen(value: Any) -> Any:
+    return value.specimen if isinstance(value, Symbolic) else value
+
+
+def _getattr(owner: Any, name: str, /, *default: Any) -> Any:
+    """A stand-in has the attributes of what it stands for, and no others."""
+    if not isinstance(owner, Symbolic):
+        return getattr(owner, name, *default)
+    if not hasattr(owner.specimen, name):
+        return getattr(owner.specimen, name, *default)
+    try:
+        return getattr(owner, name)
+    except AttributeError:
+        raise UnsupportedError(
+            f"{owner!r} has no {name}. Read it outside the compiled function."
+        ) from None
+
+
 BUILTINS: dict[str, Any] = {
     **vars(builtins),
     **{kind.__name__: TYPES[kind] for kind in (bool, int, float, type)},
@@ -142,4 +180,7 @@ BUILTINS: dict[str, Any] = {
     "all": _quantifier(all, operator.and_),
     "sum": _sum,
     "len": _len,
+    "getattr": _getattr,
+    "hasattr": lambda owner, name, /: hasattr(_specimen(owner), name),
+    "isinstance": lambda value, kinds, /: isinstance(_specimen(value), kinds),
 }

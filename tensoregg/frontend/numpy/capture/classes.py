@@ -19,8 +19,11 @@ _IMMUTABLE_TYPE = 1 << 8  # the flag of a class that is written in C
 _INERT_BASES = (object, abc.ABC, typing.Generic, typing.Protocol)
 _LEFT_OUT = frozenset({"__dict__", "__weakref__", "__slots__", "__init_subclass__", "_abc_impl"})
 _LEFT_OUT |= {"__abstractmethods__", "__class_getitem__", "__subclasshook__", "__orig_bases__"}
+# Python 3.14 computes a class's annotations when they are asked for.
+_LEFT_OUT |= {"__classdictcell__", "__annotations_cache__"}
 # Python reads these without asking a descriptor.
 _AS_THEY_ARE = frozenset({"__doc__", "__module__", "__annotations__", "__static_attributes__"})
+_AS_THEY_ARE |= {"__annotate__", "__annotate_func__", "__firstlineno__", "__type_params__"}
 
 
 class Instance:
@@ -97,7 +100,7 @@ def _standing_for(cls: type, bases: list[type], members: dict[str, Any]) -> type
     # A copy keeps every attribute in its dict, where a library's slot would hide it.
     inherited = [name for base in bases for b in base.__mro__ for name in _slots_of(b)]
     members |= {name: _Member(functools.partial(_absent, name)) for name in inherited}
-    members |= {"__real__": cls, "__loaders__": {}}
+    members |= {"__real__": cls, "__loaders__": {}, "__qualname__": cls.__qualname__}
     return TypeStandIn(cls.__name__, (*first, *bases), members)
 
 

@@ -16,11 +16,14 @@ from typing import Any
 import numpy as np
 
 from tensoregg.errors import UnsupportedError
-from tensoregg.frontend.numpy.capture.builtins import TYPES, is_unknown, to_python
-from tensoregg.frontend.numpy.recording import apply
-from tensoregg.frontend.numpy.values.array import Traced
+from tensoregg.frontend.numpy.capture.builtins import TYPES, converter, is_unknown, to_python
+from tensoregg.frontend.numpy.diagnostics import Line
+from tensoregg.frontend.numpy.functions.table import name_of
+from tensoregg.frontend.numpy.recording import apply, current, is_recording
+from tensoregg.frontend.numpy.values.array import Traced, as_term, python_integer
+from tensoregg.frontend.numpy.values.hazards import keeps_finite, watch
 from tensoregg.frontend.numpy.values.number import compute, is_python_number
-from tensoregg.frontend.numpy.values.symbolic import StandIn
+from tensoregg.frontend.numpy.values.symbolic import StandIn, leaves
 from tensoregg.ir import Fn
 from tensoregg.ir import apply as elementwise
 
@@ -70,8 +73,11 @@ class _MathFunction(_Module):
         ufunc = getattr(np, name, None) if name != "remainder" else None
         if isinstance(ufunc, np.ufunc) and len(args) == ufunc.nin and any(map(is_unknown, args)):
             operands = (x if name in ("gcd", "lcm") else to_python(float, x) for x in args)
-            is_whole = name in ("floor", "ceil", "trunc")
-            return Traced.python(apply(ufunc, *operands).term, int if is_whole else None)
+            found = apply(ufunc, *operands).term
+            if name in ("floor", "ceil", "trunc"):
+                return python_integer(found)
+            watch(lambda: keeps_finite(found, *map(as_term, args)), ValueError, OverflowError)
+            return Traced.python(found)
         return function(*args, **kwargs)
 
 
@@ -98,11 +104,39 @@ def vectorize(*args: Any, **kwargs: Any) -> _Function:
 
 def stand_in(value: Any) -> Any:
     """What a trace sees of `value`, which belongs to a library."""
+    if callable(value) and not isinstance(value, np.ufunc):
+        note_use(value)
     if (known := _stand_ins.get(id(value))) is not None:
         return known
     if isinstance(made := _new_stand_in(value), StandIn):
         return _stand_ins.setdefault(id(value), made)
     return made
+
+
+def note_use(callee: Any) -> None:
+    if is_recording() and not _is_standard(_module_of(callee)):
+        current().libraries.setdefault(name_of(callee), Line.current())
+
+
+def refuse_table(kind: type, path: str) -> None:
+    if _is_pandas(kind):
+        raise UnsupportedError(
+            f"{path} is a pandas {kind.__name__}, whose labels a compiled function cannot follow. "
+            "Convert it with .to_numpy() outside the function."
+        )
+
+
+def _is_pandas(kind: type) -> bool:
+    """Whether it is one of pandas' containers, or of their kin."""
+    is_theirs = any(base.__module__.partition(".")[0] == "pandas" for base in kind.__mro__)
+    return is_theirs and (hasattr(kind, "__array__") or hasattr(kind, "__getitem__"))
+
+
+def _table(kind: type, /, *args: Any, **kwargs: Any) -> Any:
+    """A pandas object can be made only of what is the same in every call."""
+    if not all(x.is_known for x in leaves((args, kwargs))):
+        refuse_table(kind, "this")
+    return apply(kind, *args, **kwargs)
 
 
 # By the id of what each stands for and keeps alive, so that `f is np.tanh` can hold.
@@ -119,6 +153,8 @@ def _new_stand_in(value: Any) -> Any:
     if isinstance(value, types.ModuleType):
         return _Module(value)
     name = f"{module}.{getattr(value, '__name__', None) or type(value).__name__}"
+    if package == "numpy" and vars(np).get(name.rpartition(".")[2]) is value:
+        name = name_of(value).replace("np.", "numpy.", 1)  # and not the file that defines it
     for start, remedy in _WOULD_FREEZE.items():
         if name.startswith(start) or name.endswith(".rvs"):
             shown = name.replace("numpy", "np").replace(".mtrand", "").replace("._generator", "")
@@ -127,6 +163,8 @@ def _new_stand_in(value: Any) -> Any:
         return _Subscriptable(value)
     if value is np.vectorize:
         return vectorize
+    if isinstance(value, type) and _is_pandas(value):
+        return converter(value, _table)
     if isinstance(value, type) or not callable(value):
         return value
     if package == "math":

@@ -8,7 +8,6 @@ import collections
 import copy
 import enum
 import functools
-import numbers
 import operator
 import types
 from typing import Any, cast
@@ -18,10 +17,11 @@ import numpy as np
 from tensoregg.errors import UnsupportedError
 from tensoregg.frontend.numpy.calls import steps
 from tensoregg.frontend.numpy.calls.script import Script
-from tensoregg.frontend.numpy.capture import classes, library
+from tensoregg.frontend.numpy.capture import caches, classes, library
 from tensoregg.frontend.numpy.capture.arrays import Arrays
 from tensoregg.frontend.numpy.capture.modules import Globals, Module
 from tensoregg.frontend.numpy.capture.source import (
+    VALUES,
     Holds,
     LazyList,
     ListShadow,
@@ -33,11 +33,11 @@ from tensoregg.frontend.numpy.control.flow import flow
 from tensoregg.frontend.numpy.control.syntax.code import rewritten
 from tensoregg.frontend.numpy.paths import step_to
 from tensoregg.frontend.numpy.recording import current
+from tensoregg.frontend.numpy.values.array import Traced
 from tensoregg.frontend.numpy.values.number import Number
 from tensoregg.frontend.numpy.values.symbolic import Symbolic
 from tensoregg.ir.dtypes import DTYPES
 
-VALUES = (type(None), str, bytes, numbers.Number, range, frozenset, np.dtype, np.generic, enum.Enum)
 _PLAIN_CONTAINERS = (*classes.CONTAINERS, collections.defaultdict, collections.Counter)
 # A longer container of plain values is checked whole, and not item by item.
 _MAX_ITEMISED = 16
@@ -55,6 +55,8 @@ class Mirror:
         self.shadows: list[Shadow | ListShadow] = []
         self.read_only: list[tuple[Source, Any, Any]] = []
         """Copies that the function must not change, each with its source and its original."""
+        self.keys: list[Source] = []
+        """The objects that are keys of a dict or members of a set."""
         self._history = history
         self._own_package = own_package
         self._mirrored: dict[int, tuple[Any, Any, Source]] = {}
@@ -75,6 +77,9 @@ class Mirror:
                 f"{source.path} holds a traced array, left over from another function's "
                 "compilation. Return that array from its function instead of storing it."
             )
+        if isinstance(value, frozenset) and not all(map(_is_plain_key, value)):
+            self.script.require_equal(source.variable, value)
+            return frozenset(self._key(member, source) for member in value)
         if isinstance(value, VALUES):
             return self._value(value, source)
         stand_in = self._new(value, source, lazy)
@@ -84,6 +89,19 @@ class Mirror:
     def source_of(self, stand_in: Any) -> Source | None:
         """Where the caller's object is that `stand_in` stands for. None if the trace made it."""
         return self._sources[id(stand_in)][1] if id(stand_in) in self._sources else None
+
+    def original_of(self, stand_in: Any) -> tuple[Any, Source] | None:
+        found = ((x, source) for x, copy, source in self._mirrored.values() if copy is stand_in)
+        return next(found, None)
+
+    def has_changed_any(self, names: set[str]) -> bool:
+        """Whether the trace has stored in one of the caller's variables or attributes so named."""
+        return any(
+            shadow.source.path in names or change.arguments[0] in tuple(names)
+            for shadow in self.shadows
+            if isinstance(shadow, Shadow)
+            for change in shadow.changes()
+        )
 
     def twins(self, source: Source) -> list[Source]:
         """The other objects of the same type, which in another call could be the same object."""
@@ -112,6 +130,9 @@ class Mirror:
         return f"{name}#{number}" if (number := owners.index(id(owner))) else name
 
     def _new(self, value: Any, source: Source, lazy: bool) -> Any:
+        library.refuse_table(type(value), source.path)
+        if type(value) is np.ndarray and value.dtype.hasobject and not source.is_argument:
+            return self._objects(value, source)
         if isinstance(value, np.ndarray):
             return self.arrays.array(value, source)
         if type(value) in _PLAIN_CONTAINERS:
@@ -125,6 +146,26 @@ class Mirror:
             return self._instance(value, source)
         return self._opaque(value, source)
 
+    def _objects(self, array: np.ndarray, source: Source) -> Traced:
+        """An array of objects, as one of their stand-ins."""
+        if array.dtype != object:
+            raise UnsupportedError(f"{source.path} has a field of objects. Convert it to a dict.")
+        self.script.require(steps.IS_ARRAY, source.variable, np.ndarray, array.dtype, array.shape)
+        flat = Source(self.script.let(list, self._read(source, "flat")), f"{source.path}.flat")
+        items = np.fromiter(self._items(list(array.flat), flat), object, array.size)
+        return Traced(Traced.known(items.reshape(array.shape)).buffer, writeable=False)
+
+    def _key(self, key: Any, owner: Source) -> Any:
+        """The stand-in for an object must find what the object itself would."""
+        if _is_plain_key(key):
+            return key
+        if type(key) is tuple:
+            return tuple(self._key(part, owner) for part in key)
+        source = Source(self.script.constant(key), self._unique_path(f"key of {owner.path}", key))
+        stand_in = self.of(key, source)
+        self.keys += [self._mirrored[id(key)][2]] if id(key) in self._mirrored else []
+        return stand_in
+
     def _value(self, value: Any, source: Source) -> Any:
         """A float or NumPy argument is an input. Other numbers become one once they change."""
         is_numpy = isinstance(value, np.generic) and value.dtype in DTYPES
@@ -136,6 +177,8 @@ class Mirror:
                 self.script.require_type(source.variable, type(value))
                 current().paths[source.variable] = source.path
                 return Number(value, source.variable, source.path)
+        if isinstance(value, enum.Enum) and isinstance(value.value, list | dict | np.ndarray):
+            self.script.require_equal(self._read(source, "value"), copy.deepcopy(value.value))
         # A row of a structured array is a view of it.
         expected = value.copy() if isinstance(value, np.void) else value
         self.script.require_equal(source.variable, expected)
@@ -153,7 +196,7 @@ class Mirror:
     def _shadow_items(self, value: Any, stand_in: Any, source: Source) -> None:
         """Fill the stand-in for a list or a dict, which may hold itself, and so exists already."""
         if isinstance(value, dict):
-            items = self._items(value, source)
+            items = {self._key(k, source): x for k, x in self._items(value, source).items()}
             for key, item in items.items():
                 classes.foundation(type(stand_in)).__setitem__(stand_in, key, item)
             self.shadows.append(Shadow(source, Holds.ITEMS, stand_in, items))
@@ -232,7 +275,7 @@ class Mirror:
                 cached.attrname = value.attrname
                 return cached
             case functools._lru_cache_wrapper() if self._is_users(value):
-                return functools.cache(part("__wrapped__"))
+                return caches.cached(self, value, source, lambda: part("__wrapped__"))
             case np.vectorize():
                 return library.vectorize(part("pyfunc"), value.otypes, signature=value.signature)
             case types.MappingProxyType():
@@ -298,9 +341,13 @@ class Mirror:
             shadow.read[name] = self.of(real[name], source, lazy=True)
             return shadow.read[name]
 
-        names = self._globals[id(real)] = Globals(real, load, self._imported)
+        def listed() -> list[str]:
+            script.require(steps.HAS_KEYS, variable, [*real])
+            return [*real]
+
+        names = self._globals[id(real)] = Globals(real, load, listed, self._imported)
         names.is_users = library.is_users_module(names["__name__"] or "", self._own_package)
-        shadow = Shadow(Source(variable, ""), Holds.ITEMS, names, names.copy())
+        shadow = Shadow(Source(variable, ""), Holds.ITEMS, names, contents_of(names))
         self.shadows.append(shadow)
         return names
 
@@ -326,6 +373,8 @@ class Mirror:
     def _instance(self, value: Any, source: Source) -> Any:
         script, kind = self.script, type(value)
         script.require_type(source.variable, kind)
+        if not self._is_users(kind):
+            library.note_use(kind)
         cls: Any = self._class(kind) if self._is_users(kind) else classes.extend_class(kind)
         if isinstance(value, tuple):
             stand_in = classes.rebuild(cls, self._items(value, source), {})
@@ -404,7 +453,14 @@ def _single_dispatch(registry: Any) -> Any:
     return dispatcher
 
 
+def _is_plain_key(key: Any) -> bool:
+    """Whether it equals its stand-in, as a class does."""
+    if isinstance(key, tuple | frozenset):
+        return all(map(_is_plain_key, key))
+    return isinstance(key, (*VALUES, type))
+
+
 def _is_fixed(item: Any, source: Source) -> bool:
     """Whether the program is compiled for the value of `item`, which is then no input."""
     is_input = source.is_argument and type(item) in (int, float)
-    return not is_input and isinstance(item, VALUES)
+    return not is_input and isinstance(item, VALUES) and _is_plain_key(item)

@@ -1,7 +1,7 @@
 """Copies of modules' globals, filled in as names are read."""
 
 import types
-from collections.abc import Callable
+from collections.abc import Callable, ItemsView, Iterator, KeysView, ValuesView
 from typing import Any
 
 from tensoregg.frontend.numpy.capture.builtins import BUILTINS
@@ -18,14 +18,21 @@ class Globals(TracedGlobals):
     """A module's globals, as the copies of its functions see them."""
 
     def __init__(
-        self, real: dict[str, Any], load: Callable[[str], Any], imported: Callable[..., Any]
+        self,
+        real: dict[str, Any],
+        load: Callable[[str], Any],
+        listed: Callable[[], list[str]],
+        imported: Callable[..., Any],
     ) -> None:
-        """`load` gives a name's stand-in, or raises KeyError. `imported` replaces `__import__`."""
+        """`load` gives a name's stand-in, or raises KeyError, and `listed` gives all the names.
+
+        `imported` replaces `__import__`.
+        """
         super().__init__({name: real.get(name) for name in _PRESET})
         builtins = _Builtins(BUILTINS, __import__=imported)
         builtins.globals = self
         self.update(__builtins__=builtins, __warningregistry__={}, **{HOOKS: hooks})
-        self._load = load
+        self._load, self._listed = load, listed
 
     def __missing__(self, name: str) -> Any:
         self[name] = self._load(name)
@@ -39,6 +46,25 @@ class Globals(TracedGlobals):
             return self[name]
         except KeyError:
             return default
+
+    def __iter__(self) -> Iterator[str]:
+        own = (name for name in super().__iter__() if name not in (HOOKS, "__warningregistry__"))
+        return iter(dict.fromkeys([*self._listed(), *own]))
+
+    def __len__(self) -> int:
+        return len([*self.__iter__()])
+
+    def __bool__(self) -> bool:
+        return True
+
+    def keys(self) -> Any:
+        return KeysView(self)
+
+    def values(self) -> Any:
+        return ValuesView(self)
+
+    def items(self) -> Any:
+        return ItemsView(self)
 
 
 class _Builtins(dict[str, Any]):
@@ -61,7 +87,16 @@ class Module(types.ModuleType):
         try:
             return self.__names__[name]
         except KeyError:
+            if fallback := self.__names__.get("__getattr__"):
+                return fallback(name)
             raise AttributeError(f"module {self.__name__!r} has no attribute {name!r}") from None
+
+    @property
+    def __dict__(self) -> Globals:  # type: ignore[override]
+        return self.__names__
+
+    def __dir__(self) -> list[str]:
+        return [*self.__names__]
 
     def __setattr__(self, name: str, value: Any) -> None:
         self.__names__[name] = value

@@ -15,7 +15,8 @@ from tensoregg.frontend.numpy.calls import steps
 from tensoregg.frontend.numpy.calls.steps import Value, same
 from tensoregg.frontend.numpy.capture import classes, library
 from tensoregg.frontend.numpy.capture.arrays import ArrayInput
-from tensoregg.frontend.numpy.capture.mirror import VALUES, Mirror
+from tensoregg.frontend.numpy.capture.mirror import Mirror
+from tensoregg.frontend.numpy.capture.source import VALUES
 from tensoregg.frontend.numpy.recording import Recording
 from tensoregg.frontend.numpy.values.array import Kind, Traced
 from tensoregg.frontend.numpy.values.buffer import Buffer
@@ -71,6 +72,9 @@ class Results:
                     f"the function changes {source.path}, a {type(original).__name__}. "
                     "Use a list or a dict instead."
                 )
+        for source in self._mirror.keys:  # another object could be that key in another call
+            for twin in self._mirror.twins(source):
+                self._script.require(operator.is_not, source.variable, twin.variable)
         for shadow in self._mirror.shadows:
             variable = shadow.source.variable
             for change in shadow.changes():
@@ -147,6 +151,11 @@ class Results:
     def _array(self, value: Traced) -> Value:
         script, buffer = self._script, value.buffer
         if value.dtype not in DTYPES and value.is_known:
+            if value.dtype.hasobject and _holds_traced(value.concrete("", "")):
+                raise UnsupportedError(
+                    "the function returns or stores an array of objects, which would keep traced "
+                    "values. Convert it with .tolist()."
+                )
             return script.then(operator.methodcaller("copy"), value.concrete("", ""))
         memory = self._wholes.get(buffer)
         layout, sizes = value.layout, self._recording.sizes
@@ -198,4 +207,6 @@ def _holds_traced(value: Any) -> bool:
         if id(part) not in seen and not isinstance(part, _CODE):
             seen.add(id(part))
             pending += gc.get_referents(part)
+            if isinstance(part, np.ndarray) and part.dtype == object:
+                pending += part.flat
     return False

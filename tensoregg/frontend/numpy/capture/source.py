@@ -1,14 +1,19 @@
 """Where a value of the caller's was found, and the copies that the function may change."""
 
 import enum
+import numbers
 import operator
 import types
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from tensoregg.frontend.numpy.calls.steps import Value
 from tensoregg.frontend.numpy.capture.classes import items_of, set_attribute
+
+VALUES = (type(None), str, bytes, numbers.Number, range, frozenset, np.dtype, np.generic, enum.Enum)
 
 
 @dataclass(frozen=True)

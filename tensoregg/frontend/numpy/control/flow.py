@@ -7,7 +7,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
-from tensoregg.errors import UnsupportedError
+from tensoregg.errors import UnsupportedError, noted_refusals
 from tensoregg.frontend.numpy.capture.source import ListShadow, Shadow, Source
 from tensoregg.frontend.numpy.recording import current
 from tensoregg.frontend.numpy.sizes import Body
@@ -29,6 +29,8 @@ class Escaping(BaseException):
 
     def __init__(self, error: Exception) -> None:
         self.error = error
+        if (noted := noted_refusals.get()) is not None:
+            noted.append(self)  # a bare `except` catches even this
 
 
 @dataclass
@@ -88,6 +90,19 @@ def flow() -> Flow:
     return _active.get() or Flow(rolls=False)
 
 
+@contextlib.contextmanager
+def _forgetting_refusals() -> Iterator[None]:
+    """A block that is refused leaves nothing behind, whatever it has caught on the way."""
+    noted = noted_refusals.get()
+    assert noted is not None
+    count = len(noted)
+    try:
+        yield
+    except (UnsupportedError, Escaping) as refusal:
+        noted[count:] = [refusal, getattr(refusal, "error", refusal)]
+        raise
+
+
 class Region:
     """A side of a branch, or a step of a loop. What it does to older buffers is kept apart."""
 
@@ -110,7 +125,7 @@ class Region:
         bodies = current().sizes.bodies
         bodies.append(self._body)
         try:
-            with self.journal.open():
+            with _forgetting_refusals(), self.journal.open():
                 for buffer, held in self.changes.items():
                     buffer.restore(held)
                 yield

@@ -1,32 +1,31 @@
 """What a rewritten function calls in place of its control flow. A condition that Python knows
 takes Python's own way at once."""
 
-import contextlib
 import functools
 import operator
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from tensoregg.errors import UnsupportedError
-from tensoregg.frontend.numpy.control import failures, loops, sequences
+from tensoregg.frontend.numpy.control import failures, handlers, loops, sequences
 from tensoregg.frontend.numpy.control.branches import after, split
 from tensoregg.frontend.numpy.control.conditions import truth_of
-from tensoregg.frontend.numpy.control.flow import Escaping, flow
+from tensoregg.frontend.numpy.control.flow import flow
 from tensoregg.frontend.numpy.control.jumps import ONWARD, Block, Dead, Jump, Missing, Way, negated
 from tensoregg.frontend.numpy.control.rolling import Loop
 from tensoregg.frontend.numpy.control.watching import watched
-from tensoregg.frontend.numpy.recording import UnhandledError, current, is_recording
+from tensoregg.frontend.numpy.recording import current, is_recording
 from tensoregg.frontend.numpy.values.array import Traced
+from tensoregg.frontend.numpy.values.symbolic import Symbolic, real_of
 from tensoregg.ir import Term
 
 Thunk = Callable[[], Any]
 # A traced number is looked for among no more of Python's than this, each by a comparison.
 _MAX_COMPARED = 64
 
-shown = failures.shown
+shown, trying, managed = failures.shown, handlers.trying, handlers.managed
 breaking, continuing = partial(Jump.by, Way.BREAK), partial(Jump.by, Way.CONTINUE)
 returning = partial(Jump.by, Way.RETURN)
 
@@ -114,25 +113,16 @@ def unrolled(items: Iterable[Any], place: tuple[int, int]) -> Iterable[Any]:
     return watched(items, place, "it is a comprehension.") if is_long else items
 
 
-@contextlib.contextmanager
-def trying(caught: Thunk) -> Iterator[None]:
-    """The body of a `try`. Its handlers can see only what is raised while it is traced."""
-    if not is_recording():
-        yield
-        return
-    recording = current()
-    recording.handlers.append(caught)
-    try:
-        yield
-    except Exception as error:
-        is_tracers = recording.sizes.bodies and isinstance(error, UnsupportedError | TypeError)
-        if isinstance(error, UnhandledError) or (
-            is_tracers and not failures.is_raised_by_user(error)
-        ):
-            raise Escaping(error) from None
-        raise
-    finally:
-        recording.handlers.pop()
+def identical(a: Any, b: Any) -> Any:
+    """`a is b`. There is one True and one False, and one real thing behind its stand-ins."""
+    if isinstance(a, Symbolic) or isinstance(b, Symbolic):
+        is_truth = a.__class__ is b.__class__ and a.__class__ in (bool, np.bool_)
+        if is_truth:
+            return truth(a == b)
+    sources = flow().source_of(a), flow().source_of(b)
+    if a is not b and sources[0] and sources[1] and a.__class__ is b.__class__:
+        current().script.require(operator.is_not, sources[0].variable, sources[1].variable)
+    return real_of(a) is real_of(b)
 
 
 def _nothing() -> None:

@@ -13,6 +13,7 @@ from tensoregg.errors import ArgumentError, DTypeError, OutOfRangeError
 from tensoregg.frontend.numpy.diagnostics import Line
 from tensoregg.frontend.numpy.recording import check, current, fail_unless
 from tensoregg.frontend.numpy.values.array import Traced, asarray
+from tensoregg.frontend.numpy.values.hazards import watch
 from tensoregg.ir import Fn, Term, apply, build, dims
 from tensoregg.ir.dtypes import INT64, UINT64
 from tensoregg.ir.spans import Span
@@ -40,7 +41,7 @@ def position_of(index: int, extent: int) -> int | Traced:
 
 def position_in_body(index: Term, extent: int) -> int:
     """In a loop or a branch, an index that is data becomes a size, and its element a slice."""
-    wide, limits = _integer(Traced.result(index)), np.iinfo(index.dtype)
+    wide, limits = _wide(index), np.iinfo(index.dtype)
     is_inside = wide < extent if limits.min == 0 else (wide < extent) & (wide >= -extent)
     if not dims.proved(max(limits.max + 1, -limits.min) <= extent):
         fail_unless(is_inside, IndexError, _OUT_OF_RANGE, wide, extent)
@@ -50,6 +51,11 @@ def position_in_body(index: Term, extent: int) -> int:
 
 def checked(indices: Term, extent: int) -> Term:
     """Indices as positions. One that is out of range is an IndexError with the user's line."""
+    may_catch = current().may_catch(OutOfRangeError) and not indices.is_known
+    if may_catch and current().sizes.assured(extent > 0):
+        wide = _wide(indices)
+        watch(lambda: ((wide >= -extent) & (wide < extent)).reduce(Fn.AND), OutOfRangeError)
+        indices = build.minimum(build.maximum(wide, -extent), extent - 1)
     return build.position(indices, extent, str(Line.current() or "").lstrip())
 
 
@@ -111,6 +117,10 @@ def _clamped(bound: Any, extent: int, first: int, usual: int) -> int:
 def _integer(bound: Traced) -> Term:
     if bound.ndim or bound.dtype.kind not in "iu":
         raise DTypeError(f"a slice's bound must be an integer, not {bound!r}")
-    if bound.dtype == UINT64:
-        return build.minimum(bound.term, np.iinfo(INT64).max).astype(INT64)
-    return bound.term.astype(INT64)
+    return _wide(bound.term)
+
+
+def _wide(term: Term) -> Term:
+    if term.dtype == UINT64:
+        return build.minimum(term, np.iinfo(INT64).max).astype(INT64)
+    return term.astype(INT64)

@@ -301,7 +301,8 @@ def _linear(indices: list[Term], extents: list[int]) -> Term:
         raise OutOfRangeError(f"the index arrays' {error}") from None
     if math.prod(shape) == 0:
         return scalar(0, INT64, shape)
-    if current().sizes.bodies and not all(index.is_known for index in indices):
+    is_watched = current().sizes.bodies or current().may_catch(OutOfRangeError)
+    if is_watched and not all(index.is_known for index in indices):
         return raveled(list(map(checked, indices, extents)), tuple(extents))
     if len(indices) == 1 and not indices[0].is_known:
         return indices[0] if indices[0].dtype == INT64 else build.position(indices[0], extents[0])

@@ -19,6 +19,7 @@ from tensoregg.frontend.numpy.values.array import (
     same_shape,
 )
 from tensoregg.frontend.numpy.values.buffer import spread
+from tensoregg.frontend.numpy.values.hazards import is_finite
 from tensoregg.frontend.numpy.values.symbolic import static
 from tensoregg.ir import Fn, Term, apply, ops, scalar
 from tensoregg.ir.build import maximum, minimum, where
@@ -77,10 +78,6 @@ def is_infinite(x: Term) -> Term:
     if not is_float(x.dtype):
         return scalar(False, BOOL, x.shape)
     return apply(Fn.EQ, apply(Fn.ABS, x), math.inf)
-
-
-def is_finite(x: Term) -> Term:
-    return apply(Fn.ABS, x) < math.inf if is_float(x.dtype) else scalar(True, BOOL, x.shape)
 
 
 def _power(base: Term, exponent: Term) -> Term:

@@ -14,6 +14,7 @@ from tensoregg.frontend.numpy.recording import apply, current, is_recording
 from tensoregg.frontend.numpy.values import journal, regions
 from tensoregg.frontend.numpy.values.buffer import Buffer, DerivedBuffer, KnownBuffer, known, spread
 from tensoregg.frontend.numpy.values.cuts import Cut, gap_in
+from tensoregg.frontend.numpy.values.hazards import is_finite, keeps_finite, watch
 from tensoregg.frontend.numpy.values.integers import check_limits
 from tensoregg.frontend.numpy.values.layout import Layout
 from tensoregg.frontend.numpy.values.number import (
@@ -31,7 +32,7 @@ from tensoregg.frontend.numpy.values.symbolic import (
     leaves,
     static,
 )
-from tensoregg.ir import Axes, Shape, Term, build, dims, ops, scalar
+from tensoregg.ir import Axes, Fn, Shape, Term, build, dims, ops, scalar
 from tensoregg.ir.dtypes import BOOL, FLOAT64, INT64, UINT64
 
 # Costs are estimated as if a size that data decides, and nothing bounds, were this.
@@ -181,8 +182,8 @@ class Traced(Methods):
             return apply(function, *operands)
         if all(is_weak(x) for x in operands):
             return _python_operation(function, *operands)
-        if function in (operator.eq, operator.ne) and isinstance(operands[1], str | None):
-            return Traced.result(scalar(function is operator.ne, BOOL, self.shape))
+        if self.kind is Kind.PYTHON and any(isinstance(x, list | tuple | range) for x in operands):
+            return NotImplemented
         if function is pow and is_python_number(power := operands[1]):
             # An integer exponent is worth a program of its own, which multiplies.
             power = operator.index(power) if power.__class__ is int else power
@@ -286,28 +287,26 @@ class Traced(Methods):
     def __iter__(self) -> Iterator[Any]:
         return (self[i] for i in range(len(self)))
 
-    def __contains__(self, value: Any) -> bool:
-        return bool((self == value).any())
-
     def __round__(self, digits: int | None = None) -> Any:
         if digits is None:
-            return Traced.python(asarray(apply(np.round, self)).term, int)
+            return python_integer(asarray(apply(np.round, self)).term)
         rounded = apply(np.round, self, digits)
         return Traced.python(rounded.term) if self.kind is Kind.PYTHON else rounded
 
-    def __deepcopy__(self, memo: object = None) -> "Traced":
-        return apply(np.copy, self) if self.kind is Kind.ARRAY else self
-
-    __copy__ = __deepcopy__
-
     def __str__(self) -> str:
         is_hidden = self.kind is Kind.PYTHON and is_recording() and current().hides_numbers
-        return str(self.concrete("a string", "")) if is_hidden else repr(self)
+        return str(self.concrete("a string", "")) if is_hidden else self._text(str)
 
-    def __repr__(self) -> str:
-        if self.is_known:
-            return repr(self.concrete("", ""))
-        return f"<traced {self.dtype}[{', '.join(map(str, self.extents))}]>"
+    def __format__(self, specification: str) -> str:
+        is_hidden = self.kind is Kind.PYTHON and is_recording() and current().hides_numbers
+        if is_hidden:
+            return format(self.concrete("a string", ""), specification)
+        return self._text(format, specification)
+
+    @property
+    def placeholder(self) -> str | None:
+        extents = ", ".join(map(str, self.extents))
+        return None if self.is_known else f"<traced {self.dtype}[{extents}]>"
 
 
 class _Flat(Traced):
@@ -320,6 +319,17 @@ class _Flat(Traced):
 class _Flags(SimpleNamespace):
     def __getitem__(self, name: str) -> bool:
         return getattr(self, name.lower())
+
+    def __getattr__(self, name: str) -> bool:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        raise UnsupportedError(f"the flag {name} is not traced. Read it outside the function.")
+
+
+def python_integer(term: Term) -> Traced:
+    """`int` of the one element of `term`."""
+    watch(lambda: is_finite(term).reduce(Fn.AND), ValueError, OverflowError)
+    return Traced.python(term, int)
 
 
 def _python_operation(function: Callable[..., Any], *operands: Any) -> Any:
@@ -336,6 +346,11 @@ def _python_operation(function: Callable[..., Any], *operands: Any) -> Any:
     if all(isinstance(x, int) for x in operands) and current().traces_loops:
         check_limits(function, *map(as_term, operands))
     result = apply(UFUNC_OF_OPERATOR[function], *operands)
+    if function in (operator.truediv, operator.floordiv, operator.mod, divmod):
+        watch(lambda: as_term(operands[1]).astype(BOOL), ZeroDivisionError)
+    elif function is pow:
+        errors = ZeroDivisionError, OverflowError
+        watch(lambda: keeps_finite(result.term, *map(as_term, operands)), *errors)
     if isinstance(result, tuple):
         return tuple(Traced.python(part.term) for part in result)
     return Traced.python(result.term)

@@ -14,7 +14,7 @@ import numpy as np
 
 from tensoregg.frontend.numpy.calls.steps import Value, list_of
 from tensoregg.frontend.numpy.recording import Feed, apply, current
-from tensoregg.frontend.numpy.values.symbolic import Symbolic, static
+from tensoregg.frontend.numpy.values.symbolic import Symbolic, attribute_for_caller, static
 from tensoregg.ir import Term, dims, scalar
 from tensoregg.ir.dtypes import INT64, is_integer
 
@@ -105,6 +105,8 @@ class Number(Symbolic):
     def __trunc__(self) -> Any:
         return compute(math.trunc, self)
 
+    __getattribute__ = attribute_for_caller
+
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or not hasattr(self.value, name):
             raise AttributeError(f"{self.__class__.__name__!r} object has no attribute {name!r}")
@@ -114,9 +116,6 @@ class Number(Symbolic):
         return self
 
     __copy__ = __deepcopy__
-
-    def __repr__(self) -> str:
-        return repr(self.concrete())
 
 
 class Size(Number):
@@ -204,7 +203,7 @@ def compute(function: Callable[..., Any], *operands: Any) -> Any:
         return Size(form) if isinstance(form, dims.Dim | dims.Condition) else form
     try:
         result = function(*(x.value if isinstance(x, Number) else x for x in operands))
-    except ArithmeticError:  # the trace may go on, and is then right for these numbers alone
+    except (ArithmeticError, ValueError):  # the trace may go on, for these numbers alone
         static(operands, "")
         raise
     if all(x.is_known for x in operands if isinstance(x, Number)):

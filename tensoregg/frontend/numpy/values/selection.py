@@ -10,7 +10,11 @@ from tensoregg.frontend.numpy.recording import apply, current
 from tensoregg.frontend.numpy.sizes import Body
 from tensoregg.frontend.numpy.values.array import Traced, shown
 from tensoregg.frontend.numpy.values.buffer import DerivedBuffer, known
-from tensoregg.frontend.numpy.values.symbolic import UFUNC_OF_OPERATOR, Methods
+from tensoregg.frontend.numpy.values.symbolic import (
+    UFUNC_OF_OPERATOR,
+    Methods,
+    attribute_for_caller,
+)
 from tensoregg.ir import Term, build, ops
 from tensoregg.ir.dtypes import INT64
 from tensoregg.ir.types import replaced, without
@@ -114,7 +118,10 @@ class Selection(Methods):
             return (self[i] for i in range(self.whole.shape[0]))
         return iter(self.packed())
 
-    def __repr__(self) -> str:
+    __getattribute__ = attribute_for_caller
+
+    @property
+    def placeholder(self) -> str:
         extents = ("?" if a == self.axis else str(n) for a, n in enumerate(self.whole.shape))
         return f"<traced {self.dtype}[{', '.join(extents)}]>"
 

@@ -2,6 +2,7 @@
 
 import functools
 import operator
+import sys
 from abc import ABC, ABCMeta, abstractmethod
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -9,7 +10,9 @@ from typing import Any
 import numpy as np
 
 from tensoregg.errors import UnsupportedError
-from tensoregg.frontend.numpy.recording import apply
+from tensoregg.frontend.numpy.diagnostics import is_users
+from tensoregg.frontend.numpy.frames import only_shows
+from tensoregg.frontend.numpy.recording import apply, is_recording
 from tensoregg.ir.dims import Dim
 
 UFUNC_OF_OPERATOR: dict[Callable[..., Any], np.ufunc] = {
@@ -53,7 +56,11 @@ _FOREIGN = (
     "Write this step with the functions listed in docs/reference/numpy-functions.md, or move it "
     "out of the compiled function.",
 )
-_TEXT = "a formatted string", "Return the value, and format it outside the compiled function."
+_TEXT = (
+    "text that is not at once printed, logged or raised",
+    "Return the value, and format it outside the compiled function.",
+)
+_BYTES = "a string of bytes", "Return the value, and convert it outside the compiled function."
 
 
 def _forward(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -90,10 +97,19 @@ class Symbolic(ABC):
         """The symbolic size that it is, if it is one already. `dims.extent` makes it one."""
         return None
 
+    @property
+    def specimen(self) -> Any:
+        """A real value of the same type, which answers the questions about that."""
+        kind: Any = self.__class__
+        return kind(0)
+
+    @property
+    def placeholder(self) -> str | None:
+        """What a message shows, if the value is not at hand."""
+        return None
+
     def operate(self, function: Callable[..., Any], *operands: Any) -> Any:
         """Apply one of Python's operators to `operands`, among which is this value."""
-        if not all(isinstance(x, _OPERANDS) for x in operands):
-            return NotImplemented
         return apply(UFUNC_OF_OPERATOR[function], *operands)
 
     def operate_in_place(self, function: Callable[..., Any], other: Any) -> Any:
@@ -146,10 +162,39 @@ class Symbolic(ABC):
         return complex(self.concrete(*_FOREIGN))
 
     def __hash__(self) -> int:
+        hash(self.specimen)  # an array has none
         return hash(self.concrete("a key of a dict or a set", "Index an array with it instead."))
 
+    def __bytes__(self) -> bytes:
+        return bytes(self.concrete(*_BYTES))
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return self.concrete(*_BYTES).__reduce_ex__(protocol)
+
+    def __dir__(self) -> list[str]:
+        return dir(self.specimen)
+
+    def __repr__(self) -> str:
+        return self._text(repr)
+
+    def __str__(self) -> str:
+        return self._text(str)
+
     def __format__(self, specification: str) -> str:
-        return format(self.concrete(*_TEXT), specification) if specification else str(self)
+        return self._text(format, specification)
+
+    def _text(self, render: Callable[..., str], *options: str) -> str:
+        if (text := self.placeholder) and (not is_recording() or only_shows(sys._getframe(2))):
+            return text
+        return render(self.concrete(*_TEXT), *options)
+
+
+def attribute_for_caller(self: Symbolic, name: str) -> Any:
+    """A `__getattribute__` by which the user's code finds none of the tracer's own attributes."""
+    is_hidden = not name.startswith("__") and is_users(sys._getframe(1))
+    if is_hidden and not hasattr(self.specimen, name):
+        raise AttributeError(name)
+    return object.__getattribute__(self, name)
 
 
 _OPERANDS = (Symbolic, Dim, int, float, complex, np.ndarray, np.generic, list, tuple, range)
@@ -162,10 +207,50 @@ class Methods(Symbolic):
         """The traced array that has these elements."""
         return self
 
+    @property
+    def specimen(self) -> Any:
+        return np.zeros(0, self.dtype) if isinstance(self, np.ndarray) else super().specimen
+
+    def operate(self, function: Callable[..., Any], *operands: Any) -> Any:
+        other = operands[-1] if operands[0] is self else operands[0]
+        is_array = isinstance(self, np.ndarray)
+        if not is_array and function is operator.mul and isinstance(other, list | tuple):
+            return NotImplemented  # the sequence is repeated
+        if isinstance(other, _OPERANDS) and not is_subclassed(other):
+            is_numeric = self.dtype.kind in "biuf" and not isinstance(other, np.flexible)
+            if is_numeric:
+                return super().operate(function, *operands)
+        if self.is_known and _is_plain(other):
+            return apply(function, *operands)
+        if function in (operator.eq, operator.ne) and _is_no_number(other):
+            unequal = function is operator.ne
+            return (
+                apply(np.full_like, self, unequal, bool)
+                if is_array
+                else function(self.specimen, other)
+            )
+        if isinstance(other, _OPERANDS):
+            return super().operate(function, *operands)
+        if isinstance(other, str | bytes) or (_takes_over(other) if is_array else _has_own(other)):
+            return NotImplemented
+        raise UnsupportedError(
+            f"an operator is applied to {self!r} and a {other.__class__.__name__}. "
+            "Convert that to a number or an array first."
+        )
+
+    def __contains__(self, value: Any) -> bool:
+        return bool((self == value).any())
+
+    def __deepcopy__(self, memo: object = None) -> Any:
+        return apply(np.copy, self) if isinstance(self, np.ndarray) else self
+
+    __copy__ = __deepcopy__
+
     def __getattr__(self, name: str) -> Any:
-        method = None if name.startswith("_") else getattr(np.ndarray, name, None)
-        if method is None:
+        if name.startswith("_") or not (hasattr(np.ndarray, name) or hasattr(self.__class__, name)):
             raise AttributeError(f"{self.__class__.__name__!r} object has no attribute {name!r}")
+        if (method := getattr(np.ndarray, name, None)) is None:
+            return getattr(self.concrete(f".{name}", _FOREIGN[1]), name)
         if not callable(method):
             raise UnsupportedError(
                 f"{self!r} has no {name}. Read it outside the compiled function."
@@ -177,6 +262,38 @@ class Methods(Symbolic):
 
     def __setitem__(self, key: Any, value: Any) -> None:
         apply(operator.setitem, self, key, value)
+
+
+def is_subclassed(value: Any) -> bool:
+    """Whether it is an array whose operations mean something else, as a masked array's do."""
+    return issubclass(type(value), np.ndarray) and type(value) not in (np.ndarray, np.memmap)
+
+
+def _is_plain(value: Any) -> bool:
+    """Whether NumPy itself can be given it: it is no stand-in, and hides none."""
+    return not isinstance(type(value), TypeStandIn) and all(x.is_known for x in leaves(value))
+
+
+def _is_no_number(value: Any) -> bool:
+    """Whether it equals no number, and NumPy takes it for a single element."""
+    kind: Any = type(real_of(value))
+    is_inert = kind.__eq__ is object.__eq__ and not any(
+        hasattr(kind, name) for name in ("__len__", "__array__", "__array_ufunc__")
+    )
+    is_type = isinstance(value, type)
+    return is_inert or is_type or isinstance(value, str | bytes | set | frozenset | dict)
+
+
+def _takes_over(value: Any) -> bool:
+    """Whether an array leaves an operator to `value`."""
+    if hasattr(type(value), "__array_ufunc__"):
+        return type(value).__array_ufunc__ is None
+    return getattr(value, "__array_priority__", 0) > 0
+
+
+def _has_own(value: Any) -> bool:
+    """Whether a scalar leaves an operator to `value`: what is written in C would not know it."""
+    return _takes_over(value) or isinstance(type(value), TypeStandIn)
 
 
 def leaves(value: Any, kind: Any = Symbolic) -> Iterator[Symbolic]:
@@ -211,6 +328,8 @@ class StandIn:
 
     def __init__(self, real: Any) -> None:
         self.__real__ = real
+        for name in ("__doc__", "__module__"):  # or this class's own would be found
+            setattr(self, name, getattr(real, name, None))
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
@@ -222,8 +341,17 @@ class StandIn:
     def __hash__(self) -> int:
         return hash(self.__real__)
 
+    def __bool__(self) -> bool:
+        return bool(self.__real__)
+
+    def __dir__(self) -> list[str]:
+        return dir(self.__real__)
+
     def __repr__(self) -> str:
         return repr(self.__real__)
+
+    def __str__(self) -> str:
+        return str(self.__real__)
 
 
 class TypeStandIn(ABCMeta):

@@ -21,7 +21,7 @@ from tensoregg.frontend.numpy.diagnostics import TracedGlobals
 # How a method is called depends on the rest of the file, and a jump's length on much else.
 _PLUMBING = frozenset({"PUSH_NULL", "EXTENDED_ARG", "NOP", "JUMP_FORWARD", "JUMP_BACKWARD"})
 _JUMPS = frozenset(dis.hasjrel + dis.hasjabs)
-_OTHER_CONTROL = frozenset({"UNARY_NOT", "CONTAINS_OP", "PUSH_EXC_INFO"})
+_OTHER_CONTROL = frozenset({"UNARY_NOT", "CONTAINS_OP", "IS_OP", "PUSH_EXC_INFO"})
 _KEPT_FILES, _KEPT_FUNCTIONS = 16, 1024
 
 

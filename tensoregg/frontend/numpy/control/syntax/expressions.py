@@ -87,6 +87,11 @@ class Expressions(ast.NodeTransformer):
                 return hook("is_among", item, items)
             case ast.Compare(item, [ast.NotIn()], [items]):
                 return hook("negation", hook("is_among", item, items))
+            case ast.Compare(_, _, [ast.Constant(None)]):
+                return node
+            case ast.Compare(left, [ast.Is() | ast.IsNot() as op], [right]):
+                same = hook("identical", left, right)
+                return same if isinstance(op, ast.Is) else hook("negation", same)
         if len(node.ops) == 1 or not _can_wait(node.comparators[1:]):
             return node
         names = [f"<operand {i}>" for i in range(len(node.ops))]
@@ -116,6 +121,12 @@ class Expressions(ast.NodeTransformer):
         if not node.is_async:
             place = node.iter.lineno, node.iter.col_offset
             node.iter = placed(hook("unrolled", node.iter, place), node.iter)
+        return node
+
+    def visit_With(self, node: ast.With) -> ast.With:
+        self.generic_visit(node)
+        for item in node.items:
+            item.context_expr = placed(hook("managed", item.context_expr), item.context_expr)
         return node
 
     def visit_Raise(self, node: ast.AST) -> ast.AST:

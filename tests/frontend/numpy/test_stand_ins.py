@@ -1,0 +1,406 @@
+"""Whatever Python asks of a stand-in, it answers as NumPy would, or refuses at the user's line."""
+
+import collections.abc
+import contextlib
+import copy
+import enum
+import fractions
+import functools
+import importlib
+import logging
+import math
+import numbers
+import pickle
+import sys
+import types
+import typing
+import warnings
+
+import numpy as np
+import pytest
+import scipy.sparse
+from scipy.stats import qmc
+
+import tensoregg
+from tensoregg.frontend.numpy.capture import library
+from tests.frontend.numpy.support import Interpreted, assert_like_numpy
+
+X = np.array([-1.0, 0.0, 2.0, 3.0])
+LABELS = np.array(["cat", "dog", "cat", "bird"])
+GAPS = np.array([1, None, 2, None], object)
+LOG = logging.getLogger(__name__)
+
+
+def kinds_of(x, rate):
+    return x, x[x > 0], x.sum(), x.argmax(), float(x.sum()), int(x[2]), rate, x.shape[0], np.ones(2)
+
+
+def assert_refused(function, *args, saying=""):
+    with pytest.raises(
+        tensoregg.UnsupportedError, match=rf"(?s){saying}.*test_stand_ins.py\", line"
+    ):
+        Interpreted(function)(*(args or [X]))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: (x[LABELS == "cat"], x * (LABELS != "cat"), "dog" in LABELS, "cow" in LABELS),
+        lambda x: (LABELS < "cow", LABELS + "s", LABELS[0] == LABELS, GAPS == None),  # noqa: E711
+        lambda x: (x == "a", x != None, x == b"a", x == object(), x[x > 0] == "a"),  # noqa: E711
+        lambda x: (x.sum() == "a", float(x.sum()) != "a", float(x[1]) == [0.0], "a" in x),
+        lambda x: (np.arange(3) == fractions.Fraction(1), np.arange(3) * fractions.Fraction(1, 2)),
+        lambda x: ([1, 2] * np.int64(2), 2.0 * np.ones(1), np.arange(2) * [3, 4]),
+        lambda x: (str(np.arange(3)), repr(np.arange(3)), f"{np.ones(2)}", bytes(np.arange(2))),
+        lambda x: (str(LABELS), pickle.loads(pickle.dumps(np.arange(3)))),
+        lambda x: (np.allclose(x, x) is True, bool(x[0] > 0) is not False, x.any() is True),
+        lambda x: (x.dtype.type is np.float64, x.__class__ is np.ndarray, type(x) is np.ndarray),
+        lambda x: (copy.copy(x[x > 0]), copy.deepcopy(x.sum()), np.ndarray.sum(x)),
+        lambda x: (np.sin.__name__, np.mean.__module__, np.mean.__doc__, "sin" in dir(np)),
+        lambda x: np.ndarray((2, 3), order="F", dtype=np.int8).strides,
+        lambda x: (
+            np.matrix([[1.0, 2], [3, 4]]).sum() + (np.eye(2) * np.matrix([[1, 2], [3, 4]]))[0, 1]
+        ),
+    ],
+)
+def test_a_question_gets_numpys_answer(function):
+    assert_like_numpy(function, X)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("shape", "dtype", "__len__", "__iter__", "__array__", "__index__", "__getitem__", "base"),
+        *("is_integer", "value", "name", "mask", "count", "term", "layout", "__dict__"),
+    ],
+)
+def test_a_stand_in_has_the_attributes_of_what_it_stands_for(name):
+    assert_like_numpy(lambda x, rate: [hasattr(y, name) for y in kinds_of(x, rate)], X, 0.5)
+
+
+def test_a_stand_in_is_an_instance_of_what_the_real_value_is():
+    abc = collections.abc
+    kinds = abc.Iterable, abc.Sized, abc.Hashable, numbers.Real, typing.SupportsIndex, np.ndarray
+
+    def f(x, rate):
+        return [(isinstance(y, kind), dir(y)) for y in kinds_of(x, rate) for kind in kinds]
+
+    assert_like_numpy(f, X, 0.5)
+
+
+def test_the_tracers_own_attributes_are_not_found():
+    def f(x, rate):
+        with contextlib.suppress(AttributeError):
+            rate = rate.value
+        with contextlib.suppress(AttributeError):
+            return x[x > 0].mask
+        with contextlib.suppress(TypeError):
+            return hash(x)
+        return getattr(x, "layout", x) * getattr(rate, "value", rate)
+
+    traced = Interpreted(f)
+    for rate in (0.5, 1.5):
+        assert_like_numpy(f, X, rate, traced=traced)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: {"3.0": 1}.get(str(x[3]), 0),
+        lambda x: {"3.0": 1}.get(f"{x[3]}", 0),
+        lambda x: "nan" in repr(x),
+        lambda x: "%s" % x[x > 0],  # noqa: UP031
+        lambda x: np.log(len(str([x.sum()]))),
+        lambda x: max(x, key=str),
+        lambda x: x == fractions.Fraction(2),
+        lambda x: x.sum() == fractions.Fraction(4),
+        lambda x: x == collections.deque([1, 2, 3, 4]),
+        lambda x: [0] * int(x[2]),
+        lambda x: [0] * x.argmax(),
+        lambda x: x.sum().is_integer(),
+        lambda x: x.flags.owndata,
+        lambda x: pickle.dumps(x),
+        lambda x: x + np.ma.masked_less(np.arange(4.0), 1),
+        lambda x: np.ma.masked_less(np.arange(4.0), 1) + x,
+        lambda x: np.concatenate([x, np.ma.masked_less(np.arange(4.0), 1)]),
+        lambda x: x.reshape(2, 2) * np.matrix([[1.0, 2], [3, 4]]),
+    ],
+)
+@pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
+def test_a_question_that_only_the_data_can_answer_is_refused(function):
+    assert_refused(function)
+
+
+def test_a_traced_value_can_be_printed_logged_and_raised(capsys, caplog):
+    def f(x):
+        print("sum", x.sum(), f"{x.max():.2f}", [x[x > 0]], ", ".join(str(y) for y in x[:1]))
+        LOG.warning("least %s", x.min())
+        LOG.debug(f"all {x}")
+        if x.ndim > 1:
+            raise ValueError(f"{x} has too many axes")
+        return x
+
+    Interpreted(f)(X)
+    assert "[<traced float64[?]>]" in capsys.readouterr().out
+    assert "least <traced float64[]>" in caplog.text
+    with pytest.raises(ValueError, match="too many axes"):
+        Interpreted(f)(X[None])
+
+
+def without_source(text):
+    names = {"np": np, "contextlib": contextlib, "__name__": "typed_in"}
+    exec(text, names)
+    return names["f"]
+
+
+def caught_by_except(step):
+    def f(x):
+        try:
+            return step(x)
+        except Exception:
+            return -1.0
+
+    return f
+
+
+def caught_by_bare_except(step):
+    def f(x):
+        try:
+            return step(x)
+        except:  # noqa: E722
+            return -1.0
+
+    return f
+
+
+def caught_by_suppress(step):
+    def f(x):
+        with contextlib.suppress(Exception):
+            return step(x)
+        return -1.0
+
+    return f
+
+
+def caught_by_own_manager(step):
+    @contextlib.contextmanager
+    def quietly():
+        try:  # noqa: SIM105
+            yield
+        except Exception:
+            pass
+
+    def f(x):
+        with quietly():
+            return step(x)
+        return -1.0
+
+    return f
+
+
+def caught_in_generator(step):
+    def attempts(x):
+        try:
+            yield step(x)
+        except Exception:
+            yield -1.0
+
+    return lambda x: next(attempts(x))
+
+
+def caught_without_source(step):
+    text = "def f(step, x):\n try:\n  return step(x)\n except Exception:\n  return -1.0"
+    return functools.partial(without_source(text), step)
+
+
+CATCHERS = [
+    *(caught_by_except, caught_by_bare_except, caught_by_suppress, caught_by_own_manager),
+    *(caught_in_generator, caught_without_source),
+]
+
+
+@pytest.mark.parametrize("catcher", CATCHERS)
+def test_a_refusal_stands_though_the_function_catches_it(catcher):
+    assert_refused(catcher(lambda x: x.view(np.int8)), saying="bits")
+    assert_refused(catcher(lambda x: x + np.load("nowhere.npy")), saying="np.load")
+    assert_like_numpy(catcher(lambda x: x + x[1:]), X)
+
+
+@pytest.mark.parametrize("catcher", CATCHERS)
+@pytest.mark.parametrize(
+    "step",
+    [
+        lambda x: np.linalg.cholesky(np.diag(x)),
+        lambda x: x[x > 0].max(),
+        lambda x: x[(x - 5).astype(int)],
+        lambda x: 1 / float(x[0]),
+        lambda x: math.log(x[0]),
+    ],
+)
+def test_a_call_whose_data_would_reach_a_handler_is_refused(catcher, step):
+    f = catcher(step)
+    traced = Interpreted(f)
+    assert_like_numpy(f, np.arange(1.0, 5), traced=traced)
+    assert f(np.zeros(4)) == -1
+    with pytest.raises(tensoregg.UnsupportedError, match="cannot catch"):
+        traced(np.zeros(4))
+
+
+def test_an_error_that_no_handler_names_keeps_its_kind():
+    def f(x):
+        with np.errstate(all="ignore"), contextlib.suppress(KeyError):
+            try:
+                return np.linalg.inv(np.diag(x))
+            except IndexError:
+                return x
+
+    with pytest.raises(np.linalg.LinAlgError):
+        Interpreted(f)(X)
+
+
+def test_a_handler_for_floating_point_errors_is_refused():
+    def trapped(x):
+        with np.errstate(divide="raise"), contextlib.suppress(FloatingPointError):
+            return 1 / x
+
+    def warned(x):
+        with warnings.catch_warnings(action="error"), contextlib.suppress(RuntimeWarning):
+            return 1 / x
+
+    assert_refused(trapped, saying="FloatingPointError")
+    assert_refused(warned, saying="RuntimeWarning")
+
+
+def test_a_handler_that_a_number_reaches_is_taken_for_that_number_alone():
+    def f(x, rate):
+        try:
+            return x * math.log(rate)
+        except ValueError:
+            return x
+
+    traced = Interpreted(f)
+    for rate in (-1.0, 2.0, -3.0):
+        assert_like_numpy(f, X, rate, traced=traced)
+
+
+def assert_follows(function, change, *args):
+    traced = Interpreted(function)
+    assert_like_numpy(function, X, *args, traced=traced)
+    before = function(X, *args)
+    change()
+    assert not np.array_equal(function(X, *args), before)
+    assert_like_numpy(function, X, *args, traced=traced)
+
+
+def test_a_change_behind_a_cache_is_seen():
+    gains = [2.0]
+
+    @functools.cache
+    def settings(name, *, size):
+        return {"gain": gains[0], "window": np.ones(size)}
+
+    class Model:
+        @functools.lru_cache  # noqa: B019
+        def weights(self):
+            return np.ones(4)
+
+    def f(x):
+        found = settings("a", size=len(x))
+        return x * found["gain"] * found["window"] * model.weights()
+
+    model = Model()
+    assert_follows(f, lambda: settings("a", size=4).update(gain=5.0))
+    assert_follows(f, lambda: settings("a", size=4)["window"].fill(3))
+    assert_follows(f, lambda: model.weights().fill(7))
+    assert_follows(f, settings.cache_clear)
+    gains[0] = 9.0  # which the cache hides
+    assert_like_numpy(f, X)
+
+
+def test_a_change_inside_an_array_of_objects_or_an_enum_is_seen():
+    layers = np.array([np.ones(4), {"gain": 2.0}, None], object)
+    mode = enum.Enum("Mode", {"SOFT": [1.0]}).SOFT
+
+    def f(x):
+        return x * layers[0] * layers[1]["gain"] * mode.value[0]
+
+    assert_follows(f, lambda: layers[0].fill(3))
+    assert_follows(f, lambda: layers[1].update(gain=4.0))
+    assert_follows(f, lambda: layers.__setitem__(0, np.arange(4.0)))
+    assert_follows(f, lambda: mode.value.insert(0, 6.0))
+    with pytest.raises(tensoregg.UnsupportedError, match="array of objects"):
+        Interpreted(lambda x: layers[:2])(X)
+
+
+def test_an_object_finds_what_it_is_the_key_of():
+    class Layer:
+        pass
+
+    def relu(x):
+        return np.maximum(x, 0)
+
+    first, other = Layer(), Layer()
+    gains, chosen = {first: 2.0, (relu, 1): 3.0}, frozenset([first])
+
+    def f(x, layer):
+        return x * gains.get(layer, 1.0) * gains.get((relu, 1), 1.0) + (layer in chosen)
+
+    def g(x, layer):
+        return x + (layer is first)
+
+    for function in (f, g):
+        traced = Interpreted(function)
+        for layer in (other, first, other):
+            np.testing.assert_array_equal(traced(X, layer), function(X, layer))
+
+
+def test_a_module_lists_its_variables():
+    config = types.ModuleType("config")
+    config.GAIN_A = 2.0
+
+    def f(x):
+        names = [name for name in dir(config) if name.startswith("GAIN")]
+        return x * sum(vars(config)[name] for name in names) + len(vars(config).keys() & names)
+
+    assert_follows(f, lambda: setattr(config, "GAIN_B", 3.0))
+
+
+@pytest.fixture
+def installed(tmp_path, monkeypatch):
+    """A package that the tracer takes for a library."""
+    (tmp_path / "dice.py").write_text(
+        "import numpy as np\n"
+        "_generator = np.random.default_rng(0)\n"
+        "def is_lucky(): return _generator.random() < 1e-9\n"
+        "def fresh(): return np.random.default_rng().random()\n"
+        "def seeded(): return np.random.default_rng(0).random()\n"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    folders = (*library._installed(), str(tmp_path))
+    monkeypatch.setattr(library, "_installed", lambda: folders)
+    yield importlib.import_module("dice")
+    del sys.modules["dice"]
+
+
+def test_a_librarys_own_random_numbers_are_refused(installed, monkeypatch):
+    monkeypatch.setattr("threading.active_count", lambda: 1)
+    assert_refused(lambda x: x + qmc.LatinHypercube(1).random(4)[:, 0], saying="LatinHypercube")
+    assert_refused(lambda x: x + scipy.sparse.random(1, 4, 0.5).toarray(), saying="random")
+    assert_refused(lambda x: -x if installed.is_lucky() else x, saying="dice.is_lucky")
+    assert_refused(lambda x: (x, installed.fresh()), saying="dice.fresh")
+    assert_like_numpy(lambda x: x + installed.seeded(), X)
+
+
+def test_a_pandas_object_is_refused_by_name(monkeypatch):
+    class Series:
+        def __array__(self):
+            return X
+
+    Series.__module__ = "pandas"
+    pandas = types.ModuleType("pandas")
+    pandas.Series, pandas.__file__ = Series, library._installed()[0]
+    monkeypatch.setitem(sys.modules, "pandas", pandas)
+    with pytest.raises(tensoregg.UnsupportedError, match=r"data is a pandas Series.*to_numpy"):
+        Interpreted(lambda data: data + 1)(Series())
+    assert_refused(lambda x: pandas.Series(x), saying="pandas Series")
+    assert_like_numpy(lambda x: isinstance(x, pandas.Series), X)
