@@ -106,6 +106,11 @@ class _Holder:
         return Slot(self, key, name if self.name else str(key), None)
 
 
+def _is_preset(value: Any) -> bool:
+    """Whether it is the builtins that a module's globals hold."""
+    return isinstance(value, dict) and dict.__contains__(value, "__build_class__")
+
+
 class State:
     """Saved when it is made. Some of it is the caller's, and is found through the shadows."""
 
@@ -115,7 +120,7 @@ class State:
         self._shadowed = 0
         pending: list[tuple[Any, str]] = []
         for holder in self._new_shadows():
-            pending += ((value, holder.name) for value in holder.save())
+            pending += ((value, holder.name) for value in holder.save() if not _is_preset(value))
         for block in filter(None, blocks):
             for name, cell in zip(block.__code__.co_freevars, block.__closure__ or (), strict=True):
                 pending += self._held(cell, name)

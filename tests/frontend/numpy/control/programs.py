@@ -3,6 +3,7 @@
 All their values are small integers, so that no rounding can send a branch the other way.
 """
 
+import functools
 import linecache
 import random
 
@@ -168,6 +169,7 @@ def indented(lines):
     return [f"    {line}" for line in lines]
 
 
+@functools.lru_cache(maxsize=1)
 def source_of(seed):
     writer, lines = Writer(seed), []
     while writer.budget > 0:
@@ -187,4 +189,5 @@ def arguments_of(seed, call):
     dtype = np.int64 if seed % 3 else np.float64
     memory = np.random.default_rng([seed, call]).integers(0, 7, 6 * N).astype(dtype)
     b = memory[3:11] if seed % 7 == 0 else memory[N : 2 * N]
-    return memory, (memory[:N], b, memory[2 * N :].reshape(4, N), (7, 3, 0)[call % 3])
+    count = (7, 3, 0)[call % 3] if "range(n)" in source_of(seed) else N
+    return memory, (memory[:N], b, memory[2 * N :].reshape(4, N), count)

@@ -10,9 +10,8 @@ import itertools
 import linecache
 import sys
 import warnings
-from collections.abc import Iterator
 from types import CodeType, TracebackType
-from typing import Any
+from typing import Any, NamedTuple
 
 from tensoregg.frontend.numpy.control.syntax.expressions import THUNK
 from tensoregg.frontend.numpy.control.syntax.statements import BLOCK, rewrite_all
@@ -21,7 +20,8 @@ from tensoregg.frontend.numpy.diagnostics import TracedGlobals
 # How a method is called depends on the rest of the file, and a jump's length on much else.
 _PLUMBING = frozenset({"PUSH_NULL", "EXTENDED_ARG", "NOP", "JUMP_FORWARD", "JUMP_BACKWARD"})
 _JUMPS = frozenset(dis.hasjrel + dis.hasjabs)
-_OTHER_CONTROL = frozenset({"UNARY_NOT", "CONTAINS_OP", "IS_OP", "PUSH_EXC_INFO"})
+_OTHER_CONTROL = "UNARY_NOT", "CONTAINS_OP", "IS_OP", "PUSH_EXC_INFO"
+_CONTROL = _JUMPS | {dis.opmap[name] for name in _OTHER_CONTROL}
 _KEPT_FILES, _KEPT_FUNCTIONS = 16, 1024
 
 
@@ -56,23 +56,18 @@ def rewritten(code: CodeType, names: dict[str, Any]) -> CodeType:
 
 @functools.lru_cache(maxsize=_KEPT_FUNCTIONS)
 def _rewritten(code: CodeType, filename: str, source: str) -> CodeType:
-    if not any(
-        step.opcode in _JUMPS or step.opname in _OTHER_CONTROL for step in _instructions(code)
-    ):
+    if all(_CONTROL.isdisjoint(inner.co_code[::2]) for inner in _codes_in(code)):
         return code
+    flags = code.co_flags & __future__.annotations.compiler_flag
     try:
         for statement in _parsed(source):
             first = min(x.lineno for x in [statement, *getattr(statement, "decorator_list", ())])
             spans = first <= code.co_firstlineno <= (statement.end_lineno or 0)
-            if spans and (found := _counterpart(code, statement, filename)):
+            if spans and (found := _compiled(statement, filename, flags).counterpart(code)):
                 return found
     except (SyntaxError, ValueError, RecursionError):  # the file is no longer, or not only, Python
         pass
     return code
-
-
-def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
-    return (step for inner in _codes_in(code) for step in dis.get_instructions(inner))
 
 
 @functools.lru_cache(maxsize=_KEPT_FILES)
@@ -81,34 +76,45 @@ def _parsed(source: str) -> list[ast.stmt]:
         return ast.parse(source).body
 
 
-def _counterpart(code: CodeType, statement: ast.stmt, filename: str) -> CodeType | None:
-    """The whole statement is compiled, so that closures and private names come out the same."""
+class _Compiled(NamedTuple):
+    """A whole statement of a file, in which closures and private names come out as they did."""
 
-    def namesakes(node: ast.stmt) -> list[CodeType]:
-        flags = code.co_flags & __future__.annotations.compiler_flag
+    originals: list[CodeType]
+    rewrites: list[CodeType]
+    asserts: set[int]
+    """Their lines. Test runners rewrite them as they import a file."""
+
+    def counterpart(self, code: CodeType) -> CodeType | None:
+        originals, rewrites = (_namesakes(code, codes) for codes in (self.originals, self.rewrites))
+        if len(originals) != len(rewrites):
+            return None
+        found = [new for old, new in zip(originals, rewrites, strict=True) if self._is(old, code)]
+        # Lambdas in one assertion cannot be told apart.
+        is_sure = len(found) == 1 or (found and code.co_firstlineno not in self.asserts)
+        is_usable = is_sure and found[0].co_freevars == code.co_freevars
+        return _named(found[0], code.co_name) if is_usable else None
+
+    def _is(self, ours: CodeType, code: CodeType) -> bool:
+        return ours == code or _gist(ours, self.asserts) == _gist(code, self.asserts)
+
+
+@functools.lru_cache(maxsize=_KEPT_FILES)
+def _compiled(statement: ast.stmt, filename: str, flags: int) -> _Compiled:
+    def codes(node: ast.stmt) -> list[CodeType]:
         with warnings.catch_warnings(action="ignore"):
-            module = compile(ast.Module([node], []), filename, "exec", flags, dont_inherit=True)
-        place = code.co_name, code.co_firstlineno
-        found = (x for x in _codes_in(module) if (x.co_name, x.co_firstlineno) == place)
-        return sorted((x for x in found if not is_block(x)), key=_last_column)
+            module = ast.fix_missing_locations(ast.Module([node], []))
+            return _codes_in(compile(module, filename, "exec", flags, dont_inherit=True))
 
-    # Test runners rewrite assertions as they import a file.
     asserts = (x for x in ast.walk(statement) if isinstance(x, ast.Assert))
-    skipped = {line for x in asserts for line in range(x.lineno, (x.end_lineno or 0) + 1)}
-    wanted, originals = _gist(code, skipped), namesakes(statement)
-    matches = [i for i, original in enumerate(originals) if _gist(original, skipped) == wanted]
-    if not matches:
-        return None
-    statement = copy.deepcopy(statement)
-    rewrite_all([statement])
-    news = namesakes(statement)
-    # Of two lambdas on a line that differ only inside an assertion, neither is told from the other.
-    is_sure = len(news) == len(originals) and (
-        len(matches) == 1 or code.co_firstlineno not in skipped
-    )
-    if not is_sure or news[matches[0]].co_freevars != code.co_freevars:
-        return None
-    return _named(news[matches[0]], code.co_name)
+    lines = {line for x in asserts for line in range(x.lineno, (x.end_lineno or 0) + 1)}
+    rewrite_all([twin := copy.deepcopy(statement)])
+    return _Compiled(codes(statement), codes(twin), lines)
+
+
+def _namesakes(code: CodeType, codes: list[CodeType]) -> list[CodeType]:
+    place = code.co_name, code.co_firstlineno
+    found = (x for x in codes if (x.co_name, x.co_firstlineno) == place and not is_block(x))
+    return sorted(found, key=_last_column)
 
 
 def _codes_in(code: CodeType) -> list[CodeType]:

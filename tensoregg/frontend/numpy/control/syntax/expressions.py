@@ -35,7 +35,10 @@ def parameters(names: Sequence[str]) -> ast.arguments:
 
 def placed(node: _Node, origin: ast.AST) -> _Node:
     """`node`, whose new parts stand where `origin` does."""
-    for part in ast.walk(node):
+    parts: list[ast.AST] = [node]
+    for part in parts:
+        if part is node or not hasattr(part, "lineno"):
+            parts += ast.iter_child_nodes(part)
         if not hasattr(part, "lineno"):
             ast.copy_location(part, origin)
     return node
