@@ -39,6 +39,7 @@ class Trace:
     steps: Steps
     counts: frozenset[str] | None
     """The paths of the integer inputs that count the steps of loops. None if it has no loops."""
+    has_fixed_bounds: bool
 
 
 @dataclass
@@ -74,7 +75,7 @@ class Tracer:
         extents = {extent for x in trace.argument_types.values() for extent in x.shape}
         seen = {key: x for key, x in self._history.items() if key[1] and type(x) is int}
         wanted = {key for key, x in seen.items() if x not in extents}
-        while wanted and trace.counts is not None:
+        while trace.counts is not None and (wanted or trace.has_fixed_bounds):
             self._history |= dict.fromkeys(wanted)
             counts: Collection[str] = ()
             with contextlib.suppress(Exception):
@@ -82,6 +83,8 @@ class Tracer:
                 counts = opened.counts or ()
                 if all(path in counts for path, _ in wanted):
                     return opened
+            if not wanted:
+                break
             self._history |= seen
             wanted = {key for key in wanted if key[0] in counts}
         return trace
@@ -262,4 +265,5 @@ def _trace_of(
         },
         recording.script.steps([feed.variable for feed in feeds.values()], returned),
         _counts_among(recording, flow),
+        flow.has_fixed_bounds,
     )

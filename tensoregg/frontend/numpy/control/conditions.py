@@ -20,12 +20,17 @@ _RELATIONS = {
 }
 
 
-def truth_of(value: Any) -> Term | bool:
-    """A bool if Python can have it, under a guard if need be, and else a bool scalar."""
+def truth_of(value: Any, *, may_wait: bool = True) -> Term | bool:
+    """A bool if Python can have it, under a guard if need be, and else a bool scalar.
+
+    In a loop's test, what is no data may wait for the program too, and need no guard.
+    """
     if not isinstance(value, Traced | Number) or value.is_known:
         return bool(value)
+    waits = may_wait and flow().is_testing
     if isinstance(value, Number):
-        return compute(bool, value).term(BOOL) if _waits(value) else bool(value)
+        outcome = compute(bool, value) if waits else bool(value)
+        return outcome.term(BOOL) if isinstance(outcome, Number) else outcome
     if any(extent != 1 for extent in value.extents):
         return bool(value)
     flag = value.term.reshape(())
@@ -35,11 +40,7 @@ def truth_of(value: Any) -> Term | bool:
         known := _settled(comparison)
     ) is not None:
         return known
-    return flag.astype(BOOL) if flow().is_testing or current().is_data(flag) else bool(value)
-
-
-def _waits(number: Number) -> bool:
-    return flow().is_testing and isinstance(compute(bool, number), Number)
+    return flag.astype(BOOL) if waits or current().is_data(flag) else bool(value)
 
 
 def decided(flag: Term) -> bool | None:

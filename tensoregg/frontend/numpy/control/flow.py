@@ -47,6 +47,8 @@ class Flow:
     warned: set[tuple[str, int]] = field(default_factory=set)
     counts: list[Term] = field(default_factory=list)
     """The count, or else the test, of each loop that should need no new program for another."""
+    has_fixed_bounds: bool = False
+    """Whether the trace has specialised on a range's bound that an open one would not."""
     gives_numbers: bool = False
     """Whether a loop has been rolled of whose results Python would have known one."""
     spared: int = 0

@@ -40,7 +40,7 @@ def then(jump: Jump | None, rest: Block, dead: Dead) -> Jump | None:
 
 
 def branch(test: Any, body: Block, otherwise: Block | None, dead: Dead) -> Jump | None:
-    if isinstance(flag := truth_of(test), Term):
+    if isinstance(flag := truth_of(test, may_wait=False), Term):
         return split(flag, body, otherwise or _nothing, dead, [body, otherwise])
     return body() if flag else otherwise() if otherwise else None
 

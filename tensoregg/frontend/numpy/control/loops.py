@@ -63,10 +63,15 @@ def over(items: Iterable[Any], step: Callable[[Any], Jump], body: Block, dead: D
                 "the data decides when this loop ends, and its iterator may never. Loop over a "
                 "range, an array or itertools.count() instead."
             )
-        jump = after(jump, partial(step, item), dead, [body])
+        jump = after(jump, partial(step, item), dead, [body, _holding(item)])
         if Way.ON not in jump.ways:
             break
     return jump.turned(Way.ON, Way.END)
+
+
+def _holding(item: Any) -> Block:
+    """A block by which the item is among what a step can reach."""
+    return lambda: item
 
 
 class _NotWorthRolling(Exception):

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from tensoregg.errors import ArgumentError
+from tensoregg.frontend.numpy.control.flow import flow
 from tensoregg.frontend.numpy.recording import check, current
 from tensoregg.frontend.numpy.values.array import Traced, as_term, shown
 from tensoregg.frontend.numpy.values.selection import Selection
@@ -79,6 +80,14 @@ def _size(bound: Any) -> int | None:
         if bound.ndim or bound.dtype.kind not in "iu":
             raise TypeError
         return None
+    recording = current()
+    if not isinstance(bound, Symbolic) or bound.is_known or bound.as_size is not None:
+        return dims.extent(bound)
+    flow().has_fixed_bounds |= not recording.sizes.are_open
+    feed = recording.feeds.get(bound.term) if isinstance(bound, Traced) else None
+    if feed and recording.sizes.are_open and feed.example.dtype.kind in "iu":  # a NumPy integer
+        variable, term = recording.script.let(int, feed.variable), as_term(bound, INT64)
+        return recording.sizes.of_integer(operator.index(feed.example), variable, term)
     return dims.extent(bound)
 
 

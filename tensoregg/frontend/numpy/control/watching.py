@@ -49,6 +49,6 @@ def _is_in_a_loop(frame: FrameType) -> bool:
 
 def _warn(line: Line | None, reason: str) -> None:
     if line and (place := (line.code.co_filename, line.number)) not in flow().warned:
-        flow().warned.add(place)
         message = f"a long loop is unrolled, which is slow to compile, because {reason}\n{line}"
         warnings.warn_explicit(message, RuntimeWarning, *place)
+        flow().warned.add(place)

@@ -312,6 +312,16 @@ def masks_that_start_equal(x):
 
 
 @case(24)
+def a_break_among_objects(x):
+    layers = [{"gain": 1.0}, {"gain": 2.0}, {"gain": 3.0}]
+    for i, layer in enumerate(layers):
+        if x[i] < -0.2:
+            break
+        layer["gain"] *= 2
+    return layers
+
+
+@case(24)
 def a_walrus_in_the_test(x):
     while (size := abs(x).sum()) > 1:
         x /= 1.5

@@ -59,6 +59,17 @@ def test_a_count_that_is_an_argument_needs_no_new_program(function):
     assert len(traced.graphs) == 1
 
 
+def test_nor_does_a_count_that_is_a_numpy_integer_or_comes_of_floats():
+    def during(x, end):
+        return decay(x, int(end / 0.1))
+
+    for function, kind in [(decay, np.int32), (during, float)]:
+        traced = Interpreted(function)
+        for value in (30, 7, 0):
+            assert_like_numpy(function, X, kind(value), traced=traced)
+        assert len(traced.graphs) == 1
+
+
 def test_a_time_that_is_an_argument_needs_no_new_program():
     def integrate(x, end, dt):
         t = 0.0

@@ -213,7 +213,7 @@ def _header(node: ast.stmt) -> ast.AST:
 
 def _lazy(iterable: Any) -> Any:
     """The calls of a loop's header go through a hook, since `range` would ask for its values."""
-    if not isinstance(iterable, ast.Call):
+    if not isinstance(iterable, ast.Call) or getattr(iterable.func, "id", None) == "globals":
         return iterable
     callee = placed(hook("lazily", iterable.func), iterable.func)
     return placed(ast.Call(callee, [*map(_lazy, iterable.args)], iterable.keywords), iterable)
