@@ -74,9 +74,13 @@ def _best_equal(
 
 
 def _best_ragged(nests: Sequence[Nest], private: Collection[Buffer], machine: Machine) -> Plan:
-    """The best size of block, along the shortest rows that keep to themselves."""
-    if (cut := next(_row_cuts(nests), None)) is None:
-        return _IMPOSSIBLE
+    plans = (_best_size(nests, cut, private, machine) for cut in _row_cuts(nests))
+    return min(plans, key=lambda plan: plan.cycles, default=_IMPOSSIBLE)
+
+
+def _best_size(
+    nests: Sequence[Nest], cut: Cut, private: Collection[Buffer], machine: Machine
+) -> Plan:
     row_bytes = sum(buffer.nbytes // (cut.count * cut.rows) for buffer in private)
     granule = _granule(nests, cut, machine)
     if degree(row_bytes) > 1 or _may_idle_threads(nests, cut, granule, machine):
@@ -109,14 +113,14 @@ def _may_idle_threads(nests: Sequence[Nest], cut: Cut, granule: int, machine: Ma
 
 
 def _row_cuts(nests: Sequence[Nest]) -> Iterator[Cut]:
-    """The nests as runs of independent rows: with the most rows and the fewest runs first."""
+    """For each way to see the nests as independent rows, those rows in the fewest runs."""
     extents = ((var.extent for var in leading(nest)) for nest in nests)
     edges = {n for some in extents for n in itertools.accumulate(some, operator.mul, initial=1)}
     ordered = sorted(edges, key=lambda edge: (ample(edge), in_order(edge)))
     for total in reversed(ordered[1:]):
         if _fits(nests, Cut(total)) and keeps_to_blocks(nests, total):
             cuts = (Cut(n, rows) for n in ordered if (rows := quotient(total, n)) not in (None, 1))
-            yield from (cut for cut in cuts if _fits(nests, cut))
+            yield from itertools.islice((cut for cut in cuts if _fits(nests, cut)), 1)
 
 
 def _granule(nests: Sequence[Nest], cut: Cut, machine: Machine) -> int:
