@@ -13,7 +13,12 @@ from tensoregg.codegen.loops.sizes import ample, degree, in_order, quotient, typ
 from tensoregg.codegen.loops.values import Buffer, Load
 from tensoregg.codegen.lower.nests import Contraction, Nest, Scatter
 from tensoregg.codegen.schedule.cuts import SCRATCH_SHARE, Cut, keeps_to_blocks, leading, shares
-from tensoregg.codegen.schedule.estimate import blocked_cycles, extents_of, separate_cycles
+from tensoregg.codegen.schedule.estimate import (
+    blocked_cycles,
+    compute_cycles,
+    extents_of,
+    separate_cycles,
+)
 from tensoregg.ir.dims import Dim, greatest, symbols_in
 from tensoregg.machine.machine import Machine
 from tensoregg.machine.tiles import MANY, tile_rows
@@ -24,7 +29,7 @@ BLOCK_SIZES = (1, 2, 4, 8, 16, 32, 64)
 MAX_EVEN_FACTOR = 16
 # Estimates that differ by less than this factor count as equal.
 TOLERANCE = 1.005
-# Rows whose length is another symbol, as a batch's sequences are, must be hinted to be this many.
+# Rows that are each worth sharing, as a batch's images or sequences are, must be hinted this many.
 MIN_ROWS_PER_THREAD = 4
 # The share of the second cache for the weights of a block whose rows are those of its products.
 WEIGHTS_SHARE = 0.125
@@ -102,7 +107,11 @@ def _may_idle_threads(nests: Sequence[Nest], cut: Cut, granule: int, machine: Ma
         return False
     steps = (math.prod(var.extent for var in (*nest.axes, *nest.inner)) for nest in nests)
     within = symbols_in(count // total for count in steps)
-    is_coarse = within and set(within).isdisjoint(symbols_in([total]))
+    is_heavy = (
+        sum(compute_cycles(nest, machine) for nest in nests)
+        > typical(total) * machine.speeds.least_part
+    )
+    is_coarse = set(within).isdisjoint(symbols_in([total])) if within else is_heavy
     if is_coarse and typical(total) < MIN_ROWS_PER_THREAD * machine.threads:
         return True
     # Each thread fetches all the weights, where apart it would fetch only its share of them.
