@@ -8,6 +8,7 @@ from tensoregg import nn, rules
 from tensoregg.api import compile, jit, optimize
 from tensoregg.egraph import CostModel, Limits
 from tensoregg.errors import Error, UnsupportedError
+from tensoregg.frontend.numpy.outside import outside
 from tensoregg.programs.expression import einstein_v2
 from tensoregg.programs.loading import load
 from tensoregg.programs.program import Program
@@ -28,6 +29,7 @@ __all__ = [
     "load",
     "nn",
     "optimize",
+    "outside",
     "rules",
 ]
 

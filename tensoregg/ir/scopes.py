@@ -67,6 +67,10 @@ class Scope:
         self.check(has_returned, RuntimeError, literal(f"{op.name} did not return"))
         return results
 
+    def initial_values(self) -> dict[Term, Term]:
+        """Of what the loops that are open here carry."""
+        return self.parent.initial_values() if self.parent else {}
+
     def loop(self, count: int | None, *, condition: Truth | None = None) -> "Loop":
         """At most `count` steps, each only if the condition holds before it."""
         return Loop(self, MAX_EXTENT if count is None else count, condition)
@@ -185,6 +189,9 @@ class Loop(Scope):
     def index(self) -> int:
         """The number of steps before this one."""
         return self._index.dim
+
+    def initial_values(self) -> dict[Term, Term]:
+        return self.parent.initial_values() | self._initial
 
     def carry(self, initial: Term) -> Term:
         """A value that passes from each step to the next, as a step finds it."""

@@ -23,6 +23,7 @@ from tensoregg.frontend.numpy import paths
 from tensoregg.frontend.numpy.calls.describing import Mismatch, mismatch
 from tensoregg.frontend.numpy.calls.steps import Finish, Guard, Steps
 from tensoregg.frontend.numpy.capture.axes import OpenAxes
+from tensoregg.frontend.numpy.outside import refuse_to_store
 from tensoregg.frontend.numpy.recording import is_recording
 from tensoregg.frontend.numpy.trace import Trace, Tracer
 from tensoregg.ir import Graph
@@ -231,6 +232,7 @@ class FunctionProgram(_CompiledFunction, _NamedProgram):
             return listing_of(body.steps, parameters.name_at), body.compiled
 
         for variant in self._variants.by_use():
+            refuse_to_store(variant.program.compiled.graph)
             with contextlib.suppress(UnsupportedError):
                 stored.append(listed(variant.program))
         if all(listing.has_twins for listing, _ in stored):

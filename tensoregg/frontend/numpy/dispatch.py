@@ -63,7 +63,7 @@ def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     refusal = UnlistedError(
         f"{name_of(function)} is not supported on arrays that depend on the function's "
         "arguments. Write it with the functions listed in docs/reference/numpy-functions.md, or "
-        "call it outside the compiled function and pass its result in."
+        "mark it with tensoregg.outside, and it will run in Python at each call."
     )
     if entry:
         try:

@@ -152,7 +152,7 @@ class Tracer:
         script, function = recording.script, self.function
         own_package = (getattr(function, "__module__", None) or "").partition(".")[0]
         mirror = Mirror(script, arrays, self._history, own_package)
-        recording.follow = mirror.follow
+        recording.follow, recording.original_of = mirror.follow, mirror.original_of
         flow.shadows, flow.source_of = mirror.shadows, mirror.source_of
         script.require(steps.HAS_LENGTHS, ARGS, len(args), KWARGS, len(kwargs))
         positional = [

@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from tensoregg.errors import UnsupportedError
+from tensoregg.frontend.numpy.capture import draws
 from tensoregg.frontend.numpy.capture.builtins import TYPES, converter, is_unknown, to_python
 from tensoregg.frontend.numpy.diagnostics import Line
 from tensoregg.frontend.numpy.functions.table import name_of
@@ -27,8 +28,8 @@ from tensoregg.frontend.numpy.values.symbolic import StandIn, leaves
 from tensoregg.ir import Fn
 from tensoregg.ir import apply as elementwise
 
-_RANDOM = "Draw the numbers outside the compiled function, and pass them in."
-_OUTSIDE = "Do it outside the compiled function, and pass the result in."
+_RANDOM = "Draw the numbers from np.random.default_rng(), or mark it with tensoregg.outside."
+_OUTSIDE = "Mark it with tensoregg.outside, or pass its result in."
 
 # What gives another result at each call, by the start of its full name, with the remedy.
 _WOULD_FREEZE = {
@@ -155,6 +156,8 @@ def _new_stand_in(value: Any) -> Any:
     name = f"{module}.{getattr(value, '__name__', None) or type(value).__name__}"
     if package == "numpy" and vars(np).get(name.rpartition(".")[2]) is value:
         name = name_of(value).replace("np.", "numpy.", 1)  # and not the file that defines it
+    if module.startswith("numpy.random") and (drawing := draws.stand_in(value)):
+        return drawing
     for start, remedy in _WOULD_FREEZE.items():
         if name.startswith(start) or name.endswith(".rvs"):
             shown = name.replace("numpy", "np").replace(".mtrand", "").replace("._generator", "")

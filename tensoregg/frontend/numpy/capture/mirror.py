@@ -17,7 +17,7 @@ import numpy as np
 from tensoregg.errors import UnsupportedError
 from tensoregg.frontend.numpy.calls import steps
 from tensoregg.frontend.numpy.calls.script import Script
-from tensoregg.frontend.numpy.capture import caches, classes, library
+from tensoregg.frontend.numpy.capture import caches, classes, draws, library
 from tensoregg.frontend.numpy.capture.arrays import Arrays
 from tensoregg.frontend.numpy.capture.modules import Globals, Module
 from tensoregg.frontend.numpy.capture.source import (
@@ -135,6 +135,9 @@ class Mirror:
             return self._objects(value, source)
         if isinstance(value, np.ndarray):
             return self.arrays.array(value, source)
+        if draws.is_generator(value):
+            self.script.require_type(source.variable, type(value))
+            return self._remember(value, draws.Generator(value, source.variable), source)
         if type(value) in _PLAIN_CONTAINERS:
             return self._container(value, source, lazy)
         if (whole := self._from_parts(value, source)) is not None:

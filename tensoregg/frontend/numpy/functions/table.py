@@ -150,7 +150,7 @@ def check_cast(source: np.dtype, target: np.dtype, casting: Any) -> None:
         )
 
 
-def refuse(what: str, remedy: str = "Move this step out of the compiled function.") -> Exception:
+def refuse(what: str, remedy: str = "Mark this step with tensoregg.outside.") -> Exception:
     return UnlistedError(f"{what} is not supported in a compiled function. {remedy}")
 
 

@@ -1,0 +1,86 @@
+"""Python functions and random generators that run between compiled parts."""
+
+import pickle
+
+import numpy as np
+import pytest
+from scipy import signal
+
+import tensoregg
+from tensoregg.errors import ShapeError, UnsupportedError
+
+X = np.linspace(-1, 2, 50)
+lfilter = tensoregg.outside(signal.lfilter)
+seen = []
+
+
+@tensoregg.outside
+def report(step, x, *, label):
+    if x.max() > 1e6:
+        raise OverflowError(f"{label} at step {step}")
+    seen.append((step, float(x[0])))
+
+
+@tensoregg.outside
+def positives(x):
+    return {"values": x[x > 0], "count": int((x > 0).sum())}
+
+
+def smoothed(x, gain):
+    y, state = lfilter([gain, 0.2], [1.0, -0.5], x * 2, zi=np.zeros(1))
+    for step in range(300):
+        y = y * 1.01
+        if step % 100 == 0:
+            report(step, y, label="diverged")
+    return np.tanh(y) + state
+
+
+def test_a_marked_function_runs_at_each_call_in_order_and_its_errors_pass_through(tmp_path):
+    program = tensoregg.compile(smoothed, X, 0.1)
+    for x, gain in (X, 0.1), (X[::-1], 0.7):
+        seen.clear()
+        got, calls = program(x, gain), seen.copy()
+        seen.clear()
+        np.testing.assert_allclose(got, smoothed(x, gain))
+        np.testing.assert_allclose(calls, seen)
+    with pytest.raises(OverflowError, match="diverged at step 100"):
+        program(X * 2e5, 0.1)
+    assert "outside(scipy.signal.lfilter)" in program.explain()
+    assert any("outside(scipy.signal.lfilter)" in kernel.operators for kernel in program.kernels)
+    for store in program.save, program.export, lambda _: pickle.dumps(program):
+        with pytest.raises(UnsupportedError, match="lfilter in Python"):
+            store(tmp_path / "stored")
+
+
+def test_results_whose_shapes_follow_the_data_are_an_error_and_not_a_wrong_result():
+    mean = tensoregg.jit(lambda x: (found := positives(x))["values"].sum() / found["count"])
+    assert mean(X) == pytest.approx(X[X > 0].mean())
+    with pytest.raises(ShapeError, match="when the program was compiled"):
+        mean(-X)
+
+
+def test_a_refusal_names_the_way_out():
+    with pytest.raises(UnsupportedError, match=r"tensoregg\.outside"):
+        tensoregg.jit(lambda x: signal.medfilt(x))(X)
+
+
+def walk(x, rng, seed):
+    own = np.random.default_rng(seed)
+    x = x + own.normal(scale=2.0, size=x.shape) + np.random.rand(len(x))
+    rng.random()  # unused, but it moves the stream
+    for _ in range(200):
+        if rng.random() < 0.5:
+            x = x + rng.standard_normal(x.shape)
+    rng.shuffle(x)
+    weights = np.exp(x - x.max())
+    return x, rng.choice(len(x), 3, p=weights / weights.sum()), own.integers(9, size=2)
+
+
+def test_generators_give_numpys_own_draws_at_each_call():
+    results = []
+    for function in tensoregg.jit(walk), walk:
+        rng = np.random.default_rng(1)
+        np.random.seed(2)
+        results.append([*function(X, rng, 3), *function(X, rng, 3), rng.random(), np.random.rand()])
+    for got, want in zip(*results, strict=True):
+        np.testing.assert_allclose(got, want, 1e-12, strict=True)
