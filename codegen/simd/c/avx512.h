@@ -12,11 +12,9 @@ INLINE V min(V a, V b) {
 }
 
 // vscalef takes any exponent, even an infinite one with a NaN. Far to the right the remainder is
-// garbage, but a polynomial of even degree stays positive, so one clamp is enough.
+// garbage, but a polynomial of even degree stays positive, so it needs no clamp.
 INLINE V exp_f32(V x) {
-    x = at_least(x, -200.0);
-    V n = exp_quotient(x);
-    return scale(exp_reduced(exp_remainder(x, n)), n);
+    return exp_clamped(x);
 }
 
 // Immediate 15 asks for 0.75 <= m < 1.5, and for a NaN if x is negative.

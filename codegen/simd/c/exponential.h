@@ -37,10 +37,16 @@ INLINE V exp2_reduced(V r) {
     return fma(exp2_polynomial(r), r, 1.0);
 }
 
-INLINE V exp(V x) {
-    x = exp_clamp(x);
+// A result that vanishes is scaled from zero. To underflow takes x86 as long as many whole
+// exponentials, and every masked score of a softmax would.
+INLINE V exp_clamped(V x) {
     V n = exp_quotient(x);
-    return scale(exp_reduced(exp_remainder(x, n)), n);
+    M vanishes = lt(x, splat(-(EXPONENT_BIAS + FRACTION_BITS + 1) * LN2));
+    return scale(where(vanishes, splat(0.0), exp_reduced(exp_remainder(x, n))), n);
+}
+
+INLINE V exp(V x) {
+    return exp_clamped(exp_clamp(x));
 }
 
 INLINE V exp2(V x) {
