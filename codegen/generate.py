@@ -6,7 +6,15 @@ from functools import partial
 
 from tensoregg.codegen.control.building import is_structured, structured
 from tensoregg.codegen.control.pace import UNWATCHED, cycles, may_stop
-from tensoregg.codegen.control.tree import Program, Unit, buffers_of, inlined, kernels_in, units_in
+from tensoregg.codegen.control.tree import (
+    Program,
+    Unit,
+    buffers_of,
+    inlined,
+    kernels_in,
+    threads_of,
+    units_in,
+)
 from tensoregg.codegen.emit.entry import Entry, stamps_per_thread
 from tensoregg.codegen.emit.program import Source, emit
 from tensoregg.codegen.loops.values import Buffer
@@ -19,7 +27,7 @@ from tensoregg.codegen.segments import segmented
 from tensoregg.codegen.widths import inner_width
 from tensoregg.codegen.work import Work, work_of_each
 from tensoregg.ir import Graph, Term, scalar
-from tensoregg.ir.dims import Sizes, greatest
+from tensoregg.ir.dims import Sizes
 from tensoregg.ir.dtypes import INT64
 from tensoregg.ir.precision import Precision
 from tensoregg.machine.layout import STATUS_WORDS, Layout, Segment
@@ -55,7 +63,7 @@ def generate(
     known = {**program.constants, **zeros}
     used = (program.home(b) for item in inlined(program.block) for b in buffers_of(item))
     constants = {buffer: known[buffer] for buffer in used if buffer in known}
-    threads = max((greatest(kernel.part.extent) for kernel in kernels), default=1)
+    threads = threads_of(program.block)
     has_status = may_stop(program.block) or cycles(program.block) > UNWATCHED
     status = [Buffer(INT64, STATUS_WORDS)] * has_status
     stamps = [Buffer(INT64, threads * stamps_per_thread(len(units)))] * timed

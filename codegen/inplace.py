@@ -5,10 +5,12 @@ a register allocator's coalescing, for arrays. It alone answers for not losing a
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain, permutations
 
 from tensoregg.codegen.control.tree import (
+    Abreast,
     Block,
     Choice,
     Copy,
@@ -19,6 +21,7 @@ from tensoregg.codegen.control.tree import (
     Swap,
     Test,
     buffers_of,
+    buffers_within,
     flattened,
     rewritten,
     with_runs,
@@ -90,6 +93,9 @@ class _Clashes:
                 case Choice(_, then, otherwise):
                     live = self.before(then, live) | self.before(otherwise, live)
                     live |= self._effects(item)[0]
+                case Abreast(loops):
+                    self._set_apart([buffers_within(loop) for loop in loops])
+                    live = self.before(tuple(chain(*loops)), live)
                 case _:
                     reads, writes = self._effects(item)
                     self._note(item, reads, writes, live)
@@ -103,6 +109,8 @@ class _Clashes:
             reads, writes = self._effects(item)
             if isinstance(item, Repeat):
                 reads |= self._exposed(item.body)[0]
+            elif isinstance(item, Abreast):
+                reads, writes = self._exposed(tuple(chain(*item.loops)))
             elif isinstance(item, Choice):
                 (a, sure), (b, also) = map(self._exposed, (item.then, item.otherwise))
                 reads, writes = reads | a | b, sure & also
@@ -121,10 +129,19 @@ class _Clashes:
         for target in writes:
             others = (live | writes) - {item.source} if isinstance(item, Copy) else live | writes
             others |= {x for x in reads - others if not _may_replace(item, target, x)}
-            for other in others - {target}:
-                if other.dtype == target.dtype:
-                    self.found[target].add(other)
-                    self.found[other].add(target)
+            self._add(target, others)
+
+    def _set_apart(self, uses: Sequence[Mapping[Buffer, bool]]) -> None:
+        """What one thread writes clashes with all that another uses meanwhile."""
+        for ours, theirs in permutations(uses, 2):
+            for target in self._tracked.intersection(b for b, writes in ours.items() if writes):
+                self._add(target, self._tracked.intersection(theirs))
+
+    def _add(self, target: Buffer, others: Live) -> None:
+        for other in others - {target}:
+            if other.dtype == target.dtype:
+                self.found[target].add(other)
+                self.found[other].add(target)
 
 
 def _may_replace(item: Item, target: Buffer, source: Buffer) -> bool:

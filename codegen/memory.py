@@ -9,11 +9,13 @@ from typing import NamedTuple
 
 from tensoregg.codegen.control.capacity import capacity
 from tensoregg.codegen.control.tree import (
+    Abreast,
     Block,
     Program,
     Repeat,
     blocks_of,
     buffers_of,
+    buffers_within,
     kernels_in,
     units_in,
 )
@@ -116,10 +118,11 @@ def _moments(block: Block, program: Program, seen: set[Buffer]) -> Iterator[list
     for item in block:
         swapped = item.swaps if isinstance(item, Repeat) else ()
         used = [*buffers_of(item), *(b for swap in swapped for b in (swap.carried, swap.spare))]
+        used += buffers_within([item]) if isinstance(item, Abreast) else ()
         yield (homes := list(map(program.home, used)))
         seen.update(homes)
         older = set(seen) if isinstance(item, Repeat) else ()
-        for inner in blocks_of(item):
+        for inner in () if isinstance(item, Abreast) else blocks_of(item):
             within = list(_moments(inner, program, seen))
             yield from within
             # The next step needs again what was there before the loop.

@@ -172,6 +172,24 @@ def prefixes():
 
 
 @case
+def two_ways(n=300, steps=200):
+    """Each loop overwrites the array that the other reads."""
+    arrays, root = inputs(np.ones(n), np.ones(n)), Scope()
+    results = []
+    for x, other in (arrays, arrays[::-1]):
+        loop = root.loop(steps)
+        results += loop.close([apply(Fn.TANH, loop.carry(x)[::-1] / 2 + other)])
+
+    def reference(a, b):
+        x, y = a, b
+        for _ in range(steps):
+            x, y = np.tanh(x[::-1] / 2 + b), np.tanh(y[::-1] / 2 + a)
+        return x, y
+
+    return root.graph(arrays, results, {0: 0, 1: 1}), reference, [[normal(n), np.ones(n)]]
+
+
+@case
 def diffusion(n=12, steps=3):
     (x,), root = inputs(normal(n, n)), Scope()
     loop = root.loop(steps)

@@ -3,13 +3,14 @@
 import itertools
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tensoregg.codegen.control.facts import facts_of, without_settled_checks
 from tensoregg.codegen.control.ordering import ordered
-from tensoregg.codegen.control.pace import machine_for
+from tensoregg.codegen.control.pace import machine_for, pays_abreast
 from tensoregg.codegen.control.serial import with_serial_parts
 from tensoregg.codegen.control.tree import (
+    Abreast,
     Block,
     Choice,
     Copy,
@@ -19,15 +20,17 @@ from tensoregg.codegen.control.tree import (
     Program,
     Repeat,
     Test,
+    kernels_in,
 )
 from tensoregg.codegen.inplace import coalesced
 from tensoregg.codegen.loops.values import Buffer
 from tensoregg.codegen.lower.forms import generalized
 from tensoregg.codegen.lower.legalize import legalize_in_place
-from tensoregg.codegen.lower.nests import Nest
+from tensoregg.codegen.lower.nests import Contraction, Nest, Reduction, Scan, Scatter, Sorting
 from tensoregg.codegen.lower.stages import Lowered, Lowering, copying
 from tensoregg.codegen.schedule.kernels import Kernel, schedule
 from tensoregg.ir import Graph, If, Term, While, ops
+from tensoregg.ir.agenda import Item as Agendum
 from tensoregg.ir.agenda import guarded, sizes_needed, with_ranges_checked
 from tensoregg.ir.control import Control, graphs_in
 from tensoregg.ir.dims import MAX_EXTENT, Symbol, symbols_in
@@ -35,6 +38,9 @@ from tensoregg.ir.fusion import Stage, partition, storage_of
 from tensoregg.ir.overwriting import InPlace
 from tensoregg.ir.precision import Precision
 from tensoregg.machine.machine import Machine
+
+# The nests that call nothing outside the program, so that any thread can run them.
+_SELF_CONTAINED = {Nest, Reduction, Scan, Scatter, Contraction, Sorting}
 
 
 def is_structured(graph: Graph) -> bool:
@@ -113,8 +119,9 @@ class _Builder:
         needed, known = sizes_needed(graph), 0
         waiting: list[Let] = []  # the caller is asked for as many sizes at once as it can be
         shown: dict[Term, tuple[Buffer, ...]] = {}
-        for task in ordered(graph, partition(graph)):
-            if not isinstance(task, Stage):
+        gathers = self.machine.threads > 1 and not self._around.is_repeated
+        for task in ordered(graph, partition(graph), gathers=gathers):
+            if isinstance(task, Agendum):
                 value = _held(task.term, lowering)
                 if task.symbol is None and isinstance(check := task.term.op, ops.Check):
                     yield Test(value, check.failure, shown[task.term])
@@ -124,9 +131,15 @@ class _Builder:
                 elif task.symbol is not None:
                     yield Let(task.symbol, value)
                 continue
-            if needed[task.result] > known:
+            stages = (task,) if isinstance(task, Stage) else task
+            if max(needed[stage.result] for stage in stages) > known:
                 yield from waiting
                 waiting, known = [], known + len(waiting)
+            if not isinstance(task, Stage):
+                for first in range(0, len(task), self.machine.threads):
+                    some = task[first : first + self.machine.threads]
+                    yield from self._loops([stage.result for stage in some], lowering)
+                continue
             match task.result.op:
                 case Control():
                     yield from self._control(task.result, lowering)
@@ -153,6 +166,22 @@ class _Builder:
         yield from self._all_at_once(results, operands[: op.carried])
         body = self._body(op.body, [*results, *operands[op.carried :]], results, is_repeated=True)
         yield Repeat(op.index, body, results[0] if op.is_conditional else None, op.runs)
+
+    def _loops(self, terms: Sequence[Term], lowering: Lowering) -> Iterator[Item]:
+        """Loops of which none needs another, abreast if that pays."""
+        machine, lowered = self.machine, len(self.graphs)
+        self.machine = replace(machine, threads=1)
+        items = [item for term in terms for item in self._control(term, lowering)]
+        self.machine = machine
+        loops = [item for item in items if isinstance(item, Repeat)]
+        kinds = {type(nest) for kernel in kernels_in(loops) for nest in kernel.nests}
+        if kinds <= _SELF_CONTAINED and pays_abreast(loops, machine):
+            yield from (item for item in items if not isinstance(item, Repeat))
+            yield Abreast(tuple((loop,) for loop in loops))
+            return
+        del self.graphs[lowered:]
+        for term in terms:
+            yield from self._control(term, lowering)
 
     def _body(
         self,

@@ -5,22 +5,26 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from tensoregg.ir.agenda import Item, agenda, sizes_needed, tests_of_sizes
+from tensoregg.ir.captures import may_fail
+from tensoregg.ir.control import While
 from tensoregg.ir.fusion import Stage, storage_of
 from tensoregg.ir.graph import Graph, postorder
 from tensoregg.ir.overwriting import overwritten, successions
 from tensoregg.ir.term import Term
 
-Task = Stage | Item
+Task = Stage | Item | tuple[Stage, ...]
+"""A tuple holds loops of which none needs another."""
 
 # So many stages at most wait for readers at once, so that ordering takes linear time.
 MAX_DEFERRED = 32
 
 
-def ordered(graph: Graph, stages: Sequence[Stage]) -> Iterator[Task]:
+def ordered(graph: Graph, stages: Sequence[Stage], *, gathers: bool) -> Iterator[Task]:
     """The stages and the agenda, each after what it needs.
 
     A stage waits for the sizes that it uses, and for the checks of what it requires of them. One
     that overwrites an array also waits for the array's other readers, as long as any can run.
+    If it `gathers`, a loop that cannot fail waits too, for others that could run beside it.
     """
     items = agenda(graph)
     roots = [*(item.term for item in items), *graph.outputs]
@@ -39,19 +43,34 @@ def ordered(graph: Graph, stages: Sequence[Stage]) -> Iterator[Task]:
     def is_early(task: int) -> bool:
         return any(readers[x] > (x in stages[task].reads) for x in victims[task])
 
+    loops = {i for i, stage in enumerate(stages) if gathers and _is_sure_loop(stage.result)}
+    loops = loops if len(loops) > 1 else set()
     ready = sorted((ranks[task], task) for task in range(len(tasks)) if not waiting[task])
     while ready:
         early: list[tuple[int, int]] = []
-        while ready and len(early) < MAX_DEFERRED and is_early(ready[0][1]):
+        while (
+            ready and len(early) < MAX_DEFERRED and (ready[0][1] in loops or is_early(ready[0][1]))
+        ):
             early.append(heapq.heappop(ready))
-        _, task = heapq.heappop(ready) if ready and len(early) < MAX_DEFERRED else early.pop(0)
-        yield tasks[task]
-        readers.subtract(stages[task].reads.keys() if task < len(stages) else ())
-        for follower in followers[task]:
-            waiting[follower] -= 1
-            early += [] if waiting[follower] else [(ranks[follower], follower)]
+        if ready and len(early) < MAX_DEFERRED:
+            chosen = [heapq.heappop(ready)[1]]
+        else:
+            # Those that wait for no reader go first.
+            first, *others = sorted((task for _, task in early), key=is_early)
+            chosen = [first, *(task for task in others if {first, task} <= loops)]
+        yield tuple(stages[task] for task in chosen) if chosen[1:] else tasks[chosen[0]]
+        early = [entry for entry in early if entry[1] not in chosen]
+        for task in chosen:
+            readers.subtract(stages[task].reads.keys() if task < len(stages) else ())
+            for follower in followers[task]:
+                waiting[follower] -= 1
+                early += [] if waiting[follower] else [(ranks[follower], follower)]
         for entry in early:
             heapq.heappush(ready, entry)
+
+
+def _is_sure_loop(term: Term) -> bool:
+    return isinstance(term.op, While) and not may_fail(term)
 
 
 def _needs(graph: Graph, stages: Sequence[Stage], items: Sequence[Item]) -> list[set[int]]:

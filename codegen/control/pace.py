@@ -4,7 +4,17 @@ import math
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 
-from tensoregg.codegen.control.tree import Choice, Item, Repeat, Serial, Test, inlined
+from tensoregg.codegen.control.tree import (
+    Abreast,
+    Choice,
+    Item,
+    Patch,
+    Repeat,
+    Serial,
+    Test,
+    inlined,
+    with_runs,
+)
 from tensoregg.codegen.loops.sizes import ample, typical
 from tensoregg.codegen.loops.values import Apply
 from tensoregg.codegen.lower.nests import Contraction, Nest
@@ -56,9 +66,29 @@ def cycles(block: Iterable[Item]) -> float:
                 total += cycles(item.body)
             case Choice():
                 total += max(cycles(item.then), cycles(item.otherwise))
+            case Abreast():
+                total += sum(map(cycles, item.loops))
             case Repeat():
                 total += max(ample(item.index.atom), item.runs, 1) * cycles(item.body)
     return total
+
+
+def pays_abreast(loops: Sequence[Repeat], machine: Machine) -> bool:
+    """Whether a thread for each loop beats all threads for each step, and is worth a team."""
+    sharing = LEAST_BARRIERS * machine.speeds.barrier / 2
+    steps = [
+        sum(
+            runs * _likely_cycles(nest, machine, typical)
+            for item, runs in with_runs(loop.body)
+            if isinstance(item, Kernel | Patch)
+            for nest in (item.kernel if isinstance(item, Patch) else item).nests
+        )
+        for loop in loops
+    ]
+    pairs = list(zip(loops, steps, strict=True))
+    longest = max(loop.runs * step for loop, step in pairs)
+    in_turn = sum(loop.runs * min(step, step / machine.threads + sharing) for loop, step in pairs)
+    return len(loops) > 1 and longest + machine.speeds.team < in_turn
 
 
 def period(loop: Repeat) -> int | None:

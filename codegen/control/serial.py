@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from tensoregg.codegen.control.tree import (
+    Abreast,
     Block,
     Choice,
     Item,
@@ -15,6 +16,7 @@ from tensoregg.codegen.control.tree import (
     Serial,
     buffers_of,
     flattened,
+    is_parallel,
     kernels_in,
 )
 from tensoregg.codegen.loops.statements import Store
@@ -57,6 +59,8 @@ def with_serial_parts(program: Program) -> Program:
                 return replace(item, body=tuple(gathered(item.body)))
             case Choice(condition, then, otherwise):
                 return Choice(condition, tuple(gathered(then)), tuple(gathered(otherwise)))
+            case Abreast():
+                return Abreast(tuple(tuple(gathered(loop)) for loop in item.loops))
         return item
 
     segments = [(symbols, tuple(gathered(block))) for symbols, block in program.segments]
@@ -70,7 +74,9 @@ def _uses(block: Block, program: Program) -> Counter[Buffer]:
 def _is_small(item: Item) -> bool:
     """A size is not: what follows it in its block must see it."""
     kernels = kernels_in([item])
-    are_plain = all(map(_can_inline, kernels)) and not isinstance(item, Let)
+    are_plain = (
+        all(map(_can_inline, kernels)) and not isinstance(item, Let) and not is_parallel([item])
+    )
     return are_plain and _length(item) <= MAX_STATEMENTS
 
 

@@ -8,7 +8,7 @@ from typing import TypeAlias
 from tensoregg.codegen.loops.values import Buffer
 from tensoregg.codegen.schedule.kernels import Kernel
 from tensoregg.ir import Graph, TensorType, Term
-from tensoregg.ir.dims import Symbol
+from tensoregg.ir.dims import Symbol, greatest
 from tensoregg.ir.dtypes import is_float
 from tensoregg.ir.ops.checks import Failure
 
@@ -82,6 +82,13 @@ class Choice:
 
 
 @dataclass(frozen=True, eq=False)
+class Abreast:
+    """Loops that share nothing and cannot fail. Each runs on a thread of its own."""
+
+    loops: tuple[Block, ...]
+
+
+@dataclass(frozen=True, eq=False)
 class Serial:
     """One function for one thread, in which small kernels are written out with their loops."""
 
@@ -101,7 +108,7 @@ class Serial:
         return "loop" if has_loop else "sequence"
 
 
-Item: TypeAlias = Kernel | Copy | Patch | Let | Test | Repeat | Choice | Serial
+Item: TypeAlias = Kernel | Copy | Patch | Let | Test | Repeat | Choice | Abreast | Serial
 Unit: TypeAlias = Kernel | Serial
 """What the entry point calls."""
 
@@ -141,6 +148,8 @@ def blocks_of(item: Item) -> tuple[Block, ...]:
             return (item.body, tuple(swap.homing for swap in item.swaps))
         case Choice():
             return item.then, item.otherwise
+        case Abreast():
+            return item.loops
     return ()
 
 
@@ -156,7 +165,8 @@ def with_runs(block: Iterable[Item], runs: float = 1) -> Iterator[tuple[Item, fl
     """Every item, and how often it likely runs."""
     for item in block:
         yield item, runs
-        shares = (item.runs, 0.5) if isinstance(item, Repeat) else (0.5, 0.5)
+        shares: tuple[float, ...] = (item.runs, 0.5) if isinstance(item, Repeat) else (0.5, 0.5)
+        shares = (1,) * len(item.loops) if isinstance(item, Abreast) else shares
         for inner, share in zip(blocks_of(item), shares, strict=False):
             yield from with_runs(inner, runs * share)
 
@@ -170,6 +180,8 @@ def rewritten(block: Block, rewrite: Callable[[Item], Iterable[Item]]) -> Block:
                 item = replace(item, body=rewritten(item.body, rewrite))
             case Choice(condition, then, otherwise):
                 item = Choice(condition, rewritten(then, rewrite), rewritten(otherwise, rewrite))
+            case Abreast():
+                item = Abreast(tuple(rewritten(loop, rewrite) for loop in item.loops))
         items += rewrite(item)
     return tuple(items)
 
@@ -187,6 +199,8 @@ def buffers_of(item: Item) -> Mapping[Buffer, bool]:
             return {item.value: False}
         case Test():
             return dict.fromkeys((item.holds, *item.values), False)
+        case Abreast():
+            return {}
     return {} if item.condition is None else {item.condition: False}
 
 
@@ -204,5 +218,20 @@ def kernels_in(block: Iterable[Item]) -> list[Kernel]:
     return [item for item in inlined(block) if isinstance(item, Kernel)]
 
 
+def buffers_within(block: Iterable[Item]) -> dict[Buffer, bool]:
+    """Each buffer that any item uses, and whether any writes to it."""
+    buffers: dict[Buffer, bool] = {}
+    for item in flattened(block):
+        buffers |= {b: writes or buffers.get(b, False) for b, writes in buffers_of(item).items()}
+    return buffers
+
+
+def threads_of(block: Iterable[Item]) -> int:
+    """The most that it can keep busy."""
+    items = list(inlined(block))
+    parts = (greatest(item.part.extent) for item in items if isinstance(item, Kernel))
+    return max((1, *parts, *(len(item.loops) for item in items if isinstance(item, Abreast))))
+
+
 def is_parallel(block: Iterable[Item]) -> bool:
-    return any(kernel.part.extent != 1 for kernel in kernels_in(block))
+    return threads_of(block) > 1

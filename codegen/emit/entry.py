@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property, reduce
 
 from tensoregg.codegen.control.tree import (
+    Abreast,
     Block,
     Choice,
     Let,
@@ -62,7 +63,7 @@ class Entry:
     @cached_property
     def _has_flow(self) -> bool:
         """Whether a kernel may run twice or never, so that its time is a sum of laps."""
-        return any(isinstance(item, Repeat | Choice) for item in self.program.block)
+        return any(isinstance(item, Repeat | Choice | Abreast) for item in self.program.block)
 
     def _segment(self, number: int, calls: Mapping[Unit, Call], support: Support) -> list[str]:
         _, block = self.program.segments[number]
@@ -113,7 +114,7 @@ class Entry:
     def _team_size(self, block: Block, integers: Integers) -> list[str]:
         """Work that turns out tiny is done by the calling thread."""
         kernels = [item for item in block if isinstance(item, Kernel)]
-        is_straight = not any(isinstance(item, Repeat | Choice | Let) for item in block)
+        is_straight = not any(isinstance(item, Repeat | Choice | Abreast | Let) for item in block)
         is_tiny = sum(kernel.routine.ticks for kernel in kernels) < int(self.speeds.team * TICKS)
         if is_straight and isinstance(is_tiny, Condition):
             return [f"if ({integers.condition(is_tiny)}) threads = 1;"]

@@ -1,10 +1,11 @@
 """The body of the entry point: calls of kernels, the barriers between them, and loops of both."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from tensoregg.codegen.control.pace import BETWEEN_LOOKS, cycles, may_stop
 from tensoregg.codegen.control.tree import (
+    Abreast,
     Block,
     Choice,
     Item,
@@ -12,8 +13,7 @@ from tensoregg.codegen.control.tree import (
     Repeat,
     Serial,
     Unit,
-    buffers_of,
-    flattened,
+    buffers_within,
     is_parallel,
 )
 from tensoregg.codegen.emit.flow import Flow
@@ -121,6 +121,9 @@ class Team(Alone):
         return super().scalar(buffer)
 
     def run(self, item: Item) -> None:
+        if isinstance(item, Abreast):
+            self._side_by_side(item)
+            return
         if not isinstance(item, Kernel):
             self._on_first_thread(item)
             return
@@ -157,26 +160,37 @@ class Team(Alone):
             self.block(block)
 
     def _on_first_thread(self, item: Item) -> None:
-        buffers: dict[Buffer, bool] = {}
-        for buffer, writes in (use for i in flattened([item]) for use in buffers_of(i).items()):
-            buffers[buffer] = writes or buffers.get(buffer, False)
-        self._wait(buffers, is_serial=True)
-        context = self.context._replace(has_status=False)
-        if not context.meets_to_stamp:
-            context = context._replace(stamp=None)
-        alone = Alone(self.writer, self.program, context)
-        alone.moving = self.moving
-        with self.writer.block("if (!team.thread)"):
-            if not isinstance(item, Serial):
-                self.writer.line("const struct team team = {0, 1};")
-            alone.whole((item,))
-            if may_stop([item]):
-                self.writer.line("barrier.stopping = status->code != 0;")
-        if may_stop([item]):
-            self._meet(may_be_stopping=True)
-        if self.context.stamp and not context.stamp:
+        self._wait(buffers_within([item]), is_serial=True)
+        self._on_thread("!team.thread", (item,))
+        self._heed([item])
+        if self.context.stamp and not self.context.meets_to_stamp:
             assert isinstance(item, Serial)
             self.writer.line(self.context.stamp(item))
+
+    def _side_by_side(self, item: Abreast) -> None:
+        """Only the first thread takes laps, so a timed program runs the loops in turn."""
+        self._wait(buffers_within([item]), is_serial=False)
+        for i, loop in enumerate(item.loops):
+            is_first = not i or self.context.stamp
+            self._on_thread("!team.thread" if is_first else f"team.thread == {i} % team.size", loop)
+        self._heed([item])
+
+    def _on_thread(self, condition: str, block: Block) -> None:
+        stamp = self.context.stamp if self.context.meets_to_stamp else None
+        alone = Alone(
+            self.writer, self.program, self.context._replace(has_status=False, stamp=stamp)
+        )
+        alone.moving = self.moving
+        with self.writer.block(f"if ({condition})"):
+            if not all(isinstance(item, Serial) for item in block):
+                self.writer.line("const struct team team = {0, 1};")
+            alone.whole(block)
+
+    def _heed(self, block: Sequence[Item]) -> None:
+        """Tells every thread if one has stopped in `block`."""
+        if may_stop(block):
+            self.writer.line("if (!team.thread) barrier.stopping = status->code != 0;")
+            self._meet(may_be_stopping=True)
 
     def _wait(self, buffers: Mapping[Buffer, bool], *, is_serial: bool) -> None:
         if self._hazards.must_wait(buffers, is_serial=is_serial):

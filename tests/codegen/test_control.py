@@ -66,6 +66,12 @@ def test_a_stencil_that_reads_what_it_writes_swaps_two_arrays():
     assert "SWAP(turn0, turn1)" in code.source.entry
 
 
+def test_loops_that_share_nothing_have_a_thread_each_if_they_are_long():
+    short, long = (generated(loops.two_ways(steps=steps)[0]) for steps in (2, 200))
+    assert (short.layout.threads, long.layout.threads) == (1, 2)
+    assert {kernel.threads for kernel in long.kernels} == {1}
+
+
 def test_writing_an_argument_costs_what_it_touches():
     x, a, at = loops.inputs(np.ones(999), np.ones((999, 999)), np.zeros(1, int))
     flat = a.reshape([-1])
@@ -139,6 +145,12 @@ def test_an_endless_loop_ends_at_a_signal_and_can_run_again(size):
     with interrupted():
         program.call(np.ones(size))
     assert program.call(np.full(size, 10.0))[0][0] == 10
+
+
+def test_loops_side_by_side_end_at_a_signal():
+    program = pipeline.build(loops.two_ways(steps=10**12)[0], Options.of(rules=[], threads=2))
+    with interrupted():
+        program.call(np.ones(300), np.ones(300))
 
 
 def test_a_long_program_with_no_loop_looks_for_a_signal_between_kernels():

@@ -10,18 +10,13 @@ from tensoregg.frontend import layers
 from tensoregg.frontend.onnx.operators import activations as functions
 from tensoregg.frontend.onnx.operators.qlinear import dynamic_matmul
 from tensoregg.frontend.onnx.table import Flag, Floats, operator
-from tensoregg.frontend.positions import stacked
+from tensoregg.frontend.positions import sliced, stacked
 from tensoregg.ir import Fn, Shape, Term, apply, build, scalar
-from tensoregg.ir.dims import likely
 from tensoregg.ir.dtypes import INT64
 from tensoregg.ir.scopes import Scope
 
 _Activation = Callable[[Term], Term]
 _Direction = Literal["forward", "reverse", "bidirectional"]
-
-# Both directions are one loop, in which each can have a thread, if one's weights take no more
-# bytes than this. Larger ones would not stay in a core's cache.
-MAX_PAIRED_BYTES = 3 << 19
 
 # Each activation, with the default of each parameter that it takes.
 _ACTIVATIONS: dict[str, tuple[Callable[..., Term], dict[str, float]]] = {
@@ -49,17 +44,16 @@ class Matrices:
     values: Term
     """[directions, gates * hidden, features]"""
 
-    def times(self, x: Term, directions: int | slice, columns: slice = slice(None)) -> Term:
-        """For a slice of directions, `x` has an axis for them, before its last two."""
-        return x @ self.values[directions, columns].mT
+    def times(self, x: Term, direction: int, columns: slice = slice(None)) -> Term:
+        return x @ self.values[direction, columns].mT
 
 
 @dataclass(frozen=True)
 class _Cell:
-    """The directions of a layer that run together, along the first axis of each term."""
+    """One direction of a layer."""
 
     weights: Matrices
-    directions: slice
+    direction: int
     bias: Term
     peepholes: Term | None
     activations: Sequence[_Activation]
@@ -70,7 +64,7 @@ class _Cell:
         return self.activations[activation](x)
 
     def recalled(self, h: Term, columns: slice = slice(None)) -> Term:
-        return self.weights.times(h, self.directions, columns) + self.bias[..., columns]
+        return self.weights.times(h, self.direction, columns) + self.bias[columns]
 
     def parts(self, x: Term) -> list[Term]:
         hidden = self.weights.values.shape[-1]
@@ -170,57 +164,46 @@ def _layer(
         raise ModelError(f"it needs {each * sides} activations, but has {names}")
 
     input_weights, state_weights = kind.matrices(w, r)
-    settings = [(f.func, f.keywords) for f in chosen]
-    are_alike = settings[:each] == settings[each * (sides - 1) : each * sides]
-    together = sides if are_alike and likely(r[0].type.nbytes <= MAX_PAIRED_BYTES) else 1
     results = []
-    for first in range(0, sides, together):
-        some = slice(first, first + together)
-        peeps = None if peepholes is None else peepholes[some, None]
-        cell = _Cell(
-            state_weights, some, b[some, None, width:], peeps, chosen[first * each :], clip
-        )
-        inputs = [
-            (input_weights.times(x, i) + b[i, :width], backwards[i]) for i in range(sides)[some]
-        ]
-        states = [state.moveaxis(layout, 0)[some] for state in initial[: kind.states]]
-        results.append(_repeated(partial(step, cell), inputs, states, lengths))
+    for i, backward in enumerate(backwards):
+        peeps = None if peepholes is None else peepholes[i]
+        cell = _Cell(state_weights, i, b[i, width:], peeps, chosen[i * each :], clip)
+        inputs = input_weights.times(x, i) + b[i, :width]
+        states = [sliced(state, layout, i) for state in initial[: kind.states]]
+        results.append(_repeated(partial(step, cell), inputs, states, lengths, backward))
     sequences, *finals = zip(*results, strict=True)
-    y, lasts = build.concatenate(sequences, 1), (build.concatenate(final, 0) for final in finals)
-    return [y.moveaxis(2, 0) if layout else y, *(last.moveaxis(0, layout) for last in lasts)]
+    y = stacked(sequences, 1)
+    return [y.moveaxis(2, 0) if layout else y, *(stacked(final, layout) for final in finals)]
 
 
 def _repeated(
     step: Callable[..., list[Term]],
-    inputs: Sequence[tuple[Term, bool]],
+    inputs: Term,
     initial: list[Term],
     lengths: Term | None,
+    backward: bool,
 ) -> list[Term]:
-    """The first state after each step, and then the last states. An input may be read backwards.
+    """The first state after each step, and then the last states.
 
     Past its length a sequence keeps its states and gives zeros, so backwards it starts at its end.
     """
-    steps = inputs[0][0].shape[0]
-    blank = scalar(0, initial[0].dtype, (steps, *initial[0].shape))
+    steps = inputs.shape[0]
+    blank = scalar(0, inputs.dtype, (steps, *initial[0].shape))
     if steps == 0:
         return [blank, *initial]
     loop = Scope().loop(steps)
-    times = [steps - 1 - loop.index if backward else loop.index for _, backward in inputs]
-    trail, *states = map(loop.carry, [blank, *initial])
-    new = step(stacked([x[time] for (x, _), time in zip(inputs, times, strict=True)], 0), *states)
+    time = steps - 1 - loop.index if backward else loop.index
+    sequence, *states = map(loop.carry, [blank, *initial])
+    new = step(inputs[time], *states)
     output = new[0]
     if lengths is not None:
-        active = (lengths.astype(INT64) > stacked(list(map(build.size, times)), 0)[:, None])[
-            ..., None
-        ]
+        active = (lengths.astype(INT64) > build.size(time))[:, None]
         output = build.where(active, output, 0)
         new = [build.where(active, *pair) for pair in zip(new, states, strict=True)]
-    after = [build.with_row(trail, loop.index, output), *new]
-    trail, *states = loop.close(after, known=[x for x, _ in inputs])
+    sequence, *states = loop.close([build.with_row(sequence, time, output), *new], known=[inputs])
     if lengths is not None:  # as in ONNX Runtime, an empty sequence ends in zeros
         states = [build.where((lengths > 0)[:, None], state, 0) for state in states]
-    in_time = [trail[:: -1 if backward else 1, i] for i, (_, backward) in enumerate(inputs)]
-    return [stacked(in_time, 1), *states]
+    return [sequence, *states]
 
 
 def _check_shapes(**inputs: tuple[Term | None, Shape]) -> None:
@@ -231,7 +214,7 @@ def _check_shapes(**inputs: tuple[Term | None, Shape]) -> None:
 
 def _activations(
     names: Sequence[str], alphas: Iterator[float], betas: Iterator[float]
-) -> Iterator[partial[Term]]:
+) -> Iterator[_Activation]:
     """Each activation that has parameters takes the next that are left."""
     left = {"alpha": alphas, "beta": betas}
     for name in names:
@@ -257,11 +240,8 @@ class _Quantized(Matrices):
     scales: Term
     zeros: Term
 
-    def times(self, x: Term, directions: int | slice, columns: slice = slice(None)) -> Term:
-        if isinstance(directions, slice):
-            chosen = enumerate(range(self.values.shape[0])[directions])
-            return stacked([self.times(x[i], direction) for i, direction in chosen], 0)
-        parts = self.values[directions].mT, self.scales[directions], self.zeros[directions]
+    def times(self, x: Term, direction: int, columns: slice = slice(None)) -> Term:
+        parts = self.values[direction].mT, self.scales[direction], self.zeros[direction]
         return dynamic_matmul(x, *parts)
 
 
