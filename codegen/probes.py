@@ -8,8 +8,8 @@ import numpy as np
 from tensoregg.codegen.emit.functions import INDENT
 from tensoregg.codegen.emit.support import Support, header
 from tensoregg.codegen.simd import Simd
-from tensoregg.ir.bytewise import WORD
 from tensoregg.ir.dtypes import FLOAT32, FLOAT64, INT32
+from tensoregg.ir.ops.quantized import WORD
 from tensoregg.machine.layout import ENTRY_POINT
 from tensoregg.machine.target import Target
 
@@ -85,7 +85,7 @@ def _floats(simd: Simd, dtype: np.dtype) -> tuple[list[str], int]:
 
 def _bytes(simd: Simd) -> tuple[list[str], int]:
     target, lanes = simd.target, _lanes(simd, INT32)
-    first, second = (np.dtype(f"{kind}1") for kind in next(iter(target.byte_dots), "ui"))
+    kinds = next(iter(target.byte_dots), "ui")
     count = int(target.vector_registers * SUMS_SHARE)
     if target.byte_dots:
         factors, steps = ["b"] * count, []
@@ -94,7 +94,7 @@ def _bytes(simd: Simd) -> tuple[list[str], int]:
         factors, steps = [f"b{i}" for i in range(count // 3)], ["a += b0;"]
     sums = [f"sum{i}" for i in range(len(factors))]
     for b, s in zip(factors, sums, strict=True):
-        steps.append(f"{s} = {simd.dot(first, second, lanes, 'a', b, s)};")
+        steps.append(f"{s} = {simd.dot(kinds, lanes, 'a', b, s)};")
     body = _repeated(simd, INT32, ["a", *dict.fromkeys(factors)], sums, steps)
     return body, 2 * len(sums) * lanes * WORD
 

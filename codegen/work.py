@@ -9,8 +9,8 @@ from tensoregg.codegen.control.tree import Program, Serial, units_in, with_runs
 from tensoregg.codegen.loops.values import Buffer
 from tensoregg.codegen.schedule.kernels import Kernel
 from tensoregg.ir import Term
-from tensoregg.ir.bytewise import byte_factors
 from tensoregg.ir.dims import Sizes
+from tensoregg.ir.encodings import byte_kinds
 from tensoregg.ir.fusion import Stage, partition, role_of
 from tensoregg.ir.hinted import Hinted
 from tensoregg.ir.traits import Role
@@ -58,7 +58,7 @@ def _operations(stages: Sequence[tuple[Stage, float]]) -> dict[str, float]:
 
 
 def _unit(term: Term) -> str:
-    if term.args[-1].dtype.itemsize == 1 or (role_of(term) is Role.TILED and byte_factors(term)):
+    if term.args[-1].dtype.itemsize == 1 or (role_of(term) is Role.TILED and byte_kinds(term)):
         return "int8"
     return "float64" if term.args[-1].dtype.itemsize == 8 else "float32"
 

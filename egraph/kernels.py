@@ -4,17 +4,18 @@ import math
 from itertools import groupby
 
 from tensoregg.ir import Term, ops
-from tensoregg.ir.bytewise import WORD, as_bytes, byte_factors
 from tensoregg.ir.dtypes import FLOAT64, computed_in, is_float
+from tensoregg.ir.encodings import as_bytes, byte_kinds, narrow_weights
 from tensoregg.ir.fusion import role_of
 from tensoregg.ir.ops.foreign import OPERATIONS_PER_STEP, Foreign
+from tensoregg.ir.ops.quantized import WORD, BlockMatMul
 from tensoregg.ir.ops.tuples import SortPairs
 from tensoregg.ir.overwriting import UpdateInPlace
 from tensoregg.ir.traits import Access, Role
 from tensoregg.ir.types import ceil_div
 from tensoregg.machine.machine import Machine
 from tensoregg.machine.rates import Rates
-from tensoregg.machine.tiles import Tile, choose_tile, pays_to_pack
+from tensoregg.machine.tiles import Tile, choose_tile, pays_to_pack, splits_bytes
 
 # For an element that moves in a transposed tile, alone, or alone and with its index divided out.
 TURNED_MOVE, SCALAR_MOVE, RAGGED_MOVE = 1.5, 2.5, 8.0
@@ -47,6 +48,10 @@ DOUBLE_POLYNOMIAL = 1.6
 TILE_TURNAROUND = 4.0
 # How much slower a tile is that has strided rows, or multiplies wide integers.
 STRIDED_TILE, INTEGER_TILE = 1.2, 1.25
+# In multiply-adds: to add the sum of one quantized block to its total.
+BLOCK_TURNAROUND = 3.0
+# To decode a vector of narrow weights.
+DECODING = 2.0
 # The share of its weights' journey from memory that a contraction's arithmetic can hide.
 PREFETCHED = 0.8
 
@@ -72,7 +77,8 @@ def seconds(term: Term, rates: Rates) -> float:
 
 def data_of(constant: Term) -> Term:
     """What a kernel really reads of a constant: the smallest term under its views and casts."""
-    views = [as_bytes(constant) or constant]
+    narrow = narrow_weights(constant)
+    views = [narrow.parts[0] if narrow else as_bytes(constant) or constant]
     while isinstance(views[-1].op, ops.Broadcast | ops.Reshape | ops.Transpose | ops.Slice):
         views.append(views[-1].args[0])
     if isinstance(views[-1].op, ops.Scalar):
@@ -84,7 +90,7 @@ def reads_in_place(term: Term, machine: Machine) -> bool:
     """Whether `term` is a contraction that wants its second operand in memory, to pack none."""
     if role_of(term) is not Role.TILED or term.args[1].is_constant:
         return False
-    if byte_factors(term) or _is_channels_first(term):
+    if byte_kinds(term) or _is_channels_first(term):
         return False
     _, rows, columns = _matrices(term)
     nbytes = math.prod(term.traits.summed) * columns * computed_in(term.dtype).itemsize
@@ -208,15 +214,10 @@ def _is_channels_first(term: Term) -> bool:
     return isinstance(term.op, ops.Conv) and not term.op.channels_last
 
 
-def _splits_bytes(term: Term, machine: Machine) -> bool:
-    """Whether `term` multiplies bytes of kinds that no one instruction does."""
-    factors = byte_factors(term)
-    return factors is not None and "".join(x.dtype.kind for x in factors) not in machine.byte_dots
-
-
 def _tile(term: Term, machine: Machine) -> Tile:
     (_, rows, columns), itemsize = _matrices(term), computed_in(term.dtype).itemsize
-    return choose_tile(rows, columns, itemsize, machine, splits_bytes=_splits_bytes(term, machine))
+    splits, in_blocks = splits_bytes(byte_kinds(term), machine), isinstance(term.op, BlockMatMul)
+    return choose_tile(rows, columns, itemsize, machine, splits_bytes=splits, in_blocks=in_blocks)
 
 
 def _tiled(term: Term, rates: Rates) -> float:
@@ -226,6 +227,8 @@ def _tiled(term: Term, rates: Rates) -> float:
     steps = _steps(term, machine)
     is_packed = not (second.is_constant or reads_in_place(term, machine))
     instructions = _vectors(second, lanes) * PACKING if is_packed else 0.0
+    if narrow_weights(second):
+        instructions += _vectors(second, lanes) * DECODING
     if _is_channels_first(term):
         steps, instructions = steps * STRIDED_TILE, instructions + term.size * SCALAR_MOVE
     time = step * (steps + TILE_TURNAROUND) * rates.fma + instructions * rates.instruction
@@ -237,6 +240,8 @@ def _tiled(term: Term, rates: Rates) -> float:
 def _steps(term: Term, machine: Machine) -> float:
     """The time to make one accumulator's sum, in multiply-adds."""
     *taps, run = term.traits.summed
-    if byte_factors(term):
-        return math.prod(taps) * ceil_div(run, WORD) * (WORD if _splits_bytes(term, machine) else 1)
+    if kinds := byte_kinds(term):
+        blocks = term.args[2].shape[1] if isinstance(term.op, BlockMatMul) else 0
+        dots = math.prod(taps) * ceil_div(run, WORD)
+        return dots * (WORD if splits_bytes(kinds, machine) else 1) + blocks * BLOCK_TURNAROUND
     return math.prod(taps) * run * (1 if is_float(term.dtype) else INTEGER_TILE)

@@ -32,6 +32,7 @@ _TOPICS = (
     "transposed_convolution",
     "winograd",
     "quantization",
+    "storage",
 )
 _PAGES = [vars(import_module(f"{__name__}.{topic}")) for topic in _TOPICS]
 

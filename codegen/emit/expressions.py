@@ -131,8 +131,8 @@ class Expressions:
                 return simd.apply(fn, operands[-1].dtype, lanes, self._operands(value), known)
             case MultiplyAdd():
                 return simd.fma(dtype, lanes, *self._operands(value))
-            case Dot(dtypes):
-                return simd.dot(*dtypes, lanes, *self._operands(value))
+            case Dot(kinds):
+                return simd.dot(kinds, lanes, *self._operands(value))
             case Convert(_, operand):
                 return simd.cast(operand.dtype, dtype, lanes, self.value(operand, lanes))
             case Across(fn, operand):

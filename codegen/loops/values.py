@@ -11,9 +11,9 @@ from tensoregg.codegen.loops.affine import Atom, Bindings, Index, Var
 from tensoregg.codegen.loops.interning import Interned
 from tensoregg.codegen.loops.sizes import in_order
 from tensoregg.ir import Fn, ops
-from tensoregg.ir.bytewise import WORD
 from tensoregg.ir.dims import proved
 from tensoregg.ir.dtypes import BOOL, INT32, INT64
+from tensoregg.ir.ops.quantized import WORD
 
 Conditions: TypeAlias = tuple["Within", ...]
 
@@ -182,9 +182,10 @@ class MultiplyAdd(Value):
 
 @dataclass(frozen=True, eq=False)
 class Dot(Value):
-    """c plus the four products of the bytes in a and in b, which are of `dtypes`."""
+    """c plus the four products of the bytes in a and in b, which are of `kinds`."""
 
-    dtypes: tuple[np.dtype, np.dtype]
+    kinds: str
+    """See `encodings.byte_kinds`."""
     a: Value
     b: Value
     c: Value
@@ -193,7 +194,22 @@ class Dot(Value):
         _describe(self, INT32, (self.a, self.b, self.c))
 
     def rebuilt(self, operands: list[Value], indices: list[Index]) -> Value:
-        return Dot(self.dtypes, *operands)
+        return Dot(self.kinds, *operands)
+
+
+@dataclass(frozen=True, eq=False)
+class Field(Value):
+    """(word >> shift) & mask. The loops that its shift depends on must be written out."""
+
+    word: Value
+    shift: Index
+    mask: int
+
+    def __post_init__(self) -> None:
+        _describe(self, INT32, (self.word,), (self.shift,))
+
+    def rebuilt(self, operands: list[Value], indices: list[Index]) -> Value:
+        return field_of(operands[0], indices[0], self.mask)
 
 
 @dataclass(frozen=True, eq=False)
@@ -308,6 +324,13 @@ def convert(dtype: np.dtype, value: Value) -> Value:
     if isinstance(value, Convert) and value.operand.dtype == dtype and _holds(value.dtype, dtype):
         return value.operand
     return value if value.dtype == dtype else Convert(dtype, value)
+
+
+def field_of(word: Value, shift: Index, mask: int) -> Value:
+    if shift.terms:
+        return Field(word, shift, mask)
+    low = apply(Fn.SHR, word, literal(shift.constant, INT32)) if shift.constant else word
+    return low if mask == -1 else apply(Fn.AND, low, literal(mask, INT32))
 
 
 def where(conditions: Iterable[Value], then: Value, otherwise: Value) -> Value:

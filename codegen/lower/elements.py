@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Container, Mapping, Sequence
-from functools import reduce, singledispatch
+from functools import partial, reduce, singledispatch
 
 from tensoregg.codegen.loops import affine
 from tensoregg.codegen.loops.affine import Index
@@ -17,6 +17,7 @@ from tensoregg.codegen.loops.values import (
     apply,
     conjunction,
     convert,
+    field_of,
     is_positive,
     literal,
     load,
@@ -26,7 +27,8 @@ from tensoregg.codegen.loops.values import (
 from tensoregg.errors import UnsupportedError
 from tensoregg.ir import Fn, Term, ops
 from tensoregg.ir.dims import Dim, maximum
-from tensoregg.ir.dtypes import INT64
+from tensoregg.ir.dtypes import FLOAT32, INT32, INT64
+from tensoregg.ir.ops.quantized import WORD, Dequantize, Words, code_shifts
 from tensoregg.ir.types import inverse
 
 Indices = tuple[Index, ...]
@@ -247,6 +249,34 @@ def _mix(op: ops.Combine, elements: Elements, term: Term, at: Indices, given: Co
         total = _linear(parts) if parts else literal(0, term.dtype)
         result = where([within(at[op.axis], i, i + 1)], total, result) if i else total
     return result
+
+
+@element.register(Words)
+def _word(op: Words, elements: Elements, term: Term, at: Indices, given: Conditions) -> Value:
+    codes = []
+    for i, shift in enumerate(code_shifts(op.bits)):
+        byte, low = divmod(i * op.bits, 8)
+        read = elements.at(term.args[0], (*at[:-1], at[-1] * WORD + byte), given)
+        code = field_of(convert(INT32, read), Index.of(low), op.mask)
+        codes.append(apply(Fn.SHL, code, literal(shift, INT32)))
+    return reduce(partial(apply, Fn.OR), codes)
+
+
+@element.register(Dequantize)
+def _decode(
+    op: Dequantize, elements: Elements, term: Term, at: Indices, given: Conditions
+) -> Value:
+    (words, *parameters), (step, column) = term.args, at
+    block = step // (term.shape[0] // parameters[0].shape[0])
+    scale, zero = (elements.at(x, (block, column), given) for x in parameters)
+    shift = convert(INT32, IndexValue(step % WORD * 8 + step % op.per_word // WORD * op.bits))
+    low = apply(Fn.SHR, elements.at(words, (step // op.per_word, column), given), shift)
+    return dequantized(field_of(low, Index.of(0), op.mask), scale, zero)
+
+
+def dequantized(code: Value, scale: Value, zero: Value) -> Value:
+    centred = apply(Fn.SUB, convert(FLOAT32, code), convert(FLOAT32, zero))
+    return apply(Fn.MUL, centred, convert(FLOAT32, scale))
 
 
 @element.register(_Sum)

@@ -1,25 +1,37 @@
-"""A contraction as a product of matrices, and the layout in which its microkernel reads the second.
-
-That layout is panel by panel, in one stream. Packing is a term like any other, so weights are
-packed at compile time by constant folding, and other operands by a map that inlines their
-producers.
-"""
+"""A contraction as a product of matrices, and the values that its microkernel multiplies."""
 
 import math
-from collections.abc import Container
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 
 from tensoregg.codegen.loops.affine import Index, Var, flatten, loops_over
 from tensoregg.codegen.loops.sizes import typical
-from tensoregg.codegen.loops.values import Buffer, Convert, Load, Value, WordLoad, convert
-from tensoregg.codegen.lower.elements import Elements, Indices
-from tensoregg.ir import Term, build, ops
-from tensoregg.ir.bytewise import WORD, byte_factors
+from tensoregg.codegen.loops.values import (
+    Buffer,
+    Convert,
+    Literal,
+    Load,
+    MultiplyAdd,
+    Register,
+    Value,
+    WordLoad,
+    apply,
+    convert,
+    field_of,
+    literal,
+)
+from tensoregg.codegen.lower.elements import Elements, Indices, dequantized
+from tensoregg.codegen.lower.panels import Panels
+from tensoregg.ir import Fn, Term, ops
 from tensoregg.ir.dims import likely
+from tensoregg.ir.dtypes import FLOAT32, INT32, UINT8
+from tensoregg.ir.encodings import Encoded, byte_factors, byte_kinds, narrow_weights
+from tensoregg.ir.ops.quantized import WORD, BlockMatMul
 from tensoregg.machine.machine import Machine
-from tensoregg.machine.tiles import Tile, choose_tile, pays_to_pack
+from tensoregg.machine.tiles import Tile, choose_tile, pays_to_pack, splits_bytes
 
 # Packing `w.T` transposes it, which takes as long as dot products with this many rows.
 MAX_DOT_PRODUCT_ROWS = 8
@@ -34,18 +46,22 @@ class Factors:
     inner: tuple[Var, ...]
     first: Value
     second: Value
-    """With `panels`, a load at the right index, from a buffer that stands in for theirs."""
+    """With `panels`, a value in loads from their stand-ins."""
     tile: Tile
-    bytewise: tuple[np.dtype, np.dtype] | None
+    bytewise: str | None
     is_folded: bool
     """Whether the second operand is known at compile time, and so is packed then."""
-    panels: Term | None = None
+    panels: tuple[Panels, ...] = ()
+    blockwise: tuple[Value, ...] = ()
+    """See `nests.Contraction`."""
 
 
 def factorize(
     contraction: Term, elements: Elements, constants: Container[Buffer], machine: Machine
 ) -> Factors | None:
     """The factors for register tiles; None if dot products would be faster."""
+    if isinstance(contraction.op, BlockMatMul):
+        return _of_blocks(contraction, contraction.op, elements, machine)
     matrices, summed = _as_matrices(contraction, elements.buffers), contraction.traits.summed
     *batches, depth, columns = matrices.shape
     rows = contraction.size // (columns * math.prod(batches))
@@ -55,13 +71,13 @@ def factorize(
     second = elements.at(matrices, (*batch, flatten(steps, summed), axes[-1].index))
     # A load from a constant may still depend on an input, through a gather's positions.
     is_folded = matrices.is_known and isinstance(second, Load) and second.buffer in constants
-    bytewise = _byte_dtypes(contraction, first, steps[-1])
-    if bytewise:
-        inner, first = _first_in_words(contraction, indices, bytewise[0], elements)
-        matrices = matrices.astype(bytewise[1])
+    bytewise = None
+    if dtypes := _byte_dtypes(contraction, first, steps[-1]):
+        inner, first = _first_in_words(contraction, indices, dtypes[0], elements)
+        matrices, bytewise = matrices.astype(dtypes[1]), dtypes[0].kind + dtypes[1].kind
     elif not is_folded and _suits_dot_products(second, inner, rows):
         return None
-    splits = bytewise is not None and bytewise[0].kind + bytewise[1].kind not in machine.byte_dots
+    splits = splits_bytes(bytewise, machine)
     tile = choose_tile(rows, columns, contraction.dtype.itemsize, machine, splits_bytes=splits)
     factors = Factors(
         axes=axes,
@@ -73,6 +89,11 @@ def factorize(
         bytewise=bytewise,
         is_folded=is_folded,
     )
+    narrow = narrow_weights(matrices) if is_folded else None
+    if narrow and not narrow.blocks:
+        return _with_panels(factors, narrow.parts[0], batch)
+    if narrow and narrow.depth_axis == 0:
+        return _decoding(factors, contraction, narrow, elements)
     nbytes = depth * columns * matrices.dtype.itemsize
     must_pack = is_folded or bytewise or not _lies_in_rows(second, axes[-1])
     if must_pack or pays_to_pack(typical(rows), typical(columns), typical(nbytes), tile, machine):
@@ -142,18 +163,87 @@ def _suits_dot_products(second: Value, inner: tuple[Var, ...], rows: int) -> boo
 
 def _with_panels(factors: Factors, matrices: Term, batch: Indices) -> Factors:
     """The factors with the second read from a packed copy of `matrices`."""
-    kind = WordLoad if factors.bytewise else Load
-    column, width = factors.axes[-1].index, factors.tile.columns
-    panels = _packed(matrices, width, kind.span)
+    panels = Panels(matrices, factors.tile.columns, WORD if factors.bytewise else 1)
     depth = flatten([var.index for var in factors.inner], [var.extent for var in factors.inner])
-    at = flatten((*batch, column // width, depth, column % width, Index.of(0)), panels.shape)
-    return replace(factors, second=kind(Buffer(panels.dtype, panels.size), at, ()), panels=panels)
+    read = panels.read(batch, depth, factors.axes[-1].index)
+    return replace(factors, second=convert(factors.second.dtype, read), panels=(panels,))
 
 
-def _packed(matrices: Term, width: int, word: int) -> Term:
-    """[*batch, depth, columns] as [*batch, panels, depth / word, width, word], zero-padded."""
-    *batch, depth, columns = matrices.shape
-    panels, none = (columns + width - 1) // width, [0] * (len(batch) + 1)
-    padded = build.pad(matrices, [*none, 0], [*none, panels * width - columns])
-    split = padded.reshape((*batch, depth // word, word, panels, width))
-    return split.transpose((*range(len(batch)), -2, -4, -1, -3))
+def _decoding(factors: Factors, product: Term, weights: Encoded, elements: Elements) -> Factors:
+    """The factors with the second decoded from packed words, scales and zero points."""
+    assert weights.blocks is not None
+    op, (words, scales, _) = weights.blocks, weights.parts
+    inner, (block, word, field, byte) = loops_over(
+        (*_steps(words, scales), op.per_word // WORD, WORD)
+    )
+    step = block * _steps(words, scales)[1] + word
+    first = elements.first_factor(
+        product, factors.indices, (step * op.per_word + field * WORD + byte,)
+    )
+    panels, (read, scale, zero) = _packed_parts(weights.parts, factors, step, block)
+    value = dequantized(field_of(read, byte * 8 + field * op.bits, op.mask), scale, zero)
+    second = convert(FLOAT32, convert(weights.rounded or FLOAT32, value))
+    return replace(factors, inner=inner, first=first, second=second, panels=panels)
+
+
+def _of_blocks(product: Term, op: BlockMatMul, elements: Elements, machine: Machine) -> Factors:
+    """Each block is a product of bytes, whose sum then joins the total."""
+    a, words, a_scales, scales, offsets, _ = product.args
+    axes, (row, _), _ = _result_loops(product, words)
+    inner, (block, word, field) = loops_over((*_steps(words, scales), op.per_word // WORD))
+    step, bytewise = block * _steps(words, scales)[1] + word, byte_kinds(product)
+    splits = splits_bytes(bytewise, machine)
+    factors = Factors(
+        axes=axes,
+        indices=(row, axes[-1].index),
+        inner=inner,
+        first=_word_at(elements, a, row, step * op.per_word + field * WORD),
+        second=literal(0, INT32),
+        tile=choose_tile(*product.shape, WORD, machine, splits_bytes=splits, in_blocks=True),
+        bytewise=bytewise,
+        is_folded=all(x.is_known for x in product.args[1::2]),
+    )
+    panels, (read, scale, zero) = _packed_parts(product.args[1::2], factors, step, block)
+    offset, partial = elements.at(offsets, (row, block)), Register.fresh(INT32)
+    start, centred = offset, convert(FLOAT32, partial)
+    if not (isinstance(zero, Literal) and zero.scalar.value == 1):
+        start = literal(0, INT32)
+        centred = MultiplyAdd(convert(FLOAT32, offset), convert(FLOAT32, zero), centred)
+    unit = apply(Fn.MUL, elements.at(a_scales, (row, block)), convert(FLOAT32, scale))
+    mask = int.from_bytes([op.mask] * WORD, signed=True)
+    return replace(
+        factors,
+        second=field_of(read, field * op.bits, mask),
+        panels=panels,
+        blockwise=(start, partial, centred, unit),
+    )
+
+
+def _steps(words: Term, scales: Term) -> tuple[int, int]:
+    """The number of blocks, and the words in each."""
+    return scales.shape[0], words.shape[0] // scales.shape[0]
+
+
+def _word_at(elements: Elements, a: Term, row: Index, step: Index) -> Value:
+    """Four bytes of a row, in one load if they lie side by side."""
+    byte = Var.fresh(WORD)
+    read = elements.at(a, (row, step + byte.index))
+    if isinstance(read, Load) and not read.conditions and read.index.stride(byte) == 1:
+        return WordLoad(read.buffer, read.index - byte.index, ())
+    codes = (convert(INT32, convert(UINT8, elements.at(a, (row, step + i)))) for i in range(WORD))
+    placed = (apply(Fn.SHL, code, literal(8 * i, INT32)) for i, code in enumerate(codes))
+    return reduce(lambda low, high: apply(Fn.OR, low, high), placed)
+
+
+def _packed_parts(
+    parts: Sequence[Term], factors: Factors, step: Index, block: Index
+) -> tuple[tuple[Panels, ...], list[Value]]:
+    """The panels of words, scales and zero points, and an element of each."""
+    panels, values = list[Panels](), list[Value]()
+    for part, at in zip(parts, (step, block, block), strict=True):
+        if isinstance(part.op, ops.Scalar) and values:
+            values.append(literal(part.op.value, part.dtype))
+        else:
+            panels.append(Panels(part, factors.tile.columns))
+            values.append(panels[-1].read((), at, factors.axes[-1].index))
+    return tuple(panels), values

@@ -10,7 +10,6 @@ from tensoregg.codegen.loops.sizes import content
 from tensoregg.codegen.lower.positions import lies_within
 from tensoregg.ir import Fn, Graph, Term, apply, build, ops, postorder, scalar
 from tensoregg.ir.agenda import agenda
-from tensoregg.ir.bytewise import WORD, byte_factors
 from tensoregg.ir.control import Control
 from tensoregg.ir.dims import MAX_EXTENT, Dim, equal, hint, likely, proved
 from tensoregg.ir.dtypes import (
@@ -22,9 +21,11 @@ from tensoregg.ir.dtypes import (
     is_float,
     is_narrow,
 )
+from tensoregg.ir.encodings import byte_factors
 from tensoregg.ir.folding import folded_terms
 from tensoregg.ir.fusion import role_of
 from tensoregg.ir.ops.checks import literal
+from tensoregg.ir.ops.quantized import WORD, BlockMatMul, Dequantize
 from tensoregg.ir.ops.tuples import Result, TupleType
 from tensoregg.ir.overwriting import in_place
 from tensoregg.ir.siblings import with_siblings_joined
@@ -129,7 +130,9 @@ def _without_narrow_arithmetic(term: Term) -> Term:
     if isinstance(term.op, Result) and not isinstance(term.args[0].op, Control):
         return Term(term.op, _on_wide_operands(term.args[0])).astype(term.dtype)
     moves = role_of(term) in (Role.LEAF, Role.VIEW) or term.op == ops.Map(Fn.WHERE)
-    moves = moves or isinstance(term.op, ops.Cast | ops.Concat | ops.Update)
+    moves = moves or isinstance(
+        term.op, ops.Cast | ops.Concat | ops.Update | Dequantize | BlockMatMul
+    )
     if moves or isinstance(term.type, TupleType):
         return term
     return _on_wide_operands(term).astype(term.dtype)
@@ -162,7 +165,7 @@ def _with_positions(term: Term) -> Term:
 
 def _padded_apart(term: Term) -> Term:
     """A contraction whose depth is whole words of bytes, and whose few channels need no padding."""
-    if role_of(term) is not Role.TILED:
+    if role_of(term) is not Role.TILED or isinstance(term.op, BlockMatMul):
         return term
     op, narrow = term.op, byte_factors(term)
     x, w = narrow or term.args

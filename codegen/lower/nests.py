@@ -5,13 +5,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar, Self
 
-import numpy as np
-
 from tensoregg.codegen.loops.affine import Bindings, Index, Var
 from tensoregg.codegen.loops.statements import Function, Store, values_in
 from tensoregg.codegen.loops.values import (
     Buffer,
     Dot,
+    Field,
     Load,
     MultiplyAdd,
     Register,
@@ -19,6 +18,8 @@ from tensoregg.codegen.loops.values import (
     Value,
     Within,
     looked_up,
+    variables_in,
+    walk,
 )
 from tensoregg.ir import Fn, Term
 from tensoregg.ir.dims import is_static
@@ -133,7 +134,12 @@ class Scatter(Nest):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Contraction(Accumulation):
-    """A sum of products, in which the first factor is the same for all columns: the last axis."""
+    """A sum of products, in which the first factor is the same for all columns: the last axis.
+
+    Its operands are the two factors. If those are quantized by blocks of the depth, four more
+    follow: what a block's sum starts from, the register that stands for that sum, and two values
+    whose product then joins the total.
+    """
 
     kind = "contraction"
 
@@ -143,8 +149,26 @@ class Contraction(Accumulation):
     """Whether the second factor lies panel by panel, padded to whole vectors."""
     registers: int
     """The vector registers that a tile may fill."""
-    bytewise: tuple[np.dtype, np.dtype] | None = None
-    """The dtypes of the factors' bytes, if each operand is a word of four."""
+    bytewise: str | None = None
+    """The kinds of the factors' bytes, if each is a word of four."""
+
+    @cached_property
+    def stream(self) -> Load | None:
+        """The load that the second factor is, or is decoded from."""
+        return next((x for x in walk(self.operands[1:2]) if isinstance(x, Load)), None)
+
+    @cached_property
+    def fields(self) -> tuple[Var, ...]:
+        """The inner loops that run over the fields of one word."""
+        shifts = (x.shift for x in walk(self.operands[1:2]) if isinstance(x, Field))
+        variables = variables_in((), shifts)
+        return tuple(var for var in self.inner if var in variables)
+
+    @cached_property
+    def in_block(self) -> tuple[Var, ...]:
+        """The inner loops that run within a quantized block, if each has a sum of its own."""
+        across = variables_in(self.operands[2:], ())
+        return tuple(var for var in self.inner if var not in across) if self.operands[2:] else ()
 
     def multiply_add(self, a: Value, b: Value, total: Value) -> Value:
         return Dot(self.bytewise, a, b, total) if self.bytewise else MultiplyAdd(a, b, total)

@@ -13,6 +13,7 @@ from tensoregg.codegen.loops.values import (
     Load,
     Lookup,
     Register,
+    Substitution,
     Value,
     apply,
     conjunction,
@@ -25,6 +26,7 @@ from tensoregg.codegen.lower.elements import Elements, Indices
 from tensoregg.codegen.lower.factors import factorize
 from tensoregg.codegen.lower.forms import Form, generalized
 from tensoregg.codegen.lower.nests import Nest
+from tensoregg.codegen.lower.tables import ties
 from tensoregg.errors import UnsupportedError
 from tensoregg.ir import Fn, Graph, Term, ops, scalar
 from tensoregg.ir.dims import Dim
@@ -69,6 +71,7 @@ class Lowering:
         self.machine = machine
         self.folded = folded_terms(graph)
         self.fusible = set() if precision == "exact" else fusible_products(graph)
+        self.ties = ties(graph, self.folded, machine)
         self.buffers: dict[Term, Buffer] = {}
         self.packed: dict[Term, Buffer] = {}
         self.nests: list[Nest] = []
@@ -93,6 +96,21 @@ class Lowering:
         self.arguments.append(buffer)
 
     def nests_of(self, stage: Stage) -> list[Nest]:
+        tied = {self.buffer(term): self.ties[term] for term in stage.reads if term in self.ties}
+
+        def from_panels(read: Load) -> Value:
+            tie = tied.get(read.buffer)
+            return tie.read(self._folded_panels(tie.panels.term), read) if tie else read
+
+        found = self._nests_of(stage)
+        return [x.substituted(Substitution(on_load=from_panels)) for x in found] if tied else found
+
+    def _folded_panels(self, panels: Term) -> Buffer:
+        buffer = self.packed.setdefault(panels, Buffer(panels.dtype, panels.size))
+        self.constants[buffer] = panels
+        return buffer
+
+    def _nests_of(self, stage: Stage) -> list[Nest]:
         elements, terms = self._elements(stage), tuple(stage.computed)
         results = [*map(self.buffer, stage.result.results)]
         if (anchor := stage.anchor) is None:
@@ -137,30 +155,30 @@ class Lowering:
             # Dot products, columns outermost, so that each is fetched once for all the rows.
             return [replace(nest, axes=(*nest.axes[-1:], *nest.axes[:-1]))]
         before: list[Nest] = []
-        second = factors.second
-        if (panels := factors.panels) is not None:
-            if panels not in self.packed:
+        for panels in (panels.term for panels in factors.panels):
+            if factors.is_folded:
+                self._folded_panels(panels)
+            elif panels not in self.packed:
                 self.packed[panels] = buffer = Buffer(panels.dtype, panels.size)
-                if factors.is_folded:
-                    self.constants[buffer] = panels
-                else:
-                    before = [_map((panels,), {buffer: panels}, elements)]
-            assert isinstance(second, Load)
-            second = second.moved(self.packed[panels], second.index)
+                before.append(_map((panels,), {buffer: panels}, elements))
+        homes = {panels.stand_in: self.packed[panels.term] for panels in factors.panels}
+        housed = Substitution(
+            on_load=lambda x: x.moved(homes.get(x.buffer, x.buffer), x.index, x.conditions)
+        )
         total = Register.fresh(anchor.dtype)
         store = _epilogue(stage, factors.indices, total, self.buffer(stage.result), elements)
         tiled = nests.Contraction(
             terms=tuple(stage.computed),
             axes=factors.axes,
             inner=factors.inner,
-            operands=(factors.first, second),
+            operands=(factors.first, *map(housed, (factors.second, *factors.blockwise))),
             stores=(store,),
             lane=factors.axes[-1],
             width=factors.tile.width,
             fn=Fn.ADD,
             total=total,
             vectors=factors.tile.vectors,
-            packed=panels is not None,
+            packed=bool(factors.panels),
             registers=factors.tile.registers,
             bytewise=factors.bytewise,
         )

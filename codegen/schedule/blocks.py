@@ -100,7 +100,7 @@ def _chained(steps: Sequence[Step]) -> list[Step]:
         written = {writer[buffer] for buffer in (*step.reads, *step.results) if buffer in writer}
         found = sorted(written, key=position.__getitem__)
         if isinstance(step.lowered, Contraction):
-            rows, second = map(makers, step.lowered.operands)
+            rows, second = map(makers, step.lowered.operands[:2])
             found.sort(key=rows.__contains__)
             hoisted[step] = second if rows else []
         else:

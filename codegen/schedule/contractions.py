@@ -135,7 +135,9 @@ def _row_pieces(rows: Tiling, first: int, end: int, own: Window | None) -> list[
 
 def _slabs(nest: Contraction, panels: Tiling, machine: Machine) -> int:
     slabs = runs_of(_depth_bytes(nest) * panels.length, int(SLAB_SHARE * machine.l2_bytes))
-    return clipped(clipped(slabs, 0, nest.inner[0].extent), 1) if nest.inner and slabs != 1 else 1
+    if slabs == 1 or not nest.inner or nest.inner[0] in (*nest.fields, *nest.in_block):
+        return 1
+    return clipped(clipped(slabs, 0, nest.inner[0].extent), 1)
 
 
 def _shares(

@@ -1,7 +1,7 @@
 """The code of one register tile of a contraction: its loops over depth, and its epilogue."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import replace
 from typing import TypeAlias
 
@@ -17,6 +17,7 @@ from tensoregg.codegen.loops.statements import (
     Reserve,
     Statement,
     Store,
+    Window,
     loops,
     provided,
 )
@@ -24,6 +25,7 @@ from tensoregg.codegen.loops.values import (
     Apply,
     Buffer,
     Load,
+    MultiplyAdd,
     Register,
     Substitution,
     Value,
@@ -49,6 +51,10 @@ MAX_UNROLLED_EPILOGUE = 16
 # A row with more values than this runs in a loop over its vectors.
 MAX_ROW_VALUES = 240
 CACHE_LINE = 64
+# Up to this many tiles each decode narrow weights in registers. More share a decoded copy.
+MAX_DECODING_TILES = 2
+# Of a quantized block. Its sums stay in registers only in straight-line code or a plain loop.
+MAX_UNROLLED_STEPS = 8
 # Smaller second operands are in cache or arrive in time unaided.
 MIN_PREFETCHED = 1 << 17
 
@@ -75,19 +81,23 @@ class Microkernel:
         self.slab = Var.fresh(slabs)
         self.tile_size = rows.length * nest.vectors * nest.width
         self.partial_sums = Buffer(nest.total.dtype, most * self.tile_size)
-        self.scratch = (self.partial_sums,) if slabs != 1 else ()
+        self.stage = _stage(nest, slabs, most)
+        self.scratch = tuple(filter(None, [self.partial_sums if slabs != 1 else None, self.stage]))
         self.epilogue_width = min(nest.width, machine.vector_bytes // widest(nest, nest.lane))
         self.least_prefetched = max(MIN_PREFETCHED, machine.resident_bytes)
         self.zeros: dict[int, Buffer] = {}
         self.every_lane = Lane.first(nest.width, nest.width).index
 
-    def panel(self, pieces: Iterable[Piece], first_tile: Index, columns: list[Bindings]) -> Body:
+    def panel(self, pieces: Sequence[Piece], first_tile: Index, columns: list[Bindings]) -> Body:
         """A block's rows by the vectors at `columns`, slab by slab."""
         tiles = (
             Loop(piece.counter, self._tile(piece, piece.tile - first_tile, columns), piece.window)
             for piece in pieces
         )
-        return (Loop(self.slab, tuple(tiles)),)
+        staging = (
+            s for piece in filter(self._is_staged, pieces) for s in self._staging(piece, columns)
+        )
+        return (Loop(self.slab, (*staging, *tiles)),)
 
     def _tile(self, piece: Piece, place: Index, columns: list[Bindings]) -> Body:
         """`place` counts the tiles of its block."""
@@ -121,27 +131,82 @@ class Microkernel:
 
     def _products(self, piece: Piece, place: Index, columns: list[Bindings], sums: Sums) -> Body:
         """The loops over depth. Row pointers settle the padding outside the innermost."""
-        nest, (first, second) = self.nest, self.nest.operands
+        nest, first = self.nest, self.nest.operands[0]
         rows = ({**columns[0], self.rows.axis: at} for at in piece.positions)
         factors = [Substitution(row)(first) for row in rows]
         guarded = {var for a in factors for condition in a.operands for var in condition.variables}
         split = max((i + 1 for i, var in enumerate(nest.inner) if var in guarded), default=0)
+        split = split if isinstance(first, Load) else 0
         taps, run = nest.inner[:split], nest.inner[split:]
         pointed = [self._pointed(factor, run) for factor in factors]
-        weights = [Substitution(self._whole(column))(second) for column in columns]
+        is_staged = self._is_staged(piece)
+        weights = self._staged(columns) if is_staged else self._decoded(columns)
+        before, partials, after = self._around_block(piece, columns, sums)
         updates = (
             Assign(total, nest.multiply_add(a, b, total))
-            for (_, a), row in zip(pointed, sums, strict=True)
+            for (_, a), row in zip(pointed, partials, strict=True)
             for b, total in zip(weights, row, strict=True)
         )
         is_tail = len(columns) < nest.vectors and isinstance(nest.axes[-1].extent, Dim)
-        step = (*(() if is_tail else self._prefetch(weights[0], place)), *updates)
+        step = (*(() if is_tail else self._prefetch(columns[0], place)), *updates)
         points = (point for point, _ in pointed if point)
-        body = loops(taps, (*points, *loops(run, step)))
+        blocks = [var for var in run if var not in nest.in_block]
+        unrolled = _trailing(nest.in_block) or (() if is_staged else nest.fields)
+        block = (*before, *_loops(nest.in_block, unrolled, step), *after)
+        return self._in_slab(loops(taps, (*points, *_loops(blocks, unrolled, block))))
+
+    def _in_slab(self, body: Body) -> Body:
         if self.slab.extent == 1:
             return body
-        in_slab = window(nest.inner[0].extent, self.slab.index, self.slab.extent)
-        return tuple(replace(s, window=in_slab) if isinstance(s, Loop) else s for s in body)
+        return tuple(
+            replace(s, window=self._slab_window) if isinstance(s, Loop) else s for s in body
+        )
+
+    @property
+    def _slab_window(self) -> Window:
+        return window(self.nest.inner[0].extent, self.slab.index, self.slab.extent)
+
+    def _around_block(
+        self, piece: Piece, columns: list[Bindings], sums: Sums
+    ) -> tuple[Body, Sums, Body]:
+        """What precedes a quantized block's products, the registers of their sums, and the rest."""
+        if not self.nest.operands[2:]:
+            return (), sums, ()
+        start, partial, a, b = self.nest.operands[2:]
+        partials = [[Register.fresh(partial.dtype, x.width) for x in row] for row in sums]
+        before, after = list[Statement](), list[Statement]()
+        for row, totals, registers in zip(piece.positions, sums, partials, strict=True):
+            for column, total, register in zip(columns, totals, registers, strict=True):
+                at = Substitution({**self._whole(column), self.rows.axis: row}, {partial: register})
+                before.append(Assign(register, at(start)))
+                after.append(Assign(total, MultiplyAdd(at(a), at(b), total)))
+        return tuple(before), partials, tuple(after)
+
+    def _decoded(self, columns: list[Bindings]) -> list[Value]:
+        return [Substitution(self._whole(column))(self.nest.operands[1]) for column in columns]
+
+    def _is_staged(self, piece: Piece) -> bool:
+        """A short last tile may be the only one, so it decodes for itself."""
+        return self.stage is not None and len(piece.positions) == self.rows.length
+
+    def _staged(self, columns: list[Bindings]) -> list[Load]:
+        """A step's weights, in the scratch that holds a decoded slab."""
+        nest = self.nest
+        assert self.stage is not None
+        steps = [var.index for var in nest.inner]
+        steps[0] -= self._slab_window[0] if self.slab.extent != 1 else 0
+        first = flatten(steps, [var.extent for var in nest.inner]) * (len(columns) * nest.width)
+        places = (first + self.every_lane + i * nest.width for i in range(len(columns)))
+        return [Load(self.stage, at, ()) for at in places]
+
+    def _staging(self, piece: Piece, columns: list[Bindings]) -> Body:
+        """Decodes a slab for the tiles of `piece`, if it has any."""
+        pairs = zip(self._staged(columns), self._decoded(columns), strict=True)
+        stores = tuple(Store(read.buffer, read.index, value) for read, value in pairs)
+        has_tiles = within(Index.of(piece.counter.start), 0, piece.counter.stop)
+        return provided(
+            [has_tiles], self._in_slab(_loops(self.nest.inner, self.nest.fields, stores))
+        )
 
     def _whole(self, column: Bindings) -> Bindings:
         """`column` with every lane active, where the panel is padded so that they may be read."""
@@ -167,18 +232,21 @@ class Microkernel:
         point = Point(pointer, factor.buffer, start + low, factor.conditions, fallback)
         return point, factor.moved(pointer, moving - low)
 
-    def _prefetch(self, weight: Value, place: Index) -> Body:
+    def _prefetch(self, column: Bindings, place: Index) -> Body:
         """Fetches the next slab at an even pace while this one is in use: each row tile a share."""
         nest = self.nest
-        extents = [var.extent for var in nest.inner]
-        if not (nest.packed and isinstance(weight, Load) and is_static(extents)):
+        inner = [var for var in nest.inner if var not in nest.fields]
+        extents = [var.extent for var in inner]
+        if not (nest.packed and nest.stream and is_static(extents)):
             return ()
+        weight = Substitution(self._whole(column))(nest.stream)
+        assert isinstance(weight, Load)
         if likely(weight.buffer.nbytes < self.least_prefetched):
             return ()
         per_step = nest.vectors * nest.width * weight.span
         line = CACHE_LINE // weight.buffer.dtype.itemsize
         steps = math.prod(extents) // self.slab.extent
-        step = flatten([var.index for var in nest.inner], extents) - self.slab.index * steps
+        step = flatten([var.index for var in inner], extents) - self.slab.index * steps
         panel = weight.index.first_lane - weight.index.part_in(nest.inner)
         pace = runs_of(per_step, self.block_tiles)
         start = panel + (self.slab.index + 1) * (steps * per_step) + (place * steps + step) * pace
@@ -246,3 +314,41 @@ def _is_short(nest: Contraction) -> bool:
     is_plain = all(index.stride(nest.axes[-1]) in (0, 1, None) for index in indices)
     work = sum(value.fn.work if isinstance(value, Apply) else 1 for value in values)
     return is_plain and work <= MAX_UNROLLED_EPILOGUE
+
+
+def _stage(nest: Contraction, slabs: int, tiles: int) -> Buffer | None:
+    """The scratch for a decoded slab of narrow weights, if enough tiles would read it."""
+    second = nest.operands[1]
+    if second is nest.stream or tiles <= MAX_DECODING_TILES or not nest.inner:
+        return None
+    outer, *others = (var.extent for var in nest.inner)
+    steps = ceil_div(outer, slabs) * math.prod(others)
+    return Buffer(second.dtype, steps * nest.vectors * nest.width)
+
+
+def _trailing(variables: tuple[Var, ...]) -> tuple[Var, ...]:
+    """The innermost loops, as far as they can be written out."""
+    while math.prod(var.extent for var in variables) > MAX_UNROLLED_STEPS:
+        variables = variables[1:]
+    return variables
+
+
+def _loops(variables: Sequence[Var], unrolled: Container[Var], body: Body) -> Body:
+    """`body` in loops, of which the innermost are written out if they are `unrolled`."""
+    for var in reversed(variables):
+        if var in unrolled:
+            copies = (Substitution({var: Index.of(i)}) for i in range(var.extent))
+            body = tuple(dict.fromkeys(_moved(s, at) for at in copies for s in body))
+        else:
+            body = (Loop(var, body),)
+    return body
+
+
+def _moved(statement: Statement, at: Substitution) -> Statement:
+    match statement:
+        case Assign(register, value):
+            return Assign(register, at(value))
+        case Prefetch(buffer, index):
+            return Prefetch(buffer, at.index(index))
+    assert isinstance(statement, Store)
+    return statement.substituted(at)[0]

@@ -1,6 +1,7 @@
 """Sums of products of bytes, four to each int32 lane: the inner step of an int8 contraction.
 
-`kinds` is two of NumPy's letters, "i" or "u": the signedness of each operand's bytes.
+`kinds` is two of NumPy's letters, "i" or "u": the signedness of each operand's bytes. The
+second may be "s", for bytes so small that they are both, and that no sum of two products saturates.
 """
 
 from dataclasses import replace
@@ -18,6 +19,8 @@ def dot(kinds: str, v: Vector) -> Helper:
     if v.lanes == 1:
         pair = replace(v, lanes=2)
         body = [f"return {dot(kinds, pair)(*(splat(pair, x) for x in ('a', 'b', 'sum')))}[0];"]
+    elif kinds[1] == "s":
+        body = _with_small_bytes(kinds[0], v)
     elif kinds in v.target.byte_dots:
         body = _one_instruction(kinds, v)
     elif v.target.byte_dots:
@@ -39,6 +42,16 @@ def _accumulate(v: Vector, text: str, *operands: str) -> list[str]:
     register = syntax(v).vector
     inputs = ", ".join(f'"{register}"({operand})' for operand in operands)
     return [f'__asm__("{text}" : "+{register}"(sum) : {inputs});', "return sum;"]
+
+
+def _with_small_bytes(kind: str, v: Vector) -> list[str]:
+    if direct := [kinds for kinds in v.target.byte_dots if kinds[0] == kind]:
+        return _one_instruction(direct[0], v)
+    words = Vector(v.unit, INT16, 2 * v.slots)
+    pairs = instruction("multiply_add_bytes", v, to=words)
+    if not (pairs and (fours := instruction("multiply_add", words, to=v))):
+        return _by_words(f"{kind}u", v)
+    return [f"return sum + {fours(pairs(*('ab' if kind == 'u' else 'ba')), constant(words, 1))};"]
 
 
 def _with_other_sign(kinds: str, v: Vector) -> list[str]:

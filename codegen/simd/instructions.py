@@ -71,6 +71,7 @@ _X86 = (
     ("shr", "u32 u64", "vpsrlv{t} %2, %1, %0"),
     ("shr", "i32", "vpsrav{t} %2, %1, %0"),
     ("multiply_add", "i16", "vpmaddwd %2, %1, %0"),
+    ("multiply_add_bytes", "i32", "vpmaddubsw %2, %1, %0"),
     ("top_bits", _ALL, "vpmovmskb %1, %0"),
     ("stream", _ALL, "vmovntdq %1, %0"),
     ("fence", "u8", "sfence"),

@@ -9,7 +9,7 @@ from tensoregg.codegen.simd import lanes as across
 from tensoregg.codegen.simd.instructions import spelling
 from tensoregg.codegen.simd.primitives import constant, each_lane, listed
 from tensoregg.codegen.simd.vector import Unit, Vector
-from tensoregg.ir.dtypes import BOOL, INT32, UINT8, is_narrow, kind_of
+from tensoregg.ir.dtypes import BOOL, INT32, UINT8, is_narrow
 from tensoregg.ir.elementwise import COMPARISONS, Fn
 from tensoregg.machine.target import Target
 
@@ -112,14 +112,9 @@ class Simd:
         """`a * b + c`, rounded once where the target can."""
         return primitives.fma(self._vector(dtype, lanes), a, b, c)
 
-    def dot(
-        self, a_dtype: np.dtype, b_dtype: np.dtype, lanes: int, a: str, b: str, total: str
-    ) -> str:
+    def dot(self, kinds: str, lanes: int, a: str, b: str, total: str) -> str:
         """`total` plus four products a lane. All are int32, but `a` and `b` are read as bytes."""
-        assert a_dtype.itemsize == b_dtype.itemsize == 1
-        return dots.dot(kind_of(a_dtype) + kind_of(b_dtype), self._vector(INT32, lanes))(
-            a, b, total
-        )
+        return dots.dot(kinds, self._vector(INT32, lanes))(a, b, total)
 
     def cast(self, source: np.dtype, destination: np.dtype, lanes: int, x: str) -> str:
         """`elementwise.convert`."""

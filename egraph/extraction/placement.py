@@ -19,9 +19,9 @@ from tensoregg.egraph.egraph import EGraph, Id
 from tensoregg.egraph.extraction.problem import Choice, Goal, Problem, Selection
 from tensoregg.egraph.extraction.segments import segments
 from tensoregg.ir import Graph, Term, ops
-from tensoregg.ir.bytewise import as_bytes, byte_factors
 from tensoregg.ir.control import Control
 from tensoregg.ir.dtypes import INT32
+from tensoregg.ir.encodings import as_bytes, byte_factors
 from tensoregg.ir.fusion import ANCHORS, joins_epilogue, role_of
 from tensoregg.ir.ops.tuples import Result
 from tensoregg.ir.traits import Role
@@ -228,7 +228,7 @@ class Placement:
                 if prices.reads_in_place(term):
                     yield [Place.ADDRESSED] * 2, seconds + prices.load(term.args[1])
                 else:
-                    yield [Place.ADDRESSED, Place.INLINED], seconds
+                    yield [Place.ADDRESSED, Place.INLINED] * (arity // 2), seconds
             case Place.FUSED if role is Role.REDUCTION:
                 yield inlined, prices.compute(term)
             case Place.FUSED if joins_epilogue(term):

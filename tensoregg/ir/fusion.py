@@ -15,8 +15,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from tensoregg.ir import ops
-from tensoregg.ir.bytewise import byte_factors
 from tensoregg.ir.dims import hint, likely
+from tensoregg.ir.encodings import byte_factors
 from tensoregg.ir.folding import folded_terms
 from tensoregg.ir.graph import Graph, postorder
 from tensoregg.ir.term import Term
@@ -59,7 +59,8 @@ def partition(graph: Graph) -> list[Stage]:
     outputs = {storage_of(root, folded) for root in graph.roots}
     epilogues = _epilogues(terms, roles, outputs)
     stored = outputs | set(epilogues) | {term for term in terms if roles[term] is Role.LEAF}
-    stored |= {_addressed(term, stored) for term in terms if roles[term] is Role.TILED}
+    tiled = [term for term in terms if roles[term] is Role.TILED]
+    stored |= {_addressed(term, rows, stored) for term in tiled for rows in term.args[::2]}
     return _Inliner(terms, roles, stored, epilogues).stages()
 
 
@@ -158,9 +159,9 @@ def _with_epilogue(
     return list(routes)[:length]
 
 
-def _addressed(contraction: Term, stored: set[Term]) -> Term:
-    """The term in whose memory a microkernel finds the rows of its first operand."""
-    term, is_bytewise = contraction.args[0], byte_factors(contraction) is not None
+def _addressed(contraction: Term, term: Term, stored: set[Term]) -> Term:
+    """The term in whose memory a microkernel finds the rows of `term`, one of its operands."""
+    is_bytewise = byte_factors(contraction) is not None
     while term not in stored and (term.traits.is_addressable or (is_bytewise and _widens(term))):
         term = term.args[0]
     return term
@@ -258,7 +259,7 @@ class _Inliner:
             index_copies *= _index_copies(term)
         view = self._chain((chain, _addressing(term)))
         for i, (arg, read) in enumerate(zip(term.args, term.traits.reads, strict=True)):
-            is_packed = use.is_packed or (i == 1 and self.roles[term] is Role.TILED)
+            is_packed = use.is_packed or (i % 2 == 1 and self.roles[term] is Role.TILED)
             demand = _Use(
                 use.stage,
                 use.evaluations * read.evaluations,

@@ -18,7 +18,9 @@ class Role(Enum):
     MAP = auto()
     """An expression in a few elements of its operands, which any kernel can inline."""
     TILED = auto()
-    """A contraction in register tiles. It takes an epilogue."""
+    """A contraction in register tiles. It takes an epilogue.
+
+    Its operands are pairs: one that is read by rows where it lies, and one that may be packed."""
     REDUCTION = auto()
     """A loop over the reduced axes for each result. It takes an epilogue."""
     OPAQUE = auto()

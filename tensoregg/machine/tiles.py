@@ -41,14 +41,22 @@ class Tile:
 
 @lru_cache(maxsize=4096)
 def choose_tile(
-    rows: int, columns: int, itemsize: int, machine: Machine, *, splits_bytes: bool = False
+    rows: int,
+    columns: int,
+    itemsize: int,
+    machine: Machine,
+    *,
+    splits_bytes: bool = False,
+    in_blocks: bool = False,
 ) -> Tile:
     """The tile that covers a result of `rows` by `columns` in the fewest cycles.
 
     Where either is symbolic no hint is asked, so all schedules of a program pack a weight alike.
+    A product `in_blocks` has two sums for each result: the block's, and the total.
     """
     speeds, width = machine.speeds, vector_width(columns, itemsize, machine)
     registers = machine.vector_registers - (SPLIT_BYTE_REGISTERS if splits_bytes else 0)
+    registers //= 2 if in_blocks else 1
     rows = MANY if isinstance(rows, Dim) else rows
     needed = ceil_div(
         min(greatest(columns), MANY * width) if isinstance(columns, Dim) else columns, width
@@ -62,10 +70,15 @@ def choose_tile(
             cycles = (cycles + panel_cycles(rows, height, rest, speeds)) * RAGGED_PENALTY
         return Tile(height, vectors, width, registers, cycles)
 
-    counts = range(min(needed, MAX_VECTORS, registers // 2 - 1), 0, -1)
+    counts = range(min(needed, MAX_VECTORS, max(registers // 2 - 1, 1)), 0, -1)
     # Lengths are often powers of two, which such panels then cover without a tail.
     suitable = (n for n in counts if n.bit_count() == 1 or not isinstance(columns, Dim))
     return min(map(tile, suitable), key=lambda option: option.cycles)
+
+
+def splits_bytes(kinds: str | None, machine: Machine) -> bool:
+    """Whether bytes of these kinds must be widened to be multiplied. Small ones never are."""
+    return kinds is not None and "s" not in kinds and kinds not in machine.byte_dots
 
 
 def pays_to_pack(rows: int, columns: int, nbytes: int, tile: Tile, machine: Machine) -> bool:

@@ -49,7 +49,7 @@ def write_weights(terms: Sequence[Term], path: Path) -> None:
     with path.open("wb") as file:
         for start, term in zip(starts, terms, strict=True):
             file.seek(start)
-            file.write(np.ascontiguousarray(value_of(term)).data)
+            file.write(np.ascontiguousarray(value_of(term)).view(np.uint8).data)
         file.truncate(end)
 
 

@@ -10,7 +10,7 @@ import pytest
 from tensoregg.egraph import CostModel, Limits, Stop, optimize
 from tensoregg.ir import Fn, apply, ops
 from tensoregg.ir.build import constant, conv, maximum
-from tensoregg.ir.bytewise import byte_factors
+from tensoregg.ir.encodings import byte_factors
 from tensoregg.ir.fusion import partition
 from tensoregg.rules import DEFAULT
 from tests.egraph.support import (

@@ -8,7 +8,7 @@ import pytest
 from tensoregg.egraph import Stop, optimize
 from tensoregg.frontend import layers
 from tensoregg.ir import Fn, apply, build, ops, scalar
-from tensoregg.ir.bytewise import byte_factors
+from tensoregg.ir.encodings import byte_factors
 from tensoregg.ir.interpreter import interpret
 from tensoregg.rules import DEFAULT
 from tests.egraph.support import MACHINE, graph_of, optimized, tensor

@@ -9,20 +9,22 @@ from tensoregg.machine.target import Target
 from tests.codegen.simd.harness import mapped, on_every_platform, operands
 
 FEATURES = {"avx512": "vnni", "avx2": "vnni", "neon": "dotprod"}
+KINDS = {"i": INT8, "u": UINT8, "s": UINT8}
 
 
-def dots(a_dtype, b_dtype, lanes):
+def dots(kinds, lanes):
     """Lanes of four equal edge values, which saturate a careless sum, and then mixed lanes."""
     a, b = (np.concatenate([x[:256].repeat(4), x]) for x in operands(UINT8, 2, 1024))
     (total,) = operands(INT32, 1, len(a) // 4)
-    products = a.view(a_dtype).astype(INT32) * b.view(b_dtype)
+    b = b & 15 if kinds[1] == "s" else b
+    products = a.view(KINDS[kinds[0]]).astype(INT32) * b.view(KINDS[kinds[1]])
     expected = total + products.reshape(-1, 4).sum(axis=1, dtype=INT32)
 
     def expression(simd, *args):
-        return simd.dot(a_dtype, b_dtype, lanes, *args)
+        return simd.dot(kinds, lanes, *args)
 
     inputs = [a.view(INT32), b.view(INT32), total]
-    return mapped(f"dot {a_dtype} {b_dtype}", lanes, expression, inputs, expected)
+    return mapped(f"dot {kinds}", lanes, expression, inputs, expected)
 
 
 @on_every_platform
@@ -34,6 +36,6 @@ def test_byte_products_are_summed_exactly(platform, extended):
         target = Target.named(f"{name}+{FEATURES[name]}") if name in FEATURES else None
         if not target or not (target.runs_here or platform.emulator):
             pytest.skip("no dot product instruction")
-    pairs = itertools.product((INT8, UINT8), repeat=2)
+    pairs = itertools.product("iu", KINDS)
     widths = {1, 2, platform.widest(INT32)}
-    replace(platform, target=target).check([dots(a, b, n) for a, b in pairs for n in widths])
+    replace(platform, target=target).check([dots(a + b, n) for a, b in pairs for n in widths])

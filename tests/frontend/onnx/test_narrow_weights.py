@@ -1,0 +1,131 @@
+"""Weights of 2, 4 and 8 bits, held to ONNX Runtime."""
+
+import numpy as np
+import pytest
+from onnx import helper, numpy_helper
+
+import tensoregg
+from tensoregg.errors import DTypeError, ModelError, OutOfRangeError, ShapeError
+from tests.frontend.onnx.support import assert_same, by_runtime, floats, interpreted, single
+
+RNG = np.random.default_rng(0)
+
+
+def codes(*shape):
+    return RNG.integers(0, 256, shape, np.uint8)
+
+
+def stored(model, feed, *kept):
+    """The model with all its other inputs as weights."""
+    weights = [numpy_helper.from_array(x, name) for name, x in feed.items() if name not in kept]
+    model.graph.initializer.extend(weights)
+    inputs = [value for value in model.graph.input if value.name in kept]
+    model.graph.ClearField("input")
+    model.graph.input.extend(inputs)
+    return model, {name: feed[name] for name in kept}
+
+
+def product(
+    depth=80, columns=21, bits=4, block=32, zeros=None, *, level=0, dtype="f4", rows=(2, 3), **given
+):
+    blocks = -(-depth // block)
+    points = {
+        None: None,
+        "packed": codes(columns, -(-blocks * bits // 8)),
+        "float": (floats(columns, blocks) + 2 ** (bits - 1)).astype(dtype),
+    }
+    inputs = {
+        "a": floats(*rows, depth).astype(dtype),
+        "b": codes(columns, blocks, block * bits // 8),
+        "scales": (floats(columns, blocks, seed=1) / 2**bits / 4).astype(dtype),
+        "zeros": points[zeros],
+        "groups": None,
+        "bias": None,
+    }
+    attributes = {"K": depth, "N": columns, "bits": bits, "block_size": block}
+    attributes |= {"accuracy_level": level} | given.pop("attributes", {})
+    return single("MatMulNBits", (inputs | given).values(), domain="com.microsoft", **attributes)
+
+
+def lookup(bits=4, block=16, *, zeros=False, indices=((3, -1), (0, 3)), **given):
+    blocks = -(-40 // block)
+    inputs = {
+        "data": codes(5, 40 * bits // 8),
+        "indices": np.array(indices),
+        "scales": floats(5, blocks),
+        "zeros": codes(5, -(-blocks * bits // 8)) if zeros else None,
+    }
+    parts, attributes = (inputs | given).values(), {"bits": bits, "block_size": block}
+    return single("GatherBlockQuantized", parts, domain="com.microsoft", **attributes)
+
+
+CASES = {
+    **{
+        f"{bits} bits in {block}, {zeros}": product(bits=bits, block=block, zeros=zeros)
+        for bits in (2, 4, 8)
+        for block, zeros in [(16, None), (32, "packed"), (128, "packed")]
+    },
+    **{
+        f"bytes by {bits} bits in {block}, {zeros}": product(96, 21, bits, block, zeros, level=4)
+        for bits in (4, 8)
+        for block, zeros in [(16, "packed"), (32, None), (64, "packed")]
+    },
+    "float zero points": product(zeros="float"),
+    "float16": product(dtype="f2", zeros="packed"),
+    "a bias": product(bias=floats(21)),
+    "a vector": product(rows=()),
+    "flat scales": product(scales=floats(63)),
+    "groups": product(96, groups=RNG.integers(0, 3, 96, np.int32)),
+    **{
+        f"rows of {bits} bits, {zeros}": lookup(bits, zeros=zeros)
+        for bits in (2, 4, 8)
+        for zeros in (False, True)
+    },
+}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_it_agrees_with_onnx_runtime(name):
+    model, feed = CASES[name]
+    model, feed = stored(model, feed, "x1" if name.startswith("rows") else "x0")
+    assert_same(interpreted(model, feed), by_runtime(model, feed))
+
+
+@pytest.mark.parametrize(
+    ("case", "error", "words"),
+    [
+        (product(b=codes(21, 2, 16)), ShapeError, r"weights must have the shape \(21, 3, 16\)"),
+        (product(b=codes(3, 21, 16)), ShapeError, "weights must have the shape"),
+        (product(b=codes(21, 3, 16).view(np.int8)), DTypeError, "uint8 weights"),
+        (product(scales=floats(21, 2)), ShapeError, "scales must have the shape"),
+        (product(zeros="packed", attributes={"bits": 8}), ShapeError, "must have the shape"),
+        (product(bias=floats(20)), ShapeError, "bias must have the shape"),
+        (product(attributes={"K": 96}), ShapeError, "rows of K=96"),
+        (product(attributes={"N": 0}), ModelError, "must be positive"),
+        (product(attributes={"block_size": 24}), ModelError, "power of two"),
+        (product(groups=np.zeros(79, np.int32)), ShapeError, "g_idx"),
+        (product(groups=np.full(80, 3, np.int32)), OutOfRangeError, "index 3"),
+        (lookup(scales=floats(5, 2)), ShapeError, "scales must have the shape"),
+        (lookup(indices=[5]), OutOfRangeError, "index 5"),
+    ],
+)
+def test_a_malformed_tensor_is_an_error(case, error, words):
+    with pytest.raises(error, match=words):
+        interpreted(*case)
+
+
+def test_a_tied_embedding_is_stored_once_and_narrow():
+    words, width = 1100, 128
+    model, feed = product(width, words, level=4, rows=(1,))
+    gather = {"bits": 4, "block_size": 32, "domain": "com.microsoft"}
+    model.graph.node.insert(0, helper.make_node("Reshape", ["x1", "shape"], ["table"]))
+    inputs = ["table", "ids", "x2"]
+    model.graph.node.insert(1, helper.make_node("GatherBlockQuantized", inputs, ["x0"], **gather))
+    model.graph.input.append(helper.make_tensor_value_info("ids", 7, ["n"]))
+    del feed["x0"]
+    feed |= {"shape": np.array([words, -1]), "ids": np.array([7, 1099, 0, 512, -3])}
+    model, feed = stored(model, feed, "ids")
+    program = tensoregg.compile(model, threads=1)
+    assert_same([program(**feed)], by_runtime(model, feed))
+    held = sum(block.nbytes for block in program._compiled().weights)
+    assert held < 1.1 * words * (width // 2 + 4 * width // 32)
