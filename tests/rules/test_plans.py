@@ -9,12 +9,15 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 import tensoregg
 from benchmarks.respellings import Expression, function_of
-from tensoregg.ir import ops, postorder
+from tensoregg.ir import Term, ops, postorder
+from tensoregg.ir.build import constant, placeholder
 from tensoregg.ir.interpreter import interpret
+from tensoregg.ir.ops.quantized import BlockMatMul
 from tensoregg.programs.function import function_graph
 from tensoregg.rules import DEFAULT
 from tensoregg.rules.dsl.guards import ignoring_profit
 from tensoregg.rules.dsl.uses import planning
+from tests.rules.support import best, computed
 
 rng = np.random.default_rng(0)
 N = 256
@@ -166,6 +169,16 @@ def test_a_random_part_keeps_its_value(first):
             np.testing.assert_array_equal(got, want, strict=True)
             count += 1
     assert count >= 50
+
+
+def test_one_row_of_a_quantized_product_is_made_alone():
+    a = placeholder("a", "int8", (40, 32))
+    a_scales, offsets = placeholder("s", "float32", (40, 2)), placeholder("o", "int32", (40, 2))
+    words, zeros = (constant(rng.integers(0, 99, (n, 16)), "int32") for n in (4, 2))
+    scales = constant(rng.random((2, 16)), "float32")
+    product = Term(BlockMatMul(4), a, words, a_scales, scales, offsets, zeros)
+    graph = best(product[-1])
+    assert [term.shape for term in computed(graph, BlockMatMul)] == [(1, 16)]
 
 
 def test_a_mean_is_taken_off_before_the_product():

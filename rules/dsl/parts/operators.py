@@ -8,6 +8,7 @@ from tensoregg.ir import Fn, Term, build, ops
 from tensoregg.ir.dims import hint, is_static
 from tensoregg.ir.dtypes import is_narrow
 from tensoregg.ir.labelled import Labelled, among, contract_pair
+from tensoregg.ir.ops.quantized import BlockMatMul
 from tensoregg.ir.spans import Span
 from tensoregg.rules.dsl.parts.demands import Axis, Digit, Part
 from tensoregg.rules.dsl.support import support_of
@@ -47,6 +48,8 @@ def _fitted(term: Term, part: Part) -> Part | None:
             return _boxed(part, whole=[op.axis])
         case ops.Gather(axis):  # every index is still checked
             return _boxed(part, whole=range(axis, axis + term.args[1].ndim))
+        case BlockMatMul():
+            return _boxed(part, whole=[1])
         case ops.Pad():
             return _boxed(part, runs=cut)
         case ops.Concat(axis):
@@ -107,6 +110,11 @@ def _recipe(term: Term, part: Part, finite: bool | None) -> Recipe | None:
             return _on_boxes(op, part, table, Part.whole(indices.shape))
         case ops.MatMul():
             return _product(term, part)
+        case BlockMatMul():  # every other operand has something for each row
+            wholes = enumerate(Part.whole(x.shape) for x in term.args)
+            return _on_boxes(
+                op, part, *(w if i % 2 else w.with_axes({0: axes[0]}) for i, w in wholes)
+            )
         case ops.Pad():
             return _padded(term, op, part)
         case ops.Concat(axis):
