@@ -14,10 +14,12 @@ from tensoregg.frontend.numpy.values.array import (
     Traced,
     as_term,
     asarray,
+    common_order,
     is_weak,
     result_type,
     weak_specimen,
 )
+from tensoregg.frontend.numpy.values.layout import letter_of
 from tensoregg.frontend.numpy.values.symbolic import Symbolic, static, substitute
 from tensoregg.frontend.positions import along, coordinates, stacked
 from tensoregg.ir import Axes, Fn, Shape, Term, build, dims, scalar
@@ -26,21 +28,27 @@ from tensoregg.ir.dtypes import INT64, is_integer
 from tensoregg.ir.term import common_shape
 from tensoregg.ir.types import ceil_div, inverse
 
+_COPY_MODES = {"ALWAYS": True, "IF_NEEDED": None, "NEVER": False}
+
 
 @implements(np.array)
 def array(
     object: Operand,
     dtype: Any = None,
     *,
-    copy: bool | None = True,
+    copy: Any = True,
     order: str | None = "K",
     subok: bool = False,
     ndmin: int = 0,
 ) -> Traced:
+    copy, order = _COPY_MODES.get(getattr(copy, "name", ""), copy), letter_of(order, "KCFA")
     if not isinstance(object, Traced) or object.kind is not Kind.ARRAY:
-        a = Traced.array(as_term(object, dtype))
+        if copy is False:
+            raise ArgumentError("unable to avoid a copy. Pass copy=None to allow one.")
+        term = as_term(object, dtype)
+        a = Traced.array(term, common_order(term.shape, order="F" if order == "F" else "C"))
     else:
-        a, axes = object, order_of(object, order or "K")
+        a, axes = object, order_of(object, order)
         suits = order not in ("C", "F") or a.is_contiguous(order)
         if copy or not suits or (dtype is not None and np.dtype(dtype) != a.dtype):
             if copy is False:
@@ -70,12 +78,12 @@ def asfortranarray(a: Operand, dtype: Any = None) -> Traced:
 
 @implements(np.copy)
 def copy(a: Traced, order: str = "K", subok: bool = False) -> Traced:
-    return Traced.array(a.term, order_of(a, order))
+    return Traced.array(a.term, order_of(a, order or "K"))
 
 
 @implements(np.ndarray.copy)
 def copy_method(a: Traced, order: str = "C") -> Traced:
-    return copy(a, order) if a.kind is Kind.ARRAY else a
+    return copy(a, order or "C") if a.kind is Kind.ARRAY else a
 
 
 @implements(np.ndarray.astype, np.astype)
@@ -91,7 +99,7 @@ def astype(
     if a.kind is not Kind.ARRAY:
         return a.term.astype(dtype)
     if copy:
-        return Traced.array(a.term.astype(dtype), order_of(a, order))
+        return Traced.array(a.term.astype(dtype), order_of(a, order or "K"))
     return array(a, dtype, copy=None, order=order)
 
 
@@ -126,9 +134,13 @@ def blank_like(
     value: int,
 ) -> Traced:
     dtype = a.dtype if dtype is None else dtype
-    if shape is not None:
-        return blank(shape, dtype, value=value)
-    return _blank(a.extents, dtype, order_of(a, order), value)
+    extents = a.extents if shape is None else blank(shape, bool, value=0).extents
+    if len(extents) == a.ndim:
+        return _blank(extents, dtype, order_of(a, order or "K"), value)
+    is_fortran = letter_of(order) == "F" or (
+        letter_of(order) == "A" and order_of(a, "A") != order_of(a, "C")
+    )
+    return blank(extents, dtype, "F" if is_fortran else "C", value=value)
 
 
 @implements(np.zeros, value=0)
@@ -139,7 +151,7 @@ def blank(shape: Extents, dtype: Any = float, order: Any = "C", *, value: int) -
     for extent in extents:
         require(extent >= 0, ShapeError("negative dimensions are not allowed"))
     axes = tuple(range(len(extents)))
-    return _blank(extents, dtype, axes[::-1] if order in ("F", "f") else axes, value)
+    return _blank(extents, dtype, axes[::-1] if letter_of(order, "CF") == "F" else axes, value)
 
 
 def _blank(shape: Shape, dtype: Any, order: Axes, value: int) -> Traced:
@@ -212,7 +224,7 @@ def full_like(
 
 @implements(np.full)
 def full(shape: Extents, fill_value: Operand, dtype: Any = None, order: Any = "C") -> Traced:
-    return full_like(asarray(fill_value), fill_value, dtype, shape=shape)
+    return full_like(asarray(fill_value), fill_value, dtype, letter_of(order, "CF"), shape=shape)
 
 
 @implements(np.linspace)
@@ -240,9 +252,20 @@ def linspace(
 
 @implements(np.logspace)
 def logspace(
-    start: Operand, stop: Operand, num: Extents = 50, endpoint: bool = True, base: Operand = 10.0
+    start: Operand,
+    stop: Operand,
+    num: Extents = 50,
+    endpoint: bool = True,
+    base: Operand = 10.0,
+    dtype: Any = None,
+    axis: int = 0,
 ) -> Any:
-    return np.power(base, linspace(start, stop, num, endpoint))
+    if np.ndim(base):
+        rank = max(map(np.ndim, (start, stop, base)))
+        start, stop, base = (array(x, ndmin=rank) for x in (start, stop, base))
+        base = np.expand_dims(base, axis)
+    y = np.power(base, linspace(start, stop, num, endpoint, axis=axis))
+    return y if dtype is None else y.astype(dtype)
 
 
 @implements(np.geomspace)

@@ -56,9 +56,10 @@ def clip(
     given = {
         fn: _attainable(bound, a.dtype, fn) for fn, bound in bounds.items() if bound is not None
     }
-    clipped = a.astype(result_type(a, *given.values()) if dtype is None else dtype)
+    dtype = result_type(a, *given.values()) if dtype is None else np.dtype(dtype)
+    clipped = a.astype(dtype, casting="same_kind")
     for fn, bound in given.items():
-        clipped = fn(clipped, bound)
+        clipped = fn(clipped, bound, dtype=dtype)
     return clipped if clipped.ndim else clipped[()]
 
 
@@ -101,7 +102,7 @@ def nan_to_num(
         bounded = build.where(is_infinite(y), build.where(y > 0, high, low), y)
         y = build.where(is_nan(y), as_term(nan, x.dtype), bounded)
     if copy or not x.ndim:
-        return y
+        return Traced.result(y, x.layout.order)
     x.store(y)
     return x
 

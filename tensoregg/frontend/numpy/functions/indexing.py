@@ -30,6 +30,7 @@ from tensoregg.frontend.numpy.values.array import (
     result_type,
 )
 from tensoregg.frontend.numpy.values.buffer import DerivedBuffer
+from tensoregg.frontend.numpy.values.layout import letter_of
 from tensoregg.frontend.numpy.values.selection import Selection
 from tensoregg.frontend.positions import padded
 from tensoregg.ir import Fn, Term, build, dims
@@ -104,13 +105,19 @@ def at(ufunc: np.ufunc, a: Operand, indices: Operand, b: Operand = None) -> None
         a[indices] = apply(ufunc, a[indices], *([] if b is None else [b]))
         return
     if ufunc is np.subtract:
-        ufunc, b = np.add, -Traced.array(as_term(b, a.dtype)) if is_weak(b) else -b
+        wide = np.result_type(a.dtype, b.dtype) if isinstance(b, Selection) else result_type(a, b)
+        ufunc, b = (
+            np.add,
+            -(b.astype(wide) if isinstance(b, Selection) else Traced.array(as_term(b, wide))),
+        )
     if (fn := reducer_of(ufunc, a.dtype)) is None or (
         ufunc.__name__.startswith("logical_") and a.dtype != BOOL
     ):
         raise refuse(f"np.{ufunc.__name__}.at", "add, subtract, multiply, maximum and minimum are.")
     dtype = b.dtype if isinstance(b, Selection) else result_type(a, b)
-    if not np.can_cast(dtype, a.dtype, "same_kind") and is_float(dtype):
+    # Narrowing commutes with the sums and products of integers, and with little else.
+    commutes = is_integer(dtype) and is_integer(a.dtype) and fn in (Fn.ADD, Fn.MUL)
+    if not (commutes or is_float(a.dtype) or np.can_cast(dtype, a.dtype)):
         raise refuse(f"np.{ufunc.__name__}.at of {dtype} into {a.dtype}", "Convert one of them.")
     place.write(_values_for(place, b, a.dtype), fn)
 
@@ -223,7 +230,7 @@ def ix_(*args: Traced) -> tuple[Traced, ...]:
 
 @implements(np.unravel_index)
 def unravel_index(indices: Traced, shape: Extents, order: str = "C") -> tuple[Term, ...]:
-    extents = as_shape(shape)
+    extents, order = as_shape(shape), letter_of(order, "CF")
     rest, coordinates = indices.term.astype(INT64), []
     in_range = ((rest >= 0) & (rest < math.prod(extents))).reduce(Fn.AND)
     check(in_range, ArgumentError(f"np.unravel_index got an index outside shape {shape}"))
@@ -238,7 +245,7 @@ def ravel_multi_index(
     multi_index: list[Traced], dims: Extents, mode: str = "raise", order: str = "C"
 ) -> Any:
     pairs, linear = list(zip(multi_index, dims, strict=True)), 0
-    for index, extent in pairs[::-1] if order == "F" else pairs:
+    for index, extent in pairs[::-1] if letter_of(order, "CF") == "F" else pairs:
         bounded = _bounded(index, extent, mode)
         in_range = as_term((bounded >= 0) & (bounded < extent)).reduce(Fn.AND)
         check(in_range, ArgumentError(f"np.ravel_multi_index got a coordinate outside {dims}"))

@@ -166,8 +166,13 @@ def isin(
     if candidates.layout.is_static and candidates.size <= _MAX_COMPARED:
         found = (element[..., None] == candidates).any(-1)
     else:
-        table = asarray(np.sort(candidates))
-        found = table[Traced.array(searchsorted(table[:-1], element))] == element
+        # int64 and uint64 promote to floats, so they are searched by their bits.
+        dtype = np.result_type(element.dtype, candidates.dtype)
+        is_exact = is_float(element.dtype) or is_float(candidates.dtype) or not is_float(dtype)
+        table, keys = (x if is_exact else x.astype(INT64) for x in (candidates, element))
+        table = asarray(np.sort(table))
+        nearest = table[Traced.array(searchsorted(table[:-1], keys))]
+        found = nearest.astype(candidates.dtype) == element
     return Traced.array(as_term(~found if invert else found))
 
 

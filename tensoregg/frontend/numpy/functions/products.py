@@ -11,9 +11,16 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from tensoregg.errors import ArgumentError, ShapeError
 from tensoregg.frontend import einsum as labelled
-from tensoregg.frontend.numpy.functions.table import Axis, Operand, Out, implements
+from tensoregg.frontend.numpy.functions.table import Axis, Operand, Out, check_cast, implements
 from tensoregg.frontend.numpy.recording import apply
-from tensoregg.frontend.numpy.values.array import Traced, as_term, asarray, result_type, same_shape
+from tensoregg.frontend.numpy.values.array import (
+    Traced,
+    as_term,
+    asarray,
+    common_order,
+    result_type,
+    same_shape,
+)
 from tensoregg.frontend.numpy.values.symbolic import static
 from tensoregg.ir import Term
 from tensoregg.ir.dtypes import BOOL, INT32, is_float
@@ -23,6 +30,8 @@ from tensoregg.ir.types import without
 @implements(np.matmul, np.linalg.matmul)
 def matmul(x1: Traced, x2: Traced, out: Out = None, *, dtype: Any = None) -> Term:
     common = result_type(x1, x2) if dtype is None else np.dtype(dtype)
+    for x in (x1, x2):
+        check_cast(x.dtype, common, "same_kind")
     counted = INT32 if common == BOOL else common
     a, b = (x.term.astype(common).astype(counted) for x in (x1, x2))
     return (a @ b).astype(common)
@@ -119,12 +128,15 @@ def einsum(
         subscripts += f"->{_letters(operands[-1])}" if len(operands) % 2 else ""
     terms = [as_term(a) for a in arrays]
     common = np.result_type(*(x.dtype for x in terms)) if dtype is None else dtype
+    for x in terms:
+        check_cast(x.dtype, np.dtype(common), casting)
     result = labelled.einsum(subscripts, *(x.astype(common) for x in terms))
     summed, _, kept = subscripts.partition("->")
     is_view = set(filter(str.isalpha, summed)) <= set(kept) or result.ndim == terms[0].ndim
     if len(terms) == 1 and is_view and result.ndim and dtype is None:
         return asarray(arrays[0]).viewed(lambda phantom: np.einsum(subscripts, phantom))
-    return result
+    arrays = tuple(map(asarray, arrays)) if order in ("A", "a") else ()
+    return Traced.result(result, common_order(result.shape, *arrays, order=order))
 
 
 def _letters(sublist: list[Any]) -> str:

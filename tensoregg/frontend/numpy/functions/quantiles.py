@@ -130,6 +130,8 @@ def quantile(
     whole: int,
     skip_nan: bool,
 ) -> Term:
+    is_whole = whole == 1 and not is_float(result_type(q))  # then no element lies between two
+    method = "lower" if is_whole and method == "linear" else method
     q = (q if is_weak(q) else asarray(q)) / whole
     in_range = as_term(apply(np.all, apply(np.logical_and, q >= 0, q <= 1)))
     check(in_range, ArgumentError("quantiles must lie in [0, 1], and percentiles in [0, 100]"))

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from tensoregg.errors import ArgumentError, ShapeError
+from tensoregg.errors import ArgumentError, DTypeError, ShapeError, UnsupportedError
 from tensoregg.frontend.numpy.diagnostics import ZeroWeightsError
 from tensoregg.frontend.numpy.functions.reductions import axes_of, kept
-from tensoregg.frontend.numpy.functions.table import Axis, Operand, Out, implements
+from tensoregg.frontend.numpy.functions.table import Axis, Operand, Out, check_cast, implements
 from tensoregg.frontend.numpy.functions.ufuncs import is_nan
 from tensoregg.frontend.numpy.recording import apply, check, current
 from tensoregg.frontend.numpy.values.array import Traced, as_term, result_type
@@ -60,6 +60,12 @@ def mean_(
     where: Operand = True,
     skip_nan: bool,
 ) -> Term:
+    if dtype is not None and not is_float(np.dtype(dtype)):  # the sum wraps, and then is divided
+        if skip_nan and is_float(a.dtype):
+            raise DTypeError(f"the mean of {a.dtype} without its NaNs needs a dtype of floats")
+        sample = _Sample(a, axis, dtype, where, skip_nan=False)
+        total = as_term(a.sum(axis, dtype, keepdims=True, where=where), FLOAT64)
+        return sample.delivered(total / sample.count, keepdims)
     sample = _Sample(a, axis, dtype, where, skip_nan=skip_nan)
     return sample.delivered(sample.mean, keepdims)
 
@@ -82,6 +88,8 @@ def spread(
     root: bool,
     skip_nan: bool,
 ) -> Term:
+    if dtype is not None and not is_float(np.dtype(dtype)):
+        raise UnsupportedError(f"a variance cannot be taken in {np.dtype(dtype)}. Use floats.")
     sample = _Sample(a, axis, dtype, where, skip_nan=skip_nan)
     deviation = sample.x - (sample.mean if mean is None else mean.term.astype(sample.x.dtype))
     freedom = sample.count - (ddof or correction) if ddof or correction else sample.count
@@ -141,6 +149,7 @@ def cov(
     if any(x.ndim > 2 for x in given):
         raise ShapeError("np.cov needs arrays of one axis or two")
     dtype = result_type(*given, np.float64(0)) if dtype is None else dtype
+    check_cast(FLOAT64, np.dtype(dtype), "same_kind")
     rows = [x.T if x.ndim == 2 and not rowvar else x for x in given]
     x = apply(np.vstack, rows).astype(dtype)
     centred = x - x.mean(1, keepdims=True)

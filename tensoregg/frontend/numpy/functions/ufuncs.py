@@ -237,7 +237,7 @@ def call_ufunc(
     if (meaning := meaning_of(ufunc)) is None:
         raise refuse(f"the ufunc {ufunc.__name__}")
     found = meaning(*(spread(x, shape) for x in terms))
-    layout = common_order(shape, *operands) if order == "K" else None
+    layout = common_order(shape, *operands, order=order)
     results = tuple(
         _delivered(term, target, mask, layout)
         for term, target in zip(found if ufunc.nout > 1 else [found], outs, strict=True)

@@ -16,7 +16,7 @@ from tensoregg.frontend.numpy.recording import apply, current, require
 from tensoregg.frontend.numpy.values.array import Kind, Traced, asarray, is_weak
 from tensoregg.frontend.numpy.values.buffer import DerivedBuffer
 from tensoregg.frontend.numpy.values.cuts import Cut, Stride
-from tensoregg.frontend.numpy.values.layout import Layout
+from tensoregg.frontend.numpy.values.layout import Layout, letter_of
 from tensoregg.ir import Axes, Shape, Term, dims
 from tensoregg.ir.dtypes import is_float, is_integer
 from tensoregg.ir.term import common_shape
@@ -178,9 +178,7 @@ def as_strided_(
 
 def order_of(a: Traced, order: str | None) -> Axes:
     """The axes of `a` from slowest to fastest, as one of NumPy's four orders has them."""
-    letter, axes = (order or "C").upper(), tuple(range(a.ndim))
-    if letter not in ("C", "F", "A", "K"):
-        raise ShapeError(f"order must be one of 'C', 'F', 'A' and 'K', not {order!r}")
+    letter, axes = letter_of(order), tuple(range(a.ndim))
     if letter == "K":
         return a.layout.order
     is_fortran = a.is_contiguous("F") and not a.is_contiguous("C")
@@ -189,20 +187,21 @@ def order_of(a: Traced, order: str | None) -> Axes:
 
 def _in_order(a: Traced, order: str | None) -> Traced:
     """`a`, with its axes in the order in which its elements are to be read."""
-    if order in ("A", "K"):
+    if letter_of(order) in "AK":
         current().reads_strides = True
     return a.viewed(lambda phantom: phantom.transpose(order_of(a, order)))
 
 
 @implements(np.reshape)
 def reshape(a: Traced, shape: Extents, order: Any = "C", *, copy: bool | None = None) -> Traced:
-    if order == "A":
+    if (order := letter_of(order, "CFA")) == "A":
         current().reads_strides = True
         order = "C" if order_of(a, order) == tuple(range(a.ndim)) else "F"
     current().reshaped.append(a.buffer)
+    current().reads_strides |= copy is False
     if not a.layout.is_static or not dims.is_static(as_shape(shape)):
         extents = _completed(as_shape(shape), a.layout.size)
-        is_fortran = order_of(a, order) != tuple(range(a.ndim)) or order in ("F", "f")
+        is_fortran = order_of(a, order) != tuple(range(a.ndim)) or order == "F"
         return _reshaped(a.T, extents[::-1], copy).T if is_fortran else _reshaped(a, extents, copy)
     view = a.viewed(lambda phantom: phantom.reshape(shape, order=order, copy=copy))
     if view is not None:

@@ -16,7 +16,7 @@ from tensoregg.frontend.numpy.values.buffer import Buffer, DerivedBuffer, KnownB
 from tensoregg.frontend.numpy.values.cuts import Cut, gap_in
 from tensoregg.frontend.numpy.values.hazards import is_finite, keeps_finite, watch
 from tensoregg.frontend.numpy.values.integers import check_limits
-from tensoregg.frontend.numpy.values.layout import Layout
+from tensoregg.frontend.numpy.values.layout import Layout, letter_of
 from tensoregg.frontend.numpy.values.number import (
     Number,
     Size,
@@ -425,10 +425,14 @@ def result_type(*values: Any) -> np.dtype:
     return np.result_type(*(weak_specimen(x) if is_weak(x) else asarray(x).dtype for x in values))
 
 
-def common_order(shape: Shape, *operands: Any) -> Axes | None:
-    """The order in memory of an elementwise result: that of its operands, if they agree."""
-    if len(shape) < 2:
-        return None
+def common_order(shape: Shape, *operands: Any, order: str | None = None) -> Axes | None:
+    """The order in memory of an elementwise result: by default its operands', if they agree."""
+    if (letter := letter_of(order, "KCFA")) == "A":
+        letter = (
+            "F" if all(x.is_contiguous("F") for x in operands if isinstance(x, Traced)) else "C"
+        )
+    if len(shape) < 2 or letter != "K":
+        return tuple(reversed(range(len(shape)))) if letter == "F" else None
     layouts = (x.layout for x in operands if isinstance(x, Traced) and x.extents == shape)
     orders = {layout.order for layout in layouts if all(layout.directions)}
     return orders.pop() if len(orders) == 1 else None

@@ -7,6 +7,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
+from tensoregg.errors import ArgumentError
 from tensoregg.ir import Axes, Shape, dims
 
 # A phantom's address: far above any real memory, so that a copy is never mistaken for a view.
@@ -48,6 +49,7 @@ class Layout:
         interface = {
             "version": 3,
             "typestr": "|V0",
+            "descr": [("", "|V0")],  # NumPy 2.1.0 crashes without it
             "data": (_PHANTOM_ORIGIN + self.offset, not writeable),
             "shape": self.shape,
             "strides": self.strides,
@@ -89,6 +91,13 @@ class Layout:
         dense = Layout.dense(self.shape, axes if order == "C" else reversed(axes))
         pairs = zip(self.shape, self.strides, dense.strides, strict=True)
         return self.size == 0 or all(n == 1 or ours == theirs for n, ours, theirs in pairs)
+
+
+def letter_of(order: str | None, allowed: str = "CFAK") -> str:
+    """One of NumPy's orders, of which the first that is allowed is the default."""
+    if (letter := allowed[0] if order is None else str(order).upper()) not in [*allowed]:
+        raise ArgumentError(f"order must be one of {', '.join(map(repr, allowed))}, not {order!r}")
+    return letter
 
 
 def _magnitude(stride: int) -> tuple[int, int]:
