@@ -5,6 +5,7 @@
     masked/      the same for `x[mask]`, for as long as its elements need not move
     capture/     the copy of the function and of all that it can reach, and the way back out
     calls/       the steps that Python takes around the compiled graph, live or from a file
+    frames.py    what the traced code is about to do with an answer: print it, or catch an error
     sizes.py     the symbols of a trace, and the guards on them
     trace.py     one run of the function, from its arguments to a graph and the steps that call it
 

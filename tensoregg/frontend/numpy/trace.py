@@ -118,6 +118,11 @@ class Tracer:
                     results, returned = self._run(recording, flow, arrays, args, kwargs)
                     strides_show |= recording.settle_strides()
             except Exception as error:
+                if recording.reads_strides and not strides_show:  # they may have been the cause
+                    strides_show, given = True, [x.array for x in arrays.inputs]
+                    if (actual := stretches(given, (), strides_show)) and not assumed:
+                        assumed = actual
+                        continue
                 if len(solved) == known:
                     if obstacle or not _may_lie_with_loops(error, recording, flow):
                         raise (obstacle or error) from None
