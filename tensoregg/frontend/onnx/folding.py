@@ -4,7 +4,7 @@ All that an import takes for granted goes into its graph, which turns away any c
 """
 
 import operator
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
@@ -32,8 +32,14 @@ _MAX_KEPT = 2**18
 
 @dataclass
 class _Oracle:
-    holds: Any
-    value: Any
+    guess: Callable[[Condition], bool]
+    measure: Callable[[int], int]
+
+    def holds(self, condition: Condition) -> bool:
+        return self.guess(condition)
+
+    def value(self, size: int) -> int:
+        return self.measure(size)
 
 
 class Knowledge:
