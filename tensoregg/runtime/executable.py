@@ -1,6 +1,5 @@
 """Loads a compiled library and calls it."""
 
-import math
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache, partial
@@ -19,8 +18,6 @@ from tensoregg.runtime.memory import Arena, ResultPool, allocate
 from tensoregg.runtime.sizing import Measures, Sizing
 from tensoregg.runtime.status import watched
 
-# From this size on, a result is worth aligning, and malloc may map and unmap it on every call.
-POOLED_BYTES = 1 << 16
 # How many sets of sizes a program remembers the arithmetic for.
 REMEMBERED_SIZES = 128
 
@@ -46,7 +43,7 @@ class Executable:
         self._types = [(x.dtype, x.shape) for x in inputs.values()]
         self._plans = _Plans(layout, inputs) if layout.segments else None
         self._makers = [
-            _UNUSED if i in dict(layout.aliases) else _maker(ResultPool(x.dtype), x.dtype, x.shape)
+            _UNUSED if i in dict(layout.aliases) else ResultPool(x).maker(x.shape)
             for i, x in enumerate(layout.outputs)
             if not self._plans
         ]
@@ -176,7 +173,7 @@ class _Plans:
     def __init__(self, layout: Layout, inputs: Mapping[str, TensorType]) -> None:
         self._layout, self._sizing = layout, Sizing(layout, inputs)
         self._dtypes = [x.dtype for x in inputs.values()]
-        self._pools = [ResultPool(output.dtype) for output in layout.outputs]
+        self._pools = list(map(ResultPool, layout.outputs))
         self._pointer = library.pointer_maker()
         first = len(layout.outputs) - len(layout.decided)
         self._places = {symbol: i for i, symbol in enumerate(layout.decided, first)}
@@ -217,8 +214,7 @@ class _Plans:
             return np.array(1 - check % 2, output.dtype).copy
         if position in dict(self._layout.aliases):
             return _UNUSED
-        spare = 0 if output.is_static else math.prod(shape)
-        return _maker(self._pools[position], output.dtype, shape, spare)
+        return self._pools[position].maker(shape)
 
 
 def _is_writable(array: Any, dtype: np.dtype) -> bool:
@@ -230,9 +226,3 @@ def _check_indices(extremes: Sequence[np.ndarray], extents: Sequence[int | None]
         least, greatest = extremes[2 * i].item(), extremes[2 * i + 1].item()
         if extent is not None and least <= greatest and (least < -extent or greatest >= extent):
             raise OutOfRangeError.of(greatest if -extent <= least < extent else least, extent)
-
-
-def _maker(pool: ResultPool, dtype: np.dtype, shape: Shape, spare: int = 0) -> Maker:
-    if (size := math.prod(shape)) * dtype.itemsize >= POOLED_BYTES:
-        return partial(pool, shape, size, spare)
-    return partial(np.empty, shape, dtype)

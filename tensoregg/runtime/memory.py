@@ -1,20 +1,26 @@
 """Large blocks of memory, reused so that no call pays for fresh pages."""
 
 import contextlib
+import math
 import mmap
 import weakref
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from tensoregg.ir.types import Shape
+from tensoregg.ir.types import Shape, TensorType
 
 HUGE_PAGE = 2 << 20
+# From this size on, a result is worth aligning, and malloc may map and unmap it on every call.
+POOLED_BYTES = 1 << 16
 # Blocks for results that a caller once held all at the same time are not kept for ever.
 MAX_IDLE_RESULTS = 2
-# Memory is given back if it is this many times too large: an arena's, after this many such calls.
+# Memory is given back if it is this many times too large, once this many calls in a row find it so.
 MAX_SLACK, PATIENCE = 8, 16
+# Room to grow costs nothing until it is touched, but counts toward what the system will promise.
+MAX_SPARE_BYTES = 64 << 20
 
 _NOTHING = memoryview(b"")
 
@@ -34,22 +40,38 @@ def allocate(nbytes: int) -> np.ndarray:
     return block[start : start + nbytes]
 
 
-class ResultPool:
-    """Makes arrays of one dtype. An array's memory comes back once its last view has died."""
+def _with_room(nbytes: int) -> int:
+    return nbytes + min(nbytes, MAX_SPARE_BYTES)
 
-    def __init__(self, dtype: np.dtype) -> None:
-        self._dtype = dtype
+
+class ResultPool:
+    """Makes a result's arrays. An array's memory comes back once its last view has died."""
+
+    def __init__(self, result: TensorType) -> None:
+        self._dtype, self._is_open, self._smaller = result.dtype, not result.is_static, 0
         self._idle: list[memoryview] = []
 
-    def __call__(self, shape: Shape, size: int, spare: int = 0) -> np.ndarray:
-        """An array of `size` elements. New memory for it has room for `spare` more."""
-        nbytes = size * self._dtype.itemsize
+    def maker(self, shape: Shape) -> Callable[[], np.ndarray]:
+        if (size := math.prod(shape)) * self._dtype.itemsize >= POOLED_BYTES:
+            return partial(self._large, shape, size)
+        return (
+            partial(self._small, shape) if self._is_open else partial(np.empty, shape, self._dtype)
+        )
+
+    def _small(self, shape: Shape) -> np.ndarray:
+        self._smaller += 1
+        if self._smaller > PATIENCE:
+            self._idle.clear()
+        return np.empty(shape, self._dtype)
+
+    def _large(self, shape: Shape, size: int) -> np.ndarray:
+        self._smaller, nbytes = 0, size * self._dtype.itemsize
         try:
             block = self._idle.pop()
         except IndexError:
             block = _NOTHING
         if not nbytes <= len(block) <= MAX_SLACK * nbytes:
-            block = allocate(nbytes + spare * self._dtype.itemsize).data
+            block = allocate(_with_room(nbytes) if self._is_open else nbytes).data
         # NumPy bases every view on the last array before the memoryview, which is this one.
         owner = np.frombuffer(block, self._dtype, size)
         weakref.finalize(owner, self._release, block).atexit = False
@@ -73,7 +95,6 @@ class Arena:
         self._smaller = self._smaller + 1 if is_wasteful else 0
         if nbytes > self._capacity or self._smaller > PATIENCE:
             self._pointer, self._capacity, self._smaller = None, -1, 0
-            # Pages that are never touched cost nothing.
-            block = allocate(nbytes + nbytes // 2)
+            block = allocate(_with_room(nbytes))
             self._pointer, self._capacity = self._pointer_to(block), block.nbytes
         return self._pointer

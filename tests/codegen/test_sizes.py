@@ -11,7 +11,15 @@ from tensoregg.ir import Fn, Graph, apply, build, scalar
 from tensoregg.ir.dims import Symbol, substitute
 from tensoregg.ir.interpreter import interpret
 from tensoregg.runtime.sizing import Sizing
-from tests.codegen.support import assert_close, compiled, given, graph_of, random_array, weights
+from tests.codegen.support import (
+    assert_close,
+    compiled,
+    given,
+    graph_of,
+    kernels_of,
+    random_array,
+    weights,
+)
 from tests.codegen.test_blocks import SERVER, attention, softmax
 
 N, M, K = (Symbol(name, hint=hint) for name, hint in (("n", 100), ("m", 70), ("k", 40)))
@@ -103,6 +111,24 @@ def arena_bytes(term, *values):
 def test_attention_needs_memory_linear_in_its_length_whatever_the_hint(hint):
     term, length = attention(2, Symbol("n", hint=hint).dim, 64), 1 << 16
     assert arena_bytes(term, length) < length * length * 4 / 20
+
+
+def test_every_hint_packs_a_weight_alike():
+    def packed(hint):
+        product = given("x", Symbol("n", hint=hint).dim, 64) @ weights(64, 336)
+        return list(generate(graph_of(product), SERVER, 2, "default").weights.values())
+
+    assert packed(1) == packed(2) == packed(4) == packed(1000)
+
+
+def test_an_open_batch_of_one_still_has_work_for_every_thread():
+    x = given("x", Symbol("batch", hint=2).dim, 28, 28, 192)
+    y = build.conv(
+        x, weights(3, 3, 1, 192), low=(1, 1), high=(1, 1), groups=192, channels_last=True
+    )
+    for kernel in kernels_of(graph_of(y @ weights(192, 32)), SERVER.machine(2)):
+        outermost = kernel.routine.body[0].var
+        assert outermost.extent != x.shape[0] or len(kernel.nests) == 1
 
 
 def test_a_sum_that_is_far_longer_than_its_hint_is_still_accurate():
