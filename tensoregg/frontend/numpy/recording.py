@@ -67,6 +67,7 @@ class Recording:
     paths: dict[Value, str] = field(default_factory=dict)
     """Those of the Python numbers that are inputs."""
     twinned: dict[Buffer, None] = field(default_factory=dict)
+    """The buffers that have twins outside any loop or branch."""
     operations: int = 0
     """How many have been traced."""
     reads_strides: bool = False

@@ -53,7 +53,8 @@ def link(arrays: Arrays, flags: Flags) -> None:
         if flag is not FALSE:
             a, b = arrays[key].buffer, other if isinstance(other, Buffer) else arrays[other].buffer
             a.pair_with(b, flag if len(a.twins) < _MAX_FLAGS else None)
-            current().twinned |= dict.fromkeys([a, b])
+            if not current().sizes.bodies:
+                current().twinned |= dict.fromkeys([a, b])
 
 
 def is_whole(array: Traced) -> bool:
