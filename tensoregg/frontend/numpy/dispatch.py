@@ -3,6 +3,7 @@
 import contextlib
 import inspect
 import types
+import weakref
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from tensoregg.frontend.numpy.values.selection import Selection
 from tensoregg.frontend.numpy.values.symbolic import (
     UFUNC_OF_OPERATOR,
     Symbolic,
+    is_subclassed,
     leaves,
     real_of,
     substitute,
@@ -107,6 +109,9 @@ def _eagerly(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> An
 
     def wrapped(value: Any) -> Any:
         if type(value) is not np.ndarray:
+            for traced, real in given if is_subclassed(value) else ():
+                if np.may_share_memory(value, real):
+                    traced.buffer.lent += (weakref.ref(value),)
             return value
         for traced, real in given:
             memory = traced.buffer.memory

@@ -7,6 +7,7 @@ import enum
 import fractions
 import functools
 import importlib
+import json
 import logging
 import math
 import numbers
@@ -88,6 +89,50 @@ def test_a_stand_in_is_an_instance_of_what_the_real_value_is():
     assert_like_numpy(f, X, 0.5)
 
 
+def test_a_class_shows_its_own_members_and_bases():
+    class Base:
+        __slots__ = ("size",)
+
+    class Settings(Base):
+        gain, name = 2.0, "soft"
+
+        def describe(self):
+            pass
+
+    def f(x):
+        gains = [v for v in vars(Settings).values() if isinstance(v, float)]
+        lineage = [cls.__name__ for cls in (*Settings.__mro__, *Base.__bases__)]
+        return x * sum(gains), lineage, Base.__slots__, Settings.__bases__[0] is Base
+
+    assert_like_numpy(f, X)
+    Settings.gain = 3.0
+    assert_like_numpy(f, X)
+    assert_refused(lambda x: Base.__subclasses__())
+
+
+def test_a_match_finds_true_and_false():
+    def f(x, rate):
+        match rate > 0, len(x):
+            case True, _:
+                return x
+        return -x
+
+    traced = Interpreted(f)
+    for rate in (1.0, -1.0):
+        assert_like_numpy(f, X, rate, traced=traced)
+    assert_refused(lambda x: f(x, float(x[0])))
+
+
+def test_a_masked_view_does_not_miss_a_write():
+    def f(x):
+        total = np.zeros(4)
+        masked = np.ma.array(total)
+        total += x
+        return masked.sum()
+
+    assert_refused(f, saying="MaskedArray")
+
+
 def test_the_tracers_own_attributes_are_not_found():
     def f(x, rate):
         with contextlib.suppress(AttributeError):
@@ -120,6 +165,8 @@ def test_the_tracers_own_attributes_are_not_found():
         lambda x: x.sum().is_integer(),
         lambda x: x.flags.owndata,
         lambda x: pickle.dumps(x),
+        lambda x: json.dumps([float(x[0])]),
+        lambda x: math.modf(x[0]),
         lambda x: x + np.ma.masked_less(np.arange(4.0), 1),
         lambda x: np.ma.masked_less(np.arange(4.0), 1) + x,
         lambda x: np.concatenate([x, np.ma.masked_less(np.arange(4.0), 1)]),

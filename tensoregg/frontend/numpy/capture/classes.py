@@ -3,11 +3,14 @@
 import abc
 import collections
 import functools
+import sys
 import types
 import typing
 from collections.abc import Callable
 from typing import Any
 
+from tensoregg.errors import UnsupportedError
+from tensoregg.frontend.numpy.diagnostics import is_users
 from tensoregg.frontend.numpy.values.symbolic import TypeStandIn, real_of
 
 CONTAINERS = (tuple, list, dict, collections.OrderedDict)
@@ -62,6 +65,40 @@ class _DataMember(_Member):
         self.value.__set__(instance, value)
 
 
+def _for_users(name: str, answer: Callable[[Any, Any], Any]) -> Any:
+    """An attribute of a copied class, which the user's code sees as the real class has it."""
+
+    def get(cls: type) -> Any:
+        own = vars(type)[name].__get__(cls)
+        return answer(cls, own) if is_users(sys._getframe(1)) and real_of(cls) is not cls else own
+
+    return property(get)
+
+
+def _copies(cls: type, reals: tuple[type, ...]) -> tuple[type, ...]:
+    copies = {id(real_of(base)): base for base in reversed(cls.__mro__)}
+    return tuple(copies.get(id(real), real) for real in reals)
+
+
+def _members(cls: type, own: Any) -> Any:
+    found = {name: own.get(name, member) for name, member in vars(real_of(cls)).items()}
+    found |= {name: x for name, x in own.items() if not name.startswith("_")}
+    return types.MappingProxyType(
+        {k: x.value if isinstance(x, _Member) else x for k, x in found.items()}
+    )
+
+
+class _Copy(TypeStandIn):
+    __dict__ = _for_users("__dict__", _members)  # type: ignore[misc]
+    __mro__ = _for_users("__mro__", lambda cls, _: _copies(cls, real_of(cls).__mro__))  # type: ignore[misc]
+    __bases__ = _for_users("__bases__", lambda cls, _: _copies(cls, real_of(cls).__bases__))
+
+    def __subclasses__(cls) -> Any:
+        if is_users(sys._getframe(1)):
+            raise UnsupportedError("a class's subclasses are not traced. List them outside.")
+        return type.__subclasses__(cls)
+
+
 def foundation(cls: type) -> Any:
     """The nearest base of `cls` that is written in C."""
     is_native = (b for b in cls.__mro__ if b.__flags__ & _IMMUTABLE_TYPE and b not in _INERT_BASES)
@@ -101,7 +138,10 @@ def _standing_for(cls: type, bases: list[type], members: dict[str, Any]) -> type
     inherited = [name for base in bases for b in base.__mro__ for name in _slots_of(b)]
     members |= {name: _Member(functools.partial(_absent, name)) for name in inherited}
     members |= {"__real__": cls, "__loaders__": {}, "__qualname__": cls.__qualname__}
-    return TypeStandIn(cls.__name__, (*first, *bases), members)
+    copy = _Copy(cls.__name__, (*first, *bases), members)
+    if "__slots__" in vars(cls):  # only now, since they are to be read and not to take effect
+        type.__setattr__(copy, "__slots__", vars(cls)["__slots__"])
+    return copy
 
 
 def _slots_of(cls: type) -> list[str]:

@@ -71,7 +71,9 @@ class _MathFunction(_Module):
             return compute(function, *args)
         if name == "erf" and is_unknown(args[0]):
             return Traced.python(elementwise(Fn.ERF, to_python(float, args[0]).term))
-        ufunc = getattr(np, name, None) if name != "remainder" else None
+        ufunc = (
+            getattr(np, name, None) if name not in ("remainder", "modf", "frexp", "ldexp") else None
+        )
         if isinstance(ufunc, np.ufunc) and len(args) == ufunc.nin and any(map(is_unknown, args)):
             operands = (x if name in ("gcd", "lcm") else to_python(float, x) for x in args)
             found = apply(ufunc, *operands).term
@@ -174,7 +176,8 @@ def _new_stand_in(value: Any) -> Any:
         return _MathFunction(value)
     if isinstance(ufunc := getattr(value, "__self__", None), np.ufunc):
         return functools.partial(apply, getattr(np.ufunc, value.__name__), ufunc)
-    return value if package in sys.stdlib_module_names else _Function(value)
+    is_blind = package == "json"  # it would take a stand-in for an object that it cannot write
+    return value if package in sys.stdlib_module_names and not is_blind else _Function(value)
 
 
 def is_users(value: Any, own_package: str) -> bool:

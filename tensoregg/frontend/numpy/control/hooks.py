@@ -125,6 +125,13 @@ def identical(a: Any, b: Any) -> Any:
     return real_of(a) is real_of(b)
 
 
+def matched(subject: Any) -> Any:
+    """That of a `match` with a case for True or False, which are found by identity."""
+    if type(subject) is tuple:
+        return tuple(map(matched, subject))
+    return bool(subject) if isinstance(subject, Symbolic) and isinstance(subject, bool) else subject
+
+
 def _nothing() -> None:
     pass
 

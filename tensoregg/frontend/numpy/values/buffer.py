@@ -1,5 +1,6 @@
 """The memory behind traced arrays. A write makes a new term, which every view then sees."""
 
+import weakref
 from collections.abc import Callable, Iterable, Mapping
 from types import MappingProxyType
 
@@ -18,6 +19,8 @@ class Buffer:
     """Elements with no gaps between them, held as a term."""
 
     memory: np.ndarray | None = None
+    lent: tuple["weakref.ref[np.ndarray]", ...] = ()
+    """Views of `memory` that are of a subclass, and so have no stand-in."""
     """The elements themselves, for as long as they depend on no input."""
 
     written: tuple[slice, ...] | None = None
@@ -167,6 +170,11 @@ class KnownBuffer(Buffer):
         return Patchwork(known(self.layout.view_of(self.memory)))
 
     def _store(self, contents: Patchwork) -> None:
+        if kept := [type(view).__name__ for ref in self.lent if (view := ref()) is not None]:
+            raise UnsupportedError(
+                f"a traced value is stored in an array that a {kept[0]} is a view of. "
+                "Make that of a copy."
+            )
         self._contents, self.memory = contents, None
 
 

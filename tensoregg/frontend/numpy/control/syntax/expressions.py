@@ -126,6 +126,13 @@ class Expressions(ast.NodeTransformer):
             node.iter = placed(hook("unrolled", node.iter, place), node.iter)
         return node
 
+    def visit_Match(self, node: ast.Match) -> ast.Match:
+        self.generic_visit(node)
+        patterns = (x for case in node.cases for x in ast.walk(case.pattern))
+        if any(isinstance(x, ast.MatchSingleton) and x.value is not None for x in patterns):
+            node.subject = placed(hook("matched", node.subject), node.subject)
+        return node
+
     def visit_With(self, node: ast.With) -> ast.With:
         self.generic_visit(node)
         for item in node.items:
