@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from tensoregg.errors import ArgumentError, UnsupportedError
-from tensoregg.ir.dtypes import DTYPES, unsupported
+from tensoregg.ir.dtypes import is_element, unsupported
 
 
 def check_unmasked(name: str, value: Any) -> None:
@@ -19,7 +19,7 @@ def plain_array(name: str, value: Any) -> np.ndarray:
         array = np.asarray(value)
     except (TypeError, ValueError) as error:
         raise ArgumentError(f"{name} cannot be made an array: {error}") from None
-    if (native := array.dtype.newbyteorder("=")) in DTYPES:
+    if is_element(native := array.dtype if array.dtype.isnative else array.dtype.newbyteorder("=")):
         return array.astype(native, copy=False)
     if isinstance(value, np.ndarray | np.generic):
         raise unsupported(array.dtype, name)

@@ -1,14 +1,15 @@
 """Tensors of small codes, whose blocks each have a scale and a zero point, as terms."""
 
+import math
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from tensoregg.frontend.positions import padded, repeated, sliced
 from tensoregg.ir import Fn, Term, apply, build, ops, scalar
-from tensoregg.ir.dtypes import FLOAT32, INT8, INT32, UINT8
-from tensoregg.ir.encodings import narrowest
-from tensoregg.ir.ops.quantized import WORD, BlockMatMul, Dequantize, Words, code_shifts
+from tensoregg.ir.dtypes import FLOAT32, INT8, INT32, UINT8, is_signed
+from tensoregg.ir.encodings import MIN_ENCODED, narrowest
+from tensoregg.ir.ops.quantized import CODE_BITS, WORD, BlockMatMul, Dequantize, Words, code_shifts
 
 # The magnitude that the largest element of a block of activations is quantized to.
 PEAK = 127
@@ -47,6 +48,41 @@ class Matrix(NamedTuple):
         left = codes.reshape(rows.shape), peaks / PEAK, sums * weight
         pairs = zip(left, (self.words, self.scales, zeros), strict=True)
         return Term(BlockMatMul(self.bits), *(x for pair in pairs for x in pair))
+
+
+def weights(
+    x: Term, scales: Term, zeros: Term | None, bits: int, axis: int, block: int
+) -> Term | None:
+    """What `decoded` gives, in a form that a product keeps narrow; None if `x` has no such form."""
+    is_large = x.is_known and x.ndim == 2 and x.size >= MIN_ENCODED
+    zeros = scalar(0, x.dtype, scales.shape) if zeros is None else zeros
+    if not is_large or bits not in CODE_BITS or not (scales.is_known and zeros.is_known):
+        return None
+    # A ragged last block is whole blocks of a smaller size.
+    depth = x.shape[axis := x.axis(axis)]
+    if (size := math.gcd(depth, block)) * bits % (8 * WORD):
+        return None
+
+    def by_columns(each: Term) -> Term:
+        turned = each.broadcast_to(scales.shape).moveaxis(axis, 1)
+        return repeated(turned, 1, block // size)[:, : depth // size]
+
+    steps = by_columns(scales)
+    if isinstance(zeros.op, ops.Scalar):
+        centres = scalar(int(zeros.op.value) + bias_of(x, bits), UINT8, steps.shape)
+    else:
+        centres = by_columns(unsigned(zeros, bits))
+    data = packed(unsigned(x, bits).moveaxis(axis, 1), bits)
+    return Matrix.of(data, steps, centres, bits).values.moveaxis(0, axis)
+
+
+def bias_of(x: Term, bits: int) -> int:
+    """What makes codes of the integers in `x`, none of which is then negative."""
+    return 1 << (bits - 1) if is_signed(x.dtype) else 0
+
+
+def unsigned(x: Term, bits: int) -> Term:
+    return x.astype(UINT8) + bias_of(x, bits) if is_signed(x.dtype) else x
 
 
 def unpacked(data: Term, bits: int) -> Term:

@@ -16,7 +16,7 @@ INT8, INT16, INT32, INT64 = (np.dtype(f"int{bits}") for bits in (8, 16, 32, 64))
 UINT8, UINT16, UINT32, UINT64 = (np.dtype(f"uint{bits}") for bits in (8, 16, 32, 64))
 FLOAT16, FLOAT32, FLOAT64 = (np.dtype(f"float{bits}") for bits in (16, 32, 64))
 
-# Those that the front ends take. A term may have any in `_TABLE`.
+# Those that NumPy itself has. A term may have any in `_TABLE`.
 DTYPES = (BOOL, INT8, INT16, INT32, INT64, UINT8, UINT16, UINT32, UINT64, FLOAT16, FLOAT32, FLOAT64)
 
 
@@ -59,8 +59,8 @@ def named(name: str) -> np.dtype:
 
 
 def offered(dtype: np.dtype) -> np.dtype:
-    """`dtype`, which a user asked for, if it is one of `DTYPES`."""
-    if dtype not in DTYPES:
+    """`dtype`, which a user asked for, if a term may have it."""
+    if not is_element(dtype):
         raise unsupported(dtype)
     return dtype
 
@@ -68,7 +68,7 @@ def offered(dtype: np.dtype) -> np.dtype:
 def unsupported(dtype: np.dtype, holder: str = "") -> UnsupportedError:
     subject = f"{holder} is an array of {dtype}, which is" if holder else f"arrays of {dtype} are"
     return UnsupportedError(
-        f"{subject} not supported. Use bool, an integer type, float16, float32 or float64."
+        f"{subject} not supported. Use bool, an integer type, or a float of 16, 32 or 64 bits."
     )
 
 
@@ -114,9 +114,13 @@ def widened(dtype: np.dtype) -> np.dtype:
     return np.dtype(f"{kind_of(dtype)}{2 * dtype.itemsize}")
 
 
+def _is_extension(dtype: np.dtype) -> bool:
+    return dtype.type.__module__ == "ml_dtypes"
+
+
 def float_limits(dtype: np.dtype) -> np.finfo:
     """`np.finfo`, which knows only NumPy's own floats."""
-    return (import_module("ml_dtypes") if _row(dtype).is_extension else np).finfo(dtype)
+    return (import_module("ml_dtypes") if _is_extension(dtype) else np).finfo(dtype)
 
 
 def extremes(dtype: np.dtype) -> tuple[np.generic, np.generic]:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from tensoregg.ir.dims import Condition, Dim, Excess, Quotient, Symbol
+from tensoregg.ir.dtypes import named
 from tensoregg.ir.ops.checks import MAX_VALUES, Failure
 from tensoregg.ir.types import TensorType
 
@@ -110,4 +111,4 @@ def _decoded(data: Any) -> Any:
     ((kind, parts),) = data.items()
     if kind in _RECORDS:
         return _RECORDS[kind](*_decoded(parts))
-    return Dim(_decoded(parts)) if kind == "Dim" else np.dtype(parts)
+    return Dim(_decoded(parts)) if kind == "Dim" else named(parts)

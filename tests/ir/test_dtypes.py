@@ -59,17 +59,15 @@ def test_a_program_that_a_rule_gave_bfloat16_is_saved_and_loaded(tmp_path):
     np.testing.assert_array_equal(loaded(x), x.astype(BFLOAT16).astype(np.float32))
 
 
-@pytest.mark.parametrize(
-    "call",
-    [
-        lambda x: te.jit(lambda x: x + x)(x.astype(BFLOAT16)),
-        lambda x: te.jit(lambda x: x.astype(BFLOAT16).astype(np.float32))(x),
-        lambda x: te.jit(lambda x: x.sum(dtype=BFLOAT16).astype(np.float32))(x),
-        lambda x: te.jit(lambda x: x * np.ones(3, BFLOAT16))(x),
-        lambda x: te.einstein_v2("y[N] = x[N]", {"x": {"dtype": "bfloat16", "shape": [3]}}),
-    ],
-    ids=["argument", "cast", "accumulator", "constant", "index expression"],
-)
-def test_the_front_ends_refuse_bfloat16(call):
-    with pytest.raises(te.UnsupportedError, match="bfloat16"):
-        call(np.ones(3, np.float32))
+def test_a_function_takes_and_gives_bfloat16(tmp_path):
+    def function(x):
+        y = np.maximum(x * np.full(3, 1.5, BFLOAT16), x[::-1])
+        return y, y.astype(np.float32).sum().astype(BFLOAT16), y[0] * 2
+
+    x = np.array([1.25, -3, 700], BFLOAT16)
+    program = te.compile(function, x)
+    results = program(x)
+    program.save(tmp_path / "saved")
+    for got, again, want in zip(results, te.load(tmp_path / "saved")(x), function(x), strict=True):
+        assert got.dtype == again.dtype == want.dtype
+        np.testing.assert_array_equal([got, again], [want, want])

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from tensoregg.frontend import layers
+from tensoregg.frontend.aten.arrays import as_tensor
 from tensoregg.ir import Fn, TensorType, Term, apply, build, dims, scalar
 from tensoregg.ir.dtypes import BOOL, computed_in, is_float, is_integer
 from tensoregg.ir.elementwise import logic_on_bools
@@ -73,7 +74,7 @@ def _sign(x: Term) -> Term:
 
 def _compare(fn: Fn, a: Operand, b: Operand, *, swap: bool = False) -> Term:
     stand_ins = (
-        torch.from_numpy(np.empty((0,) * x.ndim, x.dtype)) if isinstance(x, Term) else dims.hint(x)  # type: ignore[arg-type]
+        as_tensor(np.empty((0,) * x.ndim, x.dtype)) if isinstance(x, Term) else dims.hint(x)  # type: ignore[arg-type]
         for x in (a, b)
     )
     dtype = np.dtype(str(torch.result_type(*stand_ins)).removeprefix("torch."))

@@ -10,9 +10,10 @@ import torch
 
 from tensoregg.errors import Error, UnsupportedError
 from tensoregg.frontend.aten import arithmetic, control, movement, networks, scatters, transformers
+from tensoregg.frontend.aten.arrays import viewed
 from tensoregg.frontend.aten.sizes import NO_SYMBOLS, SYMBOLIC, Symbols, number_of
 from tensoregg.ir import TensorType, Term, build
-from tensoregg.ir.dtypes import DTYPES
+from tensoregg.ir.dtypes import DTYPES, named
 from tensoregg.ir.scopes import Scope
 
 # A builder takes ATen's arguments, and may ask for the `result`'s type, `node`, `symbols`, `scope`.
@@ -24,7 +25,7 @@ _OPERATORS: dict[str, Callable[..., Any]] = {
     **scatters.OPERATORS,
     **transformers.OPERATORS,
 }
-_DTYPES = {getattr(torch, dtype.name): dtype for dtype in DTYPES}
+_DTYPES = {getattr(torch, dtype.name): dtype for dtype in (*DTYPES, named("bfloat16"))}
 # Core operators that PyTorch can also say in simpler ones.
 _DECOMPOSED = (
     "elu", "hardtanh", "leaky_relu", "linalg_vector_norm", "native_dropout", "native_group_norm",
@@ -94,11 +95,6 @@ def as_array(tensor: Any) -> np.ndarray:
     type_of(tensor)  # refuses what NumPy cannot view
     with torch.utils._python_dispatch._disable_current_modes():  # a fake mode may be tracing
         return viewed(tensor.detach())
-
-
-def viewed(tensor: Any) -> np.ndarray:
-    """Unlike `Tensor.numpy`, this leaves the tensor free to be resized."""
-    return np.from_dlpack(tensor.resolve_neg())
 
 
 def _attribute(value: Any, symbols: Symbols) -> Term | control.Subgraph:

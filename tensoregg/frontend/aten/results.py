@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from tensoregg.frontend.aten.arrays import as_tensor
 from tensoregg.frontend.aten.sizes import Symbols, number_of
 from tensoregg.ir import Axes, Term, dims
 from tensoregg.ir.dims import Symbol
@@ -70,7 +71,7 @@ class Results:
         }
         for (y, order), array in zip(self._orders.items(), arrays, strict=True):
             made[y] = _laid_out(
-                torch.from_numpy(array.transpose(inverse(order))), self._layouts[y].at(sizes)
+                as_tensor(array.transpose(inverse(order))), self._layouts[y].at(sizes)
             )
         for y, carrier in self._carrier.items():
             if y not in made:

@@ -19,7 +19,7 @@ from tensoregg.frontend.numpy.values.number import Number
 from tensoregg.frontend.numpy.values.symbolic import Symbolic, real_of, substitute
 from tensoregg.ir import Graph, TensorType, Term
 from tensoregg.ir.control import graphs_in
-from tensoregg.ir.dtypes import DTYPES
+from tensoregg.ir.dtypes import is_element
 from tensoregg.ir.ops.foreign import SITES, Outside
 
 P = ParamSpec("P")
@@ -190,7 +190,7 @@ def _taken_apart(returned: Any, name: str) -> tuple[Any, list[np.ndarray]]:
         if value is None:
             return None
         is_plain = type(value) in (np.ndarray, bool, int, float) or isinstance(value, np.generic)
-        if not is_plain or (array := np.asarray(value)).dtype not in DTYPES:
+        if not is_plain or not is_element((array := np.asarray(value)).dtype):
             what = getattr(value, "dtype", "") if is_plain else f"a {type(value).__name__}"
             raise DTypeError(
                 f"{name} returned {what or value}, which a compiled function cannot hold. "

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tensoregg.errors import Error, ModelError, UnsupportedError
+from tensoregg.errors import DTypeError, Error, ModelError, UnsupportedError
 from tensoregg.frontend.onnx.folding import Knowledge
 from tensoregg.frontend.onnx.functions import standard_function
 from tensoregg.frontend.onnx.limits import NESTING, STEPS
@@ -16,6 +16,7 @@ from tensoregg.frontend.onnx.support import entry_for, refusal_of, schema_for
 from tensoregg.frontend.onnx.syntax import Body, Function, Model, Node, Reference
 from tensoregg.frontend.onnx.table import Value
 from tensoregg.frontend.onnx.tensors import Stored, check_size
+from tensoregg.frontend.onnx.tiny import MEASURING, MOVING, Tiny, values_of
 from tensoregg.ir import Graph, Shape, Term, build
 from tensoregg.ir.scopes import Scope
 
@@ -35,6 +36,8 @@ def import_model(
     with knowledge.about(tuple(inputs.values())):
         values = _Scope(model, knowledge, knowledge.scope, {}, {}).run(model.body, inputs)
     for name, value in zip(model.body.outputs, values, strict=True):
+        if isinstance(value, Tiny):
+            raise UnsupportedError(f"the output {name!r} is {value.type}. Cast it to a wider type.")
         if not isinstance(value, Term):
             raise UnsupportedError(f"the output {name!r} is not a tensor")
         outputs.append(value)
@@ -72,7 +75,14 @@ class _Scope:
 
     def _import(self, node: Node) -> None:
         inputs = [self._value(name) for name in node.inputs]
-        results = self._results(node, inputs, self._attributes(node))
+        attributes, tiny = (
+            self._attributes(node),
+            next((x for x in inputs if isinstance(x, Tiny)), None),
+        )
+        if tiny and node.kind in MOVING | MEASURING:
+            results = self._on_values(node, tiny, inputs, attributes)
+        else:
+            results = self._results(node, inputs, attributes)
         if any(node.outputs[len(results) :]):
             raise UnsupportedError(f"only the first {len(results)} of its outputs can be computed")
         for name, value in zip(node.outputs, results, strict=False):
@@ -80,6 +90,18 @@ class _Scope:
                 check_size(value.shape, value.dtype, repr(name))
                 value = self.knowledge.folded(value)
             self.values[name] = value
+
+    def _on_values(
+        self, node: Node, tiny: Tiny, inputs: list[Value], attributes: dict[str, Any]
+    ) -> list[Value]:
+        """The outputs of a node that only moves or counts the elements of a tiny type."""
+        data = inputs if node.kind == "Concat" else inputs[:1]
+        same = [x for x in data if isinstance(x, Tiny) and x.format == tiny.format]
+        if len(same) < len(data):
+            raise DTypeError(f"only its data may be {tiny.format.name}, and then all of them")
+        results = self._results(node, [*(x.term for x in same), *inputs[len(data) :]], attributes)
+        is_moved = node.kind in MOVING
+        return [Tiny(y, tiny.format) if is_moved and isinstance(y, Term) else y for y in results]
 
     def _results(self, node: Node, inputs: list[Value], attributes: dict[str, Any]) -> list[Value]:
         if function := self.model.functions.get(node.callee):
@@ -106,7 +128,7 @@ class _Scope:
 
     def _value(self, name: str) -> Value:
         value = self.values[name] if name else None
-        return value.term if isinstance(value, Stored) else value
+        return value.value if isinstance(value, Stored) else value
 
     def _attributes(self, node: Node) -> dict[str, Any]:
         attributes: dict[str, Any] = {}
@@ -114,7 +136,7 @@ class _Scope:
             if isinstance(value, Reference):
                 value = self.attributes.get(value.name)
             if isinstance(value, Stored):
-                attributes[name] = value.term
+                attributes[name] = value.value
             elif isinstance(value, Body):
                 attributes[name] = _Subgraph(self, value)
             elif value is not None:
@@ -154,8 +176,8 @@ class _Scope:
     def _described(self, name: str) -> str:
         value = self.values[name]
         if isinstance(value, Stored):
-            return repr(name) if value.data is None else f"{name!r}: {value.term.type}"
-        return f"{name!r}: {value.type}" if isinstance(value, Term) else repr(name)
+            return repr(name) if value.data is None else f"{name!r}: {value.value.type}"
+        return f"{name!r}: {value.type}" if isinstance(value, Term | Tiny) else repr(name)
 
 
 @dataclass(frozen=True)
@@ -175,12 +197,15 @@ class _Subgraph:
         values = ChainMap[str, Value | Stored]({}, outer.values)
         inner = outer.nested(values=values, flow=flow, steps=outer.steps * steps)
         with outer.knowledge.within(flow):
-            return inner.run(self.body, dict(zip(names, arguments, strict=True)))
+            outputs = inner.run(self.body, dict(zip(names, arguments, strict=True)))
+        if tiny := next((y for y in outputs if isinstance(y, Tiny)), None):
+            raise UnsupportedError(f"its subgraph gives {tiny.type}. Cast that to a wider type.")
+        return outputs
 
     @property
     def captured(self) -> list[Term]:
         values = (self.outer.values[name] for name in self.body.captured)
-        return [value for value in values if isinstance(value, Term)]
+        return [values_of(value) for value in values if isinstance(value, Term | Tiny)]
 
     def takes_vector(self, position: int) -> bool:
         return any(name in self.body.vectors for name in self._names[position : position + 1])

@@ -13,6 +13,7 @@ schema for it, the signature is the schema, and its defaults count.
 
 annotation                      receives
 Term, Tensors, Value            a tensor, a sequence, or either or an empty optional
+Coded                           a tensor, which may be of a `Tiny` type
 int, float, bool, Ints, Floats  an attribute, or an input whose value is needed at import
 Extents                         the same as Ints, but each may be a symbolic size
 Literal[...]                    an attribute with one of these values; any other is refused
@@ -34,6 +35,7 @@ import numpy as np
 
 from tensoregg.errors import DTypeError, ShapeError, UnsupportedError
 from tensoregg.frontend.onnx.limits import FIRST_OPSET
+from tensoregg.frontend.onnx.tiny import Coded, Tiny
 from tensoregg.ir import Term
 from tensoregg.ir.dtypes import is_integer
 from tensoregg.ir.scopes import Scope
@@ -42,7 +44,7 @@ Ints: TypeAlias = tuple[int, ...]
 Extents: TypeAlias = Annotated[Ints, "symbolic"]
 Floats: TypeAlias = tuple[float, ...]
 Tensors: TypeAlias = tuple[Term, ...]
-Value: TypeAlias = Term | Tensors | None
+Value: TypeAlias = Term | Tiny | Tensors | None
 Flag: TypeAlias = Literal[0, 1]
 
 KNOWN_KINDS = (int, float, bool, Ints, Floats)
@@ -167,6 +169,10 @@ class Operator:
         name, kind = parameter.name, self.kinds[parameter.name]
         if kind is Term and isinstance(value, Term):
             return value
+        if kind in (Coded, Coded | None) and isinstance(value, Term | Tiny):
+            return value
+        if isinstance(value, Tiny):
+            raise UnsupportedError(f"`{name}` cannot be {value.type}. Cast or dequantize it first.")
         if value is None and parameter.default is not parameter.empty:
             return parameter.default
         if value is None and is_optional(parameter):

@@ -11,11 +11,15 @@ from onnx import helper, numpy_helper
 from tensoregg.errors import ModelError, UnsupportedError
 from tensoregg.frontend.onnx.files import ExternalData
 from tensoregg.frontend.onnx.limits import RANK, TABLE, TENSOR_BYTES
+from tensoregg.frontend.onnx.tiny import FORMATS, Coded, Format, Tiny
 from tensoregg.ir import Shape, Term, build
 from tensoregg.ir.dims import is_static
-from tensoregg.ir.dtypes import BOOL, DTYPES
+from tensoregg.ir.dtypes import BOOL, DTYPES, named
+from tensoregg.ir.types import ceil_div
 
-_DTYPES: dict[int, np.dtype] = {helper.np_dtype_to_tensor_dtype(dtype): dtype for dtype in DTYPES}
+_DTYPES: dict[int, np.dtype] = {
+    helper.np_dtype_to_tensor_dtype(dtype): dtype for dtype in (*DTYPES, named("bfloat16"))
+}
 
 
 def dtype_of(element_type: int, holder: str = "its result") -> np.dtype:
@@ -23,10 +27,17 @@ def dtype_of(element_type: int, holder: str = "its result") -> np.dtype:
         return _DTYPES[element_type]
     names = {number: name for name, number in onnx.TensorProto.DataType.items()}
     name = names.get(element_type, f"number {element_type}").lower()
+    where = " but for weights, casts and quantization" if element_type in FORMATS else ""
     raise UnsupportedError(
-        f"{holder} has the element type {name}, which is not supported. "
-        "Export the model with bool, integers of 8 to 64 bits, float16, float32 or float64."
+        f"{holder} has the element type {name}, which is not supported{where}. "
+        "Export the model with bool, integers of 8 to 64 bits, or floats of 16 to 64."
     )
+
+
+def held_as(element_type: int, holder: str = "its result") -> np.dtype:
+    """The dtype of the term that holds a tensor's values."""
+    tiny = FORMATS.get(element_type)
+    return tiny.carrier if tiny else dtype_of(element_type, holder)
 
 
 def check_size(shape: Shape, dtype: np.dtype, holder: str) -> None:
@@ -48,9 +59,14 @@ class Stored:
 
     @cached_property
     def term(self) -> Term:
-        dtype = dtype_of(self.element_type, f"the tensor {self.name!r}")
+        dtype = held_as(self.element_type, f"the tensor {self.name!r}")
         assert self.data is not None
         return build.constant(self.data, dtype, borrow=True)
+
+    @property
+    def value(self) -> Coded:
+        tiny = FORMATS.get(self.element_type)
+        return Tiny(self.term, tiny) if tiny else self.term
 
 
 def read_tensor(
@@ -61,15 +77,19 @@ def read_tensor(
     if tensor.data_type == onnx.TensorProto.STRING and len(tensor.string_data) == math.prod(shape):
         words = np.array([text.decode(errors="replace") for text in tensor.string_data], object)
         return Stored(tensor.name, tensor.data_type, None, words.reshape(shape))
-    if dtype is None:
+    tiny = FORMATS.get(tensor.data_type)
+    if (dtype := tiny.dtype if tiny else dtype) is None:
         return Stored(tensor.name, tensor.data_type, None)
     what = f"the tensor {tensor.name!r}"
     if min(shape, default=0) < 0:
         raise ModelError(f"{what} has a negative dimension: its shape is {shape}")
     check_size(shape, dtype, what)
     if tensor.data_location == onnx.TensorProto.EXTERNAL:
-        raw = external.bytes_of(tensor, math.prod(shape) * dtype.itemsize)
+        bits = tiny.bits if tiny else 8 * dtype.itemsize
+        raw = external.bytes_of(tensor, ceil_div(math.prod(shape) * bits, 8))
     try:
+        if tiny:
+            return Stored(tensor.name, tensor.data_type, _values(tensor, tiny, raw).reshape(shape))
         data = numpy_helper.to_array(tensor) if raw is None else raw.view(dtype).reshape(shape)
     except ValueError:
         raise ModelError(
@@ -79,6 +99,19 @@ def read_tensor(
     # Generated code takes a bool to be 0 or 1, and an element to be aligned.
     data = data.view(np.uint8) != 0 if dtype == BOOL else np.require(data, requirements="A")
     return Stored(tensor.name, tensor.data_type, data)
+
+
+def _values(tensor: onnx.TensorProto, tiny: Format, raw: np.ndarray | None) -> np.ndarray:
+    """The elements in their carrier. Raises `ValueError` unless the bytes are just enough."""
+    if raw is None:
+        listed = np.array(tensor.int32_data, np.int32).astype(np.uint8)
+        raw = np.frombuffer(tensor.raw_data, np.uint8) if tensor.HasField("raw_data") else listed
+    count = math.prod(tensor.dims)
+    fields = np.arange(256)[:, None] >> np.arange(0, 8, tiny.bits) & (1 << tiny.bits) - 1
+    with np.errstate(invalid="ignore"):
+        table = fields.astype(np.uint8).view(tiny.dtype).astype(np.float32).astype(tiny.carrier)
+    whole = table.view(f"u{table[0].nbytes}")[:, 0]  # one look-up gives all the elements of a byte
+    return whole[raw.reshape(ceil_div(count * tiny.bits, 8))].view(tiny.carrier)[:count]
 
 
 def read_sparse_tensor(tensor: onnx.SparseTensorProto, external: ExternalData) -> Stored:

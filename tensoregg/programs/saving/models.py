@@ -200,7 +200,7 @@ def _attributes(rows: Any, reader: Reader) -> dict[str, Any]:
 
 
 def _attribute(row: Any, reader: Reader) -> Any:
-    from tensoregg.frontend.onnx.tensors import Stored, dtype_of
+    from tensoregg.frontend.onnx.tensors import Stored, held_as
 
     match row:
         case None | int() | str():
@@ -217,6 +217,6 @@ def _attribute(row: Any, reader: Reader) -> Any:
             return _body(body, reader)
         case ["tensor", {"name": str(name), "element_type": int(kind), "tensor": number}]:
             data = None if number is None else reader.tensor(number)
-            expect(data is None or data.dtype == dtype_of(kind), f"{name!r} has two dtypes")
+            expect(data is None or data.dtype == held_as(kind), f"{name!r} has two dtypes")
             return Stored(name, kind, data)
     raise ModelError(f"{row!r:.40} is no attribute")

@@ -14,7 +14,7 @@ from tensoregg.format.fields import entry, expect, typed
 from tensoregg.frontend.numpy.calls.operations import CONDITIONS, IMMUTABLES, OPERATIONS, record
 from tensoregg.frontend.numpy.calls.steps import KWARGS, OUTPUTS, Constant, Step, Steps, Value
 from tensoregg.frontend.numpy.capture import classes
-from tensoregg.ir.dtypes import DTYPES, named
+from tensoregg.ir.dtypes import is_element, named
 
 Rows = list[list[Any]]
 """In memory, a tensor's row holds its array. In a file, it holds the tensor's number."""
@@ -116,9 +116,9 @@ class RowWriter:
             return self._once("value", value)
         if kind is float:
             return self._once("float", repr(value))
-        if isinstance(value, np.dtype) and value in DTYPES:
+        if isinstance(value, np.dtype) and is_element(value):
             return self._once("dtype", value.name)
-        if isinstance(value, np.ndarray | np.generic) and value.dtype in DTYPES:
+        if isinstance(value, np.ndarray | np.generic) and is_element(value.dtype):
             tensor = self.add("tensor", np.asarray(value))
             is_array = isinstance(value, np.ndarray)
             return self.add("array", tensor) if is_array else self.add("item", tensor, *parts([()]))

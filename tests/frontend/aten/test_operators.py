@@ -8,6 +8,7 @@ from torch.nn import functional as F
 
 from tensoregg.errors import UnsupportedError
 from tensoregg.frontend import aten
+from tensoregg.frontend.aten.arrays import as_tensor
 from tensoregg.ir import Graph, build
 from tests.support import interpret_optimized
 
@@ -28,7 +29,10 @@ def assert_as_eager(function, *tensors):
         inputs = [build.placeholder(f"x{i}", x.dtype, x.shape) for i, x in enumerate(types)]
         graph = Graph(tuple(inputs), tuple(aten.import_graph(module, inputs)))
         return aot.make_boxed_func(
-            lambda *xs: [torch.from_numpy(np.array(y)) for y in interpret_optimized(graph, xs)]
+            lambda *xs: [
+                as_tensor(np.array(y))
+                for y in interpret_optimized(graph, list(map(aten.as_array, xs)))
+            ]
         )
 
     imported = aot.aot_function(function, compiler, decompositions=aten.decompositions())
@@ -143,12 +147,20 @@ def test_layers(function):
         (lambda x: x.round(decimals=1), "aten.round.decimals .* this form"),
         (lambda x: x.view(torch.int32) + 1, "aten.view.dtype"),
         (lambda x: x.as_strided((3, 3), (1, 1)) + 1, "these strides"),
-        (lambda x: x.bfloat16(), "bfloat16"),
+        (lambda x: x.to(torch.float8_e5m2), "float8_e5m2"),
     ],
 )
 def test_what_is_not_supported_is_named(function, complaint):
     with pytest.raises(UnsupportedError, match=complaint):
         assert_as_eager(function, X)
+
+
+def test_bfloat16_is_computed_as_in_eager_mode():
+    def layer(x, w):
+        y = F.linear(F.layer_norm(x, (6,)), w)
+        return F.silu(y) * 2, y.softmax(-1), y.float().sum(), x.masked_fill(x < 0.5, -torch.inf)
+
+    assert_as_eager(layer, X.bfloat16(), X.flip(0).bfloat16())
 
 
 def put(x, key, value):

@@ -195,7 +195,7 @@ def test_an_error_in_a_function_names_both_nodes():
         ("Softmax <axis = 2> (x)", ShapeError, "no axis 2"),
         ("Gather(pair, pair)", OutOfRangeError, "index 7 is out of range .* extent 2"),
         ('Pad <mode = "mirror"> (x, pair)', UnsupportedError, "mode='mirror' is not supported"),
-        ("Cast <to = 16> (x)", UnsupportedError, "bfloat16"),
+        ("Cast <to = 14> (x)", UnsupportedError, "complex64"),
         ("Expand(x, huge)", UnsupportedError, "bytes in 'y'.* more than the limit"),
     ],
 )

@@ -1,12 +1,13 @@
 """Weights of 2, 4 and 8 bits, held to ONNX Runtime."""
 
+import ml_dtypes
 import numpy as np
 import pytest
-from onnx import helper, numpy_helper
+from onnx import TensorProto, helper, numpy_helper
 
 import tensoregg
-from tensoregg.errors import DTypeError, ModelError, OutOfRangeError, ShapeError
-from tests.frontend.onnx.support import assert_same, by_runtime, floats, interpreted, single
+from tensoregg.errors import DTypeError, ModelError, OutOfRangeError, ShapeError, UnsupportedError
+from tests.frontend.onnx.support import assert_same, by_runtime, floats, interpreted, parsed, single
 
 RNG = np.random.default_rng(0)
 
@@ -112,6 +113,99 @@ def test_it_agrees_with_onnx_runtime(name):
 def test_a_malformed_tensor_is_an_error(case, error, words):
     with pytest.raises(error, match=words):
         interpreted(*case)
+
+
+def tiny(kind, *shape):
+    dtype = helper.tensor_dtype_to_np_dtype(getattr(TensorProto, kind))
+    if "FLOAT" in kind:
+        return floats(*shape).astype(dtype)
+    limits = ml_dtypes.iinfo(dtype)
+    return RNG.integers(int(limits.min), int(limits.max) + 1, shape).astype(dtype)
+
+
+def agree(nodes, feed, **weights):
+    inputs = ", ".join(
+        f"{'float' if x.dtype == 'f4' else 'int64'}{list(x.shape)} {name}"
+        for name, x in feed.items()
+    )
+    model = parsed(f"({inputs}) => (y) {{ {nodes} }}", 25, **weights)
+    model.opset_import.append(helper.make_opsetid("com.microsoft", 1))
+    assert_same(
+        interpreted(model, feed), by_runtime(model, feed), atol=2e-4 if "MatMul" in nodes else 0
+    )
+    return model
+
+
+INTEGERS = ["INT2", "UINT2", "INT4", "UINT4"]
+FLOATS = ["FLOAT8E4M3FN", "FLOAT8E4M3FNUZ", "FLOAT8E5M2", "FLOAT8E5M2FNUZ"]
+
+
+@pytest.mark.parametrize("kind", [*INTEGERS, "INT8", "UINT8"])
+@pytest.mark.parametrize(("depth", "block"), [(7, 3), (288, 64)])
+def test_blocked_weights_are_dequantized_along_either_axis(kind, depth, block):
+    blocks, x = -(-depth // block), floats(2, depth)
+    parts = {
+        "q": tiny(kind, depth, 231),
+        "s": floats(blocks, 231) / 99,
+        "z": tiny(kind, blocks, 231),
+    }
+    nodes = f"w = DequantizeLinear <axis = 0, block_size = {block}> (q, s, z) y = MatMul(x, w)"
+    agree(nodes, {"x": x}, **parts)
+    nodes = f"v = DequantizeLinear <block_size = {block}> (q, s) w = Transpose(v) y = MatMul(x, w)"
+    agree(nodes, {"x": x}, q=parts["q"].T, s=parts["s"].T)
+
+
+@pytest.mark.parametrize("kind", INTEGERS + FLOATS)
+def test_activations_pass_through_a_tiny_type(kind):
+    zeros = tiny(kind, 3) if "INT" in kind else np.zeros(3, tiny(kind, 1).dtype)
+    nodes = "q = QuantizeLinear(x, s, z) y = DequantizeLinear(q, s, z)"
+    agree(nodes, {"x": floats(50, 3)}, s=np.float32([0.3, 0.004, 2]), z=zeros)
+    nodes = f"q = Cast <to = {getattr(TensorProto, kind)}> (x) y = Cast <to = 1> (q)"
+    agree(nodes, {"x": floats(50) * 9})
+
+
+@pytest.mark.parametrize("kind", FLOATS)
+def test_a_cast_to_float8_rounds_as_ml_dtypes_does(kind):
+    x = np.arange(1 << 16, dtype=np.uint16).view(ml_dtypes.bfloat16).astype(np.float32)
+    x = np.concatenate([x, *(np.nextafter(x[np.isfinite(x)], end) for end in (-np.inf, np.inf))])
+    nodes = f"q = Cast <to = {getattr(TensorProto, kind)}, saturate = 0> (x) y = Cast <to = 1> (q)"
+    (got,) = interpreted(parsed(f"(float[{len(x)}] x) => (y) {{ {nodes} }}", 21), {"x": x})
+    with np.errstate(invalid="ignore"):
+        want = x.astype(tiny(kind, 1).dtype).astype(np.float32)
+    np.testing.assert_array_equal(got, want)
+    np.testing.assert_array_equal(np.signbit(got[want == 0]), np.signbit(want[want == 0]))
+
+
+@pytest.mark.parametrize("kind", ["INT4", "UINT4"])
+@pytest.mark.parametrize(("taken", "cut"), [(0, 1), (1, 0), (0, 0)])
+def test_a_table_of_nibbles_is_gathered_along_any_axis(kind, taken, cut):
+    shape = [3 if axis == cut else 38 for axis in range(2)]
+    parts = {"q": tiny(kind, 38, 38), "s": floats(*shape)}
+    axes = f"gather_axis = {taken}, quantize_axis = {cut}"
+    node = f"com.microsoft.GatherBlockQuantized <{axes}, block_size = 16>"
+    ids = {"i": np.array([[37, -2, 16]])}
+    agree(f"y = {node} (q, i, s)", ids, **parts)
+    agree(f"y = {node} (q, i, s, z)", ids, **parts, z=tiny(kind, *shape))
+
+
+def test_a_tiny_tensor_can_be_moved_but_takes_no_arithmetic():
+    q, x = tiny("INT4", 2, 3), floats(3, 2)
+    text = "(float[3, 2] x) => (y) {{ t = Transpose(q) {} }}"
+    model = parsed(text.format("w = Cast <to = 1> (t) y = Add(x, w)"), 21, q=q)
+    assert_same(interpreted(model, {"x": x}), [x + q.T.astype(np.float32)])
+    for node, words in ("y = Neg(t)", r"cannot be int4\[3, 2\]"), ("y = Identity(t)", "is int4"):
+        with pytest.raises(UnsupportedError, match=words):
+            interpreted(parsed(text.format(node), 21, q=q), {"x": x})
+    model.graph.initializer[0].raw_data = bytes(2)
+    with pytest.raises(ModelError, match="do not fill its shape"):
+        interpreted(model, {"x": x})
+
+
+def test_a_model_computes_in_bfloat16():
+    x, w = (floats(*shape).astype(ml_dtypes.bfloat16) for shape in [(2, 5), (5, 3)])
+    model = parsed("(bfloat16[2, 5] x) => (y) { t = MatMul(x, w) y = Relu(t) }", 21, w=w)
+    want = np.maximum(x.astype(np.float32) @ w.astype(np.float32), 0).astype(x.dtype)
+    assert_same(interpreted(model, {"x": x}), [want])
 
 
 def test_a_tied_embedding_is_stored_once_and_narrow():

@@ -65,7 +65,7 @@ def test_a_tensor_whose_shape_is_wrong_is_refused(dims, error, message):
 
 @pytest.mark.parametrize(
     ("declared", "message"),
-    [("complex64[2]", "complex64"), ("bfloat16[2]", "bfloat16"), ("seq(float[2])", "sequence")],
+    [("complex64[2]", "complex64"), ("int4[2]", "int4"), ("seq(float[2])", "sequence")],
 )
 def test_an_input_of_another_type_is_unsupported(declared, message):
     with pytest.raises(UnsupportedError, match=f"input 'x' .*{message}"):
@@ -74,10 +74,10 @@ def test_an_input_of_another_type_is_unsupported(declared, message):
 
 def test_a_tensor_of_another_type_matters_only_if_it_is_used():
     model = parsed(ADD, w=floats(4))
-    model.graph.initializer.append(helper.make_tensor("half", TensorProto.BFLOAT16, [1], [1.0]))
+    model.graph.initializer.append(helper.make_tensor("pair", TensorProto.COMPLEX64, [1], [1.0]))
     assert_same(interpreted(model, {"x": floats(4)}), [2 * floats(4)])
-    model.graph.node[0].input[1] = "half"
-    with pytest.raises(UnsupportedError, match="'half' has the element type bfloat16"):
+    model.graph.node[0].input[1] = "pair"
+    with pytest.raises(UnsupportedError, match="'pair' has the element type complex64"):
         interpreted(model, {"x": floats(4)})
 
 

@@ -15,7 +15,7 @@ from tensoregg.frontend.numpy.values.array import Kind, Traced
 from tensoregg.frontend.numpy.values.buffer import Buffer
 from tensoregg.frontend.numpy.values.layout import Layout
 from tensoregg.ir import Shape, TensorType, Term
-from tensoregg.ir.dtypes import DTYPES, unsupported
+from tensoregg.ir.dtypes import is_element, unsupported
 
 # A caller's array is older than any loop, even one in which the function first reads it.
 _BEFORE_ALL = -1
@@ -94,7 +94,7 @@ class Arrays:
             self._constants.append((constant, self._snapshots[source.path]))
             return constant
         dtype = array.dtype.newbyteorder("=")
-        if dtype not in DTYPES:
+        if not is_element(dtype):
             return self._unsupported(array, source)
         variable = source.variable
         place = self._places.get(len(self.inputs))

@@ -36,7 +36,7 @@ from tensoregg.frontend.numpy.recording import current
 from tensoregg.frontend.numpy.values.array import Traced
 from tensoregg.frontend.numpy.values.number import Number
 from tensoregg.frontend.numpy.values.symbolic import Symbolic
-from tensoregg.ir.dtypes import DTYPES
+from tensoregg.ir.dtypes import is_element
 
 _PLAIN_CONTAINERS = (*classes.CONTAINERS, collections.defaultdict, collections.Counter)
 # A longer container of plain values is checked whole, and not item by item.
@@ -171,7 +171,7 @@ class Mirror:
 
     def _value(self, value: Any, source: Source) -> Any:
         """A float or NumPy argument is an input. Other numbers become one once they change."""
-        is_numpy = isinstance(value, np.generic) and value.dtype in DTYPES
+        is_numpy = isinstance(value, np.generic) and is_element(value.dtype)
         if is_numpy or type(value) in (int, float):
             is_input = source.is_argument and type(value) is not int
             if is_input or self._has_changed(value, source):

@@ -25,7 +25,7 @@ from tensoregg.frontend.numpy.values.number import Number
 from tensoregg.frontend.numpy.values.selection import Selection
 from tensoregg.frontend.numpy.values.symbolic import Symbolic, real_of
 from tensoregg.ir import Term
-from tensoregg.ir.dtypes import DTYPES
+from tensoregg.ir.dtypes import is_element
 
 _Store = tuple[Any, ...]  # a function and its operands
 # What a walk over an object's contents does not enter: from these, all of Python can be reached.
@@ -150,7 +150,7 @@ class Results:
 
     def _array(self, value: Traced) -> Value:
         script, buffer = self._script, value.buffer
-        if value.dtype not in DTYPES and value.is_known:
+        if not is_element(value.dtype) and value.is_known:
             if value.dtype.hasobject and _holds_traced(value.concrete("", "")):
                 raise UnsupportedError(
                     "the function returns or stores an array of objects, which would keep traced "

@@ -23,7 +23,7 @@ from tensoregg.frontend.numpy.values.number import Number
 from tensoregg.frontend.numpy.values.selection import Selection
 from tensoregg.frontend.numpy.values.symbolic import Symbolic, real_of
 from tensoregg.ir import Axes, Shape, Term, dims, scalar
-from tensoregg.ir.dtypes import DTYPES, INT64, is_integer
+from tensoregg.ir.dtypes import INT64, is_element, is_integer
 
 Form: TypeAlias = "Fixed | Array | Selected | Parts"
 IsOld: TypeAlias = Callable[[Any], bool]
@@ -241,7 +241,7 @@ def _open_form(value: Any) -> "Array | Selected | Parts | None":
         return Array(value.dtype, value.extents, value.kind, order, value.writeable, is_unsure)
     if is_weak(value):
         return Array(np.result_type(weak_specimen(value)), (), Kind.PYTHON)
-    if isinstance(value, np.generic) and value.dtype in DTYPES:
+    if isinstance(value, np.generic) and is_element(value.dtype):
         return Array(value.dtype, (), Kind.SCALAR)
     if (parts := _parts_of(value)) is not None:
         kind = value.__class__ if isinstance(value, list) else type(value)

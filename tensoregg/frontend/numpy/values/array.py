@@ -33,7 +33,7 @@ from tensoregg.frontend.numpy.values.symbolic import (
     static,
 )
 from tensoregg.ir import Axes, Fn, Shape, Term, build, dims, ops, scalar
-from tensoregg.ir.dtypes import BOOL, FLOAT64, INT64, UINT64
+from tensoregg.ir.dtypes import BOOL, FLOAT64, INT64, UINT64, kind_of
 
 # Costs are estimated as if a size that data decides, and nothing bounds, were this.
 _USUAL_SIZE = 256
@@ -80,7 +80,7 @@ class Traced(Methods):
     @classmethod
     def python(cls, term: Term, kind: type | None = None) -> "Traced":
         """The one element of `term`, as a Python bool, int or float."""
-        dtype = _PYTHON_DTYPES[kind or _PYTHON_TYPES[term.dtype.kind]]
+        dtype = _PYTHON_DTYPES[kind or _PYTHON_TYPES[kind_of(term.dtype)]]
         dtype = UINT64 if (term.dtype, dtype) == (UINT64, INT64) else dtype
         return cls(Buffer(term.reshape(()).astype(dtype)), kind=Kind.PYTHON)
 
@@ -200,7 +200,7 @@ class Traced(Methods):
     def __class__(self) -> type:
         if self.kind is Kind.ARRAY:
             return np.ndarray
-        return self.dtype.type if self.kind is Kind.SCALAR else _PYTHON_TYPES[self.dtype.kind]
+        return self.dtype.type if self.kind is Kind.SCALAR else _PYTHON_TYPES[kind_of(self.dtype)]
 
     @property
     def dtype(self) -> np.dtype:

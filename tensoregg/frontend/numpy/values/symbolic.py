@@ -14,6 +14,7 @@ from tensoregg.frontend.numpy.diagnostics import is_users
 from tensoregg.frontend.numpy.frames import only_shows
 from tensoregg.frontend.numpy.recording import apply, is_recording
 from tensoregg.ir.dims import Dim
+from tensoregg.ir.dtypes import is_element
 
 UFUNC_OF_OPERATOR: dict[Callable[..., Any], np.ufunc] = {
     operator.add: np.add,
@@ -217,7 +218,7 @@ class Methods(Symbolic):
         if not is_array and function is operator.mul and isinstance(other, list | tuple):
             return NotImplemented  # the sequence is repeated
         if isinstance(other, _OPERANDS) and not is_subclassed(other):
-            is_numeric = self.dtype.kind in "biuf" and not isinstance(other, np.flexible)
+            is_numeric = is_element(self.dtype) and not isinstance(other, np.flexible)
             if is_numeric:
                 return super().operate(function, *operands)
         if self.is_known and _is_plain(other):

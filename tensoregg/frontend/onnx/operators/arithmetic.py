@@ -9,6 +9,7 @@ from tensoregg.errors import DTypeError, UnsupportedError
 from tensoregg.frontend import layers
 from tensoregg.frontend.onnx.table import Flag, operator
 from tensoregg.frontend.onnx.tensors import dtype_of
+from tensoregg.frontend.onnx.tiny import FORMATS, Coded, Format, kind_of, values_of
 from tensoregg.ir import Fn, Term, apply, build
 from tensoregg.ir.dtypes import FLOAT64, INT64, is_float
 
@@ -126,15 +127,21 @@ def clip(x: Term, min: Term | None = None, max: Term | None = None) -> Term:
     return layers.clip(x, low, high)
 
 
-# The standard gives `saturate` and `round_mode` a meaning only for 8-bit floats, which we refuse.
+# `round_mode` has a meaning only for float8e8m0, which we refuse.
 @operator("Cast")
-def cast(x: Term, *, to: int, saturate: Flag = 1, round_mode: str = "up") -> Term:
-    return x.astype(dtype_of(to))
+def cast(x: Coded, *, to: int, saturate: Flag = 1, round_mode: str = "up") -> Coded:
+    return _converted(values_of(x), FORMATS.get(to) or dtype_of(to), saturate)
 
 
 @operator("CastLike")
-def cast_like(x: Term, like: Term, *, saturate: Flag = 1, round_mode: str = "up") -> Term:
-    return x.astype(like.dtype)
+def cast_like(x: Coded, like: Coded, *, saturate: Flag = 1, round_mode: str = "up") -> Coded:
+    return _converted(values_of(x), kind_of(like), saturate)
+
+
+def _converted(x: Term, to: Format | np.dtype, saturate: int) -> Coded:
+    if isinstance(to, Format):
+        return to.converted(x, saturate=bool(saturate) and is_float(to.carrier))
+    return x.astype(to)
 
 
 @operator("BitCast", note="Not between floats and integers.")

@@ -6,8 +6,9 @@ from typing import Literal, TypeAlias
 from tensoregg.errors import DTypeError, ModelError, ShapeError, UnsupportedError
 from tensoregg.frontend import quantized
 from tensoregg.frontend.onnx.table import operator
-from tensoregg.frontend.positions import is_shaped, padded, sliced
-from tensoregg.ir import Term, build, scalar
+from tensoregg.frontend.onnx.tiny import Coded, Tiny, kind_of, values_of
+from tensoregg.frontend.positions import is_shaped, padded
+from tensoregg.ir import Shape, Term, build, scalar
 from tensoregg.ir.dims import equal, is_static
 from tensoregg.ir.dtypes import FLOAT32, UINT8, is_float
 from tensoregg.ir.types import ceil_div, replaced
@@ -46,13 +47,12 @@ def matmul_of_codes(
     blocks = ceil_div(K, block_size)
     data = _sized("the weights", b, N, blocks, block_size * bits // 8).reshape((N, -1))
     scales = _sized("the scales", scales, N, blocks)
-    if zeros is not None and zeros.dtype == UINT8:
-        packed = _sized("the zero points", zeros, N, ceil_div(blocks * bits, 8))
-        zeros = quantized.unpacked(packed, bits)[:, :blocks]
-    elif zeros is not None:
+    if zeros is None or zeros.dtype == UINT8:
+        zeros = _zero_points(zeros, scales.shape, bits)
+    elif zeros.dtype == a.dtype:
         zeros = _sized("the zero points", zeros, N, blocks)
     else:
-        zeros = scalar(1 << (bits - 1), UINT8, scales.shape)
+        raise DTypeError(f"the zero points must be uint8 or {a.dtype}, but are {zeros.type}")
     rows = a.astype(FLOAT32).reshape((a.size // K, K))
     if groups is not None:
         y = rows @ _in_groups(data, scales, zeros, _sized("g_idx", groups, groups.size), K, bits).mT
@@ -67,10 +67,10 @@ def matmul_of_codes(
 
 @operator("com.microsoft.GatherBlockQuantized")
 def gather_of_codes(
-    data: Term,
+    data: Coded,
     indices: Term,
     scales: Term,
-    zeros: Term | None = None,
+    zeros: Coded | None = None,
     *,
     bits: Bits = 4,
     block_size: int = 128,
@@ -78,26 +78,48 @@ def gather_of_codes(
     quantize_axis: int = 1,
 ) -> Term:
     _check_block(block_size)
-    taken, cut = data.axis(gather_axis), data.axis(quantize_axis)
-    if not is_float(scales.dtype) or (zeros is not None and zeros.dtype != data.dtype):
+    x, centres = values_of(data), None if zeros is None else values_of(zeros)
+    taken, cut = x.axis(gather_axis), x.axis(quantize_axis)
+    if not is_float(scales.dtype) or (zeros is not None and kind_of(zeros) != kind_of(data)):
         raise DTypeError("it needs float scales, and zero points of the data's type")
-    if data.dtype != UINT8:
-        raise DTypeError(f"the data must be uint8, int4 or uint4, but are {data.type}")
-    if taken != 0 or cut != data.ndim - 1 or cut == 0 or not is_static(data.shape):
-        raise UnsupportedError("uint8 data must be gathered on the first axis, in rows of blocks")
-    length = data.shape[-1] * 8 // bits
-    blocks = ceil_div(length, block_size)
-    _check_shape("the scales", scales, replaced(data.shape, cut, blocks))
-    codes = quantized.gathered(data, indices, bits)
-    if zeros is None:
-        centres = scalar(1 << (bits - 1), UINT8)
+    if not is_static(x.shape):
+        raise UnsupportedError(f"the data must have a fixed shape, but are {data.type}")
+    is_in_rows = taken == 0 and cut == x.ndim - 1 > 0
+    if isinstance(data, Tiny) and data.format.bits == bits == 4:
+        shape = replaced(x.shape, cut, ceil_div(x.shape[cut], block_size))
+        centres = scalar(0, x.dtype, shape) if centres is None else centres
+    elif isinstance(data, Tiny) or x.dtype != UINT8:
+        raise DTypeError(f"the data must be uint8, or int4 or uint4 with bits=4, not {data.type}")
+    elif is_in_rows:
+        shape = replaced(x.shape, cut, ceil_div(x.shape[-1] * 8 // bits, block_size))
+        centres = _zero_points(centres, shape, bits)
     else:
-        _check_shape(
-            "the zero points", zeros, replaced(data.shape, cut, ceil_div(blocks * bits, 8))
-        )
-        centres = sliced(quantized.unpacked(build.gather(zeros, indices), bits), -1, slice(blocks))
-    steps = build.gather(scales, indices)
-    return quantized.decoded(codes, steps, centres, -1, block_size).astype(scales.dtype)
+        raise ModelError("uint8 data must be gathered on the first axis, in rows of blocks")
+    _check_shape("the scales", scales, shape)
+    _check_shape("the zero points", centres, shape)
+    if not isinstance(data, Tiny):
+        codes = quantized.gathered(x, indices, bits)
+    elif is_in_rows and x.shape[-1] % 2 == 0:
+        table = quantized.packed(quantized.unsigned(x, bits), bits)
+        codes = quantized.gathered(table, indices, bits) - quantized.bias_of(x, bits)
+    else:
+        codes = build.gather(x, indices, taken)
+    if taken == cut:
+        indices = build.position(indices, x.shape[cut]) // block_size
+    steps, centres = (build.gather(each, indices, taken) for each in (scales, centres))
+    if taken == cut:
+        y = (codes.astype(FLOAT32) - centres.astype(FLOAT32)) * steps.astype(FLOAT32)
+    else:
+        y = quantized.decoded(codes, steps, centres, cut - x.ndim * (cut > taken), block_size)
+    return y.astype(scales.dtype)
+
+
+def _zero_points(packed: Term | None, shape: Shape, bits: int) -> Term:
+    """Each row of them fills whole bytes. By default they are the middle code."""
+    if packed is None:
+        return scalar(1 << (bits - 1), UINT8, shape)
+    rows = _sized("the zero points", packed, *shape[:-1], ceil_div(shape[-1] * bits, 8))
+    return quantized.unpacked(rows, bits)[..., : shape[-1]]
 
 
 def _in_groups(data: Term, scales: Term, zeros: Term, groups: Term, depth: int, bits: int) -> Term:
@@ -113,7 +135,7 @@ def _check_block(size: int) -> None:
         raise ModelError(f"block_size={size} must be a power of two, and at least {MIN_BLOCK}")
 
 
-def _check_shape(what: str, x: Term, shape: tuple[int, ...]) -> None:
+def _check_shape(what: str, x: Term, shape: Shape) -> None:
     if not is_shaped(x, shape):
         raise ShapeError(f"{what} must have the shape {shape}, but are {x.type}")
 

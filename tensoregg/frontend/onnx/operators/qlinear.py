@@ -18,13 +18,14 @@ from tensoregg.frontend.onnx.operators.quantization import (
     dynamic_quantize,
     integer_matmul,
     quantize,
+    quantize_to_any,
     quantized_conv,
 )
 from tensoregg.frontend.onnx.table import Flag, operator
 from tensoregg.ir import Term, build, scalar
 from tensoregg.ir.dtypes import FLOAT32
 
-operator("com.microsoft.QuantizeLinear")(quantize)
+operator("com.microsoft.QuantizeLinear")(quantize_to_any)
 operator("com.microsoft.DequantizeLinear")(dequantize)
 
 

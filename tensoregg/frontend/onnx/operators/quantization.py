@@ -5,49 +5,73 @@ from typing import Unpack
 import numpy as np
 
 from tensoregg.errors import DTypeError, ShapeError
-from tensoregg.frontend import layers
+from tensoregg.frontend import layers, quantized
 from tensoregg.frontend.onnx.operators.convolution import Geometry, conv
 from tensoregg.frontend.onnx.table import Flag, operator
 from tensoregg.frontend.onnx.tensors import dtype_of
+from tensoregg.frontend.onnx.tiny import FORMATS, Coded, Format, Tiny, kind_of, values_of
 from tensoregg.frontend.positions import along, is_shaped, repeated, sliced
 from tensoregg.ir import Fn, Term, apply, build
 from tensoregg.ir.dtypes import FLOAT32, INT32, UINT8, is_float, is_integer
 from tensoregg.ir.types import ceil_div, replaced
 
-_WHOLE_BYTES = "Integers of 8 bits or more."
 
-
-@operator("QuantizeLinear", note=_WHOLE_BYTES)
-def quantize(
+@operator("QuantizeLinear")
+def quantize_to_any(
     x: Term,
     scale: Term,
-    zero: Term | None = None,
+    zero: Coded | None = None,
     *,
     axis: int = 1,
     block_size: int = 0,
     output_dtype: int = 0,
     precision: int = 0,
     saturate: Flag = 1,  # integers always do
-) -> Term:
-    dtype = dtype_of(output_dtype) if output_dtype else UINT8 if zero is None else zero.dtype
+) -> Coded:
+    kind = UINT8 if zero is None else kind_of(zero)
+    kind = FORMATS.get(output_dtype) or dtype_of(output_dtype) if output_dtype else kind
     real = dtype_of(precision) if precision else scale.dtype if is_float(scale.dtype) else float
     steps = x.astype(real) / _spread(scale, x, axis, block_size).astype(real)
-    return _rounded(steps, None if zero is None else _spread(zero, x, axis, block_size), dtype)
+    centre = None if zero is None else _spread(values_of(zero), x, axis, block_size)
+    if not isinstance(kind, Format):
+        return _rounded(steps, centre, kind)
+    if not is_float(kind.carrier):
+        return kind.converted(_whole_steps(steps, centre), saturate=True)
+    steps = layers.widened(steps)
+    shifted = steps if centre is None else steps + centre.astype(steps.dtype)
+    return kind.converted(shifted, saturate=bool(saturate))
 
 
-@operator("DequantizeLinear", note=_WHOLE_BYTES)
+def quantize(x: Term, scale: Term, zero: Term | None = None) -> Term:
+    return values_of(quantize_to_any(x, scale, zero))
+
+
+@operator("DequantizeLinear")
 def dequantize(
-    x: Term,
+    x: Coded,
     scale: Term,
-    zero: Term | None = None,
+    zero: Coded | None = None,
     *,
     axis: int = 1,
     block_size: int = 0,
     output_dtype: int = 0,
 ) -> Term:
+    if zero is not None and kind_of(zero) != kind_of(x):
+        raise DTypeError(f"the zero point must have the type of {x.type}, but is {zero.type}")
     dtype = dtype_of(output_dtype) if output_dtype else scale.dtype
-    step = layers.widened(_spread(scale, x, axis, block_size).astype(dtype))
-    return (_centred(x, zero, axis, block_size).astype(step.dtype) * step).astype(dtype)
+    values, centre = values_of(x), None if zero is None else values_of(zero)
+    step = layers.widened(_spread(scale, values, axis, block_size).astype(dtype))
+    if isinstance(x, Tiny) and is_float(values.dtype):
+        real = values.astype(step.dtype)
+        if centre is not None:
+            real -= _spread(centre, values, axis, block_size).astype(step.dtype)
+        return (real * step).astype(dtype)
+    plain = _centred(values, centre, axis, block_size).astype(step.dtype) * step
+    packed = None
+    if block_size > 0 and step.dtype == FLOAT32 and scale.size > 1:
+        bits = x.format.bits if isinstance(x, Tiny) else 8 * values.dtype.itemsize
+        packed = quantized.weights(values, scale.astype(dtype), centre, bits, axis, block_size)
+    return (plain if packed is None else packed).astype(dtype)
 
 
 @operator("DynamicQuantizeLinear")
@@ -147,6 +171,10 @@ def _requantized(y: Term, a_scale: Term, b_scale: Term, y_scale: Term, y_zero: T
 
 def _rounded(steps: Term, zero: Term | None, dtype: np.dtype) -> Term:
     """The nearest whole number of steps from `zero`, saturated to `dtype`."""
-    whole, bounds = apply(Fn.RINT, layers.widened(steps)), np.iinfo(dtype)
-    whole = whole if zero is None else whole + zero.astype(whole.dtype)
-    return layers.clip(whole, bounds.min, bounds.max).astype(dtype)
+    bounds = np.iinfo(dtype)
+    return layers.clip(_whole_steps(steps, zero), bounds.min, bounds.max).astype(dtype)
+
+
+def _whole_steps(steps: Term, zero: Term | None) -> Term:
+    whole = apply(Fn.RINT, layers.widened(steps))
+    return whole if zero is None else whole + zero.astype(whole.dtype)
