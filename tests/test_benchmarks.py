@@ -1,6 +1,7 @@
 """The benchmarks work and check results. No test here depends on a time."""
 
 import os
+import sys
 from unittest import mock
 from xml.etree import ElementTree
 
@@ -9,10 +10,11 @@ import onnx
 import onnxruntime
 import pytest
 
-from benchmarks import ablation, kernels, open_sizes, peers
+from benchmarks import ablation, contestants, kernels, open_sizes, peers
 from benchmarks.contest import check
 from benchmarks.networks import NETWORKS
 from benchmarks.programs import PROGRAMS
+from benchmarks.workloads import Workload
 from tensoregg.programs.function import function_graph
 from tests.frontend.onnx.support import parsed
 from tests.support import interpret_optimized
@@ -87,9 +89,11 @@ def test_an_optimized_program_gives_what_numpy_computes(name):
     check(interpret_optimized(graph, arrays), [function(*arrays)], 1e-4)
 
 
-def test_open_sizes_are_timed_beside_static_ones_and_their_memory_is_read(tmp_path, capsys):
-    onnx.save(parsed("(float[n, 2] x) => (float[n, 2] y) { y = Neg(x) }"), tmp_path / "m.onnx")
-    flags = ["--shape", "x=8,2", "--rounds", "1", "--requests", "3", "--threads", "1"]
-    assert not open_sizes.main([str(tmp_path / "m.onnx"), *flags])
-    printed = capsys.readouterr().out
-    assert printed.count(" ms") == 2 and printed.count(" MiB") == 2
+def test_requests_of_open_sizes_vary_and_keep_the_inputs_in_agreement(tmp_path):
+    model = parsed("(float[a, 2] x, float[b, 2] z) => (float[a, 2] y) { y = Add(x, z) }")
+    onnx.save(model, path := tmp_path / "m.onnx")
+    workload = Workload("m", path, dict.fromkeys("xz", np.ones((8, 2), np.float32)))
+    shapes = list(open_sizes.requests(workload, 40))
+    assert {(x["x"], x["z"]) for x in shapes} == {((n, 2), (n, 2)) for n in range(4, 9)}
+    if sys.platform == "linux":
+        assert open_sizes.resident(contestants.onnxruntime, workload, 1, shapes) > 0
