@@ -58,6 +58,8 @@ def assert_refused(function, *args, saying=""):
         lambda x: (x.dtype.type is np.float64, x.__class__ is np.ndarray, type(x) is np.ndarray),
         lambda x: (copy.copy(x[x > 0]), copy.deepcopy(x.sum()), np.ndarray.sum(x)),
         lambda x: (np.sin.__name__, np.mean.__module__, np.mean.__doc__, "sin" in dir(np)),
+        lambda x: (issubclass(type(x.sum()), np.floating), issubclass(bool, numbers.Integral)),
+        lambda x: ([f.__name__ for f in (max, sum, len)], x == enum.Enum("Mode", "A").A),
         lambda x: np.ndarray((2, 3), order="F", dtype=np.int8).strides,
         lambda x: (
             np.matrix([[1.0, 2], [3, 4]]).sum() + (np.eye(2) * np.matrix([[1, 2], [3, 4]]))[0, 1]

@@ -21,7 +21,7 @@ from tensoregg.frontend.numpy.values.array import (
 )
 from tensoregg.frontend.numpy.values.number import among_sizes, compute, is_python_number, is_size
 from tensoregg.frontend.numpy.values.selection import Selection
-from tensoregg.frontend.numpy.values.symbolic import StandIn, Symbolic, TypeStandIn
+from tensoregg.frontend.numpy.values.symbolic import StandIn, Symbolic, TypeStandIn, real_of
 from tensoregg.ir.dtypes import DTYPES, is_float
 
 
@@ -171,9 +171,7 @@ def _getattr(owner: Any, name: str, /, *default: Any) -> Any:
         ) from None
 
 
-BUILTINS: dict[str, Any] = {
-    **vars(builtins),
-    **{kind.__name__: TYPES[kind] for kind in (bool, int, float, type)},
+_FUNCTIONS: dict[str, Callable[..., Any]] = {
     "min": _extreme(min, operator.lt),
     "max": _extreme(max, operator.gt),
     "any": _quantifier(any, operator.or_),
@@ -183,4 +181,10 @@ BUILTINS: dict[str, Any] = {
     "getattr": _getattr,
     "hasattr": lambda owner, name, /: hasattr(_specimen(owner), name),
     "isinstance": lambda value, kinds, /: isinstance(_specimen(value), kinds),
+    "issubclass": lambda kind, kinds, /: issubclass(real_of(kind), kinds),
+}
+BUILTINS: dict[str, Any] = {
+    **vars(builtins),
+    **{kind.__name__: TYPES[kind] for kind in (bool, int, float, type)},
+    **{name: functools.wraps(getattr(builtins, name))(f) for name, f in _FUNCTIONS.items()},
 }
