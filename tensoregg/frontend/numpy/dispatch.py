@@ -17,11 +17,11 @@ from tensoregg.frontend.numpy.recording import current
 from tensoregg.frontend.numpy.values.array import Traced, shown
 from tensoregg.frontend.numpy.values.hazards import refuse_trapped
 from tensoregg.frontend.numpy.values.layout import Layout, address
+from tensoregg.frontend.numpy.values.methods import is_subclassed
 from tensoregg.frontend.numpy.values.selection import Selection
 from tensoregg.frontend.numpy.values.symbolic import (
     UFUNC_OF_OPERATOR,
     Symbolic,
-    is_subclassed,
     leaves,
     real_of,
     substitute,

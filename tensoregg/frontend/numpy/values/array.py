@@ -17,6 +17,7 @@ from tensoregg.frontend.numpy.values.cuts import Cut, gap_in
 from tensoregg.frontend.numpy.values.hazards import is_finite, keeps_finite, watch
 from tensoregg.frontend.numpy.values.integers import check_limits
 from tensoregg.frontend.numpy.values.layout import Layout, letter_of
+from tensoregg.frontend.numpy.values.methods import Methods
 from tensoregg.frontend.numpy.values.number import (
     Number,
     Size,
@@ -27,7 +28,6 @@ from tensoregg.frontend.numpy.values.number import (
 )
 from tensoregg.frontend.numpy.values.symbolic import (
     UFUNC_OF_OPERATOR,
-    Methods,
     Symbolic,
     leaves,
     static,

@@ -10,9 +10,9 @@ from tensoregg.frontend.numpy.recording import apply, current
 from tensoregg.frontend.numpy.sizes import Body
 from tensoregg.frontend.numpy.values.array import Traced, shown
 from tensoregg.frontend.numpy.values.buffer import DerivedBuffer, known
+from tensoregg.frontend.numpy.values.methods import Methods
 from tensoregg.frontend.numpy.values.symbolic import (
     UFUNC_OF_OPERATOR,
-    Methods,
     attribute_for_caller,
 )
 from tensoregg.ir import Term, build, ops

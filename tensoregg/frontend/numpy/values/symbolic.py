@@ -1,6 +1,5 @@
 """What all stand-ins share: Python's operators and NumPy's protocols, routed to the table."""
 
-import functools
 import operator
 import sys
 from abc import ABC, ABCMeta, abstractmethod
@@ -9,12 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from tensoregg.errors import UnsupportedError
 from tensoregg.frontend.numpy.diagnostics import is_users
 from tensoregg.frontend.numpy.frames import only_shows
 from tensoregg.frontend.numpy.recording import apply, is_recording
-from tensoregg.ir.dims import Dim
-from tensoregg.ir.dtypes import is_element
 
 UFUNC_OF_OPERATOR: dict[Callable[..., Any], np.ufunc] = {
     operator.add: np.add,
@@ -196,105 +192,6 @@ def attribute_for_caller(self: Symbolic, name: str) -> Any:
     if is_hidden and not hasattr(self.specimen, name):
         raise AttributeError(name)
     return object.__getattribute__(self, name)
-
-
-_OPERANDS = (Symbolic, Dim, int, float, complex, np.ndarray, np.generic, list, tuple, range)
-
-
-class Methods(Symbolic):
-    """A stand-in that has the methods of an array."""
-
-    def packed(self) -> Any:
-        """The traced array that has these elements."""
-        return self
-
-    @property
-    def specimen(self) -> Any:
-        return np.zeros(0, self.dtype) if isinstance(self, np.ndarray) else super().specimen
-
-    def operate(self, function: Callable[..., Any], *operands: Any) -> Any:
-        other = operands[-1] if operands[0] is self else operands[0]
-        is_array = isinstance(self, np.ndarray)
-        if not is_array and function is operator.mul and isinstance(other, list | tuple):
-            return NotImplemented  # the sequence is repeated
-        if isinstance(other, _OPERANDS) and not is_subclassed(other):
-            is_numeric = is_element(self.dtype) and not isinstance(other, np.flexible)
-            if is_numeric:
-                return super().operate(function, *operands)
-        if self.is_known and _is_plain(other):
-            return apply(function, *operands)
-        if function in (operator.eq, operator.ne) and _is_no_number(other):
-            unequal = function is operator.ne
-            return (
-                apply(np.full_like, self, unequal, bool)
-                if is_array
-                else function(self.specimen, other)
-            )
-        if isinstance(other, _OPERANDS):
-            return super().operate(function, *operands)
-        if isinstance(other, str | bytes) or (_takes_over(other) if is_array else _has_own(other)):
-            return NotImplemented
-        raise UnsupportedError(
-            f"an operator is applied to {self!r} and a {other.__class__.__name__}. "
-            "Convert that to a number or an array first."
-        )
-
-    def __contains__(self, value: Any) -> bool:
-        return bool((self == value).any())
-
-    def __deepcopy__(self, memo: object = None) -> Any:
-        return apply(np.copy, self) if isinstance(self, np.ndarray) else self
-
-    __copy__ = __deepcopy__
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_") or not (hasattr(np.ndarray, name) or hasattr(self.__class__, name)):
-            raise AttributeError(f"{self.__class__.__name__!r} object has no attribute {name!r}")
-        if (method := getattr(np.ndarray, name, None)) is None:
-            return getattr(self.concrete(f".{name}", _FOREIGN[1]), name)
-        if not callable(method):
-            raise UnsupportedError(
-                f"{self!r} has no {name}. Read it outside the compiled function."
-            )
-        return functools.partial(apply, method, self)
-
-    def __getitem__(self, key: Any) -> Any:
-        return apply(operator.getitem, self, key)
-
-    def __setitem__(self, key: Any, value: Any) -> None:
-        apply(operator.setitem, self, key, value)
-
-
-def is_subclassed(value: Any) -> bool:
-    """Whether it is an array whose operations mean something else, as a masked array's do."""
-    return issubclass(type(value), np.ndarray) and type(value) not in (np.ndarray, np.memmap)
-
-
-def _is_plain(value: Any) -> bool:
-    """Whether NumPy itself can be given it: it is no stand-in, and hides none."""
-    return not isinstance(type(value), TypeStandIn) and all(x.is_known for x in leaves(value))
-
-
-def _is_no_number(value: Any) -> bool:
-    """Whether it equals no number, and NumPy takes it for a single element."""
-    kind: Any = type(real_of(value))
-    is_inert = kind.__eq__ is object.__eq__ and not any(
-        hasattr(kind, name) for name in ("__len__", "__array__", "__array_ufunc__")
-    )
-    is_type = isinstance(value, type)
-    return is_inert or is_type or isinstance(value, str | bytes | set | frozenset | dict)
-
-
-def _takes_over(value: Any) -> bool:
-    """Whether an array leaves an operator to `value`."""
-    if hasattr(type(value), "__array_ufunc__"):
-        return type(value).__array_ufunc__ is None
-    return getattr(value, "__array_priority__", 0) > 0
-
-
-def _has_own(value: Any) -> bool:
-    """Whether a scalar leaves an operator to `value`: what is written in C would not know it."""
-    return _takes_over(value) or isinstance(type(value), TypeStandIn)
 
 
 def leaves(value: Any, kind: Any = Symbolic) -> Iterator[Symbolic]:
