@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from tensoregg.ir import build, dtypes
+from tensoregg.ir import build, dtypes, encodings
 from tensoregg.ir.dims import vanishes_with
 from tensoregg.rules.dsl import *
 from tensoregg.rules.dsl.numerics import MODERATE
@@ -15,6 +15,17 @@ ERROR_GROWTH = 4
 EPSILON_SHARE = 2.0**-10
 # A guard looks at no more elements. A larger factor is no table of powers of two.
 MAX_INSPECTED = 2**16
+
+
+def prefer_streamed(w: Tensor) -> None:
+    prefer(w.size >= encodings.MIN_ENCODED, "so few weights stay in cache as they are")
+
+
+def in_fewer_bits(w: Tensor) -> Tensor:
+    """A float32 constant in a narrower float that holds it exactly."""
+    narrow = encodings.narrowest(w)
+    require(narrow is not w, "no narrower type holds the weights")
+    return narrow
 
 
 def is_float(x: Tensor) -> bool:

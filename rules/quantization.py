@@ -9,10 +9,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from tensoregg.rules.conditions import is_float, require_invariant
+from tensoregg.rules.conditions import is_float, prefer_streamed, require_invariant
 from tensoregg.rules.dsl import *
 
-INT32 = np.dtype("int32")
+INT32, FLOAT32 = np.dtype("int32"), np.dtype("float32")
 
 
 @rule(numerics="rounding", phase="explore")
@@ -41,6 +41,32 @@ def matmul_of_offset_bytes(x: Tensor, z: Scalar, real: np.dtype, w: Constant) ->
     """float(x + z) @ (q · s) = float((x + z) @ q) · s"""
     pattern = (x.astype(INT32) + z).astype(real) @ w
     return pattern, lambda: _integer_matmul(x, int(number_of(z)), w)
+
+
+def _scaled_bytes(like: Tensor) -> Tensor:
+    q = constant(np.arange(like.size).reshape(like.shape) % 7 - 3, "int8").astype(FLOAT32)
+    return q * constant(np.linspace(0.3, 2, like.shape[1]), FLOAT32)
+
+
+@rule(
+    numerics="rounding",
+    trades_infinities=True,
+    phase="lower",
+    examples=[Example("mk kn", lambda a, w: a.astype(FLOAT32) @ _scaled_bytes(w))],
+)
+def scale_after_narrow_weights(a: Tensor, w: Constant) -> Rewrite:
+    """a @ (q · s) = (a @ q) · s, for a scale of each column, so that q can stay narrow."""
+
+    def scaled() -> Tensor:
+        prefer_streamed(w)
+        require(w.dtype == FLOAT32 and w.op != ops.Cast(FLOAT32), "the weights have no scale")
+        q, scale = _unscaled(w)
+        require(q.dtype == INT32 or q.dtype.itemsize <= 2, "the weights are not narrow")
+        scale = require_invariant(scale, (w.ndim - 2,), "the scale varies down a column")
+        narrow = _narrowed(q).args[0] if q.dtype == INT32 else q
+        return (a @ narrow.astype(FLOAT32)) * scale
+
+    return a @ w, scaled
 
 
 @rule(numerics="exact", phase="explore")
@@ -215,22 +241,26 @@ def _per_output(conv: ops.Conv, values: Tensor) -> Tensor:
 def _dequantized(x: Tensor, z: int, w: Tensor, summed: Axes) -> tuple[Tensor, Tensor]:
     """The int32 tensor and the compact scale whose product is `w`, for sums with x + z."""
     require(_is_bytes(x) and is_float(w), "the operand is not made of bytes")
+    q, scale = _unscaled(w)
+    require(kind_of(q.dtype) in "iu", "the weights are not quantized")
+    depth = math.prod(q.shape[axis] for axis in summed)
+    require(depth * (256 + abs(z)) * peak(q) < 2**31, "the sums could overflow int32")
+    return q.astype(INT32), require_invariant(scale, summed, "the scale varies within a sum")
+
+
+def _unscaled(w: Tensor) -> tuple[Tensor, Tensor]:
+    """What the constant `w` is a cast of, but for a scale; and that scale."""
     path = [w]
     while isinstance(w.op, ops.Transpose | ops.Reshape) or w.op == ops.Map(Fn.MUL):
         path.append(w := max(w.args, key=lambda factor: compact(factor).size))
-    require(
-        isinstance(w.op, ops.Cast) and kind_of(w.args[0].dtype) in "iu",
-        "the weights are not quantized",
-    )
+    require(isinstance(w.op, ops.Cast), "the weights are not quantized")
     q, scale = w.args[0], scalar(1, w.dtype, w.shape)
     for inner, outer in zip(path[::-1], path[-2::-1], strict=False):
         if isinstance(outer.op, ops.Map):
             scale = scale * outer.args[outer.args[0] is inner]
         else:
             q, scale = apply(outer.op, q), apply(outer.op, scale)
-    depth = math.prod(q.shape[axis] for axis in summed)
-    require(depth * (256 + abs(z)) * peak(q) < 2**31, "the sums could overflow int32")
-    return q.astype(INT32), require_invariant(scale, summed, "the scale varies within a sum")
+    return q, scale
 
 
 def _bytes_and_zero(w: Tensor) -> tuple[Tensor, Tensor | None]:

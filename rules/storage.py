@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tensoregg.ir import encodings
+from tensoregg.rules.conditions import in_fewer_bits, prefer_streamed
 from tensoregg.rules.dsl import *
 
 FLOAT32 = np.dtype("float32")
@@ -18,12 +18,7 @@ def _whole_numbers(like: Tensor) -> Tensor:
 )
 def store_weights_narrow(a: Tensor, w: Constant) -> Rewrite:
     """Float32 weights that all fit bfloat16 or float16 are stored in it. No bit changes."""
-
-    def narrow() -> Tensor:
-        prefer(w.size >= encodings.MIN_ENCODED, "the weights stay in cache as they are")
-        return a @ _narrow(w).astype(FLOAT32)
-
-    return a @ w, narrow
+    return a @ w, lambda: a @ _narrow(w).astype(FLOAT32)
 
 
 @rule(
@@ -32,15 +27,9 @@ def store_weights_narrow(a: Tensor, w: Constant) -> Rewrite:
 )
 def store_table_narrow(table: Constant, indices: Tensor) -> Rewrite:
     """The same for a table whose rows are looked up."""
-
-    def narrow() -> Tensor:
-        prefer(table.size >= encodings.MIN_ENCODED, "the table stays in cache as it is")
-        return gather(_narrow(table), indices).astype(FLOAT32)
-
-    return gather(table, indices), narrow
+    return gather(table, indices), lambda: gather(_narrow(table), indices).astype(FLOAT32)
 
 
 def _narrow(w: Tensor) -> Tensor:
-    narrow = encodings.narrowest(w)
-    require(narrow is not w, "no narrower type holds the weights")
-    return narrow
+    prefer_streamed(w)
+    return in_fewer_bits(w)

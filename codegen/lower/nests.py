@@ -1,5 +1,6 @@
 """Nests: a stage's loops and the values inside them, before any is tiled, ordered or shared."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -156,6 +157,13 @@ class Contraction(Accumulation):
     def stream(self) -> Load | None:
         """The load that the second factor is, or is decoded from."""
         return next((x for x in walk(self.operands[1:2]) if isinstance(x, Load)), None)
+
+    @property
+    def stream_bytes(self) -> int:
+        """The size of all the second factors, once they are decoded."""
+        count = self.stream.buffer.size // self.stream.span if self.stream else 0
+        count *= math.prod(var.extent for var in self.fields)
+        return count * self.operands[1].dtype.itemsize
 
     @cached_property
     def fields(self) -> tuple[Var, ...]:

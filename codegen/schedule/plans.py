@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from tensoregg.codegen.loops.affine import Var
 from tensoregg.codegen.loops.sizes import ample, degree, in_order, quotient, typical
-from tensoregg.codegen.loops.values import Buffer, Load, walk
+from tensoregg.codegen.loops.values import Buffer
 from tensoregg.codegen.lower.nests import Contraction, Nest, Scatter
 from tensoregg.codegen.schedule.cuts import SCRATCH_SHARE, Cut, keeps_to_blocks, leading, shares
 from tensoregg.codegen.schedule.estimate import (
@@ -115,8 +115,9 @@ def _may_idle_threads(nests: Sequence[Nest], cut: Cut, granule: int, machine: Ma
     if is_coarse and typical(total) < MIN_ROWS_PER_THREAD * machine.threads:
         return True
     # Each thread fetches all the weights, where apart it would fetch only its share of them.
-    factors = walk(nest.operands[1] for nest in nests if isinstance(nest, Contraction))
-    sizes = (factor.buffer.nbytes for factor in factors if isinstance(factor, Load))
+    # It also decodes them all, so narrow ones count as they are once decoded.
+    products = (nest for nest in nests if isinstance(nest, Contraction))
+    sizes = (nest.stream_bytes for nest in products)
     weights = sum(size for size in sizes if not isinstance(size, Dim))
     return weights > machine.levels[1].capacity * (WEIGHTS_SHARE if granule > 1 else 1)
 
