@@ -3,7 +3,7 @@
 import html
 import textwrap
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -25,6 +25,7 @@ class Explanation(str):
     """Text that shows as itself at a prompt, and with drawings in a notebook."""
 
     _subject: "_Subject"
+    _more = ""
 
     def draw(self, what: Literal["before", "after", "egraph"] = "after") -> Drawing:
         """The program as written, the optimized program, or the e-graph that it came from."""
@@ -39,6 +40,13 @@ class Explanation(str):
             case "egraph":
                 raise ArgumentError("there is no e-graph to draw, since no rule was run")
         raise ArgumentError(f'draw takes "before", "after" or "egraph", not {what!r}')
+
+    def followed_by(self, paragraphs: Mapping[str, str]) -> "Explanation":
+        """With these, each under its title."""
+        parts = (f"\n{title}:\n{textwrap.indent(x, '  ')}" for title, x in paragraphs.items())
+        longer = type(self)(self + (more := "".join(parts)))
+        vars(longer).update(vars(self), _more=self._more + more)
+        return longer
 
     def __repr__(self) -> str:
         return str(self)
@@ -59,7 +67,7 @@ class Explanation(str):
             for title, svg in (("Before", before), ("After", after))
         )
         style = "display:flex;gap:2em;max-height:48em;overflow:auto"
-        return f'<pre>{html.escape(summary)}</pre><div style="{style}">{figures}</div>'
+        return f'<pre>{html.escape(summary + self._more)}</pre><div style="{style}">{figures}</div>'
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from tensoregg.driver.pipeline import Compiled
 from tensoregg.egraph.drawing import draw_program
 from tensoregg.egraph.report import counted, duration
 from tensoregg.errors import Error
+from tensoregg.export.advice import advice
 from tensoregg.ir import Graph
 from tensoregg.ir.printer import listing
 from tensoregg.profiling import Profile
@@ -44,6 +45,7 @@ def page(name: str, compiled: Compiled, profile: Profile | None) -> str:
     ]
     sections = {
         "Before and after": _programs(compiled),
+        **{title: [_tag("pre", text)] for title, text in advice(compiled).items()},
         "Rules that mattered": _rules(compiled),
         "Kernels": _kernels(compiled, profile),
     }
@@ -198,7 +200,7 @@ def _folded(title: str, content: Html) -> Html:
 
 
 def _anchor(title: str) -> str:
-    return title.lower().replace(" ", "-")
+    return re.sub(r"\W+", "-", title.lower()).strip("-")
 
 
 def _each(name: str, texts: Iterable[str]) -> list[Html]:

@@ -12,7 +12,8 @@ from tensoregg.driver.tuning import build
 from tensoregg.errors import ArgumentError, DTypeError, Error, ShapeError
 from tensoregg.export.interface import Interface
 from tensoregg.format.fields import expect, reading, texts
-from tensoregg.frontend.numpy import Traced, as_term, is_traced
+from tensoregg.frontend.numpy import as_term, is_traced
+from tensoregg.frontend.numpy.inlining import inlined
 from tensoregg.frontend.plain import plain_array
 from tensoregg.frontend.samples import sample_inputs
 from tensoregg.ir import Graph, TensorType
@@ -98,7 +99,7 @@ class ExpressionProgram(Program):
             if term.type != x.type:
                 kind = ShapeError if term.dtype == x.dtype else DTypeError
                 raise kind(f"{name} is {term.type}, but the expression was compiled for {x.type}")
-        return [Traced.array(y) for y in graph.rewritten(lambda x: given.get(x, x)).outputs]
+        return inlined(graph, list(given.values()))
 
     def _bind(self, args: tuple[Any, ...], named: Mapping[str, Any]) -> tuple[Any, ...]:
         rest = self._inputs[len(args) :]

@@ -148,6 +148,14 @@ class Jitted(_CompiledFunction):
 
     c_source, kernels, explain = Program.c_source, Program.kernels, Program.explain
     profile, audit = Program.profile, Program.audit
+    to_numpy, to_onnx = Program.to_numpy, Program.to_onnx
+
+    def _interface(self) -> Interface:
+        compiled, latest = self._compiled(), self._variants.latest
+        assert latest is not None
+        refuse_to_store(compiled.graph)
+        name_at = Parameters.of(self._tracer.signature).name_at
+        return function_interface(listing_of(latest.program.steps, name_at).steps, compiled)
 
 
 class _NamedProgram(Program):

@@ -12,6 +12,9 @@ from tensoregg.driver.tuning import build
 from tensoregg.egraph import Explanation
 from tensoregg.errors import ArgumentError, UnsupportedError
 from tensoregg.export.interface import Interface, has_value
+from tensoregg.frontend.numpy import as_term, is_traced
+from tensoregg.frontend.numpy.inlining import inlined, takes
+from tensoregg.frontend.numpy.recording import is_recording
 from tensoregg.frontend.onnx.signature import Shapes, Signature, UndecidedError
 from tensoregg.frontend.onnx.syntax import Model
 from tensoregg.frontend.onnx.variants import Guard, Specialiser, general, name_of, names_of
@@ -86,19 +89,33 @@ class ModelProgram(Program):
         explanation = super().explain(rule)
         if rule is not None or not (reason := self._newest().guard.fallback):
             return explanation
-        noted = type(explanation)(f"{explanation}\nEach shape is compiled anew, because {reason}.")
-        vars(noted).update(vars(explanation))
-        return noted
+        return explanation.followed_by({"Sizes": f"Each shape is compiled anew, because {reason}."})
 
     def profile(self, /, *args: Any, **kwargs: Any) -> "Profile":
         return super().profile(*args, **(kwargs if args or kwargs else self.sample_inputs()))
 
-    def _call(self, feed: Mapping[str, Any]) -> list[np.ndarray]:
+    def _call(self, feed: Mapping[str, Any]) -> list[Any]:
+        if is_recording() and is_traced(feed):
+            return self._inlined(feed)
         if (coding := self._signature.coding).is_plain:
             return self._computed(feed)
         numbers, words = coding.encoded(feed)
         outputs = zip(self._outputs, self._computed(numbers), strict=True)
         return [coding.decoded(name, output, words) for name, output in outputs]
+
+    def _inlined(self, feed: Mapping[str, Any]) -> list[Any]:
+        if not self._signature.coding.is_plain:
+            raise UnsupportedError(
+                "a model with text or random numbers cannot become part of a compiled function. "
+                "Call it through tensoregg.outside."
+            )
+        terms = self._signature.terms(feed, lambda x: as_term(x) if is_traced(x) else None)
+        arguments = list(terms.values())
+        for guard in (variant.guard for variant in self._variants.table):
+            graph = guard.program.graph
+            if not guard.settings and names_of(graph) == [*terms] and takes(graph, arguments):
+                return inlined(graph, arguments)
+        return inlined(self._specialiser.for_terms(terms), arguments)
 
     def _computed(self, feed: Mapping[str, Any]) -> list[np.ndarray]:
         return self._variants.select(self._specialiser.for_call, self._signature.arrays(feed))[1]

@@ -13,7 +13,10 @@ from tensoregg.driver.audit import Audit, audit
 from tensoregg.driver.options import Options
 from tensoregg.driver.pipeline import Compiled
 from tensoregg.egraph import Explanation
+from tensoregg.export.advice import advice
 from tensoregg.export.interface import Interface
+from tensoregg.export.numpy.source import source_of
+from tensoregg.export.portable import portable
 from tensoregg.format import container
 from tensoregg.frontend import samples
 from tensoregg.programs.saving.archive import Reader, Writer
@@ -21,6 +24,8 @@ from tensoregg.rules import Rule
 from tensoregg.support import cold
 
 if TYPE_CHECKING:
+    from onnx import ModelProto
+
     from tensoregg.profiling import Profile
 
 
@@ -87,7 +92,20 @@ class Program(ABC):
 
     def explain(self, rule: Rule | str | None = None) -> Explanation:
         """What the optimizer did, or with `rule`, what became of that rule."""
-        return self._compiled().explain(rule)
+        explanation = (compiled := self._compiled()).explain(rule)
+        return explanation if rule is not None else explanation.followed_by(advice(compiled))
+
+    def to_numpy(self) -> str:
+        """The source of a module whose function `program` is this one, optimized for NumPy."""
+        interface = self._interface()
+        return source_of(portable(interface), [x.complaint for x in interface.checks]).module
+
+    def to_onnx(self) -> "ModelProto":
+        """The program in standard ONNX operators, optimized for any runtime."""
+        from tensoregg.export.onnx.model import model_of  # it imports onnx
+
+        interface = self._interface()
+        return model_of(portable(interface), [name for name, _ in interface.outputs])
 
     def profile(self, /, *args: Any, **kwargs: Any) -> "Profile":
         """Time each kernel, on the arguments of a call, or if there are none, on random inputs."""

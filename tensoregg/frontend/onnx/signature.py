@@ -2,9 +2,9 @@
 
 import operator
 import reprlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -12,11 +12,12 @@ from tensoregg.errors import ArgumentError, DTypeError, ShapeError
 from tensoregg.frontend.onnx.coding import RANDOM_KEY, Coding
 from tensoregg.frontend.onnx.syntax import Declared, Model
 from tensoregg.frontend.plain import check_unmasked
-from tensoregg.ir import Shape
+from tensoregg.ir import Shape, Term, build
 
 Shapes: TypeAlias = Mapping[str, Sequence[int | str | None] | int]
 """A shape for an input's name, in which None or a name leaves an axis open, or a symbol's size."""
 Dimensions: TypeAlias = tuple[int | str, ...]
+_Array = TypeVar("_Array", np.ndarray, Term)
 
 
 class UndecidedError(ArgumentError):
@@ -85,6 +86,19 @@ class Signature:
 
     def arrays(self, feed: Mapping[str, Any]) -> dict[str, np.ndarray]:
         """The feed in the model's order, if it fits the model."""
+        return {x.name: _fitted(feed[x.name], x) for x in self._fed(feed)}
+
+    def terms(
+        self, feed: Mapping[str, Any], term_of: Callable[[Any], Term | None]
+    ) -> dict[str, Term]:
+        """As `arrays`, where some values are another program's terms. The rest are constants."""
+        given = {x: term_of(feed[x.name]) for x in self._fed(feed)}
+        return {
+            x.name: build.constant(_fitted(feed[x.name], x)) if y is None else _checked(y, x)
+            for x, y in given.items()
+        }
+
+    def _fed(self, feed: Mapping[str, Any]) -> list[Declared]:
         if not isinstance(feed, Mapping):
             kind = type(feed).__name__
             raise ArgumentError(f"run needs a dict of inputs by name, not a {kind}. {self._usage}")
@@ -92,7 +106,7 @@ class Signature:
             raise ArgumentError(f"the model has no input {unknown[0]!r}. {self._usage}")
         if missing := [name for name in self.required if name not in feed]:
             raise ArgumentError(f"the input {missing[0]!r} is missing. {self._usage}")
-        return {name: _fitted(feed[name], x) for name, x in self.inputs.items() if name in feed}
+        return [x for name, x in self.inputs.items() if name in feed]
 
     @property
     def _usage(self) -> str:
@@ -136,6 +150,10 @@ def _fitted(value: Any, x: Declared) -> np.ndarray:
     array = np.asarray(value) if hasattr(value, "dtype") else _from_python(value, x)
     if array is not value:
         check_unmasked(f"the input {x.name!r}", value)
+    return _checked(array, x)
+
+
+def _checked(array: _Array, x: Declared) -> _Array:
     if array.dtype != x.dtype:
         raise DTypeError(
             f"the input {x.name!r} must be {x}, but has the dtype {array.dtype}. "

@@ -3,6 +3,7 @@
 Another is made only for a call that breaks what the import took for granted.
 """
 
+import operator
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -107,6 +108,11 @@ class Specialiser(Generic[_Program]):
         if program := self._program_of(imported):
             program.call(*feed.values())  # it assumes nothing but this call, so its error is real
         return self.variant(imported)
+
+    def for_terms(self, terms: Mapping[str, Term]) -> Graph:
+        """The graph for the present sizes of another program's terms."""
+        shapes = {name: tuple(map(operator.index, x.shape)) for name, x in terms.items()}
+        return general(self.model(), shapes).graph
 
     def _program_of(self, imported: Imported) -> Runnable | None:
         """That of a variant which is the same as this one, and so has turned the call away."""
