@@ -146,11 +146,12 @@ def merge_sibling_products(x: Tensor, w: Tensor) -> Rewrite:
 
     def sliced() -> Tensor:
         require(_is_given(w), "the second factor is computed")
-        products = (y for y in users_of(x) if isinstance(y.op, ops.MatMul) and y.args[0] is x)
+        users = users_of(x)
+        prefer(len(users) <= MAX_SIBLINGS, f"its first factor has more than {MAX_SIBLINGS} users")
+        products = (y for y in users if isinstance(y.op, ops.MatMul) and y.args[0] is x)
         weights = [y.args[1] for y in products if y.args[1].is_constant == w.is_constant]
         weights = list(dict.fromkeys(filter(_is_given, weights)))
         prefer(len(weights) > 1, "no other product has that first factor")
-        prefer(len(weights) <= MAX_SIBLINGS, f"more than {MAX_SIBLINGS} products share it")
         widest = max(MAX_MERGED_COLUMNS, FEW_SIBLINGS * max(hint(u.shape[-1]) for u in weights))
         prefer(sum(u.shape[-1] for u in weights) <= widest, "all would be in memory at once")
         start = sum(u.shape[-1] for u in weights[: weights.index(w)])

@@ -21,6 +21,8 @@ from tensoregg.rules.dsl.uses import Uses, current_uses
 # A tensor is not computed whole for readers that together take at most this share of it, or for
 # so few that they may as well each compute their own part.
 SMALL_SHARE, FEW_READERS = 0.5, 4
+# One with more users, such as a loop over its rows leaves, is computed whole.
+MAX_USERS = 64
 # A part is computed alone if that spares this share of the work.
 MIN_SAVED = 0.2
 
@@ -98,9 +100,14 @@ def _recipes(
 
 def _may_narrow(term: Term, served: Container[Term | None], uses: Uses) -> bool:
     """Whether its other users do not need it whole anyway."""
-    readers, pending = [], [user for user in uses.users[term] if user not in served]
+    if len(uses.users[term]) > MAX_USERS:
+        return False
+    readers: list[int] = []
+    pending = [user for user in uses.users[term] if user not in served]
     while pending:
         user = pending.pop()
+        if len(readers) + len(pending) > MAX_USERS:
+            return False
         if user is not None and isinstance(user.op, ops.Reshape | ops.Transpose):
             pending += uses.users[user]
         elif user is not None and isinstance(user.op, ops.Slice | ops.Gather):
