@@ -214,7 +214,7 @@ def _reduce_in_chunks(fn: Fn, x: Term, axes: tuple[int, ...]) -> Term:
     # Cut the innermost axis from which on the elements fill a chunk.
     cut = max(i for i in range(len(axes)) if math.prod(extents[i:]) > CHUNK)
     axis, most = axes[cut], CHUNK // math.prod(extents[cut + 1 :])
-    shortest = most // (MAX_SHORTENING if isinstance(x.shape[axis], Dim) else 2)
+    shortest = most // (min(MAX_SHORTENING, CHUNK // 2) if isinstance(x.shape[axis], Dim) else 2)
     factor = content(x.shape[axis])
     length = next((n for n in range(most, shortest, -1) if factor % n == 0), most)
     chunks, rest = _cut(x, axis, length)
