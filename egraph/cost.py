@@ -1,6 +1,7 @@
 """The cost of a program: an estimate of the seconds that one call takes."""
 
 import math
+from dataclasses import replace
 from numbers import Real
 from typing import Any, Literal
 
@@ -32,8 +33,11 @@ class CostModel:
     def compute(self, term: Term, rates: Rates) -> float:
         """Applying `term`'s own operator once, with its operands at hand."""
         if isinstance(op := term.op, Control):
-            bodies = [Hinted().graph(in_place(body)) for body in op.bodies]
-            return op.runs * sum(self.program(x, self.rates(x, rates.machine)) for x in bodies)
+            for body in (body for body in op.bodies if body not in rates.bodies):
+                likely = Hinted().graph(in_place(body))
+                own = replace(self.rates(likely, rates.machine), bodies=rates.bodies)
+                rates.bodies[body] = self.program(likely, own)
+            return op.runs * sum(rates.bodies[body] for body in op.bodies)
         return kernels.seconds(term, rates)
 
     def load(self, term: Term, rates: Rates) -> float:
@@ -86,7 +90,9 @@ class Prices:
 
     def within(self, body: Graph) -> "Prices":
         """The same model, at the rates of a body that runs over and over."""
-        return Prices(self._model, body, self.machine)
+        prices = Prices(self._model, body, self.machine)
+        prices._rates = replace(prices._rates, bodies=self._rates.bodies)
+        return prices
 
     def compute(self, term: Term) -> float:
         return self._remembered("compute", term)

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 from tensoregg.egraph import encoding
 from tensoregg.egraph.egraph import EGraph, Id, Rewrite
@@ -17,6 +18,9 @@ from tensoregg.rules.dsl.query import Query
 # A pattern with k roots matches n siblings in n**k ways, and egglog cannot stop part way. So roots
 # are values of the program as written, and meet at a tensor with at most so many users of a kind.
 MAX_SIBLINGS = 12
+
+# Each body of a loop has matchers of its own, and listing the forms is most of their cost.
+_known_forms = WeakKeyDictionary[Rule, dict[frozenset[int], list[tuple[Query, Skeleton]]]]()
 
 
 class Match(NamedTuple):
@@ -141,9 +145,11 @@ class Matcher:
         return terms
 
     def _forms(self, *arities: int) -> Iterator[tuple[Rule, Query, Skeleton]]:
+        key = frozenset(arities)
         for rule in self._rules:
-            for query in rule.queries(arities):
-                yield rule, query, Skeleton.of(query)
+            if key not in (known := _known_forms.setdefault(rule, {})):
+                known[key] = [(query, Skeleton.of(query)) for query in rule.queries(arities)]
+            yield from ((rule, *form) for form in known[key])
 
     def _declarations(self, phases: Collection[Phase]) -> Iterator[str]:
         self._await_new_arities()

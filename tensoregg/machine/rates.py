@@ -1,7 +1,7 @@
 """A machine's speeds as a cost model sees them: in seconds, for one program."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from tensoregg.machine.machine import Machine
 
@@ -23,6 +23,8 @@ class Rates:
     """Seconds for a vector multiply-add in a register tile. By default, one core's."""
     instruction: float = math.nan
     """Seconds for any other vector instruction. By default, one core's."""
+    bodies: dict[object, float] = field(default_factory=dict, compare=False, repr=False)
+    """The seconds of each body of a loop or a branch that has been priced so far."""
 
     def __post_init__(self) -> None:
         speeds = self.machine.speeds
