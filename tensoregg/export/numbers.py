@@ -1,7 +1,7 @@
 """A function's calling convention as a C interface, with its arithmetic on numbers as terms."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, NoReturn, TypeGuard
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from tensoregg.frontend.numpy.calls.operations import ARITHMETIC
 from tensoregg.frontend.numpy.calls.steps import OUTPUTS, Constant, Step, Steps, Value
 from tensoregg.ir import Fn, Term, apply, build, ops, postorder, scalar
 from tensoregg.ir.dtypes import BOOL, FLOAT64, INT64
+from tensoregg.ir.ops.complex import pairs_in
 
 _DTYPES = {"int": INT64, "float": FLOAT64}
 _CASTS = {"to_bool": BOOL, "to_int": INT64, "to_float": FLOAT64}
@@ -54,6 +55,8 @@ class _Numbers:
     def __init__(self, steps: Steps, described: Descriptions, inputs: Mapping[Value, Term]) -> None:
         self._described, self._terms = described, dict[Value, Term]()
         self._computed: set[Value] = set()
+        paired = {x.operands[0]: term for x, term in inputs.items() if _is_pairs(x)}
+        inputs = {**inputs, **paired}
         self._required = [step.operands for step in steps.before if step.name == "require"]
         required = {x: _known(expected) for x, expected in self._required}
         kinds = {
@@ -82,6 +85,12 @@ class _Numbers:
     def input_for(self, value: Value, x: Term) -> Term:
         """The term for the program's input `x`, which is `value`."""
         match value:
+            case Step(name="pairs", operands=(Step(name="array", operands=(number, *_)),)):
+                if isinstance(number, Constant):
+                    return build.constant(pairs_in(np.asarray(number.value)), x.dtype)
+                if number in self._computed:
+                    self._refuse(number)
+                x = build.placeholder(self._described[number], x.dtype, x.shape)
             case Step(name="array", operands=(number, *_)) if self._is_number(number):
                 return self._term(number).astype(x.dtype)
             case Step(name="array", operands=(Constant(array), *_)):
@@ -100,12 +109,13 @@ class _Numbers:
         return x in self._terms or x in self._computed
 
     def _term(self, x: Value) -> Term:
-        if x not in self._terms:
-            raise UnsupportedError(
-                f"the function cannot be exported, because Python computes "
-                f"{self._described[x]} for it. Pass that value as an argument."
-            )
-        return self._terms[x]
+        return self._terms[x] if x in self._terms else self._refuse(x)
+
+    def _refuse(self, x: Value) -> NoReturn:
+        raise UnsupportedError(
+            f"the function cannot be exported, because Python computes "
+            f"{self._described[x]} for it. Pass that value as an argument."
+        )
 
     def _compute(self, step: Step, name: str, operands: list[Term]) -> None:
         is_float = name in _OF_FLOATS or any(x.dtype == FLOAT64 for x in operands)
@@ -130,13 +140,17 @@ def _literal(value: Any) -> Term | None:
     return scalar(value, type(value)) if type(value) in (bool, int, float) else None
 
 
+def _is_pairs(x: Value) -> TypeGuard[Step]:
+    return isinstance(x, Step) and x.name == "pairs"
+
+
 def _known(x: Value) -> Any:
     return x.value if isinstance(x, Constant) else None
 
 
 def _output(x: Value) -> int | None:
     """The number of the program's output that `x` is, perhaps as a scalar."""
-    while isinstance(x, Step) and x.name in ("item", "number"):
+    while isinstance(x, Step) and x.name in ("item", "number", "from_pairs"):
         if x.operands[0] is OUTPUTS:
             return _known(x.operands[1])
         x = x.operands[0]

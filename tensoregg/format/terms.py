@@ -13,7 +13,7 @@ from tensoregg.format.extents import ExtentReader, ExtentWriter
 from tensoregg.format.fields import entry, expect, typed
 from tensoregg.ir import Fn, Graph, TensorType, Term, ops, postorder
 from tensoregg.ir.dims import Condition, Symbol, symbols_in
-from tensoregg.ir.dtypes import BOOL, INT64, named
+from tensoregg.ir.dtypes import BOOL, INT64, is_complex, named
 from tensoregg.ir.ops.base import OPERATORS
 from tensoregg.ir.ops.tuples import TupleType
 
@@ -190,6 +190,8 @@ class TermReader:
         expect(len(names) == len(graph.inputs), "a graph's inputs are not distinct inputs")
         used = {term for term in graph.terms if isinstance(term.op, ops.Input)}
         expect(used <= {*graph.inputs}, "a graph uses an input that it does not list")
+        are_real = not any(is_complex(x.dtype) for x in (*inputs, *graph.terms))
+        expect(are_real, "a graph has complex terms")
         is_tuple = any(isinstance(output.type, TupleType) for output in graph.roots)
         expect(not is_tuple, "a graph's output is a tuple")
         return graph

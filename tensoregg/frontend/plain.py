@@ -19,7 +19,8 @@ def plain_array(name: str, value: Any) -> np.ndarray:
         array = np.asarray(value)
     except (TypeError, ValueError) as error:
         raise ArgumentError(f"{name} cannot be made an array: {error}") from None
-    if is_element(native := array.dtype if array.dtype.isnative else array.dtype.newbyteorder("=")):
+    native = array.dtype if array.dtype.isnative else array.dtype.newbyteorder("=")
+    if is_element(native) and native.kind != "c":
         return array.astype(native, copy=False)
     if isinstance(value, np.ndarray | np.generic):
         raise unsupported(array.dtype, name)

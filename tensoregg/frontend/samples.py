@@ -7,8 +7,9 @@ import numpy as np
 from tensoregg.errors import OutOfRangeError, UnsupportedError
 from tensoregg.ir import Graph, TensorType, Term, ops
 from tensoregg.ir.dims import Sizes, hint, substitute
-from tensoregg.ir.dtypes import BOOL, INT64, is_float, is_integer
+from tensoregg.ir.dtypes import BOOL, INT64, is_complex, is_float, is_integer, part_of
 from tensoregg.ir.interpreter import interpret
+from tensoregg.ir.ops.complex import complex_in
 
 # An integer input that indexes nothing is drawn from [0, this), which every integer dtype holds.
 _INTEGER_LIMIT = 128
@@ -98,6 +99,8 @@ def _fault(
 
 
 def _draw(rng: np.random.Generator, type: TensorType, limit: int | None) -> np.ndarray:
+    if is_complex(type.dtype):
+        return complex_in(_draw(rng, TensorType(part_of(type.dtype), (*type.shape, 2)), limit))
     if is_float(type.dtype):
         drawn = np.promote_types(type.dtype, np.float32)  # NumPy draws no float16
         return rng.standard_normal(type.shape, drawn).astype(type.dtype, copy=False)

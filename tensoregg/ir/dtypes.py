@@ -9,14 +9,15 @@ from importlib import import_module
 
 import numpy as np
 
-from tensoregg.errors import UnsupportedError
+from tensoregg.errors import DTypeError, UnsupportedError
 
 BOOL = np.dtype("bool")
 INT8, INT16, INT32, INT64 = (np.dtype(f"int{bits}") for bits in (8, 16, 32, 64))
 UINT8, UINT16, UINT32, UINT64 = (np.dtype(f"uint{bits}") for bits in (8, 16, 32, 64))
 FLOAT16, FLOAT32, FLOAT64 = (np.dtype(f"float{bits}") for bits in (16, 32, 64))
+COMPLEX64, COMPLEX128 = np.dtype("complex64"), np.dtype("complex128")
 
-# Those that NumPy itself has. A term may have any in `_TABLE`.
+# The real ones that NumPy itself has. A term may have any in `_TABLE`.
 DTYPES = (BOOL, INT8, INT16, INT32, INT64, UINT8, UINT16, UINT32, UINT64, FLOAT16, FLOAT32, FLOAT64)
 
 
@@ -36,6 +37,8 @@ _TABLE = {
     "bfloat16": _Row("f", UINT16, FLOAT32, is_extension=True),
     "float32": _Row("f", FLOAT32, FLOAT32),
     "float64": _Row("f", FLOAT64, FLOAT64),
+    # Only the terms of a traced function have these, until `planes` makes them real.
+    **{dtype.name: _Row("c", dtype, dtype) for dtype in (COMPLEX64, COMPLEX128)},
 }
 
 
@@ -65,6 +68,13 @@ def offered(dtype: np.dtype) -> np.dtype:
     return dtype
 
 
+def offered_real(dtype: np.dtype, holder: str = "") -> np.dtype:
+    """As `offered`, for a front end that has no complex numbers."""
+    if not is_element(dtype) or is_complex(dtype):
+        raise unsupported(dtype, holder)
+    return dtype
+
+
 def unsupported(dtype: np.dtype, holder: str = "") -> UnsupportedError:
     subject = f"{holder} is an array of {dtype}, which is" if holder else f"arrays of {dtype} are"
     return UnsupportedError(
@@ -78,6 +88,25 @@ def kind_of(dtype: np.dtype) -> str:
 
 def is_float(dtype: np.dtype) -> bool:
     return _row(dtype).kind == "f"
+
+
+def is_complex(dtype: np.dtype) -> bool:
+    return _row(dtype).kind == "c"
+
+
+def is_inexact(dtype: np.dtype) -> bool:
+    """Whether it is a float or a complex number."""
+    return _row(dtype).kind in "fc"
+
+
+def part_of(dtype: np.dtype) -> np.dtype:
+    """The dtype of a number's real part."""
+    return np.finfo(dtype).dtype if is_complex(dtype) else dtype
+
+
+def complex_of(dtype: np.dtype) -> np.dtype:
+    """The least complex dtype that holds `dtype`."""
+    return np.promote_types(dtype, COMPLEX64)
 
 
 def is_integer(dtype: np.dtype) -> bool:
@@ -125,6 +154,8 @@ def float_limits(dtype: np.dtype) -> np.finfo:
 
 def extremes(dtype: np.dtype) -> tuple[np.generic, np.generic]:
     """The least and the greatest number of the type, which for floats are the infinities."""
+    if is_complex(dtype):
+        raise DTypeError(f"an order needs real numbers, not {dtype}. Take .real, .imag or abs.")
     if is_float(dtype):
         return dtype.type(-np.inf), dtype.type(np.inf)
     return dtype.type(np.iinfo(dtype).min), dtype.type(np.iinfo(dtype).max)

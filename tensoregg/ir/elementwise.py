@@ -128,7 +128,7 @@ class Fn(Enum):
         return self.meaning
 
     def takes(self, dtype: np.dtype) -> bool:
-        return kind_of(dtype) in self.kinds
+        return self in OF_COMPLEX if kind_of(dtype) == "c" else kind_of(dtype) in self.kinds
 
     def result_dtype(self, operand: np.dtype) -> np.dtype:
         return BOOL if self in COMPARISONS else operand
@@ -149,6 +149,7 @@ class Fn(Enum):
 
 COMPARISONS = frozenset({Fn.EQ, Fn.NE, Fn.LT, Fn.LE})
 REDUCERS = frozenset({Fn.ADD, Fn.MUL, Fn.MAX, Fn.MIN, Fn.AND, Fn.OR, Fn.XOR})
+OF_COMPLEX = frozenset({Fn.ADD, Fn.SUB, Fn.MUL, Fn.DIV, Fn.NEG, Fn.EQ, Fn.NE, Fn.WHERE})
 COMMUTATIVE = REDUCERS | {Fn.EQ, Fn.NE, Fn.HYPOT}
 
 

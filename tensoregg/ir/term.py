@@ -19,14 +19,16 @@ from tensoregg.ir import ops
 from tensoregg.ir.arithmetic import Arithmetic
 from tensoregg.ir.constancy import Variation, variation
 from tensoregg.ir.dims import Dim, equal, extent, is_static, possible
+from tensoregg.ir.dtypes import is_complex
 from tensoregg.ir.elementwise import Fn
+from tensoregg.ir.ops.complex import FromParts
 from tensoregg.ir.ops.tuples import Result, TupleType
 from tensoregg.ir.spans import Span
 from tensoregg.ir.traits import Traits
 from tensoregg.ir.types import Axes, Shape, TensorType, replaced
 from tensoregg.support.locks import Lock
 
-Number: TypeAlias = bool | int | float | np.generic
+Number: TypeAlias = bool | int | float | complex | np.generic
 Operand: TypeAlias = "Term | Number"
 _Subscript: TypeAlias = int | slice | EllipsisType | None
 
@@ -221,7 +223,11 @@ def scalar(value: Number, dtype: DTypeLike, shape: Iterable[int] = ()) -> Term:
     if isinstance(value, Dim):
         return Term(ops.Size(value)).astype(dtype).broadcast_to(shape)
     with np.errstate(over="ignore"):
-        return Term(ops.Scalar.of(np.array(value, dtype).flat[0], integers(shape)))
+        number, extents = np.array(value, dtype).flat[0], integers(shape)
+    if is_complex(number.dtype):
+        parts = (Term(ops.Scalar.of(part, ())) for part in (number.real, number.imag))
+        return Term(FromParts(), *parts).broadcast_to(extents)
+    return Term(ops.Scalar.of(number, extents))
 
 
 def apply(fn: Fn, *operands: Operand) -> Term:

@@ -17,7 +17,7 @@ from tensoregg.frontend.numpy.inlining import inlined
 from tensoregg.frontend.plain import plain_array
 from tensoregg.frontend.samples import sample_inputs
 from tensoregg.ir import Graph, TensorType
-from tensoregg.ir.dtypes import offered
+from tensoregg.ir.dtypes import offered_real
 from tensoregg.ir.term import integers
 from tensoregg.programs.program import Program
 from tensoregg.programs.saving.archive import Reader, Writer
@@ -157,7 +157,9 @@ def _described(name: str, description: Any) -> TensorType:
     if isinstance(description, str) and (parts := _TYPE.fullmatch(description)):
         description = {"dtype": parts[1], "shape": list(map(int, re.findall(r"\d+", parts[2])))}
     try:
-        return TensorType(offered(np.dtype(description["dtype"])), integers(description["shape"]))
+        return TensorType(
+            offered_real(np.dtype(description["dtype"])), integers(description["shape"])
+        )
     except Error as error:
         raise type(error)(f"input {name!r}: {error}") from None
     except (TypeError, LookupError):

@@ -22,7 +22,7 @@ def test_the_predicates_agree_with_numpy_on_its_own_types(dtype):
     assert dtypes.storage(dtype).itemsize == dtype.itemsize
 
 
-@pytest.mark.parametrize("dtype", [complex, ">f4", "V2", ml_dtypes.float8_e4m3fn], ids=str)
+@pytest.mark.parametrize("dtype", [np.clongdouble, ">f4", "V2", ml_dtypes.float8_e4m3fn], ids=str)
 def test_no_term_has_a_type_outside_the_table(dtype):
     with pytest.raises(te.UnsupportedError, match="are not supported"):
         TensorType(np.dtype(dtype), (2,))

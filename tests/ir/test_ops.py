@@ -179,7 +179,7 @@ def test_dtypes_that_do_not_fit_are_refused(write):
         write()
 
 
-@pytest.mark.parametrize("dtype", ["complex64", "U3", "object", ">f4"])
+@pytest.mark.parametrize("dtype", ["datetime64[s]", "U3", "object", ">f4"])
 def test_an_unsupported_dtype_is_refused(dtype):
     with pytest.raises(UnsupportedError, match="not supported"):
         constant(np.zeros(2, dtype))

@@ -28,7 +28,9 @@ from tensoregg.frontend.numpy.control.syntax.code import without_blocks
 from tensoregg.frontend.numpy.diagnostics import located
 from tensoregg.frontend.numpy.recording import Recording, inputs_of
 from tensoregg.ir import Graph, TensorType, postorder
-from tensoregg.ir.dtypes import is_float
+from tensoregg.ir.dtypes import is_complex, is_float
+from tensoregg.ir.ops.complex import pairs_in
+from tensoregg.ir.planes import in_real_terms
 
 
 @dataclass(frozen=True)
@@ -261,14 +263,18 @@ def _trace_of(
         if feed.is_data or x in used or not x.type.is_static
     }
     aliases = {output: [*feeds].index(x) for output, x in results.aliases.items()}
+    arrays_fed = [
+        recording.script.let(pairs_in, feed.variable) if is_complex(x.dtype) else feed.variable
+        for x, feed in feeds.items()
+    ]
     return Trace(
-        sizes.graph(list(feeds), results.outputs, aliases),
+        in_real_terms(sizes.graph(list(feeds), results.outputs, aliases)),
         {
             x.source.path: TensorType(x.traced.dtype, x.array.shape)
             for x in arrays.inputs
             if x.source.is_argument
         },
-        recording.script.steps([feed.variable for feed in feeds.values()], returned),
+        recording.script.steps(arrays_fed, returned),
         _counts_among(recording, flow),
         flow.has_fixed_bounds,
     )

@@ -10,6 +10,7 @@ import numpy as np
 
 from tensoregg.errors import DTypeError, ShapeError
 from tensoregg.ir.dims import Dim, Sizes, Undecided, equal, possible, substitute
+from tensoregg.ir.dtypes import is_complex
 from tensoregg.ir.traits import Traits
 from tensoregg.ir.types import Axes, Shape, TensorType
 
@@ -104,6 +105,12 @@ class Op:
     def check_dtype(self, holds: bool, expectation: str, *operands: TensorType) -> None:
         if not holds:
             raise DTypeError(self._complaint(expectation, operands))
+
+    def check_real(self, x: TensorType) -> None:
+        if is_complex(x.dtype):
+            raise DTypeError(
+                f"{self.label} needs real numbers, but got {x}. Take .real, .imag or abs first."
+            )
 
     def check_same_dtype(self, *operands: TensorType) -> None:
         self.check_dtype(len({x.dtype for x in operands}) == 1, "operands of one dtype", *operands)

@@ -138,8 +138,11 @@ class Lapack(Foreign):
         return tuple(results)
 
     def _numbers(self, array: np.ndarray, form: str) -> np.ndarray:
-        is_pairs = form[0] == "C" or (form[0] == "T" and self.is_complex)
-        return array.view(complex)[..., 0] if is_pairs else array
+        return array.view(complex)[..., 0] if self.is_pairs(form) else array
+
+    def is_pairs(self, form: str) -> bool:
+        """Whether an operand or a result of this form holds complex numbers."""
+        return form[0] == "C" or (form[0] == "T" and self.is_complex)
 
     def operations(self, *operands: TensorType) -> int:
         count, m, n, _ = self.sizes(*operands)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tensoregg.ir.dtypes import BOOL, computed_in, is_float
+from tensoregg.ir.dtypes import BOOL, computed_in, is_complex, is_float
 from tensoregg.ir.elementwise import Fn, convert
 from tensoregg.ir.ops.base import Op
 from tensoregg.ir.traits import Access, Read, Role, Traits, share
@@ -32,6 +32,8 @@ class Map(Op):
             operands = operands[1:]
         self.check_same_dtype(*operands)
         x = operands[0]
+        if not self.fn.takes(x.dtype):
+            self.check_real(x)
         self.check_dtype(self.fn.takes(x.dtype), "another kind of element", *operands)
         return x.with_dtype(self.fn.result_dtype(x.dtype))
 
@@ -52,6 +54,8 @@ class Cast(Op):
     saved_as = "cast", "dtype"
 
     def infer(self, x: TensorType) -> TensorType:
+        if self.dtype != BOOL and not is_complex(self.dtype):
+            self.check_real(x)
         return x.with_dtype(self.dtype)
 
     def evaluate(self, x: np.ndarray) -> np.ndarray:

@@ -66,6 +66,7 @@ class ArgReduce(Op):
 
     def infer(self, x: TensorType) -> TensorType:
         self.check_axes((self.axis,), x)
+        self.check_real(x)
         self.check_dtype(self.fn in (Fn.MAX, Fn.MIN), "max or min", x)
         self.check_required(f"an element along axis {self.axis}", x)
         return TensorType(INT64, without(x.shape, (self.axis,)))
@@ -118,6 +119,7 @@ class Sort(Op):
 
     def infer(self, x: TensorType) -> TensorType:
         self.check_axes((self.axis,), x)
+        self.check_real(x)
         return x.with_dtype(INT64) if self.positions else x
 
     def evaluate(self, x: np.ndarray) -> np.ndarray:
@@ -145,4 +147,6 @@ def sweep(summed: Shape, factors: int, max_unrolled: int) -> Traits:
 
 
 def _check_reducer(op: Op, fn: Fn, x: TensorType) -> None:
+    if not fn.takes(x.dtype):
+        op.check_real(x)
     op.check_dtype(fn in REDUCERS and fn.takes(x.dtype), "elements that it can reduce", x)

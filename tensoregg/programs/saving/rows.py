@@ -61,6 +61,8 @@ def _leaf(row: list[Any]) -> Value | None:
             return Constant(value)
         case ["float", str(text)]:
             return Constant(float(text))
+        case ["complex", str(real), str(imag)]:
+            return Constant(complex(float(real), float(imag)))
         case ["dtype", name]:
             return Constant(named(name))
         case ["parameter", str(name)]:
@@ -68,7 +70,18 @@ def _leaf(row: list[Any]) -> Value | None:
     return None
 
 
-_BUILDING = {"value", "float", "dtype", "tensor", "array", "item", "ellipsis", "slice", "range"}
+_BUILDING = {
+    "value",
+    "float",
+    "complex",
+    "dtype",
+    "tensor",
+    "array",
+    "item",
+    "ellipsis",
+    "slice",
+    "range",
+}
 _BUILDING |= {"tuple", "list", "dict", "ordered_dict", "record", "named_tuple"}
 
 
@@ -116,6 +129,8 @@ class RowWriter:
             return self._once("value", value)
         if kind is float:
             return self._once("float", repr(value))
+        if kind is complex:
+            return self.add("complex", repr(value.real), repr(value.imag))
         if isinstance(value, np.dtype) and is_element(value):
             return self._once("dtype", value.name)
         if isinstance(value, np.ndarray | np.generic) and is_element(value.dtype):

@@ -13,6 +13,9 @@ def values(rng, dtype, shape, *, special):
     dtype = np.dtype(dtype)
     if dtype.kind == "b":
         return np.asarray(rng.random(shape) < 0.5)
+    if dtype.kind == "c":
+        pairs = values(rng, np.finfo(dtype).dtype, (*shape, 2), special=special)
+        return pairs.view(dtype)[..., 0]
     if dtype.kind == "f":
         plain = rng.normal(0, 2, shape)
         awkward = [np.nan, np.inf, -np.inf, 0.0, -0.0, 1.0, -1.0, 0.5, 2.5, -1.5]
@@ -72,6 +75,7 @@ np.add(a, b, out=a, where=m), np.multiply(a, 2, dtype=np.float64), np.maximum(a,
 np.where(m, a, v), np.where(a, 1, b), np.where(m, 0.5, a), np.where(s, s, s), np.where(m, f, 2)
 np.clip(a, 1, 3), a.clip(v, None), np.clip(a, max=2.5), np.clip(s, 0, 1), a.clip(-300, 300)
 np.round(a), np.around(a, 1), np.fix(a), np.real(a), a.imag, a.conj(), a.conjugate()
+np.angle(a), np.angle(s, deg=True), np.iscomplex(a), np.isreal(a)
 np.nan_to_num(a), np.nan_to_num(s, nan=f, posinf=9), np.nan_to_num(b, copy=False)
 np.isposinf(a), np.isneginf(a), np.isclose(a, b, atol=1), np.isclose(a, a, equal_nan=True)
 np.allclose(a, a), np.array_equal(a, b), np.array_equal(a, a, equal_nan=True), np.array_equal(a, v)

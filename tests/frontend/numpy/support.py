@@ -10,7 +10,7 @@ from tensoregg.frontend.numpy.trace import Tracer
 from tensoregg.ir.interpreter import interpret
 from tensoregg.programs.variants import Variants
 
-RTOL = {"float16": 1e-2, "float32": 1e-4, "float64": 1e-9}
+RTOL = {"float16": 1e-2, "float32": 1e-4, "float64": 1e-9, "complex64": 1e-4, "complex128": 1e-9}
 
 
 class Interpreted:
@@ -49,10 +49,10 @@ def assert_same(got, want, where="result"):
         assert len(got) == len(want), where
         for i, (a, b) in enumerate(zip(got, want, strict=True)):
             assert_same(a, b, f"{where}[{i}]")
-    elif isinstance(want, np.ndarray | np.generic | float):
+    elif isinstance(want, np.ndarray | np.generic | float | complex):
         got, want = np.asarray(got), np.asarray(want)
         assert (got.dtype, got.shape) == (want.dtype, want.shape), where
-        if want.dtype.kind == "f":
+        if want.dtype.kind in "fc":
             rtol = RTOL[want.dtype.name]
             scale = min(float(np.abs(want[np.isfinite(want)]).max(initial=0)), 1e3)
             np.testing.assert_allclose(got, want, rtol, 0.1 * rtol * scale, err_msg=where)

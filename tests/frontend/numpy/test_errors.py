@@ -37,7 +37,7 @@ def assert_points_at(function, message):
         (lambda x: [x[i] for i in range(x.argmax())], "as an argument"),
         (lambda x: np.fft.fft(x), "np.fft.fft is not supported"),
         (lambda x: np.sort(x, order="f"), "it takes"),
-        (lambda x: x * 1j, "complex"),
+        (lambda x: x * np.clongdouble(1j), "complex256"),
         (lambda x: x + len(RNG.bytes(3)), "tensoregg.outside"),
         (lambda x: x * random.random(), "tensoregg.outside"),
         (lambda x: x * time.time(), "outside"),
@@ -116,7 +116,7 @@ def test_writing_to_a_read_only_argument_is_refused_even_after_a_writable_one():
 
 @pytest.mark.parametrize(
     "argument",
-    [X.astype(complex), np.ma.masked_less(X, 0), np.array(["a"]), iter([1]), bytearray(2)],
+    [X.astype(np.clongdouble), np.ma.masked_less(X, 0), np.array(["a"]), iter([1]), bytearray(2)],
 )
 def test_an_argument_that_cannot_be_followed_is_refused_by_name(argument):
     assert failure(lambda data: data, tensoregg.UnsupportedError, argument).startswith("data is a")

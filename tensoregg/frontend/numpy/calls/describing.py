@@ -28,7 +28,7 @@ _DESCRIPTIONS = {
     "identical": "whether {} and {} are one object",
     "has_attribute": "whether {} has an attribute {}",
     "attribute_names": "the list of the attributes of {}",
-    **dict.fromkeys(["items", "label", "array", "as_array", "number"], "{}"),
+    **dict.fromkeys(["items", "label", "array", "as_array", "number", "pairs"], "{}"),
     **{name: f"({{}} {sign} {{}})" for name, sign in _SIGNS.items()},
 }
 _LONGEST_DESCRIPTION = 200

@@ -17,6 +17,7 @@ from tensoregg.frontend.numpy import diagnostics
 from tensoregg.frontend.numpy.calls import steps
 from tensoregg.frontend.numpy.capture import classes, results
 from tensoregg.frontend.numpy.capture.overlap import stretches
+from tensoregg.ir.ops.complex import complex_in, pairs_in
 
 # Python's own arithmetic, on the numbers among the arguments.
 _OPERATORS = "add sub mul truediv floordiv mod neg pos abs invert lshift rshift"
@@ -39,6 +40,8 @@ ARITHMETIC: dict[str, Callable[..., Any]] = {
     "to_bool": bool,
     "to_int": int,
     "to_float": float,
+    "to_complex": complex,
+    **steps.PARTS,
     "slice_bounds": lambda start, stop, extent: slice(start, stop).indices(extent),
 }
 
@@ -130,6 +133,8 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "ordered_dict": collections.OrderedDict,
     "array": np.array,
     "as_array": np.asarray,
+    "pairs": pairs_in,
+    "from_pairs": complex_in,
     "number": steps.NUMBER,
     "view": results.checked_view,
     "extent": _extent,

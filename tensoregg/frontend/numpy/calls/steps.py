@@ -97,6 +97,7 @@ class Inline:
 
 KEYS = Inline(1, "[*{0}]")
 NUMBER = Inline(1, "{0}.item()")
+PARTS = {"real": Inline(1, "{0}.real"), "imag": Inline(1, "{0}.imag")}
 ATTRIBUTE_NAMES = Inline(1, "[*{0}.__dict__]")
 HAS_ATTRIBUTE = Inline(2, "{1} in {0}.__dict__")
 EXTENT = Inline(2, "{0}.shape[{1}]")

@@ -22,7 +22,8 @@ from tensoregg.frontend.numpy.values.array import (
 from tensoregg.frontend.numpy.values.number import among_sizes, compute, is_python_number, is_size
 from tensoregg.frontend.numpy.values.selection import Selection
 from tensoregg.frontend.numpy.values.symbolic import StandIn, Symbolic, TypeStandIn, real_of
-from tensoregg.ir.dtypes import DTYPES, is_float
+from tensoregg.ir.complex import from_parts, parts
+from tensoregg.ir.dtypes import COMPLEX64, COMPLEX128, DTYPES, is_float
 
 
 def is_unknown(value: Any) -> bool:
@@ -37,6 +38,18 @@ def to_python(kind: type, /, *args: Any, **kwargs: Any) -> Any:
         if is_unknown(x) and (not x.ndim or (kind is bool and x.shape == (1,) * x.ndim)):
             return python_integer(x.term) if kind is int else Traced.python(x.term, kind)
     return kind(*args, **kwargs)
+
+
+def _to_complex(kind: type, /, real: Any = 0, imag: Any = None) -> Any:
+    given = [real] if imag is None else [real, imag]
+    if all(map(is_python_number, given)):
+        return compute(kind, *given)
+    if not any(map(is_unknown, given)) or any(map(np.ndim, given)):
+        return kind(*given)
+    (a, b), (c, d) = (parts(as_term(x, kind)) for x in (real, 0 if imag is None else imag))
+    if imag is None:
+        return Traced.python(from_parts(a, b))
+    return Traced.python(from_parts(a - d, b + c if np.iscomplexobj(real) else c))
 
 
 def _to_numpy(kind: type, value: Any = 0) -> Any:
@@ -87,7 +100,8 @@ def converter(kind: type, convert: Callable[..., Any]) -> type:
 
 TYPES: dict[type, type] = {
     **{kind: converter(kind, to_python) for kind in (bool, int, float)},
-    **{dtype.type: converter(dtype.type, _to_numpy) for dtype in DTYPES},
+    complex: converter(complex, _to_complex),
+    **{dtype.type: converter(dtype.type, _to_numpy) for dtype in (*DTYPES, COMPLEX64, COMPLEX128)},
     np.ndarray: converter(np.ndarray, _to_array),
     type: converter(type, _type_of),
     np.ndarray: converter(np.ndarray, _new_array),
@@ -185,6 +199,6 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
 }
 BUILTINS: dict[str, Any] = {
     **vars(builtins),
-    **{kind.__name__: TYPES[kind] for kind in (bool, int, float, type)},
+    **{kind.__name__: TYPES[kind] for kind in (bool, int, float, complex, type)},
     **{name: functools.wraps(getattr(builtins, name))(f) for name, f in _FUNCTIONS.items()},
 }

@@ -172,7 +172,7 @@ class Mirror:
     def _value(self, value: Any, source: Source) -> Any:
         """A float or NumPy argument is an input. Other numbers become one once they change."""
         is_numpy = isinstance(value, np.generic) and is_element(value.dtype)
-        if is_numpy or type(value) in (int, float):
+        if is_numpy or type(value) in (int, float, complex):
             is_input = source.is_argument and type(value) is not int
             if is_input or self._has_changed(value, source):
                 if is_numpy:

@@ -25,7 +25,8 @@ from tensoregg.frontend.numpy.values.number import Number
 from tensoregg.frontend.numpy.values.selection import Selection
 from tensoregg.frontend.numpy.values.symbolic import Symbolic, real_of
 from tensoregg.ir import Term
-from tensoregg.ir.dtypes import is_element
+from tensoregg.ir.dtypes import is_complex, is_element
+from tensoregg.ir.ops.complex import complex_in
 
 _Store = tuple[Any, ...]  # a function and its operands
 # What a walk over an object's contents does not enter: from these, all of Python can be reached.
@@ -100,7 +101,8 @@ class Results:
 
     def _output(self, term: Term) -> Value:
         self.outputs.append(term)
-        return self._script.then(operator.getitem, steps.OUTPUTS, len(self.outputs) - 1)
+        output = self._script.then(operator.getitem, steps.OUTPUTS, len(self.outputs) - 1)
+        return self._script.then(complex_in, output) if is_complex(term.dtype) else output
 
     def _real(self, value: Any) -> Value:
         """How the script finds the real counterpart of `value`."""

@@ -198,7 +198,7 @@ def may_start(form: Form, value: Any) -> bool:
     """Whether a loop's first step gives the same for `value` in that form, as for `s = 0`."""
     match form, _open_form(value):
         case Array(dtype), Array(kind=Kind.PYTHON):
-            return dtype.kind in "bf" or dtype == INT64 or (type(value) is int and value == 0)
+            return dtype.kind in "bfc" or dtype == INT64 or (type(value) is int and value == 0)
         case Parts(), Parts():
             return all(may_start(*pair) for pair in form._paired(value))
     return is_exact(form, value)

@@ -6,7 +6,7 @@ import numpy as np
 
 from tensoregg.errors import ArgumentError, DTypeError
 from tensoregg.frontend.numpy.functions.table import Operand, Out, implements
-from tensoregg.frontend.numpy.functions.ufuncs import is_infinite, is_nan
+from tensoregg.frontend.numpy.functions.ufuncs import UFUNCS, is_infinite, is_nan
 from tensoregg.frontend.numpy.recording import apply as call
 from tensoregg.frontend.numpy.values.array import (
     Traced,
@@ -20,7 +20,8 @@ from tensoregg.frontend.numpy.values.array import (
 from tensoregg.frontend.numpy.values.buffer import spread
 from tensoregg.frontend.numpy.values.number import compute
 from tensoregg.ir import Fn, Term, apply, build, scalar
-from tensoregg.ir.dtypes import BOOL, FLOAT64, is_float, is_integer
+from tensoregg.ir.complex import conjugate, from_parts
+from tensoregg.ir.dtypes import BOOL, FLOAT64, is_complex, is_float, is_integer
 from tensoregg.ir.term import common_shape
 
 
@@ -73,6 +74,8 @@ def _attainable(bound: Any, dtype: np.dtype, fn: np.ufunc) -> Any:
 
 @implements(np.round, np.around, np.ndarray.round)
 def round_(a: Traced, decimals: int = 0, out: Out = None) -> Term:
+    if is_complex(a.dtype):
+        return from_parts(*(round_(a.part(i), decimals) for i in range(2)))
     if is_integer(a.dtype) and decimals >= 0:
         return a.term
     if not decimals:
@@ -95,7 +98,9 @@ def nan_to_num(
     x: Traced, copy: bool = True, nan: Operand = 0.0, posinf: Operand = None, neginf: Operand = None
 ) -> Any:
     y = x.term
-    if is_float(x.dtype):
+    if is_complex(x.dtype):
+        y = from_parts(*(nan_to_num(x.part(i), True, nan, posinf, neginf).term for i in range(2)))
+    elif is_float(x.dtype):
         limits = np.finfo(x.dtype)
         high = as_term(limits.max if posinf is None else posinf, x.dtype)
         low = as_term(limits.min if neginf is None else neginf, x.dtype)
@@ -155,22 +160,36 @@ def select(condlist: list[Traced], choicelist: Operand, default: Operand = 0) ->
 @implements(np.sinc)
 def sinc(x: Traced) -> Any:
     angle = (np.pi * x).term
-    return build.where(apply(Fn.EQ, angle, 0), 1, apply(Fn.SIN, angle) / angle)
+    return build.where(apply(Fn.EQ, angle, 0), 1, UFUNCS[np.sin](angle) / angle)
 
 
 @implements(np.real)
 def real(val: Operand) -> Any:
-    return operand(val)
+    return asarray(val).part(0) if is_complex(result_type(val)) else operand(val)
 
 
 @implements(np.ndarray.conj, np.ndarray.conjugate)
-def conj(a: Traced) -> Traced:
-    return a
+def conj(a: Traced) -> Any:
+    if not is_complex(a.dtype):
+        return a
+    return Traced.python(conjugate(a.term)) if is_weak(a) else np.conjugate(a)
 
 
 @implements(np.imag)
-def imag(val: Traced) -> Term:
-    return scalar(0, val.dtype, val.shape)
+def imag(val: Traced) -> Any:
+    return val.part(1) if is_complex(val.dtype) else scalar(0, val.dtype, val.shape)
+
+
+@implements(np.angle)
+def angle(z: Traced, deg: bool = False) -> Any:
+    radians = np.arctan2(z.imag, z.real) if is_complex(z.dtype) else np.arctan2(0, z)
+    return radians * (180 / np.pi) if deg else radians
+
+
+@implements(np.iscomplex, relation=Fn.NE)
+@implements(np.isreal, relation=Fn.EQ)
+def is_off_the_real_axis(x: Traced, *, relation: Fn) -> Term:
+    return apply(relation, as_term(imag(x)), 0)
 
 
 @implements(np.polyval)

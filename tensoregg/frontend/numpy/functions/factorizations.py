@@ -10,33 +10,51 @@ from tensoregg.frontend.numpy.diagnostics import LinAlgError
 from tensoregg.frontend.numpy.functions.table import Operand, implements, refuse
 from tensoregg.frontend.numpy.recording import apply, check, fail_unless
 from tensoregg.frontend.numpy.values.array import Traced, as_term, asarray, same_shape
-from tensoregg.ir import Term, scalar
-from tensoregg.ir.dtypes import FLOAT16, FLOAT32, FLOAT64, INT32
-from tensoregg.ir.ops.foreign import Lapack
+from tensoregg.frontend.numpy.values.hazards import is_finite
+from tensoregg.ir import Fn, Term, scalar
+from tensoregg.ir.complex import conjugate, from_pairs, pairs, squared_magnitude
+from tensoregg.ir.dtypes import (
+    FLOAT16,
+    FLOAT64,
+    INT32,
+    complex_of,
+    is_complex,
+    is_inexact,
+    part_of,
+)
+from tensoregg.ir.ops.foreign import ROUTINES, Lapack
 
 _EMPTY = np.eye(0)  # NumPy does not export the classes of its results
 
 
-def matrices(a: Traced, *, square: bool = False) -> Term:
+def matrices(a: Traced, *others: Traced, square: bool = False) -> Term:
+    """`a` in double precision, and complex if it or one of the others is."""
     if a.ndim < 2:
         raise LinAlgError(f"it needs a matrix or a stack of them, but the shape is {a.shape}")
     if square and a.shape[-1] != a.shape[-2]:
         raise LinAlgError(f"the last two axes must be square, but the shape is {a.shape}")
     shape = (*a.extents[:-1], a.extents[-2]) if square else a.extents
-    return a.term.astype(FLOAT64).reshape(shape)
+    return a.term.astype(np.promote_types(result_dtype(a, *others), FLOAT64)).reshape(shape)
 
 
 def result_dtype(*arrays: Traced) -> np.dtype:
     if any(a.dtype == FLOAT16 for a in arrays):
         raise DTypeError("np.linalg does not take float16. Convert it with .astype(np.float32).")
-    return FLOAT32 if all(a.dtype == FLOAT32 for a in arrays) else FLOAT64
+    return np.result_type(*(a.dtype if is_inexact(a.dtype) else FLOAT64 for a in arrays))
+
+
+def as_lapack_takes(x: Term) -> Term:
+    return pairs(x) if is_complex(x.dtype) else x
 
 
 def lapack(routine: str, a: Term, *others: Term, failure: str | None) -> list[Term]:
     """The routine's results. `failure` is what NumPy says of a matrix that it cannot take."""
     stack = a.shape[:-2]
     operands = (x.reshape((math.prod(stack), *x.shape[len(stack) :])) for x in (a, *others))
-    *results, info = Term(Lapack(routine, is_complex=False), *operands).results
+    op = Lapack(routine, is_complex(a.dtype))
+    *results, info = Term(op, *map(as_lapack_takes, operands)).results
+    forms = zip(results, ROUTINES[routine].results, strict=True)
+    results = [from_pairs(y) if op.is_pairs(form) else y for y, form in forms]
     fail_unless(info >= 0, MemoryError, "there is no room for LAPACK's work")
     if failure:
         check(info <= 0, LinAlgError(failure))
@@ -44,7 +62,8 @@ def lapack(routine: str, a: Term, *others: Term, failure: str | None) -> list[Te
 
 
 def _rounded(results: list[Term], *arrays: Traced) -> list[Any]:
-    return [y.astype(result_dtype(*arrays)) for y in results]
+    precision = part_of(result_dtype(*arrays))
+    return [y.astype(complex_of(precision) if is_complex(y.dtype) else precision) for y in results]
 
 
 @implements(np.linalg.qr)
@@ -60,7 +79,7 @@ def _symmetric(routine: str, a: Traced, triangle: str) -> list[Any]:
     if triangle.upper() not in ("L", "U"):
         raise ArgumentError(f"UPLO must be 'L' or 'U', not {triangle!r}")
     x = matrices(a, square=True)
-    lower = x if triangle.upper() == "L" else x.mT
+    lower = x if triangle.upper() == "L" else conjugate(x.mT)
     return _rounded(lapack(routine, lower, failure="Eigenvalues did not converge"), a)
 
 
@@ -72,6 +91,23 @@ def eigh(a: Traced, UPLO: str = "L") -> Any:
 @implements(np.linalg.eigvalsh)
 def eigvalsh(a: Traced, UPLO: str = "L") -> Term:
     return _symmetric("syevd", a, UPLO)[0]
+
+
+def _general(routine: str, a: Traced) -> list[Any]:
+    """The results are complex even where all are real, since a dtype cannot follow the data."""
+    x = matrices(a, square=True)
+    check(is_finite(x).reduce(Fn.AND), LinAlgError("Array must not contain infs or NaNs"))
+    return _rounded(lapack(routine, x, failure="Eigenvalues did not converge"), a)
+
+
+@implements(np.linalg.eig)
+def eig(a: Traced) -> Any:
+    return type(np.linalg.eig(_EMPTY))(*_general("geev_v", a))
+
+
+@implements(np.linalg.eigvals)
+def eigvals(a: Traced) -> Term:
+    return _general("geev", a)[0]
 
 
 @implements(np.linalg.svd)
@@ -93,7 +129,7 @@ def _symmetric_svd(a: Traced, compute_uv: bool) -> Any:
     values = np.take_along_axis(values, order, -1)
     u = np.take_along_axis(vectors, order[..., None, :], -1)
     v = np.where(values[..., None, :] < 0, -u, u)
-    return type(np.linalg.svd(_EMPTY))(u, abs(values), v.mT)
+    return type(np.linalg.svd(_EMPTY))(u, abs(values), v.mT.conj())
 
 
 @implements(np.linalg.svdvals)
@@ -114,7 +150,7 @@ def pinv(a: Traced, rcond: Operand = None, hermitian: bool = False, *, rtol: Ope
         rcond = 1e-15 if rtol is ... else _noise(a) if rtol is None else rtol
     u, s, vt = np.linalg.svd(a, full_matrices=False, hermitian=hermitian)
     is_kept = s > asarray(rcond)[..., None] * s.max(-1, keepdims=True, initial=0)
-    return vt.mT @ (np.where(is_kept, 1 / s, 0)[..., None] * u.mT)
+    return vt.mT.conj() @ (np.where(is_kept, 1 / s, 0)[..., None] * u.mT.conj())
 
 
 @implements(np.linalg.matrix_rank)
@@ -144,8 +180,8 @@ def cond(x: Traced, p: Any = None) -> Any:
 def lstsq(a: Traced, b: Traced, rcond: Operand = None) -> Any:
     if a.ndim != 2 or b.ndim not in (1, 2) or not same_shape(a.extents[:1], b.extents[:1]):
         raise LinAlgError(f"Incompatible dimensions: it needs [m, n] and [m, k], not {a!r}, {b!r}")
-    matrix, dtype = matrices(a), result_dtype(a, b)
-    sides = matrices(b if b.ndim == 2 else b[:, None])
+    matrix, dtype = matrices(a, b), result_dtype(a, b)
+    sides = matrices(b if b.ndim == 2 else b[:, None], a)
     sides = sides.reshape((matrix.shape[0], sides.shape[1]))
     cutoff = as_term(_noise(asarray(a).astype(dtype)) if rcond is None else rcond, FLOAT64)
     failure = "SVD did not converge in Linear Least Squares"
@@ -154,6 +190,6 @@ def lstsq(a: Traced, b: Traced, rcond: Operand = None) -> Any:
     rows, columns = (scalar(extent, rank.dtype) for extent in matrix.shape)
     # Only a system of full rank with rows to spare has residuals.
     count = Traced.result((rank >= columns) & (rows > columns)) * (b.shape[1] if b.ndim == 2 else 1)
-    residuals = Traced.array((errors * errors).sum(0).astype(dtype))[:count]
+    residuals = Traced.array(squared_magnitude(errors).sum(0).astype(part_of(dtype)))[:count]
     solution = x if b.ndim == 2 else x[:, 0]
-    return solution.astype(dtype), residuals, rank.astype(INT32), values.astype(dtype)
+    return solution.astype(dtype), residuals, rank.astype(INT32), values.astype(part_of(dtype))

@@ -23,7 +23,8 @@ from tensoregg.frontend.numpy.values.array import (
 )
 from tensoregg.frontend.numpy.values.symbolic import static
 from tensoregg.ir import Term
-from tensoregg.ir.dtypes import BOOL, INT32, is_float
+from tensoregg.ir.complex import squared_magnitude
+from tensoregg.ir.dtypes import BOOL, INT32, is_inexact, part_of
 from tensoregg.ir.types import without
 
 
@@ -75,7 +76,7 @@ def _summed(a: Traced, b: Traced, axis_of_b: int) -> Term:
 
 @implements(np.vdot)
 def vdot(a: Traced, b: Traced) -> Term:
-    return matmul(a.flatten(), b.flatten())
+    return matmul(a.flatten().conj(), b.flatten())
 
 
 @implements(np.vecdot, np.linalg.vecdot)
@@ -83,7 +84,7 @@ def vecdot(x1: Traced, x2: Traced, out: Out = None, *, axis: int = -1) -> Any:
     a, b = (apply(np.moveaxis, x, axis, -1) for x in (x1, x2))
     if not same_shape(a.extents[-1:], b.extents[-1:]):
         raise ShapeError(f"np.vecdot needs vectors of one length, not {x1.shape} and {x2.shape}")
-    return einsum("...i,...i", a, b)
+    return einsum("...i,...i", a.conj(), b)
 
 
 if hasattr(np, "matvec"):  # since NumPy 2.2
@@ -94,7 +95,7 @@ if hasattr(np, "matvec"):  # since NumPy 2.2
 
     @implements(np.vecmat)
     def vecmat(x1: Traced, x2: Traced, out: Out = None) -> Term:
-        return matmul(x1[..., None, :], x2)[..., 0, :]
+        return matmul(x1[..., None, :].conj(), x2)[..., 0, :]
 
 
 @implements(np.outer, np.linalg.outer)
@@ -198,7 +199,7 @@ def cross(
 
 @implements(np.linalg.norm)
 def norm(x: Traced, ord: Any = None, axis: Axis = None, keepdims: bool = False) -> Any:
-    x = x if is_float(x.dtype) else x.astype(float)
+    x = x if is_inexact(x.dtype) else x.astype(float)
     axes = tuple(range(x.ndim)) if axis is None else normalize_axis_tuple(axis, x.ndim)
     if len(axes) not in (1, 2) and (axis is not None or ord is not None):
         raise ShapeError(f"a norm is over one axis or two, not over {len(axes)} of {x!r}")
@@ -211,16 +212,16 @@ def norm(x: Traced, ord: Any = None, axis: Axis = None, keepdims: bool = False) 
 
 @implements(np.linalg.vector_norm)
 def vector_norm(x: Traced, *, axis: Axis = None, keepdims: bool = False, ord: Any = 2) -> Any:
-    x = x if is_float(x.dtype) else x.astype(float)
+    x = x if is_inexact(x.dtype) else x.astype(float)
     match ord:
         case str():
             raise ArgumentError(f"{ord!r} is no norm of vectors")
         case 0:
-            return (x != 0).astype(x.dtype).sum(axis, keepdims=keepdims)
+            return (x != 0).astype(part_of(x.dtype)).sum(axis, keepdims=keepdims)
         case 1:
             return abs(x).sum(axis, keepdims=keepdims)
         case 2:
-            return np.sqrt((x * x).sum(axis, keepdims=keepdims))
+            return np.sqrt(Traced.array(squared_magnitude(x.term)).sum(axis, keepdims=keepdims))
         case math.inf:
             return abs(x).max(axis, keepdims=keepdims, initial=0)
         case _ if ord == -math.inf:

@@ -17,7 +17,7 @@ from tensoregg.frontend.numpy.recording import check, require
 from tensoregg.frontend.numpy.values.array import Traced, as_term, asarray
 from tensoregg.frontend.positions import merged, padded, sliced, stacked
 from tensoregg.ir import Axes, Fn, Shape, Term, apply, build, scalar
-from tensoregg.ir.dtypes import BOOL, computed_in, is_float
+from tensoregg.ir.dtypes import BOOL, computed_in, is_float, is_inexact
 from tensoregg.ir.elementwise import REDUCERS, logic_on_bools
 from tensoregg.ir.types import without
 
@@ -166,7 +166,7 @@ def accumulate(
 
 def _without_nan(x: Term, fn: Fn) -> Term:
     """`x`, with `fn`'s identity in place of each NaN."""
-    return build.where(is_nan(x), fn.identity(x.dtype), x) if is_float(x.dtype) else x
+    return build.where(is_nan(x), fn.identity(x.dtype), x) if is_inexact(x.dtype) else x
 
 
 @implements(np.ufunc.reduceat)
@@ -274,7 +274,7 @@ def position(
     skip_nan: bool,
 ) -> Term:
     x, searched = along(a, axis)
-    if skip_nan and is_float(x.dtype):
+    if skip_nan and is_inexact(x.dtype):
         has_numbers = (~is_nan(x)).reduce(Fn.OR, searched).reduce(Fn.AND)
         check(has_numbers, ArgumentError("All-NaN slice encountered"))
         x = _without_nan(x, fn)

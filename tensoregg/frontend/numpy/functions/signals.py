@@ -12,7 +12,7 @@ from tensoregg.frontend.numpy.functions.table import Axis, Operand, implements
 from tensoregg.frontend.numpy.recording import apply
 from tensoregg.frontend.numpy.values.array import Traced, as_term, asarray, operand, result_type
 from tensoregg.ir import Term, build
-from tensoregg.ir.dtypes import BOOL, INT32, is_float
+from tensoregg.ir.dtypes import BOOL, INT32, is_float, is_inexact
 from tensoregg.ir.types import replaced
 
 
@@ -59,7 +59,7 @@ def gradient(f: Traced, *varargs: Operand, axis: Axis = None, edge_order: int = 
         spacings *= len(axes)
     if len(spacings) != len(axes) or edge_order not in (1, 2):
         raise ArgumentError("np.gradient takes one spacing or one an axis, and edge_order 1 or 2")
-    f = f if is_float(f.dtype) else f.astype(float)
+    f = f if is_inexact(f.dtype) else f.astype(float)
     slopes = tuple(
         _slope(apply(np.moveaxis, f, axis, -1), operand(spacing), edge_order).moveaxis(-1, axis)
         for axis, spacing in zip(axes, spacings, strict=True)
@@ -121,7 +121,7 @@ def convolve(a: Traced, v: Traced, mode: str = "full") -> Term:
 
 @implements(np.correlate)
 def correlate(a: Traced, v: Traced, mode: str = "valid") -> Term:
-    sums = _correlation(*_by_length(a, v), mode)
+    sums = _correlation(*_by_length(a, v.conj()), mode)
     return sums if a.size >= v.size else sums[::-1]
 
 
@@ -139,7 +139,7 @@ def _correlation(signal: Traced, kernel: Traced, mode: str) -> Term:
         raise ArgumentError(f"mode must be 'full', 'same' or 'valid', not {mode!r}")
     x, w = (v.term.astype(INT32 if dtype == BOOL else dtype)[None, None] for v in (signal, kernel))
     low, high = pads[mode]
-    if not is_float(dtype) or (kernel.is_known and np.isfinite(kernel).all()):
+    if not is_inexact(dtype) or (kernel.is_known and np.isfinite(kernel).all()):
         return build.conv(x, w, low=[low], high=[high]).reshape([-1]).astype(dtype)
     # Padding would meet a tap that is infinite or NaN, and spoil a sum that NumPy gets right.
     head = _overhanging(x[0, 0], w[0, 0], low)

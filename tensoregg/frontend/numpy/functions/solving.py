@@ -7,13 +7,20 @@ import numpy as np
 
 from tensoregg.errors import ShapeError
 from tensoregg.frontend.numpy.diagnostics import LinAlgError
-from tensoregg.frontend.numpy.functions.factorizations import lapack, matrices, result_dtype
+from tensoregg.frontend.numpy.functions.factorizations import (
+    as_lapack_takes,
+    lapack,
+    matrices,
+    result_dtype,
+)
 from tensoregg.frontend.numpy.functions.table import implements
+from tensoregg.frontend.numpy.functions.ufuncs import UFUNCS
 from tensoregg.frontend.numpy.recording import check
 from tensoregg.frontend.numpy.values.array import Traced, as_term
 from tensoregg.frontend.positions import padded
 from tensoregg.ir import Fn, Term, apply, build, dims, scalar
-from tensoregg.ir.dtypes import FLOAT64
+from tensoregg.ir.complex import from_pairs
+from tensoregg.ir.dtypes import FLOAT64, is_complex, part_of
 from tensoregg.ir.ops.foreign import Solve
 from tensoregg.ir.term import common_shape
 
@@ -51,11 +58,11 @@ class _Triangular:
 
 
 def _is_small(a: Term) -> bool:
-    return dims.is_static(a.shape[-1:]) and a.shape[-1] <= MAX_ROWS
+    return not is_complex(a.dtype) and dims.is_static(a.shape[-1:]) and a.shape[-1] <= MAX_ROWS
 
 
-def _square(a: Traced) -> Term:
-    return matrices(a, square=True)
+def _square(a: Traced, *others: Traced) -> Term:
+    return matrices(a, *others, square=True)
 
 
 def _signed_pivots(a: Traced) -> tuple[Term, Term]:
@@ -68,23 +75,26 @@ def _signed_pivots(a: Traced) -> tuple[Term, Term]:
         apply(Fn.EQ, rows, build.iota(size := rows.shape[-1])), scalar(1, FLOAT64), -1
     )
     flat = factors.reshape((*rows.shape[:-1], size * size))
-    return signs.reduce(Fn.MUL, -1), build.gather(flat, build.iota(size) * (size + 1), -1)
+    return signs.reduce(Fn.MUL, -1).astype(matrix.dtype), build.gather(
+        flat, build.iota(size) * (size + 1), -1
+    )
 
 
 @implements(np.linalg.solve)
 def solve(a: Traced, b: Traced) -> Term:
     if b.ndim == 1:
         return solve(a, b[:, None])[..., 0]
-    matrix, size = _square(a), a.shape[-1]
+    matrix, size = _square(a, b), a.shape[-1]
     if b.ndim < 2 or b.shape[-2] != size:
         raise ShapeError(f"np.linalg.solve needs [..., n, n] and [..., n, k], not {a!r} and {b!r}")
     batch = common_shape(a.extents[:-2], b.extents[:-2])
     if not _is_small(matrix):
         factors, pivots = lapack("getrf", matrix, failure="Singular matrix")
         lead = (*batch, matrix.shape[-1])
-        given = as_term(b, FLOAT64).broadcast_to((*lead, b.extents[-1]))
+        given = as_term(b, matrix.dtype).broadcast_to((*lead, b.extents[-1]))
         operands = given, factors.broadcast_to((*lead, lead[-1])), pivots.broadcast_to(lead)
-        return Term(Solve(is_complex=False), *operands).astype(result_dtype(a, b))
+        found = Term(op := Solve(is_complex(matrix.dtype)), *map(as_lapack_takes, operands))
+        return (from_pairs(found) if op.is_complex else found).astype(result_dtype(a, b))
     sides = [x.broadcast_to(batch + x.shape[-2:]) for x in (matrix, as_term(b, FLOAT64))]
     triangular = _Triangular.of(build.concatenate(sides, -1))
     check(apply(Fn.NE, triangular.pivots, 0).reduce(Fn.AND), LinAlgError("Singular matrix"))
@@ -113,19 +123,19 @@ def det(a: Traced) -> Term:
     if _is_small(pivots):
         return (sign * pivots.reduce(Fn.MUL, -1)).astype(result_dtype(a))
     sign, magnitude = _logarithmic(sign, pivots)  # a long product could overflow on its way
-    return (sign * apply(Fn.EXP, magnitude)).astype(result_dtype(a))
+    return (sign * apply(Fn.EXP, magnitude).astype(sign.dtype)).astype(result_dtype(a))
 
 
 def _logarithmic(sign: Term, pivots: Term) -> tuple[Term, Term]:
-    magnitude = apply(Fn.LOG, apply(Fn.ABS, pivots)).sum(-1)
-    return sign * apply(Fn.SIGN, pivots).reduce(Fn.MUL, -1), magnitude
+    magnitude = apply(Fn.LOG, UFUNCS[np.absolute](pivots)).sum(-1)
+    return sign * UFUNCS[np.sign](pivots).reduce(Fn.MUL, -1), magnitude
 
 
 @implements(np.linalg.slogdet)
 def slogdet(a: Traced) -> Any:
     (sign, magnitude), dtype = _logarithmic(*_signed_pivots(a)), result_dtype(a)
     record = type(np.linalg.slogdet(np.eye(0)))  # NumPy does not export its class
-    return record(sign.astype(dtype), magnitude.astype(dtype))
+    return record(sign.astype(dtype), magnitude.astype(part_of(dtype)))
 
 
 @implements(np.linalg.cholesky)

@@ -14,19 +14,20 @@ from tensoregg.frontend.numpy.recording import apply, check, current
 from tensoregg.frontend.numpy.values.array import Traced, as_term, result_type
 from tensoregg.ir import Axes, Fn, Term, build, dims, scalar
 from tensoregg.ir import apply as map_
-from tensoregg.ir.dtypes import BOOL, FLOAT64, INT64, computed_in, is_float
+from tensoregg.ir.complex import real, squared_magnitude
+from tensoregg.ir.dtypes import BOOL, FLOAT64, INT64, computed_in, is_complex, is_inexact
 
 
 class _Sample:
     """The elements that a statistic is taken over, in the dtype in which it is accumulated."""
 
     def __init__(self, a: Traced, axis: Axis, dtype: Any, where: Any, *, skip_nan: bool) -> None:
-        default = a.dtype if is_float(a.dtype) else FLOAT64
+        default = a.dtype if is_inexact(a.dtype) else FLOAT64
         self.dtype = default if dtype is None else np.dtype(dtype)
-        self.x = a.term.astype(computed_in(self.dtype) if is_float(self.dtype) else FLOAT64)
+        self.x = a.term.astype(computed_in(self.dtype) if is_inexact(self.dtype) else FLOAT64)
         self.axes: Axes = axes_of(a, axis)
         self.mask = None if where is True else as_term(where, BOOL).broadcast_to(a.shape)
-        if skip_nan and is_float(a.dtype):
+        if skip_nan and is_inexact(a.dtype):
             self.mask = ~is_nan(self.x) if self.mask is None else self.mask & ~is_nan(self.x)
 
     @property
@@ -60,8 +61,8 @@ def mean_(
     where: Operand = True,
     skip_nan: bool,
 ) -> Term:
-    if dtype is not None and not is_float(np.dtype(dtype)):  # the sum wraps, and then is divided
-        if skip_nan and is_float(a.dtype):
+    if dtype is not None and not is_inexact(np.dtype(dtype)):  # the sum wraps, and then is divided
+        if skip_nan and is_inexact(a.dtype):
             raise DTypeError(f"the mean of {a.dtype} without its NaNs needs a dtype of floats")
         sample = _Sample(a, axis, dtype, where, skip_nan=False)
         total = as_term(a.sum(axis, dtype, keepdims=True, where=where), FLOAT64)
@@ -88,17 +89,19 @@ def spread(
     root: bool,
     skip_nan: bool,
 ) -> Term:
-    if dtype is not None and not is_float(np.dtype(dtype)):
+    if dtype is not None and not is_inexact(np.dtype(dtype)):
         raise UnsupportedError(f"a variance cannot be taken in {np.dtype(dtype)}. Use floats.")
     sample = _Sample(a, axis, dtype, where, skip_nan=skip_nan)
     deviation = sample.x - (sample.mean if mean is None else mean.term.astype(sample.x.dtype))
-    freedom = sample.count - (ddof or correction) if ddof or correction else sample.count
-    if skip_nan and is_float(a.dtype):
+    count = real(sample.count)
+    freedom = count - (ddof or correction) if ddof or correction else count
+    if skip_nan and is_inexact(a.dtype):
         freedom = build.where(freedom > 0, freedom, math.nan)
     elif ddof or correction:
         freedom = build.maximum(freedom, 0)
-    variance = sample.total(deviation * deviation) / freedom
-    return sample.delivered(map_(Fn.SQRT, variance) if root else variance, keepdims)
+    variance = sample.total(squared_magnitude(deviation)) / freedom
+    found = sample.delivered(map_(Fn.SQRT, variance) if root else variance, keepdims)
+    return real(found) if dtype is None else found
 
 
 @implements(np.average)
@@ -116,7 +119,7 @@ def average(
         total = total.astype(mean.dtype)
     else:
         weights = aligned_weights(a, weights, axis)
-        dtype = result_type(a, weights, *([] if is_float(a.dtype) else [np.float64(0)]))
+        dtype = result_type(a, weights, *([] if is_inexact(a.dtype) else [np.float64(0)]))
         total = as_term(weights.sum(axis, dtype, keepdims=keepdims))
         complaint = ZeroWeightsError("the weights sum to zero, and cannot be normalised")
         check(map_(Fn.NE, total, 0).reduce(Fn.AND), complaint)
@@ -154,7 +157,7 @@ def cov(
     x = apply(np.vstack, rows).astype(dtype)
     centred = x - x.mean(1, keepdims=True)
     freedom = dims.maximum(x.extents[1] - (int(not bias) if ddof is None else ddof), 0)
-    found = centred @ centred.T / freedom
+    found = centred @ centred.T.conj() / freedom
     is_scalar = current().sizes.are_given(*found.extents) and not dims.differ(found.extents[0], 1)
     return Traced.array(found.term.reshape(()) if is_scalar else found.term)
 
@@ -168,5 +171,8 @@ def normalised(c: Traced) -> Any:
     """Covariances as correlations."""
     if not c.ndim:
         return c / c
-    deviation = np.sqrt(c.diagonal())
-    return (c / deviation[:, None] / deviation).clip(-1, 1)
+    deviation = np.sqrt(c.diagonal().real)
+    found = c / deviation[:, None] / deviation
+    for part in (found.real, found.imag) if is_complex(found.dtype) else (found,):
+        part[...] = part.clip(-1, 1)
+    return found

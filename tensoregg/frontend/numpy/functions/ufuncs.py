@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tensoregg.errors import ArgumentError, DTypeError, ShapeError
+from tensoregg.frontend.numpy.functions.complex_ufuncs import COMPLEX_UFUNCS
 from tensoregg.frontend.numpy.functions.table import destination, refuse
 from tensoregg.frontend.numpy.recording import check
 from tensoregg.frontend.numpy.values.array import (
@@ -23,6 +24,7 @@ from tensoregg.frontend.numpy.values.hazards import is_finite
 from tensoregg.frontend.numpy.values.symbolic import static
 from tensoregg.ir import Fn, Term, apply, ops, scalar
 from tensoregg.ir.build import maximum, minimum, where
+from tensoregg.ir.complex import imag, real
 from tensoregg.ir.dtypes import (
     BOOL,
     FLOAT64,
@@ -30,7 +32,9 @@ from tensoregg.ir.dtypes import (
     UINT8,
     UINT64,
     computed_in,
+    is_complex,
     is_float,
+    is_inexact,
     is_signed,
 )
 from tensoregg.ir.elementwise import logic_on_bools
@@ -46,6 +50,10 @@ def _map(fn: Fn) -> Meaning:
 def _or_unchanged(fn: Fn) -> Meaning:
     """For a function that does nothing to the kinds of element that `fn` does not take."""
     return lambda x: apply(fn, x) if fn.takes(x.dtype) else x
+
+
+def _or_complex(of_reals: Meaning, of_complex: Meaning) -> Meaning:
+    return lambda *xs: (of_complex if is_complex(xs[0].dtype) else of_reals)(*xs)
 
 
 def _widened(meaning: Meaning) -> Meaning:
@@ -71,10 +79,12 @@ def _logical(fn: Fn) -> Meaning:
 
 
 def is_nan(x: Term) -> Term:
-    return apply(Fn.NE, x, x) if is_float(x.dtype) else scalar(False, BOOL, x.shape)
+    return apply(Fn.NE, x, x) if is_inexact(x.dtype) else scalar(False, BOOL, x.shape)
 
 
 def is_infinite(x: Term) -> Term:
+    if is_complex(x.dtype):
+        return is_infinite(real(x)) | is_infinite(imag(x))
     if not is_float(x.dtype):
         return scalar(False, BOOL, x.shape)
     return apply(Fn.EQ, apply(Fn.ABS, x), math.inf)
@@ -198,6 +208,7 @@ _COMPARISONS: dict[np.ufunc, Meaning] = {
     np.greater_equal: _comparison(Fn.LE, reflected=True),
 }
 UFUNCS |= _COMPARISONS
+UFUNCS |= {ufunc: _or_complex(UFUNCS[ufunc], x) for ufunc, x in COMPLEX_UFUNCS.items()}
 
 # By name, since SciPy is not imported unless the user has imported it.
 SCIPY_UFUNCS: dict[str, Meaning] = {

@@ -18,7 +18,8 @@ from tensoregg.frontend.numpy.values.buffer import DerivedBuffer
 from tensoregg.frontend.numpy.values.cuts import Cut, Stride
 from tensoregg.frontend.numpy.values.layout import Layout, letter_of
 from tensoregg.ir import Axes, Shape, Term, dims
-from tensoregg.ir.dtypes import is_float, is_integer
+from tensoregg.ir.complex import from_pairs, pairs
+from tensoregg.ir.dtypes import is_inexact, is_integer, part_of
 from tensoregg.ir.term import common_shape
 from tensoregg.ir.types import without
 
@@ -262,7 +263,23 @@ def view(a: Traced, dtype: Any = None) -> Traced:
     if dtype is None or np.dtype(dtype) == a.dtype:
         return a[...]
     wanted = np.dtype(dtype)
-    if not is_integer(wanted) or is_float(a.dtype) or wanted.itemsize != a.itemsize:
+    if a.ndim and wanted == part_of(a.dtype):
+        shape = (*a.extents[:-1], 2 * a.extents[-1])
+        return Traced(
+            DerivedBuffer(
+                lambda: pairs(a.term).reshape(shape),
+                lambda x: a.store(from_pairs(x.reshape((*a.extents, 2)))),
+            )
+        )
+    if a.ndim and a.dtype == part_of(wanted):
+        shape = (*a.extents[:-1], a.extents[-1] // 2, 2)
+        return Traced(
+            DerivedBuffer(
+                lambda: from_pairs(a.term.reshape(shape)),
+                lambda z: a.store(pairs(z).reshape(a.extents)),
+            )
+        )
+    if not is_integer(wanted) or is_inexact(a.dtype) or wanted.itemsize != a.itemsize:
         raise refuse(f"viewing the bits of {a.dtype} as {wanted}", "Convert with .astype(...).")
     bits = DerivedBuffer(lambda: a.term.astype(wanted), a.store)
     return Traced(bits)

@@ -33,12 +33,13 @@ from tensoregg.frontend.numpy.values.symbolic import (
     static,
 )
 from tensoregg.ir import Axes, Fn, Shape, Term, build, dims, ops, scalar
-from tensoregg.ir.dtypes import BOOL, FLOAT64, INT64, UINT64, kind_of
+from tensoregg.ir.complex import from_parts, parts
+from tensoregg.ir.dtypes import BOOL, COMPLEX128, FLOAT64, INT64, UINT64, is_complex, kind_of
 
 # Costs are estimated as if a size that data decides, and nothing bounds, were this.
 _USUAL_SIZE = 256
-_PYTHON_TYPES: dict[str, type] = {"b": bool, "i": int, "u": int, "f": float}
-_PYTHON_DTYPES = {bool: BOOL, int: INT64, float: FLOAT64}
+_PYTHON_TYPES: dict[str, type] = {"b": bool, "i": int, "u": int, "f": float, "c": complex}
+_PYTHON_DTYPES = {bool: BOOL, int: INT64, float: FLOAT64, complex: COMPLEX128}
 
 
 class Kind(enum.Enum):
@@ -79,7 +80,7 @@ class Traced(Methods):
 
     @classmethod
     def python(cls, term: Term, kind: type | None = None) -> "Traced":
-        """The one element of `term`, as a Python bool, int or float."""
+        """The one element of `term`, as a Python number."""
         dtype = _PYTHON_DTYPES[kind or _PYTHON_TYPES[kind_of(term.dtype)]]
         dtype = UINT64 if (term.dtype, dtype) == (UINT64, INT64) else dtype
         return cls(Buffer(term.reshape(()).astype(dtype)), kind=Kind.PYTHON)
@@ -260,11 +261,37 @@ class Traced(Methods):
 
     @property
     def real(self) -> "Traced":
-        return apply(np.real, self)
+        return self.part(0) if self._has_parts else apply(np.real, self)
+
+    @real.setter
+    def real(self, values: Any) -> None:
+        self.real[...] = values
 
     @property
     def imag(self) -> "Traced":
-        return apply(np.imag, self)
+        return self.part(1) if self._has_parts else apply(np.imag, self)
+
+    @imag.setter
+    def imag(self, values: Any) -> None:
+        if not is_complex(self.dtype):
+            raise DTypeError(f"an array of {self.dtype} has no imaginary part to set")
+        self.imag[...] = values
+
+    @property
+    def _has_parts(self) -> bool:
+        return self.kind is Kind.ARRAY and is_complex(self.dtype)
+
+    def part(self, index: int) -> "Traced":
+        """The real parts (0) or the imaginary ones (1) of complex numbers. Of an array, a view."""
+
+        def store(term: Term) -> None:
+            x, y = parts(self.term)
+            self.store(from_parts(x, term) if index else from_parts(term, y))
+
+        if self.kind is not Kind.ARRAY:
+            return Traced(Buffer(parts(self.term)[index]), kind=self.kind)
+        buffer = DerivedBuffer(lambda: parts(self.term)[index], store)
+        return Traced(buffer, writeable=self.writeable)
 
     @property
     def flat(self) -> "Traced":

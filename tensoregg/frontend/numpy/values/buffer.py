@@ -12,7 +12,8 @@ from tensoregg.frontend.numpy.values.journal import Held
 from tensoregg.frontend.numpy.values.layout import Layout
 from tensoregg.frontend.numpy.values.patchwork import Patchwork
 from tensoregg.ir import Axes, Shape, TensorType, Term, build, ops, scalar
-from tensoregg.ir.dtypes import INT64, offered
+from tensoregg.ir.complex import from_parts
+from tensoregg.ir.dtypes import INT64, is_complex, offered
 
 
 class Buffer:
@@ -215,6 +216,11 @@ def known(array: np.ndarray) -> Term:
     """The smallest term for `array`: what it repeats along an axis is broadcast, not stored."""
     if not TensorType(offered(array.dtype), array.shape).size:
         return scalar(0, array.dtype, array.shape)
+    if is_complex(array.dtype):
+        real, imag = known(array.real), known(array.imag)
+        if isinstance(real.op, ops.Scalar) and isinstance(imag.op, ops.Scalar):
+            return scalar(array.flat[0], array.dtype, array.shape)
+        return from_parts(real, imag)
     bits = array.view(f"u{array.itemsize}")
     for axis in range(array.ndim):
         first, last = (bits[(*[slice(None)] * axis, end)] for end in (slice(1), slice(-1, None)))

@@ -12,7 +12,8 @@ import numpy as np
 from tensoregg.errors import UnsupportedError
 from tensoregg.frontend.numpy.recording import check, current, unhandled
 from tensoregg.ir import Fn, Term, apply, scalar
-from tensoregg.ir.dtypes import BOOL, is_float
+from tensoregg.ir.complex import imag, real
+from tensoregg.ir.dtypes import BOOL, is_complex, is_float
 
 
 def watch(holds: Callable[[], Term], *errors: type[Exception]) -> None:
@@ -22,6 +23,8 @@ def watch(holds: Callable[[], Term], *errors: type[Exception]) -> None:
 
 
 def is_finite(x: Term) -> Term:
+    if is_complex(x.dtype):
+        return is_finite(real(x)) & is_finite(imag(x))
     return apply(Fn.ABS, x) < math.inf if is_float(x.dtype) else scalar(True, BOOL, x.shape)
 
 

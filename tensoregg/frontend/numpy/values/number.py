@@ -12,13 +12,13 @@ from typing import Any
 
 import numpy as np
 
-from tensoregg.frontend.numpy.calls.steps import Value, list_of
+from tensoregg.frontend.numpy.calls.steps import PARTS, Value, list_of
 from tensoregg.frontend.numpy.recording import Feed, apply, current
 from tensoregg.frontend.numpy.values.symbolic import Symbolic, attribute_for_caller, static
 from tensoregg.ir import Term, dims, scalar
 from tensoregg.ir.dtypes import INT64, is_integer
 
-PYTHON_NUMBERS = (bool, int, float)
+PYTHON_NUMBERS = (bool, int, float, complex)
 # The types of the operands settle that of the result.
 _OF_ONE_TYPE = (operator.add, operator.sub, operator.mul, operator.truediv)
 _OF_SIZES: dict[Any, Callable[..., Any]] = {
@@ -110,6 +110,8 @@ class Number(Symbolic):
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or not hasattr(self.value, name):
             raise AttributeError(f"{self.__class__.__name__!r} object has no attribute {name!r}")
+        if type(self.value) is complex and name in PARTS:
+            return compute(PARTS[name], self)
         return getattr(self.concrete(), name)
 
     def __deepcopy__(self, memo: object = None) -> "Number":
