@@ -7,7 +7,7 @@ NEWEST_PYTHON ?= python3.14
 # The tests that lean most on a version of Python, NumPy, onnx, cffi or the solver.
 SAMPLE ?= $(addprefix tests/frontend/numpy/test_,capture.py errors.py keywords.py stand_ins.py) \
 	$(addprefix tests/frontend/numpy/control/test_,cases.py failures.py syntax.py) \
-	tests/frontend/onnx/test_importer.py tests/frontend/onnx/test_narrow_weights.py \
+	tests/frontend/onnx/test_importer.py tests/frontend/onnx/test_files.py \
 	tests/programs/test_version_1.py \
 	tests/runtime/test_executable.py tests/test_api.py tests/test_under_load.py -k "not leak"
 
