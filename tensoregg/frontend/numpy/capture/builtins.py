@@ -23,7 +23,7 @@ from tensoregg.frontend.numpy.values.number import among_sizes, compute, is_pyth
 from tensoregg.frontend.numpy.values.selection import Selection
 from tensoregg.frontend.numpy.values.symbolic import StandIn, Symbolic, TypeStandIn, real_of
 from tensoregg.ir.complex import from_parts, parts
-from tensoregg.ir.dtypes import COMPLEX64, COMPLEX128, DTYPES, is_float
+from tensoregg.ir.dtypes import COMPLEX64, COMPLEX128, DTYPES, is_float, is_integer
 
 
 def is_unknown(value: Any) -> bool:
@@ -112,7 +112,11 @@ def _extreme(builtin: Callable[..., Any], beats: Callable[[Any, Any], Any]) -> C
     """`min` or `max`. The result has the dtype that the items promote to."""
 
     def better(best: Any, rival: Any) -> Any:
-        chosen = apply(np.where, beats(rival, best), rival, best)
+        kinds = {(x.dtype, x.kind) if isinstance(x, Traced) else None for x in (best, rival)}
+        if len(kinds) == 1 and None not in kinds and is_integer(best.dtype):
+            chosen = apply(np.maximum if builtin is max else np.minimum, best, rival)
+        else:
+            chosen = apply(np.where, beats(rival, best), rival, best)
         return Traced.python(as_term(chosen)) if is_weak(best) and is_weak(rival) else chosen[()]
 
     def of_vector(x: Any) -> Any:

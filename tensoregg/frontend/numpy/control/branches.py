@@ -113,12 +113,17 @@ def _joined(flag: Term, sides: list[_Side], state: State, dead: Dead) -> Jump:
     common = {x: forms.common(values[0][x], values[1][x], is_old, x.name) for x in values[0]}
     ways = list(dict.fromkeys(way for side in sides for way in side.jump.ways))
 
+    # If twins were written on two sides, each would owe the other.
+    wrote = {x for side in sides for x in side.region.changes if side.region.has_written(x)}
+    is_mutual = any(not wrote.isdisjoint(buffer.twins) for buffer in wrote)
     terms, flags = [], []
     for side, own in zip(sides, values, strict=True):
         with side.region.entered():
             terms.append([*map(side.jump.flag, ways), *forms.terms_of(common, own)])
             flags.append(twins.flags_of(forms.arrays_of(common, own), journal))
             side.region.collect_debts()
+            for buffer in list(side.region.journal.before) if is_mutual else ():
+                buffer.settle()
     pairs = twins.joined(*flags)
     changed = list(dict.fromkeys(buffer for side in sides for buffer in side.region.changes))
     written = [buffer for buffer in changed if any(x.region.has_written(buffer) for x in sides)]

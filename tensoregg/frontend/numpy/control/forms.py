@@ -14,6 +14,7 @@ from tensoregg.frontend.numpy.calls.steps import same
 from tensoregg.frontend.numpy.capture import classes, library
 from tensoregg.frontend.numpy.control.jumps import FALSE, TRUE, Missing
 from tensoregg.frontend.numpy.control.state import Mismatch, Slot, State
+from tensoregg.frontend.numpy.control.views import View
 from tensoregg.frontend.numpy.recording import current, fail_unless
 from tensoregg.frontend.numpy.values.array import Kind, Traced, as_term, is_weak, weak_specimen
 from tensoregg.frontend.numpy.values.buffer import Buffer
@@ -25,7 +26,7 @@ from tensoregg.frontend.numpy.values.symbolic import Symbolic, real_of
 from tensoregg.ir import Axes, Shape, Term, dims, scalar
 from tensoregg.ir.dtypes import INT64, is_element, is_integer
 
-Form: TypeAlias = "Fixed | Array | Selected | Parts"
+Form: TypeAlias = "Fixed | Array | Selected | Parts | View"
 IsOld: TypeAlias = Callable[[Any], bool]
 """Whether a value was there before the block, and so means the same after it."""
 
@@ -145,6 +146,11 @@ def widened(form: Form, value: Any, is_old: IsOld, name: str) -> Form:
     if isinstance(form, Fixed) and type(form.value) is Missing:
         found = _own_form(value, is_old, name)
         return found if form.value is Missing.DEAD else widened(found, form.value, is_old, name)
+    if view := _as_view(form, is_old):
+        if joined := view.joined(View.of(value)):
+            return joined
+        if isinstance(form, View):
+            form = _copied(form)
     literal = value
     if isinstance(form, Fixed):
         literal = form.value if type(form.value) is int else value
@@ -152,7 +158,7 @@ def widened(form: Form, value: Any, is_old: IsOld, name: str) -> Form:
     match form, _open_form(value):
         case Array(), _ if value is Missing.UNBOUND:
             return replace(form, may_be_unbound=True)
-        case _, _ if value is Missing.UNBOUND:
+        case Fixed() | Parts() | Selected(), _ if value is Missing.UNBOUND:
             return form
         case Array(), Array() as other if both := _common(form, other, literal):
             return both
@@ -185,7 +191,8 @@ def is_old(state: State, journal: Journal, value: Any) -> bool:
     if isinstance(value, Traced):
         layout = value.layout
         places = (*layout.shape, *layout.strides, layout.offset)
-        return journal.predates(value.buffer) and current().sizes.are_given(*places)
+        is_fixed = layout == value.buffer.layout or current().sizes.are_given(*places)
+        return journal.predates(value.buffer) and is_fixed
     return isinstance(value, Number) or state.had(value)
 
 
@@ -218,6 +225,8 @@ def _own_form(value: Any, is_old: IsOld, name: str) -> Form:
     """Fixed, unless the value is made of terms that end with the block."""
     if type(value) is Missing or is_old(value):
         return Fixed(value)
+    if view := _as_view(Fixed(value), is_old):
+        return view
     match _open_form(value):
         case Parts() as form:
             forms = (_own_form(part, is_old, name) for _, part in form._paired(value))
@@ -229,6 +238,19 @@ def _own_form(value: Any, is_old: IsOld, name: str) -> Form:
     raise Mismatch(
         f"it leaves {_described(Fixed(value))} in {name}. Keep arrays and numbers there."
     )
+
+
+def _as_view(form: Form, is_old: IsOld) -> View | None:
+    view = View.of(form.value) if isinstance(form, Fixed) else form
+    return view if isinstance(view, View) and is_old(Traced(view.buffer)) else None
+
+
+def _copied(view: View) -> Form:
+    """The form of its elements, if they have one shape."""
+    shape = tuple(extent for extent in view.shape if extent is not None)
+    order = tuple(range(len(shape))) if len(shape) > 1 else None
+    is_fixed = len(shape) == len(view.shape)
+    return Array(view.buffer.dtype, shape, Kind.ARRAY, order, view.writeable) if is_fixed else view
 
 
 def _open_form(value: Any) -> "Array | Selected | Parts | None":
@@ -308,6 +330,8 @@ def _described(form: Form) -> str:
             if kind is Kind.ARRAY:
                 return f"an array of {dtype}[{', '.join(map(str, shape))}]"
             return f"a number ({dtype})"
+        case View():
+            return "a view whose shape varies"
         case Selected(whole):
             return f"a selection from {_described(whole)}"
         case Parts(kind, keys):

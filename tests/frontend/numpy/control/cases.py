@@ -322,6 +322,39 @@ def a_break_among_objects(x):
 
 
 @case(24)
+def a_view_that_a_branch_chooses(x):
+    half = x[:12] if x[0] > 0 else x[12:]
+    half += 1
+    y = x if x[1] > 0 else x.copy()
+    if x[2] > 0:
+        y += 1
+    else:
+        x += 2
+    return y + x
+
+
+@case(24)
+def views_that_move_and_shrink(x):
+    window, rest, back, i = x[:2], x, x[::-1], 0
+    while window.sum() < 1.5 and i < 20:
+        i += 1
+        window, rest, back = x[i : i + 2], rest[1:], back[2:]
+        window[0] += rest.mean() / 9 + back.sum() / 9
+    window[:] = 0
+    return rest.sum()
+
+
+@case(24)
+def a_write_after_a_swap_in_a_branch(x):
+    u, v = x, -x
+    if x[0] > 0:
+        if x[1] > 0:
+            u, v = v, u
+        x += 1
+    return u - 2 * v
+
+
+@case(24)
 def a_walrus_in_the_test(x):
     while (size := abs(x).sum()) > 1:
         x /= 1.5

@@ -165,13 +165,31 @@ class Writer:
         return lines
 
 
+class Rebinder(Writer):
+    """Its programs do little but rebind variables to arrays, and write through them."""
+
+    def name(self):
+        return self.pick("u", "u", "v", "v", "a", "b")
+
+    def whole(self):
+        return self.pick(*self.indices, str(self.number(0, 7)))
+
+    def condition(self, depth=1):
+        return f"q[{self.number(0, 7)}] > {self.whole()}"
+
+    def simple(self):
+        x, y, w = self.name(), self.name(), self.pick("u", "v")
+        rebindings = "u, v = v, u", f"{w} = {x}", f"{w} = {x} + 1"
+        return self.pick(*rebindings, f"{x} += {y} % 3", f"{x}[0] += 1", f"s = {x}[0]")
+
+
 def indented(lines):
     return [f"    {line}" for line in lines]
 
 
 @functools.lru_cache(maxsize=1)
 def source_of(seed):
-    writer, lines = Writer(seed), []
+    writer, lines = (Writer if seed % 5 < 2 else Rebinder)(seed), []
     while writer.budget > 0:
         lines += writer.statement(0)
     return HEAD + "\n".join(indented([*lines, f"return {RESULT}"])) + "\n"

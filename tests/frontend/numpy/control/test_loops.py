@@ -252,7 +252,7 @@ def test_a_loop_that_python_cannot_run_says_what_stands_in_the_way():
 
     def shrinks(x):
         while x.sum() > 1:
-            x = x[1:]
+            x = x[1:] / 2
         return x
 
     for function, reason in [(keeps_all, "Make an array beforehand"), (shrinks, "one shape")]:
