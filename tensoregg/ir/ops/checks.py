@@ -57,11 +57,13 @@ class Failure:
         return is_known and are_plain and len(fields) == count <= MAX_VALUES
 
     def exception(self, values: Sequence[float]) -> Exception:
-        own = _own_errors.get(self.error) or _ours(self.error)
-        error = own or _built_in(self.error.partition(":")[0])
-        assert error is not None
+        base = _built_in(self.error.partition(":")[0])
+        assert base is not None
+        error = _own_errors.get(self.error) or _ours(self.error) or base
+        error = OutOfRangeError if error is IndexError else error
         message, *notes = self.message.format(*values).split(NOTE)
-        exception = (OutOfRangeError if error is IndexError else error)(message)
+        exception = base.__new__(error)  # a subclass's own constructor may take anything
+        base.__init__(exception, message)
         vars(exception)[_OF_A_CHECK] = True
         for note in notes:
             exception.add_note(note)

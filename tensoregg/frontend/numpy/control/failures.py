@@ -58,7 +58,7 @@ def fail_like(error: Exception, unless: Term) -> None:
 
 
 def _takes_a_message(kind: type) -> bool:
-    defined = (base for base in kind.__mro__ if {"__init__", "__str__"} & vars(base).keys())
+    defined = (base for base in kind.__mro__ if "__str__" in vars(base))
     return issubclass(kind, Exception) and all(base.__module__ == "builtins" for base in defined)
 
 
