@@ -76,6 +76,12 @@ def is_among(item: Any, items: Any) -> Any:
     return item in items
 
 
+def raised(value: Any) -> Any:
+    """An argument of an exception. One that the function may catch keeps its value."""
+    is_for_caller = is_recording() and current().sizes.bodies and not current().handlers
+    return shown(value) if is_for_caller else value
+
+
 def lazily(function: Any) -> Callable[..., Any]:
     return partial(sequences.call, function) if is_recording() else function
 

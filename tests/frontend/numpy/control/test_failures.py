@@ -12,17 +12,18 @@ X = np.linspace(0.1, 1, 40)
 
 
 class DivergedError(ArithmeticError):
-    pass
+    def __init__(self, size, step):
+        super().__init__(f"{size:.2e} at step {step}")
 
 
 def test_a_raise_keeps_its_class_and_its_message_and_gains_its_line():
     def solve(x):
         if not np.isfinite(x).all():
-            raise ValueError("x has {gaps}")
+            raise ValueError(f"x has {(x != x).sum()} {{gaps}}")
         for step in range(100):
             x = x * x
             if x.max() > 1e6:
-                raise DivergedError(f"{x.max():.2e} at step {step}")
+                raise DivergedError(x.max(), step)
         return x
 
     traced = Interpreted(solve)

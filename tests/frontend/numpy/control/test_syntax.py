@@ -73,6 +73,13 @@ def a_try_with_an_else(x):
     return x
 
 
+def an_exception_that_carries_a_result(x):
+    try:
+        raise StopIteration(x.sum())
+    except StopIteration as stop:
+        return stop.value
+
+
 def patterns(x):
     for item in [1, (2, 3), {"k": 4}, None]:
         match item:
@@ -130,7 +137,7 @@ def breaks_of_nested_loops(x):
     "function",
     [
         *[scopes, handlers, a_try_with_an_else, patterns, generators, order_of_evaluation],
-        *[its_own_variables, breaks_of_nested_loops],
+        *[its_own_variables, breaks_of_nested_loops, an_exception_that_carries_a_result],
     ],
 )
 def test_python_keeps_its_meaning(function):

@@ -6,7 +6,7 @@ Each becomes a call of a hook, and what Python might not evaluate becomes a lamb
 import ast
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from tensoregg.frontend.numpy.control.syntax.names import Function, own_nodes
 
@@ -107,12 +107,10 @@ class Expressions(ast.NodeTransformer):
 
     def visit_Call(self, node: ast.Call) -> ast.expr:
         match node:
-            case ast.Call(ast.Name("print"), arguments):
-                self.visit_Raise(node)
-                node.args = [
-                    x if isinstance(x, ast.Starred) else hook("shown", x) for x in arguments
-                ]
-                return placed(node, node)
+            case ast.Call(ast.Name("print")):
+                return _showing(self._in_message(node))
+            case ast.Call(ast.Attribute(ast.Constant(str()), "format")) if self._is_message:
+                return _showing(self._in_message(node))
             case ast.Call(ast.Name("super"), [], []) if self._receiver:
                 node.args = [load("__class__"), load(self._receiver)]
                 return placed(node, node)
@@ -139,7 +137,12 @@ class Expressions(ast.NodeTransformer):
             item.context_expr = placed(hook("managed", item.context_expr), item.context_expr)
         return node
 
-    def visit_Raise(self, node: ast.AST) -> ast.AST:
+    def visit_Raise(self, node: ast.Raise) -> ast.stmt:
+        if isinstance(self._in_message(node).exc, ast.Call):
+            _showing(cast(ast.Call, node.exc), "raised")
+        return node
+
+    def _in_message(self, node: _Node) -> _Node:
         was_message, self._is_message = self._is_message, True
         self.generic_visit(node)
         self._is_message = was_message
@@ -156,6 +159,12 @@ class Expressions(ast.NodeTransformer):
         return self.generic_visit(node)
 
     visit_If = visit_While = _with_test
+
+
+def _showing(call: ast.Call, name: str = "shown") -> ast.Call:
+    """A call that makes text of its arguments, and so is given fields for traced numbers."""
+    call.args = [x if isinstance(x, ast.Starred) else hook(name, x) for x in call.args]
+    return placed(call, call)
 
 
 def _as_test(node: ast.expr) -> ast.expr:
