@@ -27,6 +27,7 @@ class Options:
     limits: Limits
     target: Target
     tune: bool = False
+    append_in_place: bool = False
 
     chosen: Mapping[str, Any] = field(default_factory=dict, compare=False, kw_only=True)
     """`threads` and `target` as they were given. None is whatever the machine has."""
@@ -42,6 +43,7 @@ class Options:
         limits: Limits | None = None,
         target: str | None = None,
         tune: bool = False,
+        append_in_place: bool = False,
         **unknown: Any,
     ) -> "Options":
         if unknown:
@@ -59,8 +61,9 @@ class Options:
             )
         if not isinstance(limits, Limits | None):
             raise ArgumentError(f"limits must be a tensoregg.Limits, not {limits!r}")
-        if not isinstance(tune, bool):
-            raise ArgumentError(f"tune must be True or False, not {tune!r}")
+        for name, flag in ("tune", tune), ("append_in_place", append_in_place):
+            if not isinstance(flag, bool):
+                raise ArgumentError(f"{name} must be True or False, not {flag!r}")
         cpu = Target.host() if target is None else Target.named(target)
         if tune and not cpu.runs_here:
             raise ArgumentError(
@@ -75,6 +78,7 @@ class Options:
             limits or Limits(),
             cpu,
             tune,
+            append_in_place,
             chosen=chosen,
         )
 

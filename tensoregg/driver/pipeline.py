@@ -65,6 +65,11 @@ class Compiled:
         return self._weights if target.runs_here else _refuse_call(target.name)
 
     @property
+    def plain(self) -> "Compiled":
+        """The one whose `best` and whose code take the very inputs of `graph`."""
+        return self
+
+    @property
     def best(self) -> Graph:
         """The optimized graph, from which the code was generated."""
         return self.found.graph()

@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 
 from tensoregg.driver import pipeline
+from tensoregg.driver.appending import Appending, extensions
 from tensoregg.driver.building import generated_for
 from tensoregg.driver.options import Options
 from tensoregg.driver.pipeline import Announce, Compiled
@@ -44,7 +45,10 @@ Variation = Callable[[Options], Options]
 
 def build(graph: Graph, options: Options) -> Compiled:
     """`pipeline.build`, of the fastest candidate if the options ask for tuning."""
-    return pipeline.build(graph, tuned(graph, options))
+    options = tuned(graph, options)
+    if options.append_in_place and extensions(graph):
+        return Appending(graph, options, pipeline.build)
+    return pipeline.build(graph, options)
 
 
 def tuned(graph: Graph, options: Options) -> Options:

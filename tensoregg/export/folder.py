@@ -41,7 +41,11 @@ def export(interface: Interface, folder: Path, name: str, options: Options) -> N
     compiled = interface.compiled
     with progress(len(compiled.graph.terms)) as announce:
         is_settled = compiled.is_saved or options.machine == compiled.options.machine
-        found = compiled.found if is_settled else pipeline.search(compiled.graph, options, announce)
+        found = (
+            compiled.plain.found
+            if is_settled
+            else pipeline.search(compiled.graph, options, announce)
+        )
         announce("generating C")
         graph = interface.graph(found.graph())
         generated = generate(graph, options.target, options.threads, options.precision)

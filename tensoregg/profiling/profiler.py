@@ -28,6 +28,7 @@ Twin = Callable[..., object]
 
 def profile(compiled: Compiled, arrays: Sequence[np.ndarray]) -> Profile:
     """The profile of `compiled.call(*arrays)`."""
+    compiled = compiled.plain
     compiled.call(*arrays)  # any complaint about the arrays or the target comes before the wait
     options = compiled.options
     with progress(len(compiled.graph.terms)) as announce:

@@ -30,6 +30,7 @@ class Writer(TermWriter):
 
     def program(self, compiled: Compiled) -> int:
         if compiled.graph not in self._programs:
+            compiled = compiled.plain
             row = {
                 "written": self.graph(compiled.graph),
                 "optimized": self.graph(compiled.best),

@@ -209,7 +209,8 @@ def _depth_to_space(d, operator):
 
 @generates("OneHot")
 def _one_hot(d, operator):
-    return {"indices": d.whole(-5, 5, 2, 3), "depth": 4, "values": d.floats(2), "axis": d.axis(3)}
+    """No index is negative: ONNX Runtime wraps those at opset 9 too, against the standard."""
+    return {"indices": d.whole(0, 5, 2, 3), "depth": 4, "values": d.floats(2), "axis": d.axis(3)}
 
 
 @generates("GatherElements")
