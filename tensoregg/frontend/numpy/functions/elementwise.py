@@ -189,7 +189,7 @@ def angle(z: Traced, deg: bool = False) -> Any:
 @implements(np.iscomplex, relation=Fn.NE)
 @implements(np.isreal, relation=Fn.EQ)
 def is_off_the_real_axis(x: Traced, *, relation: Fn) -> Term:
-    return apply(relation, as_term(imag(x)), 0)
+    return apply(relation, as_term(x.imag), 0)
 
 
 @implements(np.polyval)
