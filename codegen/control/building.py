@@ -132,7 +132,9 @@ class _Builder:
                     yield Let(task.symbol, value)
                 continue
             stages = (task,) if isinstance(task, Stage) else task
-            if max(needed[stage.result] for stage in stages) > known:
+            # A size may fail the call, so an argument can be overwritten only after it is read.
+            overwrites = graph.aliases and any(isinstance(s.result.op, InPlace) for s in stages)
+            if overwrites or max(needed[stage.result] for stage in stages) > known:
                 yield from waiting
                 waiting, known = [], known + len(waiting)
             if not isinstance(task, Stage):
