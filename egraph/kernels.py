@@ -50,8 +50,8 @@ TILE_TURNAROUND = 4.0
 STRIDED_TILE, INTEGER_TILE = 1.2, 1.25
 # In multiply-adds: to add the sum of one quantized block to its total.
 BLOCK_TURNAROUND = 3.0
-# To decode a vector of narrow weights.
-DECODING = 2.0
+# For each byte that narrow weights are decoded into.
+DECODING = 1.5 / 64
 # The share of its weights' journey from memory that a contraction's arithmetic can hide.
 PREFETCHED = 0.8
 # The rows that a prefetcher follows at once, and how much longer than a stream more of them take.
@@ -230,7 +230,7 @@ def _tiled(term: Term, rates: Rates) -> float:
     is_packed = not (second.is_constant or reads_in_place(term, machine))
     instructions = _vectors(second, lanes) * PACKING if is_packed else 0.0
     if narrow_weights(second):
-        instructions += _vectors(second, lanes) * DECODING
+        instructions += second.type.nbytes * DECODING
     if _is_channels_first(term):
         steps, instructions = steps * STRIDED_TILE, instructions + term.size * SCALAR_MOVE
     time = step * (steps + TILE_TURNAROUND) * rates.fma + instructions * rates.instruction

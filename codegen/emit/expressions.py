@@ -11,6 +11,7 @@ from tensoregg.codegen.loops.ragged import lane_positions
 from tensoregg.codegen.loops.values import (
     Across,
     Apply,
+    AsFloat,
     Buffer,
     Convert,
     Dot,
@@ -133,6 +134,8 @@ class Expressions:
                 return simd.fma(dtype, lanes, *self._operands(value))
             case Dot(kinds):
                 return simd.dot(kinds, lanes, *self._operands(value))
+            case AsFloat(operand):
+                return simd.as_float(lanes, self.value(operand, lanes))
             case Convert(_, operand):
                 return simd.cast(operand.dtype, dtype, lanes, self.value(operand, lanes))
             case Across(fn, operand):

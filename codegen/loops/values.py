@@ -12,7 +12,7 @@ from tensoregg.codegen.loops.interning import Interned
 from tensoregg.codegen.loops.sizes import in_order
 from tensoregg.ir import Fn, ops
 from tensoregg.ir.dims import proved
-from tensoregg.ir.dtypes import BOOL, INT32, INT64
+from tensoregg.ir.dtypes import BOOL, FLOAT32, INT32, INT64, is_integer
 from tensoregg.ir.ops.quantized import WORD
 
 Conditions: TypeAlias = tuple["Within", ...]
@@ -213,6 +213,32 @@ class Field(Value):
 
 
 @dataclass(frozen=True, eq=False)
+class Centred(Field):
+    """The field less `zero`, as a float32."""
+
+    zero: Value
+
+    def __post_init__(self) -> None:
+        _describe(self, FLOAT32, (self.word, self.zero), (self.shift,))
+
+    def rebuilt(self, operands: list[Value], indices: list[Index]) -> Value:
+        return centred(operands[0], indices[0], self.mask, operands[1])
+
+
+@dataclass(frozen=True, eq=False)
+class AsFloat(Value):
+    """The float32 that has the bits of an int32."""
+
+    operand: Value
+
+    def __post_init__(self) -> None:
+        _describe(self, FLOAT32, (self.operand,))
+
+    def rebuilt(self, operands: list[Value], indices: list[Index]) -> Value:
+        return AsFloat(operands[0])
+
+
+@dataclass(frozen=True, eq=False)
 class Convert(Value):
     dtype: np.dtype
     operand: Value
@@ -331,6 +357,20 @@ def field_of(word: Value, shift: Index, mask: int) -> Value:
         return Field(word, shift, mask)
     low = apply(Fn.SHR, word, literal(shift.constant, INT32)) if shift.constant else word
     return low if mask == -1 else apply(Fn.AND, low, literal(mask, INT32))
+
+
+def centred(word: Value, shift: Index, mask: int, zero: Value) -> Value:
+    """Under the exponent that makes its lowest bit a one, a field needs no shift or conversion."""
+    if shift.terms:
+        return Centred(word, shift, mask, zero)
+    low = shift.constant % 16  # the upper half of the word moves down, into the significand
+    power = np.float32(2 ** (np.finfo(FLOAT32).nmant - low))
+    bits = field_of(word, shift - low, mask << low)
+    raised = AsFloat(apply(Fn.OR, bits, literal(power.view(INT32), INT32)))
+    base, centre = literal(power, FLOAT32), convert(FLOAT32, zero)
+    if is_integer(zero.dtype) and zero.dtype.itemsize == 1:  # its sum with the power is exact
+        return apply(Fn.SUB, raised, apply(Fn.ADD, base, centre))
+    return apply(Fn.SUB, apply(Fn.SUB, raised, base), centre)
 
 
 def where(conditions: Iterable[Value], then: Value, otherwise: Value) -> Value:

@@ -15,6 +15,7 @@ from tensoregg.codegen.loops.values import (
     MultiplyAdd,
     Value,
     apply,
+    centred,
     conjunction,
     convert,
     field_of,
@@ -271,12 +272,7 @@ def _decode(
     scale, zero = (elements.at(x, (block, column), given) for x in parameters)
     shift = convert(INT32, IndexValue(step % WORD * 8 + step % op.per_word // WORD * op.bits))
     low = apply(Fn.SHR, elements.at(words, (step // op.per_word, column), given), shift)
-    return dequantized(field_of(low, Index.of(0), op.mask), scale, zero)
-
-
-def dequantized(code: Value, scale: Value, zero: Value) -> Value:
-    centred = apply(Fn.SUB, convert(FLOAT32, code), convert(FLOAT32, zero))
-    return apply(Fn.MUL, centred, convert(FLOAT32, scale))
+    return apply(Fn.MUL, centred(low, Index.of(0), op.mask, zero), convert(FLOAT32, scale))
 
 
 @element.register(_Sum)

@@ -19,11 +19,12 @@ from tensoregg.codegen.loops.values import (
     Value,
     WordLoad,
     apply,
+    centred,
     convert,
     field_of,
     literal,
 )
-from tensoregg.codegen.lower.elements import Elements, Indices, dequantized
+from tensoregg.codegen.lower.elements import Elements, Indices
 from tensoregg.codegen.lower.panels import Panels
 from tensoregg.ir import Fn, Term, ops
 from tensoregg.ir.dims import likely
@@ -181,7 +182,8 @@ def _decoding(factors: Factors, product: Term, weights: Encoded, elements: Eleme
         product, factors.indices, (step * op.per_word + field * WORD + byte,)
     )
     panels, (read, scale, zero) = _packed_parts(weights.parts, factors, step, block)
-    value = dequantized(field_of(read, byte * 8 + field * op.bits, op.mask), scale, zero)
+    code = centred(read, byte * 8 + field * op.bits, op.mask, zero)
+    value = apply(Fn.MUL, code, convert(FLOAT32, scale))
     second = convert(FLOAT32, convert(weights.rounded or FLOAT32, value))
     return replace(factors, inner=inner, first=first, second=second, panels=panels)
 
@@ -205,17 +207,17 @@ def _of_blocks(product: Term, op: BlockMatMul, elements: Elements, machine: Mach
     )
     panels, (read, scale, zero) = _packed_parts(product.args[1::2], factors, step, block)
     offset, partial = elements.at(offsets, (row, block)), Register.fresh(INT32)
-    start, centred = offset, convert(FLOAT32, partial)
+    start, exact = offset, convert(FLOAT32, partial)
     if not (isinstance(zero, Literal) and zero.scalar.value == 1):
         start = literal(0, INT32)
-        centred = MultiplyAdd(convert(FLOAT32, offset), convert(FLOAT32, zero), centred)
+        exact = MultiplyAdd(convert(FLOAT32, offset), convert(FLOAT32, zero), exact)
     unit = apply(Fn.MUL, elements.at(a_scales, (row, block)), convert(FLOAT32, scale))
     mask = int.from_bytes([op.mask] * WORD, signed=True)
     return replace(
         factors,
         second=field_of(read, field * op.bits, mask),
         panels=panels,
-        blockwise=(start, partial, centred, unit),
+        blockwise=(start, partial, exact, unit),
     )
 
 

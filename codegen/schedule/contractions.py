@@ -102,24 +102,27 @@ def _in_runs(
     )
     kernel = Microkernel(nest, rows, _slabs(nest, panels, machine), each, most, machine)
 
+    # Decoding codes to floats leaves one row no time to spare for a second.
+    few = 1 if nest.fields and not nest.bytewise else SHORT_TILE
+
     def panel(columns: list[Bindings]) -> Body:
         first, end, own = 0, tiles, window_at(steps.window, columns[0])
         if count != 1:
             first, end = (local(edge) for edge in window(tiles, columns[0][block], count))
-        pieces = _row_pieces(rows, first, end, own and (own[0] + first, own[1] + first))
+        pieces = _row_pieces(rows, first, end, own and (own[0] + first, own[1] + first), few)
         return kernel.panel(pieces, Index.of(first), columns)
 
     return tiled(tilings, panel), kernel
 
 
-def _row_pieces(rows: Tiling, first: int, end: int, own: Window | None) -> list[Piece]:
+def _row_pieces(rows: Tiling, first: int, end: int, own: Window | None, few: int) -> list[Piece]:
     """Tiles `first` to `end`. One that overhangs repeats the last row, which it stores once."""
     extent, height, counter = rows.axis.extent, rows.length, Var.fresh(rows.tiles)
     if is_static([extent]):
         whole, short = divmod(extent, height)
     else:
-        is_worth_code = height >= 2 * SHORT_TILE and typical(extent) <= MAX_FEW_ROWS
-        short = SHORT_TILE if is_worth_code and extent % height != 0 else 0
+        is_worth_code = height >= 2 * few and typical(extent) <= MAX_FEW_ROWS
+        short = few if is_worth_code and extent % height != 0 else 0
         whole = (extent + height - 1 - short) // height
     is_all = (first, end) == (0, rows.tiles)
     middle = (whole, whole) if is_all else (clipped(end, 0, whole), clipped(first, whole))

@@ -49,9 +49,11 @@ def _with_small_bytes(kind: str, v: Vector) -> list[str]:
         return _one_instruction(direct[0], v)
     words = Vector(v.unit, INT16, 2 * v.slots)
     pairs = instruction("multiply_add_bytes", v, to=words)
-    if not (pairs and (fours := instruction("multiply_add", words, to=v))):
+    fours, add = instruction("multiply_add", words, to=v), spelling("accumulate", v)
+    if not (pairs and fours and add):
         return _by_words(f"{kind}u", v)
-    return [f"return sum + {fours(pairs(*('ab' if kind == 'u' else 'ba')), constant(words, 1))};"]
+    unsigned_first = ("a", "b") if kind == "u" else ("b", "a")
+    return _accumulate(v, add, fours(pairs(*unsigned_first), constant(words, 1)))
 
 
 def _with_other_sign(kinds: str, v: Vector) -> list[str]:

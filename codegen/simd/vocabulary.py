@@ -9,7 +9,7 @@ from tensoregg.codegen.simd import lanes as across
 from tensoregg.codegen.simd.instructions import spelling
 from tensoregg.codegen.simd.primitives import constant, each_lane, listed
 from tensoregg.codegen.simd.vector import Unit, Vector
-from tensoregg.ir.dtypes import BOOL, INT32, UINT8, is_narrow
+from tensoregg.ir.dtypes import BOOL, FLOAT32, INT32, UINT8, is_narrow
 from tensoregg.ir.elementwise import COMPARISONS, Fn
 from tensoregg.machine.target import Target
 
@@ -115,6 +115,12 @@ class Simd:
     def dot(self, kinds: str, lanes: int, a: str, b: str, total: str) -> str:
         """`total` plus four products a lane. All are int32, but `a` and `b` are read as bytes."""
         return dots.dot(kinds, self._vector(INT32, lanes))(a, b, total)
+
+    def as_float(self, lanes: int, x: str) -> str:
+        """The float32 that has the bits of the int32 `x`."""
+        if lanes == 1:
+            return f"{self.as_float(2, self.splat(INT32, 2, x))}[0]"
+        return f"(({self._vector(FLOAT32, lanes)}){x})"
 
     def cast(self, source: np.dtype, destination: np.dtype, lanes: int, x: str) -> str:
         """`elementwise.convert`."""

@@ -50,6 +50,7 @@ def test_every_encoding_survives_slabs_and_ragged_tiles(monkeypatch, target):
         matrix(4, 1, 64, 3, centred=True).times_bytes(row),
         matrix(8, 2, 32, 17).times_bytes(row),
         x @ matrix(8, 4, 16, 19).values,
+        row @ matrix(4, 2, 32, 4)._replace(zeros=weights(2, 4)).values,
         row @ build.concatenate([matrix(2, 2, 32, k).values for k in (5, 6)], 1),
         row @ halves.astype("float32"),
         x @ weights(5, 64, dtype="int8").astype("float32").mT,
