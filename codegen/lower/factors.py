@@ -12,6 +12,7 @@ from tensoregg.codegen.loops.sizes import typical
 from tensoregg.codegen.loops.values import (
     Buffer,
     Convert,
+    Dot,
     Literal,
     Load,
     MultiplyAdd,
@@ -28,8 +29,15 @@ from tensoregg.codegen.lower.elements import Elements, Indices
 from tensoregg.codegen.lower.panels import Panels
 from tensoregg.ir import Fn, Term, ops
 from tensoregg.ir.dims import likely
-from tensoregg.ir.dtypes import FLOAT32, INT32, UINT8
-from tensoregg.ir.encodings import Encoded, byte_factors, byte_kinds, narrow_weights
+from tensoregg.ir.dtypes import FLOAT32, INT8, INT16, INT32, UINT8
+from tensoregg.ir.encodings import (
+    IN_HALVES,
+    OF_HALVES,
+    Encoded,
+    byte_factors,
+    byte_kinds,
+    narrow_weights,
+)
 from tensoregg.ir.ops.quantized import WORD, BlockMatMul
 from tensoregg.machine.machine import Machine
 from tensoregg.machine.tiles import Tile, choose_tile, pays_to_pack, splits_bytes
@@ -207,9 +215,15 @@ def _of_blocks(product: Term, op: BlockMatMul, elements: Elements, machine: Mach
     )
     panels, (read, scale, zero) = _packed_parts(product.args[1::2], factors, step, block)
     offset, partial = elements.at(offsets, (row, block)), Register.fresh(INT32)
-    start, exact = offset, convert(FLOAT32, partial)
-    if not (isinstance(zero, Literal) and zero.scalar.value == 1):
-        start = literal(0, INT32)
+    is_added = isinstance(zero, Literal) and zero.scalar.value == 1
+    start = offset if is_added else literal(0, INT32)
+    total: Value = partial
+    if not machine.byte_dots and _fits_halves(op, a.shape[1] // scales.shape[0]):
+        both = literal(1 << 16 | 1, INT32)
+        start, total = literal(0, INT32), Dot(OF_HALVES, partial, both, start)
+        bytewise = IN_HALVES
+    exact = convert(FLOAT32, total)
+    if not is_added:
         exact = MultiplyAdd(convert(FLOAT32, offset), convert(FLOAT32, zero), exact)
     unit = apply(Fn.MUL, elements.at(a_scales, (row, block)), convert(FLOAT32, scale))
     mask = int.from_bytes([op.mask] * WORD, signed=True)
@@ -217,8 +231,14 @@ def _of_blocks(product: Term, op: BlockMatMul, elements: Elements, machine: Mach
         factors,
         second=field_of(read, field * op.bits, mask),
         panels=panels,
+        bytewise=bytewise,
         blockwise=(start, partial, exact, unit),
     )
+
+
+def _fits_halves(op: BlockMatMul, block: int) -> bool:
+    """Whether an int16 holds the sum of half of a block's products."""
+    return block // 2 * op.mask * -np.iinfo(INT8).min <= np.iinfo(INT16).max
 
 
 def _steps(words: Term, scales: Term) -> tuple[int, int]:

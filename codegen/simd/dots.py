@@ -2,6 +2,10 @@
 
 `kinds` is two of NumPy's letters, "i" or "u": the signedness of each operand's bytes. The
 second may be "s", for bytes so small that they are both, and that no sum of two products saturates.
+
+Where no instruction sums four products, a short run of them is cheaper to sum in the two int16
+halves of each lane. `IN_HALVES` does that for "is", and `OF_HALVES` adds their products
+with the halves of `b`, which must be 0 or 1.
 """
 
 from dataclasses import replace
@@ -10,6 +14,7 @@ from tensoregg.codegen.simd.instructions import instruction, spelling, syntax
 from tensoregg.codegen.simd.primitives import constant, splat
 from tensoregg.codegen.simd.vector import Helper, Vector
 from tensoregg.ir.dtypes import INT16, UINT16, is_signed
+from tensoregg.ir.encodings import IN_HALVES, OF_HALVES
 
 _TOP_BITS = 0x80808080 - 2**32
 
@@ -19,6 +24,10 @@ def dot(kinds: str, v: Vector) -> Helper:
     if v.lanes == 1:
         pair = replace(v, lanes=2)
         body = [f"return {dot(kinds, pair)(*(splat(pair, x) for x in ('a', 'b', 'sum')))}[0];"]
+    elif kinds == IN_HALVES:
+        body = _in_halves(v)
+    elif kinds == OF_HALVES:
+        body = _of_halves(v)
     elif kinds[1] == "s":
         body = _with_small_bytes(kinds[0], v)
     elif kinds in v.target.byte_dots:
@@ -56,6 +65,22 @@ def _with_small_bytes(kind: str, v: Vector) -> list[str]:
     return _accumulate(v, add, fours(pairs(*unsigned_first), constant(words, 1)))
 
 
+def _in_halves(v: Vector) -> list[str]:
+    words = Vector(v.unit, INT16, 2 * v.slots)
+    pairs, add = instruction("multiply_add_bytes", v, to=words), spelling("accumulate", words)
+    if pairs and add:
+        return _accumulate(v, add, pairs("b", "a"))
+    total = f"({words})sum + a_even * b_even + a_odd * b_odd"
+    return [*_split("iu", words), f"return ({v})({total});"]
+
+
+def _of_halves(v: Vector) -> list[str]:
+    words = Vector(v.unit, INT16, 2 * v.slots)
+    if fours := instruction("multiply_add", words, to=v):
+        return [f"return sum + {fours(f'({words})a', f'({words})b')};"]
+    return [f"return {_add_pairs(words, v)('sum', f'({words})a * ({words})b')};"]
+
+
 def _with_other_sign(kinds: str, v: Vector) -> list[str]:
     """Read with the other sign, `a ^ 0x80` less `0x80` is what `a` was."""
     flipped = dot({"i": "u", "u": "i"}[kinds[0]] + kinds[1], v)
@@ -63,9 +88,8 @@ def _with_other_sign(kinds: str, v: Vector) -> list[str]:
     return [f"return {flipped(f'a ^ {top}', 'b', 'sum')} - {flipped(top, 'b', zero)};"]
 
 
-def _by_words(kinds: str, v: Vector) -> list[str]:
+def _split(kinds: str, words: Vector) -> list[str]:
     """Widen the even and the odd bytes in place. The compiler shares that between calls."""
-    words = Vector(v.unit, INT16, 2 * v.slots)
     body = []
     for name, kind in zip("ab", kinds, strict=True):
         bits = f"({words.unsigned}){name}"
@@ -74,6 +98,12 @@ def _by_words(kinds: str, v: Vector) -> list[str]:
         else:
             even, odd = f"({words})({bits} << 8) >> 8", f"({words}){name} >> 8"
         body.append(f"{words} {name}_even = {even}, {name}_odd = {odd};")
+    return body
+
+
+def _by_words(kinds: str, v: Vector) -> list[str]:
+    words = Vector(v.unit, INT16, 2 * v.slots)
+    body = _split(kinds, words)
     if products := instruction("multiply_add", words, to=v):
         return [
             *body,

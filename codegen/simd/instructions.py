@@ -73,7 +73,7 @@ _X86 = (
     ("multiply_add", "i16", "vpmaddwd %2, %1, %0"),
     ("multiply_add_bytes", "i32", "vpmaddubsw %2, %1, %0"),
     # As assembly, so that gcc does not regroup a run of these and spill their operands.
-    ("accumulate", "i32", "vpaddd %1, %0, %0"),
+    ("accumulate", "i16 i32", "vpadd{t} %1, %0, %0"),
     ("top_bits", _ALL, "vpmovmskb %1, %0"),
     ("stream", _ALL, "vmovntdq %1, %0"),
     ("fence", "u8", "sfence"),

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from tensoregg.ir.dtypes import INT8, INT32, UINT8
+from tensoregg.ir.encodings import IN_HALVES, OF_HALVES
 from tensoregg.machine.target import Target
 from tests.codegen.simd.harness import mapped, on_every_platform, operands
 
@@ -27,6 +28,23 @@ def dots(kinds, lanes):
     return mapped(f"dot {kinds}", lanes, expression, inputs, expected)
 
 
+def dots_in_halves(lanes):
+    """A run of eight steps, in which the extremes fill an int16."""
+    a, b = (np.concatenate([x[:256].repeat(4), x]) for x in operands(UINT8, 2, 1024))
+    (total,) = operands(INT32, 1, len(a) // 4)
+    products = a.view(INT8).astype(INT32) * (b & 15)
+    expected = total + 8 * products.reshape(-1, 4).sum(axis=1, dtype=INT32)
+
+    def expression(simd, a, b, total):
+        halves = simd.literal(np.int32(0), lanes)
+        for _ in range(8):
+            halves = simd.dot(IN_HALVES, lanes, a, b, halves)
+        return simd.dot(OF_HALVES, lanes, halves, simd.literal(np.int32(0x10001), lanes), total)
+
+    inputs = [a.view(INT32), (b & 15).view(INT32), total]
+    return mapped("dot in halves", lanes, expression, inputs, expected)
+
+
 @on_every_platform
 @pytest.mark.parametrize("extended", [False, True], ids=["plain", "extended"])
 def test_byte_products_are_summed_exactly(platform, extended):
@@ -38,4 +56,5 @@ def test_byte_products_are_summed_exactly(platform, extended):
             pytest.skip("no dot product instruction")
     pairs = itertools.product("iu", KINDS)
     widths = {1, 2, platform.widest(INT32)}
-    replace(platform, target=target).check([dots(a + b, n) for a, b in pairs for n in widths])
+    cases = [dots(a + b, n) for a, b in pairs for n in widths]
+    replace(platform, target=target).check([*cases, *map(dots_in_halves, widths)])
