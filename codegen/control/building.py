@@ -28,7 +28,7 @@ from tensoregg.codegen.lower.forms import generalized
 from tensoregg.codegen.lower.legalize import legalize_in_place
 from tensoregg.codegen.lower.nests import Contraction, Nest, Reduction, Scan, Scatter, Sorting
 from tensoregg.codegen.lower.stages import Lowered, Lowering, copying
-from tensoregg.codegen.schedule.kernels import Kernel, schedule
+from tensoregg.codegen.schedule.kernels import Kernel, Scheduler
 from tensoregg.ir import Graph, If, Term, While, ops
 from tensoregg.ir.agenda import Item as Agendum
 from tensoregg.ir.agenda import guarded, sizes_needed, with_ranges_checked
@@ -89,7 +89,7 @@ class _Builder:
         self.machine, self.precision, self.arguments = machine, precision, arguments
         self.constants: dict[Buffer, Term] = {}
         self.graphs: list[Graph] = []
-        self._around = _Surroundings()
+        self._around, self._scheduler = _Surroundings(), Scheduler()
 
     def block(
         self,
@@ -243,7 +243,7 @@ class _Builder:
     ) -> list[Kernel]:
         lowered = Lowered(generalized(nests, self.constants), self.arguments, self.constants, kept)
         is_repeated, unforeseen = is_repeated or self._around.is_repeated, self._around.unforeseen
-        return schedule(
+        return self._scheduler.schedule(
             lowered, machine_for(nests, self.machine, unforeseen, is_repeated=is_repeated)
         )
 

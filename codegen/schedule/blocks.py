@@ -39,12 +39,13 @@ def grouped(
     readers: Mapping[Buffer, int],
     arguments: Sequence[Buffer],
     machine: Machine,
+    plans: dict[Hashable, Plan],
 ) -> list[Group]:
     """The steps in an order that they can run in, cut into the groups that take the least time.
 
-    `readers` counts those of each buffer, the program's caller among them.
+    `readers` counts those of each buffer, the program's caller among them. `plans` keeps those
+    that have been made for this machine.
     """
-    plans: dict[Hashable, Plan] = {}
     prices = _memory_prices(steps, arguments)
 
     def planned(run: Sequence[Step]) -> tuple[float, Group]:

@@ -1,7 +1,7 @@
 """Turns nests into kernels: the functions that a program calls, one after another."""
 
-from collections import Counter
-from collections.abc import Hashable
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -15,7 +15,8 @@ from tensoregg.codegen.schedule.contractions import schedule_contraction
 from tensoregg.codegen.schedule.cuts import in_blocks
 from tensoregg.codegen.schedule.estimate import TICKS, compute_ticks, nest_parts
 from tensoregg.codegen.schedule.maps import schedule_map
-from tensoregg.codegen.schedule.steps import nests_of, pattern, steps_of
+from tensoregg.codegen.schedule.plans import Plan
+from tensoregg.codegen.schedule.steps import Step, nests_of, pattern, steps_of
 from tensoregg.codegen.schedule.streaming import next_block, streamed
 from tensoregg.codegen.schedule.sweeps import schedule_finding, schedule_sort, schedule_sweep
 from tensoregg.codegen.schedule.threads import window
@@ -70,25 +71,43 @@ class Kernel:
         return {buffer.whole: is_written for buffer, is_written in pairs}
 
 
+class Scheduler:
+    """Schedules the runs of nests of one program. What they repeat is scheduled once."""
+
+    def __init__(self) -> None:
+        self._kinds: dict[Hashable, int] = {}
+        self._ticks = defaultdict[Machine, dict[int, int]](dict)
+        self._plans = defaultdict[Hashable, dict[Hashable, Plan]](dict)
+        self._routines: dict[Hashable, tuple[Routine, list[Buffer]]] = {}
+
+    def schedule(self, lowered: Lowered, offered: Machine) -> list[Kernel]:
+        steps = steps_of(lowered.nests, offered, self._kinds)
+        machine = offered if self._repays_a_team(steps, offered) else replace(offered, threads=1)
+        readers = Counter(buffer for step in steps for buffer in step.reads) + Counter(lowered.kept)
+        plans, wanted = self._plans[offered, machine], readers + Counter(lowered.arguments)
+        kernels = []
+        for group in grouped(steps, wanted, lowered.arguments, machine, plans):
+            wiring, buffers = pattern(group.steps)
+            is_final = not any(readers[result] for result in group.steps[-1].results)
+            key = offered, machine, wiring, is_final, *map(buffers.index, group.private)
+            if key not in self._routines:
+                self._routines[key] = _routine(group, is_final, machine), buffers
+            routine, originals = self._routines[key]
+            actual = dict(zip(originals, buffers, strict=True))
+            arguments = tuple(actual.get(parameter, parameter) for parameter in routine.parameters)
+            kernels.append(Kernel(tuple(step.lowered for step in group.steps), routine, arguments))
+        return kernels
+
+    def _repays_a_team(self, steps: Sequence[Step], machine: Machine) -> bool:
+        ticks = self._ticks[machine]
+        for step in steps:
+            if step.kind not in ticks:
+                ticks[step.kind] = greatest(compute_ticks(step.nest, machine))
+        return sum(ticks[step.kind] for step in steps) >= machine.speeds.team * TICKS
+
+
 def schedule(lowered: Lowered, machine: Machine) -> list[Kernel]:
-    steps = steps_of(lowered.nests, machine)
-    examples = {step.kind: step for step in reversed(steps)}
-    ticks = {kind: greatest(compute_ticks(step.nest, machine)) for kind, step in examples.items()}
-    if sum(ticks[step.kind] for step in steps) < machine.speeds.team * TICKS:
-        machine = replace(machine, threads=1)
-    readers = Counter(buffer for step in steps for buffer in step.reads) + Counter(lowered.kept)
-    routines: dict[Hashable, tuple[Routine, list[Buffer]]] = {}
-    kernels = []
-    for group in grouped(steps, readers + Counter(lowered.arguments), lowered.arguments, machine):
-        wiring, buffers = pattern(group.steps)
-        is_final = not any(readers[result] for result in group.steps[-1].results)
-        if (key := (wiring, is_final, *map(buffers.index, group.private))) not in routines:
-            routines[key] = _routine(group, is_final, machine), buffers
-        routine, originals = routines[key]
-        actual = dict(zip(originals, buffers, strict=True))
-        arguments = tuple(actual.get(parameter, parameter) for parameter in routine.parameters)
-        kernels.append(Kernel(tuple(step.lowered for step in group.steps), routine, arguments))
-    return kernels
+    return Scheduler().schedule(lowered, machine)
 
 
 def _routine(group: Group, is_final: bool, machine: Machine) -> Routine:

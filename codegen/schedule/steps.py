@@ -34,8 +34,10 @@ class Step:
         return dict.fromkeys(buffer.whole for buffer in self.lowered.reads)
 
 
-def steps_of(nests: Mapping[Nest, Form], machine: Machine) -> list[Step]:
-    kinds: dict[Hashable, int] = {}
+def steps_of(
+    nests: Mapping[Nest, Form], machine: Machine, kinds: dict[Hashable, int]
+) -> list[Step]:
+    """`kinds` numbers the forms so far, and learns the new ones."""
     steps = []
     for nest, form in nests.items():
         kind = kinds.setdefault((form.outline, form.version), len(kinds))

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -24,10 +25,7 @@ class TensorType:
     def __post_init__(self) -> None:
         if not is_element(self.dtype):
             raise unsupported(self.dtype)
-        if any(proved(extent < 0) for extent in self.shape):
-            raise ShapeError(f"shape {self.shape} has a negative extent")
-        if proved(self.size > MAX_ELEMENTS):
-            raise ShapeError(f"shape {self.shape} has more than {MAX_ELEMENTS} elements")
+        _checked_size(self.shape)
 
     @classmethod
     def of(cls, array: np.ndarray | np.generic) -> "TensorType":
@@ -43,7 +41,7 @@ class TensorType:
 
     @property
     def size(self) -> int:
-        return math.prod(self.shape)
+        return _checked_size(self.shape)
 
     @property
     def nbytes(self) -> int:
@@ -57,6 +55,16 @@ class TensorType:
 
     def __repr__(self) -> str:
         return f"{self.dtype}[{', '.join(map(str, self.shape))}]"
+
+
+@lru_cache(maxsize=1 << 12)
+def _checked_size(shape: Shape) -> int:
+    """It is remembered, since arithmetic on open sizes is slow and a program has few shapes."""
+    if any(proved(extent < 0) for extent in shape):
+        raise ShapeError(f"shape {shape} has a negative extent")
+    if proved((size := math.prod(shape)) > MAX_ELEMENTS):
+        raise ShapeError(f"shape {shape} has more than {MAX_ELEMENTS} elements")
+    return size
 
 
 def without(shape: Shape, axes: Axes) -> Shape:
