@@ -19,6 +19,7 @@ DISPATCH = 1e-6
 _FOR_OUR_KERNELS = {
     "activations",
     "quantization",
+    "storage",
     "transposed_convolution",
     "conv_to_channels_last",
 }
