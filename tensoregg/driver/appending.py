@@ -7,7 +7,7 @@ no earlier result ever changes.
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
@@ -60,6 +60,7 @@ class Appending(Compiled):
         self._groups, self._compiler = extensions(graph), compiler
         self._inner = compiler(_with_buffers(graph, self._groups), options)
         vars(self).update(vars(self._inner), graph=graph, call=self._call, call_in_place=self._call)
+        self._kinds = [(x.dtype, x.ndim) for x in graph.inputs]
         axes = [(i, axis, n) for i, x in enumerate(graph.inputs) for axis, n in enumerate(x.shape)]
         self._origins = {
             symbol: next((i, axis) for i, axis, n in axes if n == symbol.dim)
@@ -74,8 +75,8 @@ class Appending(Compiled):
         return self._inner.explain(rule)
 
     def _call(self, *arrays: Any) -> list[np.ndarray]:
-        given, inputs = list(map(np.asarray, arrays)), self.graph.inputs
-        if [(x.dtype, x.ndim) for x in given] != [(x.dtype, x.ndim) for x in inputs]:
+        given = list(map(np.asarray, arrays))
+        if [(x.dtype, x.ndim) for x in given] != self._kinds:
             return self.plain.call(*arrays)  # which converts them, or says what is wrong
         sizes = {symbol: given[i].shape[axis] for symbol, (i, axis) in self._origins.items()}
         totals = []
@@ -144,9 +145,11 @@ def _start(x: Term, shape: Shape) -> Term:
     return Term(ops.Slice((0,) * x.ndim, (1,) * x.ndim, shape), x)
 
 
+@lru_cache(maxsize=16)
 def _resized(shape: Shape, axis: int, extent: int) -> Shape:
     return *shape[:axis], extent, *shape[axis + 1 :]
 
 
+@lru_cache(maxsize=16)
 def _first(count: int, axis: int) -> tuple[slice, ...]:
     return *(slice(None),) * axis, slice(count)

@@ -174,7 +174,7 @@ class _Plans:
         self._layout, self._sizing = layout, Sizing(layout, inputs)
         self._dtypes = [x.dtype for x in inputs.values()]
         self._pools = list(map(ResultPool, layout.outputs))
-        self._pointer = library.pointer_maker()
+        self._pointer, self._aliased = library.pointer_maker(), dict(layout.aliases)
         first = len(layout.outputs) - len(layout.decided)
         self._places = {symbol: i for i, symbol in enumerate(layout.decided, first)}
         self.count = first - 2 * len(layout.index_extents)
@@ -203,7 +203,8 @@ class _Plans:
         return self.for_shapes(tuple(shape for _, shape in types))
 
     def _plan(self, number: int, values: tuple[int, ...], measures: Measures) -> _Plan:
-        makers = [(i, self._maker(i, shape)) for i, shape in measures.outputs.items()]
+        shapes = measures.outputs.items()
+        makers = [(i, self._maker(i, shape)) for i, shape in shapes if i not in self._aliased]
         sizes = self._pointer(np.array((number, *values), np.int64))
         return _Plan(number, values, sizes, measures, makers)
 
@@ -212,8 +213,6 @@ class _Plans:
         if 0 <= check < 2 * len(self._layout.index_extents):
             # Until a segment finds the extremes, they say that there are no indices.
             return np.array(1 - check % 2, output.dtype).copy
-        if position in dict(self._layout.aliases):
-            return _UNUSED
         return self._pools[position].maker(shape)
 
 

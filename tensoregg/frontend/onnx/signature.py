@@ -140,10 +140,12 @@ def _narrowed(x: Declared, wish: Any) -> Declared:
 def _admits(x: Declared, shape: Sequence[int | None]) -> bool:
     if x.dimensions is None or x.dimensions == shape:
         return True
-    pairs = zip(x.dimensions, shape, strict=False)
-    return len(x.dimensions) == len(shape) and all(
-        isinstance(declared, str) or size in (declared, None) for declared, size in pairs
-    )
+    if len(x.dimensions) != len(shape):
+        return False
+    for axis, declared in x.fixed:  # noqa: SIM110 (a generator would treble a call's checks)
+        if shape[axis] not in (declared, None):
+            return False
+    return True
 
 
 def _fitted(value: Any, x: Declared) -> np.ndarray:

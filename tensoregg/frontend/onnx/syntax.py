@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -100,6 +101,11 @@ class Declared:
     dtype: np.dtype
     dimensions: tuple[int | str, ...] | None
     """None if even the rank is open."""
+
+    @cached_property
+    def fixed(self) -> tuple[tuple[int, int], ...]:
+        """Each axis whose size is given, with that size."""
+        return tuple((i, n) for i, n in enumerate(self.dimensions or ()) if isinstance(n, int))
 
     def __str__(self) -> str:
         extents = "..." if self.dimensions is None else ", ".join(map(str, self.dimensions))
