@@ -1,5 +1,6 @@
 """The manual's code runs, and what it points to exists."""
 
+import linecache
 import re
 import shlex
 from pathlib import Path
@@ -29,8 +30,9 @@ def code_of(page, language="python"):
 
 def run(page):
     """The page's Python, and then its `tensoregg` commands. Returns the variables."""
-    names = {"__name__": "page"}
-    exec(code_of(page), names)
+    names, code, name = {"__name__": "page"}, code_of(page), f"<{page.name}>"
+    linecache.cache[name] = len(code), None, code.splitlines(keepends=True), name  # as in a file
+    exec(compile(code, name, "exec"), names)
     for command in re.findall(r"^tensoregg (.*)", code_of(page, "sh"), re.MULTILINE):
         assert not main(shlex.split(command)), command
     return names
