@@ -1,16 +1,15 @@
 """Whether a loop that can be rolled is better left to Python, and unrolled."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable
 
 from tensoregg.errors import UnsupportedError
 from tensoregg.frontend.numpy.control.jumps import TRUE, Way
 from tensoregg.frontend.numpy.control.rolling import Step
 from tensoregg.frontend.numpy.recording import current
 from tensoregg.ir import Term, dims, ops, postorder
-from tensoregg.ir.control import Control, While, graphs_in
+from tensoregg.ir.control import Control, While
 from tensoregg.ir.dtypes import INT64
-from tensoregg.ir.graph import Graph
 from tensoregg.ir.interpreter import evaluate
 
 # Unrolled steps are optimized together. That is worth so many terms in all, and more if they fuse
@@ -58,7 +57,9 @@ class Weight:
         is_closed = set(self._given) <= step.initial.keys() and own.issuperset(self._symbols)
         if not (is_closed and all(x.is_known for x in starts) and dims.is_static([step.count])):
             return False
-        inner = math.prod(loop.runs for loop in self._inner_loops())
+        inner = math.prod(
+            _FORESIGHT if x.is_conditional else x.runs for x in _loops_in(self._controls)
+        )
         return len(step.jump.ways) > 1 or (step.count or 0) * inner <= MAX_CONSTANT_STEPS
 
     @property
@@ -108,10 +109,6 @@ class Weight:
         """Whether a result depends on no data, so that Python could have known it."""
         return bool(self._foreseeable(scalars_only=False)[0])
 
-    def _inner_loops(self) -> Iterator[While]:
-        for graph in graphs_in(Graph((), tuple(self._controls))) if self._controls else ():
-            yield from (term.op for term in graph.terms if isinstance(term.op, While))
-
     def _foreseeable(self, *, scalars_only: bool) -> tuple[list[Term], set[Term]]:
         """The carried values that no data affects, and all the terms that are made of them."""
         step, index = self._step, dims.as_symbol(self._step.scope.index)
@@ -122,6 +119,7 @@ class Weight:
             made = {x for x in heads if x.size == 1 or not scalars_only}
             for term in terms:
                 is_own = not isinstance(term.op, ops.Input) and term not in known
+                is_own &= not (scalars_only and _loops_in([term]))  # it might never end
                 is_of_index = set(dims.symbols_in(term.op.dims)) <= {index}
                 if term.is_known or (is_own and is_of_index and made.issuperset(term.args)):
                     made.add(term)
@@ -164,6 +162,14 @@ class Weight:
         if step.count is not None:
             return current().sizes.are_given(step.count)
         return step.condition is None
+
+
+def _loops_in(terms: Iterable[Term]) -> list[While]:
+    """Those that these terms are or hold."""
+    controls = [term.op for term in terms if isinstance(term.op, Control)]
+    for op in controls:
+        controls += op.nested
+    return [op for op in controls if isinstance(op, While)]
 
 
 def _is_map(term: Term) -> bool:
