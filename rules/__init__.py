@@ -31,6 +31,7 @@ _TOPICS = (
     "convolution",
     "transposed_convolution",
     "winograd",
+    "fourier",
     "quantization",
     "storage",
 )

@@ -9,10 +9,14 @@ from importlib.resources import files
 from string import Template
 from typing import NamedTuple
 
+import numpy as np
+
 from tensoregg.codegen.loops.statements import Function
 from tensoregg.errors import UnsupportedError
 from tensoregg.ir import TensorType
+from tensoregg.ir.dtypes import FLOAT64
 from tensoregg.ir.ops.foreign import Foreign, Lapack, Outside, Solve
+from tensoregg.ir.ops.fourier import StockhamPass
 from tensoregg.machine.layout import LAPACK_ROUTINES
 
 _OUTSIDE = """\
@@ -46,6 +50,20 @@ def _lapack(op: Lapack, *operands: TensorType) -> Callee:
 @callee.register
 def _solve(op: Solve, *operands: TensorType) -> Callee:
     return Callee(_wrapper("solve", op.is_complex), op.sizes(*operands))
+
+
+@callee.register
+def _stockham(op: StockhamPass, *operands: TensorType) -> Callee:
+    x = operands[0]
+    return Callee(_fourier_pass(x.dtype), (*x.shape[:-1], int(op.inverse)))
+
+
+@cache
+def _fourier_pass(dtype: np.dtype) -> Function:
+    text = files(__package__).joinpath("fourier.h").read_text(encoding="utf-8")
+    name, element = f"fft_{dtype}", "double" if dtype == FLOAT64 else "float"
+    widths = {"itemsize": dtype.itemsize, "bits": 8 * dtype.itemsize}
+    return Function(name, (Template(text).substitute(widths, f=name, T=element),))
 
 
 @cache

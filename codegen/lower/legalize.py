@@ -23,6 +23,7 @@ from tensoregg.ir.dtypes import (
 )
 from tensoregg.ir.encodings import byte_factors
 from tensoregg.ir.folding import folded_terms
+from tensoregg.ir.fourier import in_passes
 from tensoregg.ir.fusion import role_of
 from tensoregg.ir.ops.checks import literal
 from tensoregg.ir.ops.quantized import WORD, BlockMatMul, Dequantize
@@ -77,6 +78,7 @@ def legalize_in_place(graph: Graph) -> Graph:
 
 
 def _with_kernels(graph: Graph) -> Graph:
+    graph = _restated(graph, _without_fft)
     for step in (_without_arg_reduce, _without_narrow_arithmetic, _with_positions, _padded_apart):
         graph = _restated(graph, step)
     return graph
@@ -108,6 +110,10 @@ def _restated(graph: Graph, step: Callable[[Term], Term]) -> Graph:
     """The graph with `step` applied to each term that is computed at run time."""
     folded = folded_terms(graph)
     return graph.rewritten(lambda term: term if term in folded else step(term))
+
+
+def _without_fft(term: Term) -> Term:
+    return in_passes(term.op, term.args[0]) if isinstance(term.op, ops.FFT) else term
 
 
 def _without_arg_reduce(term: Term) -> Term:

@@ -5,6 +5,7 @@ from tensoregg.ir.ops.base import Op
 from tensoregg.ir.ops.checks import Check
 from tensoregg.ir.ops.contractions import Conv, MatMul
 from tensoregg.ir.ops.foreign import Solve as Solve  # for rules
+from tensoregg.ir.ops.fourier import FFT as FFT  # for rules: `ir.fourier` builds it
 from tensoregg.ir.ops.indexing import Gather, Position, Scatter
 from tensoregg.ir.ops.leaves import Constant, Input, Iota, Parameter, Scalar
 from tensoregg.ir.ops.maps import Cast, Combine, Map

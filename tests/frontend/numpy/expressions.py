@@ -173,7 +173,10 @@ a[m].argmax(), a[k].argmin(0), np.sort(a[m])[1], a[m][-1], a[k][:, 1].sum(), a[:
 a[m] @ b[m], a[k].T @ b[k], (a[k] @ c).sum(0), np.linalg.norm(a[k], axis=1).max(), np.count_nonzero(a[m])
 np.percentile(a[m] + 0, 30), np.average(a[m], weights=abs(b[m]) + 1), a[m][1:].sum(), a[m][:2].sum(), a[m][::-1][0]
 np.cov(a[m], b[m]), np.corrcoef(a[m], b[m]), np.stack([a[m], b[m]], 1).sum(0), np.column_stack([u[k], q[k]]).sum(0)
-np.fft.fftshift(a), np.polyder(v), np.polynomial.chebyshev.chebval(a, u), np.cross(q[k] + 0, q.T[k]).sum(0)
+np.fft.fft(a), np.fft.ifft(w, 30, norm="ortho"), np.fft.rfft(a, axis=0), np.fft.rfft(w, 12), np.fft.irfft(a), np.fft.irfft(t, 5, 1)
+np.fft.hfft(v, norm="forward"), np.fft.ihfft(a), np.fft.fft2(t), np.fft.ifft2(a, (2, 6)), np.fft.rfft2(t, axes=(2, 0)), np.fft.irfft2(a)
+np.fft.fftn(t), np.fft.ifftn(t, (-1, 5), (0, 1)), np.fft.rfftn(t), np.fft.irfftn(t), np.fft.fft(e), np.fft.rfft(v, 1), np.fft.irfft(v, 2)
+np.fft.fftshift(a), np.fft.ifftshift(t, 1), np.polyder(v), np.polynomial.chebyshev.chebval(a, u), np.cross(q[k] + 0, q.T[k]).sum(0)
 np.take(w, i[i > 0] * 9).sum(), np.interp(a, np.arange(21.0)[w > 0] - 9, w[w > 0])
 a[m], a[k], a[:, v > 0].T, np.nonzero(m), np.where(m), np.argwhere(m), np.flatnonzero(a), np.compress(k, a, 0)
 np.unique(a.round(), True, True, True), np.unique(a[:2] > 0, True, True, True, 1), np.unique_counts(a[m] // 2), np.union1d(a, v)

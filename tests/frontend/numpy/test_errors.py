@@ -35,7 +35,7 @@ def assert_points_at(function, message):
         (lambda x: (x > 0) and (x < 1), "& | ~"),
         (lambda x: list(x[x > 0]), "np.where"),
         (lambda x: [x[i] for i in range(x.argmax())], "as an argument"),
-        (lambda x: np.fft.fft(x), "np.fft.fft is not supported"),
+        (lambda x: np.spacing(x), "spacing is not supported"),
         (lambda x: np.sort(x, order="f"), "it takes"),
         (lambda x: x * np.clongdouble(1j), "complex256"),
         (lambda x: x + len(RNG.bytes(3)), "tensoregg.outside"),

@@ -16,6 +16,7 @@ from tensoregg.frontend.numpy.functions import (
     solving,
     special,
     statistics,
+    transforms,
     views,
 )
 
@@ -30,6 +31,7 @@ TOPICS = {
     "Factorizations": factorizations,
     "Counting": counting,
     "Signals": signals,
+    "Fourier transforms": transforms,
     "Indexing": indexing,
     "Views": views,
     "Joining and padding": joining,

@@ -1,6 +1,8 @@
 """Differences, integrals and convolutions of sampled signals."""
 
+import functools
 import math
+import operator
 from typing import Any
 
 import numpy as np
@@ -9,11 +11,15 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from tensoregg.errors import ArgumentError, ShapeError
 from tensoregg.frontend.numpy.functions.joining import joined
 from tensoregg.frontend.numpy.functions.table import Axis, Operand, implements
-from tensoregg.frontend.numpy.recording import apply
+from tensoregg.frontend.numpy.recording import apply, current
 from tensoregg.frontend.numpy.values.array import Traced, as_term, asarray, operand, result_type
-from tensoregg.ir import Term, build
+from tensoregg.frontend.numpy.values.hazards import is_finite
+from tensoregg.ir import Fn, Term, build, dims
 from tensoregg.ir.dtypes import BOOL, INT32, is_float, is_inexact
 from tensoregg.ir.types import replaced
+
+# From this length on, it pays to test a kernel for infinities when the program runs.
+_MIN_TESTED_TAPS = 256
 
 
 def _cut(x: Any, axis: int, start: int | None, stop: int | None) -> Any:
@@ -142,15 +148,19 @@ def _correlation(signal: Traced, kernel: Traced, mode: str) -> Term:
     if not is_inexact(dtype) or (kernel.is_known and np.isfinite(kernel).all()):
         return build.conv(x, w, low=[low], high=[high]).reshape([-1]).astype(dtype)
     # Padding would meet a tap that is infinite or NaN, and spoil a sum that NumPy gets right.
-    head = _overhanging(x[0, 0], w[0, 0], low)
-    tail = _overhanging(x[0, 0, ::-1], w[0, 0, ::-1], high)[::-1]
-    return joined([head, build.conv(x, w).reshape([-1]), tail], 0)
+    if low == high == 0 or dims.hint(taps) < _MIN_TESTED_TAPS:
+        head = _overhanging(x[0, 0, : taps - 1], w[0, 0], low, 0) if low else x[0, 0, :0]
+        end = x[0, 0, ::-1][: taps - 1][::-1]
+        tail = _overhanging(end, w[0, 0], 0, high) if high else x[0, 0, :0]
+        return joined([head, build.conv(x, w).reshape([-1]), tail], 0)
+    scope, padded = current().sizes.scope, build.conv(x, w, low=[low], high=[high]).reshape([-1])
+    sides = ((scope.branch(), [y]) for y in (padded, _overhanging(x[0, 0], w[0, 0], low, high)))
+    return scope.choose(is_finite(w).reduce(Fn.AND), *sides, known=[x, w])[0]
 
 
-def _overhanging(signal: Term, kernel: Term, count: int) -> Term:
-    """The sums for which the kernel starts `count`, ..., 2, 1 samples before the signal."""
-    if not count:
-        return signal[:0]
-    padded = build.pad(signal[: kernel.size - 1], [count], [0])
-    is_inside = build.iota(count)[:, None] + build.iota(kernel.size) >= count
-    return build.where(is_inside, build.windows(padded, [0], [kernel.size]) * kernel, 0).sum(1)
+def _overhanging(signal: Term, kernel: Term, low: int, high: int) -> Term:
+    """The sums of a kernel that overhangs the signal's ends, without the taps that do."""
+    windows = build.windows(build.pad(signal, [low], [high]), [0], [kernel.size])
+    samples = build.iota(windows.shape[0])[:, None] + build.iota(kernel.size)
+    sides = [samples >= low] * (low != 0) + [samples < low + signal.size] * (high != 0)
+    return build.where(functools.reduce(operator.and_, sides), windows * kernel, 0).sum(1)

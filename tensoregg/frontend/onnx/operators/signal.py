@@ -1,4 +1,4 @@
-"""Fourier transforms, as products with a table. A complex number is a last axis of extent two."""
+"""Fourier transforms and mel filters. A complex number is a last axis of extent two."""
 
 import numpy as np
 
@@ -7,44 +7,33 @@ from tensoregg.frontend import layers
 from tensoregg.frontend.onnx.limits import TABLE
 from tensoregg.frontend.onnx.table import Flag, operator
 from tensoregg.frontend.onnx.tensors import dtype_of
-from tensoregg.ir import Term, build
-
-_QUADRATIC = "A matrix product, for lengths up to 4,096."
+from tensoregg.ir import Term, build, fourier
 
 
-@operator("DFT", note=_QUADRATIC)
+@operator("DFT")
 def fourier_transform(
     x: Term, length: int | None = None, axis: int = -2, *, inverse: Flag, onesided: Flag
 ) -> Term:
     if x.shape[-1:] not in ((1,), (2,)) or x.axis(axis) == x.ndim - 1:
         raise ShapeError(f"{x.type} is not a real or complex signal along axis {axis}")
-    signal = layers.widened(x).moveaxis(axis, -2)
-    *batch, given, parts = signal.shape
-    given = int(given)
+    signal, axis = layers.widened(x), x.axis(axis)
     if length is None:
-        length = 2 * (given - 1) if inverse and onesided else given
+        length = int(2 * (x.shape[axis] - 1) if inverse and onesided else x.shape[axis])
     if length < 1:
         raise ShapeError(f"the length of a transform must be positive, not {length}")
-    TABLE.check(length * length, "entries in the table of a Fourier transform")
-    table = _fourier_table(length, inverse, onesided)[:given, :parts]
-    used, _, made, made_parts = table.shape
-    matrix = build.constant(table.reshape(used * parts, made * made_parts), signal.dtype)
-    y = signal[..., :used, :].reshape((*batch, used * parts)) @ matrix
-    return y.reshape((*batch, made, made_parts)).moveaxis(-2, axis).astype(x.dtype)
+    TABLE.check(length, "points of a Fourier transform")
+    if onesided and inverse:
+        y = fourier.irfft(fourier.resized(signal, -1, 2), axis, length)[..., None]
+    elif onesided and x.shape[-1] == 1:
+        y = fourier.rfft(fourier.resized(signal[..., 0], axis, length), axis)
+    else:
+        pairs = fourier.resized(fourier.resized(signal, -1, 2), axis, length)
+        y = fourier.fft(pairs, axis, inverse=bool(inverse))
+        y = fourier.resized(y, axis, length // 2 + 1) if onesided else y
+    return (y * (1 / length) if inverse else y).astype(x.dtype)
 
 
-def _fourier_table(length: int, inverse: Flag, onesided: Flag) -> np.ndarray:
-    """What each part of each input adds to each part of each output."""
-    units = np.array([1, 1j])[:, None]
-    if inverse and onesided:
-        impulses = np.eye(length // 2 + 1)[:, None] * units
-        return np.fft.irfft(impulses, length)[..., None]
-    responses = (np.fft.ifft if inverse else np.fft.fft)(np.eye(length))[:, None]
-    responses = responses[..., : length // 2 + 1 if onesided else length] * units
-    return np.stack([responses.real, responses.imag], -1)
-
-
-@operator("STFT", note=_QUADRATIC)
+@operator("STFT")
 def short_time_transform(
     signal: Term,
     step: int,
