@@ -6,12 +6,16 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
+import onnx
 import pytest
 
 from tensoregg.runtime.toolchain import Toolchain
+from tests.frontend.onnx.support import floats, parsed
 
 ROOT = Path(__file__).parent.parent
 RAY = ROOT / "examples" / "ray_batch_inference.py"
+GENERATE = ROOT / "examples" / "generate_text.py"
 SHOWN = {
     "conjugate_gradients": ["Converged in", "after 20 steps"],
     "demo": ["fold_scale_after_conv", "regroup_products", "Kernels:", "the speed of NumPy"],
@@ -25,12 +29,28 @@ SHOWN = {
 
 
 @pytest.mark.parametrize(
-    "path", sorted({*ROOT.glob("examples/*.py")} - {RAY}), ids=lambda path: path.stem
+    "path", sorted({*ROOT.glob("examples/*.py")} - {RAY, GENERATE}), ids=lambda path: path.stem
 )
 def test_an_example_shows_what_it_is_about(path, capsys):
     runpy.run_path(str(path), run_name="__main__")
     printed = capsys.readouterr().out
     assert [text for text in SHOWN[path.stem] if text not in printed] == []
+
+
+def test_text_is_generated_from_all_the_tokens_so_far(tmp_path):
+    table, head, path = floats(20, 4), floats(4, 20, seed=1), tmp_path / "model.onnx"
+    text = """(int64[1, new] input_ids, float[1, 1, old, 4] past_key_values)
+        => (float[1, 1, 20] logits, float[1, 1, all, 4] present) {
+        x = Gather(table, input_ids)  y = Unsqueeze(x, one)
+        present = Concat<axis = 2>(past_key_values, y)
+        total = ReduceSum<keepdims = 0>(present, two)  wave = Sin(total)
+        logits = MatMul(wave, head) }"""
+    onnx.save(parsed(text, table=table, head=head, one=np.array([1]), two=np.array([2])), path)
+    tokens = [3, 1, 4]
+    generated = runpy.run_path(str(GENERATE))["continuation"](path, tokens.copy())
+    for _ in range(8):
+        tokens.append((np.sin(table[tokens].sum(0)) @ head).argmax())
+        assert next(generated) == tokens[-1]
 
 
 def test_ray_workers_share_a_program_and_compile_it_at_most_once_each(tmp_path):
