@@ -1,6 +1,6 @@
 """The C that calls an export's kernels: it checks the sizes, finds memory and reports failures."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
 
@@ -8,7 +8,7 @@ from tensoregg.export.interface import Interface
 from tensoregg.export.parameters import Parameter, element, identifiers
 from tensoregg.export.text import failure_reports, quoted
 from tensoregg.ir import TensorType, dims
-from tensoregg.ir.dims import Dim, Symbol, symbols_in
+from tensoregg.ir.dims import Dim, Symbol
 from tensoregg.ir.dtypes import is_signed
 from tensoregg.machine.layout import ALIGNMENT, PAGE, STATUS_WORDS, Layout, Segment
 
@@ -43,18 +43,16 @@ class Calls:
             pointers.insert(0, "status")
         if not layout.segments:
             yield _array("void *const arguments", len(pointers) + 1, [*pointers, "NULL"])
-            yield from self._kernels(0, ())
+            yield from self._kernels(0)
             return
         yield _array("int64_t sizes", 1 + len(layout.symbols), ["0", *self.sizes.values()])
         pointers.append("sizes")
         yield _array("void *arguments", len(pointers) + len(layout.segments), pointers)
         yield "int wrapped = 0;"
-        known: list[Symbol] = []
         for number, segment in enumerate(layout.segments):
-            known += segment.symbols
-            yield from self._prepared(number, segment, known)
+            yield from self._prepared(number, segment)
             yield f"arguments[{len(pointers) + number}] = self->arenas[{number}].data;"
-            yield from self._kernels(number, known)
+            yield from self._kernels(number)
         yield from self._lent()
 
     def main(self) -> Iterator[str]:
@@ -90,11 +88,7 @@ class Calls:
         """The outputs that the caller does not see: checks, indices' extremes and sizes."""
         return self.layout.outputs[len(self.interface.outputs) :]
 
-    def _prepared(self, number: int, segment: Segment, known: Collection[Symbol]) -> Iterator[str]:
-        def is_new(sizes: Iterable[int]) -> bool:
-            symbols = set(symbols_in(sizes))
-            return symbols <= {*known} and (number == 0 or not symbols.isdisjoint(segment.symbols))
-
+    def _prepared(self, number: int, segment: Segment) -> Iterator[str]:
         def required(test: str, complaint: str) -> str:
             return f"if (!({test}) || wrapped) return refused(self, {quoted(complaint)});"
 
@@ -113,11 +107,11 @@ class Calls:
             complaint = f"{what} must lie in [{symbol.low}, {symbol.high}]"
             yield required(f"{low} <= {value} && {value} <= {high}", complaint)
         for condition, cause in self.layout.requirements:
-            if is_new([condition.difference]):
+            if self.layout.segment_knowing([condition.difference]) == number:
                 test = f"{self._size(condition.difference)} {condition.relation} 0"
                 yield required(test, f"{condition} is needed by {cause}")
         for result, (position, x) in enumerate(self._lent_arrays):
-            if is_new(x.type.shape):
+            if self.layout.segment_knowing(x.type.shape) == number:
                 block = f"self->results[self->turn][{result}]"
                 yield holding(block, self._size(x.type.nbytes))
                 yield f"arguments[{position}] = {block}.data;"
@@ -125,7 +119,7 @@ class Calls:
         scratch = f"TIMES({self.layout.threads}, {self._largest(segment.scratch, PAGE)})"
         yield holding(f"self->arenas[{number}]", f"PLUS(ROUNDED({slots}, {PAGE}), {scratch})")
 
-    def _kernels(self, number: int, known: Collection[Symbol]) -> Iterator[str]:
+    def _kernels(self, number: int) -> Iterator[str]:
         """A check that fails may have led to a bad index, so it is reported first."""
         layout, first = self.layout, len(self.interface.checks)
         arena = f"self->arenas[{number}].data"
@@ -135,7 +129,7 @@ class Calls:
             yield f"if (!check{i}) return failed(self, {quoted(complaint)});"
         for i, extent in enumerate(layout.index_extents):
             least, greatest = (f"check{first + 2 * i + end}" for end in range(2))
-            for index in (least, greatest) if {*symbols_in([extent])} <= {*known} else ():
+            for index in (least, greatest) if layout.segment_knowing([extent]) <= number else ():
                 is_negative = f"{index} < 0" if is_signed(self._hidden[first + 2 * i].dtype) else 0
                 outside = (
                     f"is_outside(self, {is_negative}, (uint64_t){index}, {self._size(extent)})"

@@ -1,11 +1,12 @@
 """What generated code expects of whoever calls it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
 
-from tensoregg.ir.dims import Condition, Dim, Excess, Quotient, Symbol
+from tensoregg.ir.dims import Condition, Dim, Excess, Quotient, Symbol, symbols_in
 from tensoregg.ir.dtypes import named
 from tensoregg.ir.ops.checks import MAX_VALUES, Failure
 from tensoregg.ir.types import TensorType
@@ -80,6 +81,11 @@ class Layout:
     @property
     def symbols(self) -> tuple[Symbol, ...]:
         return tuple(symbol for segment in self.segments for symbol in segment.symbols)
+
+    def segment_knowing(self, sizes: Iterable[int]) -> int:
+        """The number of the first segment that has the values of all the symbols in `sizes`."""
+        numbers = {s: i for i, segment in enumerate(self.segments) for s in segment.symbols}
+        return max((numbers.get(s, len(self.segments)) for s in symbols_in(sizes)), default=0)
 
     def to_json(self) -> Any:
         return _encoded(self)

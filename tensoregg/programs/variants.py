@@ -24,7 +24,8 @@ class Variant(Generic[_Guard, _Program]):
     guard: _Guard
     """Of a call: None to turn it away, and otherwise what the program needs to answer it.
 
-    It changes nothing. It may admit any set of calls, and two guards may admit the same one.
+    It leaves a call that it turns away as it was, though it may run the program to tell. It may
+    admit any set of calls, and two guards may admit the same one.
     """
     program: _Program
     last_used: int = -1

@@ -5,7 +5,7 @@ from typing import NamedTuple, NoReturn
 
 from tensoregg.ir import Graph, TensorType, build, dims
 from tensoregg.ir.binding import bind, check
-from tensoregg.ir.dims import Dim, Symbol, symbols_in
+from tensoregg.ir.dims import Dim, Symbol
 from tensoregg.ir.types import Shape
 from tensoregg.machine.layout import ALIGNMENT, PAGE, Layout, Segment
 
@@ -54,23 +54,20 @@ def _compiled(
 ) -> Callable[..., Measures | None]:
     """A function of the symbols known at segment `number`. It gives None for values it refuses."""
     segment = layout.segments[number]
-    known = [symbol for earlier in layout.segments[: number + 1] for symbol in earlier.symbols]
-    code = _Code(known)
-
-    def is_new(sizes: Iterable[int]) -> bool:
-        symbols = set(symbols_in(sizes))
-        return symbols <= {*known} and (number == 0 or not symbols.isdisjoint(segment.symbols))
-
+    code = _Code([s for earlier in layout.segments[: number + 1] for s in earlier.symbols])
     for symbol in segment.symbols:
         code.require(" <= ".join(map(code.size, (symbol.low, symbol.atom, symbol.high))))
     for condition, _ in layout.requirements:
-        if is_new([condition.difference]):
+        if layout.segment_knowing([condition.difference]) == number:
             code.require(f"{code.size(condition.difference)} {condition.relation} 0")
     outputs = (
-        f"{i}: {code.shape(x.shape)}" for i, x in enumerate(layout.outputs) if is_new(x.shape)
+        f"{i}: {code.shape(x.shape)}"
+        for i, x in enumerate(layout.outputs)
+        if layout.segment_knowing(x.shape) == number
     )
     extents = (
-        code.size(n) if {*symbols_in([n])} <= {*known} else "None" for n in layout.index_extents
+        code.size(n) if layout.segment_knowing([n]) <= number else "None"
+        for n in layout.index_extents
     )
     fields = _arena(segment, layout.threads, code), _tuple(map(code.shape, inputs))
     return code.function(
