@@ -11,12 +11,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from tensoregg.errors import ShapeError
 from tensoregg.frontend.numpy.calls.script import Script
 from tensoregg.frontend.numpy.calls.steps import Value, tuple_of
 from tensoregg.frontend.numpy.diagnostics import Line
-from tensoregg.ir import Graph, Shape, Term, dims
+from tensoregg.ir import Graph, Shape, Term, build, dims
 from tensoregg.ir.dims import Atom, Condition, Dim, Excess, Quotient, Symbol, Undecided
 from tensoregg.ir.graph import specialized
+from tensoregg.ir.ops.checks import literal
 from tensoregg.ir.scopes import Scope
 
 _RELATIONS = {">=": operator.ge, "==": operator.eq, "!=": operator.ne}
@@ -109,12 +111,13 @@ class Sizes:
         return least is not None and dims.likely(least >= 0) and bool(least >= 0)
 
     def holds(self, condition: Condition) -> bool:
-        """Sizes that an operation needs equal are taken to be: its term then requires it."""
+        """Sizes that an operation needs equal are taken to be, and the call checks that they are."""
         if self.are_given(condition.difference):
             answer = dims.likely(condition)
             self._guard(condition if answer else condition.opposite)
             return answer
         if condition.relation == "==":
+            self._check_equal(condition)
             return True
         if condition.relation == ">=":
             for answer, claim in ((True, condition), (False, condition.opposite)):
@@ -200,6 +203,13 @@ class Sizes:
             case Quotient(dividend, divisor):
                 return self.script.let(operator.floordiv, *map(self.variable, (dividend, divisor)))
         return self._variables[atom]
+
+    def _check_equal(self, condition: Condition) -> None:
+        """The operation's terms may require less: a view has none, and a reshape only counts."""
+        place = f"\n{literal(str(line))}" if (line := Line.current()) else ""
+        message = "this step needs two sizes to be equal, but the data make them differ by {}"
+        distance = dims.maximum(condition.difference, -condition.difference)
+        self.scope.check(condition, ShapeError, message + place, distance)
 
     def _guard(self, condition: Condition) -> None:
         if condition not in self._guards:

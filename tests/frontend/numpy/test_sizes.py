@@ -208,11 +208,31 @@ def test_a_mask_that_follows_a_number_is_specialised_on_only_once():
     assert traces(lambda x, limit: x[np.arange(9) < limit] * 2, calls) == 2
 
 
+def test_candidates_of_open_size_may_be_none():
+    calls = [[ramp(6), ramp(n) - 1] for n in (2, 3, 0, 20)]
+    assert traces(lambda x, y: (np.isin(x, y), np.isin(x, y[y > 5])), calls) == 2
+
+
 def test_sizes_that_the_data_decide_must_agree():
     traced = Interpreted(lambda x: x[x > 0] + x[x < 0])
     assert_same(traced(np.array([1, -2, 3, -5])), np.array([-1, -2]))
     with pytest.raises(ShapeError, match=r"size0_line\d+ is 3 \(which the data decides"):
         traced(np.array([1, -2, 3, 4]))
+
+
+@pytest.mark.parametrize(
+    ("function", "ends"),
+    [
+        (lambda x, k: np.broadcast_to(x[0, : k[0]], (2, 3)), [2, 3]),
+        (lambda x, k: x[: k[0], : k[1]] + x[: k[1], : k[0]], [2, 3]),
+        (lambda x, k: np.interp(x, np.arange(k[0]), x[0, : k[1]]), [3, 4]),
+    ],
+)
+def test_sizes_that_are_taken_to_be_equal_are_checked(function, ends):
+    traced = Interpreted(function)
+    assert_like_numpy(function, ramp(4, 4), np.array([3, 3]), traced=traced)
+    with pytest.raises(ShapeError):
+        traced(ramp(4, 4), np.array(ends))
 
 
 def test_a_size_that_the_data_decide_can_be_branched_on():

@@ -171,8 +171,10 @@ def isin(
         is_exact = is_float(element.dtype) or is_float(candidates.dtype) or not is_float(dtype)
         table, keys = (x if is_exact else x.astype(INT64) for x in (candidates, element))
         table = asarray(np.sort(table))
-        nearest = table[Traced.array(searchsorted(table[:-1], keys))]
-        found = nearest.astype(candidates.dtype) == element
+        place = searchsorted(table, keys)
+        nearest = Traced.array(build.gather(padded(table.term, 0, 0, 1), place))
+        is_inside = Traced.array(place < table.term.size)
+        found = is_inside & (nearest.astype(candidates.dtype) == element)
     return Traced.array(as_term(~found if invert else found))
 
 
