@@ -5,7 +5,7 @@ from collections.abc import Container
 
 from tensoregg.errors import UnsupportedError
 from tensoregg.ir import dims
-from tensoregg.ir.dims import Atom, Dim, Excess, Quotient, Symbol, symbols_in
+from tensoregg.ir.dims import Atom, Dim, Excess, Quotient, Symbol, of_atom, symbols_in
 
 # A bound above this many bytes stems from a size that has none.
 MAX_BYTES = 2**40
@@ -35,7 +35,7 @@ def _by_cases(size: int, known: Container[Symbol], depth: int) -> int:
         return _above(size, known)
 
     def given(value: int) -> int:
-        factors = ((c, [value if x == excess else _itself(x) for x in m]) for m, c in size.terms)
+        factors = ((c, [value if x == excess else of_atom(x) for x in m]) for m, c in size.terms)
         return _by_cases(sum(c * math.prod(each) for c, each in factors), known, depth - 1)
 
     cases = given(0), given(excess.operand)
@@ -44,11 +44,7 @@ def _by_cases(size: int, known: Container[Symbol], depth: int) -> int:
 
 
 def _is_known(atom: Atom, known: Container[Symbol]) -> bool:
-    return all(symbol in known for symbol in symbols_in([_itself(atom)]))
-
-
-def _itself(atom: Atom) -> int:
-    return Dim((((atom,), 1),))
+    return all(symbol in known for symbol in symbols_in([of_atom(atom)]))
 
 
 def _above(size: int, known: Container[Symbol]) -> int:
@@ -61,7 +57,7 @@ def _above(size: int, known: Container[Symbol]) -> int:
 
 
 def _end(atom: Atom, known: Container[Symbol], *, is_upper: bool) -> int:
-    itself = _itself(atom)
+    itself = of_atom(atom)
     if _is_known(atom, known):
         return itself
     if not is_upper:

@@ -15,13 +15,11 @@ from tensoregg.errors import ShapeError
 from tensoregg.frontend.numpy.calls.script import Script
 from tensoregg.frontend.numpy.calls.steps import Value, tuple_of
 from tensoregg.frontend.numpy.diagnostics import Line
-from tensoregg.ir import Graph, Shape, Term, build, dims
+from tensoregg.ir import Graph, Shape, Term, dims
 from tensoregg.ir.dims import Atom, Condition, Dim, Excess, Quotient, Symbol, Undecided
 from tensoregg.ir.graph import specialized
 from tensoregg.ir.ops.checks import literal
 from tensoregg.ir.scopes import Scope
-
-_RELATIONS = {">=": operator.ge, "==": operator.eq, "!=": operator.ne}
 
 
 @dataclass(eq=False)
@@ -111,7 +109,7 @@ class Sizes:
         return least is not None and dims.likely(least >= 0) and bool(least >= 0)
 
     def holds(self, condition: Condition) -> bool:
-        """Sizes that an operation needs equal are taken to be, and the call checks that they are."""
+        """Sizes that an operation needs equal are taken to be, which the call then checks."""
         if self.are_given(condition.difference):
             answer = dims.likely(condition)
             self._guard(condition if answer else condition.opposite)
@@ -137,7 +135,7 @@ class Sizes:
         if isinstance(size, Condition):
             constant = dict(size.difference.terms).get((), 0)  # type: ignore[attr-defined]
             return let(
-                _RELATIONS[size.relation], self.variable(size.difference - constant), -constant
+                dims.RELATIONS[size.relation], self.variable(size.difference - constant), -constant
             )
         if not isinstance(size, Dim):
             return size
