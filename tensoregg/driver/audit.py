@@ -10,16 +10,24 @@ import numpy as np
 from tensoregg.driver import pipeline
 from tensoregg.driver.options import Options
 from tensoregg.driver.pipeline import Compiled
+from tensoregg.errors import UnsupportedError
 from tensoregg.ir import Graph, TensorType, Term, ops
-from tensoregg.ir.control import Control
+from tensoregg.ir.control import Control, graphs_in
 from tensoregg.ir.dtypes import FLOAT64, float_limits, is_float
 from tensoregg.ir.interpreter import interpret
+from tensoregg.ir.ops.foreign import Foreign, Outside
+from tensoregg.ir.ops.quantized import BlockMatMul, Dequantize
+from tensoregg.ir.ops.tuples import TupleType
+from tensoregg.rules import DEFAULT
 
 # An error this many times that of the program as written is a loss of digits. Winograd's, on
 # ordinary images, is several times a plain convolution's.
 LOSS = 32
 # As written, a program may happen to get every integer right. This share may always differ.
 FEW = 1e-6
+
+# These have no wider form, so they get their operands as written.
+_OF_FIXED_PRECISION = Foreign | Dequantize | BlockMatMul
 
 
 @dataclass(frozen=True)
@@ -80,6 +88,7 @@ def audit(compiled: Compiled, arrays: Sequence[np.ndarray]) -> Audit:
     results = compiled.call(*arrays)  # first, since it checks the arguments
     graph, options = compiled.graph, compiled.options
     written = interpret(graph, arrays)
+    _require_repeatable(graph, arrays, written)
     true = interpret(_widened(graph), list(map(_wider, arrays)))
 
     def measured(results: Sequence[np.ndarray]) -> Audit:
@@ -95,9 +104,23 @@ def audit(compiled: Compiled, arrays: Sequence[np.ndarray]) -> Audit:
         return found
     if rules := _blamed(compiled, lambda names: trial(_without(options, names))):
         listed = repr(rules[0] if len(rules) == 1 else list(rules)).replace("'", '"')
-        return replace(found, rules=rules, option=f"rules=tensoregg.rules.DEFAULT - {listed}")
+        given = "tensoregg.rules.DEFAULT" if options.rules == DEFAULT else "rules"
+        return replace(found, rules=rules, option=f"rules={given} - {listed}")
     is_avoidable = not trial(replace(options, precision="exact"))[1]
     return replace(found, option='precision="exact"' if is_avoidable else None)
+
+
+def _require_repeatable(
+    graph: Graph, arrays: Sequence[np.ndarray], written: Sequence[np.ndarray]
+) -> None:
+    """Runs that draw other random numbers cannot be compared."""
+    calls = [x.op for inner in graphs_in(graph) for x in inner.terms if isinstance(x.op, Outside)]
+    again = interpret(graph, arrays) if calls else written
+    if any(x.tobytes() != y.tobytes() for x, y in zip(written, again, strict=True)):
+        raise UnsupportedError(
+            f"the program cannot be audited: {' or '.join(dict.fromkeys(x.name for x in calls))} "
+            "gives another result at each call. Call it apart, and pass its result in."
+        )
 
 
 def _blamed(
@@ -145,17 +168,20 @@ def _widened(graph: Graph) -> Graph:
     """The graph with float64 for every float. The interpreter carries wider arguments through."""
     new: dict[Term, Term] = {}
     for term in (*graph.inputs, *graph.terms):
-        op, is_real = term.op, is_float(term.dtype)
+        op, args = term.op, [new[x] for x in term.args]
+        is_real = is_float(term.dtype) and not isinstance(term.type, TupleType)
         match op:
             case Control():
                 op = op.with_bodies(list(map(_widened, op.bodies)))
             case ops.Input() if is_real:
                 op = replace(op, type=op.type.with_dtype(FLOAT64))
             case ops.Cast() if is_real:
-                new[term] = new[term.args[0]].astype(FLOAT64)
+                new[term] = args[0].astype(FLOAT64)
                 continue
-        wide = Term(op, *map(new.__getitem__, term.args))
-        new[term] = wide.astype(FLOAT64) if is_real and not term.args else wide
+            case _ if isinstance(op, _OF_FIXED_PRECISION):
+                args = [Term(ops.Cast(x.dtype), new[x]) for x in term.args]
+        wide = Term(op, *args)
+        new[term] = wide.astype(FLOAT64) if is_real else wide
     wide_graph = graph.with_roots(map(new.__getitem__, graph.roots))
     return replace(wide_graph, inputs=tuple(map(new.__getitem__, graph.inputs)))
 

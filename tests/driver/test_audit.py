@@ -1,5 +1,7 @@
 """`program.audit`: the error on given data, and where it comes from."""
 
+import math
+
 import numpy as np
 import pytest
 
@@ -8,6 +10,7 @@ from tensoregg import nn
 from tensoregg.driver import pipeline
 from tensoregg.driver.audit import audit
 from tensoregg.driver.options import Options
+from tensoregg.frontend import quantized
 from tensoregg.ir import Graph, build
 from tensoregg.ir.scopes import Scope
 
@@ -36,3 +39,26 @@ def test_a_loop_in_float64_is_measured_against_a_wider_run():
     (errors,) = audit(pipeline.build(graph, Options.of(threads=1)), [rng.random(64)]).outputs
     assert 0 < errors.compiled < 1e-14
     assert 0 < errors.written < 1e-14
+
+
+def test_lapack_and_python_get_their_operands_as_written():
+    erf = tensoregg.outside(np.vectorize(math.erf, ["f4"]))
+    a, b = rng.standard_normal((40, 40)), rng.random(40, "f4")
+    program = tensoregg.compile(lambda a, b: np.linalg.solve(a, erf(b * 3) * a[0]), a, b, threads=1)
+    (errors,) = program.audit(a, b).outputs
+    assert 0 < errors.compiled < 1e-4
+
+
+def test_quantized_weights_are_decoded_as_written():
+    x, codes = build.placeholder("x", "f4", [2, 32]), rng.integers(16, size=(8, 32), dtype="u1")
+    scales, zeros = build.constant(rng.random((8, 1), "f4")), build.constant(np.ones((8, 1), "u1"))
+    w = quantized.Matrix.of(quantized.packed(build.constant(codes), 4), scales, zeros, 4)
+    program = pipeline.build(Graph((x,), (x @ w.values,)), Options.of(threads=1))
+    (errors,) = audit(program, [rng.random((2, 32), "f4")]).outputs
+    assert 0 < errors.compiled < 1e-6
+
+
+def test_a_program_that_draws_random_numbers_is_refused():
+    noise, x = tensoregg.outside(lambda x: x + rng.random(4)), np.ones(4)
+    with pytest.raises(tensoregg.UnsupportedError, match="another result at each call"):
+        tensoregg.compile(lambda x: noise(x * 3), x, threads=1).audit(x)
