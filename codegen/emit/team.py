@@ -173,6 +173,8 @@ class Team(Alone):
         for i, loop in enumerate(item.loops):
             is_first = not i or self.context.stamp
             self._on_thread("!team.thread" if is_first else f"team.thread == {i} % team.size", loop)
+        if may_stop([item]):
+            self._meet()  # or the first thread would not know of a check that fails after its own
         self._heed([item])
 
     def _on_thread(self, condition: str, block: Block) -> None:
