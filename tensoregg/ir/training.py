@@ -12,6 +12,7 @@ from tensoregg.ir import ops
 from tensoregg.ir.elementwise import Fn
 from tensoregg.ir.graph import postorder
 from tensoregg.ir.term import Term
+from tensoregg.ir.traits import Role
 
 # Learned weights are at least so many, and have at least so many magnitudes among them.
 MIN_WEIGHTS, MIN_MAGNITUDES = 16, 8
@@ -41,9 +42,20 @@ def is_learned_layer(term: Term) -> bool:
             return True
         # Gains alone may be a table of units, unless they follow a normalization.
         if len(varying := [arg for arg in x.args if not arg.is_constant]) > 1:
-            return has_gains
+            return has_gains and any(map(_is_root, varying))
         has_gains, x = has_gains or is_learned, varying[0]
     return False
+
+
+def _is_root(term: Term) -> bool:
+    """Whether it is a root, or its reciprocal, give or take constants, as a deviation is."""
+    while not (isinstance(term.op, ops.Map) and term.op.fn in (Fn.SQRT, Fn.POW)):
+        varying = [arg for arg in term.args if not arg.is_constant]
+        is_step = isinstance(term.op, ops.Map | ops.Cast) or term.traits.role is Role.VIEW
+        if not is_step or len(varying) != 1:
+            return False
+        (term,) = varying
+    return True
 
 
 def _is_affine(term: Term) -> bool:

@@ -36,6 +36,7 @@ def pin_of(term, output):
         lambda y: apply(Fn.SQRT, 1 - y @ build.constant(np.eye(32, 4), "f4")),
         lambda y: y.astype("int32"),
         lambda y: apply(Fn.SQRT, y * weights(32) + weights(32, seed=1)),
+        lambda y: apply(Fn.SQRT, weights(32) - y * x * weights(32)),
     ],
 )
 def test_an_edge_pins_what_feeds_it(edge):
