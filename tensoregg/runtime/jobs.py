@@ -17,6 +17,8 @@ from tensoregg.runtime.cores import usable_cores
 
 # Compilers take about 100,000 characters of our C a second, so a healthy run is far within this.
 BASE_SECONDS, CHARACTERS_PER_SECOND = 40, 10_000
+# On a busy machine a deadline's clock runs slower, by at most this factor.
+MAX_CROWDING = 20
 _POLL_SECONDS = 0.002
 _SHOWN_LINES = 20
 
@@ -64,9 +66,17 @@ def run_jobs(jobs: Sequence[Job]) -> str | None:
     return None
 
 
+def _crowding() -> float:
+    """How many threads wait for each core. A compiler that only waits its turn has not stalled."""
+    try:
+        return min(max(os.getloadavg()[0] / (os.cpu_count() or 1), 1), MAX_CROWDING)
+    except OSError:
+        return 1
+
+
 class _Run:
     def __init__(self, job: Job, cleanup: ExitStack) -> None:
-        self._job, self._deadline = job, time.monotonic() + job.seconds
+        self._job, self._left, self._looked = job, float(job.seconds), time.monotonic()
         self._log = cleanup.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
         self._process = subprocess.Popen(
             [*job.command, "-o", job.output],
@@ -79,7 +89,9 @@ class _Run:
         cleanup.callback(self._stop)
 
     def has_ended(self) -> bool:
-        if self._process.poll() is None and time.monotonic() > self._deadline:
+        before, self._looked = self._looked, time.monotonic()
+        self._left -= (self._looked - before) / _crowding()
+        if self._process.poll() is None and self._left < 0:
             compiler, seconds = self._job.command[0], self._job.seconds
             raise Overdue(f"`{compiler}` did not finish in {seconds} s", self._job.source)
         return self._process.returncode is not None

@@ -88,3 +88,12 @@ def test_identity_follows_the_compiler_without_running_it(script_as_compiler, mo
     first = script_as_compiler("exit 0").identity
     assert Toolchain.find().identity == first
     assert script_as_compiler("exit 0 # upgraded").identity != first
+
+
+@pytest.mark.parametrize("load", [0, 20])
+def test_a_deadline_is_longer_on_a_busy_machine(load, monkeypatch, tmp_path):
+    monkeypatch.setattr(Job, "seconds", 0.25)
+    monkeypatch.setattr(os, "getloadavg", lambda: (load * os.cpu_count(), 0, 0))
+    job = Job(["sh", "-c", 'sleep 0.5; touch "$1"'], tmp_path / "output", "")
+    with nullcontext() if load else pytest.raises(Overdue):
+        assert run_jobs([job]) is None
