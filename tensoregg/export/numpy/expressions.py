@@ -154,6 +154,8 @@ def expression(term: Term, operands: Sequence[Text], size: Spelled) -> Text:
         case ops.Conv(channels_last=False):
             padding = ", ".join(shape_text(p, size) for p in zip(op.low, op.high, strict=True))
             code = f"conv({every}, {op.strides}, {op.dilations}, [{padding}], {op.groups})"
+        case ops.FFT(axis, inverse):
+            code = f"fft_of_pairs({every}, {axis}, {inverse})"
         case ops.Solve(is_complex=False):
             code = f"lu_solve({every})"
         case Lapack(routine, is_complex=False) if routine in _FACTORIZATIONS:

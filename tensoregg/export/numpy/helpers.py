@@ -21,6 +21,12 @@ def conv(x, w, strides, dilations, padding, groups):
     parts = [np.tensordot(a, b, (summed, summed)) for a, b in pairs]
     return np.moveaxis(np.concatenate(parts, -1), -1, 1)
 """,
+    "fft_of_pairs": """
+def fft_of_pairs(x, axis, inverse):
+    z = x[..., 0] + 1j * x[..., 1]
+    y = np.fft.ifft(z, axis=axis, norm="forward") if inverse else np.fft.fft(z, axis=axis)
+    return np.stack([y.real, y.imag], -1)
+""",
     "first_true": """
 def first_true(mask, count):
     found = np.flatnonzero(mask)[:count]

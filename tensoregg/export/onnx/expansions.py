@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -97,6 +98,10 @@ def expanded(term: Term) -> Term:
             )
         case ops.Position(extent):  # a gather that fails where the index does
             return build.gather(build.iota(extent), x.astype(INT64))
+        case ops.FFT(0):  # to ONNX, the first axis is a batch
+            return Term(replace(op, axis=1), x[None])[0]
+        case ops.FFT(inverse=True):  # ONNX's inverse also divides
+            return Term(replace(op, inverse=False), x[..., ::-1])[..., ::-1]
         case ops.Combine(axis, matrix):
             weights = build.constant(np.transpose(matrix), x.dtype)
             return (x.moveaxis(axis, -1) @ weights).moveaxis(-1, axis)

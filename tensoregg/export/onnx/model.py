@@ -189,6 +189,8 @@ class _Writer:
                 return node(f"Arg{_REDUCTIONS[fn]}", *operands, axis=axis, keepdims=0)
             case ops.Scan(Fn.ADD, axis):
                 return node("CumSum", *operands, self._scalar(axis))
+            case ops.FFT(axis, False):
+                return node("DFT", *operands, axis=axis)
             case ops.Sort(axis, positions):
                 every = self._size(term.shape[axis])
                 return self._several(2, "TopK", *operands, every, axis=axis, largest=0)[positions]

@@ -15,11 +15,13 @@ from tensoregg.frontend.numpy.examples import likely_values
 from tensoregg.frontend.numpy.functions.table import name_of
 from tensoregg.frontend.numpy.recording import Feed, current, is_recording
 from tensoregg.frontend.numpy.values.array import Kind, Traced, as_term
-from tensoregg.frontend.numpy.values.number import Number
+from tensoregg.frontend.numpy.values.number import PYTHON_NUMBERS, Number
 from tensoregg.frontend.numpy.values.symbolic import Symbolic, real_of, substitute
 from tensoregg.ir import Graph, TensorType, Term
+from tensoregg.ir.complex import from_pairs, pairs
 from tensoregg.ir.control import graphs_in
-from tensoregg.ir.dtypes import is_element
+from tensoregg.ir.dtypes import is_complex, is_element
+from tensoregg.ir.ops.complex import complex_in, pairs_in
 from tensoregg.ir.ops.foreign import SITES, Outside
 
 P = ParamSpec("P")
@@ -73,6 +75,8 @@ class _Leaf:
 
     position: int
     kind: Kind | None
+    is_complex: bool = False
+    """If so, the program holds its parts as pairs."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,8 +124,9 @@ def call_outside(name: str, function: Passed, args: Any, kwargs: Any) -> Any:
         is_setting = isinstance(value, Number) and isinstance(value, int)
         if isinstance(value, Symbolic) and not (value.is_known or is_setting):
             term = as_term(value)
-            terms.append(term.reshape(map(int, term.shape)))
-            return _Leaf(len(terms) - 1, _kind_of(value))
+            held = pairs(term) if is_complex(term.dtype) else term
+            terms.append(held.reshape(map(int, held.shape)))
+            return _Leaf(len(terms) - 1, _kind_of(value), held is not term)
         objects.append(_passed(value))
         return _Leaf(len(objects) - 1, None)
 
@@ -135,7 +140,7 @@ def call_outside(name: str, function: Passed, args: Any, kwargs: Any) -> Any:
     handle = recording.add_input("outside", Feed(variable, np.zeros((), np.int64), is_data=True))
     found = recording.sizes.scope.call_outside(Outside(name, len(terms), types), handle, terms)
     recording.examples.update(zip(found, results, strict=True))
-    return substitute(returned, lambda x: _traced(found[x.position], x.kind) if x else x)
+    return substitute(returned, lambda x: _traced(found[x.position], x) if x else x)
 
 
 def _passed(value: Any) -> Passed:
@@ -166,7 +171,7 @@ def _called(arguments: Any, arrays: Sequence[np.ndarray], objects: Sequence[Any]
     def filled(leaf: _Leaf) -> Any:
         if leaf.kind is None:
             return _read_only(x) if type(x := objects[leaf.position]) is np.ndarray else x
-        array = arrays[leaf.position]
+        array = complex_in(arrays[leaf.position]) if leaf.is_complex else arrays[leaf.position]
         if leaf.kind is Kind.ARRAY:
             return _read_only(array)
         return array[()] if leaf.kind is Kind.SCALAR else array.item()
@@ -189,20 +194,21 @@ def _taken_apart(returned: Any, name: str) -> tuple[Any, list[np.ndarray]]:
     def slotted(value: Any) -> _Leaf | None:
         if value is None:
             return None
-        is_plain = type(value) in (np.ndarray, bool, int, float) or isinstance(value, np.generic)
+        is_plain = type(value) in (np.ndarray, *PYTHON_NUMBERS) or isinstance(value, np.generic)
         if not is_plain or not is_element((array := np.asarray(value)).dtype):
             what = getattr(value, "dtype", "") if is_plain else f"a {type(value).__name__}"
             raise DTypeError(
                 f"{name} returned {what or value}, which a compiled function cannot hold. "
                 "Return arrays and numbers, alone or in tuples, lists and dicts."
             )
-        arrays.append(array)
-        return _Leaf(len(arrays) - 1, _kind_of(value))
+        arrays.append(pairs_in(array) if is_complex(array.dtype) else array)
+        return _Leaf(len(arrays) - 1, _kind_of(value), is_complex(array.dtype))
 
     return substitute(returned, slotted), arrays
 
 
-def _traced(term: Term, kind: Kind) -> Traced:
-    if kind is Kind.PYTHON:
+def _traced(held: Term, leaf: _Leaf) -> Traced:
+    term = from_pairs(held) if leaf.is_complex else held
+    if leaf.kind is Kind.PYTHON:
         return Traced.python(term)
-    return Traced.array(term) if kind is Kind.ARRAY else Traced.result(term)
+    return Traced.array(term) if leaf.kind is Kind.ARRAY else Traced.result(term)

@@ -1,6 +1,7 @@
 """Complex numbers, held to NumPy: what is not refused is right."""
 
 import ast
+import cmath
 import contextlib
 
 import numpy as np
@@ -95,6 +96,13 @@ def test_strided_and_overlapping_arguments_and_views_of_the_parts():
     assert_same(Interpreted(f)(memory[0][1:], memory[0][:-1]), f(memory[1][1:], memory[1][:-1]))
     assert_same(*memory)
     assert_like_numpy(lambda z: z * 2, drawn(6, 4).T[::2])
+
+
+def test_an_outside_function_takes_and_returns_complex_numbers():
+    def f(z):
+        return tensoregg.outside(np.sort)(z * 1j) + tensoregg.outside(cmath.exp)(z[0])
+
+    assert_like_numpy(f, drawn(5), traced=tensoregg.jit(f))
 
 
 @pytest.mark.parametrize(

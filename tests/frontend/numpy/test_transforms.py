@@ -6,6 +6,9 @@ import pytest
 import tensoregg
 from tensoregg.ir import build, fourier
 from tensoregg.ir.interpreter import evaluate
+from tensoregg.ir.ops.complex import pairs_in
+from tests.export.support import make, run
+from tests.export.test_portable import by_runtime, function_in
 from tests.frontend.numpy.support import Interpreted, assert_like_numpy
 from tests.frontend.numpy.test_complex import drawn
 
@@ -51,6 +54,20 @@ def test_a_saved_transform_in_a_loop_takes_any_batch(tmp_path):
     loaded = tensoregg.load(tmp_path / "f")
     for batch in (0, 1, 19):
         assert_like_numpy(f, drawn(batch, 24), 70, traced=loaded)
+
+
+def test_exports_take_complex_arrays_as_pairs(tmp_path):
+    def f(z, c):
+        return np.fft.ifft(np.fft.fft(z, axis=0) * c)
+
+    z, c = drawn(6, 20), 2 - 1j
+    program = tensoregg.compile(f, z, c)
+    feed, want = {"z": pairs_in(z), "c": np.array([2.0, -1.0])}, pairs_in(f(z, c))
+    program.export(tmp_path, target="portable")
+    make(tmp_path)
+    np.testing.assert_allclose(run(tmp_path, [*feed.values()], [want])[0], want, atol=1e-12)
+    np.testing.assert_allclose(function_in(program.to_numpy())(*feed.values()), want, atol=1e-12)
+    np.testing.assert_allclose(*by_runtime(program.to_onnx(), feed), want, atol=1e-4)
 
 
 @pytest.mark.parametrize(
