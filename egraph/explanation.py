@@ -11,9 +11,10 @@ from tensoregg.egraph.drawing import Drawing, draw_egraph, draw_program
 from tensoregg.egraph.history import History
 from tensoregg.egraph.margin import narrowest_loss
 from tensoregg.egraph.matching import Activity
+from tensoregg.egraph.misses import bounds_on, nearest_miss, site
 from tensoregg.egraph.report import Report, Stop, counted, duration
 from tensoregg.errors import ArgumentError, RuleError
-from tensoregg.ir import Graph, Term
+from tensoregg.ir import Graph
 from tensoregg.ir.printer import listing
 from tensoregg.rules.dsl import Rule, RuleSet
 
@@ -114,6 +115,7 @@ def _fate(history: History, rule: Rule) -> Iterator[str]:
     used = sum(r.rule == rule.name for one in history.passes for r in one.result.rewrites)
     matches = sum(activity.matches for activity in activities)
     refusals = sum(activity.refusals.total() for activity in activities)
+    bounds = list(dict.fromkeys(bounds_on(history, rule)))
     matched = f"{rule.name} matched {counted(matches, 'time')}"
     if used:
         yield f"{matched}, and {counted(used, 'application')} led to the result."
@@ -123,8 +125,11 @@ def _fate(history: History, rule: Rule) -> Iterator[str]:
         yield f"{matched}, but gave only what the e-graph already had."
     elif matches:
         yield f"{matched}, and a guard declined every match."
+    elif bounds:
+        yield f"{rule.name} found no match within the bounds of the search."
     else:
-        yield f"{rule.name} found no match: no part of the program has the form of its pattern."
+        yield from nearest_miss(history, rule)
+    yield from (f"  Not tried: {bound}" for bound in bounds)
     yield from _reasons(activities)
     if not used:
         runs = (run for one in history.passes for run in one.saturations)
@@ -133,15 +138,15 @@ def _fate(history: History, rule: Rule) -> Iterator[str]:
 
 def _loss(history: History, rule: Rule) -> str:
     loss = narrowest_loss(history, rule.name)
-    site = _site(loss.rewrite.before[0])
+    place = site(loss.rewrite.before[0])
     if loss.cost is None:
-        return f"its result for {site} is part of no cheaper program."
+        return f"its result for {place} is part of no cheaper program."
     best = loss.best
     if loss.cost <= best:
-        return f"with its result for {site}, the program is no cheaper ({duration(best)})."
+        return f"with its result for {place}, the program is no cheaper ({duration(best)})."
     share = f" ({loss.cost / best - 1:.2%})" if best else ""
     return (
-        f"with its result for {site}, the program takes an estimated {duration(loss.cost)}, "
+        f"with its result for {place}, the program takes an estimated {duration(loss.cost)}, "
         f"which is {duration(loss.cost - best)}{share} more than {duration(best)}."
     )
 
@@ -150,8 +155,4 @@ def _reasons(activities: list[Activity]) -> Iterator[str]:
     refusals = sum((activity.refusals for activity in activities), Counter())
     sites = {r: t for activity in reversed(activities) for r, t in activity.first_refused.items()}
     for reason, count in refusals.most_common(SHOWN_REASONS):
-        yield f"  Declined {counted(count, 'time')}, first at {_site(sites[reason])}: {reason}"
-
-
-def _site(term: Term) -> str:
-    return f"{term.op.label}({', '.join(str(arg.type) for arg in term.args) or term.type})"
+        yield f"  Declined {counted(count, 'time')}, first at {site(sites[reason])}: {reason}"
