@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from tensoregg import nn, rules
 from tensoregg.api import compile, jit, optimize
+from tensoregg.driver.lending import lend_stages as _lend_stages
 from tensoregg.egraph import CostModel, Limits
 from tensoregg.errors import Error, UnsupportedError
 from tensoregg.frontend.numpy.outside import outside
@@ -32,6 +33,8 @@ __all__ = [
     "outside",
     "rules",
 ]
+
+_lend_stages()
 
 # Stored pickles name these modules as they stood at the top of the package.
 for _moved in ("programs.function", "programs.model", "programs.expression", "driver.options"):

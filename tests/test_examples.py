@@ -20,9 +20,12 @@ SHOWN = {
     "conjugate_gradients": ["Converged in", "after 20 steps"],
     "demo": ["fold_scale_after_conv", "regroup_products", "Kernels:", "the speed of NumPy"],
     "depthwise_decomposition": ["separate_conv x1", "not of rank one", "conv_to_rows matched"],
+    "discovering_rules": ["np.sort(v)[0] = v.min(0)", "discovered_1 x1"],
     "matrix_chain": ["matmul(b, c)", 'barred by precision="exact"'],
     "reduction_simplification": ["merge_reductions", "drop_unit_axes", "regroup_products"],
     "scalar_inlining": ["inline_scalar", "59)", "0.375)"],
+    "structured_rule": ["with a long axis", "scale_by_diagonal x1", "not known to be diagonal"],
+    "your_own_operator": ["agreed with its meaning", "count_in_one_pass x1"],
     "your_own_cost_model": ["No rule led", "matmul(b, c)"],
     "your_own_rule": ["rule sum_before_exp is not", "max_before_exp x1"],
 }

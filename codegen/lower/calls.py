@@ -12,9 +12,11 @@ from typing import NamedTuple
 import numpy as np
 
 from tensoregg.codegen.loops.statements import Function
+from tensoregg.codegen.lower.defined import function_of, sizes_of
 from tensoregg.errors import UnsupportedError
 from tensoregg.ir import TensorType
 from tensoregg.ir.dtypes import FLOAT64
+from tensoregg.ir.ops.defined import Defined
 from tensoregg.ir.ops.foreign import Foreign, Lapack, Outside, Solve
 from tensoregg.ir.ops.fourier import StockhamPass
 from tensoregg.machine.layout import LAPACK_ROUTINES
@@ -40,6 +42,11 @@ def callee(op: Foreign, *operands: TensorType) -> Callee:
 @callee.register
 def _python(op: Outside, *operands: TensorType) -> Callee:
     return Callee(Function("tensoregg_outside", (_OUTSIDE,)), (len(operands),))
+
+
+@callee.register
+def _defined(op: Defined, *operands: TensorType) -> Callee:
+    return Callee(function_of(op, *operands), sizes_of(op, *operands))
 
 
 @callee.register

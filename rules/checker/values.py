@@ -4,12 +4,16 @@ from enum import Enum
 
 import numpy as np
 
+from tensoregg.errors import ShapeError
 from tensoregg.ir import TensorType, Term, scalar
 from tensoregg.ir.build import constant
 from tensoregg.ir.dims import is_static, least
 from tensoregg.ir.dtypes import BOOL, INT8, INT32, UINT8, is_float, is_signed
 from tensoregg.rules.checker.choices import Choices
 from tensoregg.rules.checker.operators import Wanted
+
+# No tensor of a match is larger, even where an axis is long.
+MAX_ELEMENTS = 20_000
 
 _ORDINARY_NUMBERS = (2, 1, 0, -1, 3, 0.5, 4, 0.1, -2, -0.5, 1.5, -7.3)
 
@@ -19,6 +23,7 @@ class Data(Enum):
 
     WHOLE = "small whole numbers"
     ORDINARY = "ordinary numbers"
+    MID_RANGE = "tens and hundreds"
     NANS = "NaNs and zeros of both signs"
     INFINITIES = "infinities"
     OFFSET = "numbers that are large and nearly equal"
@@ -33,7 +38,7 @@ def array(wanted: Wanted, data: Data, rng: np.random.Generator) -> np.ndarray:
         end = min(wanted.indexes, np.iinfo(dtype).max)
         return rng.integers(-end if is_signed(dtype) else 0, max(end, 1), shape).astype(dtype)
     if dtype == BOOL:
-        return np.asarray(rng.random(shape) < 0.5)
+        return np.asarray(rng.random(shape) < (0.95 if data is Data.MID_RANGE else 0.5))
     values = (
         _floats(dtype, shape, data, rng) if is_float(dtype) else _integers(dtype, shape, data, rng)
     )
@@ -52,13 +57,16 @@ def random_scalar(tensor: TensorType, choices: Choices) -> Term:
 
 
 def random_constant(wanted: Wanted, choices: Choices) -> Term:
-    """A constant as programs hold them: one number, of rank one, repeated, quantized or dense."""
+    """A constant as programs hold them: one number, of rank one, repeated, quantized, with a
+    structure, or dense."""
     if not is_static((*wanted.type.shape, wanted.indexes)):
         shape = tuple(n if is_static([n]) else 1 for n in wanted.type.shape)
         indexes = None if wanted.indexes is None else max(least(wanted.indexes), 0)
         core = random_constant(Wanted(wanted.type.with_shape(shape), indexes), choices)
         return core.broadcast_to(wanted.type.shape)
-    tensor, form = wanted.type, choices.below(6)
+    tensor, form = wanted.type, choices.below(7)
+    if tensor.size > MAX_ELEMENTS:
+        raise ShapeError(f"{tensor} is too large to check")
     if form == 0 and wanted.indexes is None:
         number = random_scalar(tensor, choices)
         return constant(number.op.evaluate()) if choices.one_in(2) else number
@@ -77,10 +85,24 @@ def random_constant(wanted: Wanted, choices: Choices) -> Term:
         return constant(product)
     if form == 4 and wanted.indexes is None and tensor.dtype.itemsize > 2:
         return _quantized(tensor, choices, rng)
+    if form == 6 and wanted.indexes is None and tensor.ndim > 1:
+        return constant(_structured(array(wanted, data, rng), choices, rng))
     if form in (2, 3):
         axes = choices.subset(tensor.ndim) if form == 2 else (choices.below(tensor.ndim + 1),)
         return constant(along(axes)).broadcast_to(tensor.shape)
     return constant(along(tuple(range(tensor.ndim))))
+
+
+def _structured(dense: np.ndarray, choices: Choices, rng: np.random.Generator) -> np.ndarray:
+    """Matrices that are diagonal, triangular, banded, in blocks, one-hot or symmetric."""
+    rows, columns = dense.shape[-2:]
+    i, j = np.ogrid[:rows, :columns]
+    order = rng.permutation(max(rows, columns))[:rows, None]
+    masks = i == j, i == j, i >= j, i <= j, abs(i - j) < 2, i // 2 == j // 2, j == order
+    if rows == columns and choices.one_in(len(masks)):
+        return np.where(i >= j, dense, dense.swapaxes(-1, -2))
+    held = dense if choices.one_in(2) else np.ones_like(dense)
+    return np.where(choices.pick(masks), held, np.zeros_like(dense))
 
 
 def _quantized(tensor: TensorType, choices: Choices, rng: np.random.Generator) -> Term:
@@ -119,6 +141,8 @@ def _floats(
     match data:
         case Data.WHOLE:
             return rng.integers(-4, 10, shape)
+        case Data.MID_RANGE:
+            return normal * 10 ** rng.uniform(0.5, 2.3)
         case Data.NANS:
             return _sprinkled(normal, [np.nan, np.nan, 0.0, -0.0], rng)
         case Data.INFINITIES:
@@ -141,6 +165,9 @@ def _integers(
 ) -> np.ndarray:
     info = np.iinfo(dtype)
     match data:
+        case Data.MID_RANGE:
+            end = 1 << int(rng.integers(4, info.bits - 1))
+            return rng.integers(max(info.min, -end // 2), end, shape, dtype)
         case Data.HUGE | Data.OFFSET:
             return rng.integers(info.min, info.max, shape, dtype, endpoint=True)
         case Data.LIMITS | Data.INFINITIES:

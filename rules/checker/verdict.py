@@ -1,9 +1,10 @@
 """Checking a rule: both sides are run on many matches, and a difference is made small."""
 
 import textwrap
-from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import islice
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from itertools import chain, islice
+from typing import Any
 
 import numpy as np
 
@@ -13,11 +14,16 @@ from tensoregg.ir.dtypes import is_float
 from tensoregg.ir.printer import listing
 from tensoregg.rules.checker.choices import Choices
 from tensoregg.rules.checker.comparison import Fault, Values, compare, run
-from tensoregg.rules.checker.search import Script, Search, Trial
+from tensoregg.rules.checker.coverage import Coverage
+from tensoregg.rules.checker.implementations import Implementations
+from tensoregg.rules.checker.search import LONG_EXTENTS, Script, Search, Trial
 from tensoregg.rules.checker.values import Data, array
 from tensoregg.rules.dsl.definition import Declined, Rule
+from tensoregg.rules.dsl.symbolic import is_ours
 
 ATTEMPTS_A_MATCH, MIN_ATTEMPTS = 30, 5_000
+# One match with a long axis is added for every so many.
+MATCHES_A_LONG_ONE = 10
 # A smaller example has fewer elements to be wrong in, so it gets several sets of values.
 SHRINKING_SEEDS = 4
 
@@ -30,10 +36,12 @@ class Checked:
     matches: int
     undeclared_trade: bool
     """Whether the rule traded an infinity for a NaN without `trades_infinities=True`."""
+    coverage: Coverage = field(default_factory=Coverage, repr=False, compare=False)
 
     def __str__(self) -> str:
         advice = " It trades infinities and NaNs: declare trades_infinities=True."
-        return f"{self.rule} holds on {self.matches} matches.{advice * self.undeclared_trade}"
+        verdict = f"{self.rule} holds on {self.matches} matches.{advice * self.undeclared_trade}"
+        return f"{verdict}\n{textwrap.indent(str(self.coverage), '  ')}"
 
 
 @dataclass(frozen=True)
@@ -56,8 +64,12 @@ class Counterexample:
         return "\n".join(f"  {k}\n{textwrap.indent(v, '    ')}" for k, v in sections.items())
 
 
-def check(rule: Rule, *, matches: int = 200, seed: int = 0) -> Checked:
+def check(
+    rule: Rule, *, matches: int = 200, seed: int = 0, examples: Iterable[Mapping[str, Any]] = ()
+) -> Checked:
     """Run both sides of `rule` on up to `matches` random matches, each with awkward values.
+
+    Each of `examples` is one more match: an array or an attribute for each of the rule's variables.
 
     Raises:
         RuleError: with the smallest counterexample that was found, or if nothing matched.
@@ -67,10 +79,17 @@ def check(rule: Rule, *, matches: int = 200, seed: int = 0) -> Checked:
             f"check needs one rule and a positive number of matches, not {rule!r} and {matches!r}. "
             "Decorate a function with @rule(numerics=...); check a rule set one rule at a time."
         )
-    search, count, traded = Search(rule, seed), 0, False
-    for trial in islice(search.rewrites(max(matches * ATTEMPTS_A_MATCH, MIN_ATTEMPTS)), matches):
-        count += 1
-        for found in _differences(rule, trial, seed + count):
+    search, traded = Search(rule, seed), False
+    implementations = None if is_ours(rule.function.__module__) else Implementations()
+    coverage, long = Coverage(declined=search.reasons), -(-matches // MATCHES_A_LONG_ONE)
+    trials = chain(
+        map(search.given, [examples] if isinstance(examples, Mapping) else examples),
+        islice(search.rewrites(max(matches * ATTEMPTS_A_MATCH, MIN_ATTEMPTS)), matches),
+        islice(search.long_rewrites(long * ATTEMPTS_A_MATCH), long),
+    )
+    for number, trial in enumerate(trials, 1):
+        coverage.add(trial.before, "given" if trial.given else "long" if search.long else "small")
+        for found in _differences(rule, trial, seed + number, implementations):
             if _is_unsound(rule, found):
                 smallest = _shrunk(search, found)
                 raise RuleError(
@@ -79,43 +98,56 @@ def check(rule: Rule, *, matches: int = 200, seed: int = 0) -> Checked:
                     "Correct it, guard it with require(...), or declare weaker numerics."
                 )
             traded = True
-    if not count:
+    if not coverage.counts:
         reasons = "".join(f"\n    {n} times: {why}" for why, n in search.reasons.most_common())
         raise RuleError(
             f"rule {rule.name} could not be checked: "
             + (f"its guards declined every match.{reasons}" if reasons else "nothing matched it.")
-            + "\nThe checker's tensors are small: write a guard that is about speed with prefer."
+            + "\nMost matches are small: write a guard that is about speed with prefer, or give "
+            "examples."
         )
+    search.long = None
+    coverage.operators.update(implementations.calls if implementations else ())
     for given in search.unused_examples():
         raise RuleError(
             f"rule {rule.name} rewrites nothing in its example {given.axes!r}, at "
             f"line {given.function.__code__.co_firstlineno}. Call the example to see what it gives."
         )
-    return Checked(rule.name, count, traded)
+    return Checked(rule.name, coverage.counts["small"], traded, coverage)
 
 
 def _is_unsound(rule: Rule, found: Counterexample) -> bool:
     return found.fault is not Fault.TRADED or rule.numerics == "exact"
 
 
-def _differences(rule: Rule, trial: Trial, seed: int) -> Iterator[Counterexample]:
+def _differences(
+    rule: Rule, trial: Trial, seed: int, implementations: Implementations | None = None
+) -> Iterator[Counterexample]:
     if isinstance(trial.after, Declined):
         return
-    rng = np.random.default_rng(seed)
-    for data in Data:
-        if data is Data.LIMITS and rule.numerics != "exact" and _has_floats(trial):
-            continue  # any change in the order of operations overflows somewhere
-        inputs = {term: array(wanted, data, rng) for term, wanted in trial.inputs.items()}
+    for inputs in _inputs(rule, trial, np.random.default_rng(seed)):
         try:
             values = run([*trial.before, *trial.after], inputs)
         except OutOfRangeError as error:
             if _is_in_range(trial, inputs):
                 raise RuleError(f"in the replacement of rule {rule.name}, {error}") from None
             continue
+        if implementations:
+            is_long = any(x.size > LONG_EXTENTS[-1] for x in inputs)
+            implementations.check(trial.after, values, is_special=is_long or bool(trial.given))
         for before, after in zip(trial.before, trial.after, strict=True):
             fault = compare(before, after, values, inputs, rule)
             if fault:
                 yield Counterexample(fault, before, after, values, trial)
+
+
+def _inputs(rule: Rule, trial: Trial, rng: np.random.Generator) -> Iterator[Values]:
+    if trial.given:
+        yield trial.given
+    for data in Data:
+        # At the limits, any change in the order of operations overflows somewhere.
+        if data is not Data.LIMITS or rule.numerics == "exact" or not _has_floats(trial):
+            yield {term: array(wanted, data, rng) for term, wanted in trial.inputs.items()}
 
 
 def _has_floats(trial: Trial) -> bool:

@@ -11,6 +11,7 @@ from tensoregg.rules.dsl.constants import as_scalar, compact, number_of, peak, v
 from tensoregg.rules.dsl.definition import Rule, rule
 from tensoregg.rules.dsl.example import Example
 from tensoregg.rules.dsl.guards import is_ordered, prefer, require
+from tensoregg.rules.dsl.operators import operator
 from tensoregg.rules.dsl.parts import narrowed
 from tensoregg.rules.dsl.parts.masks import in_strips
 from tensoregg.rules.dsl.ruleset import RuleSet
@@ -73,6 +74,7 @@ __all__ = [
     "minimum",
     "narrowed",
     "number_of",
+    "operator",
     "ops",
     "other_axes",
     "pad",

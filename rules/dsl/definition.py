@@ -15,6 +15,7 @@ from tensoregg.errors import RuleError
 from tensoregg.ir import Term, postorder, scalar
 from tensoregg.ir.precision import Precision
 from tensoregg.ir.term import Number
+from tensoregg.rules.dsl import arrays
 from tensoregg.rules.dsl.cancellation import require_regroupable
 from tensoregg.rules.dsl.constants import normalized
 from tensoregg.rules.dsl.example import Example
@@ -28,6 +29,7 @@ from tensoregg.rules.dsl.numerics import (
 from tensoregg.rules.dsl.pattern import Pattern, Run
 from tensoregg.rules.dsl.pinning import dropped, obeying_pins
 from tensoregg.rules.dsl.query import Bindings, Query, queries, run_of
+from tensoregg.rules.dsl.spelling import Spelling
 from tensoregg.rules.dsl.symbolic import (
     declining_the_unknown,
     is_ours,
@@ -61,6 +63,12 @@ class Rule:
     roots: tuple[Pattern, ...] = field(repr=False)
     skips_zeros: bool = False
     examples: tuple[Example, ...] = field(default=(), repr=False)
+    forms: tuple[tuple[Pattern, ...], ...] = field(default=(), repr=False)
+    """If the pattern is written in NumPy: its outlines, of which `roots` is the first."""
+
+    @property
+    def spelling(self) -> Spelling | None:
+        return Spelling(self.function, self.variables) if self.forms else None
 
     @property
     def description(self) -> str:
@@ -78,7 +86,16 @@ class Rule:
 
     def queries(self, concat_arities: Iterable[int] = (2, 3)) -> tuple[Query, ...]:
         """The forms of the pattern, where concatenations have these numbers of parts."""
+        if spelling := self.spelling:
+            outlines = (query for form in self.forms for query in queries(form, ()))
+            return tuple(Query(query.roots, spelling.completed) for query in outlines)
         return queries(self.roots, sorted(set(concat_arities)))
+
+    def run(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        """Call one of its author's functions on terms, which a user sees as arrays."""
+        if is_ours(self.function.__module__) and not self.forms:
+            return function(*args, **kwargs)
+        return arrays.call(function, *args, as_numpy=bool(self.forms), **kwargs)
 
     def rewrite(self, query: Query, roots: Sequence[Term]) -> tuple[Term, ...] | Declined | None:
         """A replacement for each of `roots`, or a guard's reason; None if they do not match."""
@@ -117,8 +134,8 @@ class Rule:
         }
         try:
             with np.errstate(all="ignore"):
-                _, replacement = self.function(**arguments)
-                return replacement() if callable(replacement) else replacement
+                _, replacement = self.run(self.function, **arguments)
+                return self.run(replacement) if callable(replacement) else replacement
         except GuardFailed:
             raise
         except Exception as error:
@@ -184,6 +201,7 @@ def rule(
     family: str | None = None,
     skips_zeros: bool = False,
     examples: Iterable[Example] = (),
+    numpy: bool = False,
 ) -> Callable[[Callable[..., Any]], Rule]:
     """Make a rule of a function that returns a pattern and its replacement.
 
@@ -197,6 +215,8 @@ def rule(
         family: a name that selects it from a rule set. By default, the name of its module.
         skips_zeros: whether it skips zeros of structure, so that a NaN reaches fewer elements.
         examples: programs in which the checker is to look for matches too.
+        numpy: whether the pattern is read as NumPy, with its broadcasts and promotions. It is
+            anyway if it has anything that only NumPy has, such as `np.diag` or `.T`.
     """
     if misplaced or numerics not in get_args(Numerics):
         raise RuleError(
@@ -207,9 +227,9 @@ def rule(
     declared: Any = numerics
 
     def define(function: Callable[..., Any]) -> Rule:
-        variables, roots = trace(function, is_planned=phase == "plan")
+        variables, roots, forms = trace(function, is_planned=phase == "plan", in_numpy=numpy)
         group = family or function.__module__.rpartition(".")[2]
         declarations = function.__name__, group, declared, trades_infinities, phase
-        return Rule(*declarations, function, variables, roots, skips_zeros, tuple(examples))
+        return Rule(*declarations, function, variables, roots, skips_zeros, tuple(examples), forms)
 
     return define

@@ -8,18 +8,39 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal, NoReturn
 
+import numpy as np
+
 from tensoregg.errors import RuleError
 from tensoregg.ir import Fn, Term, ops
 from tensoregg.ir.arithmetic import Arithmetic
+from tensoregg.ir.dims import Dim
 from tensoregg.ir.term import Number
 
 Kind = Literal["any", "constant", "scalar"]
+
+# The name that Python gives each ufunc as an operator.
+BINARY_OPERATORS: dict[np.ufunc, str] = {
+    np.add: "add",
+    np.subtract: "sub",
+    np.multiply: "mul",
+    np.divide: "truediv",
+    np.floor_divide: "floordiv",
+    np.remainder: "mod",
+    np.power: "pow",
+    np.matmul: "matmul",
+    np.bitwise_and: "and",
+    np.bitwise_or: "or",
+    np.bitwise_xor: "xor",
+    np.left_shift: "lshift",
+    np.right_shift: "rshift",
+}
+_MIRRORED = {np.less: "gt", np.less_equal: "ge", np.greater: "lt", np.greater_equal: "le"}
 
 
 class Unknown:
     """Something that only a match will tell. Asking about it before then is an error."""
 
-    __array_ufunc__ = None
+    __array_ufunc__: Any = None
 
     def _too_early(self, *_: object) -> NoReturn:
         raise RuleError("it asks about something that is only known once the pattern has matched")
@@ -33,6 +54,7 @@ class Attribute(Unknown):
 
     name: str
     is_integer: bool
+    annotation: object = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,17 +75,46 @@ class Run:
         yield self
 
 
+def _in_numpy(*_: Any, **__: Any) -> Any:
+    return InNumPy()
+
+
+def _or_in_numpy(method: Callable[..., Any]) -> Callable[..., Any]:
+    """NumPy's method of the same name takes other arguments too, such as `axis=`."""
+
+    def either(*args: Any, **kwargs: Any) -> Any:
+        try:
+            return method(*args, **kwargs)
+        except TypeError:
+            return InNumPy()
+
+    return either
+
+
 class Pattern(Unknown, Arithmetic[object, "Node"]):
-    """A `Variable` or a `Node`."""
+    """A `Variable`, a `Node`, or something `InNumPy`."""
 
     dtype = shape = ndim = size = is_constant = property(Unknown._too_early)
 
-    def __eq__(self, other: object) -> bool:
-        if isinstance(other, Number):
-            raise RuleError("`==` and `!=` are written apply(Fn.EQ, x, y) and apply(Fn.NE, x, y)")
-        return self is other
+    def __eq__(self, other: object) -> Any:
+        return map_node(Fn.EQ, self, other)
+
+    def __ne__(self, other: object) -> Any:
+        return map_node(Fn.NE, self, other)
 
     __hash__ = object.__hash__
+    __array_function__ = __abs__ = __pos__ = __rmatmul__ = __rpow__ = _in_numpy
+    __rfloordiv__ = __rmod__ = __rand__ = __ror__ = __rxor__ = __rlshift__ = __rrshift__ = _in_numpy
+    sum, max, min = map(_or_in_numpy, (Arithmetic.sum, Arithmetic.max, Arithmetic.min))
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
+        name = is_reflected(ufunc, method, args, kwargs)
+        return getattr(self, name)(args[0][()]) if name else InNumPy()
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or not hasattr(np.ndarray, name):
+            raise AttributeError(f"a tensor has no attribute {name!r}")
+        return InNumPy()
 
     def _map(self, fn: Fn, *operands: object) -> "Node":
         return map_node(fn, *operands)
@@ -71,21 +122,22 @@ class Pattern(Unknown, Arithmetic[object, "Node"]):
     def __matmul__(self, other: "Pattern") -> "Node":
         return Node(ops.MatMul, (self, operand(other)))
 
-    def __getitem__(self, key: Any) -> "Node":
-        items = key if isinstance(key, tuple) else (key,)
-        if not all(isinstance(item, slice) or item is ... for item in items):
-            raise RuleError("it indexes with something other than slices and `...`")
-        return Node(ops.Slice, (self,), spell=lambda x: x[key])
+    def __getitem__(self, key: Any) -> "Pattern":
+        return Node(ops.Slice, (self,), spell=lambda x: x[key]) if is_basic(key) else InNumPy()
 
     def astype(self, dtype: Any) -> "Node":
         return self._unary(ops.Cast, "dtype", dtype, lambda x: x.astype(dtype))
 
+    @_or_in_numpy
     def reshape(self, shape: Any) -> "Node":
+        if isinstance(shape, int):
+            raise TypeError("a term's shape is a tuple")
         return self._unary(ops.Reshape, "shape", shape, lambda x: x.reshape(shape))
 
     def broadcast_to(self, shape: Any) -> "Node":
         return self._unary(ops.Broadcast, "shape", shape, lambda x: x.broadcast_to(shape))
 
+    @_or_in_numpy
     def transpose(self, permutation: Any) -> "Node":
         return self._unary(
             ops.Transpose, "permutation", permutation, lambda x: x.transpose(permutation)
@@ -136,6 +188,32 @@ class Node(Pattern):
     """Builds the one term that matches from its operands, since `x.sum(-1)` depends on x's rank."""
 
 
+class InNumPy(Pattern):
+    """A NumPy call on patterns. Its terms depend on their types, so `spelling.py` finds them."""
+
+    __call__ = _in_numpy
+
+
+def is_basic(key: Any, *others: type) -> bool:
+    """Whether a subscript holds only slices of known bounds and `...`; or `others`, and `None`."""
+
+    def is_plain(item: Any) -> bool:
+        if isinstance(item, slice):
+            return not any(isinstance(x, Unknown) for x in (item.start, item.stop, item.step))
+        return item is ... or (bool(others) and (item is None or isinstance(item, (*others, Dim))))
+
+    return all(map(is_plain, key if isinstance(key, tuple) else (key,)))
+
+
+def is_reflected(ufunc: np.ufunc, method: str, args: Any, kwargs: Any) -> str | None:
+    """The method that Python would call, if this is an operator with a NumPy scalar on its left."""
+    is_scalar = isinstance(args[0], np.generic | np.ndarray) and args[0].ndim == 0
+    if not is_scalar or method != "__call__" or kwargs:
+        return None
+    name = f"r{BINARY_OPERATORS[ufunc]}" if ufunc in BINARY_OPERATORS else _MIRRORED.get(ufunc)
+    return name and f"__{name}__"
+
+
 def operand(value: Any) -> Any:
     """`value` as an operand of a `Node`."""
     if isinstance(value, Pattern | Run):
@@ -143,6 +221,8 @@ def operand(value: Any) -> Any:
     if isinstance(value, Number):
         # Unnamed, since one number may be written beside tensors of different types.
         return Variable("", "scalar", value)
+    if isinstance(value, np.ndarray | Attribute):
+        return InNumPy()
     raise RuleError(f"it uses {value!r} where a tensor or a number belongs")
 
 

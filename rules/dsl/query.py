@@ -1,6 +1,6 @@
 """The forms in which a rule's pattern is looked for, and what a match binds."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
@@ -25,12 +25,16 @@ class Query:
     """One form of a pattern, in which every operator has a fixed number of operands."""
 
     roots: tuple[Pattern, ...]
+    completed: Callable[[Bindings, Sequence[Term]], Bindings | None] | None = None
+    """Has the last word on a match, where the roots are only the outline of a pattern."""
 
     def bind(self, terms: Sequence[Term]) -> Bindings | None:
         """The value of each variable, if `terms` match the roots."""
         bindings: Bindings = {}
         pairs = zip(self.roots, terms, strict=True)
-        return bindings if all(matches(root, term, bindings) for root, term in pairs) else None
+        if not all(matches(root, term, bindings) for root, term in pairs):
+            return None
+        return self.completed(bindings, terms) if self.completed else bindings
 
 
 def queries(roots: Sequence[Pattern], concat_arities: Sequence[int]) -> tuple[Query, ...]:
@@ -98,7 +102,7 @@ def matches(pattern: Pattern, term: Term, bindings: Bindings) -> bool:
         case Variable(kind="scalar") if not isinstance(term.op, ops.Scalar):
             return False
         case Variable(name):
-            return bindings.setdefault(name, term) is term
+            return not name or bindings.setdefault(name, term) is term
     assert isinstance(pattern, Node)
     op = plain_op(term.op)
     return (

@@ -6,27 +6,38 @@ from typing import Any
 
 from tensoregg.errors import RuleError
 from tensoregg.ir import ops
-from tensoregg.rules.dsl.pattern import Attribute, Node, Operator, Pattern, Run, Variable, walk
+from tensoregg.rules.dsl.pattern import (
+    Attribute,
+    InNumPy,
+    Node,
+    Operator,
+    Pattern,
+    Run,
+    Variable,
+    walk,
+)
+from tensoregg.rules.dsl.spelling import Spelling
 from tensoregg.rules.dsl.syntax import Constant, Scalar, Tensor, Tensors
 
 _HOW_TO_WRITE = (
     "A rule returns `pattern, replacement`. Where the replacement or a guard needs a shape, a "
-    "dtype or a value, put it in a nested function of no arguments, and return that function. "
-    "Write both with the functions of tensoregg.rules, such as exp(x) or apply(Fn.TANH, x), and "
-    "not with NumPy's."
+    "dtype or a value, put it in a nested function of no arguments, and return that function."
 )
 
 
 def trace(
-    function: Callable[..., Any], *, is_planned: bool = False
-) -> tuple[dict[str, object], tuple[Pattern, ...]]:
-    """A variable for each parameter, and the roots of the pattern made of them."""
+    function: Callable[..., Any], *, is_planned: bool = False, in_numpy: bool = False
+) -> tuple[dict[str, object], tuple[Pattern, ...], tuple[tuple[Pattern, ...], ...]]:
+    """A variable for each parameter, the roots of the pattern, and if it is in NumPy, its forms."""
     if not inspect.isfunction(function):
         raise RuleError(f"@rule decorates a function, not {function!r}")
     try:
         parameters = inspect.signature(function, eval_str=True).parameters
         variables = {name: _variable(name, p.annotation) for name, p in parameters.items()}
         roots = _roots(function(**variables), is_planned)
+        if in_numpy or any(isinstance(part, InNumPy) for part in walk(roots)):
+            forms = Spelling(function, variables).forms()
+            return variables, forms[0], forms
     except Exception as error:
         raise RuleError(
             f"rule {function.__name__} has no pattern: {error}.\n{_HOW_TO_WRITE}"
@@ -36,7 +47,7 @@ def trace(
             f"rule {function.__name__} takes {', '.join(unused)}, which its pattern does not use. "
             "Every parameter must appear in the pattern, since the match gives it its value."
         )
-    return variables, roots
+    return variables, roots, ()
 
 
 def _variable(name: str, annotation: Any) -> object:
@@ -48,7 +59,7 @@ def _variable(name: str, annotation: Any) -> object:
         return Run(name)
     if isinstance(annotation, type) and issubclass(annotation, ops.Op):
         return Operator(name, annotation)
-    return Attribute(name, annotation is int)
+    return Attribute(name, annotation is int, annotation)
 
 
 def _roots(result: object, is_planned: bool) -> tuple[Pattern, ...]:

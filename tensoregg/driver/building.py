@@ -2,14 +2,16 @@
 
 import re
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tensoregg.driver.options import Options
-from tensoregg.errors import CompilerError
+from tensoregg.errors import CompilerError, RuleError
 from tensoregg.ir import Graph, Term
+from tensoregg.ir.control import graphs_in
+from tensoregg.ir.ops.defined import Defined
 from tensoregg.machine.target import Extension
 from tensoregg.runtime.jobs import Overdue
 from tensoregg.runtime.toolchain import Toolchain, built
@@ -22,6 +24,8 @@ if TYPE_CHECKING:
 PLAIN_REGISTERS, PLAIN_FLAGS = 8, ("-O1",)
 
 _ACCEPTED = "accepted"
+# Or else an unknown function would fail only when the library is loaded.
+_STRICT = ("-Werror=implicit-function-declaration",)
 
 
 def within_reach(options: Options) -> Options:
@@ -59,6 +63,7 @@ def build_library(
 ) -> "Generated":
     """Returns the code that it holds, which is plainer if the compiler stalls on the best."""
     best = generated_for(graph, options)
+    _check_users_c(graph, toolchain, best.flags)
     announce(f"compiling {len(set(best.source.names))} kernels")
     try:
         toolchain.build(best.source.units, best.flags, library, openmp=best.layout.threads > 1)
@@ -73,6 +78,29 @@ def build_library(
         )
         return plain
     return best
+
+
+def _check_users_c(graph: Graph, toolchain: Toolchain, flags: Sequence[str]) -> None:
+    """Each of the user's operators is built alone, so that a fault in it is told as theirs."""
+    from tensoregg.codegen.lower.defined import function_of
+
+    functions = {
+        function_of(term.op, *(x.type for x in term.args), numbered=True): term
+        for inner in graphs_in(graph)
+        for term in inner.terms
+        if isinstance(term.op, Defined)
+    }
+    for function, term in functions.items():
+        source = "".join(function.definitions) + f"void *probe = {function.name};\n"
+        if complaint := toolchain.complaint(source, [*flags, *_STRICT]):
+            errors = re.findall(r"^\s*(?:c:(\d+)|.*?):.*?\berror: (.*)", complaint, re.MULTILINE)
+            lines = (f"  line {n}: {text}" if n else f"  {text}" for n, text in errors)
+            raise RuleError(
+                f"the C of the operator {term.op.label} does not compile, for "
+                f"{' and '.join(str(x.type) for x in term.args)}:\n"
+                + ("\n".join(lines) or complaint)
+                + "\nIt is the body of a function, with math.h, stdint.h, stdlib.h and string.h."
+            )
 
 
 def weights_of(graph: Graph, options: Options) -> dict[Weight, Term]:

@@ -101,10 +101,13 @@ class Toolchain:
 
     def accepts(self, source: str, flags: Sequence[str]) -> bool:
         """Whether it builds `source` with `flags`. Raises if it cannot build anything."""
-        if self._probe(source, _Flags(tuple(flags))) is None:
-            return True
-        self._check_works(_Flags())
-        return False
+        return self.complaint(source, flags) is None
+
+    def complaint(self, source: str, flags: Sequence[str]) -> str | None:
+        """What it has against `source`, if anything. Raises if it cannot build anything."""
+        if (complaint := self._probe(source, _Flags(tuple(flags)))) is not None:
+            self._check_works(_Flags())
+        return complaint
 
     def __str__(self) -> str:
         return shlex.join(self.command)

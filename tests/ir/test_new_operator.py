@@ -70,7 +70,15 @@ def test_an_operator_that_omits_a_part_cannot_be_defined(omitted):
     parts = {name: vars(Mirrored)[name] for name in ("infer", "evaluate", "traits", "saved_as")}
     del parts[omitted]
     with pytest.raises(TypeError, match=f"Partial must define `{omitted}`"):
-        type("Partial", (ops.Op,), parts)
+        type("Partial", (ops.Op,), parts | {"__module__": ops.__name__})
+
+
+def test_a_users_operator_that_omits_a_part_is_refused_where_it_is_applied():
+    class Partial(ops.Op):
+        infer, evaluate = Mirrored.infer, Mirrored.evaluate
+
+    with pytest.raises(UnsupportedError, match=r"must define `traits`.*rules\.operator"):
+        Term(Partial(), given("x", 3))
 
 
 def test_two_operators_cannot_be_saved_under_one_name():

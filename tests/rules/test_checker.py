@@ -1,5 +1,6 @@
 """The checker passes sound rules, and catches each kind of unsound one."""
 
+import numpy as np
 import pytest
 
 from tensoregg.errors import ArgumentError, RuleError
@@ -24,6 +25,7 @@ from tensoregg.rules import (
     require,
     rule,
     sqrt,
+    value_of,
     where,
     without,
 )
@@ -236,3 +238,54 @@ def test_an_unsound_plan_is_caught_in_its_example():
 
     with pytest.raises(RuleError, match="the results differ"):
         check(swap_factors)
+
+
+@rule(numerics="exact")
+def counts_in_bytes(x: Tensor, axes: Axes):
+    def wrapping():
+        require(x.dtype == bool, "it is no mask")
+        return x.astype("int8").sum(axes).astype("int64")
+
+    return x.astype("int64").sum(axes), wrapping
+
+
+@rule(numerics="finite")
+def identity_reverses(i: Constant, x: Tensor):
+    def reversed_rows():
+        require(i.ndim == 2 and np.array_equal(value_of(i), np.eye(i.shape[0])), "no identity")
+        return x[::-1]
+
+    return i @ x, reversed_rows
+
+
+@rule(numerics="exact")
+def wrong_in_the_tens(x: Tensor):
+    return -x, lambda: where((x > 30) & (x < 60), x, -x)
+
+
+@pytest.mark.parametrize(
+    "unsound", [counts_in_bytes, identity_reverses, wrong_in_the_tens], ids=lambda rule: rule.name
+)
+def test_long_axes_structure_and_mid_range_values_are_drawn(unsound):
+    with pytest.raises(RuleError, match="differ"):
+        check(unsound)
+
+
+def test_the_authors_own_values_are_tried():
+    @rule(numerics="exact")
+    def wrong_once(x: Tensor):
+        def almost():
+            require(x.dtype == "float64", "it is narrow")
+            return where(x == 1234.5, x, -x)
+
+        return -x, almost
+
+    said = str(check(wrong_once, matches=5, examples=[{"x": np.ones(7777)}]))
+    for part in ("1 of your own", "Dtypes: float64.", "to 7777", "it is narrow"):
+        assert part in said
+    with pytest.raises(RuleError, match="differ"):
+        check(wrong_once, examples=[{"x": np.array([1234.5])}])
+    with pytest.raises(RuleError, match=r"does not rewrite its example.*it is narrow"):
+        check(wrong_once, examples=[{"x": np.ones(3, np.float32)}])
+    with pytest.raises(ArgumentError, match="a value for each of x"):
+        check(wrong_once, examples=[{"y": 1}])

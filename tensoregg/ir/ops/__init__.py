@@ -1,5 +1,6 @@
 """The operators. One class holds each one's attributes, type rule and NumPy meaning."""
 
+from tensoregg.ir.ops import defined as defined
 from tensoregg.ir.ops import quantized as quantized  # so that saved files know its operators
 from tensoregg.ir.ops.base import Op
 from tensoregg.ir.ops.checks import Check

@@ -4,11 +4,11 @@ from abc import abstractmethod
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, fields, replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NoReturn, Self
 
 import numpy as np
 
-from tensoregg.errors import DTypeError, ShapeError
+from tensoregg.errors import DTypeError, ShapeError, UnsupportedError
 from tensoregg.ir.dims import Dim, Sizes, Undecided, equal, possible, substitute
 from tensoregg.ir.dtypes import is_complex
 from tensoregg.ir.traits import Traits
@@ -36,7 +36,8 @@ class Op:
     def __init_subclass__(cls, *, abstract: bool = False) -> None:
         for name in () if abstract else ("infer", "evaluate", "traits", "saved_as"):
             if getattr(cls, name, None) is getattr(Op, name, None):
-                raise TypeError(f"the operator {cls.__name__} must define `{name}`")
+                _refuse(cls, f"the operator {cls.__name__} must define `{name}`")
+                return
         if "saved_as" in vars(cls) and OPERATORS.setdefault(cls.saved_as[0], cls) is not cls:
             raise TypeError(f"{cls.__name__} is saved as {cls.saved_as[0]!r}, which is taken")
 
@@ -121,6 +122,17 @@ class Op:
 
     def _complaint(self, expectation: str, operands: tuple[TensorType, ...]) -> str:
         return f"{self.label} needs {expectation}, but got {' and '.join(map(str, operands))}"
+
+
+def _refuse(operator: Any, complaint: str) -> None:
+    """Ours at once. A user's when it is applied, since the first release let it be defined."""
+    if operator.__module__.startswith("tensoregg."):
+        raise TypeError(complaint)
+
+    def infer(*_: object) -> NoReturn:
+        raise UnsupportedError(f"{complaint}. Make one of your own with @tensoregg.rules.operator.")
+
+    operator.infer = infer
 
 
 def _parts(attribute: object) -> tuple[object, ...]:

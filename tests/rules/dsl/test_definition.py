@@ -173,9 +173,9 @@ def guards_too_early(a: Tensor, fn: Fn):
         (lambda a: (a, a), "would match everything"),
         (lambda a: (3, a), "not made of its parameters"),
         (lambda a: (a + "1", a), "where a tensor or a number belongs"),
-        (lambda a: (a[0], a), "slices"),
-        (lambda a: (a * (a == 0), a), "Fn.EQ"),
-        (lambda a: (np.exp(a), a), "not with NumPy's"),
+        (lambda a: (a[a > 0], a), "data would decide the size"),
+        (lambda a, b: (np.exp(a), b), "does not use b"),
+        (lambda a: (a.transposed, a), "no attribute 'transposed'"),
         (print, "decorates a function"),
     ],
 )
