@@ -1,0 +1,1 @@
+"""The search for identities that the rules miss."""
