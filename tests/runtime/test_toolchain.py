@@ -1,9 +1,12 @@
 import ctypes
+import os
 import subprocess
+from contextlib import nullcontext
 
 import pytest
 
 from tensoregg.errors import CompilerError
+from tensoregg.runtime.jobs import Job, Overdue, run_jobs
 from tensoregg.runtime.toolchain import Toolchain
 
 THREADS = """
