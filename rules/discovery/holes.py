@@ -131,7 +131,7 @@ def _checked(functions: Iterable[str], size: int, seconds: float) -> list[str]:
 
 def _pairs(groups: Sequence[Sequence[Program]]) -> list[tuple[Program, Program]]:
     """Each program with its cheapest equal, the smallest first, and then the dearest."""
-    pairs = []
+    pairs: list[tuple[Program, Program]] = []
     for group in groups:
         cheap = min(group, key=lambda x: (x.seconds, x.size))
         pairs += (

@@ -90,8 +90,8 @@ def _applied(definition: Definition, body: Any, operands: Sequence[Term], settin
         raise RuleError(f"{name} takes tensors. Put its integers after a `*` in its signature")
     result = definition.infer([x.type for x in operands], settings)
     if body is None:
-        for x in (*operands, result):
-            require(kind_of(x.dtype) != "f" or x.dtype.itemsize > 2, f"C has no {x.dtype}")
+        for dtype in (*(x.dtype for x in operands), result.dtype):
+            require(kind_of(dtype) != "f" or dtype.itemsize > 2, f"C has no {dtype}")
         DEFINITIONS[definition.digest] = definition  # it may have come in a pickle
         op = Defined(name, definition.digest, settings, result.dtype, result.shape)
         return Term(op, *operands)

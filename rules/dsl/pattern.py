@@ -34,7 +34,12 @@ BINARY_OPERATORS: dict[np.ufunc, str] = {
     np.left_shift: "lshift",
     np.right_shift: "rshift",
 }
-_MIRRORED = {np.less: "gt", np.less_equal: "ge", np.greater: "lt", np.greater_equal: "le"}
+_MIRRORED: dict[np.ufunc, str] = {
+    np.less: "gt",
+    np.less_equal: "ge",
+    np.greater: "lt",
+    np.greater_equal: "le",
+}
 
 
 class Unknown:

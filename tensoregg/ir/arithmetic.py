@@ -1,7 +1,7 @@
 """The syntax that terms and the patterns of rules share."""
 
 from collections.abc import Callable, Iterable
-from typing import Any, Generic, TypeAlias, TypeVar
+from typing import Any, ClassVar, Generic, TypeAlias, TypeVar
 
 from tensoregg.ir.elementwise import Fn
 
@@ -20,7 +20,7 @@ class Arithmetic(Generic[_Operand, _Result]):
     """Python's operators and NumPy's shorthands, given `_map`, `reduce` and `moveaxis`."""
 
     __slots__ = ()
-    __array_ufunc__ = None  # a NumPy scalar on the left defers to the reflected operators
+    __array_ufunc__: ClassVar[Any] = None  # NumPy scalars defer to the reflected operators
 
     def _map(self, fn: Fn, *operands: Any) -> _Result:
         raise NotImplementedError

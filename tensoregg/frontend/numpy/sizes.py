@@ -15,7 +15,7 @@ from tensoregg.errors import ShapeError
 from tensoregg.frontend.numpy.calls.script import Script
 from tensoregg.frontend.numpy.calls.steps import Value, tuple_of
 from tensoregg.frontend.numpy.diagnostics import Line
-from tensoregg.ir import Graph, Shape, Term, dims
+from tensoregg.ir import Graph, Shape, Term, build, dims
 from tensoregg.ir.dims import Atom, Condition, Dim, Excess, Quotient, Symbol, Undecided
 from tensoregg.ir.graph import specialized
 from tensoregg.ir.ops.checks import literal
@@ -207,7 +207,7 @@ class Sizes:
         place = f"\n{literal(str(line))}" if (line := Line.current()) else ""
         message = "this step needs two sizes to be equal, but the data make them differ by {}"
         distance = dims.maximum(condition.difference, -condition.difference)
-        self.scope.check(condition, ShapeError, message + place, distance)
+        self.scope.check(build.truth(condition), ShapeError, message + place, distance)
 
     def _guard(self, condition: Condition) -> None:
         if condition not in self._guards:

@@ -28,7 +28,7 @@ class _Assumptions(list[Condition]):
 
 
 @contextmanager
-def asking(oracle: Oracle) -> Iterator[None]:
+def asking(oracle: Oracle | None) -> Iterator[None]:
     token = active_oracle.set(oracle)
     try:
         yield
