@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tensoregg.driver.pipeline import Compiled
-from tensoregg.ir import Graph, Term, build
+from tensoregg.ir import Graph, Term, build, ops, scalar
 
 
 class Check(NamedTuple):
@@ -35,6 +35,23 @@ class Interface:
         """The program's own inputs, and its outputs under `names`."""
         outputs = [(name, i) for i, name in enumerate(names)]
         return cls(compiled, compiled.graph.inputs, outputs, checks)
+
+    def fixed(self, values: Mapping[str, int]) -> "Interface":
+        """With these values in place of the inputs that they name."""
+        named = {x.op.name: x for x in self.inputs if isinstance(x.op, ops.Input)}
+        new = {x: scalar(values[name], x.dtype) for name, x in named.items() if name in values}
+        if not new:
+            return self
+
+        def given(term: Term) -> Term:
+            return Graph(tuple(self.inputs), (term,)).rewritten(lambda x: new.get(x, x)).outputs[0]
+
+        return replace(
+            self,
+            inputs=[x for x in self.inputs if x not in new],
+            checks=[Check(x if isinstance(x, int) else given(x), text) for x, text in self.checks],
+            derived={x: given(term) for x, term in self.derived.items()},
+        )
 
     def graph(self, optimized: Graph) -> Graph:
         """The outputs, and then the checks."""

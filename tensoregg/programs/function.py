@@ -208,6 +208,12 @@ class _NamedProgram(Program):
         listing, compiled = self._stored().variants[0]
         return function_interface(listing.steps, compiled)
 
+    def _settings(self) -> Mapping[str, int]:
+        """A loop's count is an input from the first call. Until it has changed, it is a setting."""
+        if len(self._stored().variants) > 1:
+            return {}
+        return paths.integers({**self._examples.args, **self._examples.kwargs})
+
 
 class FunctionProgram(_CompiledFunction, _NamedProgram):
     """A function compiled for the types of the arrays among some examples, but for open axes."""

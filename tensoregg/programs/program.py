@@ -77,6 +77,10 @@ class Program(ABC):
     def _interface(self) -> Interface:
         """The variant that was built last, as C would call it."""
 
+    def _settings(self) -> Mapping[str, int]:
+        """The integers that an export fixes, though this program may take any value for them."""
+        return {}
+
     @property
     def c_source(self) -> str:
         """The generated C, as one translation unit."""
@@ -148,7 +152,7 @@ class Program(ABC):
             container.as_path(folder, "folder"),
             Options.of(target=target, threads=threads),
         )
-        interface = self._interface()
+        interface = self._interface().fixed(self._settings())
         options = interface.compiled.options
         options = options if target is None else replace(options, target=wanted.target)
         options = options if threads is None else replace(options, threads=wanted.threads)

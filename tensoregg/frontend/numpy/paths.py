@@ -35,15 +35,20 @@ def named_outputs(result: Any) -> dict[str, np.ndarray]:
     else:
         parts = result if isinstance(result, tuple | list) else [result]
         named = [(f"output{i}", part) for i, part in enumerate(parts)]
-    return {path: array for name, part in named for path, array in _arrays(part, name)}
+    return {path: np.asarray(x) for name, part in named for path, x in _numeric(part, name)}
 
 
-def _arrays(value: Any, path: str) -> Iterator[tuple[str, np.ndarray]]:
+def integers(named: Mapping[str, Any]) -> dict[str, int]:
+    found = (pair for name, value in named.items() for pair in _numeric(value, name))
+    return {path: x for path, x in found if type(x) is int}
+
+
+def _numeric(value: Any, path: str) -> Iterator[tuple[str, Any]]:
     if isinstance(value, np.ndarray | np.generic | int | float):
-        yield path, np.asarray(value)
+        yield path, value
     elif isinstance(value, tuple | list | dict) or dataclasses.is_dataclass(value):
         for _, step, part in _parts(value):
-            yield from _arrays(part, path + step)
+            yield from _numeric(part, path + step)
 
 
 def _parts(value: Any) -> list[tuple[Any, str, Any]]:
