@@ -15,6 +15,7 @@ from tensoregg.format.fields import entry, expect, integers, texts, typed
 from tensoregg.format.terms import TermReader, TermWriter
 from tensoregg.ir import Graph
 from tensoregg.rules import DEFAULT, Rule
+from tensoregg.rules.dsl.retired import former_names
 
 # Tuning moves a size by a small factor. A file that asks for more is not believed.
 _MAX_TUNING_FACTOR = 64
@@ -92,7 +93,11 @@ def _rules(document: Any) -> list[Rule]:
     """The built-in rules that were offered. Version 1 names those that were not."""
     is_kept = "rules_left_out" not in document
     names = texts(document["rules" if is_kept else "rules_left_out"])
-    return [rule for rule in DEFAULT if (rule.name in names) == is_kept]
+
+    def is_named(rule: Rule) -> bool:
+        return rule.name in names or any(old in names for _, old in former_names(rule.name))
+
+    return [rule for rule in DEFAULT if is_named(rule) == is_kept]
 
 
 def _build(
