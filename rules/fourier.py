@@ -4,8 +4,6 @@ import math
 from dataclasses import replace
 from itertools import islice
 
-from tensoregg.ir import fourier
-from tensoregg.ir.ops.fourier import small_factors
 from tensoregg.rules.dsl import *
 
 # With fewer taps, a direct sum is always quicker.
@@ -39,7 +37,7 @@ def fft_by_bluestein(fft: ops.FFT, x: Tensor) -> Rewrite:
     def convolved() -> Tensor:
         n = x.shape[fft.axis]
         require(math.prod(fft.radices) == n, "it is a convolution already")
-        prefer(max(small_factors(n), default=1) >= MIN_LARGE_PRIME, "its primes are small")
+        prefer(max(fourier.small_factors(n), default=1) >= MIN_LARGE_PRIME, "its primes are small")
         plans = list(islice(fourier.groupings(fourier.smooth_length(2 * n - 1)), 2))
         rivals = [replace(fft, radices=radices) for radices in plans]
         return apply(min(rivals, key=lambda rival: rival.operations(x.type)), x)

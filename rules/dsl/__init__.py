@@ -1,6 +1,6 @@
 """The language in which rules are written. `tensoregg.rules` exports all of it."""
 
-from tensoregg.ir import Axes, Fn, Shape, ops, scalar
+from tensoregg.ir import Axes, Fn, Shape, fourier, ops, scalar
 from tensoregg.ir.build import constant
 from tensoregg.ir.dims import hint, proved
 from tensoregg.ir.dtypes import float_limits, kind_of
@@ -62,6 +62,7 @@ __all__ = [
     "constant",
     "exp",
     "float_limits",
+    "fourier",
     "gather",
     "hint",
     "in_strips",

@@ -11,7 +11,8 @@ import numpy as np
 from tensoregg.ir import build
 from tensoregg.ir.dtypes import complex_of
 from tensoregg.ir.ops.complex import pairs_in
-from tensoregg.ir.ops.fourier import FFT, MAX_RADIX, StockhamPass, small_factors
+from tensoregg.ir.ops.fourier import FFT, MAX_RADIX, StockhamPass
+from tensoregg.ir.ops.fourier import small_factors as small_factors
 from tensoregg.ir.term import Term, scalar
 from tensoregg.ir.types import replaced
 

@@ -23,7 +23,7 @@ def broken(x):
     raise KeyError("missing")
 
 def unsupported(x):
-    return np.linalg.svd(x)
+    return np.packbits(x)
 """
 
 

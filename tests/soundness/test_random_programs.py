@@ -31,11 +31,8 @@ def test_the_programs_reach_every_operator_and_dtype():
     graphs += [open_program(seed).graph for seed in (3, 11)]
     assert any(graph.sizes for graph in graphs)
     terms = [term for graph in graphs for term in graph.terms]
-    assert {type(term.op).__name__ for term in terms} == set(ops.__all__) - {
-        "Op",
-        "Check",
-        "Parameter",
-    }
+    reached = {type(term.op).__name__ for term in terms}
+    assert {*ops.__all__, "FFT", "Solve"} - reached == {"Op", "Check", "Parameter"}
     assert {term.dtype for term in terms} == set(DTYPES)
     assert len({term.op.fn for term in terms if isinstance(term.op, ops.Map)}) > 0.8 * len(Fn)
     assert {0, 1, 7, 17, 67} <= {extent for term in terms for extent in term.shape}

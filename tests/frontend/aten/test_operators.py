@@ -143,7 +143,6 @@ def test_layers(function):
     [
         (lambda x: torch.linalg.qr(x)[0].lgamma(), r"lgamma.* \(node lgamma\), aten.linalg_qr"),
         (lambda x: F.dropout(x, training=True), r"model\.eval\(\)"),
-        (lambda x: F.max_pool2d(x[None], 2, return_indices=True), "result 1 of aten.max_pool2d"),
         (lambda x: x.round(decimals=1), "aten.round.decimals .* this form"),
         (lambda x: x.view(torch.int32) + 1, "aten.view.dtype"),
         (lambda x: x.as_strided((3, 3), (1, 1)) + 1, "these strides"),

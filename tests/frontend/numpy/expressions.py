@@ -160,6 +160,9 @@ np.linalg.norm(a, np.inf), np.linalg.norm(a, -1), np.linalg.norm(v, -np.inf), np
 np.linalg.vector_norm(t, ord=np.inf), np.linalg.matrix_norm(t), np.linalg.matrix_norm(t, ord=1)
 np.linalg.solve(q + 30 * np.eye(3, dtype=q.dtype)[::-1], a), np.linalg.solve(t @ t.mT + np.eye(3), u)
 np.linalg.inv(q + 30 * np.eye(3, dtype=q.dtype)), np.linalg.det(q + 0.1), np.linalg.slogdet(q + np.eye(3) / 7)
+abs(np.linalg.qr(q + 30 * np.eye(3))[1]), np.linalg.svd(a + np.eye(3, 4)).S, np.linalg.svdvals(t + np.eye(3, 4)), np.linalg.matrix_rank(q + 30 * np.eye(3))
+np.linalg.pinv(a + 30 * np.eye(3, 4)), np.linalg.cond(q + 30 * np.eye(3)), np.linalg.lstsq(c + 30 * np.eye(4, 2), v)[0]
+np.linalg.eigh(q + np.eye(3))[0], np.linalg.eigvalsh(q + np.eye(3)), abs(np.linalg.eig(q + 30 * np.eye(3))[0]).sum(), abs(np.linalg.eigvals(q + 30 * np.eye(3))).sum()
 np.linalg.cholesky((a * 1.0) @ a.T + np.eye(3)), np.linalg.cholesky(np.diag(abs(u) + 1.0), upper=True)
 np.gradient(a + 0), np.gradient(w + 0, f, edge_order=2), np.gradient(t + 0, [0, 1, 3, 7], axis=2, edge_order=2)
 np.trapezoid(a), np.trapezoid(a, u, axis=0), np.trapezoid(a, b), np.trapezoid(w, dx=f), np.unwrap(w * 1.1)
