@@ -1,4 +1,4 @@
-"""C loops that do nothing but multiply and add, or nothing but read: a target at its fastest."""
+"""C loops that each do one thing, such as multiply and add, or read: a target at its fastest."""
 
 import textwrap
 from dataclasses import dataclass
@@ -19,6 +19,8 @@ FILLER = 0x3F
 SUMS_SHARE = 3 / 4
 # Main memory is fastest when each core reads several places at once.
 STREAMS, VECTORS_PER_STREAM = 4, 2
+# The instructions in one repeat of "chain" and "mix": enough to hide the loop's own.
+CHAIN = 12
 
 _ENTRY = """\
 {entry_point} {{
@@ -35,16 +37,20 @@ _ENTRY = """\
 }}
 """
 _PARAMETERS = "const void *data, void *sink, int64_t repeats, int64_t nbytes"
+_EVICT = """\
+#ifdef __SSE2__
+for (int64_t i = 0; i < nbytes; i += 64) __builtin_ia32_clflush((const char *)data + i);
+__builtin_ia32_mfence();
+#endif"""
 
 
 @dataclass(frozen=True)
 class Probes:
-    """A program of a request, data and a sink. The request is [probe, repeats, a thread's bytes].
-
-    Probe 0 reads the data. The others are those of `operations`, in order.
-    """
+    """A program of a request, data and a sink. A request is [probe, repeats, a thread's bytes]."""
 
     source: str
+    names: tuple[str, ...]
+    """Of the probes, by number."""
     operations: dict[str, int]
     """For each kind of number, the multiplications and additions of one repeat on one thread."""
     granule: int
@@ -59,7 +65,9 @@ def probes(target: Target) -> Probes:
         "float64": _floats(simd, FLOAT64),
         "int8": _bytes(simd),
     }
-    bodies = {"read": _reading(simd)} | {name: body for name, (body, _) in arithmetic.items()}
+    bodies = {name: body for name, (body, _) in arithmetic.items()}
+    bodies |= {"read": _reading(simd), "chain": _chain(simd), "mix": _mix(simd)}
+    bodies["evict"] = _EVICT.splitlines()
     functions = [
         f"KERNEL probe_{name}({_PARAMETERS}) {{\n{_indented(body)}\n}}\n"
         for name, body in bodies.items()
@@ -71,6 +79,7 @@ def probes(target: Target) -> Probes:
         "\n".join(
             [support.definitions(), header("clock.h"), header("team.h"), *functions, table, entry]
         ),
+        tuple(bodies),
         {name: operations for name, (_, operations) in arithmetic.items()},
         STREAMS * VECTORS_PER_STREAM * target.vector_bytes,
     )
@@ -81,6 +90,21 @@ def _floats(simd: Simd, dtype: np.dtype) -> tuple[list[str], int]:
     sums = [f"sum{i}" for i in range(count)]
     steps = [f"{s} = {simd.fma(dtype, lanes, s, 'a', 'b')};" for s in sums]
     return _repeated(simd, dtype, ["a", "b"], sums, steps), 2 * count * lanes
+
+
+def _chain(simd: Simd) -> list[str]:
+    """Multiply-adds that each wait for the one before."""
+    step = f"sum = {simd.fma(FLOAT32, _lanes(simd, FLOAT32), 'sum', 'a', 'b')};"
+    return _repeated(simd, FLOAT32, ["a", "b"], ["sum"], [step] * CHAIN)
+
+
+def _mix(simd: Simd) -> list[str]:
+    """Independent sums and products, as a map has."""
+    sums = [f"sum{i}" for i in range(CHAIN)]
+    steps = [f"{s} {'*= a' if i % 2 else '+= a'};" for i, s in enumerate(sums)]
+    body = _repeated(simd, FLOAT32, ["a"], sums, steps)
+    body.insert(2, "a /= a;")  # so that no product sinks to a slow subnormal
+    return body
 
 
 def _bytes(simd: Simd) -> tuple[list[str], int]:

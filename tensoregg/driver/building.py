@@ -51,7 +51,7 @@ def _is_known(extension: Extension) -> bool:
 def generated_for(graph: Graph, options: Options) -> "Generated":
     from tensoregg.codegen.generate import generate  # slow to import, and a cache hit needs none
 
-    return generate(graph, options.target, options.threads, options.precision)
+    return generate(graph, options.cpu, options.threads, options.precision)
 
 
 def build_library(

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields
-from functools import partial
+from functools import cached_property, partial
 from numbers import Integral
 from typing import Any, get_args
 
+from tensoregg.driver import calibration
 from tensoregg.egraph import CostModel, Limits
 from tensoregg.errors import ArgumentError
 from tensoregg.ir.precision import Precision
@@ -87,9 +88,14 @@ class Options:
         given = {name: getattr(self, name) for name in OPTION_NAMES} | dict(self.chosen)
         return partial(Options.of, **given), ()
 
+    @cached_property
+    def cpu(self) -> Target:
+        """The target with its measured speeds. To ask for it may run the C compiler."""
+        return calibration.calibrated(self.target)
+
     @property
     def machine(self) -> Machine:
-        return self.target.machine(self.threads)
+        return self.cpu.machine(self.threads)
 
 
 OPTION_NAMES = tuple(option.name for option in fields(Options) if option.compare)

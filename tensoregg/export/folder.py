@@ -48,7 +48,7 @@ def export(interface: Interface, folder: Path, name: str, options: Options) -> N
         )
         announce("generating C")
         graph = interface.graph(found.graph())
-        generated = generate(graph, options.target, options.threads, options.precision)
+        generated = generate(graph, options.cpu, options.threads, options.precision)
         announce("packing weights")
         folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".tensoregg-", dir=folder) as staging:

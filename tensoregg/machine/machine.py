@@ -10,8 +10,7 @@ from typing import NamedTuple
 class Speeds:
     """How fast one core is, in cycles. Every estimate of time derives from these.
 
-    The defaults were measured on Zen 5. Nothing is timed while compiling, so that the same input
-    always gives the same program.
+    The defaults were fitted on Zen 5. `driver/calibration.py` scales them to the host.
     """
 
     cycle_seconds: float = 0.3e-9

@@ -5,11 +5,11 @@ import platform
 import re
 import subprocess
 import sys
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from tensoregg.errors import ArgumentError
-from tensoregg.machine.machine import Machine
+from tensoregg.machine.machine import Machine, Speeds
 
 KIB, MIB = 2**10, 2**20
 
@@ -57,6 +57,7 @@ class Target:
     l1_bytes: int = 32 * KIB
     l2_bytes: int = 512 * KIB
     l3_bytes: int = 8 * MIB
+    speeds: Speeds = field(default_factory=Speeds)
 
     @staticmethod
     @functools.cache
@@ -107,6 +108,7 @@ class Target:
             self.l2_bytes,
             self.l3_bytes,
             byte_dots=self.byte_dots,
+            speeds=self.speeds,
         )
 
     @property

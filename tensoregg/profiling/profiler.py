@@ -10,13 +10,14 @@ from tensoregg.codegen.generate import Generated, generate
 from tensoregg.codegen.report import KernelInfo
 from tensoregg.codegen.work import Work
 from tensoregg.driver.pipeline import Compiled
+from tensoregg.driver.probing import cached_library
 from tensoregg.driver.progress import progress
 from tensoregg.egraph import CostModel
 from tensoregg.ir import TensorType, ops
 from tensoregg.ir.dtypes import INT64
 from tensoregg.ir.hinted import Hinted
 from tensoregg.profiling.report import KernelProfile, Profile
-from tensoregg.profiling.roofline import Roofline, cached_library, roofline
+from tensoregg.profiling.roofline import Roofline, roofline
 from tensoregg.runtime.executable import Executable
 
 # Calls are timed for this long, within these counts, after one that warms the caches.
@@ -34,7 +35,7 @@ def profile(compiled: Compiled, arrays: Sequence[np.ndarray]) -> Profile:
     with progress(len(compiled.graph.terms)) as announce:
         announce("adding timers")
         generated = generate(
-            compiled.best, options.target, options.threads, options.precision, timed=True
+            compiled.best, options.cpu, options.threads, options.precision, timed=True
         )
         shape = generated.layout.threads, stamps_per_thread(len(generated.kernels))
         twin = _loaded(generated, compiled, TensorType(INT64, shape))

@@ -3,25 +3,14 @@
 import json
 import math
 import platform
-import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
-from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
-import numpy as np
-
-from tensoregg.codegen.generate import FLAGS
-from tensoregg.codegen.probes import FILLER, Probes, probes
 from tensoregg.driver.pipeline import own_digest
-from tensoregg.ir import TensorType
-from tensoregg.ir.dtypes import INT64, UINT8
-from tensoregg.machine.layout import Layout
+from tensoregg.driver.probing import Prober, best_rates
 from tensoregg.machine.target import Target
 from tensoregg.runtime.cache import Cache
-from tensoregg.runtime.executable import Executable
-from tensoregg.runtime.memory import allocate
 from tensoregg.runtime.toolchain import Toolchain
 
 # One run of a probe takes about a third of a millisecond: long beside starting the threads, and
@@ -86,66 +75,20 @@ def measure(target: Target, threads: int) -> Roofline:
     capacities = {"L1": l1, "L2": l1 + l2, "L3": l1 + l2 + target.l3_bytes}
     footprints = {level: size * CACHE_FILL for level, size in capacities.items()}
     footprints["memory"] = capacities["L3"] * MEMORY_FILL
-    program = probes(target)
-    shares = {
-        level: max(1, int(min(size, MAX_BYTES)) // threads // program.granule) * program.granule
-        for level, size in footprints.items()
-    }
-    run = _loaded(program, target, threads, threads * max(shares.values()))
-    trials = [
-        _Trial(partial(run, number, REPEATS, 0), threads * REPEATS * operations)
-        for number, operations in enumerate(program.operations.values(), start=1)
-    ]
-    for share in shares.values():
-        repeats = max(1, BYTES_READ // share)
-        trials.append(_Trial(partial(run, 0, repeats, share), threads * repeats * share))
-    rates = dict(zip([*program.operations, *shares], _best_rates(trials, ROUNDS), strict=True))
-    peaks, bandwidths = ({name: rates[name] for name in x} for x in (program.operations, shares))
+    shares = {level: int(min(size, MAX_BYTES)) // threads for level, size in footprints.items()}
+    prober = Prober(target, threads, max(shares.values()))
+    operations = prober.probes.operations
+    trials = [prober.computing(name, REPEATS, count) for name, count in operations.items()]
+    trials += (prober.reading(share, BYTES_READ) for share in shares.values())
+    best = best_rates(trials, ROUNDS, TURN_SECONDS)
+    rates = dict(zip([*operations, *shares], best, strict=True))
+    peaks, bandwidths = ({name: rates[name] for name in x} for x in (operations, shares))
     return Roofline(target.name, threads, peaks, bandwidths, capacities)
-
-
-class _Trial(NamedTuple):
-    run: Callable[[], object]
-    amount: int
 
 
 def _pace(target: Target, threads: int) -> int:
     """The float32 peak at this moment, in steps of `PACE_STEP`."""
-    program = probes(target)
-    run = _loaded(program, target, threads, program.granule)
-    trial = _Trial(partial(run, 1, REPEATS, 0), threads * REPEATS * program.operations["float32"])
-    (rate,) = _best_rates([trial], rounds=2)
+    prober = Prober(target, threads)
+    trial = prober.computing("float32", REPEATS, prober.probes.operations["float32"])
+    (rate,) = best_rates([trial], 2, TURN_SECONDS)
     return round(math.log(rate, PACE_STEP))
-
-
-def _best_rates(trials: Sequence[_Trial], rounds: int) -> list[float]:
-    rates = [0.0] * len(trials)
-    for _ in range(rounds):
-        for i, trial in enumerate(trials):
-            deadline = time.perf_counter() + TURN_SECONDS
-            while (started := time.perf_counter()) < deadline or not rates[i]:
-                trial.run()
-                rates[i] = max(rates[i], trial.amount / (time.perf_counter() - started))
-    return rates
-
-
-def cached_library(units: Sequence[str], flags: Sequence[str], threads: int) -> Path:
-    toolchain, openmp = Toolchain.find(), threads > 1
-
-    def produce(folder: Path) -> None:
-        toolchain.build(units, flags, folder / "timed.so", openmp=openmp)
-
-    key = repr((units, flags, toolchain.identity, openmp))
-    return Cache.default().entry(key, produce) / "timed.so"
-
-
-def _loaded(
-    program: Probes, target: Target, threads: int, nbytes: int
-) -> Callable[[int, int, int], object]:
-    library = cached_library([program.source], (*target.flags, *FLAGS), threads)
-    data = allocate(nbytes)
-    data.fill(FILLER)
-    inputs = {"request": TensorType(INT64, (3,)), "data": TensorType(UINT8, data.shape)}
-    sink = TensorType(UINT8, (threads, target.vector_bytes))
-    executable = Executable(library, Layout((sink,), (), 0, 0, threads), inputs, [])
-    return lambda *request: executable(np.array(request, INT64), data)
