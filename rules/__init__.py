@@ -23,6 +23,7 @@ _TOPICS = (
     "reductions",
     "windows",
     "order",
+    "loops",
     "contractions",
     "sparsity",
     "normalization",

@@ -2,12 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from enum import Enum
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from tensoregg.ir import Fn, Term, ops, postorder
+from tensoregg.ir.control import While
 from tensoregg.ir.dtypes import is_float
+from tensoregg.ir.scopes import Scope
 from tensoregg.rules.dsl.definition import Rule
 from tensoregg.rules.dsl.numerics import Numerics
 
@@ -52,6 +55,8 @@ def _row_major(value: Any) -> Any:
 
 def compare(before: Term, after: Term, values: Values, inputs: Values, rule: Rule) -> Fault | None:
     """How `after` breaks its promise to equal `before`, given the values of all their terms."""
+    if (straight := _unrolled(before)) is not before:
+        before, values = straight, {**values, **run([straight], inputs)}
     old, new = values[before], values[after]
     numerics, trades = rule.numerics, rule.trades_infinities
     if numerics == "finite" and _has_ties(before, values):
@@ -81,6 +86,21 @@ def compare(before: Term, after: Term, values: Values, inputs: Values, rule: Rul
     if (error := _distance(old, new, finite)) and error > _tolerance(before, inputs, old, numerics):
         return Fault.INACCURATE
     return None if trades or _same(old[~finite], new[~finite], True) else Fault.TRADED
+
+
+@lru_cache(maxsize=8)
+def _unrolled(root: Term) -> Term:
+    """With its counted loops written out, so that each step's rounding and overflow are seen."""
+    new: dict[Term, Term] = {}
+    for term in postorder([root]):
+        if isinstance(op := term.op, While) and not (op.is_conditional or op.body.sizes):
+            operands = [new[arg] for arg in term.args]
+            for step in range(op.count):
+                operands[: op.carried] = Scope().inlined(op.body, operands, {op.index: step})
+            new.update(zip(term.results, operands, strict=False))
+        elif term not in new:
+            new[term] = Term(op, *(new[arg] for arg in term.args))
+    return root if new[root] is root else _unrolled(new[root])
 
 
 def _same(a: np.ndarray, b: np.ndarray, either_zero: bool) -> bool:

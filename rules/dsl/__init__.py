@@ -1,9 +1,10 @@
 """The language in which rules are written. `tensoregg.rules` exports all of it."""
 
 from tensoregg.ir import Axes, Fn, Shape, fourier, ops, scalar
-from tensoregg.ir.build import constant
+from tensoregg.ir.build import constant, update
 from tensoregg.ir.dims import hint, proved
 from tensoregg.ir.dtypes import float_limits, kind_of
+from tensoregg.ir.ops.tuples import Result
 from tensoregg.ir.spans import Span
 from tensoregg.ir.term import common_shape
 from tensoregg.ir.types import axis_groups, inverse, long_axes, replaced, without
@@ -11,6 +12,7 @@ from tensoregg.rules.dsl.constants import as_scalar, compact, number_of, peak, v
 from tensoregg.rules.dsl.definition import Rule, rule
 from tensoregg.rules.dsl.example import Example
 from tensoregg.rules.dsl.guards import is_ordered, prefer, require
+from tensoregg.rules.dsl.loops import at_once, looped
 from tensoregg.rules.dsl.operators import operator
 from tensoregg.rules.dsl.parts import narrowed
 from tensoregg.rules.dsl.parts.masks import in_strips
@@ -44,6 +46,7 @@ __all__ = [
     "Constant",
     "Example",
     "Fn",
+    "Result",
     "Rewrite",
     "Rule",
     "RuleSet",
@@ -55,6 +58,7 @@ __all__ = [
     "applies",
     "apply",
     "as_scalar",
+    "at_once",
     "axis_groups",
     "common_shape",
     "compact",
@@ -71,6 +75,7 @@ __all__ = [
     "kind_of",
     "log",
     "long_axes",
+    "looped",
     "maximum",
     "minimum",
     "narrowed",
@@ -92,6 +97,7 @@ __all__ = [
     "scalar",
     "sqrt",
     "structure_of",
+    "update",
     "users_of",
     "value_of",
     "where",

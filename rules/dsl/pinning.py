@@ -11,6 +11,7 @@ from functools import cache
 from typing import Any, ClassVar
 
 from tensoregg.ir import Fn, Graph, Term, ops, postorder
+from tensoregg.ir.control import While
 from tensoregg.ir.dtypes import is_float
 from tensoregg.ir.edges import Demands, Pin, edges
 from tensoregg.ir.roundings import needless_barriers, seen_twice
@@ -43,25 +44,44 @@ class _Whole(ops.Map):
     """The barrier of a value of which one use takes a part, which must not be computed anew."""
 
 
+@dataclass(frozen=True, repr=False)
+class _Demanded(While):
+    """A loop, with what is wanted of its body's outputs, for a rule that opens the body."""
+
+    wanted: Demands
+
+
 def pin(graph: Graph, wanted: Demands = ()) -> Graph:
     """The graph with its marks, given what is `wanted` of each output."""
-    pins, shared = edges(graph, wanted).pins, dict[Term, bool]()
+    (_, pins, bodies), shared = edges(graph, wanted), dict[Term, bool]()
     for term, is_whole in seen_twice(graph).items():
         source = term  # rules may still see how a value is repeated or turned
         while isinstance(source.op, ops.Broadcast | ops.Transpose):
             source = source.args[0]
         shared[source] = is_whole or shared.get(source, False)
 
-    def marked(old: Term, new: Term) -> Term:
+    def with_mark(old: Term, new: Term) -> Term:
+        if isinstance(op := old.op, While) and any(bodies[op]):
+            return Term(_Demanded(op.index, op.body, op.is_conditional, bodies[op]), *new.args)
         new = Term(_marked(old, pins[old]), *new.args) if pins.get(old) else new
         return Term((_Whole if shared[old] else ops.Map)(Fn.ROUNDED), new) if old in shared else new
 
-    return graph.mapped(marked)
+    return graph.mapped(with_mark)
+
+
+def pinned_body(loop: While) -> Graph:
+    """The body of a loop of a marked graph, with its own marks."""
+    return pin(loop.body, loop.wanted if isinstance(loop, _Demanded) else ())
+
+
+def marked(term: Term, pin: Pin) -> Term:
+    """The term with this mark on its own operator, if that rounds."""
+    return Term(_marked(term, pin), *term.args)
 
 
 def unpin(graph: Graph) -> Graph:
     """The graph without its marks, but for the barriers that keep a product out of a sum."""
-    if not any(pin_of(term) or is_barrier(term) for term in graph.terms):
+    if not any(plain(term) is not term or is_barrier(term) for term in graph.terms):
         return graph
     graph = graph.rewritten(plain)
     needless = needless_barriers(graph)
@@ -77,6 +97,8 @@ def pin_of(term: Term) -> Pin:
 
 
 def plain_op(op: ops.Op) -> ops.Op:
+    if isinstance(op, _Demanded):
+        return While(op.index, op.body, op.is_conditional)
     return _recast(op, type(op).__bases__[0]) if isinstance(op, _Mark | _Whole) else op
 
 
@@ -117,11 +139,11 @@ def obeying_pins(
         require(strongest < (Pin.ZEROS if subtracts else Pin.WRITTEN), FEEDS_AN_EDGE)
     is_whole = any(isinstance(term.op, _Whole) for term in gone)
 
-    def marked(term: Term) -> Term:
+    def with_mark(term: Term) -> Term:
         op = _Whole(Fn.ROUNDED) if is_whole and is_barrier(term) else _marked(term, strongest)
         return Term(op, *term.args)
 
-    return _rebuilt(terms, old, marked)
+    return _rebuilt(terms, old, with_mark)
 
 
 def dropped(roots: Sequence[Term], terms: Sequence[Term], old: Container[Term]) -> list[Term]:
