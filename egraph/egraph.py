@@ -156,17 +156,22 @@ class EGraph:
         return True
 
     def rebuild(self) -> None:
-        """Send egglog what is queued, and learn which e-classes merged."""
-        if not self._queued and not self._declarations:
+        """Learn which e-classes merged. With no union queued, none did."""
+        if "NewUnion" not in self._queued:
             return
-        steps = [*self._declarations, *(Insert(*queued) for queued in self._queued.items())]
-        steps += ["(run load 1) (run report 1)", encoding.print_table("Moved"), "(run forget 1)"]
-        moves = sorted(self._engine.run(steps))
-        self._declarations, self._queued = [], defaultdict(list)
+        steps = ["(run report 1)", encoding.print_table("Moved"), "(run forget 1)"]
+        moves = sorted(self.ask(steps))
         self._leaders.update((node, leader) for node, leader in moves)
         for node, leader in moves:
             users = self._users.pop(node, [])
             self._users[leader] += (user for user in users if self._file_again(user))
+
+    def ask(self, steps: Sequence[Step]) -> list[Row]:
+        """Send egglog what is queued and then `steps`, and return the rows that they print."""
+        loading = [*self._declarations, *(Insert(*queued) for queued in self._queued.items())]
+        rows = self._engine.run([*loading, *["(run load 1)"] * bool(loading), *steps])
+        self._declarations, self._queued = [], defaultdict(list)
+        return rows
 
     def _add_constant(self, term: Term, origin: Rewrite | None) -> Id:
         if term not in self._constants:

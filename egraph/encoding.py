@@ -13,6 +13,8 @@ Attributes and types stay in Python, so every column that crosses over is an int
 Rows go in through staging relations, which is 40 times faster than a command for each.
 """
 
+from dataclasses import dataclass
+from functools import cache, cached_property
 from itertools import combinations
 from typing import NamedTuple
 
@@ -24,7 +26,7 @@ from tensoregg.rules.dsl.query import Query
 # Ids come from three ranges. So an e-class is led by its scalar if it has one, or else by a
 # constant, and a pattern asks for either with one comparison.
 FIRST_SCALAR, FIRST_CONSTANT, FIRST_VARYING = 0, 1 << 28, 1 << 29
-_ID_BOUNDS = {"scalar": FIRST_CONSTANT, "constant": FIRST_VARYING}
+ID_BOUNDS = {"scalar": FIRST_CONSTANT, "constant": FIRST_VARYING}
 
 # egglog's memory grows with the square of a table's width. To it, a wider concatenation is a leaf.
 MAX_ARITY = 64
@@ -103,14 +105,18 @@ class Part(NamedTuple):
     kind: Kind = "any"
 
 
-class Skeleton(NamedTuple):
-    """All that egglog sees of a query. The rule itself checks attributes."""
+@dataclass(frozen=True, eq=False)
+class Skeleton:
+    """All that egglog sees of a query. The rule itself checks attributes.
+
+    Equal ones are one object.
+    """
 
     parts: tuple[Part, ...]
     roots: tuple[int, ...]
 
-    @classmethod
-    def of(cls, query: Query) -> "Skeleton":
+    @staticmethod
+    def of(query: Query) -> "Skeleton":
         parts: list[Part] = []
         named: dict[str, int] = {}
 
@@ -127,11 +133,17 @@ class Skeleton(NamedTuple):
             return len(parts) - 1
 
         roots = tuple(map(place, query.roots))
-        return cls(tuple(parts), roots)
+        return _skeleton(tuple(parts), roots)
 
-    @property
+    @cached_property
     def heads(self) -> set[Head]:
         return {part.head for part in self.parts if part.head}
+
+    @cached_property
+    def chains_constants(self) -> bool:
+        """Whether it is all maps, and has several constants."""
+        is_chain = all(head.operator == "Map" for head in self.heads)
+        return is_chain and sum(part.kind == "constant" for part in self.parts) > 1
 
     @property
     def junctions(self) -> list[int]:
@@ -148,6 +160,9 @@ class Skeleton(NamedTuple):
     def table(self) -> str:
         """The relation that its matches are reported in."""
         return f"Match{len(self.parts)}"
+
+
+_skeleton = cache(Skeleton)
 
 
 def declare_matches(skeleton: Skeleton) -> str:
@@ -168,8 +183,8 @@ def declare_search(number: int, skeleton: Skeleton, ruleset: str) -> str:
     for i, (head, operands, kind) in enumerate(skeleton.parts):
         if head is None:
             facts.append(f"(= n{i} (Leader c{i}))")
-            if kind in _ID_BOUNDS:
-                facts.append(f"(< n{i} {_ID_BOUNDS[kind]})")
+            if kind in ID_BOUNDS:
+                facts.append(f"(< n{i} {ID_BOUNDS[kind]})")
         else:
             fn = f"fn{i}" if head.fn is None else head.fn_number
             classes = " ".join(f"c{operand}" for operand in operands)

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import cache
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -10,6 +11,7 @@ from tensoregg.egraph import encoding
 from tensoregg.egraph.egraph import EGraph, Id, Rewrite
 from tensoregg.egraph.encoding import FIRST_VARYING, Skeleton
 from tensoregg.egraph.engine import Engine, Insert, Row, Step
+from tensoregg.egraph.screening import Screen
 from tensoregg.ir import Term
 from tensoregg.rules.dsl import Rule
 from tensoregg.rules.dsl.definition import Declined, Phase
@@ -32,10 +34,7 @@ class Match(NamedTuple):
     @property
     def merges_constants(self) -> bool:
         """Whether it is a chain of maps that rounds several constants into fewer."""
-        parts = self.skeleton.parts
-        is_chain = all(part.head is None or part.head.operator == "Map" for part in parts)
-        constants = sum(part.kind == "constant" for part in parts)
-        return self.rule.numerics != "exact" and is_chain and constants > 1
+        return self.rule.numerics != "exact" and self.skeleton.chains_constants
 
 
 @dataclass
@@ -56,7 +55,7 @@ class Activity:
 
 
 class Matcher:
-    """A query is declared to egglog only once the e-graph has every operator that it names."""
+    """A query is declared to egglog only once the e-graph may have a match for it."""
 
     def __init__(self, egraph: EGraph, engine: Engine, rules: Iterable[Rule]) -> None:
         self.egraph, self.engine = egraph, engine
@@ -74,11 +73,13 @@ class Matcher:
     def search(self, phases: Collection[Phase]) -> list[Match]:
         """The matches that are new since the last search, in an order that never varies."""
         steps: list[Step] = [*self._declarations(phases), *self._marks(phases)]
+        if not self._searches:
+            return []
         steps += (f"(run {phase} 1)" for phase in phases)
         steps += [*map(encoding.print_table, self._tables), "(run forget 1)"]
         return [
             Match(*listener, row[1:])
-            for row in sorted(self.engine.run(steps))
+            for row in sorted(self.egraph.ask(steps))
             for listener in self._listeners[row[0]]
         ]
 
@@ -154,9 +155,10 @@ class Matcher:
     def _declarations(self, phases: Collection[Phase]) -> Iterator[str]:
         self._await_new_arities()
         waiting, self._waiting = self._waiting, []
+        heads, may_match = self.egraph.heads, cache(Screen(self.egraph).passes)
         for form in waiting:
             rule, _, skeleton = form
-            if rule.phase not in phases or not skeleton.heads <= self.egraph.heads:
+            if not (rule.phase in phases and skeleton.heads <= heads and may_match(skeleton)):
                 self._waiting.append(form)
                 continue
             if skeleton.table not in self._tables:

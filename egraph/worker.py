@@ -32,14 +32,17 @@ def serve(folder: str, facts: str) -> None:
     facts_folder, _, facts_name = facts.rpartition("/")
     egraph = bindings.EGraph(fact_directory=facts_folder)
 
+    # It stays open: ext4 goes to the disk for a file that is emptied, written and closed.
+    file = open(facts, "wb")  # noqa: PTH123, SIM115 (importing pathlib doubles the start)
+
     def perform(step: str | tuple[str, str]) -> list[str]:
         nonlocal egraph
         if not step:
             egraph = bindings.EGraph(fact_directory=facts_folder)
         elif isinstance(step, tuple):
             table, rows = step
-            with open(facts, "w") as file:  # noqa: PTH123 (importing pathlib doubles the start)
-                file.write(rows)
+            file.seek(0)
+            file.truncate(file.write(rows.encode()))
             step = f'(input {table} "{facts_name}")'
         outputs = egraph.run_program(*egraph.parse_program(step))
         return [str(out) for out in outputs if isinstance(out, bindings.PrintFunctionOutput)]

@@ -18,21 +18,25 @@ MAX_CHOICES = 600
 MIN_GAIN = 0.01
 # Nor is a window that takes a smaller share of the program's cost.
 MIN_SHARE = 0.01
+# Where one window gains nothing, its like seldom do. Then only those with this share are tried.
+LARGE_SHARE = 0.3
 
 
 def refine(problem: Problem, selection: Selection, work: int) -> Selection:
     """A selection that costs no more, for about `work`, spent on the dearest windows first."""
     windows, budget = _Windows(problem, selection), Budget(work)
+    least = 0.0
     for first in windows.dearest_first():
         if budget.left <= 0:
             break
-        if first not in windows.position:
+        if (start := windows.position.get(first)) is None or windows.cost(start) < least:
             continue
-        start = windows.position[first]
         part, cost = windows.cut_out(start)
         if better := cheaper_than(part, cost - int(cost * MIN_GAIN), budget):
             changes = {goal: choice.label for goal, choice in better.items()}
             windows = _Windows(problem, select(windows.selection | changes, problem.roots))
+        else:
+            least = LARGE_SHARE * cost_of(windows.selection)
     return windows.selection
 
 

@@ -43,7 +43,7 @@ class RuleSet:
     def __contains__(self, item: object) -> bool:
         if isinstance(item, str):
             return any(item == name for rule in self for _, name in _names(rule))
-        return item in self._rules.values()
+        return isinstance(item, Rule) and self._rules.get(item.name) is item
 
     def __setstate__(self, state: dict[str, dict[str, Rule]]) -> None:
         """In an old pickle, several names may now stand for one rule."""
@@ -101,7 +101,9 @@ def _names(rule: Rule) -> list[tuple[str, str]]:
 
 
 def _flattened(items: object) -> Iterator[object]:
-    if isinstance(items, Iterable) and not isinstance(items, str):
+    if isinstance(items, RuleSet):
+        yield from items
+    elif not isinstance(items, Rule | str) and isinstance(items, Iterable):
         for item in items:
             yield from _flattened(item)
     else:

@@ -26,7 +26,7 @@ from tensoregg.runtime.executable import Executable
 from tensoregg.runtime.library import trim_heap
 from tensoregg.runtime.toolchain import Toolchain, built
 from tensoregg.runtime.weights import Weight, load_weights, store_weights
-from tensoregg.support import cold
+from tensoregg.support import cold, collector
 
 _SOURCE, _RECORD = "program.c", "program.json"
 
@@ -85,6 +85,7 @@ class Compiled:
         return optimize(self.graph, self.options)
 
 
+@collector.paused()
 def optimize(graph: Graph, options: Options) -> Optimized:
     return egraph.optimize(
         graph,
@@ -122,6 +123,7 @@ class _CutShort(Exception):
     """Carries a search that the clock ended past the cache, since another may get further."""
 
 
+@collector.paused()
 def build(graph: Graph, options: Options, saved: Found | None = None) -> Compiled:
     """With `saved`, there is no search: it builds for this machine what one found on any."""
     options = within_reach(options)

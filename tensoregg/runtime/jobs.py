@@ -3,9 +3,9 @@
 import errno
 import os
 import re
+import selectors
 import signal
 import subprocess
-import tempfile
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
@@ -19,7 +19,7 @@ from tensoregg.runtime.cores import usable_cores
 BASE_SECONDS, CHARACTERS_PER_SECOND = 40, 10_000
 # On a busy machine a deadline's clock runs slower, by at most this factor.
 MAX_CROWDING = 20
-_POLL_SECONDS = 0.002
+_LOOK_SECONDS = 0.1  # between looks at the deadlines
 _SHOWN_LINES = 20
 
 
@@ -49,18 +49,22 @@ class Job:
 def run_jobs(jobs: Sequence[Job]) -> str | None:
     """The compiler's first complaint, if any. No process outlives the call, however it ends."""
     # Longest first, so that no core is left to finish a large unit alone.
-    waiting, cores = sorted(jobs, key=lambda job: len(job.source)), usable_cores()
+    waiting = sorted(jobs, key=lambda job: len(job.source))
+    cores = usable_cores() if jobs[1:] else 1
     running: list[_Run] = []
-    with ExitStack() as cleanup:
+    with ExitStack() as cleanup, selectors.DefaultSelector() as selector:
         while waiting or running:
             while waiting and len(running) < cores:
                 try:
                     running.append(_Run(waiting.pop(), cleanup))
                 except OSError as error:
                     return f"    {error}"
-            time.sleep(_POLL_SECONDS)
+                selector.register(running[-1].messages, selectors.EVENT_READ, running[-1])
+            for key, _ in selector.select(_LOOK_SECONDS):
+                key.data.listen()
             for run in [run for run in running if run.has_ended()]:
                 running.remove(run)
+                selector.unregister(run.messages)
                 if complaint := run.complaint():
                     return complaint
     return None
@@ -77,16 +81,27 @@ def _crowding() -> float:
 class _Run:
     def __init__(self, job: Job, cleanup: ExitStack) -> None:
         self._job, self._left, self._looked = job, float(job.seconds), time.monotonic()
-        self._log = cleanup.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        self._log = bytearray()
         self._process = subprocess.Popen(
             [*job.command, "-o", job.output],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
-            stderr=self._log,
+            stderr=subprocess.PIPE,
+            bufsize=0,
             env=os.environ | {"LC_ALL": "C"},
             process_group=0,  # the work is done by its children, which must stop with it
         )
         cleanup.callback(self._stop)
+        assert self._process.stderr
+        self.messages = cleanup.enter_context(self._process.stderr)
+
+    def listen(self) -> None:
+        """Takes what it has written. The pipe closes when it ends, so there is no polling."""
+        if text := self.messages.read(1 << 16):
+            self._log += text
+        else:
+            with suppress(subprocess.TimeoutExpired):
+                self._process.wait(_LOOK_SECONDS)
 
     def has_ended(self) -> bool:
         before, self._looked = self._looked, time.monotonic()
@@ -97,8 +112,9 @@ class _Run:
         return self._process.returncode is not None
 
     def complaint(self) -> str | None:
-        self._log.seek(0)
-        text, status = self._log.read().decode(errors="replace"), self._process.returncode
+        os.set_blocking(self.messages.fileno(), False)  # a server that it started may hold the pipe
+        self._log += self.messages.read() or b""
+        text, status = self._log.decode(errors="replace"), self._process.returncode
         if full := re.search("No space left on device|Disk quota exceeded", text):
             # Not the compiler's fault: the cache answers this by building somewhere else.
             raise OSError(errno.ENOSPC, full[0])
