@@ -41,8 +41,9 @@ def with_serial_parts(program: Program) -> Program:
         inside, written = _uses(body, program), set()
         for item in flattened(body):
             written |= {program.home(b) for b, writes in buffers_of(item).items() if writes}
-        own = [b for b in inside if inside[b] == uses[b] and proved(b.nbytes <= MAX_OWN_BYTES)]
-        own = [buffer for buffer in own if isinstance(buffer.size, int)]
+        # What it only reads, such as the zeros that pad a convolution, comes from elsewhere.
+        own = [b for b in inside if b in written and inside[b] == uses[b]]
+        own = [b for b in own if isinstance(b.size, int) and proved(b.nbytes <= MAX_OWN_BYTES)]
         return Serial(body, {b: b in written for b in inside if b not in own}, tuple(own))
 
     def gathered(block: Block) -> Iterator[Item]:

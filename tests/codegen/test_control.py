@@ -14,10 +14,12 @@ from tensoregg.driver.options import Options
 from tensoregg.errors import OutOfRangeError, UnsupportedError
 from tensoregg.ir import Fn, Graph, apply, build
 from tensoregg.ir.dims import MAX_EXTENT, Symbol, maximum, minimum
+from tensoregg.ir.interpreter import interpret
 from tensoregg.ir.scopes import Scope
 from tensoregg.ir.spans import Span
 from tensoregg.profiling.profiler import profile
 from tests import loops
+from tests.codegen.support import arguments_for, assert_close, weights
 from tests.codegen.test_blocks import SERVER
 from tests.soundness import looping
 
@@ -45,6 +47,17 @@ def test_a_nest_of_small_loops_is_one_function_that_needs_no_memory():
     code = generated(loops.lu(200)[0])
     assert [kernel.kind for kernel in code.kernels] == ["loop"]
     assert (code.layout.arena_bytes, code.layout.threads, code.layout.failures) == (0, 1, ())
+
+
+def test_a_small_convolution_within_a_loop_is_padded_with_zeros():
+    x, root = build.placeholder("x", "float32", (1, 20, 8)), Scope()
+    loop = root.loop(3)
+    image = loop.carry(x)
+    filtered = build.conv(image, weights(5, 8, 8), low=[2], high=[2], channels_last=True)
+    graph = root.graph([x], loop.close([apply(Fn.TANH, filtered)]))
+    program, arguments = pipeline.build(graph, Options.of(rules=[])), arguments_for(graph)
+    assert_close(*program.call(*arguments), *interpret(graph, arguments))
+    assert any(not block.any() for block in program.weights)  # and not what the stack held
 
 
 def test_the_condition_of_a_branch_settles_the_checks_within_it():
