@@ -96,6 +96,8 @@ class Sizing:
 def solution(difference: int) -> tuple[Symbol, int] | None:
     """A symbol, and the size that it is if `difference` is zero. No size is negative."""
     found = []
+    if isinstance(difference, Dim):
+        difference //= math.gcd(*(coefficient for _, coefficient in difference.terms))
     for symbol in dims.symbols_in([difference]):
         for size in (symbol.atom - difference, symbol.atom + difference):
             is_free = symbol not in dims.symbols_in([size])

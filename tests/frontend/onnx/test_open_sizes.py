@@ -151,6 +151,21 @@ def test_a_skip_connection_takes_every_size_at_which_its_halves_agree():
         Served(model)({"x": floats(1, 1, 5, 6)})
 
 
+def test_a_signal_that_is_shrunk_by_a_rounded_scale_and_stretched_again_keeps_its_length():
+    model = parsed(
+        """(float[1, 1, n] x) => (y) {
+            fine = Resize(x, , up)  coarse = Resize <mode = "linear"> (fine, , down)
+            again = Resize <mode = "linear"> (coarse, , up)  product = Mul(again, fine)
+            y = Slice(product, first, no_end, axis)
+        }""",
+        up=np.float32([1, 1, 300]),
+        down=np.float32([1, 1, 1 / 300]),
+        **integers(first=[2], no_end=[2**63 - 1], axis=[2]),
+    )
+    (graph,) = serve(model, *({"x": floats(1, 1, n)} for n in (3, 1, 8)))
+    assert str(graph.outputs[0].shape) == "(1, 1, 300*n - 2)"
+
+
 def test_durations_decide_a_length():
     model = parsed(
         """(float[n] durations, int64[1] k) => (frames, best, at) {

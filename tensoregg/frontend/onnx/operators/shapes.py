@@ -10,7 +10,7 @@ from tensoregg.frontend.onnx.folding import listed
 from tensoregg.frontend.onnx.table import Context, Extents, Flag, Ints, Value, operator
 from tensoregg.frontend.positions import conformed, tiled
 from tensoregg.ir import Fn, Term, apply, build, scalar
-from tensoregg.ir.dims import differ, equal, is_static, likely, maximum, minimum, proved
+from tensoregg.ir.dims import MAX_EXTENT, differ, equal, is_static, likely, maximum, minimum, proved
 from tensoregg.ir.spans import Span
 from tensoregg.ir.term import common_shape
 from tensoregg.ir.types import ceil_div, replaced, without
@@ -169,6 +169,8 @@ def _is_doubtful(position: int) -> bool:
 
 def _clamped(position: int, extent: int, low: int, high: int, node: Context) -> int:
     """A position that may count from the end, within [low, high]. Empty limits give `high`."""
+    if is_static([position]) and abs(position) > MAX_EXTENT:  # past the end of any axis
+        return high if position > 0 else minimum(low, high)
     is_endless = is_static([position]) and abs(position) >= _ENDLESS
 
     def within(inner: int, outer: int, sign: int) -> int:
