@@ -60,12 +60,6 @@ def _to_numpy(kind: type, value: Any = 0) -> Any:
     return converted if converted.ndim else asarray(converted)[()]
 
 
-def _to_array(kind: type, shape: Any, dtype: Any = float, *args: Any, **kwargs: Any) -> Any:
-    """`np.ndarray(shape)`."""
-    is_plain = not args and kwargs.keys() <= {"order"}
-    return apply(np.empty if is_plain else kind, shape, dtype, *args, **kwargs)
-
-
 def _type_of(kind: type, *args: Any, **kwargs: Any) -> Any:
     if len(args) != 1:
         return type(*args, **kwargs)
@@ -102,7 +96,6 @@ TYPES: dict[type, type] = {
     **{kind: converter(kind, to_python) for kind in (bool, int, float)},
     complex: converter(complex, _to_complex),
     **{dtype.type: converter(dtype.type, _to_numpy) for dtype in (*DTYPES, COMPLEX64, COMPLEX128)},
-    np.ndarray: converter(np.ndarray, _to_array),
     type: converter(type, _type_of),
     np.ndarray: converter(np.ndarray, _new_array),
 }
