@@ -12,6 +12,7 @@
 The names below let a function of terms, such as a layer of `tensoregg.nn`, take part in a trace.
 """
 
-from tensoregg.frontend.numpy.values.array import Traced, as_term, is_traced
+from tensoregg.frontend.numpy.values.array import Traced, as_term
+from tensoregg.frontend.numpy.values.operands import is_traced
 
 __all__ = ["Traced", "as_term", "is_traced"]

@@ -16,11 +16,12 @@ from tensoregg.frontend.numpy.control.jumps import FALSE, TRUE, Missing
 from tensoregg.frontend.numpy.control.state import Mismatch, Slot, State
 from tensoregg.frontend.numpy.control.views import View
 from tensoregg.frontend.numpy.recording import current, fail_unless
-from tensoregg.frontend.numpy.values.array import Kind, Traced, as_term, is_weak, weak_specimen
+from tensoregg.frontend.numpy.values.array import Kind, Traced, as_term, is_weak
 from tensoregg.frontend.numpy.values.buffer import Buffer
 from tensoregg.frontend.numpy.values.journal import Journal
 from tensoregg.frontend.numpy.values.layout import Layout
 from tensoregg.frontend.numpy.values.number import Number
+from tensoregg.frontend.numpy.values.operands import weak_specimen
 from tensoregg.frontend.numpy.values.selection import Selection
 from tensoregg.frontend.numpy.values.symbolic import Symbolic, real_of
 from tensoregg.ir import Axes, Shape, Term, dims, scalar

@@ -9,17 +9,10 @@ from tensoregg.errors import ArgumentError, ShapeError
 from tensoregg.frontend.numpy.functions.table import Extents, Operand, check_cast, implements
 from tensoregg.frontend.numpy.functions.views import as_shape, order_of
 from tensoregg.frontend.numpy.recording import apply, check, current, require
-from tensoregg.frontend.numpy.values.array import (
-    Kind,
-    Traced,
-    as_term,
-    asarray,
-    common_order,
-    is_weak,
-    result_type,
-    weak_specimen,
-)
+from tensoregg.frontend.numpy.values.array import Kind, Traced, as_term, asarray, is_weak
 from tensoregg.frontend.numpy.values.layout import letter_of
+from tensoregg.frontend.numpy.values.operands import result_type, weak_specimen
+from tensoregg.frontend.numpy.values.orders import common_order
 from tensoregg.frontend.numpy.values.symbolic import Symbolic, static, substitute
 from tensoregg.frontend.positions import along, coordinates, stacked
 from tensoregg.ir import Axes, Fn, Shape, Term, build, dims, scalar

@@ -8,17 +8,11 @@ from tensoregg.errors import ArgumentError, DTypeError
 from tensoregg.frontend.numpy.functions.table import Operand, Out, implements
 from tensoregg.frontend.numpy.functions.ufuncs import UFUNCS, is_infinite, is_nan
 from tensoregg.frontend.numpy.recording import apply as call
-from tensoregg.frontend.numpy.values.array import (
-    Traced,
-    as_term,
-    asarray,
-    common_order,
-    is_weak,
-    operand,
-    result_type,
-)
+from tensoregg.frontend.numpy.values.array import Traced, as_term, asarray, is_weak
 from tensoregg.frontend.numpy.values.buffer import spread
 from tensoregg.frontend.numpy.values.number import compute
+from tensoregg.frontend.numpy.values.operands import operand, result_type
+from tensoregg.frontend.numpy.values.orders import common_order
 from tensoregg.ir import Fn, Term, apply, build, scalar
 from tensoregg.ir.complex import conjugate, from_parts
 from tensoregg.ir.dtypes import BOOL, FLOAT64, is_complex, is_float, is_integer

@@ -22,15 +22,10 @@ from tensoregg.frontend.numpy.functions.table import (
 )
 from tensoregg.frontend.numpy.functions.views import as_shape
 from tensoregg.frontend.numpy.recording import apply, check, current
-from tensoregg.frontend.numpy.values.array import (
-    Traced,
-    as_term,
-    asarray,
-    is_weak,
-    result_type,
-)
+from tensoregg.frontend.numpy.values.array import Traced, as_term, asarray, is_weak
 from tensoregg.frontend.numpy.values.buffer import DerivedBuffer
 from tensoregg.frontend.numpy.values.layout import letter_of
+from tensoregg.frontend.numpy.values.operands import result_type
 from tensoregg.frontend.numpy.values.selection import Selection
 from tensoregg.frontend.positions import padded
 from tensoregg.ir import Fn, Term, build, dims

@@ -11,14 +11,8 @@ from tensoregg.frontend.numpy.functions.reductions import axes_of, kept
 from tensoregg.frontend.numpy.functions.table import Axis, Operand, Out, implements, refuse
 from tensoregg.frontend.numpy.functions.ufuncs import is_nan
 from tensoregg.frontend.numpy.recording import apply, check, current
-from tensoregg.frontend.numpy.values.array import (
-    Traced,
-    as_term,
-    asarray,
-    is_weak,
-    result_type,
-    shown,
-)
+from tensoregg.frontend.numpy.values.array import Traced, as_term, asarray, is_weak, shown
+from tensoregg.frontend.numpy.values.operands import result_type
 from tensoregg.frontend.positions import coordinates, merged, padded
 from tensoregg.ir import Axes, Fn, Term, build, dims, scalar
 from tensoregg.ir.dtypes import BOOL, FLOAT64, INT64, is_float

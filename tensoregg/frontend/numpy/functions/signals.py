@@ -12,8 +12,9 @@ from tensoregg.errors import ArgumentError, ShapeError
 from tensoregg.frontend.numpy.functions.joining import joined
 from tensoregg.frontend.numpy.functions.table import Axis, Operand, implements
 from tensoregg.frontend.numpy.recording import apply, current
-from tensoregg.frontend.numpy.values.array import Traced, as_term, asarray, operand, result_type
+from tensoregg.frontend.numpy.values.array import Traced, as_term, asarray
 from tensoregg.frontend.numpy.values.hazards import is_finite
+from tensoregg.frontend.numpy.values.operands import operand, result_type
 from tensoregg.ir import Fn, Term, build, dims
 from tensoregg.ir.dtypes import BOOL, INT32, is_float, is_inexact
 from tensoregg.ir.types import replaced

@@ -3,8 +3,9 @@
 from tensoregg.frontend import layers
 from tensoregg.frontend.numpy.functions.reductions import axes_of, kept
 from tensoregg.frontend.numpy.functions.table import Axis, implements
-from tensoregg.frontend.numpy.values.array import Traced, as_term, result_type
+from tensoregg.frontend.numpy.values.array import Traced, as_term
 from tensoregg.frontend.numpy.values.hazards import is_finite
+from tensoregg.frontend.numpy.values.operands import result_type
 from tensoregg.ir import Fn, Term, apply, build
 
 

@@ -11,7 +11,8 @@ from tensoregg.frontend.numpy.functions.reductions import axes_of, kept
 from tensoregg.frontend.numpy.functions.table import Axis, Operand, Out, check_cast, implements
 from tensoregg.frontend.numpy.functions.ufuncs import is_nan
 from tensoregg.frontend.numpy.recording import apply, check, current
-from tensoregg.frontend.numpy.values.array import Traced, as_term, result_type
+from tensoregg.frontend.numpy.values.array import Traced, as_term
+from tensoregg.frontend.numpy.values.operands import result_type
 from tensoregg.ir import Axes, Fn, Term, build, dims, scalar
 from tensoregg.ir import apply as map_
 from tensoregg.ir.complex import real, squared_magnitude

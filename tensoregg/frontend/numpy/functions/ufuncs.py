@@ -11,16 +11,11 @@ from tensoregg.errors import ArgumentError, DTypeError, ShapeError
 from tensoregg.frontend.numpy.functions.complex_ufuncs import COMPLEX_UFUNCS
 from tensoregg.frontend.numpy.functions.table import destination, refuse
 from tensoregg.frontend.numpy.recording import check
-from tensoregg.frontend.numpy.values.array import (
-    Traced,
-    as_term,
-    common_order,
-    is_weak,
-    operand,
-    same_shape,
-)
+from tensoregg.frontend.numpy.values.array import Traced, as_term, is_weak
 from tensoregg.frontend.numpy.values.buffer import spread
 from tensoregg.frontend.numpy.values.hazards import is_finite
+from tensoregg.frontend.numpy.values.operands import operand, same_shape
+from tensoregg.frontend.numpy.values.orders import common_order
 from tensoregg.frontend.numpy.values.symbolic import static
 from tensoregg.ir import Fn, Term, apply, ops, scalar
 from tensoregg.ir.build import maximum, minimum, where

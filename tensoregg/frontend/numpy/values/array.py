@@ -16,7 +16,7 @@ from tensoregg.frontend.numpy.values.buffer import Buffer, DerivedBuffer, KnownB
 from tensoregg.frontend.numpy.values.cuts import Cut, gap_in
 from tensoregg.frontend.numpy.values.hazards import is_finite, keeps_finite, watch
 from tensoregg.frontend.numpy.values.integers import check_limits
-from tensoregg.frontend.numpy.values.layout import Layout, letter_of
+from tensoregg.frontend.numpy.values.layout import Layout
 from tensoregg.frontend.numpy.values.methods import Methods
 from tensoregg.frontend.numpy.values.number import (
     Number,
@@ -390,17 +390,6 @@ def shown(value: Any) -> Any:
     return Size(value) if current().sizes.are_given(value) else Traced.python(build.size(value))
 
 
-def same_shape(a: Shape, b: Shape) -> bool:
-    """For shapes that an operation needs to be equal."""
-    pairs = zip(map(dims.extent, a), map(dims.extent, b), strict=False)
-    return len(a) == len(b) and all(dims.equal(n, m) for n, m in pairs)
-
-
-def is_traced(value: object) -> bool:
-    """Whether `value` is, or holds, a stand-in of the function that is being traced."""
-    return next(leaves(value), None) is not None
-
-
 def is_weak(value: object) -> bool:
     """Whether `value` is a Python number, which takes the dtype of the array beside it."""
     if isinstance(value, Traced):
@@ -435,31 +424,3 @@ def as_term(value: Any, dtype: DTypeLike | None = None) -> Term:
         raise ShapeError(f"the items of an array need one shape, but they have {shapes}")
     common = np.result_type(*{row.dtype for row in rows})
     return build.concatenate([row.astype(common).reshape((1, *rows[0].shape)) for row in rows], 0)
-
-
-def operand(value: Any) -> Any:
-    """As `asarray`, but a Python number stays weak."""
-    return value if is_weak(value) else asarray(value)
-
-
-def weak_specimen(value: Any) -> Any:
-    """A real Python number of the same type as `value`."""
-    return value.__class__(0)
-
-
-def result_type(*values: Any) -> np.dtype:
-    """The dtype that NumPy promotes `values` to."""
-    return np.result_type(*(weak_specimen(x) if is_weak(x) else asarray(x).dtype for x in values))
-
-
-def common_order(shape: Shape, *operands: Any, order: str | None = None) -> Axes | None:
-    """The order in memory of an elementwise result: by default its operands', if they agree."""
-    if (letter := letter_of(order, "KCFA")) == "A":
-        letter = (
-            "F" if all(x.is_contiguous("F") for x in operands if isinstance(x, Traced)) else "C"
-        )
-    if len(shape) < 2 or letter != "K":
-        return tuple(reversed(range(len(shape)))) if letter == "F" else None
-    layouts = (x.layout for x in operands if isinstance(x, Traced) and x.extents == shape)
-    orders = {layout.order for layout in layouts if all(layout.directions)}
-    return orders.pop() if len(orders) == 1 else None

@@ -1,0 +1,35 @@
+"""Questions that NumPy's functions ask of their operands, traced or plain."""
+
+from typing import Any
+
+import numpy as np
+
+from tensoregg.frontend.numpy.values.array import asarray, is_weak
+from tensoregg.frontend.numpy.values.symbolic import leaves
+from tensoregg.ir import Shape, dims
+
+
+def same_shape(a: Shape, b: Shape) -> bool:
+    """For shapes that an operation needs to be equal."""
+    pairs = zip(map(dims.extent, a), map(dims.extent, b), strict=False)
+    return len(a) == len(b) and all(dims.equal(n, m) for n, m in pairs)
+
+
+def is_traced(value: object) -> bool:
+    """Whether `value` is, or holds, a stand-in of the function that is being traced."""
+    return next(leaves(value), None) is not None
+
+
+def operand(value: Any) -> Any:
+    """As `asarray`, but a Python number stays weak."""
+    return value if is_weak(value) else asarray(value)
+
+
+def weak_specimen(value: Any) -> Any:
+    """A real Python number of the same type as `value`."""
+    return value.__class__(0)
+
+
+def result_type(*values: Any) -> np.dtype:
+    """The dtype that NumPy promotes `values` to."""
+    return np.result_type(*(weak_specimen(x) if is_weak(x) else asarray(x).dtype for x in values))
