@@ -72,6 +72,8 @@ class Recording:
     """How many have been traced."""
     reads_strides: bool = False
     """Whether the function's results may depend on the strides of its arguments."""
+    reads_writeable: bool = False
+    """Whether they may depend on which of its arguments are read-only."""
     reshaped: list[Buffer] = field(default_factory=list)
     """Buffers for which strides decided between a view and a copy. It shows if one is written."""
     gaps: list[Any] = field(default_factory=list)

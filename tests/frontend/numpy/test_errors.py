@@ -31,7 +31,7 @@ def assert_points_at(function, message):
 @pytest.mark.parametrize(
     ("function", "remedy"),
     [
-        (lambda x: x if x.sum() > 0 else x[1:], "one type and one shape"),
+        (lambda x: x if x.sum() > 0 else x[None] + 1, "one type and one shape"),
         (lambda x: (x > 0) and (x < 1), "& | ~"),
         (lambda x: list(x[x > 0]), "np.where"),
         (lambda x: [x[i] for i in range(x.argmax())], "as an argument"),

@@ -453,3 +453,36 @@ def test_a_pandas_object_is_refused_by_name(monkeypatch):
         Interpreted(lambda data: data + 1)(Series())
     assert_refused(lambda x: pandas.Series(x), saying="pandas Series")
     assert_like_numpy(lambda x: isinstance(x, pandas.Series), X)
+
+
+def test_an_array_that_the_function_makes_read_only_is_so():
+    def f(x):
+        made, known = x + 1, np.zeros(4)
+        x.flags.writeable = made.flags["W"] = False
+        known.setflags(write=False)
+        refused = []
+        for array in (x, made, made[1:], known):
+            try:
+                array[0] = 5
+            except ValueError:
+                refused.append(array.flags.writeable)
+        x.setflags(write=True)
+        x[1] = 7
+        return made, known, refused
+
+    assert_like_numpy(f, X)
+    with pytest.raises(tensoregg.UnsupportedError, match="leaves x read-only"):
+        Interpreted(lambda x: x.setflags(write=False))(X)
+    assert_refused(lambda x: np.broadcast_to(x, (2, 4)).setflags(write=True), saying="read-only")
+
+
+def test_a_function_that_asks_whether_it_may_write_is_told_at_each_call():
+    def f(x):
+        y = x if x.flags.writeable else x.copy()
+        y += 1
+        return y.sum()
+
+    traced, frozen = Interpreted(f), X.copy()
+    frozen.flags.writeable = False
+    assert traced(frozen) == f(frozen)
+    assert_like_numpy(f, X, traced=traced)

@@ -121,7 +121,7 @@ class Arrays:
     @property
     def changes_constants(self) -> bool:
         return any(
-            not traced.is_known or not same(traced.concrete("", ""), snapshot)
+            not (traced.is_known and traced.writeable and same(traced.concrete("", ""), snapshot))
             for traced, snapshot in self._constants
         )
 

@@ -55,6 +55,7 @@ class Results:
         stores = list(self._stores())
         for x in self._mirror.arrays.inputs:
             x.traced.buffer.touch()
+            self._require_flags(x)
         stores += [self._write_back(x) for x in self._mirror.arrays.inputs if x.is_changed]
         checks, in_program = self._recording.checks, self._recording.sizes.root.checks
         if not self.aliases and len(in_program) == len(checks):
@@ -85,11 +86,19 @@ class Results:
                 arguments = map(self._real, change.arguments)
                 yield (change.function, variable, *arguments)
 
+    def _require_flags(self, x: ArrayInput) -> None:
+        if x.traced.writeable != x.array.flags.writeable:
+            raise UnsupportedError(
+                f"the function leaves {x.source.path} read-only. Set its flags outside."
+            )
+        if x.is_changed or self._recording.reads_writeable:
+            flags = self._script.let(getattr, x.source.variable, "flags")
+            writeable = self._script.let(getattr, flags, "writeable")
+            self._script.require_equal(writeable, x.traced.writeable)
+
     def _write_back(self, x: ArrayInput) -> _Store:
         if x.traced.layout != x.layout:
             raise UnsupportedError(f"the function sets {x.source.path}.shape. Use reshape instead.")
-        flags = self._script.let(getattr, x.source.variable, "flags")
-        self._script.require_equal(self._script.let(getattr, flags, "writeable"), True)
         box = (x.traced.buffer.written or ()) if x.layout == x.traced.buffer.layout else ()
         key, given = (*box, ...), self._recording.input_for(x.source.variable)
         if given is None:

@@ -11,7 +11,8 @@ from tensoregg.frontend.numpy.functions.reductions import along
 from tensoregg.frontend.numpy.functions.table import Extents, Operand, implements
 from tensoregg.frontend.numpy.recording import apply, check
 from tensoregg.frontend.numpy.values.array import Traced, as_term, asarray, is_weak
-from tensoregg.frontend.numpy.values.operands import result_type, same_shape
+from tensoregg.frontend.numpy.values.layout import same_shape
+from tensoregg.frontend.numpy.values.operands import result_type
 from tensoregg.frontend.numpy.values.symbolic import static
 from tensoregg.frontend.positions import padded
 from tensoregg.ir import Fn, Term, build, dims, scalar

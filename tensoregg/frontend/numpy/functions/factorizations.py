@@ -11,7 +11,7 @@ from tensoregg.frontend.numpy.functions.table import Operand, implements, refuse
 from tensoregg.frontend.numpy.recording import apply, check, fail_unless
 from tensoregg.frontend.numpy.values.array import Traced, as_term, asarray
 from tensoregg.frontend.numpy.values.hazards import is_finite
-from tensoregg.frontend.numpy.values.operands import same_shape
+from tensoregg.frontend.numpy.values.layout import same_shape
 from tensoregg.ir import Fn, Term, scalar
 from tensoregg.ir.complex import conjugate, from_pairs, pairs, squared_magnitude
 from tensoregg.ir.dtypes import (

@@ -22,7 +22,8 @@ from tensoregg.frontend.numpy.functions.table import (
 from tensoregg.frontend.numpy.functions.views import as_shape
 from tensoregg.frontend.numpy.recording import apply, check, current, require
 from tensoregg.frontend.numpy.values.array import Traced, as_term, asarray
-from tensoregg.frontend.numpy.values.operands import result_type, same_shape
+from tensoregg.frontend.numpy.values.layout import same_shape
+from tensoregg.frontend.numpy.values.operands import result_type
 from tensoregg.frontend.numpy.values.symbolic import leaves, static
 from tensoregg.frontend.positions import padded, repeated, sliced, tiled
 from tensoregg.ir import Fn, Term, build, dims, scalar

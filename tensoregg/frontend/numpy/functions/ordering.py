@@ -12,7 +12,7 @@ from tensoregg.frontend.numpy.functions.table import Operand, implements, refuse
 from tensoregg.frontend.numpy.functions.ufuncs import is_nan
 from tensoregg.frontend.numpy.recording import apply, check, current, require
 from tensoregg.frontend.numpy.values.array import Traced, as_term, asarray
-from tensoregg.frontend.numpy.values.operands import same_shape
+from tensoregg.frontend.numpy.values.layout import same_shape
 from tensoregg.frontend.numpy.values.selection import Selection, positions_of
 from tensoregg.frontend.positions import padded
 from tensoregg.ir import Fn, Term, build, dims, scalar

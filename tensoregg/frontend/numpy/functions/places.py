@@ -19,8 +19,9 @@ from tensoregg.frontend.numpy.functions.bounds import (
 from tensoregg.frontend.numpy.recording import apply, current
 from tensoregg.frontend.numpy.values.array import Kind, Traced, asarray
 from tensoregg.frontend.numpy.values.buffer import DerivedBuffer, known
+from tensoregg.frontend.numpy.values.layout import same_shape
 from tensoregg.frontend.numpy.values.number import Number, is_size
-from tensoregg.frontend.numpy.values.operands import is_traced, same_shape
+from tensoregg.frontend.numpy.values.operands import is_traced
 from tensoregg.frontend.numpy.values.selection import Selection
 from tensoregg.frontend.numpy.values.symbolic import Symbolic, leaves, static, substitute
 from tensoregg.frontend.positions import merged, padded, raveled

@@ -14,7 +14,8 @@ from tensoregg.frontend import einsum as labelled
 from tensoregg.frontend.numpy.functions.table import Axis, Operand, Out, check_cast, implements
 from tensoregg.frontend.numpy.recording import apply
 from tensoregg.frontend.numpy.values.array import Traced, as_term, asarray
-from tensoregg.frontend.numpy.values.operands import result_type, same_shape
+from tensoregg.frontend.numpy.values.layout import same_shape
+from tensoregg.frontend.numpy.values.operands import result_type
 from tensoregg.frontend.numpy.values.orders import common_order
 from tensoregg.frontend.numpy.values.symbolic import static
 from tensoregg.ir import Term

@@ -28,7 +28,7 @@ import numpy as np
 
 from tensoregg.errors import DTypeError, ShapeError, UnsupportedError
 from tensoregg.frontend.numpy.values.array import Kind, Traced, asarray, shown
-from tensoregg.frontend.numpy.values.operands import same_shape
+from tensoregg.frontend.numpy.values.layout import same_shape
 from tensoregg.frontend.numpy.values.symbolic import Symbolic, static, substitute
 from tensoregg.ir import Term, dims
 

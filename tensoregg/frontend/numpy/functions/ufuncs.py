@@ -14,7 +14,8 @@ from tensoregg.frontend.numpy.recording import check
 from tensoregg.frontend.numpy.values.array import Traced, as_term, is_weak
 from tensoregg.frontend.numpy.values.buffer import spread
 from tensoregg.frontend.numpy.values.hazards import is_finite
-from tensoregg.frontend.numpy.values.operands import operand, same_shape
+from tensoregg.frontend.numpy.values.layout import same_shape
+from tensoregg.frontend.numpy.values.operands import operand
 from tensoregg.frontend.numpy.values.orders import common_order
 from tensoregg.frontend.numpy.values.symbolic import static
 from tensoregg.ir import Fn, Term, apply, ops, scalar

@@ -285,6 +285,12 @@ def view(a: Traced, dtype: Any = None) -> Traced:
     return Traced(bits)
 
 
+@implements(np.ndarray.setflags, eager=False)
+def setflags(a: Traced, write: bool | None = None) -> None:
+    if write is not None:
+        a.permit_writes(bool(write))
+
+
 @implements(np.shape)
 def shape_of(a: Operand) -> Any:
     return asarray(a).shape

@@ -3,7 +3,6 @@
 import enum
 import operator
 from collections.abc import Callable, Iterator
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -14,9 +13,10 @@ from tensoregg.frontend.numpy.recording import apply, current, is_recording
 from tensoregg.frontend.numpy.values import journal, regions
 from tensoregg.frontend.numpy.values.buffer import Buffer, DerivedBuffer, KnownBuffer, known, spread
 from tensoregg.frontend.numpy.values.cuts import Cut, gap_in
+from tensoregg.frontend.numpy.values.flags import Flags
 from tensoregg.frontend.numpy.values.hazards import is_finite, keeps_finite, watch
 from tensoregg.frontend.numpy.values.integers import check_limits
-from tensoregg.frontend.numpy.values.layout import Layout
+from tensoregg.frontend.numpy.values.layout import Layout, same_shape
 from tensoregg.frontend.numpy.values.methods import Methods
 from tensoregg.frontend.numpy.values.number import (
     Number,
@@ -54,6 +54,8 @@ class Kind(enum.Enum):
 
 class Traced(Methods):
     device = "cpu"
+    _is_frozen = False
+    """Whether it is the function that has made it read-only."""
 
     def __init__(
         self,
@@ -219,8 +221,7 @@ class Traced(Methods):
 
     @shape.setter
     def shape(self, shape: Any) -> None:
-        if (block := journal.innermost()) and block.predates(self.buffer):
-            raise UnsupportedError("a loop or a branch sets an array's shape. Use reshape instead.")
+        self._refuse_in_block("shape", "Use reshape instead.")
         reshaped = self.reshape(shape, copy=False)
         self.buffer, self.layout = reshaped.buffer, reshaped.layout
 
@@ -246,10 +247,21 @@ class Traced(Methods):
         return tuple(operator.index(stride) * self.itemsize for stride in self.layout.strides)
 
     @property
-    def flags(self) -> Any:
-        current().reads_strides = True
-        c, f = self.is_contiguous("C"), self.is_contiguous("F")
-        return _Flags(c_contiguous=c, contiguous=c, f_contiguous=f, writeable=self.writeable)
+    def flags(self) -> Flags:
+        return Flags(self)
+
+    def permit_writes(self, writeable: bool) -> None:
+        """Sets `flags.writeable`."""
+        if writeable and not (self.writeable or self._is_frozen):
+            raise UnsupportedError("the function makes a read-only array writeable. Copy it.")
+        if writeable != self.writeable:
+            self._refuse_in_block("flags", "Set them before or after it.")
+            self.writeable, self._is_frozen = writeable, not writeable
+
+    def _refuse_in_block(self, attribute: str, remedy: str) -> None:
+        """The journal can undo changes to a buffer, but not to the array that views it."""
+        if (block := journal.innermost()) and block.predates(self.buffer):
+            raise UnsupportedError(f"a loop or a branch sets an array's {attribute}. {remedy}")
 
     @property
     def T(self) -> "Traced":
@@ -341,16 +353,6 @@ class _Flat(Traced):
 
     def __getitem__(self, key: Any) -> Any:
         return super().__getitem__(key).copy()
-
-
-class _Flags(SimpleNamespace):
-    def __getitem__(self, name: str) -> bool:
-        return getattr(self, name.lower())
-
-    def __getattr__(self, name: str) -> bool:
-        if name.startswith("_"):
-            raise AttributeError(name)
-        raise UnsupportedError(f"the flag {name} is not traced. Read it outside the function.")
 
 
 def python_integer(term: Term) -> Traced:

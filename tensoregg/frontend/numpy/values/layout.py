@@ -93,6 +93,12 @@ class Layout:
         return self.size == 0 or all(n == 1 or ours == theirs for n, ours, theirs in pairs)
 
 
+def same_shape(a: Shape, b: Shape) -> bool:
+    """For shapes that an operation needs to be equal."""
+    pairs = zip(map(dims.extent, a), map(dims.extent, b), strict=False)
+    return len(a) == len(b) and all(dims.equal(n, m) for n, m in pairs)
+
+
 def letter_of(order: str | None, allowed: str = "CFAK") -> str:
     """One of NumPy's orders, of which the first that is allowed is the default."""
     if (letter := allowed[0] if order is None else str(order).upper()) not in [*allowed]:

@@ -6,13 +6,6 @@ import numpy as np
 
 from tensoregg.frontend.numpy.values.array import asarray, is_weak
 from tensoregg.frontend.numpy.values.symbolic import leaves
-from tensoregg.ir import Shape, dims
-
-
-def same_shape(a: Shape, b: Shape) -> bool:
-    """For shapes that an operation needs to be equal."""
-    pairs = zip(map(dims.extent, a), map(dims.extent, b), strict=False)
-    return len(a) == len(b) and all(dims.equal(n, m) for n, m in pairs)
 
 
 def is_traced(value: object) -> bool:
