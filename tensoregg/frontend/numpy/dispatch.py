@@ -1,6 +1,7 @@
 """A call of a library's function inside a trace: run as it is if all is known, else traced."""
 
 import contextlib
+import functools
 import inspect
 import types
 import weakref
@@ -18,6 +19,7 @@ from tensoregg.frontend.numpy.values.array import Traced, shown
 from tensoregg.frontend.numpy.values.hazards import refuse_trapped
 from tensoregg.frontend.numpy.values.layout import Layout, address
 from tensoregg.frontend.numpy.values.methods import is_subclassed
+from tensoregg.frontend.numpy.values.orders import in_numpys_order
 from tensoregg.frontend.numpy.values.selection import Selection
 from tensoregg.frontend.numpy.values.symbolic import (
     UFUNC_OF_OPERATOR,
@@ -61,7 +63,7 @@ def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     if any(isinstance(symbol, Selection) for symbol in symbols):
         return call_on_selections(function, args, kwargs)
     if isinstance(function, np.ufunc) and meaning_of(function):
-        return call_ufunc(function, *args, **kwargs)
+        return in_numpys_order(functools.partial(call_ufunc, function), function, args, kwargs)
     refusal = UnlistedError(
         f"{name_of(function)} is not supported on arrays that depend on the function's "
         "arguments. Write it with the functions listed in docs/reference/numpy-functions.md, or "
@@ -69,7 +71,7 @@ def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     )
     if entry:
         try:
-            return entry(*args, **kwargs)
+            return in_numpys_order(entry, function, args, kwargs)
         except UnlistedError as error:
             refusal = error
     if not any(isinstance(x, Traced) and current().is_data(x.term) for x in symbols):

@@ -74,6 +74,11 @@ class Recording:
     """Whether the function's results may depend on the strides of its arguments."""
     reads_writeable: bool = False
     """Whether they may depend on which of its arguments are read-only."""
+    guesses_orders: bool = False
+    asks_for_orders: bool = False
+    """Whether NumPy is run to find the order in memory of a result that would be guessed."""
+    is_in_call: bool = False
+    """Whether the calls that are traced now are only the steps of one of the function's own."""
     reshaped: list[Buffer] = field(default_factory=list)
     """Buffers for which strides decided between a view and a copy. It shows if one is written."""
     gaps: list[Any] = field(default_factory=list)

@@ -114,6 +114,7 @@ class Tracer:
             flow = Flow(rolls=obstacle is None, obstacle=obstacle, warned=self._warned)
             flow.rewrites = not isinstance(obstacle, RecursionError)
             recording.sizes.are_open, recording.sizes.solved = are_open, solved
+            recording.reads_strides = recording.asks_for_orders = strides_show
             arrays = Arrays(recording, assumed, self.snapshots, self.required_types, self.axes)
             try:
                 with recording.active(), flow.active():
@@ -122,15 +123,16 @@ class Tracer:
             except Exception as error:
                 if recording.reads_strides and not strides_show:  # they may have been the cause
                     strides_show, given = True, [x.array for x in arrays.inputs]
-                    if (actual := stretches(given, (), strides_show)) and not assumed:
-                        assumed = actual
+                    actual = () if assumed else stretches(given, (), strides_show)
+                    if actual or recording.guesses_orders:
+                        assumed = assumed or actual
                         continue
                 if len(solved) == known:
                     if obstacle or not _may_lie_with_loops(error, recording, flow):
                         raise (obstacle or error) from None
                     obstacle = error
                     continue
-            if len(solved) > known:
+            if len(solved) > known or (strides_show and recording.guesses_orders):
                 continue
             if self.snapshots and (arrays.changes_constants or results.replaces_captured):
                 self.snapshots = None

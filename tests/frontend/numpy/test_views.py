@@ -214,3 +214,32 @@ def test_an_array_filled_row_by_row_is_a_concatenation():
     assert_like_numpy(f, np.arange(8.0))
     terms = Tracer(f).trace([np.arange(8.0)], {}).graph.terms
     assert sum(term.shape == (100, 8) for term in terms) < 10
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda x: np.cumsum(x.T, 0),
+        lambda x: np.sort(x.T, 1),
+        lambda x: np.concatenate([x.T, x.T]),
+        lambda x: np.stack([x.T, x.T], 1),
+        lambda x: np.pad(x.T, 1),
+        lambda x: np.roll(x.T, 1, 0) + 1,
+        lambda x: x[:, [0, 2, 1]],
+        lambda x: x.T.sum(1),
+        lambda x: x[0].T[:, :, None] * x[0, 0],
+        lambda x: np.divmod(x[:1].T, x[:, :1].T + 1)[1],
+    ],
+)
+def test_a_new_array_lies_in_memory_as_numpys_does(make):
+    def written(x):
+        made = make(x)
+        made.reshape(-1)[1] = -1
+        return made
+
+    for f in (written, lambda x: make(x).ravel("K")):
+        traced = Interpreted(f)
+        for rows in (2, 5):  # the second with an open size
+            x = np.arange(rows * 12.0).reshape(rows, 3, 4)
+            assert_like_numpy(f, x, traced=traced)
+            assert_like_numpy(f, np.asfortranarray(x), traced=traced)
