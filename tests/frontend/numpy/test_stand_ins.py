@@ -3,15 +3,18 @@
 import collections.abc
 import contextlib
 import copy
+import datetime
 import enum
 import fractions
 import functools
+import hashlib
 import importlib
 import json
 import logging
 import math
 import numbers
 import pickle
+import struct
 import sys
 import types
 import typing
@@ -486,3 +489,36 @@ def test_a_function_that_asks_whether_it_may_write_is_told_at_each_call():
     frozen.flags.writeable = False
     assert traced(frozen) == f(frozen)
     assert_like_numpy(f, X, traced=traced)
+
+
+@pytest.mark.parametrize("catcher", [caught_by_except, caught_by_suppress, caught_by_own_manager])
+@pytest.mark.parametrize(
+    "step",
+    [
+        lambda x: hashlib.md5(x).digest()[0],
+        lambda x: struct.unpack_from("d", x)[0],
+        lambda x: datetime.timedelta(seconds=x[0]).days,
+        lambda x: struct.pack("d", x[0])[0],
+        lambda x: next(x.flat),
+        lambda x: setattr(x + 1, "dtype", np.int64),
+    ],
+)
+def test_a_handler_does_not_hide_that_c_turned_a_stand_in_away(catcher, step):
+    assert_refused(catcher(step), saying="does not take a traced value")
+
+
+@pytest.mark.parametrize("catcher", CATCHERS)
+def test_no_handler_hides_a_use_of_an_arrays_bytes(catcher):
+    assert_refused(catcher(lambda x: memoryview(x).nbytes), saying="no memory")
+    assert_like_numpy(catcher(lambda x: x * memoryview(b"ab").nbytes), X)
+
+
+def test_a_handler_tells_a_number_from_a_sequence():
+    def f(x, rates):
+        try:
+            first, second = rates
+        except TypeError:
+            first = second = rates
+        return x * first + second
+
+    assert_like_numpy(f, X, 0.5)

@@ -74,6 +74,12 @@ def _new_array(kind: type, shape: Any, dtype: Any = float, *args: Any, **kwargs:
     return apply(np.empty, shape, dtype, **kwargs)
 
 
+def _to_memory(kind: type, value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic) and isinstance(value, Symbolic):
+        raise UnsupportedError("a traced array has no memory. Mark this with tensoregg.outside.")
+    return kind(value)
+
+
 class _Converter(TypeStandIn):
     """Stands in for `float` or `np.int32`: the same as a dtype, but it converts traced values."""
 
@@ -97,6 +103,7 @@ TYPES: dict[type, type] = {
     complex: converter(complex, _to_complex),
     **{dtype.type: converter(dtype.type, _to_numpy) for dtype in (*DTYPES, COMPLEX64, COMPLEX128)},
     type: converter(type, _type_of),
+    memoryview: converter(memoryview, _to_memory),
     np.ndarray: converter(np.ndarray, _new_array),
 }
 
@@ -196,6 +203,6 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
 }
 BUILTINS: dict[str, Any] = {
     **vars(builtins),
-    **{kind.__name__: TYPES[kind] for kind in (bool, int, float, complex, type)},
+    **{kind.__name__: TYPES[kind] for kind in (bool, int, float, complex, type, memoryview)},
     **{name: functools.wraps(getattr(builtins, name))(f) for name, f in _FUNCTIONS.items()},
 }

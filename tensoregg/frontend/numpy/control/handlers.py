@@ -2,17 +2,24 @@
 
 import contextlib
 import inspect
+import re
+import struct
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from tensoregg.errors import UnsupportedError, noted_refusals
+from tensoregg.errors import Error, UnsupportedError, noted_refusals
 from tensoregg.frontend.numpy.control.failures import is_raised_by_user
 from tensoregg.frontend.numpy.control.flow import Escaping
-from tensoregg.frontend.numpy.diagnostics import TracedGlobals
+from tensoregg.frontend.numpy.diagnostics import Line, TracedGlobals, at, innermost_users
 from tensoregg.frontend.numpy.frames import is_ours
 from tensoregg.frontend.numpy.recording import current, is_recording
-from tensoregg.frontend.numpy.values.symbolic import TypeStandIn, real_of
+from tensoregg.frontend.numpy.values.symbolic import Symbolic, TypeStandIn, real_of
+
+# Most code in C names the class that it turns away. `hashlib` and `struct` say this instead.
+_NAMELESS = ("buffer API", "required argument is not")
+# What Python says of a real number too, and a function may catch to tell one from a sequence.
+_NO_NUMBER = "iterable|subscriptable|callable|has no len"
 
 
 @contextlib.contextmanager
@@ -25,13 +32,36 @@ def trying(caught: Callable[[], Any]) -> Iterator[None]:
     recording.handlers.append(caught)
     try:
         yield
-    except (UnsupportedError, TypeError) as error:
-        is_tracers = isinstance(error, UnsupportedError) or recording.sizes.bodies
+    except Exception as error:
+        if (refusal := _refusal_behind(error)) and recording.catches(type(error)):
+            raise Escaping(refusal) from None
+        is_in_block = isinstance(error, TypeError) and recording.sizes.bodies
+        is_tracers = isinstance(error, UnsupportedError) or is_in_block
         if is_tracers and not is_raised_by_user(error):
             raise Escaping(error) from None
         raise
     finally:
         recording.handlers.remove(caught)
+
+
+def _refusal_behind(error: BaseException | None) -> Error | None:
+    """If Python, or code in C, has turned a stand-in away where it may take the real value."""
+    if error is None or type(error) not in (TypeError, AttributeError, struct.error):
+        return None
+    signs = "|".join([*_NAMELESS, *(kind.__name__ for kind in _subclasses(Symbolic))])
+    blames_us = re.search(rf"\b({signs})\b", str(error)) and not re.search(_NO_NUMBER, str(error))
+    if not blames_us or is_raised_by_user(error):
+        return None
+    place = innermost_users(error)
+    refusal = UnsupportedError(
+        f"this step does not take a traced value ({error}). Mark it with tensoregg.outside."
+    )
+    return at(place and Line(place.tb_frame.f_code, place.tb_lasti), refusal)
+
+
+def _subclasses(kind: type) -> list[type]:
+    children: list[type] = kind.__subclasses__()
+    return [x for child in children for x in (child, *_subclasses(child))]
 
 
 def managed(manager: Any) -> Any:
@@ -62,9 +92,10 @@ class _Swallowing:
 
     def __exit__(self, *raised: Any) -> Any:
         self._open.remove(self.kinds)
-        return self.manager.__exit__(*raised) and not isinstance(
-            raised[1], UnsupportedError | Escaping
-        )
+        is_swallowed = self.manager.__exit__(*raised)
+        if is_swallowed and (refusal := _refusal_behind(raised[1])):
+            raise Escaping(refusal) from None
+        return is_swallowed and not isinstance(raised[1], UnsupportedError | Escaping)
 
 
 @contextlib.contextmanager
