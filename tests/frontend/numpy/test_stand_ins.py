@@ -522,3 +522,14 @@ def test_a_handler_tells_a_number_from_a_sequence():
         return x * first + second
 
     assert_like_numpy(f, X, 0.5)
+
+
+@pytest.mark.parametrize("step", [lambda n: n**40, lambda n: n << 62, lambda n: n * 2**62])
+def test_a_python_integer_does_not_wrap_outside_a_loop_either(step):
+    def f(x):
+        return step(int(x[0]))
+
+    traced = Interpreted(f)
+    assert_like_numpy(f, X, traced=traced)
+    with pytest.raises(OverflowError, match="64 bits"):
+        traced(X + 7)

@@ -372,7 +372,7 @@ def _python_operation(function: Callable[..., Any], *operands: Any) -> Any:
         operands = tuple(
             Traced.python(as_term(x), int) if isinstance(x, bool) else x for x in operands
         )
-    if all(isinstance(x, int) for x in operands) and current().traces_loops:
+    if all(isinstance(x, int) for x in operands):
         check_limits(function, *map(as_term, operands))
     result = apply(UFUNC_OF_OPERATOR[function], *operands)
     if function in (operator.truediv, operator.floordiv, operator.mod, divmod):

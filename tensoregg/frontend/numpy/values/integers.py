@@ -1,4 +1,4 @@
-"""Python's integers have no limits, and those that a loop computes have 64 bits."""
+"""Python's integers have no limits, and those that a program computes have 64 bits."""
 
 import operator
 from collections.abc import Callable
@@ -16,6 +16,8 @@ def check_limits(function: Callable[..., Any], a: Term, b: Term | None = None) -
     if b is None:
         return
     if function in (operator.floordiv, operator.mod, operator.truediv, divmod):
+        if not current().traces_loops:
+            return  # the data is then its only source, and it follows NumPy's rules
         holds = dims.differ(b.op.value, 0) if _is_size(b) else apply(Fn.NE, b, 0)  # type: ignore[attr-defined]
         fail_unless(holds, ZeroDivisionError, "division by zero")
     elif function in (operator.mul, pow, operator.lshift) and not _is_safe(function, a, b):
@@ -24,7 +26,7 @@ def check_limits(function: Callable[..., Any], a: Term, b: Term | None = None) -
         x, y = a.astype(FLOAT64), b.astype(FLOAT64)
         scale = y if function is not operator.lshift else apply(Fn.EXP2, y)
         fits = apply(Fn.ABS, x**y if function is pow else x * scale) < 2.0**_BITS
-        complaint = "in a compiled loop, a Python integer must stay an integer of 64 bits"
+        complaint = "in a compiled function, a Python integer must stay an integer of 64 bits"
         fail_unless(fits if function is operator.mul else fits & (b >= 0), OverflowError, complaint)
 
 
