@@ -106,6 +106,13 @@ def test_whole_numbers_on_a_histograms_edges_fall_as_in_numpy():
         assert_like_numpy(counts, np.resize(np.arange(low, high + 1), 30), traced=compiled)
 
 
+def test_float32_on_the_edges_of_a_given_range_falls_as_in_numpy():
+    def counts(x):
+        return np.histogram(x / 255, 51, (0, 1)), np.histogram2d(x / 255, x, 51, [(0, 1), (0, 255)])
+
+    assert_like_numpy(counts, np.arange(256, dtype=np.float32), traced=tensoregg.jit(counts))
+
+
 def test_a_function_with_nothing_to_compute():
     assert tensoregg.jit(lambda x: x.shape)(X) == (3, 4)
 

@@ -70,14 +70,11 @@ def histogram_bin_edges(
     low, high = _range_of(a, where) if range is None else range
     is_range = apply(np.isfinite, low) & apply(np.isfinite, high) & (low <= high)
     check(as_term(is_range), ArgumentError("the range of a histogram must be finite, and rise"))
-    dtype = result_type(low, high, a, 1.0)
-    first, last = as_term(_apart(low, high, -0.5), dtype), as_term(_apart(high, low, 0.5), dtype)
-    offsets = build.iota(count).astype(dtype) * ((last - first) / count)
-    # The bound never binds, but it keeps the product from being fused with the sum. Rounded as
-    # NumPy rounds them, the edges fall on the same side of data that are whole numbers.
-    return Traced.array(
-        build.concatenate([build.minimum(offsets, last - first) + first, last[None]], 0)
-    )
+    # They are spaced in the dtype of the range, and only then rounded to that of the data.
+    wide, dtype = result_type(low, high, 1.0), result_type(low, high, a, 1.0)
+    first, last = as_term(_apart(low, high, -0.5), wide), as_term(_apart(high, low, 0.5), wide)
+    inner = build.iota(count).astype(wide) * ((last - first) / count) + first
+    return Traced.array(build.concatenate([inner, last[None]], 0).astype(dtype))
 
 
 def _apart(end: Any, other: Any, margin: float) -> Any:
@@ -144,9 +141,13 @@ def histogram2d(
         bins if isinstance(bins, list | tuple | np.ndarray) and len(bins) == 2 else (bins, bins)
     )
     samples = [asarray(v.astype(result_type(x, y))) for v in (x, y)]
-    of_x, of_y = map(
-        histogram_bin_edges, samples, per_axis, (None, None) if range is None else range
-    )
+    ranges = (None, None) if range is None else range
+    # Here NumPy leaves the edges in the dtype of a range that it is given.
+    samples = [
+        v if ends is None else asarray(v.astype(np.result_type(v.dtype, result_type(*ends, 1.0))))
+        for v, ends in zip(samples, ranges, strict=True)
+    ]
+    of_x, of_y = map(histogram_bin_edges, samples, per_axis, ranges)
     (row, has_row), (column, has_column) = map(_binned, samples, (of_x, of_y), per_axis)
     shape = (len(of_x) - 1, len(of_y) - 1)
     cells = build.where(has_row & has_column, row * shape[1] + column, math.prod(shape))
