@@ -4,15 +4,18 @@ import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from tensoregg import nn, rules
-from tensoregg.api import compile, jit, optimize
-from tensoregg.driver.lending import lend_stages as _lend_stages
-from tensoregg.egraph import CostModel, Limits
-from tensoregg.errors import Error, UnsupportedError
-from tensoregg.frontend.numpy.outside import outside
-from tensoregg.programs.expression import einstein_v2
-from tensoregg.programs.loading import load
-from tensoregg.programs.program import Program
+from tensoregg.support import collector as _collector
+
+with _collector.paused():
+    from tensoregg import nn, rules
+    from tensoregg.api import compile, jit, optimize
+    from tensoregg.driver.lending import lend_stages as _lend_stages
+    from tensoregg.egraph import CostModel, Limits
+    from tensoregg.errors import Error, UnsupportedError
+    from tensoregg.frontend.numpy.outside import outside
+    from tensoregg.programs.expression import einstein_v2
+    from tensoregg.programs.loading import load
+    from tensoregg.programs.program import Program
 
 if TYPE_CHECKING:
     from tensoregg.session import InferenceSession

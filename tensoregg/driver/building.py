@@ -55,6 +55,7 @@ def generated_for(graph: Graph, options: Options) -> "Generated":
 
 
 def build_library(
+    best: "Generated",
     graph: Graph,
     options: Options,
     toolchain: Toolchain,
@@ -62,7 +63,6 @@ def build_library(
     announce: Callable[[str], None],
 ) -> "Generated":
     """Returns the code that it holds, which is plainer if the compiler stalls on the best."""
-    best = generated_for(graph, options)
     _check_users_c(graph, toolchain, best.flags)
     announce(f"compiling {len(set(best.source.names))} kernels")
     try:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import secrets
 from collections.abc import Callable
 from dataclasses import asdict
@@ -25,7 +26,7 @@ from tensoregg.runtime.cache import Cache
 from tensoregg.runtime.executable import Executable
 from tensoregg.runtime.library import trim_heap
 from tensoregg.runtime.toolchain import Toolchain, built
-from tensoregg.runtime.weights import Weight, load_weights, store_weights
+from tensoregg.runtime.weights import Blocks, Weight, load_weights, packing, store_small_weights
 from tensoregg.support import cold, collector
 
 _SOURCE, _RECORD = "program.c", "program.json"
@@ -132,7 +133,8 @@ def build(graph: Graph, options: Options, saved: Found | None = None) -> Compile
     with progress(len(graph.terms)) as announce:
         found = saved or search(graph, options, announce)
         key = repr(("code", own_digest(), found.digest, settings, options.machine))
-        write = partial(_write, found, options, announce)
+        packed: Blocks = {}  # held until they are loaded
+        write = partial(_write, found, options, announce, packed)
         if target.runs_here:
             folder = built(key, write)
         else:
@@ -145,18 +147,27 @@ def build(graph: Graph, options: Options, saved: Found | None = None) -> Compile
 
 
 def _write(
-    found: Found, options: Options, announce: Announce, toolchain: Toolchain | None, folder: Path
+    found: Found,
+    options: Options,
+    announce: Announce,
+    packed: Blocks,
+    toolchain: Toolchain | None,
+    folder: Path,
 ) -> None:
     """With no toolchain, only what there is to read."""
     announce("generating C")
     # The loader goes by names, and would mistake this for a damaged library that it replaces.
     library = f"program-{secrets.token_hex(4)}.so"
+    graph, weights = found.graph(), []
+    generated = generated_for(graph, options)
     if toolchain:
-        generated = build_library(found.graph(), options, toolchain, folder / library, announce)
-        announce("packing weights")
-        weights = store_weights(generated.weights.values(), folder, own_digest())
-    else:
-        generated, weights = generated_for(found.graph(), options), []
+        with packing(generated.weights.values(), own_digest()) as blocks:
+            generated = build_library(
+                generated, graph, options, toolchain, folder / library, announce
+            )
+            announce("packing weights")
+            weights = store_small_weights(generated.weights.values(), folder)
+        packed |= blocks
     (folder / _SOURCE).write_text(generated.source.text)
     record = {
         "library": library,
@@ -178,7 +189,9 @@ def _refuse_call(target: str, *_: object) -> NoReturn:
 def own_digest() -> str:
     """A hash of tensoregg's source, so that the cache gives no other version's programs."""
     digest, package = hashlib.sha256(), Path(__file__).parents[1]
-    for folder in sorted(path for path in package.iterdir() if path.is_dir()):
-        for path in sorted([*folder.rglob("*.py"), *folder.rglob("*.h")]):
-            digest.update(path.read_bytes())
+    for folder, inner, names in os.walk(package, followlinks=True):
+        inner[:] = sorted({*inner} - {"__pycache__"})
+        for name in sorted(name for name in names if name.endswith((".py", ".h"))):
+            with open(f"{folder}/{name}", "rb", buffering=0) as file:  # noqa: PTH123, twice as fast
+                digest.update(file.read())
     return digest.hexdigest()

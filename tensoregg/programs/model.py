@@ -22,10 +22,12 @@ from tensoregg.frontend.samples import sample_inputs
 from tensoregg.ir import Graph
 from tensoregg.ir.binding import bind
 from tensoregg.programs.program import Program
+from tensoregg.programs.remembered import origin_of
 from tensoregg.programs.saving.archive import Reader, Writer
 from tensoregg.programs.saving.models import SavedModel
 from tensoregg.programs.variants import Variant, Variants
 from tensoregg.rules import Rule
+from tensoregg.support import collector
 
 # The reader and the importer are imported where they are used: they import onnx, which takes a
 # quarter of a second, and which a saved model does not need.
@@ -50,19 +52,17 @@ def model_graph(source: "Source", shapes: Shapes | None = None) -> Graph:
 class ModelProgram(Program):
     """A compiled model. The dimensions that `shapes` leaves open take any size."""
 
+    @collector.paused()
     def __init__(self, source: "Source | Model", shapes: Shapes | None, options: Options) -> None:
-        from tensoregg.frontend.onnx.reader import read_model
-
-        model, self._options = source if isinstance(source, Model) else read_model(source), options
-        self._signature = Signature.of(model, shapes)
-        self._outputs = model.body.outputs
+        origin, self._options = origin_of(source), options
+        self._signature, self._outputs = origin.signature.narrowed(shapes), origin.outputs
         self._variants = Variants[Guard, Compiled]()
         self._specialiser = Specialiser(
-            lambda: model, self._signature, partial(build, options=options)
+            origin.model, self._signature, partial(build, options=options)
         )
         self._undecided = ""
         try:
-            self._variants.add(self._specialiser.for_any_call)
+            self._variants.add(self._specialiser.for_any_call, origin.general)
         except UndecidedError as error:
             self._undecided = str(error)
 

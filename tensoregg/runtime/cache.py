@@ -28,7 +28,7 @@ DEFAULT_LIMIT_BYTES = 4 * 2**30
 
 # A hit must be quick, and a CRC is not: files are read in chunks that stay in cache, and the CRC is
 # of the sums of their pages. Any change within one word changes its page's sum.
-_CHUNK_BYTES, _PAGE_BYTES = 2**18, 4096
+_CHUNK_BYTES, _PAGE_BYTES = 2**19, 4096
 # Eviction reads every entry, so it runs about this often while a limit's worth is written.
 _SWEEPS_PER_FILL = 100
 # An entry used this recently may be between its lookup and its loading, so it is not evicted.
@@ -62,10 +62,34 @@ class Cache:
         `produce` is given an empty folder that is renamed afterwards. If the cache cannot be
         written, it is called (perhaps again) on a folder that lasts as long as this process.
         """
-        name = "entry-" + hashlib.sha256(key.encode(errors="backslashreplace")).hexdigest()[:40]
+        name = _name(key)
         with contextlib.suppress(OSError):
             return self._private()._entry(name, produce)
         return Cache(_temporary_folder(), self.limit_bytes)._entry(name, produce)
+
+    def keep(self, key: str, produce: Callable[[Path], None]) -> Path | None:
+        """As `entry`, for what the caller can do without: None if it cannot be kept."""
+        with contextlib.suppress(OSError):
+            return self._private()._entry(_name(key), produce)
+        return None
+
+    def forget(self, key: str) -> None:
+        with contextlib.suppress(OSError):
+            private = self._private()
+            private._remove(private.folder / _name(key))
+
+    def find(self, key: str) -> Path | None:
+        """The folder of files for `key`, if a sound one exists."""
+        with contextlib.suppress(OSError):
+            if _is_usable(entry := self._private().folder / _name(key)):
+                return entry
+        return None
+
+    def read(self, key: str, block: np.ndarray) -> bool:
+        """Fills `block` with the one file of an entry, which is checked in the same pass."""
+        with contextlib.suppress(OSError):
+            return _is_usable(self._private().folder / _name(key), block)
+        return False
 
     def sizes(self) -> list[int]:
         """The bytes of each entry."""
@@ -88,9 +112,7 @@ class Cache:
 
     def _entry(self, name: str, produce: Callable[[Path], None]) -> Path:
         entry = self.folder / name
-        if _is_sound(entry):
-            with contextlib.suppress(OSError):
-                os.utime(entry)
+        if _is_usable(entry):
             return entry
         staging = Path(tempfile.mkdtemp(prefix=_STAGING, dir=self.folder))
         try:
@@ -171,36 +193,59 @@ def _user_cache() -> str:
     return f"{home if home.startswith('/') else '~/.cache'}/tensoregg"
 
 
-def _files(entry: Path) -> list[Path]:
-    return sorted(path for path in entry.rglob("*") if path.is_file() and path.name != _MANIFEST)
+def _name(key: str) -> str:
+    return "entry-" + hashlib.sha256(key.encode(errors="backslashreplace")).hexdigest()[:40]
+
+
+def _files(entry: Path) -> dict[str, int]:
+    """The size of each, by its path within the entry."""
+    sizes: dict[str, int] = {}
+    with os.scandir(entry) as items:
+        for item in sorted(items, key=lambda item: item.name):
+            if item.is_dir(follow_symlinks=False):
+                sizes |= {f"{item.name}/{x}": n for x, n in _files(entry / item.name).items()}
+            elif item.is_file() and item.name != _MANIFEST:
+                sizes[item.name] = item.stat().st_size
+    return sizes
 
 
 def _size(entry: Path) -> int:
-    return sum(path.stat().st_size for path in _files(entry))
+    with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+        return sum(_files(entry).values())
+    return 0
 
 
-def _manifest(entry: Path) -> bytes:
-    lines = [
-        f"{path.relative_to(entry)} {path.stat().st_size} {_checksum(path):08x}\n"
-        for path in _files(entry)
-    ]
+def _manifest(entry: Path, into: np.ndarray | None = None) -> bytes:
+    files = _files(entry)
+    if into is not None and [*files.values()] != [len(into)]:
+        raise FileNotFoundError(f"{entry} does not hold one file of {len(into)} bytes")
+    lines = [f"{name} {size} {_checksum(entry / name, into):08x}\n" for name, size in files.items()]
     return os.fsencode("".join(lines))
 
 
-def _checksum(path: Path) -> int:
-    checksum, chunk = 0, np.empty(_CHUNK_BYTES, np.uint8)
+def _checksum(path: Path, into: np.ndarray | None) -> int:
+    checksum, room = 0, np.empty(_CHUNK_BYTES, np.uint8) if into is None else into
     with path.open("rb") as file:
-        while count := file.readinto(chunk.data):
+        while count := file.readinto((chunk := room[:_CHUNK_BYTES]).data):
+            room = room if into is None else room[count:]
             whole = count - count % _PAGE_BYTES
             sums = chunk[:whole].view(np.uint64).reshape(-1, _PAGE_BYTES // 8).sum(axis=1)
             checksum = zlib.crc32(chunk[whole:count].data, zlib.crc32(sums.data, checksum))
     return checksum
 
 
-def _is_sound(entry: Path) -> bool:
+def _is_usable(entry: Path, into: np.ndarray | None = None) -> bool:
+    """Whether it is sound. If so, it now counts as just used."""
+    if is_sound := _is_sound(entry, into):
+        with contextlib.suppress(OSError):
+            os.utime(entry)
+    return is_sound
+
+
+def _is_sound(entry: Path, into: np.ndarray | None = None) -> bool:
     try:
         is_ours = entry.stat().st_uid == os.geteuid()
-        return is_ours and (entry / _MANIFEST).read_bytes() == _manifest(entry)
+        return is_ours and (entry / _MANIFEST).read_bytes() == _manifest(entry, into)
     except OSError:
         return False
 

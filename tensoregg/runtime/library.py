@@ -2,28 +2,31 @@
 
 import ctypes
 import os
+import re
 import sys
 from collections.abc import Callable, Sequence
 from functools import cache, partial
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 from tensoregg.errors import CompilerError
 from tensoregg.machine.layout import ENTRY_POINT
 from tensoregg.runtime import foreign
 
-_DECLARATIONS = f"""
-    typedef {ENTRY_POINT};
-    struct place {{ const char *file; void *base; const char *symbol; void *address; }};
-    void *dlopen(const char *, int);
-    void *dlsym(void *, const char *);
-    int dladdr(void *, struct place *);
-    int dlclose(void *);
-    char *dlerror(void);
-    int fegetenv(void *);
-    int fesetenv(const void *);
-    int malloc_trim(size_t);
-"""
+# cffi's engine parses plain types itself. Its parser of declarations takes 50 ms to start.
+_RUN = re.sub(r"\w+(?=[,)])", "", ENTRY_POINT.replace("tensoregg_run", "(*)"))
+_SYSTEM = {
+    "dlopen": "void *(*)(const char *, int)",
+    "dlsym": "void *(*)(void *, const char *)",
+    "dladdr": "int (*)(void *, const char **)",
+    "dlclose": "int (*)(void *)",
+    "dlerror": "char *(*)(void)",
+    "fegetenv": "int (*)(void *)",
+    "fesetenv": "int (*)(const void *)",
+    "malloc_trim": "int (*)(size_t)",
+}
+_DL_INFO_WORDS = 4  # of which the first is the name of a file
 _FENV_WORDS = 16  # more than any system's fenv_t
 # The bit of a Linux process's flags that says it was forked and has not called exec since.
 _FORKED_WITHOUT_EXEC = 0x40
@@ -49,14 +52,14 @@ class Library:
         _pin_openmp(handle)
         foreign.link(ffi, partial(system.dlsym, handle))
         self._handle = ffi.gc(handle, system.dlclose)
-        self.run = ffi.cast("tensoregg_run *", system.dlsym(handle, b"tensoregg_run"))
+        self.run = ffi.cast(_RUN, system.dlsym(handle, b"tensoregg_run"))
 
 
 def pointer_maker() -> Callable[[Any], Any]:
     """`FFI.from_buffer`, without a wrapper that costs as much as a small program."""
     import _cffi_backend
 
-    return partial(_cffi_backend.from_buffer, _ffi().BCharA)
+    return partial(_cffi_backend.from_buffer, _ffi().typeof("char[]"))
 
 
 def callback(
@@ -80,24 +83,27 @@ def trim_heap() -> None:
 
 def _pin_openmp(handle: Any) -> None:
     """Unloading its last user would take the runtime's code from under its idle threads."""
-    system, place = _system(), _ffi().new("struct place *")
+    system, place = _system(), _ffi().new("const char *[]", _DL_INFO_WORDS)
     symbol = system.dlsym(handle, b"omp_get_num_threads")
     if symbol and system.dladdr(symbol, place):
-        system.dlopen(place.file, os.RTLD_NOW | os.RTLD_NODELETE)
+        system.dlopen(place[0], os.RTLD_NOW | os.RTLD_NODELETE)
 
 
 @cache
 def _ffi() -> Any:
-    import cffi
+    import _cffi_backend
 
-    ffi = cffi.FFI()
-    ffi.cdef(_DECLARATIONS)
-    return ffi
+    return _cffi_backend.FFI()
 
 
 @cache
 def _system() -> Any:
-    return _ffi().dlopen(None)
+    """Those of the functions that this process has."""
+    process, found = ctypes.CDLL(None), SimpleNamespace()
+    for name, kind in _SYSTEM.items():
+        if function := getattr(process, name, None):
+            setattr(found, name, _ffi().cast(kind, ctypes.cast(function, ctypes.c_void_p).value))
+    return found
 
 
 def _has_openmp() -> bool:

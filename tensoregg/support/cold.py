@@ -48,6 +48,15 @@ def read(path: Path, what: str) -> memoryview:
     return contents
 
 
+def held(path: Path) -> memoryview:
+    """The contents of a file of our own, which may be removed afterwards, but never changes."""
+    with path.open("rb") as file:
+        if (size := os.fstat(file.fileno()).st_size) >= MIN_BYTES:
+            return _mapped(file)
+        file.readinto(contents := np.empty(size, np.uint8).data)
+    return contents
+
+
 def _mapped(file: IO[bytes]) -> memoryview:
     """The contents of a file, which must not change from now on."""
     if not os.fstat(file.fileno()).st_size:
@@ -73,14 +82,21 @@ def release() -> None:
                 mapping.madvise(mmap.MADV_DONTNEED)
 
 
+def write_blocks(blocks: Sequence[memoryview], file: IO[bytes]) -> None:
+    for block in blocks:
+        file.writelines([block, bytes(-len(block) % _ALIGNMENT)])
+    file.flush()
+
+
+def blocks_of(contents: memoryview, sizes: Sequence[int]) -> list[np.ndarray]:
+    """Those that `write_blocks` wrote."""
+    whole = np.frombuffer(contents, np.uint8)
+    starts = itertools.accumulate((size + -size % _ALIGNMENT for size in sizes), initial=0)
+    return [whole[start : start + size] for start, size in zip(starts, sizes, strict=False)]
+
+
 def _written(blocks: Sequence[memoryview]) -> list[np.ndarray]:
-    sizes = (len(block) + -len(block) % _ALIGNMENT for block in blocks)
-    placed = list(zip(itertools.accumulate(sizes, initial=0), blocks, strict=False))
     is_ours_to_choose = "TMPDIR" not in os.environ and os.access(_SCRATCH_FOLDER, os.W_OK)
     with tempfile.TemporaryFile(dir=_SCRATCH_FOLDER if is_ours_to_choose else None) as file:
-        for start, block in placed:
-            file.seek(start)
-            file.write(block)
-        file.flush()
-        whole = np.frombuffer(_mapped(file), np.uint8)
-    return [whole[start : start + len(block)] for start, block in placed]
+        write_blocks(blocks, file)
+        return blocks_of(_mapped(file), list(map(len, blocks)))

@@ -1,7 +1,7 @@
 """Model files read into memory, with each weight copied once or not at all."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from os import PathLike
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple, TypeAlias
@@ -29,26 +29,37 @@ class ModelFile(NamedTuple):
 
 
 Source: TypeAlias = str | PathLike[str] | bytes | onnx.ModelProto
+Copier: TypeAlias = Callable[[Sequence[memoryview]], Sequence[np.ndarray]]
 
 
-def opened(source: Source) -> ModelFile:
+def opened(source: Source, copies: Copier = cold.copies) -> ModelFile:
     if isinstance(source, onnx.ModelProto):
         return ModelFile(source)
     if isinstance(source, bytes):
-        return _binary_file(None, memoryview(source))
+        return _binary_file(None, memoryview(source), copies)
     contents = cold.read(path := Path(source), "the model")
     encoding = onnx.serialization.registry.get_format_from_file_extension(path.suffix)
     if encoding not in (None, "protobuf"):
         return ModelFile(_parse_text(path, bytes(contents), encoding), path)
-    return _binary_file(path, contents)
+    return _binary_file(path, contents, copies)
 
 
-def _binary_file(path: Path | None, contents: memoryview) -> ModelFile:
+def reassembled(path: Path, proto: bytes, blocks: Sequence[np.ndarray]) -> ModelFile:
+    """From a `ModelFile`'s serialized proto and its weights, with an empty block for each None."""
+    return ModelFile(onnx.ModelProto.FromString(proto), path, _present(blocks))
+
+
+def _binary_file(path: Path | None, contents: memoryview, copies: Copier) -> ModelFile:
     try:
-        proto, weights = _parse_binary(contents)
+        proto, blocks = _parse_binary(contents)
     except DecodeError as error:
         raise _not_a_model(path, error) from None
-    return ModelFile(proto, path, weights)
+    # Copied, since a program must outlive the overwriting of its model.
+    return ModelFile(proto, path, _present(copies(blocks)))
+
+
+def _present(blocks: Sequence[np.ndarray]) -> list[np.ndarray | None]:
+    return [block if block.size else None for block in blocks]
 
 
 def _parse_text(path: Path, text: bytes, encoding: str) -> onnx.ModelProto:
@@ -66,15 +77,14 @@ def _not_a_model(path: Path | None, error: Exception) -> ModelError:
     )
 
 
-def _parse_binary(contents: memoryview) -> tuple[onnx.ModelProto, list[np.ndarray | None]]:
+def _parse_binary(contents: memoryview) -> tuple[onnx.ModelProto, list[memoryview]]:
     model = onnx.ModelProto()
     blocks: list[memoryview] = []
     for graph in _merge_except(model, "graph", contents):
         for tensor in _merge_except(model.graph, "initializer", graph):
             raw = _merge_except(model.graph.initializer.add(), "raw_data", tensor)
             blocks.append(raw[-1] if raw else memoryview(b""))
-    # Copied, since a program must outlive the overwriting of its model.
-    return model, [copy if copy.size else None for copy in cold.copies(blocks)]
+    return model, blocks
 
 
 def _merge_except(
@@ -104,6 +114,8 @@ def _merge_except(
 
 def _varint(data: memoryview, position: int) -> tuple[int, int]:
     """The number that starts at `position`, and the position after it."""
+    if position < len(data) and (value := data[position]) < 0x80:
+        return value, position + 1
     value = 0
     for count, byte in enumerate(data[position : position + _LONGEST_VARINT]):
         value |= (byte & 0x7F) << (7 * count)
@@ -115,17 +127,16 @@ def _varint(data: memoryview, position: int) -> tuple[int, int]:
 class ExternalData:
     """The files of weights beside a model, each mapped into memory once."""
 
-    def __init__(self, model: Path | None) -> None:
-        self._model = model
-        self._files: dict[str, memoryview] = {}
+    def __init__(self, model: Path | None, files: Mapping[str, memoryview] | None = None) -> None:
+        self._model, self.files = model, dict(files or {})
 
     def bytes_of(self, tensor: onnx.TensorProto, size: int) -> np.ndarray:
         """The bytes that `tensor` points to, which are `size` unless it states a length."""
         entries = {entry.key: entry.value for entry in tensor.external_data}
         location, what = entries.get("location", ""), f"the external data of {tensor.name!r}"
-        if location not in self._files:
-            self._files[location] = cold.read(self._path(location, what), what)
-        file = self._files[location]
+        if location not in self.files:
+            self.files[location] = cold.read(self._path(location, what), what)
+        file = self.files[location]
         offset, length = entries.get("offset", "0"), entries.get("length", str(size))
         if not (offset.isdecimal() and length.isdecimal()):
             raise ModelError(f"{what} has the offset {offset!r} and the length {length!r}")

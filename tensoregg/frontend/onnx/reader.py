@@ -35,7 +35,7 @@ def read_model(source: Source) -> Model:
     return model_of(opened(source))
 
 
-def model_of(file: ModelFile) -> Model:
+def model_of(file: ModelFile, external: ExternalData | None = None) -> Model:
     """The model, checked as far as it can be without the shapes of its inputs."""
     proto, path, weights = file
     if not proto.graph.output:
@@ -48,7 +48,7 @@ def model_of(file: ModelFile) -> Model:
             f"{path or 'the model'} imports no opset, so it is truncated or incomplete. "
             "Export or download it again."
         )
-    reader = _Reader(_opsets(proto.opset_import), ExternalData(path))
+    reader = _Reader(_opsets(proto.opset_import), external or ExternalData(path))
     body = reader.graph(proto.graph, weights)
     functions = {
         (_domain(f.domain), f.name, f.overload): read_function(f, reader.opsets, reader.external)

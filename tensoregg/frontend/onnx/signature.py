@@ -37,27 +37,32 @@ class Signature:
 
     @classmethod
     def of(cls, model: Model, shapes: Shapes | None) -> "Signature":
+        inputs = model.inputs
+        required = (name for name in inputs if name not in model.body.stored and name != RANDOM_KEY)
+        return cls(tuple(required), inputs, {}, model.coding).narrowed(shapes)
+
+    def narrowed(self, shapes: Shapes | None) -> "Signature":
+        """What the model declares, with the sizes that `shapes` gives."""
         if not isinstance(shapes := {} if shapes is None else shapes, Mapping):
             raise ArgumentError(f"shapes must map the names of inputs to shapes, but is {shapes!r}")
-        inputs, symbols = dict(model.inputs), dict[str, int]()
+        inputs, symbols = dict(self.inputs), dict[str, int]()
         for name, wish in shapes.items():
             if name in inputs:
-                old, inputs[name] = model.inputs[name], _narrowed(inputs[name], wish)
+                old, inputs[name] = self.inputs[name], _narrowed(inputs[name], wish)
                 pairs = zip(old.dimensions or (), inputs[name].dimensions or (), strict=False)
                 symbols |= {a: b for a, b in pairs if isinstance(a, str) and isinstance(b, int)}
                 continue
-            sharing = [x for x in model.inputs.values() if name in (x.dimensions or ())]
+            sharing = [x for x in self.inputs.values() if name in (x.dimensions or ())]
             if not sharing:
                 raise ArgumentError(
                     f"shapes names {name!r}, which is neither an input of the model nor a "
-                    f"dimension. Its inputs are {_listed(model.inputs)}."
+                    f"dimension. Its inputs are {_listed(self.inputs)}."
                 )
             for x in sharing:
                 sizes = [wish if extent == name else None for extent in x.dimensions or ()]
                 inputs[x.name] = _narrowed(inputs[x.name], sizes)
         symbols.pop("?", None)
-        required = (name for name in inputs if name not in model.body.stored and name != RANDOM_KEY)
-        return cls(tuple(required), inputs, symbols, model.coding)
+        return replace(self, inputs=inputs, symbols=symbols)
 
     def dimensions(self, call: Mapping[str, Shape] | None = None) -> dict[str, Dimensions]:
         """Those of a call's inputs, or with no call, those that the required ones likely have."""

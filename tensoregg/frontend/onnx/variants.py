@@ -89,11 +89,13 @@ class Specialiser(Generic[_Program]):
     _guards: WeakSet[Guard] = field(default_factory=WeakSet)
     _fallback: str = ""
 
-    def for_any_call(self) -> tuple[Guard, _Program]:
+    def for_any_call(
+        self, imported: Callable[[Mapping[str, Dimensions]], Imported]
+    ) -> tuple[Guard, _Program]:
         """An `UndecidedError` says that it takes a call to tell what to build."""
         declared = self.signature.dimensions()
         self._guessed.add(tuple(declared.items()))
-        return self.variant(general(self.model(), declared))
+        return self.variant(imported(declared))
 
     def for_call(self, feed: Feed, is_dry: bool = False) -> tuple[Guard, _Program]:
         """The most general variant that takes the call. If none does, the error says why."""

@@ -11,6 +11,9 @@ from tensoregg.ir.ops.base import Op
 from tensoregg.ir.traits import Access, Read, Role, Traits, share
 from tensoregg.ir.types import TensorType, replaced
 
+# Winograd's filters are megabytes. Taken so many elements at a time, their sums stay in cache.
+_RUN = 4096
+
 
 @dataclass(frozen=True)
 class Map(Op):
@@ -87,11 +90,17 @@ class Combine(Op):
         return x.with_shape(replaced(x.shape, self.axis, len(self.matrix)))
 
     def evaluate(self, x: np.ndarray) -> np.ndarray:
-        parts = np.moveaxis(x, self.axis, 0).astype(computed_in(x.dtype), copy=False)
-        rows = np.zeros((len(self.matrix), *parts.shape[1:]), parts.dtype)
-        for i, j in zip(*np.nonzero(np.array(self.matrix)), strict=True):
-            rows[i] += self.matrix[i][j] * parts[j]
-        return np.moveaxis(rows, 0, self.axis).astype(x.dtype, copy=False)
+        outer, inner = math.prod(x.shape[: self.axis]), math.prod(x.shape[self.axis + 1 :])
+        parts = np.ascontiguousarray(x, computed_in(x.dtype))
+        parts = parts.reshape(outer, x.shape[self.axis], inner)
+        rows = np.zeros((outer, len(self.matrix), inner), parts.dtype)
+        used = [(i, j, c) for i, row in enumerate(self.matrix) for j, c in enumerate(row) if c]
+        for start in range(0, inner, _RUN):
+            run = slice(start, start + _RUN)
+            for i, j, coefficient in used:
+                rows[:, i, run] += coefficient * parts[:, j, run]
+        shape = replaced(x.shape, self.axis, len(self.matrix))
+        return rows.reshape(shape).astype(x.dtype, copy=False)
 
     def traits(self, y: TensorType, x: TensorType) -> Traits:
         products = sum(c != 0 for row in self.matrix for c in row) / len(self.matrix)

@@ -38,10 +38,8 @@ class SavedModel:
         is_open = is_open or bool(variants[0].program.graph.sizes)
         return {
             "kind": "model",
-            "inputs": list(map(_declared_row, signature.inputs.values())),
-            "required": signature.required,
+            **signature_row(signature),
             "outputs": self.outputs,
-            "coding": _coding_row(signature.coding),
             "variants": [self._variant_row(variant, writer) for variant in variants],
             "onnx": _model_row(self.specialiser.model(), writer) if is_open else None,
         }
@@ -57,10 +55,7 @@ class SavedModel:
     def read(cls, reader: Reader) -> "SavedModel":
         with reading(reader.name):
             source = reader.source
-            inputs = _declared_inputs(source["inputs"])
-            coding, outputs = _coding(source.get("coding")), source["outputs"]
-            signature = Signature(texts(source["required"]), inputs, {}, coding)
-            expect({*signature.required} <= inputs.keys(), "it requires an input that it lacks")
+            signature, outputs = signature_of(source), source["outputs"]
             saved = [_variant(row, len(texts(outputs)), reader) for row in source["variants"]]
             model = cache(partial(_model, source["onnx"], signature, len(outputs), reader))
         specialiser = Specialiser(model, signature, reader.build)
@@ -68,6 +63,20 @@ class SavedModel:
         kept = [x for x in saved if x.settings.keys() <= {*x.graph.inputs}]
         variants = Variants(Variant(*specialiser.variant(imported)) for imported in kept)
         return cls(signature, tuple(outputs), specialiser, variants)
+
+
+def signature_row(signature: Signature) -> dict[str, Any]:
+    return {
+        "inputs": list(map(_declared_row, signature.inputs.values())),
+        "required": signature.required,
+        "coding": _coding_row(signature.coding),
+    }
+
+
+def signature_of(row: Any) -> Signature:
+    inputs, required = _declared_inputs(row["inputs"]), texts(row["required"])
+    expect({*required} <= inputs.keys(), "it requires an input that it lacks")
+    return Signature(required, inputs, {}, _coding(row.get("coding")))
 
 
 def _variant(row: Any, outputs: int, reader: Reader) -> Imported:
