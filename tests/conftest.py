@@ -16,5 +16,5 @@ def private_cache(tmp_path_factory):
 @pytest.fixture(scope="session", autouse=True)
 def usual_speeds():
     """What the optimizer chooses in a test must not depend on the host's measured speeds."""
-    with mock.patch.object(calibration, "_speeds", return_value=Speeds()):
+    with mock.patch.object(calibration, "_speeds", lambda *_: Speeds()):
         yield
