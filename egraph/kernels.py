@@ -23,8 +23,10 @@ TURNED_MOVE, SCALAR_MOVE, RAGGED_MOVE = 1.5, 2.5, 8.0
 SCATTERED_ROWS = 10.0
 # For a vector that is shuffled together from a stride of 2 or -1.
 SHUFFLE = 3.0
-# For an element of a scan or a scatter, and for a step of a sort.
-SERIAL_STEP, SORT_STEP = 4.0, 60.0
+# For an element of a scan or a scatter, and for a vector of a sort each time that it is halved.
+SERIAL_STEP, SORT_STEP = 4.0, 18.0
+# A partition takes as long as a sort whose rows are this many times the places that it gets right.
+PARTITION_REACH = 16
 # For a vector of an arg-reduction, which is two reductions and a comparison.
 ARG_REDUCTION = 12.0
 # For one product or element of an unrolled sum, with its share of loads.
@@ -188,7 +190,10 @@ def _opaque(term: Term, rates: Rates) -> float:
     vectors = x.size / rates.lanes(x.dtype.itemsize)
     match op := term.op:
         case ops.Sort() | SortPairs():
-            return x.size * SORT_STEP * math.log2(x.shape[op.axis] + 1)
+            return _sort(x, x.shape[op.axis], rates, positions=term.type != x.type)
+        case ops.Partition():
+            placed = min(sum(op.counts) * PARTITION_REACH, x.shape[op.axis])
+            return _sort(x, placed, rates, positions=op.positions)
         case Foreign():  # on one thread
             operations = op.operations(*(arg.type for arg in term.args))
             return operations / OPERATIONS_PER_STEP * rates.machine.threads
@@ -201,6 +206,12 @@ def _opaque(term: Term, rates: Rates) -> float:
         case ops.Scatter():
             return _vectors(term.args[2], _lanes(term, rates)) * SERIAL_STEP + term.args[1].size
     return vectors * TAP
+
+
+def _sort(x: Term, placed: int, rates: Rates, *, positions: bool) -> float:
+    """Positions are sorted as 64-bit words, and no key is narrower than 32 bits."""
+    vectors = x.size / rates.lanes(8 if positions else max(x.dtype.itemsize, 4))
+    return vectors * SORT_STEP * math.log2(max(placed, 0) + 1)
 
 
 def _matrices(term: Term) -> tuple[int, int, int]:

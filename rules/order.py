@@ -42,25 +42,27 @@ def select_before_sort(op: ops.Slice, sort: ops.Sort, x: Tensor) -> Rewrite:
     So with the last k and the greatest.
     """
 
-    def selected() -> Tensor:
-        n, spans = x.shape[sort.axis], op.spans
-        span = spans[sort.axis]
-        require(x.dtype != bool, "it sorts truth values")
-        reaches = span.greatest + 1, n - span.least
-        from_end = hint(reaches[1]) < hint(reaches[0])
-        k = hint(reaches[from_end])
-        require(k > 0 and proved(reaches[from_end] <= k), "no fixed number is selected")
-        is_one = k == 1 and proved(n > 0)
-        prefer(n >= (2 if is_one else MIN_SELECTIVITY * k), "much of the sort is used")
-        spans[sort.axis] = Span(n)
-        lines = x.select(spans).moveaxis(sort.axis, -1)
-        rows = lines.reshape((math.prod(lines.shape[:-1]), n))
-        found = (_extreme if is_one else _extremes)(rows, k, sort.positions, from_end)
-        wanted = Span(span.count, span.start - from_end * (n - found.shape[1]), span.step)
-        taken = found.select([Span(rows.shape[0]), wanted])
-        return taken.reshape((*lines.shape[:-1], span.count)).moveaxis(-1, sort.axis)
+    return apply(op, apply(sort, x)), lambda: _selected(op, sort, x)
 
-    return apply(op, apply(sort, x)), selected
+
+@rule(
+    numerics="exact",
+    phase="plan",
+    examples=[
+        Example("m9", lambda x: apply(ops.Partition(1, True, (0,), (3,)), x)[:, :2]),
+        Example("9m", lambda x: apply(ops.Partition(0, False, (7,), (2,)), x)[-2:]),
+    ],
+)
+def select_before_partition(op: ops.Slice, partition: ops.Partition, x: Tensor) -> Rewrite:
+    """The same for the places at which a partition is in order."""
+
+    def selected() -> Tensor:
+        span = op.spans[partition.axis]
+        inside = (proved(i <= span.least) and proved(span.greatest < j) for i, j in partition.spans)
+        require(any(inside), "what is read may be out of order")
+        return _selected(op, partition.whole, x)
+
+    return apply(op, apply(partition, x)), selected
 
 
 @rule(
@@ -136,6 +138,25 @@ def count_by_search(fn: Fn, a: Tensor, b: Tensor, dtype: np.dtype, axes: Axes) -
         return counts.astype(dtype).broadcast_to(without(a.shape, axes))
 
     return apply(fn, a, b).astype(dtype).sum(axes), searched
+
+
+def _selected(op: ops.Slice, sort: ops.Sort, x: Tensor) -> Tensor:
+    n, spans = x.shape[sort.axis], op.spans
+    span = spans[sort.axis]
+    require(x.dtype != bool, "it sorts truth values")
+    reaches = span.greatest + 1, n - span.least
+    from_end = hint(reaches[1]) < hint(reaches[0])
+    k = hint(reaches[from_end])
+    require(k > 0 and proved(reaches[from_end] <= k), "no fixed number is selected")
+    is_one = k == 1 and proved(n > 0)
+    prefer(n >= (2 if is_one else MIN_SELECTIVITY * k), "much of the sort is used")
+    spans[sort.axis] = Span(n)
+    lines = x.select(spans).moveaxis(sort.axis, -1)
+    rows = lines.reshape((math.prod(lines.shape[:-1]), n))
+    found = (_extreme if is_one else _extremes)(rows, k, sort.positions, from_end)
+    wanted = Span(span.count, span.start - from_end * (n - found.shape[1]), span.step)
+    taken = found.select([Span(rows.shape[0]), wanted])
+    return taken.reshape((*lines.shape[:-1], span.count)).moveaxis(-1, sort.axis)
 
 
 def _unrepeated(x: Tensor) -> Tensor:

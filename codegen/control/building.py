@@ -26,7 +26,15 @@ from tensoregg.codegen.inplace import coalesced
 from tensoregg.codegen.loops.values import Buffer
 from tensoregg.codegen.lower.forms import generalized
 from tensoregg.codegen.lower.legalize import legalize_in_place
-from tensoregg.codegen.lower.nests import Contraction, Nest, Reduction, Scan, Scatter, Sorting
+from tensoregg.codegen.lower.nests import (
+    Contraction,
+    Nest,
+    Reduction,
+    Scan,
+    Scatter,
+    Searching,
+    Sorting,
+)
 from tensoregg.codegen.lower.stages import Lowered, Lowering, copying
 from tensoregg.codegen.schedule.kernels import Kernel, Scheduler
 from tensoregg.ir import Graph, If, Term, While, ops
@@ -40,7 +48,7 @@ from tensoregg.ir.precision import Precision
 from tensoregg.machine.machine import Machine
 
 # The nests that call nothing outside the program, so that any thread can run them.
-_SELF_CONTAINED = {Nest, Reduction, Scan, Scatter, Contraction, Sorting}
+_SELF_CONTAINED = {Nest, Reduction, Scan, Scatter, Contraction, Searching, Sorting}
 
 
 def is_structured(graph: Graph) -> bool:

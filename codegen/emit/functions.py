@@ -15,6 +15,7 @@ from tensoregg.codegen.loops.statements import (
     Assign,
     Body,
     Branch,
+    FindExtreme,
     FindTrue,
     Invoke,
     Loop,
@@ -38,6 +39,7 @@ from tensoregg.codegen.loops.values import (
 )
 from tensoregg.codegen.schedule.kernels import Routine
 from tensoregg.ir.dims import Symbol, is_static, possible, proved
+from tensoregg.ir.dtypes import INT64
 from tensoregg.machine.layout import ALIGNMENT
 
 INDENT = "    "
@@ -184,10 +186,12 @@ class Writer:
                 self.line(f"PREFETCH({code.address(buffer, index)});")
             case StoreTransposed():
                 self._store_transposed(statement, code)
-            case SortRow(keys, positions):
-                carried = self.names[positions] if positions else "0"
-                arguments = f"{self.names[keys]}, {carried}, {code.size(keys.size // 2)}"
-                self.line(f"{self.support.sort(keys.dtype)}({arguments});")
+            case SortRow():
+                self._sort(statement, code)
+            case FindExtreme(fn, source, result, length):
+                function = self.support.find_extreme(source.buffer.dtype, fn)
+                found = f"{function}({code.address(*source)}, {code.size(length)})"
+                self.line(f"{self.simd.store(INT64, 1, code.address(*result), found)};")
             case Invoke(function, operands, results, sizes):
                 addresses = ", ".join(f"(void *){self.names[b]}" for b in (*operands, *results))
                 numbers = ", ".join(map(code.size, sizes))
@@ -235,6 +239,16 @@ class Writer:
             aligned = f"IS_ALIGNED({address}, {lanes * store.buffer.dtype.itemsize})"
             text = f"if ({aligned}) {streaming}; else {text}"
         self.line(f"if ({code.test(uniform)}) {text};" if uniform else f"{text};")
+
+    def _sort(self, row: SortRow, code: Expressions) -> None:
+        dtype, positions = row.source.buffer.dtype, row.positions is not None
+        places = [row.source, row.keys, *[row.positions] * positions, row.spare]
+        arguments = [code.address(*place) if place else "0" for place in places]
+        edges = ", ".join(code.size(edge) for span in row.wanted for edge in span)
+        wanted = f"(struct wanted){{{len(row.wanted)}, (const int64_t[]){{{edges}}}}}"
+        arguments += [code.size(row.length), wanted]
+        function = self.support.sort(dtype, row.length, positions=positions)
+        self.line(f"{function}({', '.join(arguments)});")
 
     def _store_transposed(self, store: StoreTransposed, code: Expressions) -> None:
         dtype, width = store.buffer.dtype, store.width

@@ -1,12 +1,13 @@
 """The C that kernels rely on: vector helpers, the team of threads, sorting and searching."""
 
 from importlib.resources import files
-from string import Template
 
 import numpy as np
 
+from tensoregg.codegen.emit.rows import extreme_function, sort_function
 from tensoregg.codegen.loops.statements import Function
 from tensoregg.codegen.simd import Simd
+from tensoregg.ir import Fn
 from tensoregg.machine.target import Target
 
 
@@ -17,13 +18,13 @@ class Support:
         self.simd = Simd(target)
         self._functions: dict[str, str] = {}
 
-    def sort(self, dtype: np.dtype) -> str:
-        """The name of the function that sorts keys of `dtype`."""
-        name = f"sort_{dtype}"
-        if name not in self._functions:
-            types = {"key": self.simd.element(dtype), "bits": f"uint{8 * dtype.itemsize}_t"}
-            self._functions[name] = Template(header("sort.h")).substitute(types, name=name)
-        return name
+    def sort(self, dtype: np.dtype, length: int, *, positions: bool) -> str:
+        """The name of the function that sorts rows of `length` keys, or finds their order."""
+        return self.function(sort_function(self.simd.register(dtype), length, positions=positions))
+
+    def find_extreme(self, dtype: np.dtype, fn: Fn) -> str:
+        """The name of the function that finds where a row's maximum or minimum lies."""
+        return self.function(extreme_function(self.simd.register(dtype), fn))
 
     def find_true(self) -> str:
         """The name of the function that finds the true elements of a mask."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from tensoregg.codegen.loops.affine import Index, Var
 from tensoregg.codegen.loops.values import (
@@ -16,6 +16,7 @@ from tensoregg.codegen.loops.values import (
     looked_up,
     walk,
 )
+from tensoregg.ir import Fn
 
 Body: TypeAlias = tuple["Statement", ...]
 Window: TypeAlias = tuple[Index, Index]
@@ -102,12 +103,43 @@ class StoreTransposed:
     width: int
 
 
+class Row(NamedTuple):
+    """The elements of a buffer from `start` on."""
+
+    buffer: Buffer
+    start: Index
+
+
 @dataclass(frozen=True)
 class SortRow:
-    """Sorts the first half of `keys`, and of `positions` with it. The other halves are scratch."""
+    """Stores the elements of `source` in order, or where each was, or both."""
 
-    keys: Buffer
-    positions: Buffer | None
+    source: Row
+    keys: Row | None
+    positions: Row | None
+    spare: Row
+    """Scratch for a row of the positions, or if there are none, of the keys."""
+    length: int
+    wanted: tuple[tuple[int, int], ...]
+    """The starts and stops of the places to get right. Between them the order is any."""
+
+    @property
+    def results(self) -> list[Row]:
+        return [row for row in (self.keys, self.positions, self.spare) if row]
+
+
+@dataclass(frozen=True)
+class FindExtreme:
+    """Stores where in `source` the first maximum or minimum is, or the first NaN."""
+
+    fn: Fn
+    source: Row
+    result: Row
+    length: int
+
+    @property
+    def results(self) -> list[Row]:
+        return [self.result]
 
 
 @dataclass(frozen=True)
@@ -147,6 +179,7 @@ Statement: TypeAlias = (
     | Prefetch
     | StoreTransposed
     | SortRow
+    | FindExtreme
     | FindTrue
     | Invoke
 )
@@ -203,6 +236,8 @@ def parts_of(statement: Statement) -> tuple[tuple[Value, ...], tuple[Index, ...]
             return (), (statement.index,)
         case StoreTransposed():
             return statement.rows, ()
+        case SortRow() | FindExtreme():
+            return (), tuple(row.start for row in (statement.source, *statement.results))
     return (), ()
 
 
@@ -234,6 +269,9 @@ def buffers_in(body: Body) -> dict[Buffer, bool]:
                     written.setdefault(buffer, False)
             case Prefetch():
                 written.setdefault(statement.buffer, False)
+            case SortRow() | FindExtreme():
+                written.setdefault(statement.source.buffer, False)
+                written |= {row.buffer: True for row in statement.results}
             case FindTrue(mask, positions):
                 written |= {mask: False, positions: True}
             case Invoke(operands=operands, results=results):

@@ -7,16 +7,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tensoregg.codegen.loops.sizes import content
+from tensoregg.codegen.lower.order import partly_sorted, searching_rows, sorting_rows
 from tensoregg.codegen.lower.positions import lies_within
 from tensoregg.ir import Fn, Graph, Term, apply, build, ops, postorder, scalar
 from tensoregg.ir.agenda import agenda
 from tensoregg.ir.control import Control
 from tensoregg.ir.dims import MAX_EXTENT, Dim, equal, hint, likely, proved
 from tensoregg.ir.dtypes import (
-    BOOL,
-    INT32,
     INT64,
-    UINT8,
     computed_in,
     is_float,
     is_narrow,
@@ -78,8 +76,9 @@ def legalize_in_place(graph: Graph) -> Graph:
 
 
 def _with_kernels(graph: Graph) -> Graph:
-    graph = _restated(graph, _without_fft)
-    for step in (_without_arg_reduce, _without_narrow_arithmetic, _with_positions, _padded_apart):
+    graph = _restated(partly_sorted(graph), _without_fft)
+    steps = searching_rows, _without_narrow_arithmetic, sorting_rows
+    for step in (*steps, _with_positions, _padded_apart):
         graph = _restated(graph, step)
     return graph
 
@@ -114,21 +113,6 @@ def _restated(graph: Graph, step: Callable[[Term], Term]) -> Graph:
 
 def _without_fft(term: Term) -> Term:
     return in_passes(term.op, term.args[0]) if isinstance(term.op, ops.FFT) else term
-
-
-def _without_arg_reduce(term: Term) -> Term:
-    """The first position that holds the extreme, or a NaN: two reductions, both in vectors."""
-    if not isinstance(op := term.op, ops.ArgReduce):
-        return term
-    x = term.args[0].astype(UINT8) if term.args[0].dtype == BOOL else term.args[0]
-    found = apply(Fn.EQ, x, x.reduce(op.fn, op.axis, keepdims=True))
-    if is_float(x.dtype):
-        found |= apply(Fn.NE, x, x)
-    extent = x.shape[op.axis]
-    dtype = INT32 if proved(extent <= np.iinfo(INT32).max) else INT64
-    positions = build.iota(extent).astype(dtype)
-    positions = positions.reshape(replaced((1,) * x.ndim, op.axis, extent))
-    return build.where(found, positions, scalar(extent, dtype)).min(op.axis).astype(INT64)
 
 
 def _without_narrow_arithmetic(term: Term) -> Term:

@@ -189,13 +189,30 @@ class Finding(Nest):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Sorting(Nest):
-    """Sorts its operand along `inner`. The stores read each `key`, its `position`, or both."""
+class Ordering(Nest):
+    """Compares the elements of each row. Its operand is a load that is contiguous along `inner`."""
+
+    position: Register
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Sorting(Ordering):
+    """Its stores read each `key` in order, or its `position`, or both."""
 
     kind = "sort"
 
     key: Register
-    position: Register
+    wanted: tuple[tuple[int, int], ...]
+    """See `SortRow`."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Searching(Ordering):
+    """Its store reads the `position` of the row's extreme."""
+
+    kind = "search"
+
+    fn: Fn
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -14,7 +14,7 @@ def lies_within(indices: Term, extent: int) -> bool:
             return checked == extent
         case ops.Nonzero(count):
             return proved(count <= indices.args[0].size) and proved(indices.args[0].size <= extent)
-        case ops.Sort(axis, positions=True):
+        case ops.Sort(axis, positions=True) | ops.Partition(axis, positions=True):
             return proved(indices.shape[axis] <= extent)
         case ops.Map(Fn.MIN) if indices.dtype == INT64:
             return any(

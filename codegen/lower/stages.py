@@ -19,6 +19,7 @@ from tensoregg.codegen.loops.values import (
     conjunction,
     is_positive,
     load,
+    looked_up,
 )
 from tensoregg.codegen.lower import nests
 from tensoregg.codegen.lower.calls import callee
@@ -42,7 +43,7 @@ from tensoregg.machine.machine import Machine
 
 Terms = tuple[Term, ...]
 Buffers = Sequence[Buffer]
-_Sorts = ops.Sort | SortPairs
+_Sorts = ops.Sort | SortPairs | ops.Partition
 
 
 @dataclass(frozen=True)
@@ -262,10 +263,36 @@ def _scan(op: ops.Scan, terms: Terms, results: Buffers, elements: Elements) -> l
 
 @own_loops.register
 def _sort(op: _Sorts, terms: Terms, results: Buffers, elements: Elements) -> list[Nest]:
-    key, position = Register.fresh(terms[-1].args[0].dtype), Register.fresh(INT64)
+    x = terms[-1].args[0]
+    key, position = Register.fresh(x.dtype), Register.fresh(INT64)
     found = [key, position] if isinstance(op, SortPairs) else [position if op.positions else key]
-    loops = _along(op.axis, terms, dict(zip(results, found, strict=True)), elements)
-    return [nests.Sorting(**loops, key=key, position=position)]
+    before, loops = _along_rows(terms, dict(zip(results, found, strict=True)), elements)
+    wanted = op.spans if isinstance(op, ops.Partition) else ((0, x.shape[-1]),)
+    return [*before, nests.Sorting(**loops, key=key, position=position, wanted=wanted)]
+
+
+@own_loops.register
+def _search(op: ops.ArgReduce, terms: Terms, results: Buffers, elements: Elements) -> list[Nest]:
+    before, loops = _along_rows(terms, {}, elements)
+    axes, position = loops["axes"], Register.fresh(INT64)
+    row = affine.flatten([var.index for var in axes], [var.extent for var in axes])
+    loops["stores"] = (Store(results[0], row, position),)
+    return [*before, nests.Searching(**loops, position=position, fn=op.fn)]
+
+
+def _along_rows(
+    terms: Terms, found: dict[Buffer, Register], elements: Elements
+) -> tuple[list[Nest], Any]:
+    """`_along` the last axis, after the map that stores the operand unless it lies in rows."""
+    x = terms[-1].args[0]
+    loops = _along(x.ndim - 1, terms, found, elements)
+    (read,) = loops["operands"]
+    is_plain = isinstance(read, Load) and not read.conditions and not any(looked_up(read.index))
+    if is_plain and all(read.index.stride(var) == 1 for var in loops["inner"]):
+        return [], loops
+    buffer = Buffer(x.dtype, x.size)
+    copy = _map(terms[:-1] or (x,), {buffer: x}, elements)
+    return [copy], _along(x.ndim - 1, terms[-1:], found, Elements({x: buffer}, ()))
 
 
 def _along(axis: int, terms: Terms, found: dict[Buffer, Register], elements: Elements) -> Any:

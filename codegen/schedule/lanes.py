@@ -7,7 +7,16 @@ from tensoregg.codegen.loops.affine import Var
 from tensoregg.codegen.loops.sizes import ample
 from tensoregg.codegen.loops.statements import Store
 from tensoregg.codegen.loops.values import Apply, Literal, Load, Register, Value
-from tensoregg.codegen.lower.nests import Calling, Contraction, Finding, Nest, Reduction, Sorting
+from tensoregg.codegen.lower.nests import (
+    Calling,
+    Contraction,
+    Finding,
+    Nest,
+    Ordering,
+    Reduction,
+    Searching,
+    Sorting,
+)
 from tensoregg.codegen.schedule.estimate import compute_cycles, extents_of
 from tensoregg.codegen.schedule.turning import DIRECT_STRIDES, crosswise
 from tensoregg.ir.types import ceil_div
@@ -18,24 +27,31 @@ from tensoregg.machine.tiles import vector_width
 SHUFFLED_ACCESS_WORK, ACROSS_WORK = 4, 12
 # For each lane that moves by itself: at a fixed stride, or at an index of its own.
 STRIDED_LANE_WORK, INDEXED_LANE_WORK = 2, 4
+# For each element of a sort, and each halving of its row.
+SORT_LEVEL_WORK = 1
 
 
 def choose_lane(nest: Nest, machine: Machine) -> Nest:
     """The nest with the lane that takes the fewest instructions; of equals, the innermost."""
-    if isinstance(nest, Contraction | Sorting | Finding | Calling):
-        return _with_work(nest)
+    if isinstance(nest, Contraction | Ordering | Finding | Calling):
+        return _with_work(nest, machine)
     candidates = [*nest.axes, *(nest.inner if isinstance(nest, Reduction) else ())]
     options = [
         replace(nest, lane=var, width=vector_width(var.extent, widest(nest, var), machine))
         for var in reversed(candidates)
     ]
     extents = extents_of(nest, ample)
-    return min(map(_with_work, [*options, nest]), key=lambda n: compute_cycles(n, machine, extents))
+    priced = (_with_work(option, machine) for option in (*options, nest))
+    return min(priced, key=lambda option: compute_cycles(option, machine, extents))
 
 
-def _with_work(nest: Nest) -> Nest:
+def _with_work(nest: Nest, machine: Machine) -> Nest:
     work = sum(_access_work(nest, access) for access in nest.accesses)
     work += sum(_arithmetic_work(value) for value in nest.values) + bool(nest.inner)
+    if isinstance(nest, Sorting):
+        work += SORT_LEVEL_WORK * math.log2(math.prod(ample(v.extent) for v in nest.inner) + 1)
+    if isinstance(nest, Searching):
+        work *= nest.loads[0].dtype.itemsize / machine.vector_bytes
     if nest.lane in nest.inner:
         extents = extents_of(nest, ample)
         steps = math.prod(

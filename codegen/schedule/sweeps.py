@@ -7,31 +7,42 @@ import math
 from collections.abc import Callable, Sequence
 from itertools import cycle
 
-from tensoregg.codegen.loops.affine import Bindings, Index, Lane, Var, flatten
+from tensoregg.codegen.loops.affine import Bindings, Index, Lane, Var
 from tensoregg.codegen.loops.sizes import ample
 from tensoregg.codegen.loops.statements import (
     Assign,
     Body,
+    FindExtreme,
     FindTrue,
+    Row,
     Scheduled,
     SortRow,
+    Statement,
     Store,
     loops,
 )
 from tensoregg.codegen.loops.values import (
     Across,
     Buffer,
-    IndexValue,
+    Load,
     Register,
     Substitution,
     Value,
     literal,
-    load,
     where,
     within,
 )
 from tensoregg.codegen.lower.elements import folded
-from tensoregg.codegen.lower.nests import Accumulation, Finding, Nest, Reduction, Scan, Sorting
+from tensoregg.codegen.lower.nests import (
+    Accumulation,
+    Finding,
+    Nest,
+    Ordering,
+    Reduction,
+    Scan,
+    Searching,
+    Sorting,
+)
 from tensoregg.codegen.schedule.cascade import cascaded, in_pairs
 from tensoregg.codegen.schedule.jamming import jammed
 from tensoregg.codegen.schedule.maps import stores_at
@@ -50,8 +61,12 @@ MAX_COPIED_VALUES = 240
 # A window's row is written out if it is this short, and each tap has this few values.
 MAX_UNROLLED_TAPS, MAX_TAP_VALUES = 11, 60
 
+_RowOf = Callable[[Load | Store], Row]
+
 
 def schedule_sweep(nest: Nest, part: Var) -> Body:
+    if isinstance(nest, Searching):
+        return _searches(nest, part)
     if isinstance(nest, Reduction) and nest.lane in nest.inner:
         tilings = with_borders([Tiling(axis) for axis in nest.axes], nest)
         return tiled(shared(tilings, part), lambda positions: _along(nest, positions[0]))
@@ -68,26 +83,34 @@ def schedule_sweep(nest: Nest, part: Var) -> Body:
 
 
 def schedule_sort(nest: Sorting, part: Var) -> Scheduled:
-    extents = [var.extent for var in nest.inner]
-    length, step = max(extents, default=1), flatten([var.index for var in nest.inner], extents)
-    keys = Buffer(nest.operands[0].dtype, 2 * length)
-    positions = Buffer(INT64, 2 * length) if nest.position in nest.values else None
-    found: dict[Value, Value] = {nest.key: load(keys, step)}
-    if positions:
-        found[nest.position] = load(positions, step)
+    (source,), length = nest.loads, _length(nest)
+    found = {store.value: store for store in nest.stores}
+    spare = Row(Buffer(INT64 if nest.position in found else source.dtype, length), Index.of(0))
 
-    def row(at: list[Bindings]) -> Body:
-        fill = [Store(keys, step, Substitution(at[0])(nest.operands[0]))]
-        fill += [Store(positions, step, IndexValue(step))] if positions else []
-        drain = stores_at(nest, [Substitution(at[0], found)])
-        return (
-            *loops(nest.inner, tuple(fill)),
-            SortRow(keys, positions),
-            *loops(nest.inner, drain),
-        )
+    def sort(row: _RowOf) -> SortRow:
+        keys, positions = (row(found[x]) if x in found else None for x in (nest.key, nest.position))
+        return SortRow(row(source), keys, positions, spare, length, nest.wanted)
 
-    body = tiled(shared([Tiling(axis) for axis in nest.axes], part), row)
-    return Scheduled(body, scratch=tuple(filter(None, (keys, positions))))
+    return Scheduled(_row_by_row(nest, part, sort), (spare.buffer,))
+
+
+def _searches(nest: Searching, part: Var) -> Body:
+    (source,), (store,) = nest.loads, nest.stores
+    return _row_by_row(
+        nest, part, lambda row: FindExtreme(nest.fn, row(source), row(store), _length(nest))
+    )
+
+
+def _row_by_row(nest: Ordering, part: Var, call: Callable[[_RowOf], Statement]) -> Body:
+    def body(at: list[Bindings]) -> Body:
+        first = {**at[0], **dict.fromkeys(nest.inner, Index.of(0))}
+        return (call(lambda access: Row(access.buffer, access.index.substitute(first))),)
+
+    return tiled(shared([Tiling(axis) for axis in nest.axes], part), body)
+
+
+def _length(nest: Nest) -> int:
+    return math.prod(var.extent for var in nest.inner)
 
 
 def schedule_finding(nest: Finding) -> Scheduled:
@@ -178,7 +201,7 @@ def _accumulated(
     """`step` over all the tiles. A window's sum is short, and has no registers to spare."""
     body = tiled(tilings, step, positions)
     is_sum = isinstance(nest, Reduction) and nest.fn is Fn.ADD and is_float(nest.total.dtype)
-    steps = math.prod(var.extent for var in nest.inner)
+    steps = _length(nest)
     if is_sum and possible(steps > (MAX_UNROLLED_TAPS**2 if _unrolled_tap(nest) else 0)):
         body = cascaded(body, [totals] if nest.lane in nest.inner else [[t] for t in totals])
     return *(Assign(total, _identity(nest)) for total in totals), *body

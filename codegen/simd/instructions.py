@@ -75,6 +75,8 @@ _X86 = (
     # As assembly, so that gcc does not regroup a run of these and spill their operands.
     ("accumulate", "i16 i32", "vpadd{t} %1, %0, %0"),
     ("top_bits", _ALL, "vpmovmskb %1, %0"),
+    ("lane_bits", "f32 i32 u32", "vmovmskps %1, %0"),
+    ("lane_bits", "f64 i64 u64", "vmovmskpd %1, %0"),
     ("stream", _ALL, "vmovntdq %1, %0"),
     ("fence", "u8", "sfence"),
     # These are gcc's builtins, since it should choose which operand to overwrite and which to load.
@@ -101,6 +103,7 @@ _AVX2 = (
     ("where", _HELD_AS_INTEGERS, "vpblendvb %1, %2, %3, %0"),
     ("load_if", f"{_FLOATS} i32 i64 u32 u64", "vpmaskmov{w} %1, %2, %0"),
     ("store_if", f"{_FLOATS} i32 i64 u32 u64", "vpmaskmov{w} %1, %2, %0"),
+    ("permute", "u32", "vpermd %1, %2, %0", 32),
     ("high", _ALL, "vextracti128 $1, %1, %0"),
     ("join", _ALL, "vinserti128 $1, %2, %t1, %0"),
 )
@@ -121,6 +124,7 @@ _AVX512 = (
     ("where", _HELD_AS_INTEGERS, "vpblendm{t} %2, %3, %0%{{%1%}}"),
     ("load_if", _ALL, "vmovdqu{bits} %1, %0%{{%2%}}%{{z%}}"),
     ("store_if", _ALL, "vmovdqu{bits} %1, %0%{{%2%}}"),
+    ("compress", f"{_FLOATS} i32 i64 u32 u64", "vpcompress{w} %1, %0%{{%2%}}"),
     # Unlike AVX2's, these reach the upper 16 registers.
     ("high", _ALL, "vextracti32x4 $1, %1, %0", 32),
     ("high", _ALL, "vextracti64x4 $1, %1, %0", 64),
@@ -146,6 +150,7 @@ _NEON = (
     ("max", f"{_FLOATS} {_TO_32_BITS}", "{s}max %0.{t}, %1.{t}, %2.{t}"),
     ("min", f"{_FLOATS} {_TO_32_BITS}", "{s}min %0.{t}, %1.{t}, %2.{t}"),
     ("abs", "i8 i16 i32 i64", "abs %0.{t}, %1.{t}"),
+    ("permute", "u8", "tbl %0.16b, {{%1.16b}}, %2.16b"),
     ("add_pairs", "i16 u16", "{s}adalp %0.4s, %1.8h"),
     ("fma", "f32", "__builtin_aarch64_fmav4sf(a, b, c)"),
     ("fma", "f64", "__builtin_aarch64_fmav2df(a, b, c)"),

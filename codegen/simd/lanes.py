@@ -1,6 +1,7 @@
 """The operations that look across the lanes of a vector of numbers."""
 
 from tensoregg.codegen.simd.arithmetic import apply
+from tensoregg.codegen.simd.instructions import spelling
 from tensoregg.codegen.simd.primitives import compare, listed, shuffle, splat
 from tensoregg.codegen.simd.vector import Helper, Vector
 from tensoregg.ir.elementwise import Fn
@@ -19,6 +20,18 @@ def lane_range(v: Vector) -> Helper:
     below = v.helper("lanes_below", v.mask, "int64_t n", clamp, f"return {first};")
     statement = f"return {below('high')} & ~{below('low')};"
     return v.helper("lanes_between", v.mask, parameters, statement)
+
+
+def first_set(v: Vector) -> Helper:
+    """The helper that gives the first lane that is set in a mask. One must be."""
+    if v.has_bit_mask:
+        body = ["return __builtin_ctzll(m);"]
+    elif text := spelling("top_bits", v):
+        body = ["unsigned r;", f'__asm__("{text}" : "=r"(r) : "x"(m));']
+        body.append(f"return __builtin_ctz(r) / {v.dtype.itemsize};")
+    else:
+        body = ["int l = 0;", "while (!m[l]) l++;", "return l;"]
+    return v.helper("first_set", "int", f"{v.mask} m", *body)
 
 
 def reduce(fn: Fn, v: Vector) -> Helper:

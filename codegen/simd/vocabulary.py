@@ -51,6 +51,10 @@ class Simd:
         """The C type in a register. A bool vector is opaque, and masks any dtype."""
         return self._widest(lanes).mask if dtype == BOOL else str(self._vector(dtype, lanes))
 
+    def register(self, dtype: np.dtype) -> Vector:
+        """A whole register of numbers, for C that is written by hand."""
+        return self._vector(dtype, self.target.vector_bytes // dtype.itemsize)
+
     def literal(self, value: np.generic, lanes: int) -> str:
         if value.dtype != BOOL or lanes == 1:
             return constant(self._vector(value.dtype, lanes), value)

@@ -143,6 +143,9 @@ class Operators:
                 return ops.Scan(self.reducer(x.dtype), axis)
             case ops.Sort:
                 return ops.Sort(axis, choices.one_in(2))
+            case ops.Partition if x.ndim:
+                start = choices.below(3)
+                return ops.Partition(axis, choices.one_in(2), (start,), (1 + choices.below(3),))
             case ops.Combine if x.ndim and x.shape[axis] in range(9):
                 rows = [
                     tuple(choices.pick((1.0, 0.0, -1.0, 0.5, 4.0)) for _ in range(x.shape[axis]))

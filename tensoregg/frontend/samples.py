@@ -78,7 +78,7 @@ def _limits(graph: Graph, uses: list[tuple[Term, int]]) -> dict[Term, int]:
 def _value_sources(term: Term) -> list[Term]:
     """The operands whose magnitude carries over to `term`'s."""
     match term.op:
-        case ops.Position() | ops.ArgReduce() | ops.Sort(positions=True):
+        case ops.Position() | ops.ArgReduce() | ops.Sort(_, True) | ops.Partition(_, True):
             return []
         case ops.Gather():
             return [term.args[0]]

@@ -12,6 +12,9 @@ from tensoregg.ir.spans import Span
 from tensoregg.ir.term import Operand, Term, apply, integers, scalar
 from tensoregg.ir.types import TensorType
 
+# Each step of a partition looks through its spans, and so many leave little unsorted.
+MAX_PARTITION_SPANS = 64
+
 
 def placeholder(name: str, dtype: DTypeLike, shape: Iterable[int]) -> Term:
     """An input of the program."""
@@ -131,6 +134,16 @@ def scan(fn: Fn, x: Term, axis: int) -> Term:
 
 def sort(x: Term, axis: int, *, positions: bool = False) -> Term:
     return Term(ops.Sort(x.axis(axis), positions), x)
+
+
+def partition(
+    x: Term, axis: int, spans: Sequence[tuple[int, int]], *, positions: bool = False
+) -> Term:
+    """`sort`, from each start up to its stop."""
+    if not 0 < len(spans) <= MAX_PARTITION_SPANS:
+        return sort(x, axis, positions=positions)
+    starts, counts = zip(*((start, stop - start) for start, stop in spans), strict=True)
+    return Term(ops.Partition(x.axis(axis), positions, starts, counts), x)
 
 
 def conv(

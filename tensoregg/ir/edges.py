@@ -138,7 +138,7 @@ def _made_by(term: Term, ranges: Ranges) -> Iterator[tuple[Term, Demand]]:
             yield last, Demand.SIGN
         case ops.Cast(dtype) if not is_float(dtype):
             yield first, Demand.SIGN if dtype == BOOL else Demand.BITS
-        case ops.ArgReduce() | ops.Sort(positions=True) | SortPairs():
+        case ops.ArgReduce() | ops.Sort(_, True) | ops.Partition(_, True) | SortPairs():
             yield first, Demand.BITS
 
 
@@ -211,7 +211,7 @@ def _through_contraction(term: Term, demand: Demand, ranges: Ranges) -> tuple[Pi
 
 
 def _only_selects(term: Term) -> bool:
-    moves = ops.Concat | ops.Update | ops.Pad | ops.Sort | SortPairs | Result
+    moves = ops.Concat | ops.Update | ops.Pad | ops.Sort | ops.Partition | SortPairs | Result
     replaces = isinstance(term.op, ops.Scatter) and term.op.fn is None
     is_view = term.traits.role is Role.VIEW
     return is_view or replaces or isinstance(term.op, moves) or _fn(term) in _SELECTIONS

@@ -73,7 +73,9 @@ def _from_operands(term: Term, operands: list[Range]) -> Range:
             return Range(*[float(term.op.value)] * 2)
         case ops.Constant(data=data) if 0 < data.size <= MAX_READ:
             return Range(float(data.min()), float(data.max()))
-        case ops.Iota() | ops.Size() | ops.Position() | ops.ArgReduce() | ops.Sort(positions=True):
+        case ops.Iota() | ops.Size() | ops.Position() | ops.ArgReduce():
+            return Range(0, math.inf)
+        case ops.Sort(positions=True) | ops.Partition(positions=True):
             return Range(0, math.inf)
         case ops.Map(Fn.MUL) if term.args[0] is term.args[1]:
             return _rounded(term, _product(operands[0].magnitude, operands[0].magnitude))
@@ -95,7 +97,7 @@ def _from_operands(term: Term, operands: list[Range]) -> Range:
             return _hull(Range(0, 0), _multiples(_product(*operands)))
         case ops.Concat() | ops.Update() | ops.Pad() if operands:
             return _hull(*operands)
-        case ops.Reduce(Fn.MAX | Fn.MIN) | ops.Scan(Fn.MAX | Fn.MIN) | ops.Sort():
+        case ops.Reduce(Fn.MAX | Fn.MIN) | ops.Scan(Fn.MAX | Fn.MIN) | ops.Sort() | ops.Partition():
             return operands[0]
     return operands[0] if term.traits.role is Role.VIEW else Range()
 

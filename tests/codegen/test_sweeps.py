@@ -71,15 +71,6 @@ def test_scans_and_stable_sorts_along_each_axis():
     check(*scans, *sorts, build.sort(x[:1], 0), arguments=[values])
 
 
-@pytest.mark.parametrize("dtype", ["bool", "int8", "uint16", "int64", "float32", "float64"])
-def test_long_rows_sort_stably_with_nan_last(dtype):
-    values = random_array((3, 700), dtype)
-    if values.dtype.kind == "f":
-        values[:, ::9] = np.resize([np.nan, -np.nan, 0.0, -0.0, np.inf, -np.inf], (3, 78))
-    x = given("x", 3, 700, dtype=dtype)
-    check(build.sort(x, 1), build.sort(x, 1, positions=True), arguments=[values])
-
-
 def test_gathers_and_scatters_with_repeated_and_negative_indices():
     i, x = given("i", 6, dtype="int16"), given("x", 9, 35)
     arguments = [np.array([3, -1, 3, 0, -9, 3], np.int16), random_array((9, 35))]

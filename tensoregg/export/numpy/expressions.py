@@ -140,7 +140,7 @@ def expression(term: Term, operands: Sequence[Text], size: Spelled) -> Text:
             code = f"{x}.arg{_REDUCTIONS[fn]}(axis={axis})"
         case ops.Scan(fn, axis):
             code = f"np.{fn.ufunc.__name__}.accumulate({every}, axis={axis}, dtype={dtype})"
-        case ops.Sort(axis, positions):
+        case ops.Sort(axis, positions) | ops.Partition(axis, positions):
             code = f"np.{'arg' * positions}sort({every}, axis={axis}, kind='stable')"
         case ops.Position(extent):
             code = f"np.arange({size(extent)})[{every}]"

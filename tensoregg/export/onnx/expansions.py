@@ -96,6 +96,8 @@ def expanded(term: Term) -> Term:
                 if fn is Fn.AND
                 else x.astype(INT32).sum(axes) > 0
             )
+        case ops.Partition():
+            return Term(op.whole, x)
         case ops.Position(extent):  # a gather that fails where the index does
             return build.gather(build.iota(extent), x.astype(INT64))
         case ops.FFT(0):  # to ONNX, the first axis is a batch

@@ -11,6 +11,7 @@ from tensoregg.ir.ops.indexing import Gather, Position, Scatter
 from tensoregg.ir.ops.leaves import Constant, Input, Iota, Parameter, Scalar
 from tensoregg.ir.ops.maps import Cast, Combine, Map
 from tensoregg.ir.ops.reductions import ArgReduce, Reduce, Scan, Sort
+from tensoregg.ir.ops.reductions import Partition as Partition
 from tensoregg.ir.ops.sizes import Nonzero, Size
 from tensoregg.ir.ops.tuples import SortPairs as SortPairs  # for rules: no front end writes it
 from tensoregg.ir.ops.views import (

@@ -131,6 +131,37 @@ class Sort(Op):
         return Traits.of_formula(Role.OPAQUE, *reads, work=0, operations=0)
 
 
+@dataclass(frozen=True)
+class Partition(Op):
+    """`Sort`, at some runs of places. Between two runs, the elements are in any order."""
+
+    axis: int
+    positions: bool
+    starts: tuple[int, ...]
+    counts: tuple[int, ...]
+
+    saved_as = "partition", "axis", "positions", "starts", "sizes"
+
+    @property
+    def spans(self) -> tuple[tuple[int, int], ...]:
+        """Each run's start and stop."""
+        return tuple((i, i + n) for i, n in zip(self.starts, self.counts, strict=True))
+
+    @property
+    def whole(self) -> Sort:
+        return Sort(self.axis, self.positions)
+
+    def infer(self, x: TensorType) -> TensorType:
+        self.check_shape(len(self.starts) == len(self.counts) > 0, "a count for each start", x)
+        return self.whole.infer(x)
+
+    def evaluate(self, x: np.ndarray) -> np.ndarray:
+        return self.whole.evaluate(x)
+
+    def traits(self, y: TensorType, x: TensorType) -> Traits:
+        return self.whole.traits(y, x)
+
+
 def sweep(summed: Shape, factors: int, max_unrolled: int) -> Traits:
     """The traits of a loop over `summed`, which takes in an element of each factor at each step."""
     steps = max(hint(math.prod(summed)), 0)
