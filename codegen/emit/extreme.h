@@ -6,13 +6,13 @@ static int64_t $name(const $T *x, int64_t n) {
     $T best = x[0];
     int64_t winner = 0;
     if (last < 0) {
-        for (int64_t i = 1; i < n && best == best; i++) {
+        for (int64_t i = 1; i < n && $is_number; i++) {
             const int wins = !(best $holds x[i]);
             winner = wins ? i : winner, best = wins ? x[i] : best;
         }
         return winner;
     }
-    for (int64_t start = 0; start < n && best == best; start += block) {
+    for (int64_t start = 0; start < n && $is_number; start += block) {
         const int64_t stop = MIN(start + block, n);
         $V a = $load(x + stop - $W), b = a, c = a, d = a;
         int64_t i = start;
@@ -26,7 +26,7 @@ static int64_t $name(const $T *x, int64_t n) {
     }
     for (const $V wanted = $splat(best);; winner += $W) {
         const $V some = $load(x + MIN(winner, last));
-        const $M found = best == best ? $eq(some, wanted) : $ne(some, some);
+        const $M found = $is_number ? $eq(some, wanted) : $ne(some, some);
         if ($any(found)) return MIN(winner, last) + $first(found);
     }
 }

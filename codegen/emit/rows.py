@@ -47,6 +47,7 @@ def extreme_function(v: Vector, fn: Fn) -> Function:
     fields = _vector_fields(v) | {
         "name": lambda: name,
         "holds": lambda: ">=" if fn is Fn.MAX else "<=",
+        "is_number": lambda: "best == best" if is_float(v.dtype) else "1",
         "better": lambda: v.helper(f"take_{fn!r}", v, f"{v} a, {v} b", better).name,
         "reduce": lambda: lanes.reduce(fn, v).name,
         "first": lambda: lanes.first_set(v).name,

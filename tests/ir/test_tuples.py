@@ -56,7 +56,7 @@ def test_sort_beside_argsort_is_one_pass(dtype, tmp_path):
     x[::7] = np.nan if x.dtype.kind == "f" else 5
     function = tensoregg.compile(both, x)
     got = function(x)
-    assert function.c_source.count("for (int64_t bucket") == 1
+    assert function.c_source.count("(struct wanted){") == 1
     function.save(tmp_path / "both.tegg")
     for results in (got, tensoregg.load(tmp_path / "both.tegg")(x)):
         for result, want in zip(results, both(x), strict=True):
@@ -67,7 +67,7 @@ def test_a_shared_sort_is_priced_once_and_sorts_along_other_axes_stay_apart():
     def optimized(*outputs):
         return pipeline.optimize(graph_of(*outputs), Options.of(threads=1))
 
-    x = given("x", 300, 300)
+    x = given("x", 300, 300, dtype="float64")
     shared = optimized(build.sort(x, 1), build.sort(x, 1, positions=True))
     assert shared.graph.outputs == Term(SortPairs(1), x).results
     assert shared.report.cost_after < 0.6 * shared.report.cost_before
