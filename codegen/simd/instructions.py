@@ -97,7 +97,7 @@ _X86 = (
     *_to_integers(64, "i8 i16 i32", "vpmovsx{t}{r} %1, %0"),
     *_to_integers(64, "u8 u16 u32", "vpmovzx{t}{r} %1, %0"),
 )
-_AVX2 = (
+_AVX2: tuple[Row, ...] = (
     *((v, _FLOATS, f"vround{{t}} ${n}, %1, %0") for v, n in _ROUNDINGS.items()),
     ("where", _FLOATS, "vblendv{t} %1, %2, %3, %0"),
     ("where", _HELD_AS_INTEGERS, "vpblendvb %1, %2, %3, %0"),
