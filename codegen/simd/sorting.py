@@ -14,16 +14,7 @@ from tensoregg.codegen.simd.templates import call
 from tensoregg.codegen.simd.vector import Helper, Vector
 from tensoregg.ir.dtypes import INT64, UINT8, UINT32, is_float, is_unsigned
 from tensoregg.ir.elementwise import Fn
-
-
-def comparators(count: int) -> Iterator[tuple[int, int]]:
-    """Batcher's odd-even merge sort: runs of each length are merged, by ever smaller gaps."""
-    for level in range((count - 1).bit_length()):
-        run = 1 << level
-        for gap in (run >> shift for shift in range(level + 1)):
-            for i in range(count - gap):
-                if (i // gap) % 2 == (gap != run) and i // (2 * run) == (i + gap) // (2 * run):
-                    yield i, i + gap
+from tensoregg.support.networks import comparators
 
 
 def network(v: Vector, registers: int, least: int) -> Helper:

@@ -60,7 +60,8 @@ WINS = {
     "permutation": (lambda a: np.eye(N)[STEPS * 7 % N] @ a, A),
     "local": (lambda q, a: softmax(np.where(SAME_BLOCK, a, -np.inf)) @ q, Q, A),
     "causal": (lambda q, k, v: np.tril(q @ k.T) @ v, Q, K, W),
-    "top k": (lambda a: np.argsort(-a.round(1), axis=1, kind="stable")[:, :3], A),
+    "top k": (lambda a: np.argsort(-a.round(1), axis=1, kind="stable")[:, :3], A.reshape(8, -1)),
+    "top k by partition": (lambda a: np.argpartition(a, -3)[:, -3:], A.reshape(8, -1)),
     "counts": (lambda a, b: (a[:8].ravel() > b[:64].reshape(-1, 1)).sum(1), A, B),
     "running maximum": (lambda a: sliding_window_view(a.ravel(), 301).max(-1), A),
 }

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from tensoregg.errors import ArgumentError, ShapeError
+from tensoregg.errors import ArgumentError, DTypeError, ShapeError
 from tensoregg.frontend.numpy.functions.reductions import along
-from tensoregg.frontend.numpy.functions.table import Operand, implements, refuse
+from tensoregg.frontend.numpy.functions.table import Extents, Operand, implements, refuse
 from tensoregg.frontend.numpy.functions.ufuncs import is_nan
 from tensoregg.frontend.numpy.recording import apply, check, current, require
 from tensoregg.frontend.numpy.values.array import Traced, as_term, asarray
@@ -26,6 +26,8 @@ _MAX_COMPARED = 16
 _MAX_KEYS = 16
 # A search has a step for each bit of the table's length. An open one gets the first that will do.
 _SEARCH_BITS = (12, 24, 36)
+# To sort one element in this many adds little to a partition.
+_FEW = 12
 
 
 @implements(np.sort)
@@ -43,18 +45,32 @@ def argsort(a: Traced, axis: int | None = -1, kind: Any = None, *, stable: Any =
     return build.sort(*along(a, axis), positions=True)
 
 
-@implements(np.partition, sorter=sort)
-@implements(np.ndarray.partition, sorter=sort_in_place)
-@implements(np.argpartition, np.ndarray.argpartition, sorter=argsort)
+@implements(np.partition, positions=False)
+@implements(np.argpartition, np.ndarray.argpartition, positions=True)
 def partition(
-    a: Traced, kth: Any, axis: int | None = -1, kind: Any = None, *, sorter: Callable[..., Any]
-) -> Any:
-    """A sorted array is partitioned around each of its elements."""
-    x, searched = along(a, axis)
-    for k in np.ravel(kth) if x.size != 0 else ():
-        complaint = ArgumentError(f"kth={k} is outside an axis of extent {x.shape[searched]}")
-        require(x.shape[searched] > max(k, -1 - k), complaint)
-    return sorter(a, axis)
+    a: Traced, kth: Extents, axis: int | None = -1, kind: Any = None, *, positions: bool
+) -> Term:
+    x, axis = along(a, axis)
+    extent, ranks = x.shape[axis], np.array(kth, object).ravel()
+    if not all(isinstance(k, int | np.integer | dims.Dim) for k in ranks):
+        raise DTypeError(f"kth must be integers, not {kth!r}")
+    places = [k + extent if k < 0 else k for k in map(dims.extent, ranks)]
+    for k, place in zip(ranks, places, strict=True) if x.size != 0 else ():
+        complaint = ArgumentError(f"kth={k} is outside an axis of extent {extent}")
+        require(place >= 0, complaint)
+        require(place < extent, complaint)
+    return build.partition(x, axis, [_ordered_for(k, extent) for k in places], positions=positions)
+
+
+@implements(np.ndarray.partition)
+def partition_in_place(a: Traced, kth: Extents, axis: int = -1, kind: Any = None) -> None:
+    a.store(partition(a, kth, axis, positions=False))
+
+
+def _ordered_for(k: int, extent: int) -> tuple[int, int]:
+    """The places to get right. A few at one end all are, so that a rule may select those alone."""
+    is_first, is_last = (dims.likely(_FEW * n <= extent) for n in (k + 1, extent - k))
+    return 0 if is_first else k, extent if is_last else k + 1
 
 
 @implements(np.lexsort)

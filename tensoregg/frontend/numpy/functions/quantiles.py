@@ -1,7 +1,6 @@
 """Medians, quantiles and percentiles."""
 
 import math
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -19,6 +18,7 @@ from tensoregg.ir.dtypes import BOOL, FLOAT64, INT64, is_float
 from tensoregg.ir.interpreter import value_of
 from tensoregg.ir.term import common_shape
 from tensoregg.ir.types import without
+from tensoregg.support.networks import comparators
 
 # Slices this short, a median filter's for one, are sorted by a network of minima and maxima,
 # which works on many slices at once.
@@ -35,19 +35,9 @@ def _sorted(x: Term) -> Term:
     if extent > _MAX_NETWORK or dims.hint(x.size) < extent * extent or x.dtype == BOOL:
         return build.sort(x, -1)
     wires = [x[..., i] for i in range(extent)]
-    for i, j in _comparators(extent):
+    for i, j in comparators(extent):
         wires[i], wires[j] = build.minimum(wires[i], wires[j]), build.maximum(wires[i], wires[j])
     return build.concatenate([wire[..., None] for wire in wires], -1)
-
-
-def _comparators(count: int) -> Iterator[tuple[int, int]]:
-    """Batcher's odd-even merge sort: runs of each length are merged, by ever smaller gaps."""
-    for level in range((count - 1).bit_length()):
-        run = 1 << level
-        for gap in (run >> shift for shift in range(level + 1)):
-            for i in range(count - gap):
-                if (i // gap) % 2 == (gap != run) and i // (2 * run) == (i + gap) // (2 * run):
-                    yield i, i + gap
 
 
 class _Ranked:
