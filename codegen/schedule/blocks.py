@@ -13,6 +13,7 @@ from tensoregg.codegen.loops.sizes import degree, typical
 from tensoregg.codegen.loops.values import Buffer, Excerpt, Load, Value, walk
 from tensoregg.codegen.lower.nests import Contraction
 from tensoregg.codegen.schedule.cuts import Cut
+from tensoregg.codegen.schedule.halos import Halos
 from tensoregg.codegen.schedule.plans import Plan, best_plan
 from tensoregg.codegen.schedule.steps import Step, nests_of, pattern
 from tensoregg.machine.machine import Machine
@@ -32,6 +33,8 @@ class Group:
     """The results that nothing outside the group reads."""
     cut: Cut | None = None
     """None for a step that runs alone."""
+    halos: Halos | None = None
+    """None if no block reads another's results."""
 
 
 def grouped(
@@ -55,7 +58,8 @@ def grouped(
         if (key := (pattern(run)[0], *(result in private for result in results))) not in plans:
             plans[key] = best_plan(nests_of(run), private, machine)
         price = sum(prices.get(result, 0) for result in results if result not in private)
-        return plans[key].cycles + price, Group(tuple(run), private, plans[key].cut)
+        cycles, cut, halos = plans[key]
+        return cycles + price, Group(tuple(run), private, cut, halos)
 
     order = _chained(steps)
     # best[i] is the cycles of the first i steps, and the last group of their best division.

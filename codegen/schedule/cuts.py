@@ -1,6 +1,6 @@
 """Confines nests to one block of their leading loops."""
 
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
@@ -8,6 +8,7 @@ from weakref import WeakKeyDictionary
 from tensoregg.codegen.loops.affine import Index, Var, unflatten
 from tensoregg.codegen.loops.ragged import clipped, local, runs_of
 from tensoregg.codegen.loops.sizes import quotient, typical
+from tensoregg.codegen.loops.statements import Store
 from tensoregg.codegen.loops.values import Buffer, Load, Substitution, looked_up, walk
 from tensoregg.codegen.lower.nests import Contraction, Nest
 from tensoregg.codegen.schedule.threads import window
@@ -93,12 +94,17 @@ def keeps_to_blocks(nests: Sequence[Nest], count: int) -> bool:
     # Not only those that are read: a load may have been simplified away, while its store stays.
     passed = {result for nest in nests[:-1] for result in nest.results}
     for nest in reversed(nests):
-        if nest.has_lookups and not passed.isdisjoint(_buffers_in(nest.indices())):
+        if looks_up(nest, passed):
             return False
         shared = (buffer for buffer in (*nest.reads, *nest.results) if buffer in passed)
         if not all(_keeps_to_share(nest, buffer, count) for buffer in shared):
             return False
     return True
+
+
+def looks_up(nest: Nest, buffers: set[Buffer]) -> bool:
+    """Whether any index takes a position from one of `buffers`. Such a load cannot be moved."""
+    return nest.has_lookups and not buffers.isdisjoint(_buffers_in(nest.indices()))
 
 
 def _keeps_to_share(nest: Nest, buffer: Buffer, count: int) -> bool:
@@ -131,21 +137,25 @@ def in_blocks(
     }
     scratch = {buffer: Buffer(buffer.dtype, pitch * cut.size) for buffer, pitch in pitches.items()}
 
-    def moved(buffer: Buffer, index: Index) -> tuple[Buffer, Index]:
-        if buffer not in scratch:
-            return buffer, index
-        index, gap = index - first * per_row[buffer], pitches[buffer] - per_row[buffer]
+    def moved(access: Load | Store) -> tuple[Buffer, Index]:
+        if (buffer := access.buffer) not in scratch:
+            return buffer, access.index
+        index, gap = access.index - first * per_row[buffer], pitches[buffer] - per_row[buffer]
         return scratch[buffer], index if gap == 0 else index + index // per_row[buffer] * gap
 
-    def relocated(nest: Nest) -> Nest:
-        nest = nest.substituted(
-            Substitution(on_load=lambda r: r.moved(*moved(r.buffer, r.index), r.conditions))
-        )
-        places = [(store, *moved(store.buffer, store.index)) for store in nest.stores]
-        stores = tuple(replace(store, buffer=buffer, index=at) for store, buffer, at in places)
-        return replace(nest, stores=stores)
+    return Blocked(block, tuple(relocated(n, moved) for n in confined), tuple(scratch.values()))
 
-    return Blocked(block, tuple(map(relocated, confined)), tuple(scratch.values()))
+
+def in_block(nest: Nest, block: Var) -> Nest:
+    """The nest for one of as many equal blocks as `block` has values."""
+    return nest.rebound(*_confining(nest, Cut(block.extent), _Place(block.index)))
+
+
+def relocated(nest: Nest, moved: Callable[[Load | Store], tuple[Buffer, Index]]) -> Nest:
+    nest = nest.substituted(Substitution(on_load=lambda r: r.moved(*moved(r), r.conditions)))
+    places = [(store, *moved(store)) for store in nest.stores]
+    stores = tuple(replace(store, buffer=buffer, index=at) for store, buffer, at in places)
+    return replace(nest, stores=stores)
 
 
 def _pitch(buffer: Buffer, size: int, first: Index, nests: Sequence[Nest]) -> int:

@@ -8,6 +8,7 @@ from tensoregg.codegen.loops.ragged import clipped, local
 from tensoregg.codegen.loops.sizes import ample, typical
 from tensoregg.codegen.loops.values import Buffer
 from tensoregg.codegen.lower.nests import Contraction, Nest
+from tensoregg.codegen.schedule.halos import Halos
 from tensoregg.ir.dims import greatest, least
 from tensoregg.ir.types import ceil_div
 from tensoregg.machine.machine import Machine
@@ -82,14 +83,20 @@ def blocked_cycles(
     count: int,
     private: Container[Buffer],
     machine: Machine,
+    halos: Halos | None = None,
 ) -> float:
     """The cycles of `nests` in `count` blocks, each with loops of `extents`."""
     in_block, restart = dict(zip(nests, extents, strict=True)), machine.speeds.call
-    compute = sum(compute_cycles(nest, machine, in_block[nest]) + restart for nest in nests)
-    parts = min(count, _useful_parts(compute * count, machine))
+    compute = [compute_cycles(nest, machine, in_block[nest]) + restart for nest in nests]
+    parts = min(count, _useful_parts(sum(compute) * count, machine))
     turns = ceil_div(count, parts)
     touched = {nest: _touched(nest, in_block[nest]) for nest in nests}
     blocks = {buffer: nbytes for sizes in touched.values() for buffer, nbytes in sizes.items()}
+    repeated = 0.0
+    for nest, cycles, reach, slots in zip(nests, compute, *halos, strict=True) if halos else ():
+        blocks |= {buffer: touched[nest][buffer] * slots for buffer in nest.results}
+        # The first thread has nothing before its share, and the last nothing after.
+        repeated += cycles * (sum(reach) if parts > 2 else max(reach) * (parts - 1))
     passed = {b for nest in nests for b in nest.results} & {b for nest in nests for b in nest.reads}
     own = {
         b: n if b in private else max(n, typical(b.nbytes) * turns / count)
@@ -105,7 +112,7 @@ def blocked_cycles(
         again = sum(touched[nest].values()) * turns - new
         moving += new * _cycles_per_byte(nest, streamed, machine)
         moving += again * _cycles_per_byte(nest, working_set, machine)
-    return turns * compute + moving + _waiting(nests, parts, machine)
+    return turns * sum(compute) + repeated + moving + _waiting(nests, parts, machine)
 
 
 def _waiting(nests: Sequence[Nest], parts: int, machine: Machine) -> float:

@@ -14,6 +14,7 @@ from tensoregg.codegen.schedule.blocks import Group, grouped
 from tensoregg.codegen.schedule.contractions import schedule_contraction
 from tensoregg.codegen.schedule.cuts import in_blocks
 from tensoregg.codegen.schedule.estimate import TICKS, compute_ticks, nest_parts
+from tensoregg.codegen.schedule.halos import in_rings, staggered
 from tensoregg.codegen.schedule.maps import schedule_map
 from tensoregg.codegen.schedule.plans import Plan
 from tensoregg.codegen.schedule.steps import Step, nests_of, pattern, steps_of
@@ -120,15 +121,21 @@ def _routine(group: Group, is_final: bool, machine: Machine) -> Routine:
         part = Var.fresh(parts if nest.axes else 1)
         alone = _scheduled(nest, part, machine)
         return Routine(part, alone.body, alone.scratch, alone.zeros, ticks)
-    blocked = in_blocks(nests, group.cut, group.private, parts, machine)
+    if halos := group.halos:
+        blocked = in_rings(nests, group.cut.count, halos, group.private)
+    else:
+        blocked = in_blocks(nests, group.cut, group.private, parts, machine)
     count = blocked.block.extent
     part = Var.fresh(min(parts, count) if is_static([parts, count]) else parts)
     stages = [_in_block(nest, blocked.block, machine) for nest in blocked.nests]
-    body = tuple(statement for stage in stages for statement in stage.body)
-    own_blocks = window(count, part.index, part.extent) if part.extent != 1 else None
+    if halos:
+        body = staggered([stage.body for stage in stages], halos, blocked.block, part)
+    else:
+        own_blocks = window(count, part.index, part.extent) if part.extent != 1 else None
+        body = (Loop(blocked.block, sum((stage.body for stage in stages), ()), own_blocks),)
     return Routine(
         part,
-        (Loop(blocked.block, body, own_blocks),),
+        body,
         (*blocked.scratch, *(buffer for stage in stages for buffer in stage.scratch)),
         tuple(buffer for stage in stages for buffer in stage.zeros),
         ticks,

@@ -19,6 +19,7 @@ from tensoregg.codegen.schedule.estimate import (
     extents_of,
     separate_cycles,
 )
+from tensoregg.codegen.schedule.halos import Halos, halos_of, may_roll, widest_halo
 from tensoregg.ir.dims import Dim, greatest, symbols_in
 from tensoregg.machine.machine import Machine
 from tensoregg.machine.tiles import MANY, tile_rows
@@ -33,11 +34,16 @@ TOLERANCE = 1.005
 MIN_ROWS_PER_THREAD = 4
 # The share of the second cache for the weights of a block whose rows are those of its products.
 WEIGHTS_SHARE = 0.125
+# Overlapping blocks are tried where a result would fill this share of the second cache...
+MIN_ROLLED_SHARE = 0.5
+# ...and no halo is more than this share of it, or than this many blocks.
+MAX_HALO_SHARE, MAX_HALO_BLOCKS = 0.125, 3
 
 
 class Plan(NamedTuple):
     cycles: float
     cut: Cut | None = None
+    halos: Halos | None = None
 
 
 _IMPOSSIBLE = Plan(math.inf)
@@ -53,7 +59,12 @@ def best_plan(nests: Sequence[Nest], private: Collection[Buffer], machine: Machi
         return _best_ragged(nests, private, machine)
     common = math.gcd(*(math.prod(var.extent for var in leading(nest)) for nest in nests))
     apart = sum(separate_cycles(nest, machine) for nest in nests)
-    equal = _best_equal(nests, _divisors(common)[1:], apart, private, machine)
+    counts = [count for count in _divisors(common)[1:] if _fits(nests, Cut(count))]
+    equal = _best_equal(nests, counts, apart, private, machine)
+    held = max((b.nbytes for b in private), default=0) / (equal.cut or Cut(machine.threads)).count
+    if held > MIN_ROLLED_SHARE * machine.levels[1].capacity and may_roll(nests):
+        rolled = _best_overlapping(nests, counts, apart, private, machine)
+        equal = min(equal, rolled, key=lambda plan: plan.cycles)
     if all(n <= MAX_EVEN_FACTOR for n in _primes(_divisors(common)[1:])):
         return equal
     return min(equal, _best_ragged(nests, private, machine), key=lambda plan: plan.cycles)
@@ -67,7 +78,6 @@ def _best_equal(
     machine: Machine,
 ) -> Plan:
     """The best number of equal blocks, if that beats running the nests apart."""
-    counts = [count for count in counts if _fits(nests, Cut(count))]
     # What cannot be cut in two or three cannot be cut finer: most runs of nests end here.
     barred = [prime for prime in _primes(counts) if not keeps_to_blocks(nests, prime)]
     cuts = (Cut(count) for count in counts if all(count % prime for prime in barred))
@@ -76,6 +86,28 @@ def _best_equal(
     return next(
         (p for p in worthwhile if p.cut and keeps_to_blocks(nests, p.cut.count)), _IMPOSSIBLE
     )
+
+
+def _best_overlapping(
+    nests: Sequence[Nest],
+    counts: list[int],
+    apart: float,
+    private: Collection[Buffer],
+    machine: Machine,
+) -> Plan:
+    """The same, for blocks that read their neighbours."""
+    # A halo is as wide in the coarsest blocks that have one as in any.
+    widest = next(filter(None, (widest_halo(nests, count) for count in counts)), math.inf)
+    if widest > MAX_HALO_SHARE:
+        return _IMPOSSIBLE
+    plans = [_IMPOSSIBLE]
+    for count in (count for count in counts if count * widest <= MAX_HALO_BLOCKS):
+        if (halos := halos_of(nests, count, private)) and max(halos.slots) < count:
+            plans.append(
+                Plan(_cycles(nests, Cut(count), private, machine, halos), Cut(count), halos)
+            )
+    best = min(plans, key=lambda plan: plan.cycles)
+    return best if best.cycles < apart else _IMPOSSIBLE
 
 
 def _best_ragged(nests: Sequence[Nest], private: Collection[Buffer], machine: Machine) -> Plan:
@@ -148,7 +180,11 @@ def _fits(nests: Sequence[Nest], cut: Cut) -> bool:
 
 
 def _cycles(
-    nests: Sequence[Nest], cut: Cut, private: Collection[Buffer], machine: Machine
+    nests: Sequence[Nest],
+    cut: Cut,
+    private: Collection[Buffer],
+    machine: Machine,
+    halos: Halos | None = None,
 ) -> float:
     blocks = cut.typical_blocks(machine.threads)
 
@@ -159,9 +195,8 @@ def _cycles(
             extents[var] *= -(-typical(cut.rows) // blocks)
         return extents
 
-    return blocked_cycles(
-        nests, map(in_block, nests), typical(cut.count) * blocks, private, machine
-    )
+    count = typical(cut.count) * blocks
+    return blocked_cycles(nests, map(in_block, nests), count, private, machine, halos)
 
 
 def _primes(numbers: Sequence[int]) -> list[int]:

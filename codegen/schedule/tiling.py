@@ -127,7 +127,7 @@ def with_borders(tilings: Sequence[Tiling], nest: Nest) -> list[Tiling]:
     for tiling in tilings:
         size *= tiling.copies
     for i, tiling in reversed(list(enumerate(tilings))):
-        ranges = list(_holding(tiling.axis, guards))
+        ranges = list(holding(tiling.axis, guards))
         edges = {edge for both in ranges for edge in both if _may_cut(tiling.axis, edge)}
         around = {n for e in edges for n in (e // tiling.length, _covering(e, tiling.length))}
         cut = replace(tiling, cuts=tuple(sorted(around, key=lambda n: (ample(n), in_order(n)))))
@@ -148,13 +148,13 @@ def interior(axis: Var, guards: Iterable[Within]) -> Var | None:
     """`axis`, narrowed to where none of its guards can fail; None if that leaves all or nothing."""
     if isinstance(axis.extent, Dim):
         return None
-    ranges = list(filter(is_static, _holding(axis, guards)))
+    ranges = list(filter(is_static, holding(axis, guards)))
     start = max([axis.start, *(start for start, _ in ranges)])
     stop = min([axis.stop, *(stop for _, stop in ranges)])
     return axis.narrowed(start, stop) if 0 < stop - start < axis.extent else None
 
 
-def _holding(axis: Var, guards: Iterable[Within]) -> Iterator[tuple[int, int]]:
+def holding(axis: Var, guards: Iterable[Within]) -> Iterator[tuple[int, int]]:
     """The range of `axis` in which each guard holds, whatever the other variables are."""
     for guard in guards:
         if stride := guard.index.step(axis):
