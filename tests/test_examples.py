@@ -60,7 +60,8 @@ def test_ray_workers_share_a_program_and_compile_it_at_most_once_each(tmp_path):
     """In a process of its own, since the example sets what Ray reads when it is imported."""
     # The driver and the workers have different caches, as they would on different machines.
     compiler, log = tmp_path / "cc", tmp_path / "log"
-    compiler.write_text(f'#!/bin/sh\necho $PPID >> {log}\nexec {Toolchain.find()} "$@"\n')
+    note = f'case "$*" in */program-*.so*) echo $PPID >> {log};; esac'
+    compiler.write_text(f'#!/bin/sh\n{note}\nexec {Toolchain.find()} "$@"\n')
     compiler.chmod(0o755)
     hidden = ("TENSOREGG_CACHE", "XDG_CACHE_HOME")
     environment = {name: value for name, value in os.environ.items() if name not in hidden}

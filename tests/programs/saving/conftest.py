@@ -31,9 +31,11 @@ def interpreted(monkeypatch):
             return results
 
         calls = {"call": call, "call_in_place": call_in_place}
-        return SimpleNamespace(
+        compiled = SimpleNamespace(
             graph=graph, options=options, found=found, best=found.graph(), **calls
         )
+        compiled.plain = compiled
+        return compiled
 
     monkeypatch.setattr(pipeline, "build", build)
     return searched

@@ -65,7 +65,8 @@ def test_a_strided_argument_is_written_too(program):
     np.testing.assert_array_equal(got, want)
 
 
-def test_a_loop_exports(program, tmp_path):
+def test_a_loop_exports_with_a_numpy_integer_as_a_parameter(tmp_path):
+    program = tensoregg.compile(smooth, np.zeros(30), np.zeros(2, int), np.int64(100))
     program.export(tmp_path, target="portable")
     make(tmp_path)
     u, at = np.arange(30.0) ** 2, np.array([3, 4])
