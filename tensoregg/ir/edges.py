@@ -14,11 +14,11 @@ from typing import NamedTuple
 
 from tensoregg.ir import ops
 from tensoregg.ir.control import Control, While
-from tensoregg.ir.dtypes import BOOL, is_float
+from tensoregg.ir.dtypes import BOOL, float_limits, is_float
 from tensoregg.ir.elementwise import COMPARISONS, Fn
 from tensoregg.ir.graph import Graph
 from tensoregg.ir.ops.tuples import Result, SortPairs, TupleType
-from tensoregg.ir.ranges import Range, Ranges
+from tensoregg.ir.ranges import SLACK, Range, Ranges
 from tensoregg.ir.term import Term
 from tensoregg.ir.training import are_learned_weights, is_learned_layer
 from tensoregg.ir.traits import Role
@@ -56,8 +56,9 @@ class Edges(NamedTuple):
 
 
 _ROUNDINGS = {Fn.FLOOR, Fn.CEIL, Fn.TRUNC, Fn.RINT, Fn.FLOOR_DIV, Fn.MOD, Fn.FMOD}
+_LOGARITHMS = (Fn.LOG, Fn.LOG2, Fn.LOG10)
 _DOMAIN_ENDS = {
-    **dict.fromkeys((Fn.SQRT, Fn.CBRT, Fn.LOG, Fn.LOG2, Fn.LOG10, Fn.SIGN), (0,)),
+    **dict.fromkeys((Fn.SQRT, Fn.CBRT, Fn.SIGN, *_LOGARITHMS), (0,)),
     **dict.fromkeys((Fn.ASIN, Fn.ACOS, Fn.ATANH), (-1, 1)),
     Fn.LOG1P: (-1,),
     Fn.ACOSH: (1,),
@@ -120,6 +121,7 @@ def _made_by(term: Term, ranges: Ranges) -> Iterator[tuple[Term, Demand]]:
     first, last = term.args[0], term.args[-1]
     match term.op:
         case ops.Map(fn) if fn in _DOMAIN_ENDS:
+            first = _unguarded(first, ranges) if fn in _LOGARITHMS else first
             ends = (end for end in _DOMAIN_ENDS[fn] if ranges[first].reaches(end))
             yield from ((first, Demand.BITS if end else Demand.SIGN) for end in ends)
         case ops.Map(fn) if fn in COMPARISONS and first is not last:  # `x != x` finds a NaN
@@ -134,12 +136,28 @@ def _made_by(term: Term, ranges: Ranges) -> Iterator[tuple[Term, Demand]]:
                 yield last, Demand.BITS
         case ops.Map(Fn.ATAN2):
             yield from ((x, Demand.SIGN) for x in term.args)
-        case ops.Map(Fn.DIV | Fn.COPYSIGN):
+        case ops.Map(Fn.DIV):
+            yield _unguarded(last, ranges), Demand.SIGN
+        case ops.Map(Fn.COPYSIGN):
             yield last, Demand.SIGN
         case ops.Cast(dtype) if not is_float(dtype):
             yield first, Demand.SIGN if dtype == BOOL else Demand.BITS
         case ops.ArgReduce() | ops.Sort(_, True) | ops.Partition(_, True) | SortPairs():
             yield first, Demand.BITS
+
+
+def _unguarded(x: Term, ranges: Ranges) -> Term:
+    """`x` without an epsilon that keeps it from zero, but is too small to hide a rounding of 1."""
+    guard = x
+    while guard.traits.role is Role.VIEW and not guard.is_constant:
+        guard = guard.args[0]
+    if not isinstance(guard.op, ops.Map) or guard.op.fn not in (Fn.ADD, Fn.MAX):
+        return x
+    value, epsilon = sorted(guard.args, key=lambda arg: arg.is_constant)
+    if ranges[guard].reaches(0) or not is_float(guard.dtype) or not epsilon.is_constant:
+        return x
+    is_tiny = ranges[epsilon].magnitude.high < SLACK * float(float_limits(guard.dtype).eps)
+    return value if is_tiny else x
 
 
 def _to_compare(x: Range, other: Range) -> Demand:

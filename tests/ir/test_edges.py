@@ -27,6 +27,8 @@ def pin_of(term, output):
     [
         lambda y: apply(Fn.SQRT, 1 - y),
         lambda y: apply(Fn.LOG, (1 - y) + 1e-10),
+        lambda y: apply(Fn.LOG, apply(Fn.ABS, 1 - y) + 1e-10),
+        lambda y: x / apply(Fn.MAX, apply(Fn.ABS, 1 - y), 1e-12),
         lambda y: (1 - y) ** 2.2,
         lambda y: apply(Fn.ACOS, y),
         lambda y: apply(Fn.LOG1P, -y),
@@ -53,6 +55,8 @@ def test_an_edge_pins_what_feeds_it(edge):
         layers.softplus,
         layers.gelu,
         lambda y: y**3,
+        lambda y: x / (apply(Fn.ABS, 1 - y) + 1e-3),
+        lambda y: x / apply(Fn.SQRT, (1 - y) * (1 - y) + 1e-12),
         lambda y: layers.layer_norm(y, weights(32), weights(32, seed=1)) > 0,
         lambda y: apply(Fn.NE, y, y),
         lambda y: apply(Fn.ABS, y) < np.inf,
