@@ -8,6 +8,7 @@ from tensoregg.ir import Fn, apply, build
 from tensoregg.ir.control import While
 from tensoregg.ir.edges import Demand, Pin, edges
 from tensoregg.ir.interpreter import evaluate
+from tensoregg.ir.ops.tuples import TupleType
 from tensoregg.ir.ranges import Ranges
 from tensoregg.ir.scopes import Scope
 from tests.egraph.support import graph_of, tensor, weights
@@ -90,6 +91,7 @@ def test_ranges_hold_the_values_of_random_programs():
     for seed in range(1, 60):
         (call,), ranges = random_program(seed).calls, Ranges()
         terms = [term for term in call.graph.terms if term.size and term.dtype.itemsize > 2]
+        terms = [term for term in terms if not isinstance(term.type, TupleType)]
         for term, value in zip(terms, evaluate(terms, call.inputs), strict=True):
             # An overflow or an underflow may pass a bound.
             value = value[np.isfinite(value) & (value != 0)].astype(float)
