@@ -20,9 +20,10 @@ class Buffer:
     """Elements with no gaps between them, held as a term."""
 
     memory: np.ndarray | None = None
+    """The elements themselves, for as long as they depend on no input."""
+
     lent: tuple["weakref.ref[np.ndarray]", ...] = ()
     """Views of `memory` that are of a subclass, and so have no stand-in."""
-    """The elements themselves, for as long as they depend on no input."""
 
     written: tuple[slice, ...] | None = None
     """The least box that holds every write so far."""

@@ -35,10 +35,13 @@ class Methods(Symbolic):
         if not is_array and function is operator.mul and isinstance(other, list | tuple):
             return NotImplemented  # the sequence is repeated
         is_usual = isinstance(other, _OPERANDS) and not isinstance(other, np.flexible)
-        if is_usual and is_element(self.dtype) and not is_subclassed(other):
+        if is_usual and is_element(self.dtype) and not (is_subclassed(other) or _is_text(other)):
             return super().operate(function, *operands)
         if self.is_known and _is_plain(other):
             return apply(function, *operands)
+        if function in (operator.eq, operator.ne) and is_usual and any(map(_is_text, operands)):
+            blanks = (np.zeros(x.shape, bool) if _is_text(x) else x for x in operands)
+            return apply(np.logical_and, *blanks) & False | (function is operator.ne)
         if function in (operator.eq, operator.ne) and _is_no_number(other):
             if not is_array:
                 return function(self.specimen, other)
@@ -83,6 +86,11 @@ class Methods(Symbolic):
 def is_subclassed(value: Any) -> bool:
     """Whether it is an array whose operations mean something else, as a masked array's do."""
     return issubclass(type(value), np.ndarray) and type(value) not in (np.ndarray, np.memmap)
+
+
+def _is_text(value: Any) -> bool:
+    """Whether it is an array of strings."""
+    return isinstance(value, np.ndarray) and value.dtype.kind in "SUT"
 
 
 def _is_plain(value: Any) -> bool:
