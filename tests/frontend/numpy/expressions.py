@@ -169,6 +169,7 @@ np.trapezoid(a), np.trapezoid(a, u, axis=0), np.trapezoid(a, b), np.trapezoid(w,
 np.interp(a, [0, 1, 3], u, period=4), np.pad(a + 0, 1, "mean"), np.pad(w + 0, 1, "median")
 np.linspace(s, 3, 5), np.linspace(0, f, 4, False, True), np.linspace(u, 1, 2, axis=1), np.logspace(0, f, 3), np.geomspace(f, 9, 4)
 np.histogram(w + 0), np.histogram(a + 0, 4, (-2, f), weights=b + 0), np.histogram(w + 0, [-3, 0, 1, 5], density=True)
+(a + 0).setflags(write=False)
 np.histogram_bin_edges(a + 0, 3), np.histogram2d(w + 0, w[::-1] + 0, (2, 3)), np.histogram(a[m] + 0, 3)
 a[m].mean(), a[m].std(), a[k].var(0), a[k].max(0), a[k].min(1).sum(), np.median(a[m]), np.ptp(a[m] + 0)
 a[m].argmax(), a[k].argmin(0), np.sort(a[m])[1], a[m][-1], a[k][:, 1].sum(), a[:, v > 0].sum(1), len(a[k])
