@@ -52,7 +52,7 @@ def assert_refused(function, *args, saying=""):
         lambda x: (x[LABELS == "cat"], x * (LABELS != "cat"), "dog" in LABELS, "cow" in LABELS),
         lambda x: (LABELS < "cow", LABELS + "s", LABELS[0] == LABELS, GAPS == None),  # noqa: E711
         lambda x: (x == "a", x != None, x == b"a", x == object(), x[x > 0] == "a"),  # noqa: E711
-        lambda x: (x == LABELS, LABELS != x[:, None], x.sum() == LABELS),
+        lambda x: (x == LABELS, LABELS != x[:, None], x.sum() == LABELS),  # noqa: SIM300
         lambda x: (x.sum() == "a", float(x.sum()) != "a", float(x[1]) == [0.0], "a" in x),
         lambda x: (np.arange(3) == fractions.Fraction(1), np.arange(3) * fractions.Fraction(1, 2)),
         lambda x: ([1, 2] * np.int64(2), 2.0 * np.ones(1), np.arange(2) * [3, 4]),
