@@ -7,10 +7,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from tensoregg.ir.agenda import Item, agenda, sizes_needed, tests_of_sizes
 from tensoregg.ir.captures import may_fail
 from tensoregg.ir.control import While
-from tensoregg.ir.fusion import Stage, storage_of
+from tensoregg.ir.fusion import Stage, role_of, storage_of
 from tensoregg.ir.graph import Graph, postorder
-from tensoregg.ir.overwriting import overwritten, successions
+from tensoregg.ir.overwriting import InPlace, overwritten, successions
 from tensoregg.ir.term import Term
+from tensoregg.ir.traits import Role
 
 Task = Stage | Item | tuple[Stage, ...]
 """A tuple holds loops of which none needs another."""
@@ -27,10 +28,8 @@ def ordered(graph: Graph, stages: Sequence[Stage], *, gathers: bool) -> Iterator
     If it `gathers`, a loop that cannot fail waits too, for others that could run beside it.
     """
     items = agenda(graph)
-    roots = [*(item.term for item in items), *graph.outputs]
-    rank = {term: i for i, term in enumerate(postorder(roots))}
     tasks: list[Task] = [*stages, *items]
-    ranks = [rank[stage.result] for stage in stages] + [-1] * len(items)
+    ranks = _ranks(graph, stages, items) + [-1] * len(items)
     needs = _needs(graph, stages, items)
     waiting, followers = list(map(len, needs)), defaultdict(list)
     for task, needed in enumerate(needs):
@@ -67,6 +66,28 @@ def ordered(graph: Graph, stages: Sequence[Stage], *, gathers: bool) -> Iterator
                 early += [] if waiting[follower] else [(ranks[follower], follower)]
         for entry in early:
             heapq.heappush(ready, entry)
+
+
+def _ranks(graph: Graph, stages: Sequence[Stage], items: Sequence[Item]) -> list[int]:
+    """Of the stages that can run, the lowest goes first: depth first, with two exceptions.
+
+    An update in place ends a run of nests. So an argument is updated before the chain that reads
+    it is begun, as a cache of values is before the scores. And products of one first factor go
+    together, since no barrier need part them.
+    """
+    aliased = {graph.outputs[output] for output, _ in graph.aliases}
+    updates = (x.result for x in stages if x.result in aliased and isinstance(x.result.op, InPlace))
+    roots = [*(item.term for item in items), *updates, *graph.outputs]
+    rank = {term: i for i, term in enumerate(postorder(roots))}
+
+    def family(stage: Stage) -> Term | tuple[Term]:
+        anchor = stage.anchor
+        return (anchor.args[0],) if anchor and role_of(anchor) is Role.TILED else stage.result
+
+    earliest: dict[Term | tuple[Term], int] = {}
+    for stage in sorted(stages, key=lambda stage: rank[stage.result]):
+        earliest.setdefault(family(stage), rank[stage.result])
+    return [earliest[family(stage)] for stage in stages]
 
 
 def _is_sure_loop(term: Term) -> bool:

@@ -24,11 +24,12 @@ from tensoregg.codegen.loops.values import (
     convert,
     field_of,
     literal,
+    walk,
 )
 from tensoregg.codegen.lower.elements import Elements, Indices
 from tensoregg.codegen.lower.panels import Panels
 from tensoregg.ir import Fn, Term, ops
-from tensoregg.ir.dims import likely
+from tensoregg.ir.dims import Dim, likely, symbols_in
 from tensoregg.ir.dtypes import FLOAT32, INT8, INT16, INT32, UINT8
 from tensoregg.ir.encodings import (
     IN_HALVES,
@@ -44,6 +45,8 @@ from tensoregg.machine.tiles import Tile, choose_tile, pays_to_pack, splits_byte
 
 # Packing `w.T` transposes it, which takes as long as dot products with this many rows.
 MAX_DOT_PRODUCT_ROWS = 8
+# A transposed panel of this depth, which is the widest head of an attention, stays near the core.
+MAX_TURNED_DEPTH = 256
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -103,6 +106,9 @@ def factorize(
         return _with_panels(factors, narrow.parts[0], batch)
     if narrow and narrow.depth_axis == 0:
         return _decoding(factors, contraction, narrow, elements)
+    is_few = not (is_folded or bytewise) and _may_be_few(rows, columns)
+    if is_few and can_turn(second, inner, axes[-1], tile.width):
+        return factors  # each panel is transposed just before its use
     nbytes = depth * columns * matrices.dtype.itemsize
     must_pack = is_folded or bytewise or not _lies_in_rows(second, axes[-1])
     if must_pack or pays_to_pack(typical(rows), typical(columns), typical(nbytes), tile, machine):
@@ -168,6 +174,28 @@ def _suits_dot_products(second: Value, inner: tuple[Var, ...], rows: int) -> boo
     """Whether there are few rows, and each column lies contiguous in memory."""
     along_depth = isinstance(second, Load) and any(second.index.stride(v) == 1 for v in inner[-1:])
     return along_depth and likely(rows <= MAX_DOT_PRODUCT_ROWS)
+
+
+def can_turn(second: Value, inner: tuple[Var, ...], column: Var, width: int) -> bool:
+    """Whether the second operand lies along a short depth, in whole squares of `width`."""
+    if len(inner) != 1 or width == 1 or isinstance((depth := inner[0]).extent, Dim):
+        return False
+    values = walk([second])
+    reads = [value for value in values if isinstance(value, Load)]
+    return (
+        depth.extent <= MAX_TURNED_DEPTH
+        and depth.extent % width == 0
+        and any(x.index.stride(depth) == 1 and x.index.stride(column) not in (0, 1) for x in reads)
+        and all(x.index.stride(depth) in (0, 1) for x in reads)
+        and all(x.index.stride(column) is not None and not x.conditions for x in reads)
+        and all(value.dtype.itemsize <= second.dtype.itemsize for value in values)
+    )
+
+
+def _may_be_few(rows: int, columns: int) -> bool:
+    """Whether the rows may be too few to repay packing, as new queries are beside cached keys."""
+    along = set(symbols_in([columns]))
+    return isinstance(rows, Dim) and not (along and along <= set(symbols_in([rows])))
 
 
 def _with_panels(factors: Factors, matrices: Term, batch: Indices) -> Factors:

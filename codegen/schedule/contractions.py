@@ -24,6 +24,7 @@ from tensoregg.codegen.lower.nests import Contraction
 from tensoregg.codegen.schedule.microkernel import Microkernel
 from tensoregg.codegen.schedule.threads import confined, in_runs, part_counts, window
 from tensoregg.codegen.schedule.tiling import Piece, Tiling, tiled, window_at
+from tensoregg.codegen.schedule.turning import turns_panels
 from tensoregg.ir.dims import greatest, is_static, proved
 from tensoregg.ir.types import ceil_div
 from tensoregg.machine.machine import Machine
@@ -138,7 +139,8 @@ def _row_pieces(rows: Tiling, first: int, end: int, own: Window | None, few: int
 
 def _slabs(nest: Contraction, panels: Tiling, machine: Machine) -> int:
     slabs = runs_of(_depth_bytes(nest) * panels.length, int(SLAB_SHARE * machine.l2_bytes))
-    if slabs == 1 or not nest.inner or nest.inner[0] in (*nest.fields, *nest.in_block):
+    is_undivided = not nest.inner or nest.inner[0] in (*nest.fields, *nest.in_block)
+    if slabs == 1 or is_undivided or turns_panels(nest):
         return 1
     return clipped(clipped(slabs, 0, nest.inner[0].extent), 1)
 
@@ -155,7 +157,8 @@ def _shares(
 
 
 def _tiles_in_block(nest: Contraction, rows: Tiling, machine: Machine) -> int:
-    if proved(_depth_bytes(nest) * nest.axes[-1].extent <= int(RESIDENT_SHARE * machine.l2_bytes)):
+    nbytes = _depth_bytes(nest) * nest.axes[-1].extent
+    if proved(nbytes <= int(RESIDENT_SHARE * machine.l2_bytes)) and not turns_panels(nest):
         return 1
     depth_bytes = max(ample(_depth_bytes(nest)), 1)
     return max(MIN_BLOCK_TILES, int(BLOCK_SHARE * machine.l2_bytes / depth_bytes / rows.length))

@@ -41,6 +41,7 @@ from tensoregg.codegen.schedule.lanes import widest
 from tensoregg.codegen.schedule.maps import stores_at
 from tensoregg.codegen.schedule.threads import window
 from tensoregg.codegen.schedule.tiling import Piece, Tiling
+from tensoregg.codegen.schedule.turning import turned_panel, turns_panels
 from tensoregg.ir import Fn
 from tensoregg.ir.dims import Dim, greatest, is_static, likely, minimum
 from tensoregg.ir.types import ceil_div
@@ -57,6 +58,8 @@ MAX_DECODING_TILES = 2
 MAX_UNROLLED_STEPS = 8
 # Smaller second operands are in cache or arrive in time unaided.
 MIN_PREFETCHED = 1 << 17
+# An operand that is read where it lies, to an open depth, is asked for this many rows ahead.
+STEPS_AHEAD = 24
 
 Sums: TypeAlias = list[list[Register]]
 """A tile's accumulators: for each row, one for each vector of columns."""
@@ -97,6 +100,8 @@ class Microkernel:
         staging = (
             s for piece in filter(self._is_staged, pieces) for s in self._staging(piece, columns)
         )
+        if self.stage and turns_panels(self.nest):
+            return *turned_panel(self.nest, columns, self.stage), Loop(self.slab, tuple(tiles))
         return (Loop(self.slab, (*staging, *tiles)),)
 
     def _tile(self, piece: Piece, place: Index, columns: list[Bindings]) -> Body:
@@ -148,7 +153,8 @@ class Microkernel:
             for b, total in zip(weights, row, strict=True)
         )
         is_tail = len(columns) < nest.vectors and isinstance(nest.axes[-1].extent, Dim)
-        step = (*(() if is_tail else self._prefetch(columns[0], place)), *updates)
+        fetches = self._prefetch(columns[0], place) if nest.packed else self._ahead(weights)
+        step = (*(() if is_tail else fetches), *updates)
         points = (point for point, _ in pointed if point)
         blocks = [var for var in run if var not in nest.in_block]
         unrolled = _trailing(nest.in_block) or (() if is_staged else nest.fields)
@@ -187,7 +193,8 @@ class Microkernel:
 
     def _is_staged(self, piece: Piece) -> bool:
         """A short last tile may be the only one, so it decodes for itself."""
-        return self.stage is not None and len(piece.positions) == self.rows.length
+        is_whole = len(piece.positions) == self.rows.length
+        return self.stage is not None and (is_whole or turns_panels(self.nest))
 
     def _staged(self, columns: list[Bindings]) -> list[Load]:
         """A step's weights, in the scratch that holds a decoded slab."""
@@ -237,7 +244,7 @@ class Microkernel:
         nest = self.nest
         inner = [var for var in nest.inner if var not in nest.fields]
         extents = [var.extent for var in inner]
-        if not (nest.packed and nest.stream and is_static(extents)):
+        if not (nest.stream and is_static(extents)):
             return ()
         weight = Substitution(self._whole(column))(nest.stream)
         assert isinstance(weight, Load)
@@ -252,6 +259,18 @@ class Microkernel:
         start = panel + (self.slab.index + 1) * (steps * per_step) + (place * steps + step) * pace
         reach = ceil_div(per_step, 2) if isinstance(pace, Dim) else pace
         return tuple(Prefetch(weight.buffer, start + offset) for offset in range(0, reach, line))
+
+    def _ahead(self, weights: Sequence[Value]) -> Body:
+        """A cache of values comes from memory, across pages at which the hardware loses track."""
+        inner = self.nest.inner
+        if len(inner) != 1 or not isinstance(inner[0].extent, Dim):
+            return ()
+        reads = [x for x in weights if isinstance(x, Load) and x.index.step(inner[0])]
+        per_line = max(CACHE_LINE // (self.nest.width * self.nest.total.dtype.itemsize), 1)
+        later = {inner[0]: inner[0].index + STEPS_AHEAD}
+        return tuple(
+            Prefetch(x.buffer, x.index.substitute(later).first_lane) for x in reads[::per_line]
+        )
 
     def _epilogue(self, piece: Piece, columns: list[Bindings], sums: Sums) -> Body:
         """Applied in registers if it is short; else row by row, to a copy of the tile."""
@@ -317,9 +336,10 @@ def _is_short(nest: Contraction) -> bool:
 
 
 def _stage(nest: Contraction, slabs: int, tiles: int) -> Buffer | None:
-    """The scratch for a decoded slab of narrow weights, if enough tiles would read it."""
+    """The scratch for a transposed panel, or for decoded weights that enough tiles would read."""
     second = nest.operands[1]
-    if second is nest.stream or tiles <= MAX_DECODING_TILES or not nest.inner:
+    is_read_directly = second is nest.stream or tiles <= MAX_DECODING_TILES or not nest.inner
+    if is_read_directly and not turns_panels(nest):
         return None
     outer, *others = (var.extent for var in nest.inner)
     steps = ceil_div(outer, slabs) * math.prod(others)

@@ -1,11 +1,20 @@
 """Loads that run across the lanes: read in square tiles along their own axis, and transposed."""
 
 from tensoregg.codegen.loops.affine import Bindings, Lane, Var
-from tensoregg.codegen.loops.ragged import lane_positions
+from tensoregg.codegen.loops.ragged import clamped, lane_positions
 from tensoregg.codegen.loops.sizes import ample
-from tensoregg.codegen.loops.statements import Body, Reserve, Statement, StoreTransposed
-from tensoregg.codegen.loops.values import Buffer, Load, Substitution, Value, load
-from tensoregg.codegen.lower.nests import Nest, Reduction
+from tensoregg.codegen.loops.statements import (
+    Body,
+    Prefetch,
+    Reserve,
+    Statement,
+    Store,
+    StoreTransposed,
+    loops,
+)
+from tensoregg.codegen.loops.values import Buffer, Load, Substitution, Value, load, walk
+from tensoregg.codegen.lower.factors import can_turn
+from tensoregg.codegen.lower.nests import Contraction, Nest, Reduction
 from tensoregg.ir.dims import Dim
 
 # A transposed tile repeats the nest's body for each of its rows.
@@ -14,6 +23,8 @@ MAX_TURNED_VALUES = 80
 MAX_GUARDED_WIDTH = 16
 # Vectors at these strides are loaded as they lie, with a shuffle at most.
 DIRECT_STRIDES = (0, 1, -1, 2)
+# A square takes a little of many columns, which no prefetcher follows. So it asks this far ahead.
+COLUMNS_AHEAD = 32
 
 
 def crosswise(nest: Nest, read: Load) -> Var | None:
@@ -22,8 +33,8 @@ def crosswise(nest: Nest, read: Load) -> Var | None:
         return None
     if nest.guards and nest.width > MAX_GUARDED_WIDTH:
         return None
-    loops = nest.axes if type(nest) is Nest else nest.inner if isinstance(nest, Reduction) else ()
-    long = (var for var in loops if 2 * ample(var.extent) >= nest.width > 1)
+    runs = nest.axes if type(nest) is Nest else nest.inner if isinstance(nest, Reduction) else ()
+    long = (var for var in runs if 2 * ample(var.extent) >= nest.width > 1)
     along = next((var for var in long if read.index.stride(var) == 1), None)
     return along if len(nest.values) <= MAX_TURNED_VALUES else None
 
@@ -56,3 +67,31 @@ def turned(nest: Nest, positions: list[Bindings]) -> tuple[Body, list[Substituti
         return {read: load(tile, index) for read, tile in tiles.items()}
 
     return tuple(body), [Substitution(at, from_tiles(i)) for i, at in enumerate(positions)]
+
+
+def turns_panels(nest: Contraction) -> bool:
+    """Whether its second factor is left where it lies, along the depth."""
+    return not nest.packed and can_turn(nest.operands[1], nest.inner, nest.axes[-1], nest.width)
+
+
+def turned_panel(nest: Contraction, columns: list[Bindings], stage: Buffer) -> Body:
+    """Fills `stage` with the second factors at `columns`, a row for each step of the depth."""
+    (depth,), axis, second, width = nest.inner, nest.axes[-1], nest.operands[1], nest.width
+    vector, square = Var.fresh(len(columns)), Var.fresh(depth.extent // width)
+    lanes, first = Lane.first(width, width).index, columns[0][axis].first_lane
+    along = {**columns[0], depth: square.index * width + lanes}
+    places = [first + vector.index * width + i for i in range(width)]
+    last = columns[-1][axis].lane
+    is_whole = last is not None and last.extent == width
+    inside = places if is_whole else [clamped(place, axis.extent - 1) for place in places]
+    rows = tuple(Substitution({**along, axis: place})(second) for place in inside)
+    moving = [x for x in walk([second]) if isinstance(x, Load) and x.index.stride(axis)]
+    ahead = [{**along, axis: place + COLUMNS_AHEAD} for place in places if is_whole]
+    fetches = (
+        Prefetch(x.buffer, x.index.substitute(at).first_lane) for x in moving for at in ahead
+    )
+    tile, pitch = Buffer(second.dtype, width * width), len(columns) * width
+    corner = square.index * (width * pitch) + vector.index * width + lanes
+    stores = (Store(stage, corner + i * pitch, load(tile, lanes + i * width)) for i in range(width))
+    body = *fetches, Reserve(tile), StoreTransposed(tile, rows, width), *stores
+    return loops([vector, square], body)

@@ -99,6 +99,12 @@ def test_attention_takes_any_length():
     check_at([(1,), (0,), (37,), (300,)], attention(3, n, 16))
 
 
+def test_keys_that_may_outnumber_the_queries_are_transposed_a_panel_at_a_time():
+    keys = (given("k", 2, m, 32) * 0.5).mT
+    program = check_at(SIZES, softmax(given("q", 2, n, 32) @ keys) @ given("v", 2, m, 8))
+    assert len(program.kernels) == 1
+
+
 def arena_bytes(term, *values):
     """What the generated code of `term` asks for at these sizes."""
     layout = generate(graph_of(term), SERVER, 2, "default").layout
