@@ -2,14 +2,15 @@
 
 The program that runs takes, for each such argument, a buffer with room to spare, and updates it in
 place. A result is a view of the filled part. Only the newest view of a buffer may be extended, so
-no earlier result ever changes.
+no earlier result ever changes. Arguments that grow alike are extended together, or all copied.
 """
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cached_property, lru_cache
-from typing import Any, NamedTuple
-from weakref import WeakValueDictionary
+from functools import cached_property, lru_cache, partial
+from operator import attrgetter, call, is_, itemgetter
+from typing import Any, NamedTuple, NoReturn
+from weakref import ref
 
 import numpy as np
 
@@ -24,31 +25,46 @@ from tensoregg.rules import Rule
 # A new buffer has this many times the room that is needed. Pages cost nothing until they are used.
 GROWTH, LEAST_CAPACITY = 2, 256
 
-_newest = WeakValueDictionary[int, np.ndarray]()
-"""The results that may be extended, by their ids. To take one out is to own its buffer."""
+# A model may have a hundred arguments, which `map` takes at a fraction of a loop's cost.
+_DTYPE, _NDIM = attrgetter("dtype"), attrgetter("ndim")
 
 
-class Extension(NamedTuple):
-    argument: int
-    result: int
+class Group(NamedTuple):
+    """Arguments that grow alike, and the results that extend them. They have one capacity."""
+
     axis: int
+    before: int
+    after: int
+    arguments: list[int]
+    results: list[int]
 
 
-Groups = dict[tuple[int, int], list[Extension]]
-"""By their lengths before and after. The buffers of a group have one capacity."""
+class _Offer(NamedTuple):
+    """A group's buffers, and the newest views of them."""
+
+    buffers: list[np.ndarray]
+    axis: int
+    length: int
+    views: list[ref[np.ndarray]]
 
 
-def extensions(graph: Graph) -> Groups:
+_newest: dict[int, _Offer] = {}
+"""By the id of the first view, for as long as that lives. To take one out is to own its buffers."""
+
+
+def extensions(graph: Graph) -> list[Group]:
     """The outputs that are an input and more, where the inputs' shapes say how much more."""
-    groups: Groups = {}
+    groups: dict[tuple[int, int, int], Group] = {}
     free = {} if graph.aliases else {x: i for i, x in enumerate(graph.inputs)}
     for result, y in enumerate(graph.outputs):
         is_given = {*symbols_in(y.shape)} <= {*graph.symbols}
         if isinstance(y.op, ops.Concat) and y.args[0] in free and is_given:
             x, axis = y.args[0], y.op.axis
-            lengths = x.shape[axis], y.shape[axis]
-            groups.setdefault(lengths, []).append(Extension(free.pop(x), result, axis))
-    return groups
+            growth = axis, x.shape[axis], y.shape[axis]
+            group = groups.setdefault(growth, Group(*growth, [], []))
+            group.arguments.append(free.pop(x))
+            group.results.append(result)
+    return list(groups.values())
 
 
 class Appending(Compiled):
@@ -60,11 +76,13 @@ class Appending(Compiled):
         self._groups, self._compiler = extensions(graph), compiler
         self._inner = compiler(_with_buffers(graph, self._groups), options)
         vars(self).update(vars(self._inner), graph=graph, call=self._call, call_in_place=self._call)
-        self._kinds = [(x.dtype, x.ndim) for x in graph.inputs]
+        self._dtypes, self._ranks = (list(map(kind, graph.inputs)) for kind in (_DTYPE, _NDIM))
         axes = [(i, axis, n) for i, x in enumerate(graph.inputs) for axis, n in enumerate(x.shape)]
         self._origins = {
             symbol: next((i, axis) for i, axis, n in axes if n == symbol.dim)
-            for symbol in symbols_in(length for pair in self._groups for length in pair)
+            for symbol in symbols_in(
+                n for group in self._groups for n in (group.before, group.after)
+            )
         }
 
     @cached_property
@@ -76,55 +94,71 @@ class Appending(Compiled):
 
     def _call(self, *arrays: Any) -> list[np.ndarray]:
         given = list(map(np.asarray, arrays))
-        if [(x.dtype, x.ndim) for x in given] != self._kinds:
+        if list(map(_DTYPE, given)) != self._dtypes:
             return self.plain.call(*arrays)  # which converts them, or says what is wrong
+        if list(map(_NDIM, given)) != self._ranks:
+            self._refuse(given)
         sizes = {symbol: given[i].shape[axis] for symbol, (i, axis) in self._origins.items()}
-        totals = []
-        for lengths, group in self._groups.items():
-            length, total = (substitute(n, sizes) for n in lengths)
-            if total < length or any(given[x].shape[axis] != length for x, _, axis in group):
-                bind(self.graph, [np.shape(x) for x in arrays])  # raises
-            _take_buffers(given, group, total)
-            given.append(np.empty((length, 0), np.uint8))
+        totals, buffers = [], given.copy()
+        for group in self._groups:
+            length, total = substitute(group.before, sizes), substitute(group.after, sizes)
+            caches = list(map(given.__getitem__, group.arguments))
+            if total < length or not (taken := _buffers_for(caches, group.axis, length, total)):
+                self._refuse(given)
+            for argument, buffer in zip(group.arguments, taken, strict=True):
+                buffers[argument] = buffer
+            buffers.append(np.empty((length, 0), np.uint8))
             totals.append(total)
-        results = self._inner.call_in_place(*given)
-        for group, total in zip(self._groups.values(), totals, strict=True):
-            for _, y, axis in group:
-                results[y] = view = results[y][_first(total, axis)]
-                _newest[id(view)] = view
+        results = self._inner.call_in_place(*buffers)
+        for group, total in zip(self._groups, totals, strict=True):
+            views = _offered(list(map(results.__getitem__, group.results)), group.axis, total)
+            for result, view in zip(group.results, views, strict=True):
+                results[result] = view
         return results
 
-
-def _take_buffers(arrays: list[np.ndarray], group: Sequence[Extension], total: int) -> None:
-    """Puts in each argument's place a buffer that starts with it, and that nobody else extends."""
-    capacity = 0
-    for argument, _, axis in group:
-        array = arrays[argument]
-        buffer: Any = array.base if _newest.pop(id(array), None) is array else None
-        if not capacity:
-            has_room = buffer is not None and buffer.ndim > axis and buffer.shape[axis] >= total
-            capacity = buffer.shape[axis] if has_room else max(GROWTH * total, LEAST_CAPACITY)
-        shape = _resized(array.shape, axis, capacity)
-        if buffer is None or buffer.shape != shape:
-            buffer = np.empty(shape, array.dtype)
-            buffer[_first(array.shape[axis], axis)] = array
-        arrays[argument] = buffer
+    def _refuse(self, arrays: Sequence[np.ndarray]) -> NoReturn:
+        bind(self.graph, [array.shape for array in arrays])
+        raise AssertionError("the arguments were refused for no reason")
 
 
-def _with_buffers(graph: Graph, groups: Groups) -> Graph:
+def _offered(buffers: list[np.ndarray], axis: int, length: int) -> list[np.ndarray]:
+    """The views of their filled parts, which one later call may extend."""
+    views = list(map(itemgetter(_first(length, axis)), buffers))
+    watcher = ref(views[0], partial(_newest.pop, id(views[0])))
+    _newest[id(views[0])] = _Offer(buffers, axis, length, [watcher, *map(ref, views[1:])])
+    return views
+
+
+def _buffers_for(caches: list[np.ndarray], axis: int, length: int, total: int) -> list[np.ndarray]:
+    """Buffers that start with them and that nobody else extends; none, if one has not `length`."""
+    offer = _newest.pop(id(caches[0]), None)
+    if offer and (offer.axis, offer.length, len(offer.views)) == (axis, length, len(caches)):
+        are_newest = all(map(is_, map(call, offer.views), caches))
+        if are_newest and offer.buffers[0].shape[axis] >= total:
+            return offer.buffers
+    if any(cache.shape[axis] != length for cache in caches):
+        return []
+    capacity = max(GROWTH * total, LEAST_CAPACITY)
+    buffers = [np.empty(_resized(cache.shape, axis, capacity), cache.dtype) for cache in caches]
+    for buffer, cache in zip(buffers, caches, strict=True):
+        buffer[_first(length, axis)] = cache
+    return buffers
+
+
+def _with_buffers(graph: Graph, groups: Sequence[Group]) -> Graph:
     """It has one more input for each group, which is empty and gives the length so far."""
     inputs, filled, updates = list(graph.inputs), dict[Term, Term](), dict[int, Term]()
-    for number, ((length, total), group) in enumerate(groups.items()):
-        capacity = Symbol(f"capacity{number}", hint=hint(total)).dim
-        inputs.append(build.placeholder(f"filled{number}", np.uint8, (length, 0)))
-        for argument, _, axis in group:
+    by_result: dict[Term, tuple[int, int, int]] = {}
+    for number, group in enumerate(groups):
+        capacity = Symbol(f"capacity{number}", hint=hint(group.after)).dim
+        inputs.append(build.placeholder(f"filled{number}", np.uint8, (group.before, 0)))
+        for argument, result in zip(group.arguments, group.results, strict=True):
             x = graph.inputs[argument]
             assert isinstance(x.op, ops.Input)
-            shape = _resized(x.shape, axis, capacity)
+            shape = _resized(x.shape, group.axis, capacity)
             inputs[argument] = build.placeholder(x.op.name, x.dtype, shape)
             filled[x] = _start(inputs[argument], x.shape)
-    members = [member for group in groups.values() for member in group]
-    by_result = {graph.outputs[member.result]: member for member in members}
+            by_result[graph.outputs[result]] = argument, result, group.axis
 
     def rewrite(old: Term, new: Term) -> Term:
         if old not in by_result:
@@ -137,7 +171,7 @@ def _with_buffers(graph: Graph, groups: Groups) -> Graph:
 
     rewritten = graph.mapped(rewrite)
     outputs = tuple(updates.get(i, y) for i, y in enumerate(rewritten.outputs))
-    aliases = tuple(sorted((member.result, member.argument) for member in members))
+    aliases = tuple(sorted((result, argument) for argument, result, _ in by_result.values()))
     return replace(rewritten, inputs=tuple(inputs), outputs=outputs, aliases=aliases)
 
 

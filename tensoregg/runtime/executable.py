@@ -3,6 +3,8 @@
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache, partial
+from itertools import repeat
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -23,6 +25,8 @@ REMEMBERED_SIZES = 128
 
 Maker = Callable[[], np.ndarray]
 _UNUSED: Maker = np.empty(0).view
+# A model may have a hundred arguments, which `map` takes at a fraction of a loop's cost.
+_DTYPE, _SHAPE, _IS_WRITABLE = map(attrgetter, ("dtype", "shape", "flags.carray"))
 
 
 class Executable:
@@ -41,6 +45,8 @@ class Executable:
             self._run = watched(self._run, layout.failures)
         self._layout, self._inputs = layout, dict(inputs)
         self._types = [(x.dtype, x.shape) for x in inputs.values()]
+        self._overwritten = [x for _, x in layout.aliases]
+        self._overwritten_dtypes = [self._types[x][0] for x in self._overwritten]
         self._plans = _Plans(layout, inputs) if layout.segments else None
         self._makers = [
             _UNUSED if i in dict(layout.aliases) else ResultPool(x).maker(x.shape)
@@ -63,9 +69,12 @@ class Executable:
     def _with_aliases(self, in_place: bool, *arrays: Any) -> list[np.ndarray]:
         given, aliases = list(arrays), self._layout.aliases
         is_complete = len(given) == len(self._types)
-        for _, x in aliases:
-            if not (in_place and is_complete and _is_writable(given[x], self._types[x][0])):
-                given[x] = self._conformed(arrays)[x].copy()
+        targets = list(map(given.__getitem__, self._overwritten)) if is_complete else []
+        if not (in_place and _are_writable(targets, self._overwritten_dtypes)):
+            conformed = self._conformed(arrays)
+            for x in self._overwritten:
+                if not (in_place and _are_writable([given[x]], [self._types[x][0]])):
+                    given[x] = conformed[x].copy()
         results = self(*given)
         for y, x in aliases:
             results[y] = given[x]
@@ -96,13 +105,14 @@ class Executable:
     def _in_segments(self, plans: "_Plans", arrays: Sequence[Any]) -> list[np.ndarray]:
         """A call of a program with symbols."""
         try:
-            plan = plans.first(*[(array.dtype, array.shape) for array in arrays])
+            is_plain = list(map(_DTYPE, arrays)) == plans.dtypes
+            plan = plans.first(tuple(map(_SHAPE, arrays))) if is_plain else None
             inputs = list(map(self._pointer, arrays))
         except (AttributeError, TypeError, ValueError, BufferError):
             plan = None
         if plan is None:
             arrays = self._conformed(arrays)
-            plan = plans.for_shapes(tuple(array.shape for array in arrays))
+            plan = plans.first(tuple(map(_SHAPE, arrays)))
             inputs = list(map(self._pointer, arrays))
         try:
             arenas = self._arenas.pop()
@@ -172,9 +182,9 @@ class _Plans:
 
     def __init__(self, layout: Layout, inputs: Mapping[str, TensorType]) -> None:
         self._layout, self._sizing = layout, Sizing(layout, inputs)
-        self._dtypes = [x.dtype for x in inputs.values()]
+        self.dtypes = [x.dtype for x in inputs.values()]
         self._pools = list(map(ResultPool, layout.outputs))
-        self._pointer, self._aliased = library.pointer_maker(), dict(layout.aliases)
+        self._pointer = library.pointer_maker()
         first = len(layout.outputs) - len(layout.decided)
         self._places = {symbol: i for i, symbol in enumerate(layout.decided, first)}
         self.count = first - 2 * len(layout.index_extents)
@@ -183,9 +193,6 @@ class _Plans:
         # Through a proxy, so that a program that is dropped is freed at once.
         self.first = lru_cache(REMEMBERED_SIZES)(partial(_Plans._first, weakref.proxy(self)))
         self._later = lru_cache(REMEMBERED_SIZES)(partial(_Plans._measured, weakref.proxy(self)))
-
-    def for_shapes(self, shapes: tuple[Shape, ...]) -> _Plan:
-        return self._plan(0, *self._sizing.bound(shapes))
 
     def after(self, plan: _Plan, results: Sequence[np.ndarray]) -> _Plan:
         """The plan of the next segment, with the sizes that the `results` so far have decided."""
@@ -196,15 +203,11 @@ class _Plans:
     def _measured(self, number: int, values: tuple[int, ...]) -> _Plan:
         return self._plan(number, values, self._sizing.measured(number, values))
 
-    def _first(self, *types: tuple[np.dtype, Shape]) -> _Plan | None:
-        """None unless the arguments have the very dtypes that are expected."""
-        if [dtype for dtype, _ in types] != self._dtypes:
-            return None
-        return self.for_shapes(tuple(shape for _, shape in types))
+    def _first(self, shapes: tuple[Shape, ...]) -> _Plan:
+        return self._plan(0, *self._sizing.bound(shapes))
 
     def _plan(self, number: int, values: tuple[int, ...], measures: Measures) -> _Plan:
-        shapes = measures.outputs.items()
-        makers = [(i, self._maker(i, shape)) for i, shape in shapes if i not in self._aliased]
+        makers = [(i, self._maker(i, shape)) for i, shape in measures.outputs.items()]
         sizes = self._pointer(np.array((number, *values), np.int64))
         return _Plan(number, values, sizes, measures, makers)
 
@@ -216,8 +219,9 @@ class _Plans:
         return self._pools[position].maker(shape)
 
 
-def _is_writable(array: Any, dtype: np.dtype) -> bool:
-    return isinstance(array, np.ndarray) and array.dtype == dtype and array.flags.carray
+def _are_writable(arrays: Sequence[Any], dtypes: list[np.dtype]) -> bool:
+    are_arrays = all(map(isinstance, arrays, repeat(np.ndarray)))
+    return are_arrays and list(map(_DTYPE, arrays)) == dtypes and all(map(_IS_WRITABLE, arrays))
 
 
 def _check_indices(extremes: Sequence[np.ndarray], extents: Sequence[int | None]) -> None:

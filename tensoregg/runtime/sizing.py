@@ -16,7 +16,7 @@ class Measures(NamedTuple):
     arena_bytes: int
     inputs: tuple[Shape, ...]
     outputs: dict[int, Shape]
-    """By position, those whose shapes were not known before."""
+    """By position, those whose shapes were not known before, and that need memory."""
     index_extents: tuple[int | None, ...]
 
 
@@ -26,6 +26,7 @@ class Sizing:
         self._graph = Graph(tuple(placeholders), (), conditions=layout.requirements)
         self._symbols = layout.symbols
         shapes = [x.shape for x in inputs.values()]
+        self._ranks = list(map(len, shapes))
         self._axes = [
             next((i, shape.index(s.atom)) for i, shape in enumerate(shapes) if s.atom in shape)
             for s in layout.segments[0].symbols
@@ -34,7 +35,7 @@ class Sizing:
 
     def bound(self, shapes: tuple[Shape, ...]) -> tuple[tuple[int, ...], Measures]:
         """The values of the first segment's symbols for inputs of these shapes, and its needs."""
-        if all(len(shape) == x.ndim for shape, x in zip(shapes, self._graph.inputs, strict=True)):
+        if list(map(len, shapes)) == self._ranks:
             values = tuple(shapes[i][axis] for i, axis in self._axes)
             if (measures := self._measures[0](*values)) and measures.inputs == shapes:
                 return values, measures
@@ -60,10 +61,11 @@ def _compiled(
     for condition, _ in layout.requirements:
         if layout.segment_knowing([condition.difference]) == number:
             code.require(f"{code.size(condition.difference)} {condition.relation} 0")
+    aliased = dict(layout.aliases)
     outputs = (
         f"{i}: {code.shape(x.shape)}"
         for i, x in enumerate(layout.outputs)
-        if layout.segment_knowing(x.shape) == number
+        if layout.segment_knowing(x.shape) == number and i not in aliased
     )
     extents = (
         code.size(n) if layout.segment_knowing([n]) <= number else "None"
@@ -92,6 +94,7 @@ class _Code:
 
     def __init__(self, symbols: Sequence[Symbol]) -> None:
         self._names: dict[dims.Atom, str] = {symbol: f"n{i}" for i, symbol in enumerate(symbols)}
+        self._shapes: dict[Shape, str] = {}
         self._lines = [f"def measure({', '.join(self._names.values())}):"]
 
     def size(self, size: int) -> str:
@@ -100,7 +103,12 @@ class _Code:
         return " + ".join("*".join([str(c), *map(self._atom, m)]) for m, c in size.terms)
 
     def shape(self, shape: Shape) -> str:
-        return _tuple(map(self.size, shape))
+        """Each is worked out once, since a model's layers repeat them."""
+        if shape not in self._shapes:
+            text = _tuple(map(self.size, shape))
+            self._shapes[shape] = name = f"s{len(self._shapes)}"
+            self._lines.append(f" {name} = {text}")
+        return self._shapes[shape]
 
     def require(self, condition: str) -> None:
         self._lines.append(f" if not {condition}: return None")

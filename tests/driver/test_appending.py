@@ -1,5 +1,6 @@
 """`append_in_place=True`."""
 
+import weakref
 from itertools import pairwise
 
 import numpy as np
@@ -51,3 +52,19 @@ def test_caches_of_two_lengths_are_refused_and_a_saved_program_agrees(step, tmp_
         step(floats(2, 1, 8), floats(2, 3, 8), floats(2, 4, 8))
     step.save(tmp_path / "step.tegg")
     checked(tensoregg.load(tmp_path / "step.tegg"), *[floats(2, 3, 8)] * 3)
+
+
+def test_both_caches_are_extended_before_the_scores_so_that_none_is_stored(step):
+    assert any(kernel.operators.count("matmul") == 2 for kernel in step.kernels)
+
+
+def test_a_cache_is_freed_with_its_last_view(step):
+    results = step(*[floats(2, 3, 8)] * 3)
+    buffers = [weakref.ref(view.base) for view in results[1:]]
+    del results
+    assert [buffer() for buffer in buffers] == [None, None]
+
+
+def test_a_wrong_rank_is_refused(step):
+    with pytest.raises(ShapeError):
+        step(floats(2, 1, 8), floats(2, 3), floats(2, 3, 8))
