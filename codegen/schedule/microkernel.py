@@ -58,8 +58,8 @@ MAX_DECODING_TILES = 2
 MAX_UNROLLED_STEPS = 8
 # Smaller second operands are in cache or arrive in time unaided.
 MIN_PREFETCHED = 1 << 17
-# An operand that is read where it lies, to an open depth, is asked for this many rows ahead.
-STEPS_AHEAD = 24
+# A tile that may be the only one to read its second factors asks for them this far ahead.
+BYTES_AHEAD = 6144
 
 Sums: TypeAlias = list[list[Register]]
 """A tile's accumulators: for each row, one for each vector of columns."""
@@ -153,7 +153,11 @@ class Microkernel:
             for b, total in zip(weights, row, strict=True)
         )
         is_tail = len(columns) < nest.vectors and isinstance(nest.axes[-1].extent, Dim)
-        fetches = self._prefetch(columns[0], place) if nest.packed else self._ahead(weights)
+        if self._streams(piece):
+            fetches = self._ahead(self._decoded(columns))
+            before = (*self._ahead([s.value for s in after if isinstance(s, Assign)]), *before)
+        else:
+            fetches = self._prefetch(columns[0], place)
         step = (*(() if is_tail else fetches), *updates)
         points = (point for point, _ in pointed if point)
         blocks = [var for var in run if var not in nest.in_block]
@@ -244,7 +248,7 @@ class Microkernel:
         nest = self.nest
         inner = [var for var in nest.inner if var not in nest.fields]
         extents = [var.extent for var in inner]
-        if not (nest.stream and is_static(extents)):
+        if not (nest.packed and nest.stream and is_static(extents)):
             return ()
         weight = Substitution(self._whole(column))(nest.stream)
         assert isinstance(weight, Load)
@@ -260,17 +264,29 @@ class Microkernel:
         reach = ceil_div(per_step, 2) if isinstance(pace, Dim) else pace
         return tuple(Prefetch(weight.buffer, start + offset) for offset in range(0, reach, line))
 
-    def _ahead(self, weights: Sequence[Value]) -> Body:
-        """A cache of values comes from memory, across pages at which the hardware loses track."""
-        inner = self.nest.inner
-        if len(inner) != 1 or not isinstance(inner[0].extent, Dim):
-            return ()
-        reads = [x for x in weights if isinstance(x, Load) and x.index.step(inner[0])]
-        per_line = max(CACHE_LINE // (self.nest.width * self.nest.total.dtype.itemsize), 1)
-        later = {inner[0]: inner[0].index + STEPS_AHEAD}
-        return tuple(
-            Prefetch(x.buffer, x.index.substitute(later).first_lane) for x in reads[::per_line]
+    def _streams(self, piece: Piece) -> bool:
+        """Whether its second factors may come from memory, and be read by no other tile.
+
+        So it is with weights for a short tile of open rows, and with a cache of values.
+        """
+        nest = self.nest
+        if not nest.packed:
+            is_open = len(nest.inner) == 1 and isinstance(nest.inner[0].extent, Dim)
+            return is_open and nest.stream is not None and is_static([nest.axes[-1].extent])
+        is_short = (
+            isinstance(self.rows.axis.extent, Dim) and len(piece.positions) < self.rows.length
         )
+        return is_short and not likely(nest.stream_bytes < self.least_prefetched)
+
+    def _ahead(self, values: Sequence[Value]) -> Body:
+        """Asks for what lies beyond each line of vectors that `values` load."""
+        lines: dict[tuple[Buffer, Index, int], Prefetch] = {}
+        for read in walk(values):
+            if isinstance(read, Load) and read.index.lane:
+                size, at = read.buffer.dtype.itemsize, read.index.first_lane
+                line = read.buffer, at.linear, at.constant * size // CACHE_LINE
+                lines.setdefault(line, Prefetch(read.buffer, at + BYTES_AHEAD // size))
+        return tuple(lines.values())
 
     def _epilogue(self, piece: Piece, columns: list[Bindings], sums: Sums) -> Body:
         """Applied in registers if it is short; else row by row, to a copy of the tile."""

@@ -93,5 +93,5 @@ def turned_panel(nest: Contraction, columns: list[Bindings], stage: Buffer) -> B
     tile, pitch = Buffer(second.dtype, width * width), len(columns) * width
     corner = square.index * (width * pitch) + vector.index * width + lanes
     stores = (Store(stage, corner + i * pitch, load(tile, lanes + i * width)) for i in range(width))
-    body = *fetches, Reserve(tile), StoreTransposed(tile, rows, width), *stores
+    body: Body = *fetches, Reserve(tile), StoreTransposed(tile, rows, width), *stores
     return loops([vector, square], body)
