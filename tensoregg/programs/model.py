@@ -1,7 +1,8 @@
 """An ONNX model as a program."""
 
 from collections.abc import Mapping, Sequence
-from functools import partial
+from functools import cached_property, partial
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -34,6 +35,8 @@ from tensoregg.support import collector
 if TYPE_CHECKING:
     from tensoregg.frontend.onnx.files import Source
     from tensoregg.profiling import Profile
+
+_DTYPE = attrgetter("dtype")
 
 
 def model_graph(source: "Source", shapes: Shapes | None = None) -> Graph:
@@ -118,7 +121,24 @@ class ModelProgram(Program):
         return inlined(self._specialiser.for_terms(terms), arguments)
 
     def _computed(self, feed: Mapping[str, Any]) -> list[np.ndarray]:
+        # A program checks the shapes itself, so the signature's checks can wait until none runs.
+        if (arrays := self._plain(feed)) and (found := self._variants.find(arrays)):
+            return found[1]
         return self._variants.select(self._specialiser.for_call, self._signature.arrays(feed))[1]
+
+    def _plain(self, feed: Mapping[str, Any]) -> dict[str, Any] | None:
+        """The feed in the model's order, if it is just the required arrays, with their dtypes."""
+        names = self._signature.required
+        if type(feed) is not dict or len(feed) != len(names):
+            return None
+        arrays: list[Any] = list(map(feed.get, names))
+        if {*map(type, arrays)} != {np.ndarray} or list(map(_DTYPE, arrays)) != self._dtypes:
+            return None
+        return dict(zip(names, arrays, strict=True))
+
+    @cached_property
+    def _dtypes(self) -> list[np.dtype]:
+        return [self._signature.inputs[name].dtype for name in self._signature.required]
 
     def _bound(
         self, args: tuple[Any, ...], kwargs: dict[str, Any]
