@@ -17,6 +17,7 @@ from tensoregg.ir.dtypes import BOOL, FLOAT64, INT64
 from tensoregg.ir.ops.complex import pairs_in
 
 _DTYPES = {"int": INT64, "float": FLOAT64}
+_NUMPY_INTEGERS = {f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)}
 _CASTS = {"to_bool": BOOL, "to_int": INT64, "to_float": FLOAT64}
 _ALIKE = "add sub mul mod neg abs lt le eq ne"
 _OF_ANY = {name: FUNCTIONS[name] for name in _ALIKE.split()} | {"floordiv": Fn.FLOOR_DIV}
@@ -77,6 +78,8 @@ class _Numbers:
                 self._computed.add(step)
                 if all(x in self._terms for x in operands) and name in ARITHMETIC:
                     self._compute(step, name, [self._terms[x] for x in operands])
+            elif name == "array" and kinds.get(operands[0]) in _NUMPY_INTEGERS and step in inputs:
+                self._terms[step] = inputs[step]
             elif (term := _literal(required.get(step))) is not None and step in kinds:
                 self._terms[step] = term
             elif kinds.get(step) in _DTYPES:

@@ -72,7 +72,7 @@ def test_a_loaded_program_explains_the_search_that_made_it(tmp_path, monkeypatch
     monkeypatch.setattr("tensoregg.codegen.generate.generate", None)
     loaded = tensoregg.load(tmp_path / "chain.tegg")
     assert loaded.c_source == program.c_source
-    assert loaded.explain().startswith(original.partition("\n\nAs NumPy")[0])
+    assert loaded.explain().startswith(original.partition("\nAs NumPy")[0])
     assert loaded.explain().draw("after").dot == original.draw("after").dot
     assert "1 application of regroup_products" in loaded.explain("regroup_products")
     assert "No rule named inline_scalar led" in loaded.explain("inline_scalar")
