@@ -50,7 +50,7 @@ def getitem(x: Traced, key: Operand) -> Any:
 @implements(operator.setitem)
 def setitem(x: Operand, key: Operand, value: Operand) -> None:
     is_uniform = not isinstance(value, Selection) and not np.ndim(value)
-    place = locate(destination(x), key, keep_mask=is_uniform)
+    place = locate(destination(x), key, keep_mask=is_uniform, is_stored=True)
     if place.axes:
         place.write(_values_for(place, value, x.dtype))
     elif not _is_same_view(place.view, value):  # as when Python finishes `x[1:] += 1`
@@ -95,7 +95,7 @@ def _fitted(values: Term, place: Place) -> Term:
 
 @implements(np.ufunc.at)
 def at(ufunc: np.ufunc, a: Operand, indices: Operand, b: Operand = None) -> None:
-    place = locate(destination(a), indices)
+    place = locate(destination(a), indices, is_stored=True)
     if place.indices is None:  # with no index arrays, no element is named twice
         a[indices] = apply(ufunc, a[indices], *([] if b is None else [b]))
         return

@@ -112,7 +112,7 @@ class Place:
         return whole.reshape(shape).transpose(inverse(order))
 
 
-def locate(x: Traced, key: Any, *, keep_mask: bool = False) -> Place:
+def locate(x: Traced, key: Any, *, keep_mask: bool = False, is_stored: bool = False) -> Place:
     """Where `x[key]` is. A known mask becomes indices, unless `keep_mask`."""
     given = key if isinstance(key, tuple) else (key,)
     items = list(map(_item, given))
@@ -131,7 +131,9 @@ def locate(x: Traced, key: Any, *, keep_mask: bool = False) -> Place:
         if keep_mask or not first.is_known:
             keep: Term | None = first.term.reshape([math.prod(view.extents[a] for a in axes)])
             return Place(view, axes, position, keep=keep, is_view=False)
-    indices, keep = _index_terms(arrays, view, axes)
+    # A scatter costs as much for an element that is not meant. In a body, a size costs little.
+    packs = is_stored and bool(current().sizes.bodies)
+    indices, keep = _index_terms(arrays, view, axes, packs=packs)
     linear = _linear(indices, [view.extents[axis] for axis in axes])
     return Place(view, axes, position, linear, keep, is_view)
 
@@ -265,7 +267,9 @@ def _check_mask(mask: Traced, view: Traced, axes: Sequence[int]) -> None:
         raise OutOfRangeError(f"a mask of shape {mask.shape} indexes axes of shape {shape}")
 
 
-def _index_terms(arrays: list[Any], view: Traced, axes: Axes) -> tuple[list[Term], Term | None]:
+def _index_terms(
+    arrays: list[Any], view: Traced, axes: Axes, *, packs: bool
+) -> tuple[list[Term], Term | None]:
     """An array of indices for each axis, and which of them count, if a mask decides that."""
     indices: list[Any] = []
     for array in arrays:
@@ -276,7 +280,7 @@ def _index_terms(arrays: list[Any], view: Traced, axes: Axes) -> tuple[list[Term
         _check_mask(mask, view, axes[len(indices) :][: mask.ndim])
         indices += apply(np.nonzero, mask if mask.ndim else mask[None])
     keep = next((x.keep for x in indices if isinstance(x, Selection)), None)
-    if keep is not None and all(_goes_with(x, keep) for x in indices):
+    if keep is not None and not packs and all(_goes_with(x, keep) for x in indices):
         return [build.where(keep, x.whole, 0) if x.ndim else x.term for x in indices], keep
     whole = (x.packed() if isinstance(x, Selection) else x for x in indices)
     return [x.term for x in whole], None

@@ -369,3 +369,15 @@ def a_jump_out_of_a_with(x):
                 break
         x[0] += value
     return x[0]
+
+
+@case(24)
+def stores_at_the_positions_that_leave_a_shrinking_selection(x):
+    steps, last, places, x = np.zeros((4, 6)), np.zeros(24), np.arange(24), abs(x) + 0.01
+    for i in range(40):
+        x = x * 1.3
+        is_done = x > 4
+        steps[places[is_done] // 6, places[is_done] % 6] = i
+        np.add.at(last, places[is_done], x[is_done])
+        x, places = x[~is_done], places[~is_done]
+    return steps, last
