@@ -19,6 +19,7 @@ from tensoregg.codegen.lower.nests import (
 )
 from tensoregg.codegen.schedule.estimate import compute_cycles, extents_of
 from tensoregg.codegen.schedule.turning import DIRECT_STRIDES, crosswise
+from tensoregg.ir.dtypes import is_float
 from tensoregg.ir.types import ceil_div
 from tensoregg.machine.machine import Machine
 from tensoregg.machine.tiles import vector_width
@@ -27,6 +28,8 @@ from tensoregg.machine.tiles import vector_width
 SHUFFLED_ACCESS_WORK, ACROSS_WORK = 4, 12
 # For each lane that moves by itself: at a fixed stride, or at an index of its own.
 STRIDED_LANE_WORK, INDEXED_LANE_WORK = 2, 4
+# A core issues twice as many scalar integer instructions as vector ones.
+SCALAR_INTEGER_SHARE = 0.5
 # For each element of a sort, and each halving of its row.
 SORT_LEVEL_WORK = 1
 
@@ -52,6 +55,9 @@ def _with_work(nest: Nest, machine: Machine) -> Nest:
         work += SORT_LEVEL_WORK * math.log2(math.prod(ample(v.extent) for v in nest.inner) + 1)
     if isinstance(nest, Searching):
         work *= nest.loads[0].dtype.itemsize / machine.vector_bytes
+    is_of_integers = not any(is_float(value.dtype) for value in nest.values)
+    if isinstance(nest, Reduction) and nest.lane is None and is_of_integers:
+        work *= SCALAR_INTEGER_SHARE
     if nest.lane in nest.inner:
         extents = extents_of(nest, ample)
         steps = math.prod(
