@@ -13,6 +13,7 @@ from tensoregg.codegen.control.tree import (
     inlined,
     kernels_in,
     threads_of,
+    threads_of_each,
     units_in,
 )
 from tensoregg.codegen.emit.entry import Entry, stamps_per_thread
@@ -88,7 +89,11 @@ def generate(
         (*target.flags, *FLAGS),
         layout,
         {plan.places[buffer].offset: term for buffer, term in constants.items()},
-        tuple(map(kernel_info, units, source.names, map(_width, units))),
+        tuple(
+            map(
+                kernel_info, units, source.names, map(_width, units), threads_of_each(program.block)
+            )
+        ),
         partial(work_of_each, program, constants) if timed else None,
     )
 

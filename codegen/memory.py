@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 from tensoregg.codegen.control.capacity import capacity
 from tensoregg.codegen.control.tree import (
-    Abreast,
     Block,
     Program,
     Repeat,
@@ -17,6 +16,7 @@ from tensoregg.codegen.control.tree import (
     buffers_of,
     buffers_within,
     kernels_in,
+    overlaps,
     units_in,
 )
 from tensoregg.codegen.loops.sizes import ample
@@ -118,11 +118,11 @@ def _moments(block: Block, program: Program, seen: set[Buffer]) -> Iterator[list
     for item in block:
         swapped = item.swaps if isinstance(item, Repeat) else ()
         used = [*buffers_of(item), *(b for swap in swapped for b in (swap.carried, swap.spare))]
-        used += buffers_within([item]) if isinstance(item, Abreast) else ()
+        used += buffers_within([item]) if overlaps(item) else ()
         yield (homes := list(map(program.home, used)))
         seen.update(homes)
         older = set(seen) if isinstance(item, Repeat) else ()
-        for inner in () if isinstance(item, Abreast) else blocks_of(item):
+        for inner in () if overlaps(item) else blocks_of(item):
             within = list(_moments(inner, program, seen))
             yield from within
             # The next step needs again what was there before the loop.

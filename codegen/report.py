@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from tensoregg.ir import ops
-from tensoregg.ir.dims import greatest
 from tensoregg.ir.ops.tuples import Tuple
 
 if TYPE_CHECKING:  # a program from the cache has its `KernelInfo` without loading the scheduler
@@ -38,8 +37,7 @@ class KernelInfo:
         )
 
 
-def kernel_info(unit: "Unit", name: str, width: int) -> KernelInfo:
-    threads = max((greatest(kernel.part.extent) for kernel in unit.kernels), default=1)
+def kernel_info(unit: "Unit", name: str, width: int, threads: int) -> KernelInfo:
     return KernelInfo(name, unit.kind, _operators(unit), _result(unit), width, threads)
 
 

@@ -22,6 +22,7 @@ from tensoregg.codegen.control.tree import (
     Test,
     kernels_in,
 )
+from tensoregg.codegen.control.waves import with_waves
 from tensoregg.codegen.inplace import coalesced
 from tensoregg.codegen.loops.values import Buffer
 from tensoregg.codegen.lower.forms import generalized
@@ -78,7 +79,7 @@ def structured(graph: Graph, machine: Machine, precision: Precision) -> Program:
         shared=shared,
         graphs=builder.graphs,
     )
-    return with_serial_parts(program)
+    return with_serial_parts(with_waves(program, machine))
 
 
 @dataclass(frozen=True)

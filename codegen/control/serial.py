@@ -18,6 +18,7 @@ from tensoregg.codegen.control.tree import (
     flattened,
     is_parallel,
     kernels_in,
+    overlaps,
 )
 from tensoregg.codegen.loops.statements import Store
 from tensoregg.codegen.loops.statements import flattened as statements_in
@@ -56,7 +57,7 @@ def with_serial_parts(program: Program) -> Program:
 
     def within(item: Item) -> Item:
         match item:
-            case Repeat():
+            case Repeat(waves=None):
                 return replace(item, body=tuple(gathered(item.body)))
             case Choice(condition, then, otherwise):
                 return Choice(condition, tuple(gathered(then)), tuple(gathered(otherwise)))
@@ -78,6 +79,7 @@ def _is_small(item: Item) -> bool:
     are_plain = (
         all(map(_can_inline, kernels)) and not isinstance(item, Let) and not is_parallel([item])
     )
+    are_plain = are_plain and not any(map(overlaps, flattened([item])))
     return are_plain and _length(item) <= MAX_STATEMENTS
 
 

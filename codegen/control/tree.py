@@ -64,6 +64,23 @@ class Swap:
     """Copies the spare to the carried buffer, after an odd number of steps."""
 
 
+@dataclass(frozen=True)
+class Waves:
+    """How a loop is tiled in time. Its kernels run the bands between the two symbols `ends`."""
+
+    bands: int
+    ends: tuple[Symbol, Symbol]
+    lags: tuple[int, ...]
+    """By how many bands each kernel trails the first of its step."""
+    skew: int
+    """By how many a step trails the one before it."""
+    steps: int
+    """How many steps make one wave."""
+    width: int
+    """By how many bands a wave moves on at a time."""
+    parts: int
+
+
 @dataclass(frozen=True, eq=False)
 class Repeat:
     index: Symbol
@@ -72,6 +89,7 @@ class Repeat:
     runs: float
     """Its likely number of steps."""
     swaps: tuple[Swap, ...] = ()
+    waves: Waves | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -229,8 +247,21 @@ def buffers_within(block: Iterable[Item]) -> dict[Buffer, bool]:
 def threads_of(block: Iterable[Item]) -> int:
     """The most that it can keep busy."""
     items = list(inlined(block))
-    parts = (greatest(item.part.extent) for item in items if isinstance(item, Kernel))
+    parts = [greatest(item.part.extent) for item in items if isinstance(item, Kernel)]
+    parts += (item.waves.parts for item in items if isinstance(item, Repeat) and item.waves)
     return max((1, *parts, *(len(item.loops) for item in items if isinstance(item, Abreast))))
+
+
+def threads_of_each(block: Block) -> list[int]:
+    """For each of its units. In waves, a kernel is shared as its loop is."""
+    tiled = (item for item in flattened(block) if isinstance(item, Repeat) and item.waves)
+    shared = {id(kernel): threads_of([loop]) for loop in tiled for kernel in loop.body}
+    return [shared.get(id(unit)) or threads_of([unit]) for unit in units_in(block)]
+
+
+def overlaps(item: Item) -> bool:
+    """Whether the items within it do not wait for each other, and so need all their memory."""
+    return isinstance(item, Abreast) or (isinstance(item, Repeat) and item.waves is not None)
 
 
 def is_parallel(block: Iterable[Item]) -> bool:

@@ -108,8 +108,9 @@ class Entry:
         row = f"team.thread * {stamps_per_thread(count)} + {earlier + bool(number)}"
         return [f"int64_t *stamp = (int64_t *){first} + {row};", *[_STAMP] * (not number)]
 
-    def _stamp(self, unit: Unit) -> str:
-        return f"lap(stamp, {len(self._units)}, {self._units[unit]});" if self._has_flow else _STAMP
+    def _stamp(self, unit: Unit, runs: str = "1") -> str:
+        lap = f"lap(stamp, {len(self._units)}, {self._units[unit]}, {runs});"
+        return lap if self._has_flow else _STAMP
 
     def _team_size(self, block: Block, integers: Integers) -> list[str]:
         """Work that turns out tiny is done by the calling thread."""

@@ -1,13 +1,18 @@
 """Loops and branches as C: what the entry point and a serial function have in common."""
 
 from abc import ABC, abstractmethod
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 
 from tensoregg.codegen.control.pace import period
 from tensoregg.codegen.control.tree import Block, Choice, Item, Let, Program, Repeat
 from tensoregg.codegen.emit.functions import Writer
 from tensoregg.codegen.loops.values import Buffer
-from tensoregg.ir.dims import MAX_EXTENT
+from tensoregg.codegen.schedule.kernels import Kernel
+from tensoregg.ir.dims import MAX_EXTENT, is_static
+
+# A loop of up to this many steps is written out by the C compiler, if a step is a few scalars.
+MAX_UNROLLED_STEPS, MAX_UNROLLED_KERNELS = 16, 4
 
 
 class Flow(ABC):
@@ -61,23 +66,38 @@ class Flow(ABC):
         self.block(block)
 
     def repeat(self, loop: Repeat) -> None:
-        writer, outer, i = self.writer, self.moving, self.writer.fresh("step")
-        pairs = [(self._variable(s.carried), self._variable(s.spare)) for s in loop.swaps]
-        self.moving = outer | dict(variable for pair in pairs for variable in pair)
-        count = loop.index.high + 1
+        with self.swapping(loop, restores=True) as swap:
+            self.steps(loop, swap)
+
+    def steps(self, loop: Repeat, swap: Callable[[], None]) -> None:
+        writer, i, count = self.writer, self.writer.fresh("step"), loop.index.high + 1
         tests = [] if count == MAX_EXTENT else [f"{i} < {writer.integers.size(count)}"]
         tests += [self.scalar(loop.condition)] if loop.condition else []
         header = f"for (int64_t {i} = 0; {' && '.join(tests)}; {i}++)"
+        if _is_short(loop):
+            writer.line(f"#pragma GCC unroll {count}")
         with writer.block(header), writer.binding(loop.index, i):
             self.block(loop.body)
+            swap()
+            self.end_step(_every(steps, i) if (steps := period(loop)) else None)
+        self.after_loop(loop)
+
+    @contextmanager
+    def swapping(self, loop: Repeat, *, restores: bool) -> Iterator[Callable[[], None]]:
+        """Gives what writes the swaps of one step. If it `restores`, values then go home."""
+        writer, outer = self.writer, self.moving
+        pairs = [(self._variable(s.carried), self._variable(s.spare)) for s in loop.swaps]
+        self.moving = outer | dict(variable for pair in pairs for variable in pair)
+
+        def swap() -> None:
             for (_, carried), (_, spare) in pairs:
                 writer.line(f"SWAP({carried}, {spare});")
-            self.end_step(_every(steps, i) if (steps := period(loop)) else None)
+
+        yield swap
         self.moving = outer
-        self.after_loop(loop)
-        for swap, ((home, name), _) in zip(loop.swaps, pairs, strict=True):
+        for each, ((home, name), _) in zip(loop.swaps, pairs, strict=True) if restores else ():
             with writer.block(f"if ({name} != {self.pointer(home)})"):
-                self.branch((swap.homing,))
+                self.branch((each.homing,))
 
     def after_loop(self, loop: Repeat) -> None:  # noqa: B027 (a hook)
         pass
@@ -86,6 +106,16 @@ class Flow(ABC):
         name, element = self.writer.fresh("turn"), self.writer.simd.element(home.dtype)
         self.writer.line(f"{element} *{name} = {self.pointer(home)};")
         return home, name
+
+
+def _is_short(loop: Repeat) -> bool:
+    count, body = loop.index.high + 1, loop.body
+    are_scalars = all(
+        isinstance(item, Kernel) and not any(nest.axes or nest.inner for nest in item.nests)
+        for item in body
+    )
+    is_light = are_scalars and len(body) <= MAX_UNROLLED_KERNELS and not loop.condition
+    return is_light and is_static([count]) and 1 < count <= MAX_UNROLLED_STEPS
 
 
 def _every(steps: int, index: str) -> str:

@@ -5,11 +5,11 @@ static void start_laps(int64_t *row, int kernels) {
     row[0] = row[kernels + 1] = nanoseconds();
 }
 
-static void lap(int64_t *row, int kernels, int kernel) {
+static void lap(int64_t *row, int kernels, int kernel, int runs) {
     const int64_t now = nanoseconds();
     row[1 + kernel] += now - row[kernels + 1];
     row[kernels + 1] = now;
-    row[kernels + 2 + kernel]++;
+    row[kernels + 2 + kernel] += runs;
 }
 
 // Makes the totals the times at which each kernel would end, had it run all at once.

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
-from tensoregg.codegen.control.pace import BETWEEN_LOOKS, cycles, may_stop
+from tensoregg.codegen.control.pace import BETWEEN_LOOKS, cycles, may_stop, period
 from tensoregg.codegen.control.tree import (
     Abreast,
     Block,
@@ -18,6 +18,7 @@ from tensoregg.codegen.control.tree import (
 )
 from tensoregg.codegen.emit.flow import Flow
 from tensoregg.codegen.emit.functions import INDENT, Writer, call_text
+from tensoregg.codegen.emit.waves import write_waves
 from tensoregg.codegen.loops.values import Buffer, Excerpt
 from tensoregg.codegen.memory import Hazards
 from tensoregg.codegen.schedule.kernels import Kernel
@@ -39,8 +40,8 @@ class Context(NamedTuple):
     calls: Mapping[Unit, Call]
     address: Callable[[Buffer], str]
     has_status: bool
-    stamp: Callable[[Unit], str] | None
-    """Notes the time at which a unit ended."""
+    stamp: Callable[..., str] | None
+    """Notes the time at which a unit ended, and by default that it has run once more."""
     meets_to_stamp: bool
 
 
@@ -77,6 +78,20 @@ class Alone(Flow):
     def end_step(self, is_due: str | None) -> None:
         if is_due:
             self._stop_if(_giving_up(is_due))
+
+    def steps(self, loop: Repeat, swap: Callable[[], None]) -> None:
+        if loop.waves:
+            is_due = "1" if period(loop) else None
+            write_waves(self, loop, self._sweep, lambda: self.end_step(is_due))
+        else:
+            super().steps(loop, swap)
+
+    def _sweep(self, kernel: Kernel, condition: str, counts: str) -> None:
+        with self.writer.block(f"if ({condition})"):
+            self.writer.line("const struct team team = {0, 1};")
+            self._call(kernel)
+        if stamp := self.context.stamp:
+            self.writer.line(f"if (!team.thread) {stamp(kernel, counts)}")
 
     def _call(self, unit: Unit) -> None:
         name, symbols, buffers = self.context.calls[unit]

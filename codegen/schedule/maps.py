@@ -18,19 +18,27 @@ LARGE_BYTES, LONG_RUN_BYTES, RUNS_TOGETHER = 1 << 19, 1024, 4
 
 def schedule_map(nest: Nest, part: Var, ahead: Sequence[Prefetch] = ()) -> Body:
     """`ahead` are prefetches, in the nest's variables, to issue with each vector."""
+    return map_in_tiles(nest, shared(map_tilings(nest), part), ahead)
+
+
+def map_tilings(nest: Nest) -> list[Tiling]:
+    """A map's loops, the outermost first."""
     across = turned_axis(nest)
     axes, copies = (nest.axes, {across: nest.width}) if across else _in_reading_order(nest)
     tilings = [
         Tiling(axis, nest.width) if axis is nest.lane else Tiling(axis, copies=copies.get(axis, 1))
         for axis in axes
     ]
+    return with_borders(tilings, nest)
 
+
+def map_in_tiles(nest: Nest, tilings: Sequence[Tiling], ahead: Sequence[Prefetch] = ()) -> Body:
     def tile(positions: list[Bindings]) -> Body:
         preparation, views = turned(nest, positions)
         fetches = (Prefetch(p.buffer, v.index(p.index).first_lane) for v in views for p in ahead)
         return (*preparation, *fetches, *stores_at(nest, views))
 
-    return tiled(shared(with_borders(tilings, nest), part), tile)
+    return tiled(tilings, tile)
 
 
 def stores_at(nest: Nest, substitutions: list[Substitution]) -> tuple[Store, ...]:
