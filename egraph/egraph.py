@@ -13,7 +13,7 @@ from typing import NamedTuple
 from tensoregg.egraph import encoding
 from tensoregg.egraph.encoding import FIRST_CONSTANT, FIRST_SCALAR, FIRST_VARYING, Head
 from tensoregg.egraph.engine import RESET, Engine, Insert, Row, Step
-from tensoregg.ir import Graph, Term, ops, postorder
+from tensoregg.ir import Graph, TensorType, Term, ops, postorder
 
 Id = int
 """Names a node. The least id in an e-class, its leader, also names the e-class."""
@@ -54,6 +54,8 @@ class EGraph:
         self.nodes: dict[Id, ENode] = {}
         self.unions: list[Union] = []
         self.heads: set[Head] = set()
+        self.descriptions = 0
+        """How often a rule has looked behind a stand-in."""
         self._engine = engine
         self._leaders: dict[Id, Id] = {}
         self._new_ids = {n: count(n) for n in (FIRST_SCALAR, FIRST_CONSTANT, FIRST_VARYING)}
@@ -64,6 +66,8 @@ class EGraph:
         self._users: dict[Id, list[Id]] = defaultdict(list)
         self._constants: dict[Term, Id] = {}
         self._stand_ins: dict[Id, Term] = {}
+        self._kinds: dict[Id, int] = {}
+        self._first_of_type: dict[TensorType, Id] = {}
         self._classes: dict[Term, Id] = {}
         self._expressions: dict[Id, Term] = {}
         self._tables: set[str] = set()
@@ -120,8 +124,19 @@ class EGraph:
             self._classes[self._stand_ins[eclass]] = eclass
         return self._stand_ins[eclass]
 
+    def kind(self, eclass: Id) -> int:
+        """A number that e-classes share if their stand-ins differ only in name."""
+        if eclass < FIRST_VARYING:
+            return eclass
+        if eclass not in self._kinds:
+            self._kinds[eclass] = self._first_of_type.setdefault(
+                self.nodes[eclass].term.type, eclass
+            )
+        return self._kinds[eclass]
+
     def expression(self, term: Term) -> Term:
         """`term`, with the oldest form of each e-class in the place of its stand-in."""
+        self.descriptions += 1
         forms = self._expressions
         for node in islice(self.nodes, len(forms), None):  # operands come before their users
             enode = self.nodes[node]

@@ -1,7 +1,7 @@
 """Finding the new matches of rules, and applying them."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cache
 from typing import NamedTuple
@@ -16,6 +16,7 @@ from tensoregg.ir import Term
 from tensoregg.rules.dsl import Rule
 from tensoregg.rules.dsl.definition import Declined, Phase
 from tensoregg.rules.dsl.query import Query
+from tensoregg.rules.dsl.symbolic import is_ours
 
 # A pattern with k roots matches n siblings in n**k ways, and egglog cannot stop part way. So roots
 # are values of the program as written, and meet at a tensor with at most so many users of a kind.
@@ -35,6 +36,13 @@ class Match(NamedTuple):
     def merges_constants(self) -> bool:
         """Whether it is a chain of maps that rounds several constants into fewer."""
         return self.rule.numerics != "exact" and self.skeleton.chains_constants
+
+
+class _Answer(NamedTuple):
+    terms: list[Term]
+    """For each part of the pattern."""
+    roots: tuple[Term, ...]
+    outcome: tuple[Term, ...] | Declined | None
 
 
 @dataclass
@@ -69,6 +77,7 @@ class Matcher:
         self._tables: dict[str, None] = {}
         self._marked: dict[str, set[Id]] = defaultdict(set)
         self._seen: set[tuple[Query, tuple[Id, ...]]] = set()
+        self._answers: dict[Hashable, _Answer] = {}
 
     def search(self, phases: Collection[Phase]) -> list[Match]:
         """The matches that are new since the last search, in an order that never varies."""
@@ -95,9 +104,7 @@ class Matcher:
         if key in self._seen and skeleton.heads:
             return False
         self._seen.add(key)
-        terms = self._terms(skeleton, ids)
-        roots = tuple(terms[root] for root in skeleton.roots)
-        outcome = rule.rewrite(query, roots)
+        terms, roots, outcome = self._answer(match, ids)
         if outcome is None:
             return False
         activity = self.activity[rule.name]
@@ -120,6 +127,22 @@ class Matcher:
         if any(changed):
             activity.rewrites.append(rewrite)
         return any(changed)
+
+    def _answer(self, match: Match, ids: list[Id]) -> _Answer:
+        """A rule sees only operators, types and constants, so a repeated layer is shown it once.
+
+        The answer may then be in another place's stand-ins, which are of the same types.
+        """
+        rule, query, skeleton, row = match
+        parts, egraph = zip(skeleton.parts, row, ids, strict=True), self.egraph
+        key = query, *[op if part.head else (egraph.kind(i), ids.index(i)) for part, op, i in parts]
+        if (answer := self._answers.get(key)) is None:
+            terms, descriptions = self._terms(skeleton, ids), egraph.descriptions
+            roots = tuple(terms[root] for root in skeleton.roots)
+            answer = _Answer(terms, roots, rule.rewrite(query, roots))
+            if egraph.descriptions == descriptions and is_ours(rule.function.__module__):
+                self._answers[key] = answer
+        return answer
 
     def _is_free(self, node: Id) -> bool:
         """A constant or an empty tensor costs nothing, and more forms of it only breed matches."""

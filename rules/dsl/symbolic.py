@@ -4,6 +4,7 @@ import math
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from types import FrameType
 
 from tensoregg.ir import Term
@@ -52,5 +53,9 @@ def _is_users(frame: FrameType) -> bool:
     # The comparison of two types or operators acts for its caller.
     while frame.f_back and frame.f_code.co_name == "__eq__":
         frame = frame.f_back
-    module = frame.f_globals.get("__name__", "")
+    return _is_users_module(frame.f_globals.get("__name__", ""))
+
+
+@cache
+def _is_users_module(module: str) -> bool:
     return not is_ours(module) and module.partition(".")[0] not in sys.stdlib_module_names

@@ -50,6 +50,8 @@ class Fn(Enum):
     sign they may give either.
     """
 
+    __hash__ = object.__hash__  # an Enum's own is written in Python, and every map is hashed
+
     # meaning, number of operands, dtype kinds, vector instructions (roughly) an application
     ADD = np.add, 2, _NUMBER, 1
     SUB = np.subtract, 2, _NUMBER, 1

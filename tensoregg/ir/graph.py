@@ -1,7 +1,7 @@
 """A whole program, and the walks over it. None recurses: models are thousands of terms deep."""
 
 import hashlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -124,14 +124,19 @@ def postorder(roots: Iterable[Term], is_leaf: Callable[[Term], bool] | None = No
     """The terms under `roots`, each once and after its operands, going no deeper than a leaf."""
     order: list[Term] = []
     seen: set[Term] = set()
-    stack = [(root, False) for root in reversed(list(roots))]
-    while stack:
-        term, expanded = stack.pop()
-        if expanded:
+    path: list[tuple[Term, Iterator[Term]]] = []
+    pending = iter(tuple(roots))
+    while True:
+        for term in pending:
+            if term not in seen:
+                seen.add(term)
+                if term.args and not (is_leaf and is_leaf(term)):
+                    path.append((term, pending))
+                    pending = iter(term.args)
+                    break
+                order.append(term)
+        else:
+            if not path:
+                return order
+            term, pending = path.pop()
             order.append(term)
-        elif term not in seen:
-            seen.add(term)
-            stack.append((term, True))
-            if is_leaf is None or not is_leaf(term):
-                stack.extend((arg, False) for arg in reversed(term.args))
-    return order

@@ -24,6 +24,7 @@ class Hinted:
         """`sizes` stand in for the hints of some symbols."""
         self._sizes = sizes or {}
         self._twins: dict[Term, Term] = {}
+        self._extents: dict[int, int] = {}
 
     def term(self, root: Term) -> Term:
         twins = self._twins
@@ -41,7 +42,11 @@ class Hinted:
 
     def extent(self, size: int) -> int:
         """No symbolic extent is taken for zero, which would make everything free."""
-        return max(substitute(size, self._likely([size])), 1) if isinstance(size, Dim) else size
+        if not isinstance(size, Dim):
+            return size
+        if (likely := self._extents.get(size)) is None:
+            likely = self._extents[size] = max(substitute(size, self._likely([size])), 1)
+        return likely
 
     def _likely(self, sizes: Iterable[int]) -> Sizes:
         return {s: max(self._sizes.get(s, s.hint), 1) for s in symbols_in(sizes)}
@@ -52,7 +57,8 @@ class Hinted:
             op = replace(op, type=likely)
         elif not isinstance(op, Control):
             op = op.specialized(self._likely(op.dims))
-        traits = replace(term.traits, summed=tuple(map(self.extent, term.traits.summed)))
+        if (traits := term.traits).summed:
+            traits = replace(traits, summed=tuple(map(self.extent, traits.summed)))
         return term.lookalike(op, args, likely, traits)
 
     def _type(self, x: TensorType) -> TensorType:

@@ -39,11 +39,26 @@ _interning = Lock()
 class Term(Arithmetic[Operand, "Term"]):
     """An operator applied to terms. Equal terms are one object, so `==` is identity."""
 
-    __slots__ = ("__weakref__", "_traits", "_variation", "args", "is_static", "op", "type")
+    __slots__ = (
+        "__weakref__",
+        "_traits",
+        "_variation",
+        "args",
+        "dtype",
+        "is_constant",
+        "is_static",
+        "op",
+        "shape",
+        "type",
+    )
 
     op: ops.Op
     args: "tuple[Term, ...]"
     type: TensorType
+    dtype: np.dtype
+    shape: Shape
+    is_constant: bool
+    """Whether its elements depend on no input and no symbol. Its shape may."""
     is_static: bool
     """Whether no symbol appears in it, or in any term below it."""
     _variation: Variation | None
@@ -54,17 +69,18 @@ class Term(Arithmetic[Operand, "Term"]):
         key = (op, *map(id, args))
         if (known := _interned.get(key)) is not None:
             return known
+        types, constants, is_static = [], [], True
         for arg in args:
             if type(arg.type) is TupleType:
                 op.check_shape(isinstance(op, Result), "one result of a tuple", arg.type)
-        term = super().__new__(cls)
-        term._traits = None
-        term.op, term.args, term.type = op, args, op.infer(*(arg.type for arg in args))
-        term.is_static = all(arg.is_static for arg in args) and not op.dims
-        constants = [arg._variation for arg in args if arg._variation]
-        is_of_constants = len(constants) == len(args)
-        term._variation = variation(op, term.shape, constants) if is_of_constants else None
-        with _interning:
+            types.append(arg.type)
+            is_static &= arg.is_static
+            if arg._variation:
+                constants.append(arg._variation)
+        result = op.infer(*types)
+        varying = variation(op, result.shape, constants) if len(constants) == len(args) else None
+        term = _made(op, args, result, is_static and not op.dims, varying)
+        with _interning.lock:
             return _interned.setdefault(key, term)
 
     def __repr__(self) -> str:
@@ -80,11 +96,6 @@ class Term(Arithmetic[Operand, "Term"]):
         return self._traits
 
     @property
-    def is_constant(self) -> bool:
-        """Whether its elements depend on no input and no symbol. Its shape may."""
-        return self._variation is not None
-
-    @property
     def is_known(self) -> bool:
         """Whether it can be evaluated now: it is a constant, and its shape is static."""
         return self.is_constant and self.is_static
@@ -93,10 +104,9 @@ class Term(Arithmetic[Operand, "Term"]):
         self, op: ops.Op, args: "tuple[Term, ...]", type: TensorType, traits: Traits
     ) -> "Term":
         """A term that is neither checked nor interned, and is constant if this one is."""
-        term = object.__new__(Term)
-        term.op, term.args, term.type, term._traits = op, args, type, traits
-        term.is_static = True
-        term._variation = self._variation and Variation(type.shape, self._variation.axes)
+        varying = self._variation and Variation(type.shape, self._variation.axes)
+        term = _made(op, args, type, True, varying)
+        term._traits = traits
         return term
 
     @property
@@ -107,16 +117,8 @@ class Term(Arithmetic[Operand, "Term"]):
         return tuple(Term(Result(i), self) for i in range(len(self.type.parts)))
 
     @property
-    def dtype(self) -> np.dtype:
-        return self.type.dtype
-
-    @property
-    def shape(self) -> Shape:
-        return self.type.shape
-
-    @property
     def ndim(self) -> int:
-        return self.type.ndim
+        return len(self.shape)
 
     @property
     def size(self) -> int:
@@ -216,6 +218,16 @@ class Term(Arithmetic[Operand, "Term"]):
         if axes is None:
             return tuple(range(self.ndim))
         return tuple(sorted(map(self.axis, axes if isinstance(axes, Iterable) else [axes])))
+
+
+def _made(
+    op: ops.Op, args: tuple[Term, ...], type: TensorType, is_static: bool, varying: Variation | None
+) -> Term:
+    term = object.__new__(Term)
+    term.op, term.args, term.type, term.dtype, term.shape = op, args, type, type.dtype, type.shape
+    term.is_static, term.is_constant = is_static, varying is not None
+    term._variation, term._traits = varying, None
+    return term
 
 
 def scalar(value: Number, dtype: DTypeLike, shape: Iterable[int] = ()) -> Term:

@@ -51,7 +51,8 @@ class TensorType:
         return TensorType(self.dtype, shape)
 
     def with_dtype(self, dtype: np.dtype) -> "TensorType":
-        return TensorType(dtype, self.shape)
+        is_same = dtype is self.dtype and type(self) is TensorType
+        return self if is_same else TensorType(dtype, self.shape)
 
     def __repr__(self) -> str:
         return f"{self.dtype}[{', '.join(map(str, self.shape))}]"

@@ -32,8 +32,26 @@ class Undecided(UnsupportedError):
     """A question about sizes whose answer is not the same for all the values of their symbols."""
 
 
+class _Hashed:
+    """An atom's hash is asked for at every step of arithmetic, and takes a walk over its parts."""
+
+    def __init_subclass__(cls) -> None:
+        cls.__hash__ = _Hashed.__hash__  # type: ignore[method-assign]  # or `dataclass` writes one
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The hash of a name differs between processes."""
+        return {name: value for name, value in vars(self).items() if name != "_hash"}
+
+    @cached_property
+    def _hash(self) -> int:
+        return hash((getattr(self, "name", ""), *self.parts))  # type: ignore[attr-defined]
+
+
 @dataclass(frozen=True)
-class Symbol:
+class Symbol(_Hashed):
     """A size in [low, high]. Either end may be a `Dim`, as that of a loop's index is."""
 
     name: str
@@ -67,7 +85,7 @@ class Symbol:
 
 
 @dataclass(frozen=True)
-class Quotient:
+class Quotient(_Hashed):
     """dividend // divisor, of which neither is negative. It is 0 if the divisor is."""
 
     dividend: int
@@ -86,7 +104,7 @@ class Quotient:
 
 
 @dataclass(frozen=True)
-class Excess:
+class Excess(_Hashed):
     """max(operand, 0), of which every minimum and maximum is made."""
 
     operand: int
@@ -123,8 +141,8 @@ def _arithmetic(on_dims: Callable[[int, int], Any], on_floats: Callable[[Any, An
     """A method and its reflection. Beside a float, a `Dim` has to give its value."""
 
     def method(self: "Dim", other: Any, order: int = 1) -> Any:
-        if type(other) in (int, Dim):
-            return on_dims(*(self, other)[::order])
+        if type(other) is int or type(other) is Dim:
+            return on_dims(self, other) if order == 1 else on_dims(other, self)
         if isinstance(other, Integral):
             return on_dims(*(self, extent(other))[::order])
         if isinstance(other, Real):
@@ -209,6 +227,10 @@ class Dim(_Integer):
         return _at(self, operator.attrgetter("hint"))
 
     def __str__(self) -> str:
+        return self._text
+
+    @cached_property
+    def _text(self) -> str:
         words = (
             "*".join(map(str, monomial if monomial and abs(c) == 1 else (abs(c), *monomial)))
             for monomial, c in self.terms

@@ -19,6 +19,7 @@ OPERATORS: "dict[str, type[Op]]" = {}
 
 # Attributes that the label or the result's type already shows.
 _SHOWN_ELSEWHERE = frozenset({"shape", "dtype", "type"})
+_FIELD_NAMES: dict[type, tuple[str, ...]] = {}
 
 
 @dataclass(frozen=True)
@@ -60,8 +61,8 @@ class Op:
     @property
     def dims(self) -> tuple[int, ...]:
         """The symbolic integers among its attributes."""
-        values = (getattr(self, field.name) for field in fields(self))
-        return tuple(x for value in values for x in _parts(value) if isinstance(x, Dim))
+        values = [getattr(self, name) for name in _field_names(self.__class__)]
+        return tuple([x for value in values for x in _parts(value) if isinstance(x, Dim)])
 
     def specialized(self, sizes: Sizes) -> Self:
         """With these values for symbols."""
@@ -133,6 +134,12 @@ def _refuse(operator: Any, complaint: str) -> None:
         raise UnsupportedError(f"{complaint}. Make one of your own with @tensoregg.rules.operator.")
 
     operator.infer = infer
+
+
+def _field_names(operator: Any) -> tuple[str, ...]:
+    if operator not in _FIELD_NAMES:
+        _FIELD_NAMES[operator] = tuple(field.name for field in fields(operator))
+    return _FIELD_NAMES[operator]
 
 
 def _parts(attribute: object) -> tuple[object, ...]:
