@@ -7,15 +7,15 @@ from tensoregg.rules import discover
 
 # With no rules to begin with, so that there is something to find. Leave `rules` out, and give it
 # the functions that your programs use, to look for what the built-in ones miss.
-holes = discover(functions=["np.sort({})", "{}[0]", "{}.min(0)"], rules=[], seconds=600)
+holes = discover(functions=["{}.cumsum(0)", "{}[-1]", "{}.sum(0)"], rules=[], seconds=600)
 print(holes)
 
 
-def least(x):
-    return np.sort(x)[0]
+def totals(x):
+    return x.cumsum(0)[-1]
 
 
-x = np.random.default_rng(0).random(10_000)
-program = tensoregg.compile(least, x, rules=[hole.rule for hole in holes], precision="fast")
+x = np.random.default_rng(0).random((1000, 64))
+program = tensoregg.compile(totals, x, rules=[hole.rule for hole in holes])
 print(program.explain())
-assert program(x) == x.min()
+np.testing.assert_allclose(program(x), totals(x))

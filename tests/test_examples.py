@@ -20,7 +20,7 @@ SHOWN = {
     "conjugate_gradients": ["Converged in", "after 20 steps"],
     "demo": ["fold_scale_after_conv", "regroup_products", "Kernels:", "the speed of NumPy"],
     "depthwise_decomposition": ["separate_conv x1", "not of rank one", "conv_to_rows matched"],
-    "discovering_rules": ["np.sort(v)[0] = v.min(0)", "discovered_1 x1"],
+    "discovering_rules": ["a.cumsum(0)[-1] = a.sum(0)", "discovered_1 x1"],
     "matrix_chain": ["matmul(b, c)", 'barred by precision="exact"'],
     "reduction_simplification": ["merge_reductions", "drop_unit_axes", "regroup_products"],
     "scalar_inlining": ["inline_scalar", "59)", "0.375)"],

@@ -195,8 +195,8 @@ class Search:
             return None
         try:
             result = self.rule.run(given.function, *inputs)
-        except (Error, OverflowError, TypeError, ValueError):  # this dtype or extent does not fit
-            return None
+        except (Error, IndexError, OverflowError, TypeError, ValueError):
+            return None  # this dtype or extent does not fit
         if self._is_too_large([result]):
             return None
         script, declined = tuple(operators.choices.made), None

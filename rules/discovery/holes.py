@@ -2,7 +2,8 @@
 
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -17,19 +18,24 @@ from tensoregg.rules.dsl.stages import STAGES
 
 # A gain below this is within the cost model's error.
 WORTH = 1.5
-CHECKED_MATCHES = 40
+CHECKED_MATCHES = 20
 # Enumeration may take this share of the time.
 ENUMERATING = 0.4
 
-# From the least that a rule can promise to the most.
-_PROMISES = (
-    'numerics="finite"',
-    'numerics="rounding", trades_infinities=True, skips_zeros=True',
-    'numerics="rounding", trades_infinities=True',
-    'numerics="exact"',
+# From the most that a rule can promise to the least.
+_PROMISES: tuple[dict[str, Any], ...] = (
+    {"numerics": "exact"},
+    {"numerics": "rounding", "trades_infinities": True},
+    {"numerics": "rounding", "trades_infinities": True, "skips_zeros": True},
+    {"numerics": "finite"},
 )
+_AXES = {"a": "mn", "b": "pq", "v": "k"}
 _SOURCE = '''\
-@rule({promise}, numpy=True)
+@rule(
+    {promise},
+    numpy=True,
+    examples=[Example("{axes}", lambda {names}: {dear})],
+)
 def {name}({parameters}):
     """{dear} = {cheap}"""
 
@@ -159,26 +165,28 @@ def _gap(dear: Program, cheap: Program, rules: RuleSet) -> tuple[float, float] |
 def _as_rule(name: str, dear: Program, cheap: Program) -> tuple[str, Rule] | None:
     """With the fewest guards, and then the strongest numerics, that the checker passes."""
     for guards in _guards(dear.names):
-        best = None
+        fields = {"name": name, "dear": dear.source, "cheap": cheap.source} | guards
+        scope: dict[str, Any] = vars(language) | {"np": np, "__name__": "discovered"}
         for promise in _PROMISES:
-            fields = {"name": name, "promise": promise, "dear": dear.source, "cheap": cheap.source}
-            source = _SOURCE.format(**fields, **guards)
-            scope: dict[str, Any] = vars(language) | {"np": np, "__name__": "discovered"}
-            try:
-                exec(source, scope)
-                check(scope[name], matches=CHECKED_MATCHES)
-            except RuleError:
-                break
-            best = source, scope[name]
-        if best:
-            return best
+            with suppress(RuleError):
+                if name not in scope:  # finding a pattern's forms takes as long as checking it
+                    exec(_source(promise, fields), scope)
+                check(rule := replace(scope[name], **promise), matches=CHECKED_MATCHES)
+                return _source(promise, fields), rule
     return None
+
+
+def _source(promise: dict[str, Any], fields: dict[str, str]) -> str:
+    settings = ",\n    ".join(f"{key}={value!r}" for key, value in promise.items())
+    return _SOURCE.format(promise=settings.replace("'", '"'), **fields)
 
 
 def _guards(names: Sequence[str]) -> Iterator[dict[str, str]]:
     shapes = " + ".join(f"{name}.shape" for name in names)
     common = {
         "parameters": ", ".join(f"{name}: Tensor" for name in names),
+        "names": ", ".join(names),
+        "axes": " ".join(_AXES[name] for name in names),
         "ranks": " and ".join(f"{name}.ndim == {RANKS[name]}" for name in names),
         "dtypes": " == ".join(f"{name}.dtype" for name in names) + ' in ("float32", "float64")',
     }

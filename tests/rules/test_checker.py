@@ -289,3 +289,11 @@ def test_the_authors_own_values_are_tried():
         check(wrong_once, examples=[{"x": np.ones(3, np.float32)}])
     with pytest.raises(ArgumentError, match="a value for each of x"):
         check(wrong_once, examples=[{"y": 1}])
+
+
+def test_an_example_may_index_an_axis_that_is_sometimes_drawn_empty():
+    @rule(numerics="exact", examples=[Example("mn", lambda x: np.negative(x)[-1])])
+    def last_row(x: Tensor):
+        return np.negative(x)[-1], lambda: np.negative(x[-1])
+
+    assert check(last_row, matches=12).matches == 12
