@@ -36,10 +36,14 @@ def plan(matcher: Matcher, rules: Sequence[Rule], prices: Prices, *, nodes: int)
             with planning(roots) as uses, describing(lambda term: term):
                 followed = planner.round(uses, _changed(uses, earlier))
             if not followed:
-                return
+                break
             earlier = uses
             planner.egraph.rebuild()
             roots = planner.follow(uses, followed)
+        # What is dearer itself may lead to what is not, as a convolution leads to spectra.
+        if dearer := dict(planner.dearer):
+            with planning(dearer) as uses, describing(lambda term: term):
+                planner.round(uses, dearer)
     except OutOfTime:  # the run of rules that comes next reports it
         return
 
@@ -52,10 +56,12 @@ class _Planner:
         self.ids: dict[Term, Id] = {}
         self.premises: dict[Term, tuple[Id, Id]] = {}
         """For a term that an earlier round put in another's place, the nodes of both."""
+        self.dearer: dict[Term, None] = {}
+        """The new terms of the proposals that were not promising."""
 
-    def round(self, uses: Uses, changed: Container[Term]) -> dict[Term, Term]:
+    def round(self, uses: Uses, changed: Container[Term]) -> dict[Term, Rewrite]:
         """The first promising proposal for each term that those above it still need."""
-        followed: dict[Term, Term] = {}
+        followed: dict[Term, Rewrite] = {}
         live = set(uses.roots)
         arities = {len(term.args) for term in uses.terms if isinstance(term.op, ops.Concat)}
         queries = [(rule, query) for rule in self.rules for query in rule.queries(arities)]
@@ -70,26 +76,35 @@ class _Planner:
                 for proposal in self._proposals(term, by_head[head]):
                     followed.setdefault(term, proposal)
             new = followed.get(term)
-            live.update(postorder([new], uses.position.__contains__) if new else term.args)
+            live.update(postorder(new.after, uses.position.__contains__) if new else term.args)
         return followed
 
-    def follow(self, uses: Uses, followed: dict[Term, Term]) -> list[Term]:
+    def follow(self, uses: Uses, followed: dict[Term, Rewrite]) -> list[Term]:
         """The roots of the program in which each proposal has taken its term's place."""
         new: dict[Term, Term] = {}
+        folded: dict[Term, Rewrite] = {}
         for term in uses.terms:
-            source = followed.get(term, term)
+            source = followed[term].after[0] if term in followed else term
             for part in postorder([source], lambda part: part in new or part.is_constant):
                 if part not in new:
                     args = part.args if part.is_constant else map(new.__getitem__, part.args)
                     new[part] = Term(part.op, *args)
+                    if new[part].is_constant and not part.is_constant:
+                        folded[part] = next(folded[x] for x in part.args if x in folded)
             new[term] = new[source]
             if term in followed:
                 self.premises[new[term]] = self.ids[term], self.ids[source]
+                if new[term].is_constant:
+                    folded[term] = followed[term]
         roots = [new[root] for root in uses.roots]
         self.egraph.add(roots, self.ids, None)
+        # A constant is one leaf, so congruence does not join it to the term that it was.
+        for term, cause in folded.items():
+            if new[term] in self.ids:
+                self.egraph.union(self.ids[term], self.ids[new[term]], cause)
         return roots
 
-    def _proposals(self, term: Term, queries: Sequence[tuple[Rule, Query]]) -> Iterator[Term]:
+    def _proposals(self, term: Term, queries: Sequence[tuple[Rule, Query]]) -> Iterator[Rewrite]:
         """Add them all, and give those that are promising."""
         program = current_uses().position
         for rule, query in queries:
@@ -107,9 +122,12 @@ class _Planner:
             activity.nodes += len(self.egraph) - size
             if self.egraph.union(self.ids[term], node, rewrite):
                 activity.rewrites.append(rewrite)
-                new = postorder(outcome, lambda part: part.is_constant or part in program)
-                if self._price(x for x in new if x not in program) <= SLACK * self._price(old):
-                    yield outcome[0]
+                parts = postorder(outcome, lambda part: part.is_constant or part in program)
+                new = [part for part in parts if part not in program]
+                if self._price(new) <= SLACK * self._price(old):
+                    yield rewrite
+                else:
+                    self.dearer |= dict.fromkeys(new)
 
     def _price(self, terms: Iterable[Term]) -> float:
         return sum(self.prices.compute(term) for term in terms if not term.is_constant)
