@@ -56,7 +56,8 @@ def _lapack(op: Lapack, *operands: TensorType) -> Callee:
 
 @callee.register
 def _solve(op: Solve, *operands: TensorType) -> Callee:
-    return Callee(_wrapper("solve", op.is_complex), op.sizes(*operands))
+    routine = "solve_transposed" if op.is_transposed else "solve"
+    return Callee(_wrapper(routine, op.is_complex), op.sizes(*operands))
 
 
 @callee.register

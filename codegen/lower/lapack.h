@@ -79,24 +79,32 @@ ROUTINE $name(void *const *arrays, const int64_t *sizes) {
     }
 }
 
-// ---- solve
-// By columns, x is its transpose, and is divided from the right by L and U, transposed too.
+// ---- solve solve_transposed
+// By columns, x is its transpose, and is divided from the right by L and U, transposed too. The
+// transposed system takes the same steps backwards.
 ROUTINE $name(void *const *arrays, const int64_t *sizes) {
     int64_t info;
     struct stack s = stack_of(sizes, &info);
     const $T one = 1;
     for (int64_t i = 0, n = s.n, k = s.k; i < s.count && n && k; i++) {
         $T *x = memcpy(PART($T, 3, n * k), PART($T, 0, n * k), n * k * sizeof *x);
-        for (int64_t row = 0; row < n; row++) {
+        $T *factors = PART($T, 1, n * n);
+        if ($mode) {
+            $trsm("R", "U", "N", "N", &s.k, &s.n, &one, factors, &s.n, x, &s.k, LENGTHS, LENGTHS);
+            $trsm("R", "L", "N", "U", &s.k, &s.n, &one, factors, &s.n, x, &s.k, LENGTHS, LENGTHS);
+        }
+        for (int64_t step = 0; step < n; step++) {
+            const int64_t row = $mode ? n - 1 - step : step;
             $T *own = x + row * k, *other = x + MIN(MAX(PART(int64_t, 2, n)[row], 0), n - 1) * k;
             for (int64_t j = 0; j < k; j++) {
                 const $T held = own[j];
                 own[j] = other[j], other[j] = held;
             }
         }
-        $T *factors = PART($T, 1, n * n);
-        $trsm("R", "L", "T", "U", &s.k, &s.n, &one, factors, &s.n, x, &s.k, LENGTHS, LENGTHS);
-        $trsm("R", "U", "T", "N", &s.k, &s.n, &one, factors, &s.n, x, &s.k, LENGTHS, LENGTHS);
+        if (!$mode) {
+            $trsm("R", "L", "T", "U", &s.k, &s.n, &one, factors, &s.n, x, &s.k, LENGTHS, LENGTHS);
+            $trsm("R", "U", "T", "N", &s.k, &s.n, &one, factors, &s.n, x, &s.k, LENGTHS, LENGTHS);
+        }
     }
 }
 

@@ -157,7 +157,7 @@ def expression(term: Term, operands: Sequence[Text], size: Spelled) -> Text:
         case ops.FFT(axis, inverse):
             code = f"fft_of_pairs({every}, {axis}, {inverse})"
         case ops.Solve(is_complex=False):
-            code = f"lu_solve({every})"
+            code = f"lu_solve({every}, {op.is_transposed})"
         case Lapack(routine, is_complex=False) if routine in _FACTORIZATIONS:
             code = f"(*{_FACTORIZATIONS[routine].format(every)}, np.int64(0))"
         case Tuple():

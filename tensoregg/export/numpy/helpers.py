@@ -38,10 +38,11 @@ def lu_factor(stack):
     return np.array(factors).mT, np.array(pivots, np.int64)
 """,
     "lu_solve": """
-def lu_solve(b, factors, pivots):
+def lu_solve(b, factors, pivots, transposed):
     x = np.empty(b.shape)
     for i in np.ndindex(b.shape[:-2]):
-        x[i] = scipy.linalg.lu_solve((factors[i].T, pivots[i]), b[i], check_finite=False)
+        lu = factors[i].T, pivots[i]
+        x[i] = scipy.linalg.lu_solve(lu, b[i], int(transposed), check_finite=False)
     return x
 """,
     "trunc_divide": """

@@ -5,6 +5,7 @@ from tensoregg.ir.ops import quantized as quantized  # so that saved files know 
 from tensoregg.ir.ops.base import Op
 from tensoregg.ir.ops.checks import Check
 from tensoregg.ir.ops.contractions import Conv, MatMul
+from tensoregg.ir.ops.foreign import Lapack as Lapack  # for rules
 from tensoregg.ir.ops.foreign import Solve as Solve  # for rules
 from tensoregg.ir.ops.fourier import FFT as FFT  # for rules: `ir.fourier` builds it
 from tensoregg.ir.ops.indexing import Gather, Position, Scatter
@@ -13,6 +14,7 @@ from tensoregg.ir.ops.maps import Cast, Combine, Map
 from tensoregg.ir.ops.reductions import ArgReduce, Reduce, Scan, Sort
 from tensoregg.ir.ops.reductions import Partition as Partition
 from tensoregg.ir.ops.sizes import Nonzero, Size
+from tensoregg.ir.ops.tuples import Result as Result  # for rules
 from tensoregg.ir.ops.tuples import SortPairs as SortPairs  # for rules: no front end writes it
 from tensoregg.ir.ops.views import (
     Broadcast,

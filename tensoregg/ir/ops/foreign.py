@@ -164,8 +164,10 @@ class Solve(Foreign):
     """
 
     is_complex: bool
+    is_transposed: bool = False
+    """Whether it is the x of aᵀ @ x = b, from the same factors."""
 
-    saved_as = "solve", "complex"
+    saved_as = "solve", "complex", "transposed"
 
     def infer(self, b: TensorType, factors: TensorType, pivots: TensorType) -> TensorType:
         operands, pair = (b, factors, pivots), (2,) * self.is_complex
@@ -186,7 +188,8 @@ class Solve(Foreign):
         result, safe = b.copy(), pivots.clip(0, pivots.shape[-1] - 1)
         a, x = (v.view(complex)[..., 0] if self.is_complex else v for v in (factors.copy(), result))
         for at in np.ndindex(pivots.shape[:-1]) if b.size else ():
-            x[at] = get_lapack_funcs("getrs", [x])(a[at].T, safe[at], x[at])[0]
+            getrs = get_lapack_funcs("getrs", [x])
+            x[at] = getrs(a[at].T, safe[at], x[at], trans=int(self.is_transposed))[0]
         return result
 
     def operations(self, *operands: TensorType) -> int:
