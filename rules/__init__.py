@@ -24,6 +24,8 @@ _TOPICS = (
     "windows",
     "order",
     "loops",
+    "monotone",
+    "outer",
     "contractions",
     "sparsity",
     "normalization",
@@ -45,7 +47,7 @@ DEFAULT = RuleSet(value for page in _PAGES for value in page.values() if isinsta
 # A pickle names a rule by its module, where a retired name now stands for its successor.
 for _rule in DEFAULT:
     for _family, _name in former_names(_rule.name):
-        _PAGES[_TOPICS.index(_family)][_name] = _rule
+        _PAGES[_TOPICS.index(_family)].setdefault(_name, _rule)
 
 # A user's rule holds arrays, where a built-in one holds terms. Guards take either as it is.
 for _name in {*dsl.__all__} - {"operator", "prefer", "proved", "require", "rule"}:

@@ -7,6 +7,7 @@ import numpy as np
 from tensoregg.ir import build, dtypes, encodings
 from tensoregg.ir.dims import vanishes_with
 from tensoregg.rules.dsl import *
+from tensoregg.rules.dsl.constants import unrepeated as unrepeated
 from tensoregg.rules.dsl.numerics import MODERATE
 
 # A constant's rounding error may grow by this much, and still be "of the same order".
@@ -30,6 +31,16 @@ def in_fewer_bits(w: Tensor) -> Tensor:
 
 def is_float(x: Tensor) -> bool:
     return dtypes.is_float(x.dtype)
+
+
+def along(x: Tensor, axis: int, span: Span) -> Tensor:
+    return x.select(span if i == axis else Span(n) for i, n in enumerate(x.shape))
+
+
+def resized(s: Tensor, shape: Shape) -> Tensor:
+    """The scalar `s` in another shape."""
+    assert isinstance(s.op, ops.Scalar)
+    return scalar(s.op.value, s.dtype, shape)
 
 
 def require_invariant(c: Tensor, axes: Axes, reason: str) -> Tensor:

@@ -20,6 +20,13 @@ def _one_hot(i: Tensor, x: Tensor) -> Tensor:
     return apply(Fn.EQ, i[:, None], apply(ops.Iota(x.shape[0]))).astype(x.dtype)
 
 
+def _marked(i: Tensor, x: Tensor) -> Tensor:
+    m, n = i.size, x.shape[0]
+    places = apply(ops.Iota(m)) * n + apply(ops.Position(n), i)
+    zeros, ones = scalar(0, x.dtype, (m * n,)), scalar(1, x.dtype, (m,))
+    return apply(ops.Scatter(None), zeros, places, ones).reshape((m, n))
+
+
 def _windows(x: Tensor) -> Tensor:
     return apply(ops.Windows((0, 1), (2, 2), (1, 2), (1, 1)), x)
 
@@ -30,7 +37,8 @@ def _windows(x: Tensor) -> Tensor:
     examples=[
         Example("mk nk", lambda x, y: ((x[:, None] - y) ** 2).sum(-1)),
         Example("mn mk nk", lambda x, u, v: ((x - u @ v.mT) ** 2).sum()),
-        Example("m n n", lambda a, b, v: exp(a[:, None] / 512 - b / 512) @ v),
+        Example("m<n nm", lambda i, x: where(_one_hot(i, x.astype(bool)), x.mT, 0).sum(1)),
+        Example("m<n nk", lambda i, table: _marked(i, table) @ table),
         Example("m<n nk", lambda i, table: gather(_eye(table), i) @ table),
         Example("m<n nm", lambda i, x: (_one_hot(i, x) * x.mT).sum(1)),
         Example("m<n mk n", lambda i, x, like: _one_hot(i, like).mT @ x),
@@ -38,7 +46,7 @@ def _windows(x: Tensor) -> Tensor:
 )
 def expand_products(x: Tensor) -> Rewrite:
     """The same by identities that may cancel or lose a NaN: (x - y)² = x² - 2 x y + y²,
-    exp(a + b) = exp(a) · exp(b), and one_hot(i) @ table = table[i].
+    and one_hot(i) @ table = table[i].
     """
     return x, lambda: regrouped(x, finite=True)
 
@@ -56,6 +64,8 @@ def expand_products(x: Tensor) -> Rewrite:
         Example("n nk", lambda v, a: (_eye(v) * 2 - v[:, None] * v) @ a),
         Example("n nn", lambda d, a: a @ where(_eye(d.astype(bool)), d, 0)),
         Example("pr qs rs", lambda a, b, v: _kron(a, b) @ v.reshape((v.size,))),
+        Example("mk nk m n", lambda a, b, u, v: (a @ b.mT / (u[:, None] * v)).sum(1)),
+        Example("m<n n", lambda i, like: _one_hot(i, like).sum(0)),
         Example("3m 3n", lambda x, y: sum((x[i, :, None] * y[i] for i in (1, 2)), x[:1].mT * y[0])),
         Example("n 3", lambda x, c: c[0] + c[1] * x + c[2] * x**2 - x**3),
         Example("mn 2 2", lambda x, f, g: (_windows(x) * (f[:, None] * g)).sum((2, 3))),

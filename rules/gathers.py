@@ -1,7 +1,8 @@
-"""Gathers made slices, and taken after the work where they repeat it."""
+"""Gathers made slices and windows, and taken after the work where they repeat it."""
 
 import numpy as np
 
+from tensoregg.rules.conditions import along, resized
 from tensoregg.rules.dsl import *
 
 # A table folded with constant weights may grow by this much.
@@ -27,6 +28,39 @@ def gather_to_slice(x: Tensor, indices: Constant, axis: int) -> Rewrite:
         return x.select(spans).reshape(replaced(x.shape, axis, *indices.shape))
 
     return gather(x, indices, axis), sliced
+
+
+@rule(
+    numerics="exact",
+    examples=[
+        Example("m9", lambda x: gather(x, constant(np.arange(3)[:, None] * 2 + [1, 4]), 1)),
+        Example("9m", lambda x: gather(x, constant(np.arange(4)[:, None] - np.arange(3) + 3))),
+        Example("9", lambda x: gather(x, constant(8 - np.arange(4)[:, None] - [0, 2]))),
+    ],
+)
+def gather_to_windows(x: Tensor, indices: Constant, axis: int) -> Rewrite:
+    """A table of indices that is evenly spaced both ways, as a Toeplitz matrix's is, is windows."""
+
+    def windows() -> Tensor:
+        require(indices.ndim == 2 and min(indices.shape) > 1, "the indices are no table")
+        table = value_of(indices)
+        first = int(table[0, 0])
+        down, across = int(table[1, 0]) - first, int(table[0, 1]) - first
+        rows, columns = map(np.arange, table.shape)
+        corners = [
+            first + i * down + j * across for i in (0, len(rows) - 1) for j in (0, len(columns) - 1)
+        ]
+        require(min(corners) >= 0 and max(corners) < x.shape[axis], "one is out of range")
+        is_even = (table == first + rows[:, None] * down + columns * across).all()
+        require(down and across and is_even, "the indices are not evenly spaced")
+        # Read from the end that makes each window run forwards.
+        count, forwards = max(corners) + 1 - min(corners), 1 if across > 0 else -1
+        line = along(x, axis, Span(count, min(corners) if across > 0 else max(corners), forwards))
+        y = apply(ops.Windows((axis,), (len(columns),), (abs(down),), (abs(across),)), line)
+        y = y if down * across > 0 else along(y, axis, Span(len(rows), len(rows) - 1, -1))
+        return y.moveaxis(-1, axis + 1)
+
+    return gather(x, indices, axis), windows
 
 
 @rule(numerics="exact")
@@ -66,12 +100,7 @@ def gather_after_map(
         require(
             all(isinstance(s.op, ops.Scalar) for s in before + after), "an operand is no scalar"
         )
-        left, right = ([_resized(s, x.shape) or s for s in side] for side in (before, after))
+        left, right = ([resized(s, x.shape) for s in side] for side in (before, after))
         return gather(apply(f, *left, x, *right), indices, axis)
 
     return apply(f, *before, gather(x, indices, axis), *after), looked_up
-
-
-def _resized(s: Tensor, shape: Shape) -> Tensor | None:
-    """The same number in another shape, if `s` is a scalar."""
-    return scalar(s.op.value, s.dtype, shape) if isinstance(s.op, ops.Scalar) else None

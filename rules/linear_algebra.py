@@ -1,8 +1,9 @@
-"""Matrix products with their scales moved, and with repeated rows multiplied once."""
+"""Matrix products moved past scales and operators on rows, and with nothing multiplied twice."""
 
 import math
 
 from tensoregg.rules.conditions import (
+    along,
     merged,
     out_of_sum,
     prefer_effective,
@@ -15,6 +16,10 @@ from tensoregg.rules.dsl import *
 
 # A prefetcher follows this many rows of a matrix at once, which matters from this many elements on.
 SLAB_ROWS, MIN_STREAMED = 32, 2**19
+# A longer product of one matrix stays as it is written.
+MAX_EXPONENT = 256
+# A factor is taken before other work if it leaves rows this many times shorter.
+MIN_THINNING = 4
 
 
 @rule(numerics="rounding", trades_infinities=True)
@@ -57,6 +62,70 @@ def pull_column_scales(a: Tensor, b: Tensor, c: Tensor, shape: Shape) -> Rewrite
         return (a @ b) * out_of_sum(c, a.shape[-1], (a @ b).shape)
 
     return a @ (b * c.broadcast_to(shape)), scaled
+
+
+@rule(
+    numerics="rounding",
+    trades_infinities=True,
+    phase="plan",
+    examples=[Example("bnn", lambda a: a @ a @ (a @ a @ a) @ a)],
+)
+def power_by_squaring(a: Tensor, b: Tensor) -> Rewrite:
+    """a @ a @ a @ a = (a @ a) @ (a @ a), and so for any power."""
+
+    def squared() -> Tensor:
+        base, products, exponent = a, set(), 0
+        while isinstance(base.op, ops.MatMul) and b is not base:
+            base = base.args[0]
+        pending = [a, b]
+        for x in pending:
+            require(len(pending) <= 2 * MAX_EXPONENT, "the power is too high")
+            require(x is base or isinstance(x.op, ops.MatMul), "it is no power of one matrix")
+            exponent += x is base
+            if x is not base:
+                products.add(x)
+                pending += x.args
+        bits = bin(exponent)[3:]
+        prefer(len(bits) + bits.count("1") <= len(products), "it takes no more products as it is")
+        power = base
+        for bit in bits:
+            power = power @ power @ base if bit == "1" else power @ power
+        return power
+
+    return a @ b, squared
+
+
+@rule(
+    numerics="rounding",
+    trades_infinities=True,
+    phase="plan",
+    examples=[
+        Example("b9k bkn", lambda x, w: x[:, :0:-1] @ w),
+        Example("mk kn p<m", lambda x, w, i: gather(x, i) @ w),
+        Example("mk pk kn", lambda x, y, w: concatenate([x, y], 0) @ w),
+        Example("mk kn", lambda x, w: apply(ops.Scan(Fn.ADD, 0), x) @ w),
+    ],
+)
+def multiply_before_rows(x: Tensor, w: Tensor) -> Rewrite:
+    """x[::-1] @ w = (x @ w)[::-1], and so for a gather, a stack or a running sum of rows.
+
+    So a thin w reaches the products or the windows that x is made of.
+    """
+
+    def afterwards() -> Tensor:
+        prefer(MIN_THINNING * w.shape[-1] <= w.shape[-2], "the product is not much thinner")
+        require(_row_sources(x), "no operator takes or adds up rows")
+        steps = [x]
+        for step in steps:
+            steps += (y for y in _row_sources(step) if y not in steps)
+        is_made = any(isinstance(y.op, ops.MatMul | ops.Scan | ops.Windows) for y in steps)
+        prefer(is_made, "no product, running sum or windows lie under it")
+        products = [y @ w for y in _row_sources(x)]
+        if isinstance(x.op, ops.Slice):
+            return along(products[0], x.ndim - 2, x.op.spans[-2])
+        return apply(x.op, *products, *x.args[len(products) :])
+
+    return x @ w, afterwards
 
 
 @rule(numerics="exact")
@@ -104,6 +173,18 @@ def stack_rows_on_constant(a: Tensor, w: Constant) -> Rewrite:
         return a @ core.reshape(core.shape[-2:]).broadcast_to(w.shape[-2:])
 
     return a @ w, one_product
+
+
+@rule(numerics="rounding", trades_infinities=True, phase="lower")
+def reassociate_right(a: Tensor, b: Tensor, c: Tensor) -> Rewrite:
+    """(a @ b) @ c = a @ (b @ c), once, for a cost model that counts more than a plan's work."""
+    return (a @ b) @ c, a @ (b @ c)
+
+
+@rule(numerics="rounding", trades_infinities=True, phase="lower")
+def reassociate_left(a: Tensor, b: Tensor, c: Tensor) -> Rewrite:
+    """a @ (b @ c) = (a @ b) @ c, likewise."""
+    return a @ (b @ c), (a @ b) @ c
 
 
 @rule(numerics="exact", phase="lower")
@@ -155,3 +236,16 @@ def _scaled_product(a: Tensor, b: Tensor, s: Tensor) -> Tensor:
     prefer_effective(Fn.MUL, s)
     require_moderate(s)
     return (a @ b) * number_of(s)
+
+
+def _row_sources(x: Tensor) -> tuple[Tensor, ...]:
+    """The operands whose whole rows `x` takes or adds up, if that is all that it does."""
+    rows = x.ndim - 2
+    match op := x.op:
+        case ops.Slice() if x is along(x.args[0], rows, op.spans[rows]):
+            return x.args
+        case ops.Gather(axis) if axis == rows and x.args[1].ndim == 1:
+            return x.args[:1]
+        case ops.Concat(axis) | ops.Scan(Fn.ADD, axis) if axis == rows:
+            return x.args
+    return ()

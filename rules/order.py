@@ -1,10 +1,10 @@
-"""Order statistics without a whole sort, and without the functions that keep the order."""
+"""Order statistics without a whole sort."""
 
 import math
 
 import numpy as np
 
-from tensoregg.rules.conditions import is_float
+from tensoregg.rules.conditions import is_float, unrepeated
 from tensoregg.rules.dsl import *
 
 # The first k of n are selected by blocks if n is at least this many times k.
@@ -14,17 +14,9 @@ MIN_SEARCHED = 128
 # A float32 counts exactly up to here.
 MAX_FLOAT_COUNT = 2**24
 
-_RISING = frozenset({Fn.EXP, Fn.EXP2, Fn.EXPM1, Fn.TANH, Fn.ERF, Fn.SINH, Fn.ASINH, Fn.ATAN})
-_RISING_IF_POSITIVE = frozenset({Fn.SQRT, Fn.LOG, Fn.LOG2, Fn.LOG10, Fn.LOG1P})
-
 
 def _argsort(x: Tensor, axis: int = 1) -> Tensor:
     return apply(ops.Sort(axis, positions=True), x)
-
-
-def _softmax(x: Tensor) -> Tensor:
-    e = exp(x - x.max(-1, keepdims=True))
-    return e / e.sum(-1, keepdims=True)
 
 
 @rule(
@@ -65,50 +57,35 @@ def select_before_partition(op: ops.Slice, partition: ops.Partition, x: Tensor) 
     return apply(op, apply(partition, x)), selected
 
 
-@rule(
-    numerics="finite",
-    phase="plan",
-    examples=[
-        Example("mn", lambda x: apply(ops.ArgReduce(Fn.MAX, 1), _softmax(x))),
-        Example("mn", lambda x: apply(ops.ArgReduce(Fn.MIN, 0), 1 / (1 + exp(x * -0.5)))),
-    ],
-)
-def find_extreme_before_monotone(op: ops.ArgReduce, x: Tensor) -> Rewrite:
-    """argmax(f(x)) = argmax(x) for a rising f, such as softmax, if its rounding makes no tie."""
+@rule(numerics="exact")
+def reduce_before_sort(fn: Fn, sort: ops.Sort, x: Tensor, axes: Axes) -> Rewrite:
+    """A reduction along an axis does not depend on its order."""
 
-    def of_keys() -> Tensor:
-        keys, falls = _keys(x, op.axis)
-        return apply(ops.ArgReduce(Fn.MIN if falls == (op.fn is Fn.MAX) else Fn.MAX, op.axis), keys)
+    def unsorted() -> Tensor:
+        require(sort.axis in axes and not sort.positions, "the sorted values are not reduced")
+        return x.reduce(fn, axes)
 
-    return apply(op, x), of_keys
+    return apply(sort, x).reduce(fn, axes), unsorted
 
 
-@rule(
-    numerics="finite",
-    phase="plan",
-    examples=[Example("mn", lambda x: _argsort(-log(_softmax(x))))],
-)
-def sort_before_monotone(op: ops.Sort, x: Tensor) -> Rewrite:
-    """argsort(f(x)) = argsort(x), in the same way."""
+@rule(numerics="exact", examples=[Example("mn", lambda x: _argsort(_argsort(x, 0), 0))])
+def sort_of_sort(outer: ops.Sort, inner: ops.Sort, x: Tensor) -> Rewrite:
+    """sort(sort(x)) = sort(x), and the ranks argsort(argsort(x)) invert a permutation."""
 
-    def of_keys() -> Tensor:
-        require(op.positions, "the values are wanted")
-        keys, falls = _keys(x, op.axis)
-        return apply(op, -keys if falls else keys)
+    def once() -> Tensor:
+        require(outer == inner, "they are not the same kind of sort")
+        if not inner.positions:
+            return apply(inner, x)
+        order = apply(inner, x).moveaxis(inner.axis, -1)
+        n, size = order.shape[-1], order.size
+        starts = (_iota(math.prod(order.shape[:-1])) * n).reshape((*order.shape[:-1], 1))
+        places, numbers = (
+            y.reshape((size,)) for y in (starts + order, _iota(n).broadcast_to(order.shape))
+        )
+        ranks = apply(ops.Scatter(None), scalar(0, "int64", (size,)), places, numbers)
+        return ranks.reshape(order.shape).moveaxis(-1, inner.axis)
 
-    return apply(op, x), of_keys
-
-
-@rule(numerics="rounding", phase="explore")
-def pull_monotone_from_extremum(fn: Fn, f: Fn, x: Tensor, axes: Axes) -> Rewrite:
-    """max(f(x)) = f(max(x)) for a rising f, such as exp or tanh, and so for min."""
-
-    def afterwards() -> Tensor:
-        require(fn in (Fn.MAX, Fn.MIN) and f in _RISING, "it is no extremum of a rising function")
-        require(math.prod(picked(x.shape, axes)) > 0, "it may be of nothing")
-        return apply(f, x.reduce(fn, axes))
-
-    return apply(f, x).reduce(fn, axes), afterwards
+    return apply(outer, apply(inner, x)), once
 
 
 @rule(
@@ -124,7 +101,7 @@ def count_by_search(fn: Fn, a: Tensor, b: Tensor, dtype: np.dtype, axes: Axes) -
 
     def searched() -> Tensor:
         require(fn in (Fn.LT, Fn.LE) and len(axes) == 1, "it is no count along one axis")
-        (axis,), cores = axes, [_unrepeated(x) for x in (a, b)]
+        (axis,), cores = axes, [unrepeated(x) for x in (a, b)]
         n, is_above = int(a.shape[axis]), cores[0].shape[axis] == 1
         x, t = reversed(cores) if is_above else cores
         require(x.size == x.shape[axis] == n > t.shape[axis] == 1, "it compares no two vectors")
@@ -157,10 +134,6 @@ def _selected(op: ops.Slice, sort: ops.Sort, x: Tensor) -> Tensor:
     wanted = Span(span.count, span.start - from_end * (n - found.shape[1]), span.step)
     taken = found.select([Span(rows.shape[0]), wanted])
     return taken.reshape((*lines.shape[:-1], span.count)).moveaxis(-1, sort.axis)
-
-
-def _unrepeated(x: Tensor) -> Tensor:
-    return compact(x) if x.is_constant else x.args[0] if isinstance(x.op, ops.Broadcast) else x
 
 
 def _bisected(fn: Fn, table: Tensor, t: Tensor) -> Tensor:
@@ -234,48 +207,3 @@ def _extremes(rows: Tensor, k: int, positions: bool, from_end: bool) -> Tensor:
         return result
     shift = length.bit_length() - 1
     return (_taken(chosen, result >> shift) << shift) + (result & (length - 1)) - from_end * spare
-
-
-def _keys(x: Tensor, axis: int) -> tuple[Tensor, bool]:
-    """What `x` is a monotone function of along `axis`, and whether that function falls."""
-    keys, falls, steps = x, False, 0
-    while is_float(keys) and (step := _monotone_step(keys, axis)):
-        steps += not applies(keys, Fn.NEG)
-        keys, falls = step[0], falls != step[1]
-    require(steps, "it is no monotone function")
-    return keys, falls
-
-
-def _monotone_step(y: Tensor, axis: int) -> tuple[Tensor, bool] | None:
-    if not isinstance(y.op, ops.Map):
-        return None
-    fn, varying = y.op.fn, [i for i, x in enumerate(y.args) if _unrepeated(x).shape[axis] != 1]
-    if len(varying) != 1:
-        return None
-    x, other, is_second = y.args[varying[0]], y.args[-1 - varying[0]], varying[0] == 1
-    match fn:
-        case Fn.NEG | Fn.ADD | Fn.SUB:
-            return x, fn is Fn.NEG or (fn is Fn.SUB and is_second)
-        case Fn.MUL | Fn.DIV if sign := _sign(other):
-            is_divisor = fn is Fn.DIV and is_second
-            return None if is_divisor and not _sign(x) else (x, (sign < 0) != is_divisor)
-    return (x, False) if fn in _RISING | _RISING_IF_POSITIVE else None
-
-
-def _sign(x: Tensor) -> int:
-    """That of every element, if they have one and are not zero, underflow aside."""
-    if x.is_constant:
-        number = as_scalar(x)
-        return 0 if number is None else int(np.sign(np.nan_to_num(number_of(number))))
-    pending = [x]
-    for term in pending:
-        match term.op:
-            case ops.Map(Fn.EXP | Fn.EXP2):
-                pass
-            case ops.Map(Fn.ADD | Fn.MUL | Fn.DIV | Fn.SQRT) if len(pending) < MIN_SEARCHED:
-                pending += term.args
-            case ops.Reduce(Fn.ADD) | ops.Reshape() | ops.Broadcast():
-                pending += term.args
-            case _ if not term.is_constant or _sign(term) <= 0:
-                return 0
-    return 1

@@ -4,6 +4,7 @@ import math
 from functools import partial, reduce
 
 from tensoregg.rules.conditions import (
+    along,
     is_float,
     out_of_sum,
     require_any_order,
@@ -68,12 +69,10 @@ def split_reduction(fn: Fn, x: Tensor, axes: Axes) -> Rewrite:
         if isinstance(extent, int):
             parts = max(n for n in range(1, MAX_PARTS + 1) if extent % n == 0)
         even, rest = Span(extent // parts * parts), Span(extent % parts, extent // parts * parts)
-        split = _along(x, axis, even).reshape(replaced(x.shape, axis, parts, extent // parts))
+        split = along(x, axis, even).reshape(replaced(x.shape, axis, parts, extent // parts))
         partial_results = split.reduce(fn, (a + (a >= axis) for a in axes))
         total = partial_results.reduce(fn, axis - axes.index(axis))
-        return (
-            apply(fn, total, _along(x, axis, rest).reduce(fn, axes)) if rest.count != 0 else total
-        )
+        return apply(fn, total, along(x, axis, rest).reduce(fn, axes)) if rest.count != 0 else total
 
     return x.reduce(fn, axes), in_parts
 
@@ -208,10 +207,6 @@ def sort_once(keys: ops.Sort, order: ops.Sort, x: Tensor) -> Rewrite:
 
 def _reduced(fn: Fn, x: Tensor, axes: Axes) -> Tensor:
     return x.reduce(fn, axes) if axes else x
-
-
-def _along(x: Tensor, axis: int, span: Span) -> Tensor:
-    return x.select(span if i == axis else Span(n) for i, n in enumerate(x.shape))
 
 
 def _copies(x: Tensor, shape: Shape, axes: Axes) -> int:

@@ -1,16 +1,38 @@
-"""A linear system is solved for the sides that are wanted, where a program inverts its matrix."""
+"""A linear system is solved for the sides that are wanted, and with no more than it takes."""
+
+from dataclasses import replace
 
 import numpy as np
 
 from tensoregg.rules.dsl import *
 
+_FACTOR = ops.Lapack("getrf", is_complex=False)
 
-def _inverse(a: Tensor) -> Tensor:
-    """Of the matrix whose factors have small multiples of `a` beside a diagonal of ones."""
-    rows = apply(ops.Iota(a.shape[0]))
-    identity = apply(Fn.EQ, rows[:, None], rows).astype(np.float64)
-    factors = identity + apply(Fn.TANH, a.astype(np.float64)) / 64
-    return apply(ops.Solve(is_complex=False), identity, factors, rows)
+
+def _numbers(x: Tensor) -> Tensor:
+    return apply(ops.Iota(x.shape[-2]))
+
+
+def _eye(x: Tensor) -> Tensor:
+    return apply(Fn.EQ, _numbers(x)[:, None], _numbers(x))
+
+
+def _solution(a: Tensor, sides: Tensor) -> Tensor:
+    """By the matrix whose factors have small multiples of `a` beside a diagonal of ones."""
+    factors = _eye(a).astype(np.float64) + apply(Fn.TANH, a.astype(np.float64)) / 64
+    pivots = maximum(_numbers(a), _numbers(a)[::-1])
+    solution = apply(ops.Solve(is_complex=False), sides.astype(np.float64), factors, pivots)
+    return solution.astype(a.dtype)
+
+
+def _by_diagonal(d: Tensor, sides: Tensor) -> Tensor:
+    factors = where(_eye(d), apply(Fn.TANH, d.astype(np.float64)) + 2, 0)
+    return apply(ops.Solve(is_complex=False), sides.astype(np.float64), factors, _numbers(d))
+
+
+def _factored(d: Tensor) -> tuple[Tensor, ...]:
+    finite = where(apply(Fn.EQ, d, d), apply(Fn.TANH, d.astype(np.float64)), 0)
+    return apply(_FACTOR, where(_eye(d), finite, 0)[None]).results
 
 
 @rule(
@@ -18,16 +40,84 @@ def _inverse(a: Tensor) -> Tensor:
     trades_infinities=True,
     skips_zeros=True,
     phase="plan",
-    examples=[Example("nn nk", lambda a, b: _inverse(a).astype(b.dtype) @ b)],
+    examples=[
+        Example("nn nk", lambda a, b: _solution(a, _eye(a)) @ b),
+        Example("nn kn", lambda a, b: b @ _solution(a, _eye(a))),
+        Example("nn nm nk", lambda a, s, b: _solution(a, s).mT @ b),
+        Example("nn nm km", lambda a, s, b: b @ _solution(a, s).mT),
+    ],
 )
-def solve_for_inverse(inverse: Tensor, b: Tensor) -> Rewrite:
-    """inv(a) @ b = solve(a, b)"""
+def solve_for_inverse(a: Tensor, b: Tensor) -> Rewrite:
+    """inv(a) @ b = solve(a, b), and solve(a, s) @ b = solve(a, s @ b), from either side."""
 
     def solved() -> Tensor:
-        wide = inverse.args[0] if isinstance(inverse.op, ops.Cast) else inverse
-        require(wide.op == ops.Solve(is_complex=False), "the left operand is no solution")
-        sides, *factors = wide.args
-        require(kind_of(b.dtype) == "f" and structure_of(sides).is_identity, "it is no inverse")
-        return apply(wide.op, b.astype(wide.dtype), *factors).astype(b.dtype)
+        if product := _solution_times(a, b):
+            return product
+        product = _solution_times(b.mT, a.mT)
+        require(product, "neither factor is a solution")
+        assert product is not None
+        return product.mT
 
-    return inverse @ b, solved
+    return a @ b, solved
+
+
+@rule(
+    numerics="exact",
+    phase="plan",
+    examples=[Example("n1", lambda d: concatenate([_flat(x) for x in _factored(d)], 0))],
+)
+def factor_triangle(result: ops.Result, routine: ops.Lapack, a: Tensor) -> Rewrite:
+    """An upper triangle, or a diagonal, is its own factor, and no rows are exchanged."""
+
+    def known() -> Tensor:
+        require(routine == _FACTOR, "it is no LU factorization of real numbers")
+        require(structure_of(a).is_upper_triangular, "it is not known to be upper triangular")
+        is_singular = apply(Fn.EQ, _diagonal(a), 0).reduce(Fn.OR)
+        pivots = _numbers(a).broadcast_to(a.shape[:-1])
+        return (a.mT, pivots, is_singular.astype(np.int64))[result.index]
+
+    return apply(result, apply(routine, a)), known
+
+
+@rule(
+    numerics="rounding",
+    trades_infinities=True,
+    skips_zeros=True,
+    phase="plan",
+    examples=[Example("n1 nk", _by_diagonal)],
+)
+def divide_by_diagonal(solve: ops.Solve, b: Tensor, factors: Tensor, pivots: Constant) -> Rewrite:
+    """solve(diag(d), b) = b / d[:, None]"""
+
+    def divided() -> Tensor:
+        require(not solve.is_complex and structure_of(factors).is_diagonal, "it is no diagonal")
+        rows = np.arange(int(pivots.shape[-1]))
+        require((value_of(compact(pivots)) == rows).all(), "rows are exchanged")
+        return b / _diagonal(factors)[..., None]
+
+    return apply(solve, b, factors, pivots), divided
+
+
+def _flat(x: Tensor) -> Tensor:
+    return x.reshape((x.size,)).astype(np.float64)
+
+
+def _diagonal(a: Tensor) -> Tensor:
+    n = a.shape[-1]
+    return a.reshape((*a.shape[:-2], n * n))[..., :: int(n) + 1]
+
+
+def _solution_times(x: Tensor, b: Tensor) -> Tensor | None:
+    """x @ b with only as many sides as `b` has, if `x` is a solution or the transpose of one."""
+    is_turned = False
+    while isinstance(x.op, ops.Cast) or (x.args and x.args[0].ndim > 1 and x is x.args[0].mT):
+        x, is_turned = x.args[0], is_turned == isinstance(x.op, ops.Cast)
+    if not isinstance(op := x.op, ops.Solve) or op.is_complex or kind_of(b.dtype) != "f":
+        return None
+    sides, *factors = x.args
+    is_inverse, wide = structure_of(sides).is_identity, b.astype(x.dtype)
+    prefer(is_inverse or b.shape[-1] < sides.shape[-1], "there would be no fewer sides")
+    if is_turned:
+        found = apply(replace(op, is_transposed=not op.is_transposed), wide, *factors)
+        return (found if is_inverse else sides.mT @ found).astype(b.dtype)
+    return apply(op, wide if is_inverse else sides @ wide, *factors).astype(b.dtype)

@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Sequence
+from functools import reduce
 from itertools import pairwise
 
 import numpy as np
 
+from tensoregg.rules.conditions import is_float, unrepeated
 from tensoregg.rules.dsl import *
 
 # A band is multiplied diagonal by diagonal if it has at most this many.
@@ -93,33 +95,40 @@ def multiply_by_diagonals(a: Tensor, b: Tensor) -> Rewrite:
     examples=[
         Example("bnk bkn bnp", lambda q, k, v: where(_band(q @ k, -9, 0), q @ k, 0) @ v),
         Example("nk np", lambda q, v: where(_numbers(q) <= _numbers(q)[:, None], q @ q.mT, 0) @ v),
+        Example("nk kn np", lambda q, k, v: where(_band(q @ k, -9, 0), 0, q @ k) @ v),
+        Example("n1 1n np", lambda q, k, v: (q * k * _ones(q * k, 0, 9)) @ v),
     ],
 )
 def causal_product_in_chunks(masked: Tensor, v: Tensor) -> Rewrite:
     """tril(q @ k) @ v is the same within each chunk of rows, plus q @ (all earlier k @ v)."""
+    return masked @ v, lambda: _triangle_times(masked, v)
 
-    def in_chunks() -> Tensor:
-        q, k = _under_triangle(masked)
-        (*batch, n, depth), width = q.shape, v.shape[-1]
-        require(depth != 0, "the product sums nothing")
-        prefer(n >= 4 * max(hint(depth), hint(width)), "the matrix is no larger than its factors")
-        # The work within chunks grows with their length, and that between them shrinks.
-        balanced = 2 ** round(math.log2(max(hint(depth * width), 4)) / 2)
-        length = min(balanced, hint(n) // 2 + 1)
-        count = -(-n // length)
 
-        def chunked(x: Tensor) -> Tensor:
-            padded = _shifted(x, 0, count * length)
-            return padded.reshape((*batch, count, length, x.shape[-1]))
+@rule(
+    numerics="rounding",
+    trades_infinities=True,
+    skips_zeros=True,
+    phase="plan",
+    examples=[
+        Example("bnk bkn", lambda q, k: where(_band(q @ k, -9, 0), q @ k, 0).sum(2)),
+        Example("n1 1n", lambda q, k: where(_band(q * k, -9, 0), k, 0).sum(0)),
+    ],
+)
+def sum_under_triangle(masked: Tensor, axes: Axes) -> Rewrite:
+    """The sum of each row of tril(q @ k) is q times the running sum of k."""
 
-        rows, columns, values = chunked(q), chunked(k.mT).mT, chunked(v)
-        within = where(constant(np.tri(length, dtype=bool)), rows @ columns, 0) @ values
-        updates = (columns @ values).reshape((*batch, count, depth * width))
-        earlier = _shifted(apply(ops.Scan(Fn.ADD, len(batch)), updates), -1, count)
-        total = within + rows @ earlier.reshape((*batch, count, depth, width))
-        return _shifted(total.reshape((*batch, count * length, width)), 0, n)
+    def running() -> Tensor:
+        is_of_lines = masked.ndim > 1 and axes in ((masked.ndim - 1,), (masked.ndim - 2,))
+        require(is_of_lines, "it is no sum of rows or of columns")
+        q, k, is_lower, is_strict = _under_triangle(masked)
+        require(not is_strict, "the diagonal is left out")
+        if axes != (masked.ndim - 1,):
+            q, k, is_lower = k.mT, q.mT, not is_lower
+        order = slice(None, None, 1 if is_lower else -1)
+        sums = apply(ops.Scan(Fn.ADD, q.ndim - 2), k.mT[..., order, :])[..., order, :]
+        return (q * sums).sum(-1)
 
-    return masked @ v, in_chunks
+    return masked.sum(axes), running
 
 
 @rule(
@@ -146,6 +155,29 @@ def permute_by_gather(a: Tensor, b: Tensor) -> Rewrite:
     return a @ b, moved
 
 
+@rule(
+    numerics="rounding",
+    trades_infinities=True,
+    skips_zeros=True,
+    phase="plan",
+    examples=[
+        Example("4n", lambda x: constant(np.eye(4) - 0.25, x.dtype) @ x),
+        Example("n4", lambda x: x @ constant(np.diag([3, 0, 2, 5]) - np.eye(4)[::-1], x.dtype)),
+    ],
+)
+def multiply_by_entries(a: Tensor, b: Tensor) -> Rewrite:
+    """A constant with a few entries in each row weighs the rows that they pick, wherever they are.
+
+    If its other entries are one smaller number, as in a centring matrix, that weighs a sum.
+    """
+
+    def picked_rows() -> Tensor:
+        require(a.is_constant != b.is_constant, "neither factor is a constant")
+        return _by_entries(a, b) if a.is_constant else _by_entries(b.mT, a.mT).mT
+
+    return a @ b, picked_rows
+
+
 _SPARSE = [
     Example("bnk bkn bnp", lambda q, k, v: _attention(q @ k, v)),
     Example("mk np kq pq", lambda a, b, x, y: _blocks(a, b) @ concatenate([x, y], 0)),
@@ -166,7 +198,11 @@ def multiply_in_strips(a: Tensor, b: Tensor) -> Rewrite:
 @rule(
     numerics="finite",
     phase="plan",
-    examples=[*_SPARSE, Example("mn nk", lambda a, x: (a * _ones(a, -9, -1)) @ x)],
+    examples=[
+        *_SPARSE,
+        Example("mn nk", lambda a, x: (a * _ones(a, -9, -1)) @ x),
+        Example("m2 5k", lambda a, x: pad(a, (1, 2), (2, 1)) @ x),
+    ],
 )
 def multiply_in_strips_only(a: Tensor, b: Tensor) -> Rewrite:
     """The same where some elements are then never read, and a NaN among them is lost."""
@@ -245,17 +281,77 @@ def _by_diagonals(band: Tensor, x: Tensor) -> Tensor:
     return sum(terms[1:], terms[0])
 
 
-def _under_triangle(masked: Tensor) -> tuple[Tensor, Tensor]:
-    """For tril(q @ k), in either spelling, q and k."""
+def _by_entries(matrix: Tensor, x: Tensor) -> Tensor:
+    entries = structure_of(matrix).entries
+    require(entries and is_float(x), "it is not known to have few entries")
+    assert entries is not None
+    fill, columns, values = entries
+    prefer(MAX_DIAGONALS * columns.shape[1] <= x.shape[-2], "the entries are most of the matrix")
+    weights = values - fill
+    require(fill or len(np.unique(columns)) == x.shape[-2], "some of x is never read")
+    require((abs(values) >= abs(fill)).all(), "taking the rows off their sum would cancel")
+    first, *rest = (
+        gather(x, constant(picks), -2) * constant(weight[:, None])
+        for picks, weight in zip(columns.T, weights.T, strict=True)
+    )
+    total = sum(rest, first)
+    return total + x.sum(-2, keepdims=True) * fill if fill else total
+
+
+def _triangle_times(masked: Tensor, v: Tensor) -> Tensor:
+    q, k, is_lower, is_strict = _under_triangle(masked)
+    (*batch, n, depth), width = q.shape, v.shape[-1]
+    prefer(n >= 4 * max(hint(depth), hint(width)), "the matrix is no larger than its factors")
+    # The work within chunks grows with their length, and that between them shrinks.
+    balanced = 2 ** round(math.log2(max(hint(depth * width), 4)) / 2)
+    length, order = min(balanced, hint(n) // 2 + 1), slice(None, None, 1 if is_lower else -1)
+    count = -(-n // length)
+
+    def chunked(x: Tensor) -> Tensor:
+        padded = _shifted(x[..., order, :], 0, count * length)
+        return padded.reshape((*batch, count, length, x.shape[-1]))
+
+    rows, columns, values = chunked(q), chunked(k.mT).mT, chunked(v)
+    mask = constant(np.tri(length, k=-is_strict, dtype=bool))
+    within = where(mask, rows @ columns, 0) @ values
+    updates = (columns @ values).reshape((*batch, count, depth * width))
+    earlier = _shifted(apply(ops.Scan(Fn.ADD, len(batch)), updates), -1, count)
+    total = within + rows @ earlier.reshape((*batch, count, depth, width))
+    return _shifted(total.reshape((*batch, count * length, width)), 0, n)[..., order, :]
+
+
+def _under_triangle(masked: Tensor) -> tuple[Tensor, Tensor, bool, bool]:
+    """For a half of q @ k: q, k, whether it is the lower, and whether it lacks the diagonal."""
     parts = masked.args
     match masked.op:
         case ops.Map(Fn.WHERE) if structure_of(parts[2]).is_zero:
             mask, product = parts[:2]
+        case ops.Map(Fn.WHERE) if structure_of(parts[1]).is_zero:
+            mask, product = ~parts[0], parts[2]
         case ops.Map(Fn.MUL):
             mask, product = sorted(parts, key=lambda part: not part.is_constant)
         case _:
             mask = product = masked
+    require(mask is not masked and masked.shape[-2] == masked.shape[-1], "it is no masked square")
     n, structure = masked.shape[-1], structure_of(mask)
-    is_causal = masked.shape[-2] == n and structure.is_mask and structure.band == (1 - n, 0)
-    require(is_causal and isinstance(product.op, ops.MatMul), "it is no lower half of a product")
-    return product.args[0], product.args[1]
+    # A product with the mask would keep a NaN of the row that a strict triangle never reads.
+    gaps = (0, 1) if applies(masked, Fn.WHERE) else (0,)
+    halves = {(1 - n, -gap): (True, bool(gap)) for gap in gaps}
+    halves |= {(gap, n - 1): (False, bool(gap)) for gap in gaps}
+    require(structure.is_mask and structure.band in halves, "the mask is no triangle")
+    assert structure.band is not None
+    q, k = _factors(product)
+    require(q.shape[-1] != 0, "the product sums nothing")
+    return q, k, *halves[structure.band]
+
+
+def _factors(x: Tensor) -> tuple[Tensor, Tensor]:
+    """Those of a matrix product, of an outer product, or of one row or column that is repeated."""
+    if isinstance(x.op, ops.MatMul):
+        return x.args[0], x.args[1]
+    *batch, n, _ = x.shape
+    lines = [unrepeated(y) for y in (x.args if applies(x, Fn.MUL) else [x])]
+    columns, rows = [y for y in lines if y.shape[-1] == 1], [y for y in lines if y.shape[-1] != 1]
+    require(all(y.shape[-2] == 1 for y in rows), "what is masked is no product")
+    q, k = (reduce(Tensor.__mul__, side, scalar(1, x.dtype)) for side in (columns, rows))
+    return q.broadcast_to((*batch, n, 1)), k.broadcast_to((*batch, 1, n))

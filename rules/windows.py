@@ -2,13 +2,19 @@
 
 import math
 
-from tensoregg.rules.conditions import require_any_order
+from tensoregg.rules.conditions import require_any_order, resized
 from tensoregg.rules.dsl import *
 
 # Windows of up to this many elements are written out. Longer ones are made of such.
 MAX_SHORT_WINDOW = 7
 # From this length on, that beats one pass over each window.
 MIN_LONG_WINDOW = 16
+# A function of windows has at most so many steps, counted on every path.
+MAX_MAPS = 32
+
+
+def _short_windows(x: Tensor) -> Tensor:
+    return apply(ops.Windows((0,), (3,), (2,), (1,)), x)
 
 
 def _long_windows(x: Tensor) -> Tensor:
@@ -41,6 +47,34 @@ def windows_of_windows(fn: Fn, windows: ops.Windows, x: Tensor, axes: Axes) -> R
         return y
 
     return apply(windows, x).reduce(fn, axes), shared
+
+
+@rule(
+    numerics="exact",
+    phase="plan",
+    examples=[Example("9m 9m", lambda x, y: (_short_windows(x) * -_short_windows(y) + 2).max(2))],
+)
+def map_before_windows(fn: Fn, x: Tensor, axes: Axes) -> Rewrite:
+    """f(windows(x), windows(y)) = windows(f(x, y)), under a reduction that can then share work."""
+
+    def mapped() -> Tensor:
+        maps, leaves = [x], list[Tensor]()
+        for y in maps:
+            require(isinstance(y.op, ops.Map | ops.Cast), "it is no function of windows")
+            require(len(maps) <= MAX_MAPS, "the function is long")
+            varying = (arg for arg in y.args if not isinstance(arg.op, ops.Scalar))
+            for arg in varying:
+                (leaves if isinstance(arg.op, ops.Windows) else maps).append(arg)
+        new = {y: y.args[0] for y in leaves}
+        require(len({(y.op, new[y].shape) for y in leaves}) == 1, "the windows differ")
+        shape = new[leaves[0]].shape
+        prefer(math.prod(shape) < x.size, "the windows do not overlap")
+        for y in reversed(maps):
+            operands = (new.get(arg) or resized(arg, shape) for arg in y.args)
+            new[y] = apply(y.op, *operands)
+        return apply(leaves[0].op, new[x]).reduce(fn, axes)
+
+    return x.reduce(fn, axes), mapped
 
 
 @rule(numerics="rounding", trades_infinities=True, phase="plan")

@@ -52,6 +52,11 @@ def compact(c: Term) -> Term:
     return _cores[c] or c
 
 
+def unrepeated(x: Term) -> Term:
+    """The same for any term whose making is known, as in the phase "plan"."""
+    return compact(x) if x.is_constant else x.args[0] if isinstance(x.op, ops.Broadcast) else x
+
+
 def as_scalar(c: Term) -> Term | None:
     """The scalar that equals the constant `c`, if all its elements have the same bits."""
     core = compact(c)

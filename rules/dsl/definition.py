@@ -122,7 +122,9 @@ class Rule:
                 roots, replacements, matched, self.numerics, keeps_marks=program is not None
             )
             if self.numerics == "rounding":
-                require_regroupable(dropped(roots, replacements, matched))
+                gone = dropped(roots, replacements, matched)
+                # A product that only leaves out its zeros is still computed first.
+                require_regroupable(() if self.skips_zeros and gone == [*roots] else gone)
             return self._finished(replacements, matched)
         except GuardFailed as failure:
             return Declined(str(failure))

@@ -10,13 +10,15 @@ from tensoregg.ir import Fn, Term, build, ops
 from tensoregg.ir.dims import hint, is_static, proved
 from tensoregg.ir.dtypes import INT64, is_signed
 from tensoregg.ir.types import long_axes
-from tensoregg.rules.dsl.constants import SMALL, compact, value_of
+from tensoregg.rules.dsl.constants import SMALL, compact, normalized, unrepeated, value_of
 from tensoregg.rules.dsl.support import MAX_POSITION, Support, support_of
 from tensoregg.rules.dsl.syntax import applies
 from tensoregg.rules.dsl.uses import written_out
 
 # A question is answered from so many of the terms that a matrix is made of.
 MAX_TERMS = 64
+# A matrix is listed by its entries if no row has more.
+MAX_ENTRIES = 9
 
 
 class OneHot(NamedTuple):
@@ -24,6 +26,14 @@ class OneHot(NamedTuple):
     """For each row, the column of its one."""
     is_valid: Term | None
     """Where this is false, a row is all zeros."""
+
+
+class Entries(NamedTuple):
+    fill: float
+    """The number that most of the matrix holds."""
+    columns: np.ndarray
+    """For each row, those in which it may differ. A row with fewer is made up with any others."""
+    values: np.ndarray
 
 
 def structure_of(x: Term) -> "Structure":
@@ -148,7 +158,7 @@ class Structure:
         if x.ndim != 2 or not applies(product, Fn.MUL) or product.ndim != 4:
             return False
         p, q, r, s = product.shape
-        shapes = {_core(arg).shape for arg in product.args}
+        shapes = {unrepeated(arg).shape for arg in product.args}
         return x.shape[0] == p * q and shapes == {(p, 1, r, 1), (1, q, 1, s)}
 
     @property
@@ -160,13 +170,35 @@ class Structure:
         return support.starts
 
     @property
+    def entries(self) -> Entries | None:
+        """Those of stored data, if all but a few in each row are one finite number."""
+        x, is_turned = _oriented(self._term)
+        while (
+            isinstance(x.op, ops.Reshape | ops.Broadcast) and x.args[0].shape[-2:] == x.shape[-2:]
+        ):
+            x = x.args[0]
+        if not isinstance(x.op, ops.Constant) or x.ndim != 2 or not x.size:
+            return None
+        data = x.op.data.T if is_turned else x.op.data
+        # Dense weights are told by the start of one row, and are not read.
+        numbers, counts = np.unique(data[0, : 4 * MAX_ENTRIES], return_counts=True)
+        fill = numbers[counts.argmax()]
+        if counts.sum() - counts.max() > MAX_ENTRIES or not np.isfinite(fill):
+            return None
+        is_fill = data == fill
+        if not 0 < (most := data.shape[1] - is_fill.sum(1).min()) <= MAX_ENTRIES:
+            return None
+        columns = np.argsort(is_fill, axis=1, kind="stable")[:, :most]
+        return Entries(fill.item(), columns, np.take_along_axis(data, columns, 1))
+
+    @property
     def is_one_hot(self) -> bool:
         """Whether each row has at most one element, which is a one, wherever data may put it."""
         return one_hot_of(self._term) is not None
 
 
 def one_hot_of(x: Term) -> OneHot | None:
-    """For eye[i], for i[..., None] == arange(n) in any dtype, and for a constant."""
+    """For eye[i], i[..., None] == arange(n) in any dtype, zeros[arange(m), i] = 1 and constants."""
     while isinstance(x.op, ops.Cast):
         x = x.args[0]
     match x.op, x.args:
@@ -174,12 +206,29 @@ def one_hot_of(x: Term) -> OneHot | None:
             return OneHot(build.position(i, x.shape[-1]), None)
         case ops.Map(Fn.EQ), (a, b) if x.ndim and is_signed(a.dtype):
             classes, chosen = (a, b) if _is_arange(a) else (b, a)
-            if _is_arange(classes) and (core := _core(chosen)).shape[-1] == 1:
+            if _is_arange(classes) and (core := unrepeated(chosen)).shape[-1] == 1:
                 i = core.broadcast_to((*x.shape[:-1], 1)).reshape(x.shape[:-1]).astype(INT64)
                 is_valid = (i >= 0) & (i < x.shape[-1])
                 return OneHot(build.where(is_valid, i, 0), is_valid)
+        case ops.Reshape(), (flat,) if x.ndim == 2 and (columns := _marked(flat, *x.shape)):
+            return OneHot(columns, None)
     positions = Structure(x).selection if x.ndim == 2 else None
     return None if positions is None else OneHot(build.constant(positions), None)
+
+
+def _marked(flat: Term, rows: int, columns: int) -> Term | None:
+    """Where a one is written in each row of zeros, if that is how the matrix `flat` is made."""
+    if flat.op != ops.Scatter(None) or not is_static([rows, columns]):
+        return None
+    zeros, places, ones = flat.args
+    numbers = [_number(normalized(x)) if x.is_constant else None for x in (zeros, ones)]
+    if numbers != [0, 1] or not applies(places, Fn.ADD):
+        return None
+    starts, chosen = sorted(places.args, key=lambda arg: not arg.is_constant)
+    is_checked = isinstance(chosen.op, ops.Position) and chosen.op.extent == columns
+    if is_checked and starts.is_constant and starts.size == rows:
+        return chosen if (value_of(starts) == np.arange(rows) * columns).all() else None
+    return None
 
 
 def _open_band(x: Term) -> tuple[int, int] | None:
@@ -204,7 +253,7 @@ def _open_band(x: Term) -> tuple[int, int] | None:
 
 def _numbering(x: Term) -> tuple[int, int] | None:
     """The axis, -2 or -1, along which `x` counts up, and the number that it starts from."""
-    core, start = _core(x), 0
+    core, start = unrepeated(x), 0
     if (axes := long_axes(core.shape)) not in ((x.ndim - 2,), (x.ndim - 1,)):
         return None
     while not isinstance(core.op, ops.Iota):
@@ -229,13 +278,9 @@ def _is_arange(x: Term) -> bool:
     return core.size == core.shape[-1] == count and (value_of(core) == np.arange(count)).all()
 
 
-def _core(x: Term) -> Term:
-    return compact(x) if x.is_constant else x.args[0] if isinstance(x.op, ops.Broadcast) else x
-
-
 def _is_line(x: Term) -> bool:
     """Whether it is one row or one column, repeated."""
-    return 1 in _core(x).shape[-2:]
+    return 1 in unrepeated(x).shape[-2:]
 
 
 def _oriented(x: Term) -> tuple[Term, bool]:
@@ -251,7 +296,7 @@ def _unscaled(factor: Term, outer: int) -> tuple[Term, bool]:
     x, is_turned = _oriented(factor)
     while applies(x, Fn.MUL):
         axis = -3 - outer if is_turned else outer
-        scaled = [arg for arg in x.args if _core(arg).shape[axis] != 1]
+        scaled = [arg for arg in x.args if unrepeated(arg).shape[axis] != 1]
         if len(scaled) != 1:
             break
         x, turns = _oriented(scaled[0])

@@ -12,6 +12,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from tensoregg.ir import Fn, Term, ops, postorder
+from tensoregg.ir.dims import is_static
 from tensoregg.ir.dtypes import BOOL, is_float, is_signed
 from tensoregg.ir.elementwise import COMPARISONS
 from tensoregg.rules.dsl.constants import compact, value_of
@@ -126,6 +127,8 @@ def _analysis(x: Term, fill: float, finite: bool) -> _Analysis:
                 rows, columns = slice(top, top + x.shape[-2]), x.shape[-1]
                 ends = (np.clip(at[rows] - left, 0, columns) for at in (inner.starts, inner.stops))
                 return Support.of(*ends, columns, inner.is_solid)  # type: ignore[call-arg]
+        case ops.Pad(low, high) if _is_filled_with(x.args[1], fill) and is_static(low + high):
+            return _padded(x, (yield x.args[0], fill), *low[-2:])
         case ops.Concat(axis) if axis >= x.ndim - 2:
             parts = []
             for part in x.args:
@@ -203,6 +206,17 @@ def _hull(a: Support | None, b: Support | None) -> Support | None:
     if not (a.area and b.area):
         return a if a.area else b
     return Support(np.minimum(a.starts, b.starts), np.maximum(a.stops, b.stops), a.columns)
+
+
+def _is_filled_with(x: Term, fill: float) -> bool:
+    return isinstance(x.op, ops.Scalar) and x.op.value == fill
+
+
+def _padded(x: Term, inner: Support | None, top: int, left: int) -> Support:
+    inner = inner or Support.uniform(x.args[0], is_empty=False)
+    rows = top, x.shape[-2] - top - len(inner.starts)
+    starts, stops = (np.pad(at + left, rows) for at in (inner.starts, inner.stops))
+    return Support.of(starts, stops, x.shape[-1], False)
 
 
 def _joined(x: Term, parts: list[Support | None], *, is_side_by_side: bool) -> Support:

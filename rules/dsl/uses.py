@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from tensoregg.errors import RuleError
 from tensoregg.ir import Term, ops, postorder
+from tensoregg.ir.ranges import Ranges
 
 Analysis = TypeVar("Analysis")
 
@@ -26,6 +27,7 @@ class Uses:
                 self.users[arg].append(term)
         for root in self.roots:
             self.users[root].append(None)
+        self.ranges = Ranges()
         self._analyses: dict[object, Any] = {}
 
     def tidied(self, terms: Sequence[Term]) -> tuple[Term, ...]:

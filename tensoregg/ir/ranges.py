@@ -73,9 +73,11 @@ def _from_operands(term: Term, operands: list[Range]) -> Range:
             return Range(*[float(term.op.value)] * 2)
         case ops.Constant(data=data) if 0 < data.size <= MAX_READ:
             return Range(float(data.min()), float(data.max()))
-        case ops.Iota() | ops.Size() | ops.Position() | ops.ArgReduce():
-            return Range(0, math.inf)
-        case ops.Sort(positions=True) | ops.Partition(positions=True):
+        case ops.Iota(extent) | ops.Position(extent):
+            return _positions(extent)
+        case ops.ArgReduce(axis=axis) | ops.Sort(axis, True) | ops.Partition(axis, True):
+            return _positions(term.args[0].shape[axis])
+        case ops.Size():
             return Range(0, math.inf)
         case ops.Map(Fn.MUL) if term.args[0] is term.args[1]:
             return _rounded(term, _product(operands[0].magnitude, operands[0].magnitude))
@@ -100,6 +102,10 @@ def _from_operands(term: Term, operands: list[Range]) -> Range:
         case ops.Reduce(Fn.MAX | Fn.MIN) | ops.Scan(Fn.MAX | Fn.MIN) | ops.Sort() | ops.Partition():
             return operands[0]
     return operands[0] if term.traits.role is Role.VIEW else Range()
+
+
+def _positions(extent: int) -> Range:
+    return Range(0, max(extent - 1, 0) if type(extent) is int else math.inf)
 
 
 def _sum(term: Term, a: Range, b: Range) -> Range:

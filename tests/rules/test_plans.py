@@ -43,6 +43,13 @@ def block(x, w):
     return y + np.maximum(y @ w, 0) @ w
 
 
+def one_hot(i):
+    marks = np.zeros((len(i), N))
+    marks[np.arange(len(i)), i] = 1
+    return marks
+
+
+LONG, EYE = np.arange(2500), np.eye(16)
 IMAGE, FILTERS = rng.standard_normal((48, 48, 8)), rng.standard_normal((3, 3, 8, 8))
 WINS = {
     "commutator": (lambda a, b, v: -(a @ b - b.T @ a) / np.trace(a) @ v, A, B, V),
@@ -64,12 +71,37 @@ WINS = {
     "top k by partition": (lambda a: np.argpartition(a, -3)[:, -3:], A.reshape(8, -1)),
     "counts": (lambda a, b: (a[:8].ravel() > b[:64].reshape(-1, 1)).sum(1), A, B),
     "running maximum": (lambda a: sliding_window_view(a.ravel(), 301).max(-1), A),
+    "running energy": (lambda a: (sliding_window_view(a.ravel(), 301) ** 2).sum(-1), A[:40]),
+    "windows by indices": (lambda a: a.ravel()[STEPS[:, None] + np.arange(900)].sum(1), A),
+    "toeplitz": (lambda h, x: h[LONG[:, None] - LONG + 2499] @ x, A.ravel(), B.ravel()[:2500]),
+    "sixteenth power": (lambda a: functools.reduce(np.matmul, [a] * 16), A),
+    "rows of products": (lambda a, b, v: np.vstack([a @ b, b @ a])[::-1] @ v, A, B, V),
+    "centring": (lambda a: (np.eye(N) - 1 / N) @ a, A),
+    "periodic differences": (lambda a: a @ (np.roll(np.eye(N), 1, 0) - np.eye(N)), A),
+    "kronecker sum": (lambda a, v: (np.kron(EYE, a) + np.kron(a, EYE)) @ v, A[:16, :16], V),
+    "cosines": (lambda q, k, u, v: (q @ k.T / np.outer(u, v)).mean(1), Q, K, U, V),
+    "anticausal": (lambda q, k, v: np.triu(q @ k.T, 1) @ v, Q, K, W),
+    "causal totals": (lambda q, k: np.tril(q @ k.T).sum(1), Q, K),
+    "widest gap": (lambda u, v: (u[:, None] - v).max(), U, V),
+    "powers": (lambda a, v: a[..., None] ** np.arange(6) @ v[:6], A, V),
+    "class sizes": (lambda i: (i[:, None] == STEPS).sum(0), STEPS * STEPS % 300),
+    "best rows": (lambda a, q: q[np.argsort(a.ravel())][:5], A[:32], B.reshape(-1, 8)),
+    "sum of sorted": (lambda a: np.sort(a).sum(1), A),
+    "inverse on the right": (lambda a, v: v @ np.linalg.inv(a) @ v, A, V),
+    "column of an inverse": (lambda a: np.linalg.inv(a)[:, 3], A),
+    "inverse of a diagonal": (lambda v, a: np.linalg.inv(np.diag(v)) @ a, V, A),
 }
 WINS_IF_FAST = {
     "low-rank loss": (lambda q, k: ((q @ k.T) ** 2).sum(), Q, K),
     "one-hot": (lambda i, a: np.eye(N)[i] @ a, IDS, A),
     "segments": (lambda i, a: (i[:, None] == np.arange(100)).T @ a, STEPS - 3, A),
     "argmax": (lambda a: np.log(softmax(a)).argmax(-1), A),
+    "written ones": (lambda i, a: one_hot(i) @ a, STEPS[::-1], A),
+    "chosen scores": (lambda i, a: np.where(i[:, None] == STEPS, a, 0).sum(1), STEPS - 3, A),
+    "mean field": (lambda u, v: np.sin(u[:, None] - v).sum(1), U, V),
+    "exponential kernel": (lambda u, v: np.exp(u[:, None] + v) @ v, U, V),
+    "greatest gate": (lambda a: (1 / (1 + np.exp(-a))).max(1), A),
+    "padded": (lambda a, b: np.pad(a[:40, :40], [(9, 207), (200, 16)]) @ b, A, B),
 }
 
 
@@ -208,6 +240,30 @@ def test_an_index_is_still_checked_once_it_has_moved():
     graph = tensoregg.optimize(lambda a, b, i: (a @ b)[i, i], A, B, IDS).graph
     with pytest.raises(IndexError):
         interpret(graph, [A, B, IDS * 0 + N])
+
+
+def test_an_index_that_no_one_reads_is_still_checked():
+    indices = np.append(STEPS, N)
+    graph = tensoregg.optimize(lambda a, i: np.exp(a[i])[:2], A, indices).graph
+    with pytest.raises(IndexError):
+        interpret(graph, [A, indices])
+
+
+def test_a_diagonal_with_a_zero_is_still_singular():
+    program = tensoregg.compile(lambda v, q: np.linalg.solve(np.diag(v), q), V, Q)
+    assert "lapack" not in str(program.explain()).partition("After:")[2].partition("Estimated")[0]
+    np.testing.assert_allclose(program(V, Q), Q / V[:, None])
+    with pytest.raises(np.linalg.LinAlgError):
+        program(V * (STEPS != 7), Q)
+
+
+def test_a_transposed_system_is_solved_from_the_same_factors():
+    a, b = A[:100, :100].copy(), B[:3, :100].copy()
+    program = tensoregg.compile(lambda a, b: b @ np.linalg.inv(a), a, b)
+    assert "is_transposed=True" in str(program.explain())
+    exec(program.to_numpy(), module := {})
+    for function in (program, module["program"]):
+        assert_close(function(a, b), np.linalg.solve(a.T, b.T).T)
 
 
 def test_plans_hold_for_open_sizes():

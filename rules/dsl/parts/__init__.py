@@ -69,7 +69,7 @@ def _narrowed(x: Term, part: Part, reader: Term, finite: bool | None) -> tuple[T
     for term, (have, recipe) in reversed(recipes.items()):
         operands = (fetched(term.args[i], wanted) for i, wanted in recipe.needs)
         made[term] = have, have.filled_by(recipe.make(*operands))
-        if term.traits.role is not Role.VIEW:
+        if term.traits.role is not Role.VIEW or isinstance(term.op, ops.Gather):
             work = max(hint(term.traits.work), 1)
             before, after = before + work * hint(term.size), after + work * hint(have.size)
     return part.filled_by(fetched(x, part)), before and 1 - after / before

@@ -1,17 +1,19 @@
 """What a part of each operator's result needs of its operands, and how it is made from that."""
 
+import math
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from tensoregg.ir import Fn, Term, build, ops
-from tensoregg.ir.dims import hint, is_static
+from tensoregg.ir.dims import hint, is_static, proved
 from tensoregg.ir.dtypes import is_narrow
 from tensoregg.ir.labelled import Labelled, among, contract_pair
 from tensoregg.ir.ops.quantized import BlockMatMul
 from tensoregg.ir.spans import Span
 from tensoregg.rules.dsl.parts.demands import Axis, Digit, Part
 from tensoregg.rules.dsl.support import support_of
+from tensoregg.rules.dsl.uses import current_uses
 
 
 class Recipe(NamedTuple):
@@ -46,8 +48,14 @@ def _fitted(term: Term, part: Part) -> Part | None:
             return _boxed(part)
         case ops.Scan() | ops.Sort() | ops.Combine():
             return _boxed(part, whole=[op.axis])
+        case ops.Position(extent) if _lie_within(x, extent):
+            return part
+        case ops.Gather(axis) if _lie_within(term.args[1], x.shape[axis]):
+            return _boxed(part)
         case ops.Gather(axis):  # every index is still checked
             return _boxed(part, whole=range(axis, axis + term.args[1].ndim))
+        case ops.Solve(is_complex=False):
+            return _boxed(part, whole=range(term.ndim - 1))
         case BlockMatMul():
             return _boxed(part, whole=[1])
         case ops.Pad():
@@ -59,6 +67,12 @@ def _fitted(term: Term, part: Part) -> Part | None:
         case ops.Conv():
             return _boxed(part, whole=[op.channel_axis] * (op.groups > 1), runs=op.spatial_axes)
     return None
+
+
+def _lie_within(indices: Term, extent: int) -> bool:
+    """Whether they need no check, as those of a sort do not."""
+    low, high = current_uses().ranges[indices]
+    return low >= 0 and high < math.inf and proved(int(high) < extent)
 
 
 def _boxed(part: Part, whole: Collection[int] = (), runs: Collection[int] = ()) -> Part:
@@ -78,7 +92,7 @@ def _boxed(part: Part, whole: Collection[int] = (), runs: Collection[int] = ()) 
 def _recipe(term: Term, part: Part, finite: bool | None) -> Recipe | None:
     x, axes = term.args[0], part.axes
     match op := term.op:
-        case ops.Map() | ops.Cast():
+        case ops.Map() | ops.Cast() | ops.Position():
             needs = [(i, part) for i in range(len(term.args))]
             return Recipe(needs, lambda *xs: part.labelled(Term(op, *map(part.filled_by, xs))))
         case ops.Reshape():
@@ -105,9 +119,11 @@ def _recipe(term: Term, part: Part, finite: bool | None) -> Recipe | None:
         case ops.Scan() | ops.Sort() | ops.Combine():
             return _on_boxes(op, part, part.with_axes({op.axis: _all(x, op.axis)}))
         case ops.Gather(axis):
-            indices = term.args[1]
-            table = Part((*axes[:axis], _all(x, axis), *axes[axis + indices.ndim :]))
-            return _on_boxes(op, part, table, Part.whole(indices.shape))
+            end = axis + term.args[1].ndim
+            table = Part((*axes[:axis], _all(x, axis), *axes[end:]))
+            return _on_boxes(op, part, table, Part(axes[axis:end]))
+        case ops.Solve():
+            return _on_boxes(op, part, part, *(Part.whole(y.shape) for y in term.args[1:]))
         case ops.MatMul():
             return _product(term, part)
         case BlockMatMul():  # every other operand has something for each row

@@ -10,14 +10,13 @@ from tensoregg.ir import Term
 from tensoregg.ir.build import maximum
 from tensoregg.ir.dtypes import is_float
 from tensoregg.ir.ordering import Step
-from tensoregg.ir.ranges import Ranges
 from tensoregg.rules.dsl.guards import prefer, require
 from tensoregg.rules.dsl.sums.factoring import expanded, factored
 from tensoregg.rules.dsl.sums.form import Formula
 from tensoregg.rules.dsl.sums.planner import SumPlanner
 from tensoregg.rules.dsl.sums.reading import read
 from tensoregg.rules.dsl.sums.regions import Regions
-from tensoregg.rules.dsl.uses import Uses, current_uses
+from tensoregg.rules.dsl.uses import current_uses
 
 # A plan is proposed if it is estimated at less than this share of the work as written.
 WORTHWHILE = 0.98
@@ -39,14 +38,10 @@ def regrouped(x: Term, *, finite: bool) -> Term:
     require(options, "its indices cannot be matched up")
     share, formula, step = min(options, key=lambda option: option[0])
     prefer(share < WORTHWHILE, "no other order or factoring is less work")
-    result, ranges = formula.term_of(step.built()), current_uses().analysis(_ranges)
+    result, ranges = formula.term_of(step.built()), current_uses().ranges
     # Multiplied out, a sum of squares may round to below zero, and a root may follow.
     loses_sign = finite and is_float(x.dtype) and ranges[result].low < 0 <= ranges[x].low
     return maximum(result, 0) if loses_sign else result
-
-
-def _ranges(_: Uses) -> Ranges:
-    return Ranges()
 
 
 def _readings(x: Term, regions: Regions) -> Iterator[Formula]:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from tensoregg.ir import Fn, Term, apply, build, scalar
-from tensoregg.ir.dtypes import INT64
+from tensoregg.ir.dtypes import INT64, is_float
 from tensoregg.ir.labelled import Labelled, common_order, outside
 from tensoregg.ir.ordering import LabelSet, Planner, Step, map_work
 from tensoregg.rules.dsl.sums.form import Delta, Factor, Formula, Group, Index, Part, Product, Sum
@@ -25,6 +25,8 @@ class SumPlanner(Planner):
         extents: Mapping[Any, int] = formula.indices.extents
         super().__init__(extents, formula.output)
         self.indices, self.dtype, self.finite = formula.indices, formula.source.dtype, finite
+        self.may_choose = finite or not is_float(self.dtype)
+        """Whether a one-hot factor may leave rows unread. An integer has no NaN to lose."""
         self._products = 0
         self._steps: dict[Part, Step] = {}
         self._parts: dict[Step, Part] = {}
@@ -39,7 +41,7 @@ class SumPlanner(Planner):
     def shortcut(self, factor: Step, other: Step | None, kept: LabelSet) -> Step | None:
         part = self._parts.get(factor)
         if isinstance(part, Factor) and other is not None:
-            return shortcut_for(part, other, kept, self.indices, finite=self.finite)
+            return shortcut_for(part, other, kept, self.indices, may_choose=self.may_choose)
         if not isinstance(part, Sum) or factor.labels <= kept or self._products > MAX_PRODUCTS:
             return None
         # Every summand reads the one copy of `other`.
@@ -103,7 +105,7 @@ class SumPlanner(Planner):
                 raise _LosesElements
             parts = [part.renamed({old: (new,) for old, new in names.items()}) for part in parts]
             other = other and _relabelled(other, names)
-        if self.finite:
+        if self.may_choose:
             parts += [
                 v for x in parts if isinstance(x, Factor) for v in validity_of(x, self.indices)
             ]

@@ -7,7 +7,7 @@ from tensoregg.ir import Fn, Term, apply, ops
 from tensoregg.ir.dims import hint
 from tensoregg.ir.dtypes import BOOL
 from tensoregg.ir.ordering import map_work, sum_work
-from tensoregg.rules.dsl.constants import compact
+from tensoregg.rules.dsl.constants import compact, unrepeated
 from tensoregg.rules.dsl.shapes import picked
 from tensoregg.rules.dsl.structure import Structure
 from tensoregg.rules.dsl.sums.form import (
@@ -20,7 +20,7 @@ from tensoregg.rules.dsl.sums.form import (
     Product,
     sum_of,
 )
-from tensoregg.rules.dsl.sums.regions import Regions, is_view, power_of
+from tensoregg.rules.dsl.sums.regions import Regions, divisors_of, is_view, power_of
 from tensoregg.rules.dsl.syntax import applies
 
 # Past so many operators, or sums within sums, what is left of a region stays as it is written.
@@ -168,15 +168,14 @@ class _Reader:
             case ops.Map(Fn.NEG):
                 return Product((), (), is_negative=True), [at(x, *axes)]
             case ops.Map(Fn.DIV):
-                return Product(()), [at(x, *axes), leaf(_mapped(Fn.DIV, others[0], 1))]
+                reciprocals = map(_reciprocal, divisors_of(others[0]))
+                return Product(()), [at(x, *axes), *map(leaf, reciprocals)]
             case ops.Map(Fn.POW):
                 return Product(()), [at(x, *axes)] * (power_of(term) or 0)
-            case ops.Map(Fn.EXP):
-                first, second = x.args
-                second = _mapped(Fn.NEG, second) if applies(x, Fn.SUB) else second
-                return Product(()), [leaf(_mapped(Fn.EXP, part)) for part in (first, second)]
-            case ops.Map(Fn.WHERE):
+            case ops.Map(Fn.WHERE) if Structure(x).is_identity:
                 return Product((self._delta(axes),)), [at(others[0], *axes[:-1], axes[-2])]
+            case ops.Map(Fn.WHERE):
+                return Product(()), [leaf(x.astype(term.dtype)), at(others[0], *axes)]
         return Product(()), [at(operand, *axes) for operand in term.args]
 
     def _leaf(self, use: _Use) -> tuple[Part, ...]:
@@ -212,10 +211,9 @@ def _stretched(x: Term, axes: Axes) -> Axes:
     return tuple(() if extent == 1 else axis for extent, axis in zip(x.shape, axes, strict=True))
 
 
-def _mapped(fn: Fn, repeated: Term, *before: int) -> Term:
-    """`fn` of each element of a repeated term, computed once."""
-    core = compact(repeated) if repeated.is_constant else repeated.args[0]
-    return apply(fn, *before, core).broadcast_to(repeated.shape)
+def _reciprocal(repeated: Term) -> Term:
+    """That of each element of a repeated term, computed once."""
+    return apply(Fn.DIV, 1, unrepeated(repeated)).broadcast_to(repeated.shape)
 
 
 def _work(term: Term) -> float:

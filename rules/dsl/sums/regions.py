@@ -3,7 +3,15 @@
 from tensoregg.ir import Fn, Term, ops
 from tensoregg.ir.dims import hint
 from tensoregg.ir.dtypes import BOOL, is_float, is_narrow
-from tensoregg.rules.dsl.constants import SMALL, as_scalar, compact, number_of, peak, value_of
+from tensoregg.rules.dsl.constants import (
+    SMALL,
+    as_scalar,
+    compact,
+    number_of,
+    peak,
+    unrepeated,
+    value_of,
+)
 from tensoregg.rules.dsl.numerics import MODERATE
 from tensoregg.rules.dsl.parts import SMALL_SHARE
 from tensoregg.rules.dsl.pinning import Pinned
@@ -64,8 +72,7 @@ class Regions:
         """Whether `term` is a leaf to its reader."""
         if reader is None or reader not in self._linear or self.would_cancel(reader):
             return True
-        is_divisor = applies(reader, Fn.DIV) and under_views(reader.args[1]) is term
-        return is_divisor or applies(reader, Fn.EXP)
+        return applies(reader, Fn.DIV) and under_views(reader.args[1]) is term
 
     def _needs_whole(self, reader: Term | None, term: Term) -> bool:
         if reader and isinstance(reader.op, ops.Slice | ops.Gather):  # it may compute its own part
@@ -81,6 +88,7 @@ class Regions:
         if is_sum or not self._summing.isdisjoint(operands):
             self._summing.add(term)
         is_product = applies(term, Fn.MUL) and not any(x.is_constant for x in term.args)
+        is_product = is_product or _is_outer_product(term)
         if is_product or not isinstance(term.op, ops.Map) or any(map(self._is_rounded, term.args)):
             self._rounded.add(term)
 
@@ -113,14 +121,16 @@ class Regions:
                 # A divisor may be there to avoid an overflow, but not after the product is made.
                 x, y = term.args
                 is_safe = self.finite or y.is_constant or self._is_rounded(x)
-                return is_safe and _is_repeated(y) and _is_moderate(y, -1)
+                divisors = divisors_of(y)
+                return is_safe and all(_is_repeated(y) and _is_moderate(y, -1) for y in divisors)
             case ops.Map(Fn.POW):
                 return power_of(term) is not None
             case ops.Map(Fn.WHERE):
                 condition, _, otherwise = term.args
-                return _number(otherwise) == 0 and structure_of(condition).is_identity
-            case ops.Map(Fn.EXP):
-                return self.finite and is_outer_sum(term.args[0])
+                if _number(otherwise) != 0:
+                    return False
+                is_choice = self.finite and structure_of(under_views(condition)).is_one_hot
+                return is_choice or structure_of(condition).is_identity
         return False
 
 
@@ -144,9 +154,15 @@ def power_of(term: Term) -> int | None:
     return int(exponent) if exponent in range(1, MAX_POWER + 1) and exponent else None
 
 
-def is_outer_sum(term: Term) -> bool:
-    is_sum = applies(term, Fn.ADD, Fn.SUB)
-    return is_sum and all(_is_repeated(x) and not x.is_constant for x in term.args)
+def divisors_of(term: Term) -> tuple[Term, ...]:
+    """The two sides of an outer product, or else the term itself."""
+    return term.args if _is_outer_product(term) else (term,)
+
+
+def _is_outer_product(term: Term) -> bool:
+    return applies(term, Fn.MUL) and all(
+        1 < hint(unrepeated(x).size) < hint(term.size) for x in term.args
+    )
 
 
 def _is_repeated(term: Term) -> bool:

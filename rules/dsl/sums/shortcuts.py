@@ -1,6 +1,7 @@
 """Factors with which a product is less work than its indices say."""
 
 import math
+from dataclasses import replace
 
 from tensoregg.ir import Fn, Term, build, ops, scalar
 from tensoregg.ir.dims import hint, is_static
@@ -17,7 +18,7 @@ LOOKUP_WORK = 16 * MOVE_WORK
 
 
 def shortcut_for(
-    factor: Factor, other: Step, kept: LabelSet, indices: Indices, *, finite: bool
+    factor: Factor, other: Step, kept: LabelSet, indices: Indices, *, may_choose: bool
 ) -> Step | None:
     """`factor` times `other`, summed to `kept`, if the factor's structure offers a way."""
     term = factor.term
@@ -25,7 +26,7 @@ def shortcut_for(
         axes = dict(zip(factor.indices, long_axes(term.shape), strict=True))
         arguments = factor, axes, other, kept, indices
         return _filtered(*arguments) or _convolved(*arguments)
-    if finite and (choice := _choice(factor, indices)):
+    if may_choose and (choice := _choice(factor, indices)):
         return _chosen(choice, factor, other, kept, indices)
     return None
 
@@ -44,8 +45,11 @@ def _has_own_axes(factor: Factor, indices: Indices) -> bool:
 
 
 def _choice(factor: Factor, indices: Indices) -> OneHot | None:
-    has_classes = factor.term.shape[-1:] != (1,) and _has_own_axes(factor, indices)
-    return one_hot_of(factor.term) if has_classes else None
+    x = factor.term
+    if not _has_own_axes(factor, indices) and len(set(factor.indices)) == len(factor.indices):
+        x = x.reshape(indices.shape(factor.indices))
+    has_classes = x.shape[-1:] != (1,) and _has_own_axes(replace(factor, term=x), indices)
+    return one_hot_of(x) if has_classes else None
 
 
 def _filtered(
