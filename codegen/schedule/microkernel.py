@@ -282,7 +282,7 @@ class Microkernel:
         """Asks for what lies beyond each line of vectors that `values` load."""
         lines: dict[tuple[Buffer, Index, int], Prefetch] = {}
         for read in walk(values):
-            if isinstance(read, Load) and read.index.lane:
+            if isinstance(read, Load) and (lane := read.index.lane) and read.index.stride(lane):
                 size, at = read.buffer.dtype.itemsize, read.index.first_lane
                 line = read.buffer, at.linear, at.constant * size // CACHE_LINE
                 lines.setdefault(line, Prefetch(read.buffer, at + BYTES_AHEAD // size))

@@ -5,6 +5,7 @@ place. A result is a view of the filled part. Only the newest view of a buffer m
 no earlier result ever changes. Arguments that grow alike are extended together, or all copied.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache, partial
@@ -21,9 +22,12 @@ from tensoregg.ir import Graph, Shape, Term, build, ops
 from tensoregg.ir.binding import bind
 from tensoregg.ir.dims import Symbol, hint, substitute, symbols_in
 from tensoregg.rules import Rule
+from tensoregg.runtime.memory import allocate
+from tensoregg.runtime.weights import offsets
 
-# A new buffer has this many times the room that is needed. Pages cost nothing until they are used.
-GROWTH, LEAST_CAPACITY = 2, 256
+# Huge pages are resident whether used or not, so a new buffer has only this share of its length to
+# spare. Copies then still cost a call far less than reading the buffer does.
+SPARE_SHARE, LEAST_SPARE = 0.25, 128
 
 # A model may have a hundred arguments, which `map` takes at a fraction of a loop's cost.
 _DTYPE, _NDIM = attrgetter("dtype"), attrgetter("ndim")
@@ -138,10 +142,17 @@ def _buffers_for(caches: list[np.ndarray], axis: int, length: int, total: int) -
             return offer.buffers
     if any(cache.shape[axis] != length for cache in caches):
         return []
-    capacity = max(GROWTH * total, LEAST_CAPACITY)
-    buffers = [np.empty(_resized(cache.shape, axis, capacity), cache.dtype) for cache in caches]
-    for buffer, cache in zip(buffers, caches, strict=True):
-        buffer[_first(length, axis)] = cache
+    return _copied(caches, axis, total + max(int(SPARE_SHARE * total), LEAST_SPARE))
+
+
+def _copied(caches: list[np.ndarray], axis: int, capacity: int) -> list[np.ndarray]:
+    """Into one block of huge pages, since they stream from memory on every call, as weights do."""
+    shapes = [_resized(cache.shape, axis, capacity) for cache in caches]
+    starts = offsets(math.prod(shape) * x.itemsize for shape, x in zip(shapes, caches, strict=True))
+    block, buffers = allocate(starts[-1]), []
+    for cache, shape, start in zip(caches, shapes, starts, strict=False):
+        buffers.append(np.ndarray(shape, cache.dtype, block, start))
+        buffers[-1][_first(cache.shape[axis], axis)] = cache
     return buffers
 
 
