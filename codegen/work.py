@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from tensoregg.codegen.control.tree import Program, Serial, units_in, with_runs
-from tensoregg.codegen.loops.values import Buffer
+from tensoregg.codegen.loops.values import Buffer, Load
 from tensoregg.codegen.schedule.kernels import Kernel
 from tensoregg.ir import Term
 from tensoregg.ir.dims import Sizes
@@ -71,7 +71,8 @@ def _bytes_touched(kernel: Kernel, typical: Callable[[int], int]) -> dict[Buffer
         for access in nest.accesses:
             distinct = math.prod(typical(var.extent) for var in access.index.variables)
             is_whole = nest.kind == "contraction" or nest.has_lookups
-            reached[access.buffer.whole] += steps if is_whole else distinct
+            span = access.span if isinstance(access, Load) else 1
+            reached[access.buffer.whole] += span * (steps if is_whole else distinct)
     return {
         buffer: min(typical(buffer.size), reached[buffer]) * buffer.dtype.itemsize
         for buffer in kernel.buffers

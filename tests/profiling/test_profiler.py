@@ -77,6 +77,12 @@ def test_a_jitted_function_is_compiled_for_the_arguments_and_leaves_them_alone()
     np.testing.assert_array_equal(x, X)
 
 
+def test_one_row_of_bytes_reads_every_byte_of_its_weights():
+    w, row = np.random.default_rng(0).integers(-99, 99, (256, 64), np.int8), np.ones((1, 256), "u1")
+    program = tensoregg.compile(lambda x: x.astype("i4") @ w.astype("i4"), row, threads=2)
+    assert w.nbytes <= sum(kernel.bytes for kernel in program.profile().kernels) < 1.1 * w.nbytes
+
+
 def test_a_lookup_counts_only_the_rows_read_and_given_indices_are_checked():
     table, rows = np.zeros((5000, 16), np.float32), np.arange(8)
     program = tensoregg.compile("y[N, M] = t[i[N], M]", t=table, i=rows, threads=2)
