@@ -47,7 +47,7 @@ def main(command_line: Sequence[str] | None = None) -> int:
                 return 1
         seconds = {name: outcomes[timed].seconds for name, timed in same_as.items()}
         slowdown = {name: time / seconds["all"] for name, time in seconds.items()}
-        families = [name for name in DEFAULT.families if same_as[name] != "all"]
+        families = [name for name, timed in same_as.items() if timed != "all" and name != "none"]
         families.sort(key=slowdown.__getitem__, reverse=True)
         print_row(
             workload.name,

@@ -57,9 +57,11 @@ def test_a_kernel_is_checked_and_set_beside_the_peak(capsys):
 
 
 def test_ablation_times_only_the_families_that_matter(capsys):
-    assert not ablation.main(["projection", "--rounds", "1", "--threads", "1"])
+    few = {name: ablation.VARIANTS[name] for name in ("all", "none", "contractions", "winograd")}
+    with mock.patch.dict(ablation.VARIANTS, few, clear=True):
+        assert not ablation.main(["projection", "--rounds", "1", "--threads", "1"])
     printed = capsys.readouterr().out
-    assert "linear_algebra" in printed and "winograd" not in printed
+    assert "contractions" in printed and "winograd" not in printed
 
 
 @pytest.mark.parametrize(
