@@ -17,7 +17,7 @@ from tensoregg.codegen.control.tree import (
     units_in,
 )
 from tensoregg.codegen.emit.entry import Entry, stamps_per_thread
-from tensoregg.codegen.emit.program import Source, emit
+from tensoregg.codegen.emit.program import Emitter, HeadStart, Source
 from tensoregg.codegen.loops.values import Buffer
 from tensoregg.codegen.lower.legalize import legalize
 from tensoregg.codegen.lower.stages import lower
@@ -52,13 +52,22 @@ class Generated:
 
 
 def generate(
-    graph: Graph, target: Target, threads: int, precision: Precision, *, timed: bool = False
+    graph: Graph,
+    target: Target,
+    threads: int,
+    precision: Precision,
+    *,
+    timed: bool = False,
+    head_start: HeadStart | None = None,
 ) -> Generated:
     """A `timed` program has the same kernels and weights, and writes to one more input, its first:
     int64[layout.threads, stamps_per_thread(kernels)].
     """
-    machine = target.machine(threads)
-    program = (structured if is_structured(graph) else _straight)(graph, machine, precision)
+    machine, emitter = target.machine(threads), Emitter(target, head_start)
+    if is_structured(graph):
+        program = structured(graph, machine, precision)
+    else:
+        program = _straight(graph, machine, precision, emitter)
     kernels, units = kernels_in(program.block), units_in(program.block)
     zeros = {b: scalar(0, b.dtype, [b.size]) for kernel in kernels for b in kernel.routine.zeros}
     known = {**program.constants, **zeros}
@@ -83,10 +92,10 @@ def generate(
         failures=tuple(program.failures) if has_status else None,
         aliases=tuple((output, x + timed) for output, x in graph.aliases),
     )
-    source = emit(Entry(program, plan, layout, len(arguments), machine.speeds, *stamps), target)
+    source = emitter.source(Entry(program, plan, layout, len(arguments), machine.speeds, *stamps))
     return Generated(
         source,
-        (*target.flags, *FLAGS),
+        flags_for(target),
         layout,
         {plan.places[buffer].offset: term for buffer, term in constants.items()},
         tuple(
@@ -98,13 +107,20 @@ def generate(
     )
 
 
-def _straight(graph: Graph, machine: Machine, precision: Precision) -> Program:
+def flags_for(target: Target) -> tuple[str, ...]:
+    return *target.flags, *FLAGS
+
+
+def _straight(graph: Graph, machine: Machine, precision: Precision, emitter: Emitter) -> Program:
     """Kernels in a row, whose indices the caller checks afterwards."""
     legal = legalize(graph)
     lowered = lower(legal.graph, machine, precision)
     parts = segmented(lowered, legal.graph)
     return Program(
-        [(symbols, tuple(schedule(part, machine))) for symbols, part in parts],
+        [
+            (symbols, tuple(map(emitter.foreseen, schedule(part, machine))))
+            for symbols, part in parts
+        ],
         lowered.arguments,
         lowered.constants,
         tuple(term.type for term in (*legal.graph.outputs, *dict(graph.sizes).values())),

@@ -6,7 +6,7 @@ matrix, and Winograd's stages, with no case for any of them.
 """
 
 from collections import Counter
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from tensoregg.codegen.loops.sizes import degree, typical
@@ -43,11 +43,11 @@ def grouped(
     arguments: Sequence[Buffer],
     machine: Machine,
     plans: dict[Hashable, Plan],
-) -> list[Group]:
+) -> Iterator[Group]:
     """The steps in an order that they can run in, cut into the groups that take the least time.
 
     `readers` counts those of each buffer, the program's caller among them. `plans` keeps those
-    that have been made for this machine.
+    that have been made for this machine. A group comes as soon as no later step can change it.
     """
     prices = _memory_prices(steps, arguments)
 
@@ -64,12 +64,26 @@ def grouped(
     order = _chained(steps)
     # best[i] is the cycles of the first i steps, and the last group of their best division.
     best: list[tuple[float, Group]] = [(0, Group(()))]
+    given = 0
     for end in range(1, len(order) + 1):
         lasts = map(planned, _runs_ending(order, end))
         options = ((best[end - len(last.steps)][0] + cycles, last) for cycles, last in lasts)
         best.append(min(options, key=lambda option: option[0]))
-    groups, end = [], len(order)
-    while end:
+        # No group is longer, so the final division has an end among these.
+        ends = range(end if end == len(order) else max(end - MAX_NESTS + 1, given), end + 1)
+        for group in _agreed(best, given, ends):
+            given += len(group.steps)
+            yield group
+
+
+def _agreed(best: Sequence[tuple[float, Group]], start: int, ends: Iterable[int]) -> list[Group]:
+    """The groups from `start` on that the best divisions up to each of `ends` all begin with."""
+    apart, groups = set(ends), []
+    while len(apart) > 1:
+        apart.remove(end := max(apart))
+        apart.add(end - len(best[end][1].steps))
+    (end,) = apart
+    while end > start:
         groups.append(best[end][1])
         end -= len(groups[-1].steps)
     return groups[::-1]

@@ -3,6 +3,7 @@
 import re
 import warnings
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -14,7 +15,7 @@ from tensoregg.ir.control import graphs_in
 from tensoregg.ir.ops.defined import Defined
 from tensoregg.machine.target import Extension
 from tensoregg.runtime.jobs import Overdue
-from tensoregg.runtime.toolchain import Toolchain, built
+from tensoregg.runtime.toolchain import Objects, Toolchain, built
 from tensoregg.runtime.weights import Weight
 
 if TYPE_CHECKING:
@@ -48,25 +49,34 @@ def _is_known(extension: Extension) -> bool:
     return (built(repr(("probe", extension)), produce) / _ACCEPTED).exists()
 
 
-def generated_for(graph: Graph, options: Options) -> "Generated":
+def generated_for(graph: Graph, options: Options, begun: Objects | None = None) -> "Generated":
     from tensoregg.codegen.generate import generate  # slow to import, and a cache hit needs none
 
-    return generate(graph, options.cpu, options.threads, options.precision)
+    head_start = begun.add if begun else None
+    return generate(graph, options.cpu, options.threads, options.precision, head_start=head_start)
 
 
 def build_library(
-    best: "Generated",
     graph: Graph,
     options: Options,
     toolchain: Toolchain,
     library: Path,
     announce: Callable[[str], None],
+    meanwhile: Callable[["Generated"], AbstractContextManager[object]],
 ) -> "Generated":
     """Returns the code that it holds, which is plainer if the compiler stalls on the best."""
-    _check_users_c(graph, toolchain, best.flags)
-    announce(f"compiling {len(set(best.source.names))} kernels")
+    from tensoregg.codegen.generate import flags_for
+
+    flags = flags_for(options.target)
     try:
-        toolchain.build(best.source.units, best.flags, library, openmp=best.layout.threads > 1)
+        with toolchain.compiling(flags) as begun:
+            best = generated_for(graph, options, begun)
+            _check_users_c(graph, toolchain, flags)
+            announce(f"compiling {len(set(best.source.names))} kernels")
+            with meanwhile(best):
+                units, openmp = best.source.units, best.layout.threads > 1
+                toolchain.build(units, flags, library, openmp=openmp, begun=begun)
+                announce("packing weights")
     except Overdue as error:
         announce("compiling plainer kernels")
         plain = _build_plainly(graph, options, toolchain, library)

@@ -5,10 +5,11 @@ import json
 import os
 import secrets
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import asdict
 from functools import cache, cached_property, partial
 from pathlib import Path
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 import numpy as np
 
@@ -28,6 +29,9 @@ from tensoregg.runtime.library import trim_heap
 from tensoregg.runtime.toolchain import Toolchain, built
 from tensoregg.runtime.weights import Blocks, Weight, load_weights, packing, store_small_weights
 from tensoregg.support import cold, collector
+
+if TYPE_CHECKING:
+    from tensoregg.codegen.generate import Generated
 
 _SOURCE, _RECORD = "program.c", "program.json"
 
@@ -158,16 +162,16 @@ def _write(
     announce("generating C")
     # The loader goes by names, and would mistake this for a damaged library that it replaces.
     library = f"program-{secrets.token_hex(4)}.so"
-    graph, weights = found.graph(), []
-    generated = generated_for(graph, options)
+
+    def pack(code: "Generated") -> AbstractContextManager[None]:
+        return packing(code.weights.values(), own_digest(), packed)
+
     if toolchain:
-        with packing(generated.weights.values(), own_digest()) as blocks:
-            generated = build_library(
-                generated, graph, options, toolchain, folder / library, announce
-            )
-            announce("packing weights")
-            weights = store_small_weights(generated.weights.values(), folder)
-        packed |= blocks
+        path = folder / library
+        generated = build_library(found.graph(), options, toolchain, path, announce, pack)
+        weights = store_small_weights(generated.weights.values(), folder)
+    else:
+        generated, weights = generated_for(found.graph(), options), []
     (folder / _SOURCE).write_text(generated.source.text)
     record = {
         "library": library,

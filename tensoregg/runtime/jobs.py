@@ -7,10 +7,12 @@ import selectors
 import signal
 import subprocess
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from typing import Self
 
 from tensoregg.errors import ArgumentError, CompilerError
 from tensoregg.runtime.cores import usable_cores
@@ -46,28 +48,70 @@ class Job:
         return int(base) + len(self.source) // CHARACTERS_PER_SECOND
 
 
-def run_jobs(jobs: Sequence[Job]) -> str | None:
-    """The compiler's first complaint, if any. No process outlives the call, however it ends."""
-    # Longest first, so that no core is left to finish a large unit alone.
-    waiting = sorted(jobs, key=lambda job: len(job.source))
-    cores = usable_cores() if jobs[1:] else 1
-    running: list[_Run] = []
-    with ExitStack() as cleanup, selectors.DefaultSelector() as selector:
-        while waiting or running:
-            while waiting and len(running) < cores:
-                try:
-                    running.append(_Run(waiting.pop(), cleanup))
-                except OSError as error:
-                    return f"    {error}"
-                selector.register(running[-1].messages, selectors.EVENT_READ, running[-1])
-            for key, _ in selector.select(_LOOK_SECONDS):
-                key.data.listen()
-            for run in [run for run in running if run.has_ended()]:
-                running.remove(run)
-                selector.unregister(run.messages)
-                if complaint := run.complaint():
-                    return complaint
-    return None
+class Jobs:
+    """A context, which no process outlives. Its jobs advance whenever it is given another."""
+
+    def __init__(self) -> None:
+        self._waiting: list[Job] = []
+        self._running: list[_Run] = []
+        self._failure: str | Exception | None = None
+        self._cleanup = ExitStack()
+        self._selector = self._cleanup.enter_context(selectors.DefaultSelector())
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._cleanup.close()
+
+    def start(self, jobs: Iterable[Job]) -> None:
+        """Returns at once. What goes wrong is for `finish` to say."""
+        # Longest first, so that no core is left to finish a large unit alone.
+        self._waiting = sorted([*self._waiting, *jobs], key=lambda job: len(job.source))
+        self._advance(0)
+
+    def finish(self, jobs: Iterable[Job] = ()) -> str | None:
+        """Runs these too. Returns the compiler's first complaint, if any."""
+        self.start(jobs)
+        while self._running and not self._failure:
+            self._advance(_LOOK_SECONDS)
+        if isinstance(self._failure, Exception):
+            raise self._failure
+        return self._failure
+
+    def _advance(self, seconds: float) -> None:
+        try:
+            self._failure = self._failure or self._reap(seconds) or self._launch()
+        except (Overdue, OSError) as error:
+            self._failure = error
+
+    def _reap(self, seconds: float) -> str | None:
+        for key, _ in self._selector.select(seconds):
+            key.data.listen()
+        for run in [run for run in self._running if run.has_ended()]:
+            self._running.remove(run)
+            self._selector.unregister(run.messages)
+            if complaint := run.complaint():
+                return complaint
+        return None
+
+    def _launch(self) -> str | None:
+        while self._waiting and (not self._running or len(self._running) < self._cores):
+            try:
+                self._running.append(run := _Run(self._waiting.pop(), self._cleanup))
+            except OSError as error:
+                return f"    {error}"
+            self._selector.register(run.messages, selectors.EVENT_READ, run)
+        return None
+
+    @cached_property
+    def _cores(self) -> int:
+        return usable_cores()
+
+
+def run_jobs(jobs: Iterable[Job]) -> str | None:
+    with Jobs() as running:
+        return running.finish(jobs)
 
 
 def _crowding() -> float:
@@ -114,6 +158,7 @@ class _Run:
     def complaint(self) -> str | None:
         os.set_blocking(self.messages.fileno(), False)  # a server that it started may hold the pipe
         self._log += self.messages.read() or b""
+        self.messages.close()
         text, status = self._log.decode(errors="replace"), self._process.returncode
         if full := re.search("No space left on device|Disk quota exceeded", text):
             # Not the compiler's fault: the cache answers this by building somewhere else.

@@ -6,13 +6,14 @@ import shutil
 import sys
 import tempfile
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
 from tensoregg.errors import CompilerError
 from tensoregg.runtime.cache import Cache
-from tensoregg.runtime.jobs import Job, run_jobs
+from tensoregg.runtime.jobs import Job, Jobs
 
 BASE_FLAGS = (
     "-std=gnu11",
@@ -43,6 +44,28 @@ class _Flags:
 
     def __add__(self, other: "_Flags") -> "_Flags":
         return _Flags(self.compile + other.compile, self.link + other.link)
+
+
+class Objects:
+    """Units of C on their way to being objects, in a folder."""
+
+    def __init__(self, command: Sequence[str], folder: Path, jobs: Jobs) -> None:
+        self._command, self._folder, self.jobs = command, folder, jobs
+        self.sources: dict[Path, str] = {}
+
+    def add(self, source: str | None) -> None:
+        """Starts on a unit. With None, it only gives the free cores those that wait."""
+        self.jobs.start([] if source is None else [self.job(self._command, source)])
+
+    def job(self, command: Sequence[str], source: str) -> Job:
+        path = self.written(source)
+        return Job([*command, "-c", path], path.with_suffix(".o"), source)
+
+    def written(self, source: str) -> Path:
+        path = self._folder / f"unit{len(self.sources)}.c"
+        path.write_text(source, encoding="utf-8")
+        self.sources[path] = source
+        return path
 
 
 @dataclass(frozen=True)
@@ -77,22 +100,34 @@ class Toolchain:
             words.append(f"{Path(program).resolve()}:{status.st_size}:{status.st_mtime_ns}")
         return " ".join(words)
 
+    @contextmanager
+    def compiling(self, flags: Sequence[str]) -> Iterator[Objects]:
+        """For units that need no OpenMP, and can be begun before the others are written."""
+        with tempfile.TemporaryDirectory(prefix="tensoregg-") as folder, Jobs() as jobs:
+            yield Objects([*self.command, *BASE_FLAGS, *flags], Path(folder), jobs)
+
     def build(
-        self, sources: Sequence[str], flags: Sequence[str], output: Path, *, openmp: bool
+        self,
+        sources: Sequence[str],
+        flags: Sequence[str],
+        output: Path,
+        *,
+        openmp: bool,
+        begun: Objects | None = None,
     ) -> None:
-        """Compile the C texts `sources`, in parallel, into the shared library `output`.
+        """Compile the C texts `sources`, in parallel, and link them and `begun` into `output`.
 
         If the compiler has no OpenMP, this warns and builds a library that uses one thread.
         Raises `Overdue` if it takes too long over one of the texts.
         """
-        serial = _Flags(tuple(flags))
+        serial, whole = _Flags(tuple(flags)), [*(begun.sources.values() if begun else ()), *sources]
         # Success is the rule, so the compiler is probed only to explain a failure.
-        complaint = self._try(sources, serial + _Flags(("-fopenmp",) if openmp else ()), output)
+        complaint = self._try(sources, serial + _Flags(("-fopenmp",) * openmp), output, begun)
         if complaint is None:
             return
         self._check_works(serial)
         if openmp and self._probe(_OPENMP_PROBE, _Flags(("-fopenmp",))) is not None:
-            complaint = self._try(sources, serial + self._openmp_substitute(), output)
+            complaint = self._try(whole, serial + self._openmp_substitute(), output)
         if complaint is not None:
             raise CompilerError(
                 f"`{self}` could not build the generated code:\n{complaint}\n"
@@ -143,20 +178,20 @@ class Toolchain:
         with tempfile.TemporaryDirectory(prefix="tensoregg-") as folder:
             return self._try([source], flags, Path(folder, "probe.so"))
 
-    def _try(self, sources: Sequence[str], flags: _Flags, output: Path) -> str | None:
+    def _try(
+        self, sources: Sequence[str], flags: _Flags, output: Path, begun: Objects | None = None
+    ) -> str | None:
         """Build, and return the compiler's complaint if it fails."""
         command = [*self.command, *BASE_FLAGS, *flags.compile]
-        with tempfile.TemporaryDirectory(prefix="tensoregg-") as folder:
-            inputs, jobs = [], []
-            for index, source in enumerate(sources):
-                path = Path(folder, f"unit{index}.c")
-                path.write_text(source, encoding="utf-8")
-                inputs.append(path if len(sources) == 1 else path.with_suffix(".o"))
-                jobs.append(Job([*command, "-c", path], inputs[-1], source))
-            if len(jobs) > 1 and (complaint := run_jobs(jobs)):
+        with nullcontext(begun) if begun else self.compiling(()) as objects:
+            if len(sources) == 1 and not objects.sources:
+                inputs, text = [objects.written(sources[0])], sources[0]
+            elif complaint := objects.jobs.finish([objects.job(command, x) for x in sources]):
                 return complaint
+            else:
+                inputs, text = [path.with_suffix(".o") for path in objects.sources], ""
             link: list[str | Path] = [*command, "-shared", *inputs, *flags.link, "-lm"]
-            return run_jobs([Job(link, output, sources[0] if len(sources) == 1 else "")])
+            return objects.jobs.finish([Job(link, output, text)])
 
 
 def built(key: str, produce: Callable[[Toolchain, Path], None]) -> Path:

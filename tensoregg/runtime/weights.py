@@ -68,12 +68,13 @@ def store_small_weights(terms: Iterable[Term], folder: Path) -> list[Weight]:
 
 
 @contextmanager
-def packing(terms: Iterable[Term], version: str) -> Iterator[Blocks]:
-    """Evaluates the large ones meanwhile. While the blocks are held, to load them costs nothing."""
+def packing(terms: Iterable[Term], version: str, held: Blocks) -> Iterator[None]:
+    """Evaluates the large ones meanwhile. While they are `held`, to load them costs nothing."""
     known = {Weight.of(term): term for term in terms if term.type.nbytes >= MIN_SHARED_BYTES}
     blocks, new = _blocks(known)
     with _for_each(new, partial(_fetch, blocks, known.__getitem__, version)):
-        yield blocks
+        yield
+    held |= blocks
 
 
 def load_weights(

@@ -104,3 +104,22 @@ def test_a_relative_xdg_cache_home_is_ignored(monkeypatch):
     monkeypatch.delenv("TENSOREGG_CACHE")
     monkeypatch.setenv("XDG_CACHE_HOME", "relative")
     assert "relative" not in Cache.default().folder.parts
+
+
+def layers(x):
+    return np.tanh(np.cumsum(np.exp(x @ x.T / 40), 0) @ x).T @ x
+
+
+@pytest.mark.parametrize("refused", ["nothing", "-fopenmp"])
+def test_kernels_go_to_the_compiler_before_all_are_written(
+    refused, compiler_that, monkeypatch, tmp_path, recwarn
+):
+    monkeypatch.setattr("tensoregg.codegen.emit.program.UNIT_CHARACTERS", 3000)
+    monkeypatch.setattr("tensoregg.codegen.emit.program.LONG_ENTRY_CHARACTERS", 0)
+    monkeypatch.setattr("tensoregg.codegen.generate.threads_of", lambda _: 2)
+    compiler_that(f'case "$*" in *{refused}*) exit 1;; esac; echo "$*" >> {tmp_path}/log')
+    program = tensoregg.compile(layers, X, target="portable", rules=[], threads=2)
+    np.testing.assert_allclose(program(X), layers(X), atol=1e-4)
+    first = (tmp_path / "log").read_text().splitlines()[0]
+    assert " -c " in first and "-fopenmp" not in first
+    assert any("no OpenMP" in str(x.message) for x in recwarn) == (refused == "-fopenmp")
