@@ -26,6 +26,13 @@ MAX_SIBLINGS = 12
 _known_forms = WeakKeyDictionary[Rule, dict[frozenset[int], list[tuple[Query, Skeleton]]]]()
 
 
+def forms_of(rule: Rule, arities: frozenset[int]) -> list[tuple[Query, Skeleton]]:
+    """Where concatenations have these numbers of parts."""
+    if arities not in (known := _known_forms.setdefault(rule, {})):
+        known[arities] = [(query, Skeleton.of(query)) for query in rule.queries(arities)]
+    return known[arities]
+
+
 class Match(NamedTuple):
     rule: Rule
     query: Query
@@ -68,7 +75,7 @@ class Matcher:
     def __init__(self, egraph: EGraph, engine: Engine, rules: Iterable[Rule]) -> None:
         self.egraph, self.engine = egraph, engine
         self.activity: dict[str, Activity] = defaultdict(Activity)
-        self._rules = list(rules)
+        self._rules = [rule for rule in rules if rule.phase != "plan"]
         self._arities: set[int] = set()
         self._waiting = list(self._forms())
         # Queries with one skeleton share a search.
@@ -171,9 +178,7 @@ class Matcher:
     def _forms(self, *arities: int) -> Iterator[tuple[Rule, Query, Skeleton]]:
         key = frozenset(arities)
         for rule in self._rules:
-            if key not in (known := _known_forms.setdefault(rule, {})):
-                known[key] = [(query, Skeleton.of(query)) for query in rule.queries(arities)]
-            yield from ((rule, *form) for form in known[key])
+            yield from ((rule, *form) for form in forms_of(rule, key))
 
     def _declarations(self, phases: Collection[Phase]) -> Iterator[str]:
         self._await_new_arities()

@@ -10,13 +10,15 @@ from tensoregg.egraph.cost import Prices
 from tensoregg.egraph.egraph import Id, Rewrite
 from tensoregg.egraph.encoding import Head
 from tensoregg.egraph.engine import OutOfTime
-from tensoregg.egraph.matching import Matcher
+from tensoregg.egraph.likeness import Likeness
+from tensoregg.egraph.matching import Matcher, forms_of
 from tensoregg.ir import Term, ops, postorder
 from tensoregg.rules.dsl import Rule
 from tensoregg.rules.dsl.definition import Declined
 from tensoregg.rules.dsl.pattern import Node, Pattern
 from tensoregg.rules.dsl.pinning import dropped
 from tensoregg.rules.dsl.query import Query
+from tensoregg.rules.dsl.symbolic import is_ours
 from tensoregg.rules.dsl.uses import Uses, current_uses, describing, planning
 
 # One proposal uncovers the next: a trace moves into a product, which is then put in order.
@@ -58,13 +60,15 @@ class _Planner:
         """For a term that an earlier round put in another's place, the nodes of both."""
         self.dearer: dict[Term, None] = {}
         """The new terms of the proposals that were not promising."""
+        self._likeness = Likeness()
+        self._refusals: dict[tuple[Query, int], Declined | None] = {}
 
     def round(self, uses: Uses, changed: Container[Term]) -> dict[Term, Rewrite]:
         """The first promising proposal for each term that those above it still need."""
         followed: dict[Term, Rewrite] = {}
-        live = set(uses.roots)
+        live, kinds = set(uses.roots), self._likeness.of(uses)
         arities = {len(term.args) for term in uses.terms if isinstance(term.op, ops.Concat)}
-        queries = [(rule, query) for rule in self.rules for query in rule.queries(arities)]
+        queries = [(r, q) for r in self.rules for q, _ in forms_of(r, frozenset(arities))]
         by_head: dict[Head, list[tuple[Rule, Query]]] = {}
         for term in reversed(uses.terms):
             if term not in live or term.is_constant or term.size == 0:
@@ -73,7 +77,7 @@ class _Planner:
                 self.matcher.engine.check_time()
                 if (head := Head.of(term.op, len(term.args))) not in by_head:
                     by_head[head] = [(r, q) for r, q in queries if _may_match(q.roots[0], head)]
-                for proposal in self._proposals(term, by_head[head]):
+                for proposal in self._proposals(term, kinds.get(term), by_head[head]):
                     followed.setdefault(term, proposal)
             new = followed.get(term)
             live.update(postorder(new.after, uses.position.__contains__) if new else term.args)
@@ -104,11 +108,13 @@ class _Planner:
                 self.egraph.union(self.ids[term], self.ids[new[term]], cause)
         return roots
 
-    def _proposals(self, term: Term, queries: Sequence[tuple[Rule, Query]]) -> Iterator[Rewrite]:
+    def _proposals(
+        self, term: Term, kind: int | None, queries: Sequence[tuple[Rule, Query]]
+    ) -> Iterator[Rewrite]:
         """Add them all, and give those that are promising."""
         program = current_uses().position
         for rule, query in queries:
-            if (outcome := rule.rewrite(query, (term,))) is None:
+            if (outcome := self._answer(rule, query, term, kind)) is None:
                 continue
             activity = self.matcher.activity[rule.name]
             activity.matches += 1
@@ -128,6 +134,17 @@ class _Planner:
                     yield rewrite
                 else:
                     self.dearer |= dict.fromkeys(new)
+
+    def _answer(
+        self, rule: Rule, query: Query, term: Term, kind: int | None
+    ) -> tuple[Term, ...] | Declined | None:
+        if kind is None or not is_ours(rule.function.__module__):
+            return rule.rewrite(query, (term,))
+        if (query, kind) in self._refusals:
+            return self._refusals[query, kind]
+        if not isinstance(outcome := rule.rewrite(query, (term,)), tuple):
+            self._refusals[query, kind] = outcome
+        return outcome
 
     def _price(self, terms: Iterable[Term]) -> float:
         return sum(self.prices.compute(term) for term in terms if not term.is_constant)

@@ -98,7 +98,7 @@ def _fault(
     return None
 
 
-def _draw(rng: np.random.Generator, type: TensorType, limit: int | None) -> np.ndarray:
+def _draw(rng: "np.random.Generator", type: TensorType, limit: int | None) -> np.ndarray:
     if is_complex(type.dtype):
         return complex_in(_draw(rng, TensorType(part_of(type.dtype), (*type.shape, 2)), limit))
     if is_float(type.dtype):
