@@ -80,6 +80,7 @@ class _Captured:
         self._written = {i for i, x in tensors.items() if x.is_inference() or x._version}
         self._learning = [i for i in sorted(self._written) if tensors[i].grad_fn is not None]
         self._opens = bool(aten.symbolic_places(self._examples)) and not self._sees_offsets
+        self._opened_at: list[tuple[int, ...]] = []
 
     def call(self, *given: Any) -> Any:
         pairs = zip(given, self._is_boxed, strict=True)
@@ -146,7 +147,8 @@ class _Captured:
 
     def _open(self, expected: Hashable, args: Sequence[Any]) -> tuple[_Guard, _Function]:
         """For all the sizes that dynamo's own guards and the opening's admit."""
-        opening = aten.Opening(self._examples, self._results, args)
+        opening = aten.Opening(self._examples, self._results, args, self._opened_at)
+        self._opened_at.append(opening.values(args))
         places = [i for i in range(len(args)) if not self._is_boxed[i]]
         part, compiler = self._part(places, args, opening)
         fakes = [opening.fakes[i] for i in places]

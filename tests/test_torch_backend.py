@@ -1,5 +1,6 @@
 import gc
 import weakref
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ from torch import nn
 
 from tensoregg import torch_backend
 from tensoregg.errors import UnsupportedError
+from tensoregg.ir.interpreter import interpret
 
 
 @pytest.fixture(autouse=True)
@@ -188,6 +190,24 @@ def test_dynamos_symbolic_sizes_take_one_more_program(monkeypatch):
         assert_close((got, ours), (want, theirs))
         assert got[1].data_ptr() == ours[1:].data_ptr() and got[1].stride() == want[1].stride()
     assert len(graphs) == 2
+
+
+def test_sizes_share_a_symbol_for_as_long_as_they_have_been_equal(monkeypatch):
+    graphs = []
+
+    def interpreted(graph, options):
+        graphs.append(graph)
+        return SimpleNamespace(call=lambda *arrays: list(map(np.array, interpret(graph, arrays))))
+
+    def step(query, keys, values, bias):
+        return nn.functional.scaled_dot_product_attention(query, keys, values) + bias.sum()
+
+    monkeypatch.setattr(torch_backend.tuning, "build", interpreted)
+    fast = compiled(step)
+    for past, other in [(3, 3), (4, 4), (9, 9), (5, 2), (6, 6), (2, 7)]:
+        args = *(torch.randn(1, 2, n, 8) for n in (1, past, past)), torch.randn(other)
+        assert_close(fast(*args), step(*args))
+    assert [len(graph.symbols) for graph in graphs] == [0, 1, 2]
 
 
 def test_cond_and_while_loop_run_in_one_program():

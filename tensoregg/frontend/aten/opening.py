@@ -52,9 +52,17 @@ def _views(examples: Sequence[Any], results: Sequence[Any]) -> Iterator[tuple[in
 
 class Opening:
     def __init__(
-        self, examples: Sequence[Any], results: Sequence[Any], args: Sequence[Any]
+        self,
+        examples: Sequence[Any],
+        results: Sequence[Any],
+        args: Sequence[Any],
+        earlier: Sequence[Sequence[int]],
     ) -> None:
-        """`examples` and `results` are dynamo's, and `args` those of a call."""
+        """`examples` and `results` are dynamo's, and `args` those of a call.
+
+        Sizes that are equal in it, and in the `values` of each earlier call, become one symbol.
+        Dynamo gives every cache of a language model its own, and no layer would be like the next.
+        """
         self.views = dict(_views(examples, results))
         """The results, by position, that are views of an argument."""
         self.conditions: list[Condition] = []
@@ -63,7 +71,10 @@ class Opening:
         self._placed = functools.lru_cache(_KEPT_ANSWERS)(self._place)
         self._env, self._places = ShapeEnv(), symbolic_places(examples)
         self._hints = [args[i] for i in self._places]
-        self._theirs = list(map(self._created, self._places, self._hints))
+        histories = list(zip(self._hints, *earlier, strict=True))
+        places = dict(zip(histories, self._places, strict=True))
+        created = {history: self._created(place, history[0]) for history, place in places.items()}
+        self._theirs = [created[history] for history in histories]
         old = (examples[i].node.expr for i in self._places)
         self._renamed = dict(zip(old, self._theirs, strict=True))
         with FakeTensorMode(shape_env=self._env, allow_non_fake_inputs=True):
@@ -106,7 +117,7 @@ class Opening:
         theirs = dict(zip(self._theirs, map(sympy.Integer, values), strict=True))
         pairs, sizes = zip(self._theirs, values, strict=True), self.sizes(values)
         return (
-            all(symbol.is_Symbol or symbol == value for symbol, value in pairs)
+            all((theirs[symbol] if symbol.is_Symbol else symbol) == n for symbol, n in pairs)
             and all(symbol.low <= value <= symbol.high for symbol, value in sizes.items())
             and all(guard.expr.xreplace(theirs) for guard in self._env.guards)
             and all(condition.given(sizes) for condition in self.conditions)

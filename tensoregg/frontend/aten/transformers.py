@@ -8,6 +8,7 @@ import numpy as np
 from tensoregg.errors import UnsupportedError
 from tensoregg.frontend import layers
 from tensoregg.frontend.attention import attention
+from tensoregg.frontend.positions import conformed
 from tensoregg.ir import Term
 
 # The `mask_type` of a mask of shape [batch, keys]. The others broadcast as they are.
@@ -27,6 +28,7 @@ def _scaled_dot_product(
     if dropout:
         raise UnsupportedError("dropout is random. Call model.eval(), or pass dropout_p=0.")
     k, v = _shared_heads(k, q), _shared_heads(v, q)
+    v = conformed(v, (*k.shape[:-1], v.shape[-1]))  # PyTorch does not tell us that they are as long
     return attention(q, k, v, attn_mask, causal=is_causal, scale=scale), None
 
 
