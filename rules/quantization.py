@@ -95,6 +95,44 @@ def zero_point_after_matmul(x: Tensor, zero: Tensor, shape: Shape, w: Tensor) ->
 
 
 @rule(numerics="exact", phase="explore")
+def zero_point_after_conv(
+    conv: ops.Conv, x: Tensor, zero: Tensor, ones: Shape, shape: Shape, w: Tensor
+) -> Rewrite:
+    """conv(x - zero, w) = conv(x, w) - zero · sum(w), where x is padded with a run-time zero."""
+
+    def corrected() -> Tensor:
+        require(_is_bytes(x) and zero.dtype == x.dtype, "the zero point is no byte of the operand")
+        require(zero.size == 1, "there are several zero points")
+        fill = zero.reshape(())
+        return _unpadded_conv(conv, x, fill, w) - _filter_sums(conv, w) * fill.astype(INT32)
+
+    centre = zero.astype(INT32).reshape(ones).broadcast_to(shape)
+    return apply(conv, x.astype(INT32) - centre, w), corrected
+
+
+@rule(numerics="exact", phase="explore")
+def weight_zero_point_after_conv(conv: ops.Conv, x: Tensor, w: Constant) -> Rewrite:
+    """conv(x, q - zero) = conv(x, q) - zero · the sum of x under the kernel"""
+
+    def corrected() -> Tensor:
+        _prefer_bytes(x)
+        require(conv.groups == 1, "it is grouped")
+        q, zero = _bytes_and_zero(w)
+        require(zero is not None, "the weights have no zero point")
+        assert zero is not None
+        zero = require_invariant(zero, _summed_axes(conv, w), "the zero point varies in a filter")
+        if q.dtype == x.dtype:  # CPUs multiply unsigned bytes by signed ones
+            q, offset = _flipped(q)
+            zero = zero - offset
+        pixels = pad(x.astype(INT32).sum(conv.channel_axis, keepdims=True), *conv.padding())
+        windows = apply(conv.windows(conv.filter_shape(w.shape)[0]), pixels)
+        sums = windows.sum(tuple(range(x.ndim, windows.ndim)))
+        return apply(conv, x.astype(INT32), q.astype(INT32)) - sums * _per_output(conv, zero)
+
+    return apply(conv, x.astype(INT32), w), corrected
+
+
+@rule(numerics="exact", phase="explore")
 def weight_zero_point_after_matmul(x: Tensor, w: Constant) -> Rewrite:
     """x @ (q - zero) = x @ q - sum(x) · zero"""
 
@@ -220,9 +258,16 @@ def _conv_then_offset(conv: ops.Conv, x: Tensor, z: int, w: Tensor) -> Tensor:
     if z == 0:
         return apply(conv, x.astype(INT32), w)
     require(np.iinfo(x.dtype).min <= -z <= np.iinfo(x.dtype).max, "no byte stands for zero")
+    return _unpadded_conv(conv, x, -z, w) + _filter_sums(conv, w) * z
+
+
+def _unpadded_conv(conv: ops.Conv, x: Tensor, fill: Tensor | int, w: Tensor) -> Tensor:
     unpadded = replace(conv, low=(0,) * conv.rank, high=(0,) * conv.rank)
-    product = apply(unpadded, pad(x, *conv.padding(), -z).astype(INT32), w)
-    return product + _per_output(conv, w.sum(_summed_axes(conv, w)) * z)
+    return apply(unpadded, pad(x, *conv.padding(), fill).astype(INT32), w)
+
+
+def _filter_sums(conv: ops.Conv, w: Tensor) -> Tensor:
+    return _per_output(conv, w.sum(_summed_axes(conv, w)))
 
 
 def _matmul_then_offset(x: Tensor, z: Tensor, w: Tensor) -> Tensor:

@@ -82,6 +82,20 @@ def test_a_dequantized_convolution_multiplies_bytes(zero):
     assert np.linalg.norm(got - want) <= 1e-6 * np.linalg.norm(want)
 
 
+@pytest.mark.parametrize("zeros", [[70], range(100, 132)], ids=["one", "each"])
+def test_a_dynamically_quantized_convolution_multiplies_bytes(zeros):
+    rng, codes = np.random.default_rng(0), tensor("codes", 1, 32, 90, dtype="uint8")
+    q = build.constant(rng.integers(0, 256, (32, 32, 5)), "uint8")
+    w = q.astype("int32") - build.constant(list(zeros), "int32")[:, None, None]
+    signal = codes.astype("int32") - tensor("zero", dtype="uint8").astype("int32")
+    graph = graph_of(build.conv(signal, w, low=[4], high=[3], dilations=[2]))
+    machine = replace(MACHINE, byte_dots=("ui", "iu"))
+    after = optimize(graph, rules=DEFAULT, precision="exact", machine=machine).graph
+    assert [bool(byte_factors(term)) for term in computed(after, ops.Conv | ops.MatMul)] == [True]
+    data = [rng.integers(0, 256, x.shape).astype("uint8") for x in graph.inputs]
+    np.testing.assert_array_equal(interpret(after, data), interpret(graph, data))
+
+
 def test_wide_weights_that_fit_in_bytes_are_narrowed():
     w = build.constant(np.random.default_rng(0).integers(-128, 128, (256, 256)), "int32")
     graph = graph_of(tensor("codes", 64, 256, dtype="uint8").astype("int32") @ w)
