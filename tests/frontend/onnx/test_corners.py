@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import tensoregg
 from tests.frontend.onnx.support import assert_same, by_runtime, floats, interpreted, parsed
 
 
@@ -18,6 +19,15 @@ from tests.frontend.onnx.support import assert_same, by_runtime, floats, interpr
 def test_a_node_agrees_with_onnx_runtime(declared, node, x):
     model = parsed(f"({declared} x) => (y) {{ y = {node} }}", step=np.int64(4), n=np.int64(8))
     assert_same(interpreted(model, {"x": x}), by_runtime(model, {"x": x}))
+
+
+def test_short_frames_of_a_steady_signal_have_a_phase_in_every_bin():
+    text = "(float[1, 60] x) => (y) { y = STFT(x, step, window) }"
+    model = parsed(text, step=np.int64(5), window=np.hanning(21)[:-1].astype(np.float32))
+    feed = {"x": np.full((1, 60), -0.03, np.float32)}
+    spectrum = tensoregg.compile(model)(**feed)
+    assert_same([spectrum], by_runtime(model, feed))
+    assert spectrum.any(-1).all()
 
 
 @pytest.mark.parametrize("rounding", ["round_prefer_floor", "round_prefer_ceil"])

@@ -9,6 +9,9 @@ from tensoregg.frontend.onnx.table import Flag, operator
 from tensoregg.frontend.onnx.tensors import dtype_of
 from tensoregg.ir import Term, build, fourier
 
+# A real frame up to this long is multiplied by the basis: a row of two vectors, in one pass.
+_SHORT_FRAME = 32
+
 
 @operator("DFT")
 def fourier_transform(
@@ -49,7 +52,22 @@ def short_time_transform(
         length = int(signal.shape[1] if window is None else window.size)
     frames = build.windows(signal, [1], [length], [step]).mT
     frames = frames if window is None else frames * window.reshape((length, 1))
+    if signal.shape[2] == 1 and length <= _SHORT_FRAME:
+        return _by_basis(frames[..., 0], length // 2 + 1 if onesided else length)
     return fourier_transform(frames, inverse=0, onesided=onesided)
+
+
+def _by_basis(frames: Term, bins: int) -> Term:
+    """The first bins of each row's transform.
+
+    In a steady signal this leaves rounding errors, as ONNX Runtime does, where an FFT cancels to
+    exact zeros. Vocoders count on that: they find a phase as atan(imaginary / real).
+    """
+    rows, length = layers.widened(frames), frames.shape[-1]
+    angles = np.outer(np.arange(length), np.arange(bins)) * (-2 * np.pi / length)
+    basis = np.stack([np.cos(angles), np.sin(angles)], -1).reshape(length, -1)
+    pairs = rows @ build.constant(basis, rows.dtype)
+    return pairs.reshape((*frames.shape[:-1], bins, 2)).astype(frames.dtype)
 
 
 @operator("MelWeightMatrix")
