@@ -2,7 +2,10 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any
+
+import onnx
 
 from tensoregg.driver.options import Options
 from tensoregg.errors import ArgumentError
@@ -15,6 +18,7 @@ from tensoregg.programs.variants import Variants
 _PROVIDER = "CPUExecutionProvider"
 # ONNX Runtime's own keywords, which choose among things that we do not have.
 _IGNORED = ("disabled_optimizers", "enable_fallback", "read_config_from_model")
+_EMPTY = '<ir_version: 8, opset_import: ["": 17]> empty (float x) => (float y) { y = Identity(x) }'
 
 
 class InferenceSession:
@@ -87,3 +91,18 @@ class InferenceSession:
 
     def set_providers(self, providers: Any = None, provider_options: Any = None) -> None:
         """There is only the CPU."""
+
+    @cached_property
+    def _sess(self) -> Any:
+        """What ONNX Runtime's `IOBinding` asks for. Optimum makes one even where it binds nothing.
+
+        Only ONNX Runtime's own type will do, so this is a session of an empty model.
+        """
+        # The application may have put this class in the place of the public name.
+        from onnxruntime import SessionOptions
+        from onnxruntime.capi.onnxruntime_inference_collection import InferenceSession
+
+        settings = SessionOptions()
+        settings.intra_op_num_threads = 1  # or it starts a pool
+        empty = onnx.parser.parse_model(_EMPTY).SerializeToString()
+        return InferenceSession(empty, settings, [_PROVIDER])._sess

@@ -53,3 +53,8 @@ def test_an_output_that_is_not_asked_for_is_not_computed(sessions):
 def test_unknown_outputs_are_refused_with_the_known_ones(sessions, names):
     with pytest.raises(ArgumentError, match=r"\['y', 'picked'\]"):
         sessions[0].run(names, FEED)
+
+
+def test_optimum_can_make_its_unused_binding_once_the_class_is_replaced(sessions, monkeypatch):
+    monkeypatch.setattr(onnxruntime, "InferenceSession", tensoregg.InferenceSession)
+    assert onnxruntime.IOBinding(sessions[0]).get_outputs() == []
