@@ -27,6 +27,7 @@ def _flat(x: Tensor) -> Tensor:
         Example("bmk kk", lambda x, w: _attended(x, w)[:, -1]),
         Example("nk nk", lambda a, b: _flat(exp(a @ b.mT))[:: a.shape[0] + 1]),
         Example("bc9 oc3", lambda x, w: _convolved(-x, w)[:, 1:, 1:3]),
+        Example("bc9 oc2", lambda x, w: concatenate([_convolved(x, w)] * 2, 2)[:, :, 1::3]),
         Example("mn kn", lambda a, b: pad(concatenate([-a, b], 0), (2, 1), (1, 0))[1:4, ::-2]),
         Example("9n", lambda x: ((y := x * x)[2:] - y[:-2]).reshape((-1,))[1::3]),
     ],

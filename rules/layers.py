@@ -1,12 +1,12 @@
 """Linear layers that commute with their neighbours, or that merge with those beside them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import accumulate
 
 import numpy as np
 
-from tensoregg.rules.conditions import is_float
+from tensoregg.rules.conditions import is_float, resized
 from tensoregg.rules.dsl import *
 
 # A resampling has at most so many steps, counted on every path: bicubic taps along two axes.
@@ -29,6 +29,10 @@ def _branches(x: Tensor) -> Tensor:
     c = x.shape[1]
     wide, narrow = _conv(x, _weights(x, c, c, 3), 1), _conv(x, _weights(x, c, c, 1))
     return (wide + _weights(x, c, 1)) + (narrow + x * _weights(x, 1, c, 1))
+
+
+def _totals(x: Tensor, groups: Tensor, count: int) -> Tensor:
+    return apply(ops.Scatter(Fn.ADD), scalar(0, x.dtype, (count, x.shape[1])), groups, x)
 
 
 def _interpolated(x: Tensor) -> Tensor:
@@ -96,18 +100,62 @@ def upsample_after_conv(conv: ops.Conv, x: Tensor, w: Tensor) -> Rewrite:
     def resampled() -> Tensor:
         is_plain = set(conv.strides) == {1} and not any(conv.low + conv.high)
         require(is_plain and set(conv.filter_shape(w.shape)[0]) == {1}, "the kernel is not 1x1")
-        source, steps = _resampling(x, conv.channel_axis)
-        prefer(source.size < x.size, "the image is not upsampled")
-        new = {source: apply(conv, source, w)}
-        for step in steps:
-            operands = (new[y] if y in new else compact(y) for y in step.args)
-            if isinstance(step.op, ops.Map):
-                new[step] = apply(step.op.fn, *operands)
-            else:
-                new[step] = apply(step.op, new[step.args[0]], step.args[1])
-        return new[x]
+        return _before_resampling(lambda source: apply(conv, source, w), x, conv.channel_axis)
 
     return apply(conv, x, w), resampled
+
+
+@rule(
+    numerics="rounding",
+    trades_infinities=True,
+    phase="plan",
+    examples=[Example("bm2c co", lambda x, w: gather(x, constant([0, 0, 1]), 2) @ w)],
+)
+def upsample_after_matmul(x: Tensor, w: Tensor) -> Rewrite:
+    """The same for a product with each pixel's channels."""
+
+    def resampled() -> Tensor:
+        image = x.args[0] if isinstance(x.op, ops.Reshape) else x
+        is_image = image.ndim > 2 == w.ndim and image.shape[-1] == x.shape[-1]
+        require(is_image, "its rows are not the pixels of an image")
+        product = _before_resampling(lambda source: source @ w, image, image.ndim - 1)
+        return product.reshape((x.shape[0], w.shape[1]))
+
+    return x @ w, resampled
+
+
+@rule(numerics="exact", phase="explore")
+def repeat_after_map(
+    f: ops.Map, before: Tensors, x: Tensor, copies: Shape, shape: Shape, after: Tensors
+) -> Rewrite:
+    """f(x.repeat(k)) = f(x).repeat(k)"""
+
+    def repeated() -> Tensor:
+        require(all(isinstance(s.op, ops.Scalar) for s in before + after), "an operand varies")
+        left, right = ([resized(s, x.shape) for s in side] for side in (before, after))
+        return apply(f, *left, x, *right).broadcast_to(copies).reshape(shape)
+
+    return apply(f, *before, x.broadcast_to(copies).reshape(shape), *after), repeated
+
+
+@rule(
+    numerics="rounding",
+    trades_infinities=True,
+    phase="plan",
+    examples=[Example("mk kn m<3", lambda x, w, i: _totals(x @ w, i, 3))],
+)
+def multiply_after_scatter(
+    scatter: ops.Scatter, zeros: Scalar, indices: Tensor, x: Tensor, w: Tensor
+) -> Rewrite:
+    """The rows of x @ w, added up by group, are the rows of x so added, times w."""
+
+    def of_totals() -> Tensor:
+        require(scatter.fn is Fn.ADD and number_of(zeros) == 0, "the rows are not added to zeros")
+        require(x.ndim == 2, "it is a batch of products")
+        prefer(zeros.shape[0] < x.shape[0], "there are more groups than rows")
+        return _totals(x, indices, zeros.shape[0]) @ w
+
+    return apply(scatter, zeros, indices, x @ w), of_totals
 
 
 @rule(
@@ -178,6 +226,20 @@ def _spans(joined: Tensor) -> Iterator[tuple[Tensor, slice]]:
     extents = [part.shape[joined.op.axis] for part in joined.args]
     for part, n, end in zip(joined.args, extents, accumulate(extents), strict=True):
         yield part, slice(end - n, end)
+
+
+def _before_resampling(layer: Callable[[Tensor], Tensor], x: Tensor, channels: int) -> Tensor:
+    """`layer(x)`, for one that mixes only channels, on the image that `x` is upsampled from."""
+    source, steps = _resampling(x, channels)
+    prefer(source.size < x.size, "the image is not upsampled")
+    new = {source: layer(source)}
+    for step in steps:
+        operands = (new[y] if y in new else compact(y) for y in step.args)
+        if isinstance(step.op, ops.Map):
+            new[step] = apply(step.op.fn, *operands)
+        else:
+            new[step] = apply(step.op, new[step.args[0]], step.args[1])
+    return new[x]
 
 
 def _resampling(x: Tensor, channels: int) -> tuple[Tensor, list[Tensor]]:

@@ -54,16 +54,31 @@ def sort_before_monotone(op: ops.Sort, x: Tensor) -> Rewrite:
     return apply(op, x), of_keys
 
 
-@rule(numerics="rounding", phase="explore")
-def pull_monotone_from_extremum(fn: Fn, f: Fn, x: Tensor, axes: Axes) -> Rewrite:
-    """max(f(x)) = f(max(x)) for a rising f, such as exp or tanh, and so for min."""
+@rule(
+    numerics="rounding",
+    phase="plan",
+    examples=[
+        Example("mn", lambda x: exp(x).max(0)),
+        Example("m4", lambda x: apply(Fn.TANH, x).reshape((x.shape[0], 2, 2)).mT.min(1)),
+        Example("5n", lambda x: apply(ops.Windows((0,), (3,), (2,), (1,)), exp(x)).max(2)),
+    ],
+)
+def pull_monotone_from_extremum(fn: Fn, x: Tensor, axes: Axes) -> Rewrite:
+    """max(f(x)) = f(max(x)) for a rising f, such as exp or tanh, and so for min and for pooling."""
 
     def afterwards() -> Tensor:
-        require(fn in (Fn.MAX, Fn.MIN) and f in _RISING, "it is no extremum of a rising function")
+        views, y = [], x
+        while isinstance(y.op, ops.Reshape | ops.Transpose | ops.Windows):
+            views.append(y.op)
+            y = y.args[0]
+        require(fn in (Fn.MAX, Fn.MIN) and applies(y, *_RISING), "it is of no rising function")
         require(math.prod(picked(x.shape, axes)) > 0, "it may be of nothing")
-        return apply(f, x.reduce(fn, axes))
+        keys = y.args[0]
+        for view in reversed(views):
+            keys = apply(view, keys)
+        return apply(y.op, keys.reduce(fn, axes))
 
-    return apply(f, x).reduce(fn, axes), afterwards
+    return x.reduce(fn, axes), afterwards
 
 
 @rule(

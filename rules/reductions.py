@@ -161,6 +161,18 @@ def reduce_before_concat(fn: Fn, parts: Tensors, axis: int, axes: Axes) -> Rewri
     return concatenate([*parts], axis).reduce(fn, axes), by_parts
 
 
+@rule(numerics="exact", examples=[Example("m1 m1", lambda a, b: concatenate([a, b, -a], 1).sum(1))])
+def sum_of_stack(parts: Tensors, axis: int, axes: Axes) -> Rewrite:
+    """stack([a, b, c]).sum(0) = a + b + c, early enough for a plan to factor it."""
+
+    def added() -> Tensor:
+        require(axes == (axis,) and all(x.shape[axis] == 1 for x in parts), "it is no stack")
+        require_any_order(Fn.ADD, parts[0])
+        return reduce(Tensor.__add__, (x.reshape(without(x.shape, axes)) for x in parts))
+
+    return concatenate([*parts], axis).sum(axes), added
+
+
 @rule(numerics="rounding", trades_infinities=True)
 def pull_constant_from_sum(x: Tensor, c: Constant, axes: Axes) -> Rewrite:
     """sum(x · c) = sum(x) · c, for a constant that does not vary along the sum."""

@@ -212,6 +212,26 @@ def multiply_in_strips_only(a: Tensor, b: Tensor) -> Rewrite:
 @rule(
     numerics="rounding",
     trades_infinities=True,
+    skips_zeros=True,
+    phase="plan",
+    examples=[
+        Example("bnk bkn", lambda q, k: (q @ k * _ones(q @ k, -1, 1)).sum(2)),
+        Example("nn", lambda a: where(_band(a, 0, 1), -a, Fn.MAX.identity(a.dtype)).max(1)),
+    ],
+)
+def reduce_in_strips(fn: Fn, x: Tensor, axes: Axes) -> Rewrite:
+    """The same for the sum or the maximum of each row of a masked matrix."""
+
+    def by_strips() -> Tensor:
+        require(axes == (x.ndim - 1,) and fn in (Fn.ADD, Fn.MAX), "it is no sum or maximum of rows")
+        return reduced_in_strips(fn, x, finite=False)
+
+    return x.reduce(fn, axes), by_strips
+
+
+@rule(
+    numerics="rounding",
+    trades_infinities=True,
     phase="lower",
     examples=[
         Example("bnk", lambda x: x @ x.mT),

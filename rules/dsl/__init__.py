@@ -15,7 +15,7 @@ from tensoregg.rules.dsl.guards import is_ordered, prefer, require
 from tensoregg.rules.dsl.loops import at_once, looped
 from tensoregg.rules.dsl.operators import operator
 from tensoregg.rules.dsl.parts import narrowed
-from tensoregg.rules.dsl.parts.masks import in_strips
+from tensoregg.rules.dsl.parts.masks import in_strips, reduced_in_strips
 from tensoregg.rules.dsl.ruleset import RuleSet
 from tensoregg.rules.dsl.shapes import other_axes, picked, ranks
 from tensoregg.rules.dsl.structure import structure_of
@@ -90,6 +90,7 @@ __all__ = [
     "prefer",
     "proved",
     "ranks",
+    "reduced_in_strips",
     "regrouped",
     "replaced",
     "require",

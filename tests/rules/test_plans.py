@@ -49,6 +49,12 @@ def one_hot(i):
     return marks
 
 
+def totals(x, groups):
+    sums = np.zeros((8, N))
+    np.add.at(sums, groups, x)
+    return sums
+
+
 LONG, EYE = np.arange(2500), np.eye(16)
 IMAGE, FILTERS = rng.standard_normal((48, 48, 8)), rng.standard_normal((3, 3, 8, 8))
 WINS = {
@@ -90,6 +96,15 @@ WINS = {
     "inverse on the right": (lambda a, v: v @ np.linalg.inv(a) @ v, A, V),
     "column of an inverse": (lambda a: np.linalg.inv(a)[:, 3], A),
     "inverse of a diagonal": (lambda v, a: np.linalg.inv(np.diag(v)) @ a, V, A),
+    "decimation": (lambda a, v: np.convolve(a.ravel(), v[:32])[5::16], A, V),
+    "local weights": (lambda q, k, v: (e := q @ k.T * SAME_BLOCK) @ v * e.sum(1)[:, None], Q, K, W),
+    "local maxima": (lambda a, b: np.where(SAME_BLOCK, a @ b, -np.inf).max(1), A, B),
+    "pooling matrix": (lambda a: np.kron(np.eye(48), np.ones(16)) @ a, np.vstack([A, B, C])),
+    "ensemble": (lambda a, w: np.mean([a @ m for m in w], 0), A, B.reshape(8, N, -1)),
+    "pooled gates": (lambda a: np.tanh(a).reshape(64, 4, 64, 4).max((1, 3)), A),
+    "repeated gates": (lambda a: np.tanh(a.repeat(4, 0).repeat(4, 1)), A),
+    "upsampled": (lambda x, w: x[STEPS[:32] // 4][:, STEPS[:32] // 4] @ w, B.reshape(16, 16, N), A),
+    "totals by group": (lambda a, b, i: totals(a @ b, i), A, B, STEPS % 7),
 }
 WINS_IF_FAST = {
     "low-rank loss": (lambda q, k: ((q @ k.T) ** 2).sum(), Q, K),
@@ -177,7 +192,7 @@ def random_step(pick, x):
 
 def random_read(pick, y):
     key = tuple(
-        pick([slice(None), slice(None, None, -2), slice(n // 2, n // 2 + 2), n // 3])
+        pick([slice(None), slice(n // 4, None, pick([-2, 2, 3])), slice(n // 2, n // 2 + 2), n // 3])
         for n in y.shape
     )
     rows = np.array([pick(range(-n, n)) for n in [y.shape[-1]] * 3])

@@ -16,7 +16,7 @@ from tensoregg.ir.traits import Role
 from tensoregg.rules.dsl.guards import prefer, require
 from tensoregg.rules.dsl.parts.demands import Digit, Part, checked_pair, hull
 from tensoregg.rules.dsl.parts.operators import Recipe, recipe_for
-from tensoregg.rules.dsl.uses import Uses, current_uses
+from tensoregg.rules.dsl.uses import Uses, current_uses, users_of
 
 # A tensor is not computed whole for readers that together take at most this share of it, or for
 # so few that they may as well each compute their own part.
@@ -46,20 +46,26 @@ def narrowed(reader: Term) -> Term:
     return result
 
 
-def part_of(x: Term, spans: Sequence[Span], reader: Term, *, finite: bool) -> Term:
-    """A box of `x` for its user `reader`. Its reductions skip masks: see `support_of`."""
-    return _narrowed(x, Part.box(x.shape, spans), reader, finite)[0]
+def part_of(x: Term, spans: Sequence[Span], *, finite: bool) -> Term:
+    """A box of `x`, for the products and reductions that read it in strips.
+
+    Its own reductions skip masks: see `support_of`.
+    """
+    readers = [y for y in users_of(x) if isinstance(y.op, ops.MatMul | ops.Reduce)]
+    return _narrowed(x, Part.box(x.shape, spans), readers, finite)[0]
 
 
 def _worthwhile(reader: Term, part: Part) -> Term:
-    result, saved = _narrowed(reader.args[0], part, reader, None)
+    result, saved = _narrowed(reader.args[0], part, [reader], None)
     prefer(saved >= MIN_SAVED, "little work is done for what it leaves out")
     return result.reshape(reader.shape)
 
 
-def _narrowed(x: Term, part: Part, reader: Term, finite: bool | None) -> tuple[Term, float]:
+def _narrowed(
+    x: Term, part: Part, readers: Sequence[Term], finite: bool | None
+) -> tuple[Term, float]:
     """The part, and the share that it spares of the arithmetic of the terms that are rebuilt."""
-    recipes = _recipes(x, part, reader, finite)
+    recipes = _recipes(x, part, readers, finite)
     made: dict[Term, tuple[Part, Term]] = {}
 
     def fetched(term: Term, wanted: Part) -> Labelled:
@@ -76,13 +82,13 @@ def _narrowed(x: Term, part: Part, reader: Term, finite: bool | None) -> tuple[T
 
 
 def _recipes(
-    x: Term, part: Part, reader: Term, finite: bool | None
+    x: Term, part: Part, readers: Sequence[Term], finite: bool | None
 ) -> dict[Term, tuple[Part, Recipe]]:
     """For each term that need not be whole, users first, the part that all of them need."""
     uses = current_uses()
     demands: dict[Term, list[Part]] = defaultdict(list, {x: [part]})
     recipes: dict[Term, tuple[Part, Recipe]] = {}
-    served = {reader}
+    served = set(readers)
     queue = [-uses.position[x]]
     while queue:
         term = uses.terms[-heapq.heappop(queue)]

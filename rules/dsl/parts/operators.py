@@ -59,7 +59,7 @@ def _fitted(term: Term, part: Part) -> Part | None:
         case BlockMatMul():
             return _boxed(part, whole=[1])
         case ops.Pad():
-            return _boxed(part, runs=cut)
+            return _boxed(part, runs=cut, may_step=False)
         case ops.Concat(axis):
             return _boxed(part, runs=[axis])
         case ops.Windows(axes):
@@ -75,15 +75,17 @@ def _lie_within(indices: Term, extent: int) -> bool:
     return low >= 0 and high < math.inf and proved(int(high) < extent)
 
 
-def _boxed(part: Part, whole: Collection[int] = (), runs: Collection[int] = ()) -> Part:
-    """With no axes that move together, all of some axes, and neighbours along others."""
+def _boxed(
+    part: Part, whole: Collection[int] = (), runs: Collection[int] = (), may_step: bool = True
+) -> Part:
+    """With no axes that move together, all of some axes, and rising positions along others."""
     tied = [i for i, labels in enumerate(part.groups) if not part.shared.isdisjoint(labels)]
     part = part.widened([*whole, *tied])
     for axis in runs:
         span = part.span(axis)
         if span is None or not is_static([span.start, span.count]):
             part = part.widened([axis])
-        elif span.step != 1:
+        elif span.step != 1 and not (may_step and type(span.step) is int and span.step > 0):
             (digit,), low, high = part.axes[axis], span.least, span.greatest
             part = part.with_axes({axis: (Digit(digit.extent, Span(high + 1 - low, low)),)})
     return part
@@ -137,7 +139,7 @@ def _recipe(term: Term, part: Part, finite: bool | None) -> Recipe | None:
             return _joined(term, axis, part)
         case ops.Windows():
             under = _under(op, part, x, (0,) * x.ndim)
-            return under and _on_boxes(op, part, under[0])
+            return under and _on_boxes(replace(op, strides=_strides(op, part)), part, under[0])
         case ops.Conv():
             return _convolved(term, op, part)
     return None
@@ -223,14 +225,23 @@ def _padded(term: Term, op: ops.Pad, part: Part) -> Recipe | None:
     return _on_boxes(ops.Pad(tuple(low), tuple(high)), part, part.with_axes(axes), Part(()))
 
 
+def _among(span: Span | None, start: int, extent: int) -> range:
+    """The rising positions of `span` that are among `extent` from `start`, counted from there."""
+    assert span is not None
+    first = span.start - start
+    return range(max(first, first % span.step), min(span.greatest + 1 - start, extent), span.step)
+
+
 def _joined(term: Term, axis: int, part: Part) -> Recipe | None:
     needs, start, span = [], 0, part.span(axis)
     is_whole = span == Span(term.shape[axis])
     if not is_whole and not is_static(x.shape[axis] for x in term.args):
         return None
     for i, x in enumerate(term.args):
-        if met := (_all(x, axis),) if is_whole else _clipped(span, start, x.shape[axis]):
-            needs.append((i, part.with_axes({axis: met[0]})))
+        if is_whole:
+            needs.append((i, part.with_axes({axis: _all(x, axis)})))
+        elif met := _among(span, start, x.shape[axis]):
+            needs.append((i, part.with_axes({axis: (Digit(x.shape[axis], Span.of(met)),)})))
         start += x.shape[axis]
 
     def make(*parts: Labelled) -> Labelled:
@@ -240,18 +251,27 @@ def _joined(term: Term, axis: int, part: Part) -> Recipe | None:
     return Recipe(needs, make)
 
 
+def _strides(windows: ops.Windows, part: Part) -> tuple[int, ...]:
+    """Those at which the windows of `part` follow each other."""
+    spans = map(part.span, windows.axes)
+    return tuple(
+        n * (span.step if span else 1) for n, span in zip(windows.strides, spans, strict=True)
+    )
+
+
 def _under(
     windows: ops.Windows, part: Part, x: Term, pads: Sequence[int]
 ) -> tuple[Part, dict[int, tuple[int, int]]] | None:
     """What some windows cover of `x` after its first `pads`, and the padding that they meet."""
     axes, padding = dict(enumerate(part.axes[: x.ndim])), {}
-    for axis, stride, width in zip(windows.axes, windows.strides, windows.spans, strict=True):
+    settings = windows.axes, windows.strides, _strides(windows, part), windows.spans
+    for axis, stride, wider, width in zip(*settings, strict=True):
         span = part.span(axis)
         if all(digit.is_whole for digit in axes[axis]):
             axes[axis] = _all(x, axis)
             continue
         assert span is not None
-        covered = Span((span.count - 1) * stride + width, span.start * stride)
+        covered = Span((span.count - 1) * wider + width, span.start * stride)
         if (met := _clipped(covered, pads[axis], x.shape[axis])) is None:
             return None
         axes[axis], padding[axis] = met[0], met[1:]
@@ -269,4 +289,6 @@ def _convolved(term: Term, op: ops.Conv, part: Part) -> Recipe | None:
     outputs = w.ndim - 1 if op.channels_last else 0
     filters = Part.whole(w.shape).with_axes({outputs: part.axes[channel]})
     image = image.with_axes({channel: _all(x, channel)})
-    return _on_boxes(replace(op, low=low, high=high), part, image, filters)
+    return _on_boxes(
+        replace(op, strides=_strides(windows, part), low=low, high=high), part, image, filters
+    )
