@@ -148,18 +148,6 @@ def fold_gate_before_matmul(a: Tensor, g: Tensor, shape: Shape, b: Tensor) -> Re
     return (a * g.broadcast_to(shape)) @ b, folded
 
 
-@rule(numerics="rounding", trades_infinities=True)
-def fold_bias_between_matmuls(x: Tensor, v: Constant, b: Constant, w: Constant) -> Rewrite:
-    """(x @ v + b) @ w = (x @ v) @ w + b @ w, after which two linear layers can become one."""
-
-    def folded() -> Tensor:
-        prefer_effective(Fn.ADD, b)
-        row = require_invariant(b, (b.ndim - 2,), "the bias varies down a column")
-        return (x @ v) @ w + row.broadcast_to(replaced(b.shape, b.ndim - 2, 1)) @ w
-
-    return (x @ v + b) @ w, folded
-
-
 def _per_channel(conv: ops.Conv, s: Tensor) -> Tensor:
     """The vector that `s` repeats over an image."""
     prefer_effective(Fn.MUL, s)

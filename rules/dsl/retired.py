@@ -5,6 +5,7 @@ RETIRED: dict[str, dict[str, str]] = {
         "contractions": """
             sum_of_product_to_matmul weighted_sum_to_matmul sum_of_matmul sum_of_stacked_matmul
         """,
+        "folding": "fold_bias_between_matmuls",
         "linear_algebra": """
             reassociate_right reassociate_left reassociate_batch_right reassociate_batch_left
             factor_left factor_right factor_left_past_bias distribute_left distribute_right

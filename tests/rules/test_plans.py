@@ -17,7 +17,7 @@ from tensoregg.programs.function import function_graph
 from tensoregg.rules import DEFAULT
 from tensoregg.rules.dsl.guards import ignoring_profit
 from tensoregg.rules.dsl.uses import planning
-from tests.rules.support import best, computed
+from tests.rules.support import best, computed, labels
 
 rng = np.random.default_rng(0)
 N = 256
@@ -133,6 +133,15 @@ def test_most_of_the_work_is_found_to_be_needless(name):
     assert_close(interpret(result.graph, arguments)[0], function(*arguments))
 
 
+def test_a_stack_of_linear_layers_becomes_one_within_the_limits():
+    def stack(x):
+        return functools.reduce(lambda y, w: y @ w + U[:32], B.reshape(-1, 32, 32)[:12], x)
+
+    result = tensoregg.optimize(stack, x := A[:8, :32].copy())
+    assert (labels(result.graph), result.report.stop) == (["matmul", "add"], "saturated")
+    assert_close(interpret(result.graph, [x])[0], stack(x))
+
+
 def test_many_narrow_products_become_one():
     weights = rng.standard_normal((12, N, 4))
     graph = tensoregg.optimize(lambda x: [x @ w for w in weights], A, threads=1).graph
@@ -192,7 +201,9 @@ def random_step(pick, x):
 
 def random_read(pick, y):
     key = tuple(
-        pick([slice(None), slice(n // 4, None, pick([-2, 2, 3])), slice(n // 2, n // 2 + 2), n // 3])
+        pick(
+            [slice(None), slice(n // 4, None, pick([-2, 2, 3])), slice(n // 2, n // 2 + 2), n // 3]
+        )
         for n in y.shape
     )
     rows = np.array([pick(range(-n, n)) for n in [y.shape[-1]] * 3])

@@ -11,6 +11,8 @@ from tensoregg.ir.labelled import Labelled, common_order, outside
 from tensoregg.ir.ordering import LabelSet, Planner, Step, map_work
 from tensoregg.rules.dsl.sums.form import Delta, Factor, Formula, Group, Index, Part, Product, Sum
 from tensoregg.rules.dsl.sums.shortcuts import shortcut_for, validity_of
+from tensoregg.rules.dsl.syntax import applies
+from tensoregg.rules.dsl.uses import current_uses
 
 # The products that are ordered for one formula. Past this, no more sums are distributed over.
 MAX_PRODUCTS = 2000
@@ -90,7 +92,8 @@ class SumPlanner(Planner):
     def _added(self, fn: Fn, a: Step, b: Step) -> Step:
         def make(a: Labelled, b: Labelled) -> Labelled:
             order = common_order([a, b], self.output)
-            return Labelled(apply(fn, a.arranged(order), b.arranged(order)), order)
+            x, y = a.arranged(order), b.arranged(order)
+            return Labelled(_with_one_shift(x, y) if fn is Fn.ADD else x - y, order)
 
         return Step.of(a.labels | b.labels, map_work(self.size(a.labels | b.labels)), make, a, b)
 
@@ -131,6 +134,16 @@ class SumPlanner(Planner):
 
         labels = x.labels | {row, column}
         return Step.of(labels, map_work(self.size(labels)), make, x)
+
+
+def _with_one_shift(x: Term, y: Term) -> Term:
+    """x + y, with the constants of nested sums merged, as a stack of linear layers has them."""
+    total, shift = sorted((x, y), key=lambda term: term.is_constant)
+    if shift.is_constant and applies(total, Fn.ADD) and total not in current_uses().position:
+        rest, earlier = sorted(total.args, key=lambda term: term.is_constant)
+        if earlier.is_constant:
+            return rest + (earlier + shift)
+    return x + y
 
 
 def _unified(
