@@ -346,7 +346,9 @@ def test_commands_keep_their_flags(command, capsys):
 def test_rules_keep_their_names_and_families(family):
     """A rule that is gone has a successor, which its name selects and an old pickle loads."""
     for name in RULES[family].split():
-        (rule,) = rules.DEFAULT[family][name]
+        selected = rules.DEFAULT[family][name]
+        # One that only shares its work with a successor selects both, so `DEFAULT - name` stops it.
+        (rule,) = [rule for rule in selected if rule.name == name] or selected
         assert pkgutil.resolve_name(f"tensoregg.rules.{family}:{name}") is rule
 
 
