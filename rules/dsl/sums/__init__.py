@@ -20,6 +20,8 @@ from tensoregg.rules.dsl.uses import current_uses
 
 # A plan is proposed if it is estimated at less than this share of the work as written.
 WORTHWHILE = 0.98
+# And one that multiplies out squares, which loses digits, at less than this.
+WORTH_CANCELLING = 0.5
 
 
 def regrouped(x: Term, *, finite: bool) -> Term:
@@ -41,6 +43,7 @@ def regrouped(x: Term, *, finite: bool) -> Term:
     result, ranges = formula.term_of(step.built()), current_uses().ranges
     # Multiplied out, a sum of squares may round to below zero, and a root may follow.
     loses_sign = finite and is_float(x.dtype) and ranges[result].low < 0 <= ranges[x].low
+    prefer(not loses_sign or share < WORTH_CANCELLING, "it would cancel, and gain little")
     return maximum(result, 0) if loses_sign else result
 
 
