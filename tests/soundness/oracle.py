@@ -17,6 +17,8 @@ STEPS = COMPARISONS | ROUNDINGS | {Fn.SIGN, Fn.FLOOR_DIV, Fn.MOD, Fn.FMOD}
 JUMPS = {Fn.COPYSIGN, Fn.ATAN2}
 ARITHMETIC = {Fn.ADD, Fn.SUB, Fn.MUL, Fn.DIV, Fn.SQRT}
 NEVER_ROUNDS = STEPS | {Fn.NEG, Fn.ABS, Fn.MAX, Fn.MIN, Fn.WHERE, Fn.COPYSIGN, Fn.ROUNDED}
+# Sums with weights of their own, which are not whole numbers.
+WEIGHTED = ops.Combine | ops.FFT
 # For each function with an edge, the operand that meets it, and at what magnitude.
 EDGES = {
     **dict.fromkeys((Fn.SQRT, Fn.LOG, Fn.LOG2, Fn.LOG10, Fn.POW), (0, 0)),
@@ -25,6 +27,8 @@ EDGES = {
 }
 
 NUDGE_ULPS, TOLERANCE = 4, 8
+# A few values that are subtracted may all be nudged alike by chance, so a fault is tried on more.
+FIRST_PAIRS, MOST_PAIRS = 2, 6
 
 
 def fn_of(term):
@@ -40,7 +44,7 @@ def is_step(term):
 def is_sum(term):
     if isinstance(term.op, ops.Reduce | ops.Scan | ops.Scatter):
         return term.dtype.kind == "f" and term.op.fn in (Fn.ADD, Fn.MUL)
-    return term.dtype.kind == "f" and isinstance(term.op, ops.MatMul | ops.Conv | ops.Combine)
+    return term.dtype.kind == "f" and isinstance(term.op, ops.MatMul | ops.Conv | WEIGHTED)
 
 
 def rounds(term):
@@ -56,7 +60,7 @@ def may_move(term, precision):
 
 def is_promised(term, values, precision):
     """Whether the term's own operator gives the interpreter's bits, where it feeds an edge."""
-    if is_sum(term) and fn_of(term) is not Fn.MUL and not isinstance(term.op, ops.Combine):
+    if is_sum(term) and fn_of(term) is not Fn.MUL and not isinstance(term.op, WEIGHTED):
         floats = {x: abs(values[x]) for x in term.args if x.dtype.kind == "f"}
         is_whole = all((x == np.floor(x)).all() for x in floats.values())
         bound = 2 ** np.finfo(term.dtype).nmant
@@ -100,8 +104,13 @@ class Oracle:
                 self.inexact.add(term)
             if fn_of(term) in (Fn.MAX, Fn.MIN) or self.either_zero.intersection(term.args):
                 self.either_zero.add(term)
-        # Opposite nudges in pairs, so that one of each pair crosses any edge that is near.
-        self.nudged = [self._nudged(seed, sign) for seed in range(2) for sign in (1, -1)]
+        self.nudged = []
+        self._nudge(FIRST_PAIRS)
+
+    def _nudge(self, pairs):
+        """Opposite nudges in pairs, so that one of each pair crosses any edge that is near."""
+        seeds = range(len(self.nudged) // 2, pairs)
+        self.nudged += [self._nudged(seed, sign) for seed in seeds for sign in (1, -1)]
 
     def complaint(self, term, got, *, zero_signs=True):
         """What is wrong with `got` as the value of `term`, if anything."""
@@ -116,6 +125,9 @@ class Oracle:
             )
         if not wrong.any():
             return None
+        if len(self.nudged) < 2 * MOST_PAIRS:
+            self._nudge(MOST_PAIRS)
+            return self.complaint(term, got)
         at = tuple(np.argwhere(wrong)[0].tolist())
         return f"{wrong.sum()} of {want.size} wrong, first at {at}: {got[at]!r}, not {want[at]!r}"
 
@@ -182,7 +194,7 @@ def _rounding_error(term, values, value):
         floats = {x: abs(values[x]) if x.dtype.kind == "f" else values[x] for x in term.args}
         size = sum(floats.values()) if fn_of(term) is Fn.SUB else abs(evaluate(term, floats))
         size = np.where(np.isfinite(size), size, abs(value))
-    if isinstance(term.op, ops.Conv):  # Winograd's error is spread over a tile
+    if isinstance(term.op, ops.Conv | ops.FFT):  # a transform spreads its error, as Winograd's do
         size = size.max(where=np.isfinite(size), initial=0)
     ulps = 1 if term.dtype == np.float16 else NUDGE_ULPS
     if is_sum(term) and fn_of(term) is Fn.MUL:

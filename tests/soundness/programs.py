@@ -17,6 +17,8 @@ from tensoregg.ir.binding import bind
 from tensoregg.ir.build import iota, placeholder
 from tensoregg.ir.dims import Symbol
 from tensoregg.ir.dtypes import FLOAT32
+from tensoregg.ir.ops.foreign import Solve
+from tensoregg.ir.ops.tuples import TupleType
 from tensoregg.ir.types import TensorType
 from tensoregg.rules import DEFAULT
 from tensoregg.rules.checker.choices import Choices
@@ -226,6 +228,8 @@ class Grower:
         return self.rng.choice(floats if wanted.type.dtype.kind == "f" else list(Data))
 
     def _admit(self, term):
+        if isinstance(term.type, TupleType) or isinstance(term.op, Solve):
+            raise Unfit  # a rule's loop or factorization, whose error the oracle cannot bound
         if term.size > MAX_ELEMENTS or self._products(term) > MAX_PRODUCTS:
             raise Unfit
         moved, zeros = (marked.intersection(term.args) for marked in (self.moving, self.any_zero))
