@@ -83,6 +83,8 @@ def _fields(
     parameters = [*(f"int64_t {n}" for n in calls.sizes.values()), *(x.declaration for x in arrays)]
     words = [*calls.sizes.values(), *(x.identifier for x in arrays)]
     notes = [f"{n}: {quoted(f'{s} in [{s.low}, {s.high}]')}" for s, n in calls.sizes.items()]
+    given = (c for c, _ in layout.requirements if not layout.segment_knowing([c.difference]))
+    notes += [f"the sizes must meet {quoted(str(condition))}" for condition in given]
     notes += [f"{x.identifier}: {quoted(str(x.type))[1:-1]}, {quoted(x.name)}" for x in arrays]
     weights = tuple(generated.weights.values())
     starts = offsets(term.type.nbytes for term in weights)

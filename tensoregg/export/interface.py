@@ -8,6 +8,7 @@ import numpy as np
 
 from tensoregg.driver.pipeline import Compiled
 from tensoregg.ir import Graph, Term, build, ops, scalar
+from tensoregg.ir.dims import Condition
 
 
 class Check(NamedTuple):
@@ -27,6 +28,8 @@ class Interface:
     """The program's inputs that are computed from `inputs`."""
     parts: Mapping[int, Any] = field(default_factory=dict)
     """For an output that is an argument, the subscript of the part that the function writes."""
+    guards: Sequence[Condition] = ()
+    """What the source's own steps take the open axes to satisfy."""
 
     @classmethod
     def of(
@@ -59,7 +62,10 @@ class Interface:
         results = graph.outputs
         checks = (results[x] if isinstance(x, int) else x for x, _ in self.checks)
         outputs = *(results[i][self.parts.get(i, ...)] for _, i in self.outputs), *checks
-        return replace(graph, inputs=tuple(self.inputs), outputs=outputs, aliases=())
+        guards = dict.fromkeys(self.guards, "the variant that was exported")
+        conditions = tuple((guards | dict(graph.conditions)).items())
+        inputs = tuple(self.inputs)
+        return replace(graph, inputs=inputs, outputs=outputs, conditions=conditions, aliases=())
 
 
 def has_value(term: Term, value: np.ndarray, what: str) -> Check:

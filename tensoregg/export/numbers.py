@@ -1,6 +1,7 @@
 """A function's calling convention as a C interface, with its arithmetic on numbers as terms."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Any, NoReturn, TypeGuard
 
 import numpy as np
@@ -12,7 +13,7 @@ from tensoregg.format.terms import FUNCTIONS
 from tensoregg.frontend.numpy.calls.describing import Descriptions
 from tensoregg.frontend.numpy.calls.operations import ARITHMETIC
 from tensoregg.frontend.numpy.calls.steps import OUTPUTS, Constant, Step, Steps, Value
-from tensoregg.ir import Fn, Term, apply, build, ops, postorder, scalar
+from tensoregg.ir import Fn, Term, apply, build, dims, ops, postorder, scalar
 from tensoregg.ir.dtypes import BOOL, FLOAT64, INT64
 from tensoregg.ir.ops.complex import pairs_in
 
@@ -25,6 +26,9 @@ _MIRRORED = {"gt": Fn.LT, "ge": Fn.LE}
 _MATH = """sqrt cbrt exp exp2 expm1 log log2 log10 log1p sin cos tan asin acos atan atan2 sinh cosh
 tanh asinh acosh atanh erf pow fmod hypot copysign"""
 _OF_FLOATS = {f"math.{name}": FUNCTIONS[name] for name in _MATH.split()} | {"truediv": Fn.DIV}
+# The steps in which a trace writes a guard on sizes.
+_OF_SIZES = {name: ARITHMETIC[name] for name in ("add", "mul", "floordiv", "ge")}
+_OF_SIZES |= {"max": dims.maximum, "eq": dims.equal, "ne": dims.differ}
 
 
 def function_interface(steps: Steps, compiled: Compiled) -> Interface:
@@ -47,7 +51,8 @@ def function_interface(steps: Steps, compiled: Compiled) -> Interface:
             del names[output]
     names |= dict(_output_names(steps, described))
     outputs = [(name, i) for i, name in names.items()]
-    return Interface(compiled, inputs, outputs, checks, derived, dict(_written_parts(steps)))
+    parts, guards = dict(_written_parts(steps)), dims.open_among(numbers.guards.values())
+    return Interface(compiled, inputs, outputs, checks, derived, parts, guards)
 
 
 class _Numbers:
@@ -84,6 +89,9 @@ class _Numbers:
                 self._terms[step] = term
             elif kinds.get(step) in _DTYPES:
                 self._terms[step] = build.placeholder(described[step], _DTYPES[kinds[step]], ())
+        formulas = _formulas(steps, inputs)
+        self.guards = {x: formulas[x] for x in formulas if required.get(x) is True}
+        """The required comparisons of axes, which can be made before any kernel runs."""
 
     def input_for(self, value: Value, x: Term) -> Term:
         """The term for the program's input `x`, which is `value`."""
@@ -104,6 +112,8 @@ class _Numbers:
     def checks(self) -> Iterator[Check]:
         """That each number which the trace relied on is what it was then."""
         for x, expected in self._required:
+            if x in self.guards:
+                continue
             if self._is_number(x) and not (actual := self._term(x)).is_constant:
                 value = _known(expected.operands[0] if isinstance(expected, Step) else expected)
                 yield has_value(actual, np.asarray(value), self._described[x])
@@ -135,6 +145,21 @@ class _Numbers:
             self._terms[step] = apply(Fn.WHERE, is_beaten, second, first)
         elif fn is not None and fn.arity == len(promoted):
             self._terms[step] = apply(fn, *promoted)
+
+
+def _formulas(steps: Steps, inputs: Mapping[Value, Term]) -> dict[Value, Any]:
+    """The size or the condition that each step is, if it depends on the inputs' axes alone."""
+    found: dict[Value, Any] = {}
+    for step in steps.before:
+        operands = [found.get(x, _known(x)) for x in step.operands]
+        if step.name == "extent" and step.operands[0] in inputs:
+            found[step] = inputs[step.operands[0]].shape[operands[1]]
+        elif (
+            step.name in _OF_SIZES and [type(x) in (int, dims.Dim) for x in operands] == [True] * 2
+        ):
+            with suppress(dims.Undecided):
+                found[step] = _OF_SIZES[step.name](*operands)
+    return found
 
 
 def _literal(value: Any) -> Term | None:

@@ -148,3 +148,22 @@ def test_open_sizes_are_arguments_and_outputs_report_theirs(tmp_path):
     assert "index 1 is out of range" in run(tmp_path, [x, past, [1]], wanted, sizes=[n, m])
     assert "n must lie in [1, " in run(tmp_path, [x[:0], past, [0]], wanted, sizes=[0, m])
     assert "must have 48 bytes" in run(tmp_path, [x, past, [0]], wanted, sizes=[4, m])
+
+
+def test_sizes_for_which_a_function_branches_otherwise_are_refused_before_any_kernel(tmp_path):
+    def f(x, y):
+        return x[1:] * 2 if len(x) % 2 and len(y) > len(x) else y
+
+    shapes = {"x": ("n",), "y": ("m",)}
+    program = tensoregg.compile(f, np.ones(3), np.ones(5), shapes=shapes, target=FOREIGN)
+    program.export(tmp_path, target="portable")
+    assert 'must meet "m >= n + 1"' in (tmp_path / "model.h").read_text()
+    assert "check0" not in (tmp_path / "model.c").read_text()
+    make(tmp_path)
+
+    def result(n, m):
+        return run(tmp_path, [np.arange(n) / 1, np.ones(m)], [np.ones(n - 1)], sizes=[n, m])
+
+    assert result(5, 6)[0].tolist() == [2, 4, 6, 8]
+    assert "m >= n + 1 is needed" in result(5, 5)
+    assert "n != 2*(n div 2) is needed" in result(4, 6)

@@ -9,7 +9,7 @@ from tensoregg.export.numpy.source import source_of
 from tensoregg.export.onnx.model import model_of
 from tensoregg.export.portable import channels_first
 from tensoregg.ir.interpreter import interpret
-from tests.frontend.onnx.support import by_runtime, floats
+from tests.frontend.onnx.support import by_runtime, floats, parsed
 from tests.soundness import looping
 from tests.soundness.oracle import Oracle
 from tests.soundness.programs import random_program
@@ -82,3 +82,17 @@ def test_a_jitted_function_gives_its_latest_variant_with_its_checks():
     with pytest.raises(ValueError, match="it must be positive"):
         function(x=-x, scale=3.0)
     assert 'With precision="fast":\n  An estimated' in inverse.explain()
+
+
+def test_the_source_refuses_the_sizes_that_the_program_would():
+    text = """(float[n] x, int64[1] k) => (y, z) {
+        head = Slice(x, zero, three)  y = ReduceMean(head)  z, places = TopK(x, k)
+    }"""
+    model = parsed(text, zero=np.array([0]), three=np.array([3]))
+    function = function_in(tensoregg.compile(model).to_numpy())
+    y, z = function(np.float32([1, 2, 6, 9]), np.array([2]))
+    assert (y.tolist(), z.tolist()) == ([3], [9, 6])
+    with pytest.raises(ValueError, match="needs 3 <= n"):
+        function(floats(2), np.array([2]))
+    with pytest.raises(ValueError, match="this program needs"):
+        function(floats(4), np.array([5]))

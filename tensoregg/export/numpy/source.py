@@ -6,7 +6,7 @@ import keyword
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,7 +22,7 @@ from tensoregg.export.numpy.expressions import (
 from tensoregg.export.numpy.helpers import HELPERS, IMPORTS
 from tensoregg.ir import Graph, If, Term, While, ops, postorder
 from tensoregg.ir.agenda import agenda
-from tensoregg.ir.dims import MAX_EXTENT, Dim, Quotient, Symbol, as_symbol
+from tensoregg.ir.dims import MAX_EXTENT, Dim, Quotient, Symbol, as_symbol, symbols_in
 from tensoregg.ir.ops.checks import NOTE
 from tensoregg.ir.ops.tuples import Result
 from tensoregg.ir.traits import Role
@@ -40,7 +40,7 @@ class Source(NamedTuple):
 
 def source_of(graph: Graph, complaints: Sequence[str]) -> Source:
     """The graph's last outputs are conditions, one for each complaint."""
-    module = _Module()
+    module = _Module(graph)
     parameters = [module.name(getattr(x.op, "name", "x")) for x in graph.inputs]
     block = _Block(module, graph, 1)
     for x, name in zip(graph.inputs, parameters, strict=True):
@@ -59,7 +59,9 @@ def source_of(graph: Graph, complaints: Sequence[str]) -> Source:
 
 
 class _Module:
-    def __init__(self) -> None:
+    def __init__(self, graph: Graph) -> None:
+        self._unchecked = list(graph.requirements)
+        self._axes, self._decided = graph.symbols, dict(graph.sizes)
         self.lines: list[str] = []
         self.symbols: dict[Symbol, str] = {}
         self._constants: dict[Term, str] = {}
@@ -76,6 +78,18 @@ class _Module:
         self._taken.add(name)
         return name
 
+    def limits(self, symbol: Symbol) -> Iterator[str]:
+        """What the program takes its sizes to satisfy, and can test now that it has `symbol`."""
+        if symbol not in (*self._axes, *self._decided):  # a body makes its own checks
+            return
+        if symbol not in self._axes or symbol.parts != (0, MAX_EXTENT):
+            ends = (symbol.low, symbol.atom, *[symbol.high] * (symbol.high != MAX_EXTENT))
+            yield " <= ".join(map(self.size, ends))
+        for condition in list(self._unchecked):
+            if all(map(self.symbols.__contains__, symbols_in([condition.difference]))):
+                self._unchecked.remove(condition)
+                yield f"{self.size(condition.difference)} {condition.relation} 0"
+
     def size(self, size: int) -> str:
         if not isinstance(size, Dim):
             return str(size)
@@ -90,8 +104,8 @@ class _Module:
             return self.symbols[atom]
         parts = [self.size(part) for part in atom.parts]  # type: ignore[attr-defined]
         if isinstance(atom, Quotient):
-            divisor = parts[1] if parts[1].isdecimal() else f"max({parts[1]}, 1)"
-            return f"(({parts[0]}) // {divisor})"
+            form = "(({0}) // {1})" if parts[1].isdecimal() else "({1} and ({0}) // ({1}))"
+            return form.format(*parts)
         return f"max({parts[0]}, 0)"
 
     def constant(self, term: Term, data: np.ndarray) -> str:
@@ -160,6 +174,8 @@ class _Block:
             symbol.name if symbol.name.isidentifier() else "n"
         )
         self.line(f"{name} = {code}")
+        for limit in self._module.limits(symbol):
+            self.raise_unless(Text(limit), "ValueError", repr(f"this program needs {limit}"))
 
     def raise_unless(self, holds: Text, error: str, message: str) -> None:
         self.line(f"if not {holds}:")
