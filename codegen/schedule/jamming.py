@@ -3,13 +3,18 @@
 import itertools
 
 from tensoregg.codegen.loops.affine import Index, Var
+from tensoregg.codegen.loops.sizes import ample, typical
+from tensoregg.codegen.loops.values import Load, walk
 from tensoregg.codegen.lower.nests import Nest
+from tensoregg.codegen.schedule.turning import turned_axis
 
 # Worth it if two neighbours spare this share of their loads, and each has this many.
 MIN_SHARED_LOADS, MIN_LOADS = 0.2, 4
 # How many to take: the first of these that divides the axis, and else the first.
 COPIES = (4, 7, 5, 6)
 MAX_JAMMED_VALUES = 500
+# Dot products of this many vectors or more, and so few values, run so many abreast along an axis.
+MIN_DOT_VECTORS, MAX_DOT_VALUES, DOTS_ABREAST = 16, 16, 4
 
 
 def jammed(nest: Nest, unrolled: Var | None = None) -> dict[Var, int]:
@@ -33,3 +38,22 @@ def jammed(nest: Nest, unrolled: Var | None = None) -> dict[Var, int]:
     if alone < MIN_LOADS or loads(best, 2) > 2 * alone * (1 - MIN_SHARED_LOADS):
         return {}
     return {best: next((n for n in COPIES if best.extent % n == 0), COPIES[0])}
+
+
+def side_by_side(nest: Nest, registers: int) -> dict[Var, int]:
+    """How many long dot products to take along each axis that one of the factors does not have.
+
+    They share that factor's loads, and memory serves several streams faster than one.
+    """
+    assert nest.lane is not None
+    values = walk(nest.operands)
+    is_long = typical(nest.lane.extent) >= MIN_DOT_VECTORS * nest.width
+    if not is_long or len(values) > MAX_DOT_VALUES or nest.guards or turned_axis(nest):
+        return {}
+    vectors = [x for x in values if isinstance(x, Load) and nest.lane in x.variables]
+    copies, room = {}, registers // 2
+    for axis in nest.axes[:-3:-1]:
+        if any(axis not in read.variables for read in vectors):
+            copies[axis] = min(DOTS_ABREAST, room, ample(axis.extent))
+            room //= copies[axis]
+    return copies

@@ -17,6 +17,7 @@ from tensoregg.codegen.schedule.estimate import TICKS, compute_ticks, nest_parts
 from tensoregg.codegen.schedule.halos import in_rings, staggered
 from tensoregg.codegen.schedule.maps import schedule_map
 from tensoregg.codegen.schedule.plans import Plan
+from tensoregg.codegen.schedule.regions import regions
 from tensoregg.codegen.schedule.steps import Step, nests_of, pattern, steps_of
 from tensoregg.codegen.schedule.streaming import next_block, streamed
 from tensoregg.codegen.schedule.sweeps import schedule_finding, schedule_sort, schedule_sweep
@@ -166,5 +167,6 @@ def _scheduled(nest: Nest, part: Var, machine: Machine) -> Scheduled:
         case Sorting():
             return schedule_sort(nest, part)
         case _ if type(nest) is Nest:
-            return Scheduled(schedule_map(nest, part))
-    return Scheduled(schedule_sweep(nest, part))
+            boxes = (schedule_map(box, part) for box in regions(nest, machine))
+            return Scheduled(tuple(statement for box in boxes for statement in box))
+    return Scheduled(schedule_sweep(nest, part, machine))

@@ -5,7 +5,8 @@ The order in which a sum takes its elements follows from the shapes alone, never
 
 import math
 from collections.abc import Callable, Sequence
-from itertools import cycle
+from functools import partial
+from itertools import cycle, islice
 
 from tensoregg.codegen.loops.affine import Bindings, Index, Lane, Var
 from tensoregg.codegen.loops.sizes import ample
@@ -44,7 +45,7 @@ from tensoregg.codegen.lower.nests import (
     Sorting,
 )
 from tensoregg.codegen.schedule.cascade import cascaded, in_pairs
-from tensoregg.codegen.schedule.jamming import jammed
+from tensoregg.codegen.schedule.jamming import jammed, side_by_side
 from tensoregg.codegen.schedule.maps import stores_at
 from tensoregg.codegen.schedule.threads import shared
 from tensoregg.codegen.schedule.tiling import Tiling, tiled, with_borders
@@ -53,6 +54,7 @@ from tensoregg.ir import Fn
 from tensoregg.ir.dims import greatest, is_static, possible
 from tensoregg.ir.dtypes import INT64, is_float
 from tensoregg.ir.types import ceil_div
+from tensoregg.machine.machine import Machine
 
 # Independent sums, which hide the latency of each. Side by side they also read longer runs.
 ACCUMULATORS_ALONG, ACCUMULATORS_ABREAST = 4, 8
@@ -64,12 +66,13 @@ MAX_UNROLLED_TAPS, MAX_TAP_VALUES = 11, 60
 _RowOf = Callable[[Load | Store], Row]
 
 
-def schedule_sweep(nest: Nest, part: Var) -> Body:
+def schedule_sweep(nest: Nest, part: Var, machine: Machine) -> Body:
     if isinstance(nest, Searching):
         return _searches(nest, part)
     if isinstance(nest, Reduction) and nest.lane in nest.inner:
-        tilings = with_borders([Tiling(axis) for axis in nest.axes], nest)
-        return tiled(shared(tilings, part), lambda positions: _along(nest, positions[0]))
+        rows = side_by_side(nest, machine.vector_registers)
+        tilings = with_borders([Tiling(axis, copies=rows.get(axis, 1)) for axis in nest.axes], nest)
+        return tiled(shared(tilings, part), partial(_along, nest, math.prod(rows.values())))
     copies = jammed(nest, tap) if (tap := _unrolled_tap(nest)) else {}
     if nest.lane and not copies:
         parts = greatest(part.extent) if len(nest.axes) == 1 else 1
@@ -162,38 +165,40 @@ def _abreast(nest: Nest, positions: list[Bindings]) -> Body:
         return (*preparation, *updates, *(stores(places) if isinstance(nest, Scan) else ()))
 
     return (
-        *_accumulated(nest, totals, _inner_tilings(nest), step, positions),
+        *_accumulated(nest, [[total] for total in totals], _inner_tilings(nest), step, positions),
         *(() if isinstance(nest, Scan) else stores(positions)),
     )
 
 
-def _along(nest: Reduction, position: Bindings) -> Body:
-    """The lanes share one result, and are summed at the end."""
+def _along(nest: Reduction, most: int, positions: list[Bindings]) -> Body:
+    """The lanes share a result, and are summed at the end. A whole tile has `most` results."""
     lane = nest.lane
     assert lane is not None
-    copies = _copies(nest, ACCUMULATORS_ALONG)
+    copies = _copies(nest, min(ACCUMULATORS_ALONG, ceil_div(ACCUMULATORS_ABREAST, most)))
     count = ACCUMULATORS_ALONG if turned_axis(nest) else copies
-    totals = [Register.fresh(nest.total.dtype, nest.width) for _ in range(count)]
+    sums = [[Register.fresh(nest.total.dtype, nest.width) for _ in range(count)] for _ in positions]
 
     def step(places: list[Bindings]) -> Body:
         preparation, views = turned(nest, places)
+        each = len(places) // len(sums)
+        totals = (total for parts in sums for total in islice(cycle(parts), each))
         updates = (
             Assign(total, where([_active(at[lane])], _taken_in(nest, total, view), total))
-            for at, view, total in zip(places, views, cycle(totals))
+            for at, view, total in zip(places, views, totals, strict=True)
         )
         return (*preparation, *updates)
 
     tilings = with_borders([*_inner_tilings(nest), Tiling(lane, nest.width, copies)], nest)
-    total = Across(nest.fn, in_pairs(totals, nest.fn))
-    return (
-        *_accumulated(nest, totals, tilings, step, [position]),
-        *stores_at(nest, [Substitution(position, {nest.total: total})]),
-    )
+    views = [
+        Substitution(at, {nest.total: Across(nest.fn, in_pairs(parts, nest.fn))})
+        for at, parts in zip(positions, sums, strict=True)
+    ]
+    return *_accumulated(nest, sums, tilings, step, positions), *stores_at(nest, views)
 
 
 def _accumulated(
     nest: Accumulation,
-    totals: Sequence[Register],
+    sums: Sequence[Sequence[Register]],
     tilings: Sequence[Tiling],
     step: Callable[[list[Bindings]], Body],
     positions: Sequence[Bindings],
@@ -203,8 +208,8 @@ def _accumulated(
     is_sum = isinstance(nest, Reduction) and nest.fn is Fn.ADD and is_float(nest.total.dtype)
     steps = _length(nest)
     if is_sum and possible(steps > (MAX_UNROLLED_TAPS**2 if _unrolled_tap(nest) else 0)):
-        body = cascaded(body, [totals] if nest.lane in nest.inner else [[t] for t in totals])
-    return *(Assign(total, _identity(nest)) for total in totals), *body
+        body = cascaded(body, sums)
+    return *(Assign(total, _identity(nest)) for parts in sums for total in parts), *body
 
 
 def _taken_in(nest: Accumulation, total: Register, view: Substitution) -> Value:
