@@ -56,8 +56,6 @@ BLOCK_TURNAROUND = 3.0
 DECODING = 1.5 / 64
 # The share of its weights' journey from memory that a contraction's arithmetic can hide.
 PREFETCHED = 0.8
-# The rows that a prefetcher follows at once, and how much longer than a stream more of them take.
-STREAMS, UNSTREAMED = 64, 2.0
 
 
 def seconds(term: Term, rates: Rates) -> float:
@@ -97,8 +95,8 @@ def reads_in_place(term: Term, machine: Machine) -> bool:
     if byte_kinds(term) or _is_channels_first(term):
         return False
     _, rows, columns = _matrices(term)
-    nbytes = math.prod(term.traits.summed) * columns * computed_in(term.dtype).itemsize
-    return not pays_to_pack(rows, columns, nbytes, _tile(term, machine), machine)
+    depth, itemsize = math.prod(term.traits.summed), computed_in(term.dtype).itemsize
+    return not pays_to_pack(rows, depth, columns, columns, itemsize, _tile(term, machine), machine)
 
 
 def _lanes(term: Term, rates: Rates) -> int:
@@ -245,18 +243,9 @@ def _tiled(term: Term, rates: Rates) -> float:
     if _is_channels_first(term):
         steps, instructions = steps * STRIDED_TILE, instructions + term.size * SCALAR_MOVE
     time = step * (steps + TILE_TURNAROUND) * rates.fma + instructions * rates.instruction
-    time = time / machine.threads + _unstreamed(term, rates)
+    time = time / machine.threads
     fetching = rates.load_weights(data_of(second).type.nbytes) if second.is_constant else 0.0
     return time - PREFETCHED * min(time, fetching)
-
-
-def _unstreamed(term: Term, rates: Rates) -> float:
-    """The wait for a large second operand that is read in place, a panel down all its rows."""
-    machine, depth, columns = rates.machine, math.prod(term.traits.summed), _matrices(term)[2]
-    if depth <= STREAMS or depth * columns * term.dtype.itemsize <= 2 * machine.l2_bytes:
-        return 0.0
-    is_strided = reads_in_place(term, machine) and columns > _tile(term, machine).columns
-    return is_strided * UNSTREAMED * rates.load(term.args[1].type.nbytes)
 
 
 def _steps(term: Term, machine: Machine) -> float:

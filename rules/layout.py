@@ -6,6 +6,11 @@ import numpy as np
 
 from tensoregg.rules.dsl import *
 
+# Fewer rows than a vector has lanes are multiplied as dot products, which transpose nothing.
+MAX_DOT_PRODUCT_ROWS = 8
+# To transpose a product's result and one factor, the other must be so many times larger, and large.
+LOPSIDED, MIN_SWAPPED = 4, 2**17
+
 
 @rule(numerics="exact", phase="explore")
 def conv_to_channels_last(conv: ops.Conv, x: Tensor, w: Tensor) -> Rewrite:
@@ -179,6 +184,20 @@ def transpose_past_matmul(a: Tensor, b: Tensor) -> Rewrite:
         return (b.mT @ a).mT
 
     return a.mT @ b, transposed
+
+
+@rule(numerics="exact", phase="lower")
+def transpose_the_smaller_factor(a: Tensor, b: Tensor) -> Rewrite:
+    """a @ bᵀ = (b @ aᵀ)ᵀ, which reads a large b where it lies and packs a few rows instead."""
+
+    def swapped() -> Tensor:
+        rows, (columns, depth) = hint(a.shape[-2]), map(hint, b.shape[-2:])
+        is_lopsided = MAX_DOT_PRODUCT_ROWS < rows <= min(columns, depth) // LOPSIDED
+        prefer(is_lopsided and not b.is_constant, "it is not a few rows times a large argument")
+        prefer(columns * depth >= MIN_SWAPPED, "the argument stays in cache")
+        return (b @ a.mT).mT
+
+    return a @ b.mT, swapped
 
 
 @rule(numerics="exact", phase="explore")

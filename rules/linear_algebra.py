@@ -8,14 +8,11 @@ from tensoregg.rules.conditions import (
     out_of_sum,
     prefer_effective,
     prefer_nonzero,
-    require_any_order,
     require_invariant,
     require_moderate,
 )
 from tensoregg.rules.dsl import *
 
-# A prefetcher follows this many rows of a matrix at once, which matters from this many elements on.
-SLAB_ROWS, MIN_STREAMED = 32, 2**19
 # A longer product of one matrix stays as it is written.
 MAX_EXPONENT = 256
 # A factor is taken before other work if it leaves rows this many times shorter.
@@ -197,27 +194,6 @@ def outer_product(a: Tensor, b: Tensor) -> Rewrite:
         return a * b
 
     return a @ b, elementwise
-
-
-@rule(numerics="exact", phase="lower", examples=[Example("bm5 b5n", lambda a, b: a @ b)])
-def multiply_in_slabs(a: Tensor, b: Tensor) -> Rewrite:
-    """a @ b is the sum of the products of slabs of b's rows, so that a few rows read b in order."""
-
-    def summed() -> Tensor:
-        (*batch, rows, depth), columns = a.shape, b.shape[-1]
-        is_streamed = hint(rows) <= SLAB_ROWS // 2 and hint(depth * columns) >= MIN_STREAMED
-        prefer(is_streamed and not b.is_constant, "it is not a few rows times a large argument")
-        require_any_order(Fn.ADD, a)
-        length = min(SLAB_ROWS, hint(depth) // 2)
-        require(length > 0, "there is nothing to split")
-        count = depth // length
-        whole = count * length
-        left = a[..., :whole].reshape((*batch, rows, count, length)).moveaxis(-2, -3)
-        right = b[..., :whole, :].reshape((*batch, count, length, columns))
-        total = (left @ right).sum(-3)
-        return total if whole == depth else total + a[..., whole:] @ b[..., whole:, :]
-
-    return a @ b, summed
 
 
 @rule(numerics="exact")

@@ -109,11 +109,12 @@ def factorize(
     is_few = not (is_folded or bytewise) and _may_be_few(rows, columns)
     if is_few and can_turn(second, inner, axes[-1], tile.width):
         return factors  # each panel is transposed just before its use
-    nbytes = depth * columns * matrices.dtype.itemsize
-    must_pack = is_folded or bytewise or not _lies_in_rows(second, axes[-1])
-    if must_pack or pays_to_pack(typical(rows), typical(columns), typical(nbytes), tile, machine):
+    if is_folded or bytewise or not _lies_in_rows(second, axes[-1]):
         return _with_panels(factors, matrices, batch)
-    return factors
+    pitch = next((second.indices[0].stride(var) for var in inner[-1:]), None) or columns
+    m, k, n, pitch = map(typical, (rows, depth, columns, pitch))
+    is_packed = pays_to_pack(m, k, n, pitch, second.dtype.itemsize, tile, machine)
+    return _with_panels(factors, matrices, batch) if is_packed else factors
 
 
 def _as_matrices(contraction: Term, stored: Container[Term]) -> Term:

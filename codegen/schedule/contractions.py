@@ -21,6 +21,7 @@ from tensoregg.codegen.loops.values import (
     Substitution,
 )
 from tensoregg.codegen.lower.nests import Contraction
+from tensoregg.codegen.schedule.few_rows import Streamer, streams
 from tensoregg.codegen.schedule.microkernel import Microkernel
 from tensoregg.codegen.schedule.threads import confined, in_runs, part_counts, window
 from tensoregg.codegen.schedule.tiling import Piece, Tiling, tiled, window_at
@@ -47,7 +48,7 @@ def schedule_contraction(nest: Contraction, part: Var, machine: Machine) -> Sche
     rows = Tiling(row_axis, copies=height)
     panels = Tiling(nest.axes[-1], nest.width, nest.vectors)
     is_fixed = is_static(var.extent for var in (*nest.axes, part))
-    plan = _in_boxes if is_fixed else _in_runs
+    plan = _in_slabs if streams(nest, machine) else _in_boxes if is_fixed else _in_runs
     body, kernel = plan(nest, [*map(Tiling, batches)], rows, panels, part, machine)
     return Scheduled(body, kernel.scratch, tuple(kernel.zeros.values()))
 
@@ -114,6 +115,36 @@ def _in_runs(
         return kernel.panel(pieces, Index.of(first), columns)
 
     return tiled(tilings, panel), kernel
+
+
+def _in_slabs(
+    nest: Contraction,
+    batches: list[Tiling],
+    rows: Tiling,
+    panels: Tiling,
+    part: Var,
+    machine: Machine,
+) -> tuple[Body, Microkernel]:
+    """Each part takes a run of blocks, which `few_rows.py` describes."""
+    kernel = Streamer(nest, rows, machine)
+    down = 1 if kernel.tiles == greatest(rows.tiles) else runs_of(rows.tiles, kernel.tiles)
+    across = runs_of(runs_of(panels.tiles, kernel.panels), part.extent) * part.extent
+    row_block, panel_block = Var.fresh(down), Var.fresh(across := local(across))
+
+    def block(at: list[Bindings]) -> Body:
+        first, end = 0, rows.tiles
+        if down != 1:
+            first, end = (local(edge) for edge in window(rows.tiles, at[0][row_block], down))
+        own = window(panels.tiles, at[0][panel_block], across)
+
+        def panel(columns: list[Bindings]) -> Body:
+            pieces = _row_pieces(rows, first, end, None, SHORT_TILE)
+            return kernel.of_slab(pieces, first, own[0], columns)
+
+        return (Loop(kernel.slab, tiled([replace(panels, window=own)], panel, at)),)
+
+    tilings = [*batches, Tiling(row_block), Tiling(panel_block)]
+    return tiled(in_runs(tilings, part, len(tilings)), block), kernel
 
 
 def _row_pieces(rows: Tiling, first: int, end: int, own: Window | None, few: int) -> list[Piece]:

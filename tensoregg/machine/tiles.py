@@ -20,6 +20,10 @@ SPLIT_BYTE_REGISTERS = 5
 MAX_UNPACKED_TILES = 3
 # A matrix within this share of the first cache stays there, beside the rows, however it lies.
 UNPACKED_SHARE = 0.5
+# A matrix beyond this share of the second cache, with rows of this many bytes, is read row by row...
+STREAMED_SHARE, MIN_STREAMED_ROW = 0.5, 1024
+# ...and for up to this many rows of the other operand, that is faster than to pack it.
+MAX_STREAMED_ROWS = 64
 # A symbolic extent is tiled as this many rows or vectors, which every size of tile divides.
 MANY = 840
 
@@ -81,10 +85,22 @@ def splits_bytes(kinds: str | None, machine: Machine) -> bool:
     return kinds is not None and "s" not in kinds and kinds not in machine.byte_dots
 
 
-def pays_to_pack(rows: int, columns: int, nbytes: int, tile: Tile, machine: Machine) -> bool:
-    """Whether to copy a matrix of `nbytes`, rather than read it in place for each tile of rows."""
-    stays_near = nbytes <= UNPACKED_SHARE * machine.l1_bytes
-    return rows > MAX_UNPACKED_TILES * tile.rows and columns > tile.columns and not stays_near
+def pays_to_pack(
+    rows: int, depth: int, columns: int, pitch: int, itemsize: int, tile: Tile, machine: Machine
+) -> bool:
+    """Whether to copy a matrix whose rows are `pitch` apart, or have each tile read it in place."""
+    if rows <= MAX_UNPACKED_TILES * tile.rows:
+        return False
+    if columns <= tile.columns:  # rows that lie far apart crowd a few of a cache's sets
+        return pitch > 2 * columns and is_streamed(depth, pitch * itemsize, machine)
+    if is_streamed(depth, columns * itemsize, machine):
+        return rows > MAX_STREAMED_ROWS
+    return depth * columns * itemsize > UNPACKED_SHARE * machine.l1_bytes
+
+
+def is_streamed(depth: int, row_bytes: int, machine: Machine) -> bool:
+    """Whether a matrix is too large to read in place a panel at a time, down all of its rows."""
+    return row_bytes >= MIN_STREAMED_ROW and depth * row_bytes > STREAMED_SHARE * machine.l2_bytes
 
 
 @lru_cache(maxsize=4096)
