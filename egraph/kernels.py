@@ -43,6 +43,8 @@ SCATTERED_SUM = 3.0
 VIEW_SETUP = 8.0
 # To pack a vector of a contraction's second operand at run time.
 PACKING = 10.0
+# To store a vector of a symmetric product once more, from itself or from its mirror image.
+MIRRORING = 40.0
 # How much longer the polynomial of a float64 function is than a float32 one's.
 DOUBLE_POLYNOMIAL = 1.6
 
@@ -235,9 +237,11 @@ def _tiled(term: Term, rates: Rates) -> float:
     """In seconds, unlike the others."""
     machine, lanes, second = rates.machine, _lanes(term, rates), term.args[1]
     step = _matrices(term)[0] * _tile(term, machine).cycles * machine.speeds.fmas_per_cycle
-    steps = _steps(term, machine)
+    steps = _steps(term, machine) * (0.5 if isinstance(term.op, ops.SymmetricMatMul) else 1)
     is_packed = not (second.is_constant or reads_in_place(term, machine))
     instructions = _vectors(second, lanes) * PACKING if is_packed else 0.0
+    if isinstance(term.op, ops.SymmetricMatMul):
+        instructions += _vectors(term, lanes) * MIRRORING
     if narrow_weights(second):
         instructions += second.type.nbytes * DECODING
     if _is_channels_first(term):

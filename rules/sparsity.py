@@ -1,9 +1,7 @@
 """Products that skip the zeros of a band, a triangle, a block or a mask, or half of a symmetry."""
 
 import math
-from collections.abc import Sequence
 from functools import reduce
-from itertools import pairwise
 
 import numpy as np
 
@@ -12,8 +10,8 @@ from tensoregg.rules.dsl import *
 
 # A band is multiplied diagonal by diagonal if it has at most this many.
 MAX_DIAGONALS = 9
-# A symmetric product is cut into about this many strips, each of whole register tiles.
-STRIPS, TILE_COLUMNS = 6, 32
+# Fewer columns than this are a panel or two, and fewer steps take less time than the mirroring.
+MIN_MIRRORED = 64
 
 
 def _band(like: Tensor, low: int, high: int) -> Tensor:
@@ -243,21 +241,11 @@ def mirror_symmetric_product(a: Tensor, b: Tensor) -> Rewrite:
     """Of a symmetric product such as xᵀ @ x, what lies above the diagonal mirrors the rest."""
 
     def mirrored() -> Tensor:
-        n = b.shape[-1]
-        prefer(min(hint(n), hint(a.shape[-1])) >= 2 * TILE_COLUMNS, "it is too small")
-        require(n > 1 and structure_of(a @ b).is_symmetric, "it is not known to be symmetric")
-        width = min(-(-n // (STRIPS * TILE_COLUMNS)) * TILE_COLUMNS, -(-n // 2))
-        cuts = [*range(0, n, width), n]
-        strips = [a[..., low:, :] @ b[..., low:high] for low, high in pairwise(cuts)]
-        return concatenate([_mirrored(strips, cuts, i) for i in range(len(strips))], -1)
+        prefer(min(map(hint, b.shape[-2:])) >= MIN_MIRRORED, "it is too small")
+        require(is_float(a) and structure_of(a @ b).is_symmetric, "it is not known to be symmetric")
+        return apply(ops.SymmetricMatMul(), a, b)
 
     return a @ b, mirrored
-
-
-def _mirrored(strips: Sequence[Tensor], cuts: Sequence[int], i: int) -> Tensor:
-    """All of strip i, where each strip holds its columns from the diagonal down."""
-    above = (strips[j][..., cuts[i] - cuts[j] : cuts[i + 1] - cuts[j], :].mT for j in range(i))
-    return concatenate([*above, strips[i]], -2)
 
 
 def _shifted(x: Tensor, first: int, count: int) -> Tensor:

@@ -17,6 +17,7 @@ from tensoregg.codegen.loops.values import (
     Load,
     MultiplyAdd,
     Register,
+    Substitution,
     Value,
     WordLoad,
     apply,
@@ -39,6 +40,7 @@ from tensoregg.ir.encodings import (
     byte_kinds,
     narrow_weights,
 )
+from tensoregg.ir.ops.contractions import LowerMatMul
 from tensoregg.ir.ops.quantized import WORD, BlockMatMul
 from tensoregg.machine.machine import Machine
 from tensoregg.machine.tiles import Tile, choose_tile, pays_to_pack, splits_bytes
@@ -47,6 +49,8 @@ from tensoregg.machine.tiles import Tile, choose_tile, pays_to_pack, splits_byte
 MAX_DOT_PRODUCT_ROWS = 8
 # A transposed panel of this depth, which is the widest head of an attention, stays near the core.
 MAX_TURNED_DEPTH = 256
+# A panel that crosses the diagonal computes half of a square in vain, so it is a narrow one.
+LOWER_VECTORS = 3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,7 +94,9 @@ def factorize(
     elif not is_folded and _suits_dot_products(second, inner, rows):
         return None
     splits = splits_bytes(bytewise, machine)
-    tile = choose_tile(rows, columns, contraction.dtype.itemsize, machine, splits_bytes=splits)
+    itemsize, is_lower = contraction.dtype.itemsize, isinstance(contraction.op, LowerMatMul)
+    covered = LOWER_VECTORS * machine.vector_bytes // itemsize if is_lower else columns
+    tile = choose_tile(rows, covered, itemsize, machine, splits_bytes=splits)
     factors = Factors(
         axes=axes,
         indices=indices,
@@ -109,12 +115,17 @@ def factorize(
     is_few = not (is_folded or bytewise) and _may_be_few(rows, columns)
     if is_few and can_turn(second, inner, axes[-1], tile.width):
         return factors  # each panel is transposed just before its use
-    if is_folded or bytewise or not _lies_in_rows(second, axes[-1]):
+    if is_folded or bytewise:
         return _with_panels(factors, matrices, batch)
-    pitch = next((second.indices[0].stride(var) for var in inner[-1:]), None) or columns
-    m, k, n, pitch = map(typical, (rows, depth, columns, pitch))
-    is_packed = pays_to_pack(m, k, n, pitch, second.dtype.itemsize, tile, machine)
-    return _with_panels(factors, matrices, batch) if is_packed else factors
+    if _lies_in_rows(second, axes[-1]):
+        pitch = next((second.indices[0].stride(var) for var in inner[-1:]), None) or columns
+        m, k, n, pitch = map(typical, (rows, depth, columns, pitch))
+        if not pays_to_pack(m, k, n, pitch, second.dtype.itemsize, tile, machine):
+            return factors
+    packed, as_row = _with_panels(factors, matrices, batch), Substitution({axes[-1]: indices[-2]})
+    if as_row(second) is first:  # as in xᵀ @ x, whose panels then hold both factors
+        return replace(packed, first=as_row(packed.second))
+    return packed
 
 
 def _as_matrices(contraction: Term, stored: Container[Term]) -> Term:

@@ -14,6 +14,7 @@ from tensoregg.ir.agenda import agenda
 from tensoregg.ir.control import Control
 from tensoregg.ir.dims import MAX_EXTENT, Dim, equal, hint, likely, proved
 from tensoregg.ir.dtypes import (
+    INT32,
     INT64,
     computed_in,
     is_float,
@@ -22,8 +23,9 @@ from tensoregg.ir.dtypes import (
 from tensoregg.ir.encodings import byte_factors
 from tensoregg.ir.folding import folded_terms
 from tensoregg.ir.fourier import in_passes
-from tensoregg.ir.fusion import role_of
+from tensoregg.ir.fusion import is_slender, role_of
 from tensoregg.ir.ops.checks import literal
+from tensoregg.ir.ops.contractions import LowerMatMul
 from tensoregg.ir.ops.quantized import WORD, BlockMatMul, Dequantize
 from tensoregg.ir.ops.tuples import Result, TupleType
 from tensoregg.ir.overwriting import in_place
@@ -39,6 +41,8 @@ CHUNK = 8192
 MAX_SHORTENING = 64
 # A tiled product sums in slabs, so it is cut into chunks only if it has more than this many.
 MAX_TILED_CHUNKS = 16
+# Of a product of two slender matrices. Both chunks stay in cache, and their result is smaller.
+SLENDER_CHUNK = 512
 # With fewer input channels, finding a row for each tap costs more than a padded copy of the input.
 MIN_CHANNELS_PADDED_IN_PLACE = 8
 
@@ -77,7 +81,7 @@ def legalize_in_place(graph: Graph) -> Graph:
 
 def _with_kernels(graph: Graph) -> Graph:
     graph = _restated(partly_sorted(graph), _without_fft)
-    steps = searching_rows, _without_narrow_arithmetic, sorting_rows
+    steps = _mirrored, searching_rows, _without_narrow_arithmetic, sorting_rows
     for step in (*steps, _with_positions, _padded_apart):
         graph = _restated(graph, step)
     return graph
@@ -113,6 +117,13 @@ def _restated(graph: Graph, step: Callable[[Term], Term]) -> Graph:
 
 def _without_fft(term: Term) -> Term:
     return in_passes(term.op, term.args[0]) if isinstance(term.op, ops.FFT) else term
+
+
+def _mirrored(term: Term) -> Term:
+    if not isinstance(term.op, ops.SymmetricMatMul):
+        return term
+    lower, places = Term(LowerMatMul(), *term.args), build.iota(term.shape[-1]).astype(INT32)
+    return build.where(places <= places[:, None], lower, lower.mT)
 
 
 def _without_narrow_arithmetic(term: Term) -> Term:
@@ -184,17 +195,26 @@ def _in_chunks(term: Term) -> Term:
             a, b = term.args
             products = a[..., None] * b[..., None, :, :]
             return _reduce_in_chunks(Fn.ADD, products, (products.ndim - 2,))
+        case ops.MatMul(), Role.TILED if _joins_tables(term):
+            return _multiply_in_chunks(term, SLENDER_CHUNK)
         case ops.MatMul(), Role.TILED if chunks > MAX_TILED_CHUNKS and is_float(term.dtype):
-            return _multiply_in_chunks(*term.args)
+            return _multiply_in_chunks(term, CHUNK)
     return term
 
 
-def _multiply_in_chunks(a: Term, b: Term) -> Term:
+def _joins_tables(product: Term) -> bool:
+    """Whether it is xᵀ @ y of slender matrices, with too few results to share among threads."""
+    a, b = product.args
+    is_small = likely(product.size * product.dtype.itemsize <= SLENDER_CHUNK**2 // 2)
+    return is_small and isinstance(a.op, ops.Transpose) and is_slender(a.mT) and is_slender(b)
+
+
+def _multiply_in_chunks(product: Term, length: int) -> Term:
     """`a @ b` as the sum of a batch of products, each over one chunk of the depth."""
-    last = a.ndim - 1
-    (left, left_over), (right, right_over) = _cut(a, last, CHUNK), _cut(b, last - 1, CHUNK)
-    total = _reduce_in_chunks(Fn.ADD, left.moveaxis(-2, -3) @ right, (last - 1,))
-    return total if left_over.size == 0 else total + left_over @ right_over
+    (a, b), last = product.args, product.ndim - 1
+    (left, left_over), (right, right_over) = _cut(a, last, length), _cut(b, last - 1, length)
+    total = _reduce_in_chunks(Fn.ADD, Term(product.op, left.moveaxis(-2, -3), right), (last - 1,))
+    return total if left_over.size == 0 else total + Term(product.op, left_over, right_over)
 
 
 def _reduce_in_chunks(fn: Fn, x: Term, axes: tuple[int, ...]) -> Term:

@@ -152,6 +152,16 @@ class Contraction(Accumulation):
     """The vector registers that a tile may fill."""
     bytewise: str | None = None
     """The kinds of the factors' bytes, if each is a word of four."""
+    row: Index | None = None
+    """The number of the result's row, if no later column of it is read."""
+
+    def indices(self) -> Iterator[Index]:
+        yield from super().indices()
+        yield from filter(None, [self.row])
+
+    def substituted(self, substitution: Substitution) -> Self:
+        row = self.row and substitution.index(self.row)
+        return replace(super().substituted(substitution), row=row)
 
     @cached_property
     def stream(self) -> Load | None:

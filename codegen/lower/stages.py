@@ -34,6 +34,7 @@ from tensoregg.ir.dims import Dim
 from tensoregg.ir.dtypes import INT64
 from tensoregg.ir.folding import folded_terms
 from tensoregg.ir.fusion import Stage, partition, role_of, storage_of
+from tensoregg.ir.ops.contractions import LowerMatMul
 from tensoregg.ir.ops.foreign import OPERATIONS_PER_STEP, Foreign
 from tensoregg.ir.ops.tuples import SortPairs, Tuple
 from tensoregg.ir.precision import Precision
@@ -172,7 +173,7 @@ class Lowering:
             terms=tuple(stage.computed),
             axes=factors.axes,
             inner=factors.inner,
-            operands=(factors.first, *map(housed, (factors.second, *factors.blockwise))),
+            operands=tuple(map(housed, (factors.first, factors.second, *factors.blockwise))),
             stores=(store,),
             lane=factors.axes[-1],
             width=factors.tile.width,
@@ -182,6 +183,7 @@ class Lowering:
             packed=bool(factors.panels),
             registers=factors.tile.registers,
             bytewise=factors.bytewise,
+            row=factors.indices[-2] if isinstance(anchor.op, LowerMatMul) else None,
         )
         return [*before, tiled]
 

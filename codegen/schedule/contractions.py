@@ -48,7 +48,10 @@ def schedule_contraction(nest: Contraction, part: Var, machine: Machine) -> Sche
     rows = Tiling(row_axis, copies=height)
     panels = Tiling(nest.axes[-1], nest.width, nest.vectors)
     is_fixed = is_static(var.extent for var in (*nest.axes, part))
-    plan = _in_slabs if streams(nest, machine) else _in_boxes if is_fixed else _in_runs
+    if nest.row is row_axis.index:
+        plan = _below_diagonal
+    else:
+        plan = _in_slabs if streams(nest, machine) else _in_boxes if is_fixed else _in_runs
     body, kernel = plan(nest, [*map(Tiling, batches)], rows, panels, part, machine)
     return Scheduled(body, kernel.scratch, tuple(kernel.zeros.values()))
 
@@ -145,6 +148,37 @@ def _in_slabs(
 
     tilings = [*batches, Tiling(row_block), Tiling(panel_block)]
     return tiled(in_runs(tilings, part, len(tilings)), block), kernel
+
+
+def _below_diagonal(
+    nest: Contraction,
+    batches: list[Tiling],
+    rows: Tiling,
+    panels: Tiling,
+    part: Var,
+    machine: Machine,
+) -> tuple[Body, Microkernel]:
+    """Only the tiles that reach the diagonal. Each block goes with its opposite, for equal work."""
+    most = min(max(_tiles_in_block(nest, rows, machine), MIN_BLOCK_TILES), greatest(rows.tiles))
+    step = 1 if batches else part.extent
+    pairs = local(runs_of(runs_of(rows.tiles, 2 * most), step) * step)
+    pair, side = Var.fresh(pairs), Var.fresh(2)
+    each = runs_of(rows.tiles, 2 * pairs)
+    kernel = Microkernel(nest, rows, _slabs(nest, panels, machine), each, most, machine)
+
+    def blocks(at: list[Bindings]) -> Body:
+        number = at[0][pair] + side.index * local(at[0][pair] * -2 + (2 * pairs - 1))
+        first, end = (local(edge) for edge in window(rows.tiles, number, 2 * pairs))
+
+        def panel(columns: list[Bindings]) -> Body:
+            reaching = columns[0][panels.axis].first_lane // rows.length, Index.of(end)
+            pieces = _row_pieces(rows, first, end, reaching, SHORT_TILE)
+            return kernel.panel(pieces, Index.of(first), columns)
+
+        reached = Index.of(0), Index.of(runs_of(end * rows.length, panels.length))
+        return (Loop(side, tiled([replace(panels, window=reached)], panel, at)),)
+
+    return tiled(in_runs([*batches, Tiling(pair)], part, len(batches) + 1), blocks), kernel
 
 
 def _row_pieces(rows: Tiling, first: int, end: int, own: Window | None, few: int) -> list[Piece]:

@@ -23,6 +23,7 @@ from tensoregg.codegen.schedule.streaming import next_block, streamed
 from tensoregg.codegen.schedule.sweeps import schedule_finding, schedule_sort, schedule_sweep
 from tensoregg.codegen.schedule.threads import window
 from tensoregg.codegen.schedule.tiling import interior
+from tensoregg.codegen.schedule.transposing import is_large_transposition, schedule_transposition
 from tensoregg.ir.dims import greatest, is_static
 from tensoregg.machine.machine import Machine
 
@@ -167,6 +168,12 @@ def _scheduled(nest: Nest, part: Var, machine: Machine) -> Scheduled:
         case Sorting():
             return schedule_sort(nest, part)
         case _ if type(nest) is Nest:
-            boxes = (schedule_map(box, part) for box in regions(nest, machine))
-            return Scheduled(tuple(statement for box in boxes for statement in box))
+            boxes = regions(nest, machine)
+            return Scheduled(tuple(s for box in boxes for s in _mapped(box, part, machine)))
     return Scheduled(schedule_sweep(nest, part, machine))
+
+
+def _mapped(nest: Nest, part: Var, machine: Machine) -> Body:
+    if is_large_transposition(nest):
+        return schedule_transposition(nest, part, machine)
+    return schedule_map(nest, part)

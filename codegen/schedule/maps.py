@@ -1,62 +1,24 @@
 """Schedules a plain map."""
 
-import math
 from collections.abc import Sequence
-from dataclasses import replace
 
 from tensoregg.codegen.loops.affine import Bindings, Var
 from tensoregg.codegen.loops.statements import Body, Prefetch, Store
-from tensoregg.codegen.loops.values import Load, Substitution
+from tensoregg.codegen.loops.values import Substitution
 from tensoregg.codegen.lower.nests import Nest
 from tensoregg.codegen.schedule.jamming import jammed
 from tensoregg.codegen.schedule.threads import shared
 from tensoregg.codegen.schedule.tiling import Tiling, tiled, with_borders
-from tensoregg.codegen.schedule.turning import crosswise, turned, turned_axis
+from tensoregg.codegen.schedule.turning import turned, turned_axis
 from tensoregg.ir.dims import likely, proved
-from tensoregg.ir.types import ceil_div
 
 # Beyond the private caches, prefetchers get going only on runs of about a kilobyte.
 LARGE_BYTES, LONG_RUN_BYTES, RUNS_TOGETHER = 1 << 19, 1024, 4
-# The rows that a large transposition reads at once. More are evicted before their lines are used up.
-BAND_ROWS = 64
 
 
 def schedule_map(nest: Nest, part: Var, ahead: Sequence[Prefetch] = ()) -> Body:
     """`ahead` are prefetches, in the nest's variables, to issue with each vector."""
-    moved = math.prod(axis.extent for axis in nest.axes) * nest.result.dtype.itemsize
-    if (across := turned_axis(nest)) and likely(moved > LARGE_BYTES) and not nest.has_lookups:
-        return _in_bands(nest, across, part)
     return map_in_tiles(nest, shared(map_tilings(nest), part), ahead)
-
-
-def _in_bands(nest: Nest, across: Var, part: Var) -> Body:
-    """A large transposition reads a band of rows from end to end, and asks ahead on both sides."""
-    assert nest.lane is not None
-    tilings = {tiling.axis: tiling for tiling in map_tilings(nest)}
-    lanes, each = tilings.pop(nest.lane), ceil_div(BAND_ROWS, nest.width)
-    band, along = Var.fresh(ceil_div(lanes.tiles, each)), tilings.pop(across)
-    outer = shared([*tilings.values(), Tiling(band), along], part)
-    lanes = replace(lanes, window=(band.index * each, band.index * each + each))
-    reads = [read for read in nest.loads if crosswise(nest, read) is across]
-    stores = [store for store in nest.stores if not store.streams]
-
-    def tile(positions: list[Bindings]) -> Body:
-        preparation, views = turned(nest, positions)
-        corner, first = positions[0], positions[0][nest.lane].first_lane
-        is_whole = len(positions) == nest.width
-        rows = ({**corner, nest.lane: first + i} for i in range(nest.width * is_whole))
-        fetches = [
-            *(_fetch(x, at, across, 2 * nest.width) for at in rows for x in reads),
-            *(_fetch(x, at, across, nest.width) for at in positions * is_whole for x in stores),
-        ]
-        return *fetches, *preparation, *stores_at(nest, views)
-
-    return tiled([*outer, lanes], tile)
-
-
-def _fetch(access: Load | Store, at: Bindings, axis: Var, distance: int) -> Prefetch:
-    start = access.index.substitute(at).first_lane
-    return Prefetch(access.buffer, start + (access.index.stride(axis) or 0) * distance)
 
 
 def map_tilings(nest: Nest) -> list[Tiling]:

@@ -60,6 +60,8 @@ MAX_UNROLLED_STEPS = 8
 MIN_PREFETCHED = 1 << 17
 # A tile that may be the only one to read its second factors asks for them this far ahead.
 BYTES_AHEAD = 6144
+# A first factor that takes a new line at each step is asked for this many steps ahead.
+STEPS_AHEAD = 32
 
 Sums: TypeAlias = list[list[Register]]
 """A tile's accumulators: for each row, one for each vector of columns."""
@@ -158,7 +160,7 @@ class Microkernel:
             before = (*self._ahead([s.value for s in after if isinstance(s, Assign)]), *before)
         else:
             fetches = self._prefetch(columns[0], place)
-        step = (*(() if is_tail else fetches), *updates)
+        step = (*(() if is_tail else fetches), *_across(pointed[-1][1], run), *updates)
         points = (point for point, _ in pointed if point)
         blocks = [var for var in run if var not in nest.in_block]
         unrolled = _trailing(nest.in_block) or (() if is_staged else nest.fields)
@@ -340,6 +342,15 @@ class Microkernel:
             for column, total in totals
         ]
         return stores_at(nest, views)
+
+
+def _across(factor: Value, run: tuple[Var, ...]) -> Body:
+    """Asks ahead for a first factor that is read across its rows, a cache line for each step."""
+    if len(run) != 1 or not isinstance(factor, Load):
+        return ()
+    stride = factor.index.stride(run[0]) or 0
+    is_far = likely(stride * factor.dtype.itemsize > CACHE_LINE)
+    return (Prefetch(factor.buffer, factor.index + stride * STEPS_AHEAD),) * is_far
 
 
 def _is_short(nest: Contraction) -> bool:

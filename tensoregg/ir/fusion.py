@@ -35,6 +35,8 @@ MAX_INDEX_COPIES, MAX_EPILOGUE_VIEWS = 128, 10
 MAX_REPEATED_SCALAR_WORK = 64
 # Work counts a shared operand once for each use, so it must be capped to stay a small number.
 MAX_WORK = 1e6
+# So many rows of at most so many bytes cost more to transpose than to read across.
+MIN_SLENDER_ROWS, SLENDER_BYTES = 2048, 1024
 
 ANCHORS = (Role.TILED, Role.REDUCTION, Role.OPAQUE)
 
@@ -162,9 +164,33 @@ def _with_epilogue(
 def _addressed(contraction: Term, term: Term, stored: set[Term]) -> Term:
     """The term in whose memory a microkernel finds the rows of `term`, one of its operands."""
     is_bytewise = byte_factors(contraction) is not None
-    while term not in stored and (term.traits.is_addressable or (is_bytewise and _widens(term))):
+
+    def is_followed(view: Term) -> bool:
+        if is_bytewise:
+            return view.traits.is_addressable or _widens(view)
+        return view.traits.is_addressable or is_read_turned(contraction, view)
+
+    while term not in stored and is_followed(term):
         term = term.args[0]
     return term
+
+
+def is_read_turned(product: Term, view: Term) -> bool:
+    """Whether a product's first operand, if it is a transposed matrix, is read as it lies.
+
+    So it is if a slab of it is compact, or if it is the second operand, whose panels are.
+    """
+    if not isinstance(product.op, ops.MatMul) or not isinstance(view.op, ops.Transpose):
+        return False
+    if view.op.permutation[-2:] != (view.ndim - 1, view.ndim - 2):
+        return False
+    return view.args[0] is product.args[1] or is_slender(view.args[0])
+
+
+def is_slender(x: Term) -> bool:
+    """Whether a matrix has many short rows, as a table of samples does."""
+    *_, rows, columns = x.shape
+    return likely(rows >= MIN_SLENDER_ROWS) and likely(columns * x.dtype.itemsize <= SLENDER_BYTES)
 
 
 class _Use(NamedTuple):

@@ -20,7 +20,7 @@ SPLIT_BYTE_REGISTERS = 5
 MAX_UNPACKED_TILES = 3
 # A matrix within this share of the first cache stays there, beside the rows, however it lies.
 UNPACKED_SHARE = 0.5
-# A matrix beyond this share of the second cache, with rows of this many bytes, is read row by row...
+# A matrix beyond this share of the second cache, with rows of so many bytes, is read in order...
 STREAMED_SHARE, MIN_STREAMED_ROW = 0.5, 1024
 # ...and for up to this many rows of the other operand, that is faster than to pack it.
 MAX_STREAMED_ROWS = 64

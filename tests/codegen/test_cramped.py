@@ -9,7 +9,16 @@ from dataclasses import replace
 import pytest
 
 from tensoregg.codegen.lower import forms, legalize
-from tensoregg.codegen.schedule import contractions, maps, microkernel
+from tensoregg.codegen.schedule import (
+    contractions,
+    jamming,
+    maps,
+    microkernel,
+    regions,
+    transposing,
+)
+from tensoregg.ir import fusion
+from tensoregg.machine import tiles
 from tensoregg.machine.machine import Speeds
 from tensoregg.machine.target import Target
 from tests.soundness import fuzz
@@ -26,6 +35,13 @@ def cramp(patch):
     patch.setattr(contractions, "MIN_BLOCK_TILES", 2)
     patch.setattr(microkernel, "MIN_PREFETCHED", 0)
     patch.setattr(maps, "LARGE_BYTES", 0)
+    patch.setattr(transposing, "MIN_BYTES", 0)
+    patch.setattr(regions, "MIN_REGION_SIZE", 1)
+    patch.setattr(jamming, "MIN_DOT_VECTORS", 0)
+    patch.setattr(tiles, "MIN_STREAMED_ROW", 0)
+    patch.setattr(tiles, "STREAMED_SHARE", 0.01)
+    patch.setattr(fusion, "MIN_SLENDER_ROWS", 8)
+    patch.setattr(legalize, "SLENDER_CHUNK", 32)
 
 
 def test_chunks_slabs_blocks_and_threads_keep_random_programs_right(monkeypatch):

@@ -97,7 +97,7 @@ def expression(term: Term, operands: Sequence[Text], size: Spelled) -> Text:
     match op := term.op:
         case ops.Map(fn):
             return _map(fn, term, operands)
-        case ops.MatMul():
+        case ops.MatMul() | ops.SymmetricMatMul():
             return _infix(operands, "@", PRODUCT)
         case ops.Scalar():
             number = number_text(op.value)

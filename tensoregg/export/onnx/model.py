@@ -198,7 +198,7 @@ class _Writer:
                 found = node("NonZero", node("Reshape", *operands, integers([-1])))
                 flat, zeros = node("Reshape", found, integers([-1])), integers([0, count])
                 return node("Slice", node("Pad", flat, zeros), self._size(0), self._size(count))
-            case ops.MatMul():
+            case ops.MatMul() | ops.SymmetricMatMul():
                 return node("MatMul", *operands)
             case ops.Conv(strides, dilations, low, high, groups, False) if is_float(term.dtype):
                 if not is_static(low + high):

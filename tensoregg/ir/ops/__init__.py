@@ -5,6 +5,7 @@ from tensoregg.ir.ops import quantized as quantized  # so that saved files know 
 from tensoregg.ir.ops.base import Op
 from tensoregg.ir.ops.checks import Check
 from tensoregg.ir.ops.contractions import Conv, MatMul
+from tensoregg.ir.ops.contractions import SymmetricMatMul as SymmetricMatMul  # for rules
 from tensoregg.ir.ops.foreign import Lapack as Lapack  # for rules
 from tensoregg.ir.ops.foreign import Solve as Solve  # for rules
 from tensoregg.ir.ops.fourier import FFT as FFT  # for rules: `ir.fourier` builds it

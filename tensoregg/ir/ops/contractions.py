@@ -39,6 +39,30 @@ class MatMul(Op):
 
 
 @dataclass(frozen=True)
+class SymmetricMatMul(Op):
+    """A square `a @ b` on and below its diagonal, and above it, the mirror image of that."""
+
+    saved_as = ("symmetric_matmul",)
+
+    def infer(self, a: TensorType, b: TensorType) -> TensorType:
+        y = MatMul().infer(a, b)
+        self.check_equal([y.shape[-1:], y.shape[-2:-1]], "a square result", a, b)
+        return y
+
+    def evaluate(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        y = MatMul().evaluate(a, b)
+        return np.where(np.tri(y.shape[-1], dtype=bool), y, y.swapaxes(-1, -2))
+
+    def traits(self, y: TensorType, a: TensorType, b: TensorType) -> Traits:
+        return MatMul().traits(y, a, b)
+
+
+@dataclass(frozen=True)
+class LowerMatMul(MatMul):
+    """A product that nothing reads above its diagonal. Only the code generator makes one."""
+
+
+@dataclass(frozen=True)
 class Conv(Op):
     """Grouped cross-correlation over one or more spatial axes, padded with zeros.
 

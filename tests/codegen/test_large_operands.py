@@ -1,0 +1,46 @@
+"""The schedules of large arguments, on a machine for which small ones are large."""
+
+import numpy as np
+import pytest
+
+from tensoregg.ir import Term, build, ops
+from tests.codegen.support import arguments_for, check, given
+from tests.codegen.test_cramped import cramp
+from tests.codegen.test_sizes import SIZES, check_at, k, m, n
+
+
+@pytest.fixture(autouse=True)
+def cramped(monkeypatch):
+    cramp(monkeypatch)
+
+
+def symmetric(a, b):
+    return Term(ops.SymmetricMatMul(), a, b)
+
+
+def test_a_few_rows_read_a_wide_argument_where_it_lies():
+    y = given("y", 70, 300)
+    program = check(given("x", 11, 70) @ y + 1, given("v", 1, 70) @ y, threads=3)
+    assert {kernel.kind for kernel in program.kernels} == {"contraction"}
+
+
+def test_they_do_so_at_any_size():
+    check_at([(3, 9, 70), *SIZES], given("x", n // 32 + 1, k) @ given("y", k, 3 * m), threads=3)
+
+
+def test_a_symmetric_product_has_the_same_bits_on_both_sides():
+    x, w = given("x", 75, 110), given("w", 75)
+    program = check(symmetric(x.mT, x), symmetric(x.mT * w, x), threads=3)
+    for result in program.call(*arguments_for(program.graph)):
+        np.testing.assert_array_equal(result, result.T)
+
+
+def test_a_symmetric_product_takes_any_size():
+    x = given("x", n, m, dtype="float64")
+    check_at(SIZES, symmetric(x.mT, x), threads=3)
+
+
+def test_dot_products_abreast_and_transposed_parts_of_a_join_are_in_vectors():
+    x, y = given("x", 6, 70), given("y", 70, 21)
+    program = check(x @ given("z", 9, 70).mT, build.concatenate([x, y.mT], 0), threads=3)
+    assert all(kernel.width > 1 for kernel in program.kernels)
