@@ -118,8 +118,8 @@ def factorize(
     if is_folded or bytewise:
         return _with_panels(factors, matrices, batch)
     if _lies_in_rows(second, axes[-1]):
-        pitch = next((second.indices[0].stride(var) for var in inner[-1:]), None) or columns
-        m, k, n, pitch = map(typical, (rows, depth, columns, pitch))
+        pitch = second.indices[0].stride(inner[-1]) if inner else None
+        m, k, n, pitch = map(typical, (rows, depth, columns, columns if pitch is None else pitch))
         if not pays_to_pack(m, k, n, pitch, second.dtype.itemsize, tile, machine):
             return factors
     packed, as_row = _with_panels(factors, matrices, batch), Substitution({axes[-1]: indices[-2]})

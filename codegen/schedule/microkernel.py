@@ -348,9 +348,10 @@ def _across(factor: Value, run: tuple[Var, ...]) -> Body:
     """Asks ahead for a first factor that is read across its rows, a cache line for each step."""
     if len(run) != 1 or not isinstance(factor, Load):
         return ()
-    stride = factor.index.stride(run[0]) or 0
-    is_far = likely(stride * factor.dtype.itemsize > CACHE_LINE)
-    return (Prefetch(factor.buffer, factor.index + stride * STEPS_AHEAD),) * is_far
+    stride = factor.index.stride(run[0])
+    if stride is None or not likely(stride * factor.dtype.itemsize > CACHE_LINE):
+        return ()
+    return (Prefetch(factor.buffer, factor.index + stride * STEPS_AHEAD),)
 
 
 def _is_short(nest: Contraction) -> bool:

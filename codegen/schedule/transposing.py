@@ -69,8 +69,10 @@ def schedule_transposition(nest: Nest, part: Var, machine: Machine) -> Body:
 def _band_rows(nest: Nest, machine: Machine) -> int:
     """Rows whose distance is a large power of two compete for a few of the cache's sets."""
     assert nest.lane is not None
-    pitches = (typical(x.index.stride(nest.lane) or 1) * x.dtype.itemsize for x in nest.loads)
-    return min(BAND_ROWS, max(1, machine.l2_bytes // 2 // max(n & -n for n in pitches)))
+    strides = ((x.index.stride(nest.lane), x.dtype.itemsize) for x in nest.loads)
+    pitches = (typical(stride) * size for stride, size in strides if stride is not None)
+    crowding = max([1, *(pitch & -pitch for pitch in pitches)])
+    return min(BAND_ROWS, max(1, machine.l2_bytes // 2 // crowding))
 
 
 def _square(nest: Nest, across: Var, positions: list[Bindings]) -> Body:
@@ -79,7 +81,8 @@ def _square(nest: Nest, across: Var, positions: list[Bindings]) -> Body:
     assert lane is not None
 
     def fetch(access: Load | Store, at: Bindings, squares: int) -> Prefetch:
-        ahead = (access.index.stride(across) or 0) * width * squares
+        stride = access.index.stride(across)
+        ahead = 0 if stride is None else stride * width * squares
         return Prefetch(access.buffer, access.index.substitute(at).first_lane + ahead)
 
     rows = [{**corner, lane: corner[lane].first_lane + i} for i in range(width)]

@@ -25,7 +25,7 @@ def test_a_few_rows_read_a_wide_argument_where_it_lies():
 
 
 def test_they_do_so_at_any_size():
-    check_at([(3, 9, 70), *SIZES], given("x", n // 32 + 1, k) @ given("y", k, 3 * m), threads=3)
+    check_at([(90, 150, 75), *SIZES], given("x", k, n) @ given("y", n, m), threads=3)
 
 
 def test_a_symmetric_product_has_the_same_bits_on_both_sides():
