@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tensoregg.ir import Graph, Term
-from tensoregg.ir.interpreter import value_of
+from tensoregg.ir.slabs import value_in_slabs
 from tensoregg.runtime.cache import Cache
 from tensoregg.runtime.cores import usable_cores
 from tensoregg.runtime.memory import allocate
@@ -57,7 +57,7 @@ def write_weights(terms: Sequence[Term], path: Path) -> None:
     with path.open("wb") as file:
         for start, term in zip(starts, terms, strict=True):
             file.seek(start)
-            file.write(np.ascontiguousarray(value_of(term)).view(np.uint8).data)
+            file.write(np.ascontiguousarray(value_in_slabs(term)).view(np.uint8).data)
         file.truncate(end)
 
 
@@ -129,7 +129,7 @@ def _fetch(blocks: Blocks, term_of: Callable[[Weight], Term], version: str, weig
     if not _recall(blocks, version, weight):
         term, block = term_of(weight), blocks[weight]
         cold.release()  # so that the originals are never all resident beside what is packed
-        np.copyto(block.view(term.dtype).reshape(term.shape), value_of(term))
+        np.copyto(block.view(term.dtype).reshape(term.shape), value_in_slabs(term))
         Cache.default().keep(_key(weight, version), partial(_write, block))
         _loaded[weight.digest] = block
 
