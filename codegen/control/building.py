@@ -25,7 +25,7 @@ from tensoregg.codegen.control.tree import (
 from tensoregg.codegen.control.waves import with_waves
 from tensoregg.codegen.inplace import coalesced
 from tensoregg.codegen.loops.values import Buffer
-from tensoregg.codegen.lower.forms import generalized
+from tensoregg.codegen.lower.forms import Form, generalized
 from tensoregg.codegen.lower.legalize import legalize_in_place
 from tensoregg.codegen.lower.nests import (
     Contraction,
@@ -237,6 +237,8 @@ class _Builder:
     def _scheduled(self, parts: Sequence[Nest | Item], kept: Sequence[Buffer]) -> Iterator[Item]:
         """The parts, with kernels for each run of nests."""
         nests = [part for part in parts if isinstance(part, Nest)]
+        # All runs at once: where updates part a model's layers, no one run has many versions.
+        formed = dict(zip(nests, generalized(nests, self.constants).items(), strict=True))
         nests += (nest for part in parts if isinstance(part, Patch) for nest in part.kernel.nests)
         readers = _readers(nests) + Counter(kept)
         for are_nests, run in itertools.groupby(parts, lambda part: isinstance(part, Nest)):
@@ -245,15 +247,21 @@ class _Builder:
             if are_nests:
                 own = [part for part in some if isinstance(part, Nest)]
                 inside, results = _readers(own), (b for nest in own for b in nest.results)
-                yield from self._kernels(own, [b for b in results if readers[b] > inside[b]])
+                outlasting = [b for b in results if readers[b] > inside[b]]
+                yield from self._of_forms(dict(map(formed.__getitem__, own)), outlasting)
 
     def _kernels(
         self, nests: Sequence[Nest], kept: Sequence[Buffer], *, is_repeated: bool = False
     ) -> list[Kernel]:
-        lowered = Lowered(generalized(nests, self.constants), self.arguments, self.constants, kept)
+        return self._of_forms(generalized(nests, self.constants), kept, is_repeated=is_repeated)
+
+    def _of_forms(
+        self, nests: dict[Nest, Form], kept: Sequence[Buffer], *, is_repeated: bool = False
+    ) -> list[Kernel]:
+        lowered = Lowered(nests, self.arguments, self.constants, kept)
         is_repeated, unforeseen = is_repeated or self._around.is_repeated, self._around.unforeseen
         return self._scheduler.schedule(
-            lowered, machine_for(nests, self.machine, unforeseen, is_repeated=is_repeated)
+            lowered, machine_for([*nests], self.machine, unforeseen, is_repeated=is_repeated)
         )
 
 
