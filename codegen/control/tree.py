@@ -264,5 +264,10 @@ def overlaps(item: Item) -> bool:
     return isinstance(item, Abreast) or (isinstance(item, Repeat) and item.waves is not None)
 
 
+def is_straight(block: Block) -> bool:
+    """Whether each item runs once, in turn, at sizes that are known from the start."""
+    return not any(isinstance(item, Repeat | Choice | Abreast | Let) for item in block)
+
+
 def is_parallel(block: Iterable[Item]) -> bool:
     return threads_of(block) > 1

@@ -9,11 +9,11 @@ from tensoregg.codegen.control.tree import (
     Abreast,
     Block,
     Choice,
-    Let,
     Program,
     Repeat,
     Unit,
     is_parallel,
+    is_straight,
     units_in,
 )
 from tensoregg.codegen.emit.functions import INDENT, Writer
@@ -115,9 +115,8 @@ class Entry:
     def _team_size(self, block: Block, integers: Integers) -> list[str]:
         """Work that turns out tiny is done by the calling thread."""
         kernels = [item for item in block if isinstance(item, Kernel)]
-        is_straight = not any(isinstance(item, Repeat | Choice | Abreast | Let) for item in block)
         is_tiny = sum(kernel.routine.ticks for kernel in kernels) < int(self.speeds.team * TICKS)
-        if is_straight and isinstance(is_tiny, Condition):
+        if is_straight(block) and isinstance(is_tiny, Condition):
             return [f"if ({integers.condition(is_tiny)}) threads = 1;"]
         return []
 

@@ -15,6 +15,7 @@ from tensoregg.codegen.control.tree import (
     Unit,
     buffers_within,
     is_parallel,
+    is_straight,
 )
 from tensoregg.codegen.emit.flow import Flow
 from tensoregg.codegen.emit.functions import INDENT, Writer, call_text
@@ -22,9 +23,11 @@ from tensoregg.codegen.emit.waves import write_waves
 from tensoregg.codegen.loops.values import Buffer, Excerpt
 from tensoregg.codegen.memory import Hazards
 from tensoregg.codegen.schedule.kernels import Kernel
-from tensoregg.ir.dims import Symbol
+from tensoregg.ir.dims import Symbol, least
 
 MEET = "meet(&barrier, team);"
+# Stands for the parts of work that every thread takes part in.
+_ALL = 2
 
 
 class Call(NamedTuple):
@@ -130,9 +133,13 @@ class Team(Alone):
     ) -> None:
         super().__init__(writer, program, context)
         self._hazards = hazards
+        _, block = program.segments[context.segment]
+        self._is_straight = is_straight(block)
+        self._parts: list[int] = []  # of each kernel since the last barrier that was written
+        self._may_have_skipped = False
 
     def scalar(self, buffer: Buffer) -> str:
-        self._wait({buffer: False}, is_serial=False)
+        self._wait({buffer: False})
         return super().scalar(buffer)
 
     def run(self, item: Item) -> None:
@@ -142,7 +149,7 @@ class Team(Alone):
         if not isinstance(item, Kernel):
             self._on_first_thread(item)
             return
-        self._wait(item.buffers, is_serial=item.part.extent == 1)
+        self._wait(item.buffers, item.part.extent)
         self._call(item)
         if stamp := self.context.stamp:
             if self.context.meets_to_stamp:
@@ -162,7 +169,7 @@ class Team(Alone):
 
     def after_loop(self, loop: Repeat) -> None:
         if loop.condition:
-            self._wait({loop.condition: False}, is_serial=False)
+            self._wait({loop.condition: False})
 
     def choose(self, choice: Choice) -> None:
         if is_parallel([choice]):
@@ -175,7 +182,7 @@ class Team(Alone):
             self.block(block)
 
     def _on_first_thread(self, item: Item) -> None:
-        self._wait(buffers_within([item]), is_serial=True)
+        self._wait(buffers_within([item]), 1)
         self._on_thread("!team.thread", (item,))
         self._heed([item])
         if self.context.stamp and not self.context.meets_to_stamp:
@@ -184,7 +191,7 @@ class Team(Alone):
 
     def _side_by_side(self, item: Abreast) -> None:
         """Only the first thread takes laps, so a timed program runs the loops in turn."""
-        self._wait(buffers_within([item]), is_serial=False)
+        self._wait(buffers_within([item]))
         for i, loop in enumerate(item.loops):
             is_first = not i or self.context.stamp
             self._on_thread("!team.thread" if is_first else f"team.thread == {i} % team.size", loop)
@@ -209,16 +216,40 @@ class Team(Alone):
             self.writer.line("if (!team.thread) barrier.stopping = status->code != 0;")
             self._meet(may_be_stopping=True)
 
-    def _wait(self, buffers: Mapping[Buffer, bool], *, is_serial: bool) -> None:
-        if self._hazards.must_wait(buffers, is_serial=is_serial):
-            self._meet()
-        self._hazards.start(buffers, is_serial=is_serial)
+    def _wait(self, buffers: Mapping[Buffer, bool], parts: int = _ALL) -> None:
+        """A kernel of one part runs on the first thread, and a call's sizes may leave it only one.
+
+        Between two such no barrier is needed. It is made up for before the next that is shared.
+        """
+        if self._hazards.must_wait(buffers, is_serial=parts == 1):
+            if self._is_straight and max(map(least, [*self._parts, parts])) <= 1:
+                self._meet_if(self._is_shared([*self._parts, parts]))
+                self._hazards.clear()
+                self._parts, self._may_have_skipped = [], True
+            else:
+                self._meet()
+        elif self._may_have_skipped and parts != 1 and max(map(least, self._parts)) <= 1:
+            self._meet_if(f"!({self._is_shared(self._parts)}) && {self._is_shared([parts])}")
+        self._hazards.start(buffers, is_serial=parts == 1)
+        self._parts.append(parts)
+
+    def _is_shared(self, parts: Sequence[int]) -> str:
+        tests = (f"{self.writer.integers.size(n)} > 1" for n in dict.fromkeys(parts) if n != 1)
+        return " || ".join(tests) or "0"
+
+    def _meet_if(self, condition: str) -> None:
+        with self.writer.block(f"if ({condition})"):
+            self._barrier(None, may_be_stopping=False)
 
     def _meet(self, is_due: str | None = None, *, may_be_stopping: bool = False) -> None:
+        self._barrier(is_due, may_be_stopping=may_be_stopping)
+        self._hazards.clear()
+        self._parts, self._may_have_skipped = [], False
+
+    def _barrier(self, is_due: str | None, *, may_be_stopping: bool) -> None:
         if is_due := "1" if self._is_look_due() else is_due:
             self.writer.line(f"if (!team.thread && {_giving_up(is_due)}) barrier.stopping = 1;")
         self.writer.line(MEET)
-        self._hazards.clear()
         if is_due or may_be_stopping:
             self._stop_if("barrier.stopped")
 

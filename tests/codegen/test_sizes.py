@@ -105,6 +105,14 @@ def test_keys_that_may_outnumber_the_queries_are_transposed_a_panel_at_a_time():
     assert len(program.kernels) == 1
 
 
+def test_barriers_that_small_sizes_skip_are_made_up_for_before_shared_work():
+    x, y = given("x", n, 8), given("y", m, 8)
+    centred = x - x.max(0)
+    spread = centred.min(0)
+    program = check_at([(3, 2), (3, 40_000), (40_000, 2)], centred * spread, y * spread + y.max(0))
+    assert "> 1) {\n" in program.c_source
+
+
 def arena_bytes(term, *values):
     """What the generated code of `term` asks for at these sizes."""
     layout = generate(graph_of(term), SERVER, 2, "default").layout
