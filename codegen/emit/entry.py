@@ -101,12 +101,14 @@ class Entry:
         if not self.stamps:
             return []
         first, count = self._pointer(self.plan.places[self.stamps], integers), len(self._units)
+        # The caller's time between two segments is no kernel's.
+        resume = f"if (!team.thread) stamp[{count + 1}] = nanoseconds();"
         if self._has_flow:
             start = f"if (!team.thread) start_laps(stamp, {count});"
-            return [f"int64_t *stamp = {first};", *[start] * (not number)]
+            return [f"int64_t *stamp = {first};", resume if number else start]
         earlier = sum(len(units_in(block)) for _, block in self.program.segments[:number])
         row = f"team.thread * {stamps_per_thread(count)} + {earlier + bool(number)}"
-        return [f"int64_t *stamp = (int64_t *){first} + {row};", *[_STAMP] * (not number)]
+        return [f"int64_t *stamp = (int64_t *){first} + {row};", resume if number else _STAMP]
 
     def _stamp(self, unit: Unit, runs: str = "1") -> str:
         lap = f"lap(stamp, {len(self._units)}, {self._units[unit]}, {runs});"
@@ -155,7 +157,10 @@ class Entry:
 
 
 def stamps_per_thread(kernels: int) -> int:
-    """Room for the row that `laps.h` describes, and a gap that no cache line spans."""
+    """Room for the row that `laps.h` describes, and a gap that no cache line spans.
+
+    Without laps, a kernel that begins a later segment has its start in the place of its count.
+    """
     return 2 * kernels + 2 + ALIGNMENT // INT64.itemsize
 
 

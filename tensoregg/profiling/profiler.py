@@ -75,14 +75,15 @@ def _timed_runs(
     """The seconds of each kernel in each run, and its calls. It ends when its last thread does."""
     stamps = np.zeros(shape, INT64)
     twin(stamps, *arrays)
+    has_laps, extras = stamps[0, kernels + 1], stamps[0, kernels + 2 : 2 * kernels + 2]
     runs: list[np.ndarray] = []
     deadline = time.perf_counter() + SECONDS
     while len(runs) < MIN_RUNS or (len(runs) < MAX_RUNS and time.perf_counter() < deadline):
         twin(stamps, *arrays)
         ends = stamps[:, 1 : kernels + 1].max(axis=0)
-        runs.append(np.diff(ends, prepend=stamps[0, 0]) * NANOSECOND)
-    has_laps, *calls = stamps[0, kernels + 1 : 2 * kernels + 2].tolist()
-    return runs, calls if has_laps else [1] * kernels
+        starts = np.append(stamps[0, 0], ends)[:kernels]
+        runs.append((ends - (starts if has_laps else np.maximum(starts, extras))) * NANOSECOND)
+    return runs, extras.tolist() if has_laps else [1] * kernels
 
 
 def _judged(

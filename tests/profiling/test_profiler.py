@@ -1,6 +1,7 @@
 """A profile counts what each kernel does. No test here depends on how long anything takes."""
 
 import json
+import time
 
 import numpy as np
 import onnx.parser
@@ -9,6 +10,7 @@ import pytest
 import tensoregg
 from tensoregg.errors import ArgumentError, OutOfRangeError, ShapeError
 from tensoregg.profiling import profiler
+from tensoregg.runtime import executable
 
 RNG = np.random.default_rng(0)
 X, W = RNG.standard_normal((48, 64), np.float32), RNG.standard_normal((64, 80), np.float32)
@@ -99,3 +101,19 @@ def test_a_model_is_specialised_to_the_inputs_given():
         "g (float[n, 64] stamps) => (float[n, 64] y) { y = Exp(stamps) }"
     )
     assert tensoregg.compile(model, threads=2).profile(stamps=X).kernels[0].flops == X.size
+
+
+@pytest.mark.parametrize("steps", [0, 40])
+def test_the_pause_for_a_size_that_data_decides_is_no_kernels_time(monkeypatch, steps):
+    def f(x):
+        for _ in range(steps):
+            x = np.tanh(x @ W @ W.T)
+        return x[x > 0]
+
+    def late(plans, *rest, after=executable._Plans.after):
+        time.sleep(0.1)
+        return after(plans, *rest)
+
+    program = tensoregg.compile(f, X, threads=1)
+    monkeypatch.setattr(executable._Plans, "after", late)
+    assert all(0 <= kernel.seconds < 0.1 for kernel in program.profile(X).kernels)
