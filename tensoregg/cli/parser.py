@@ -105,6 +105,7 @@ def _program(command: argparse.ArgumentParser) -> None:
 
     shape = "an input's shape, as in x=8x64 or ids=8:int64, or a named dimension, as in batch=8"
     repeated(inputs, "--shape", "NAME=AxB[:DTYPE]", shape, _shape)
+    repeated(inputs, "--open", "NAME=AXES", "a function's axes of any size, as in x=0,2", _axes)
     repeated(inputs, "-i --input", "[NAME=]FILE", "an .npy of one input, or an .npz of several")
     repeated(inputs, "--set", "NAME=VALUE", "an argument that is no array, as in axis=1", _setting)
     add = options.add_argument
@@ -126,6 +127,12 @@ def _shape(text: str) -> ShapeArgument:
         raise argparse.ArgumentTypeError(f"{text!r} is not of the form image=1x3x224x224")
     name, extents, dtype = match.groups()
     return ShapeArgument(name, tuple(map(int, re.findall("[0-9]+", extents or ""))), dtype)
+
+
+def _axes(text: str) -> tuple[str, tuple[int, ...]]:
+    if not (match := re.fullmatch(r"(.+)=((?:[0-9]+,)*[0-9]+)", text, re.DOTALL)):
+        raise argparse.ArgumentTypeError(f"{text!r} is not of the form image=0,2,3")
+    return match[1], tuple(map(int, match[2].split(",")))
 
 
 def _setting(text: str) -> tuple[str, object]:

@@ -18,6 +18,7 @@ from tensoregg.driver.options import Options
 from tensoregg.driver.pipeline import Compiled
 from tensoregg.errors import ArgumentError
 from tensoregg.format.container import is_saved_program
+from tensoregg.ir.types import Axes
 from tensoregg.profiling import Profile, profiler
 from tensoregg.programs.function import FunctionProgram
 from tensoregg.programs.program import Program
@@ -90,9 +91,26 @@ def _function(reference: Reference, settings: Namespace) -> Subject:
             f"{reference.name}{signature}: {error}. "
             "Give each argument by --shape NAME=8x64, --input NAME=FILE or --set NAME=VALUE."
         ) from None
+    if settings.open and "shapes" in signature.parameters:
+        raise ArgumentError("--open cannot serve a function that has a parameter named shapes.")
+    values |= {"shapes": _opened(settings.open, examples | given)} if settings.open else {}
     with reference.blamed():
         program = FunctionProgram(function, args, values, _options(settings))
     return Subject(f"{reference.path.name}:{reference.name}", program, given)
+
+
+def _opened(opened: Sequence[tuple[str, Axes]], arrays: Feed) -> dict[str, list[int | None]]:
+    """The arrays' shapes, with None for each of these axes."""
+    shapes: dict[str, list[int | None]] = {}
+    for name, axes in opened:
+        if name not in arrays or max(axes) >= arrays[name].ndim:
+            raise ArgumentError(
+                f"--open needs an array {name!r} with an axis {max(axes)}. "
+                "Give one of a usual size, by --shape or --input."
+            )
+        shape = shapes.get(name, arrays[name].shape)
+        shapes[name] = [None if axis in axes else extent for axis, extent in enumerate(shape)]
+    return shapes
 
 
 def _model(path: Path, settings: Namespace) -> Subject:
@@ -101,6 +119,7 @@ def _model(path: Path, settings: Namespace) -> Subject:
     from tensoregg.programs.model import ModelProgram
 
     _refuse(settings, ["set"], "is for the arguments of a function. Use --input")
+    _refuse(settings, ["open"], "is for a function. A model's dimensions are open until given")
     options, model = _options(settings), read_model(path)
     declared = Signature.of(model, None)
     given = read_inputs(settings.input, [*dict.fromkeys([*declared.required, *declared.inputs])])
@@ -117,7 +136,9 @@ def _model(path: Path, settings: Namespace) -> Subject:
 
 def _saved(path: Path, settings: Namespace) -> Subject:
     _refuse(settings, _SEARCH_FLAGS, "cannot change a saved program. Compile its source again")
-    _refuse(settings, ["shape"], "cannot change a saved program. Give --input, or its source")
+    _refuse(
+        settings, ["shape", "open"], "cannot change a saved program. Give --input, or its source"
+    )
     program = tensoregg.load(path, threads=settings.threads, target=settings.target)
     given = read_inputs(settings.input, program._required())
     return Subject(path.name, program, given | dict(settings.set))

@@ -79,6 +79,13 @@ def test_a_model_saved_with_open_shapes_takes_them_from_its_inputs(command):
     np.testing.assert_array_equal(np.load("y.npy"), expected())
 
 
+def test_a_functions_axes_can_be_left_open(command):
+    arrays = "--shape x=9x4 --shape target=9x4 --open x=0 --open target=0"
+    assert command(f"compile layers.py:scaled {arrays} -o f.tegg").status == 0
+    assert command("run f.tegg -i x=x.npy -i target=x.npy -o y.npy").status == 0
+    np.testing.assert_allclose(np.load("y.npy"), (np.load("x.npy") ** 2).sum(0), rtol=1e-6)
+
+
 def test_a_saved_function_keeps_its_settings(command):
     command("compile layers.py:scaled --shape x=3x4 --shape target=3x4 --set axis=1 -o f.tegg")
     outputs = command("run f.tegg -i x=x.npy -i target=x.npy --json").json["outputs"]
@@ -156,6 +163,9 @@ def test_clearing_the_cache_removes_only_its_entries(command, monkeypatch):
         ("run absent.py:f", "No such file"),
         ("run layers.py:scaled --shape x=3", "'target'"),
         ("run layers.py:scaled --shape x=3:real", "no dtype"),
+        ("run layers.py:broken --shape x=3 --open x=1", "with an axis 1"),
+        ("run layers.py:broken --shape x=3 --open x", "not of the form"),
+        ("run model.onnx --open x=0", "for a function"),
         ("run layers.py:broken --shape x=3", "layers.py:10: KeyError"),
         ("run layers.py:unsupported --shape x=3x3", "line 13"),
         ("check layers.py", "defines no rule"),
