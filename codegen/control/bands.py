@@ -70,7 +70,7 @@ class Sweep:
 
     def kernel(self, grid: "Grid") -> Kernel:
         """It runs the tiles of the bands from `grid.start` up to `grid.stop`."""
-        low, high = (Index.of(self._tile_at(end.dim, grid.band)) for end in (grid.start, grid.stop))
+        low, high = (Index.of(self._tile_at(end.dim, grid)) for end in (grid.start, grid.stop))
         tilings = [replace(x, window=(low, high)) for x in self._tilings[:1]] + self._tilings[1:]
         body = map_in_tiles(self._nest, tilings)
         body = body if tilings else (Loop(Var.fresh(1), body, (low, high)),)
@@ -79,9 +79,7 @@ class Sweep:
 
     def footprints(self, grid: "Grid") -> dict[tuple[Buffer, bool], Footprint]:
         """Of its reads and its writes in each array."""
-        edges = np.clip(
-            [self._tile_at(i, grid.band) for i in range(grid.count + 1)], 0, self._tiles
-        )
+        edges = np.clip([self._tile_at(i, grid) for i in range(grid.count + 1)], 0, self._tiles)
         (bands,) = np.nonzero(np.diff(edges))
         extent = self._tilings[0].axis.extent if self._tilings else 1
         first = edges[bands] * self._length
@@ -95,9 +93,9 @@ class Sweep:
             found[key] = Footprint(bands, low, high)
         return found
 
-    def _tile_at(self, band: int, width: Fraction) -> int:
+    def _tile_at(self, band: int, grid: "Grid") -> int:
         """The first tile that lies in this band or a later one."""
-        slope, offset = width / self.pitch, self.start / self.pitch
+        slope, offset = grid.band / self.pitch, (self.start - grid.origin) / self.pitch
         scale = math.lcm(slope.denominator, offset.denominator)
         return (band * int(slope * scale) - int(offset * scale) + scale - 1) // scale
 
@@ -114,16 +112,19 @@ class Sweep:
 
 @dataclass(frozen=True)
 class Grid:
+    origin: Fraction
     band: Fraction
-    """The share of an array that one band covers."""
+    """Where the first band starts and how much each covers, as shares of an array."""
     count: int
 
     @classmethod
     def of(cls, sweeps: Sequence[Sweep]) -> "Grid":
         """A band holds a tile of each map that crosses the grid."""
         band = max((x.pitch for x in sweeps if x.end > x.start), default=Fraction(1))
-        band *= math.ceil(1 / (band * MAX_BANDS))
-        return cls(band, math.floor(max(sweep.end for sweep in sweeps) / band) + 1)
+        origin = min(sweep.start for sweep in sweeps)
+        length = max(sweep.end for sweep in sweeps) - origin
+        band *= length // (band * MAX_BANDS) + 1
+        return cls(origin, band, length // band + 1)
 
     @property
     def start(self) -> Symbol:

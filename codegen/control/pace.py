@@ -20,7 +20,7 @@ from tensoregg.codegen.loops.values import Apply
 from tensoregg.codegen.lower.nests import Contraction, Nest
 from tensoregg.codegen.schedule.estimate import TICKS
 from tensoregg.codegen.schedule.kernels import Kernel
-from tensoregg.ir.dims import Symbol, greatest, symbols_in
+from tensoregg.ir.dims import MAX_EXTENT, Symbol, greatest, substitute, symbols_in
 from tensoregg.machine.machine import Machine
 
 # In a loop, threads share a run of nests if it takes one thread as long as this many barriers.
@@ -42,14 +42,15 @@ def machine_for(
     """
 
     def likely(extent: int) -> int:
-        is_sure = not any(symbol in unforeseen for symbol in symbols_in([extent]))
-        return typical(extent) if is_sure else min(typical(extent), UNFORESEEN_EXTENT)
+        read = [symbol for symbol in symbols_in([extent]) if symbol in unforeseen]
+        small = {symbol: min(symbol.hint, UNFORESEEN_EXTENT) for symbol in read}
+        return min(typical(substitute(extent, small)), UNFORESEEN_EXTENT if read else MAX_EXTENT)
 
     if not (is_repeated or unforeseen or all(nest.is_static for nest in nests)):
         return machine  # each call then shares them as its sizes deserve
     speeds = machine.speeds
     least = LEAST_BARRIERS * speeds.barrier if is_repeated else speeds.team
-    if sum(_likely_cycles(nest, machine, likely) for nest in nests) < least:
+    if sum(likely_cycles(nest, machine, likely) for nest in nests) < least:
         machine = replace(machine, threads=1)
     resident = int(machine.levels[1].capacity) * machine.threads * is_repeated
     return replace(machine, speeds=replace(speeds, team=0), resident_bytes=resident)
@@ -78,7 +79,7 @@ def pays_abreast(loops: Sequence[Repeat], machine: Machine) -> bool:
     sharing = LEAST_BARRIERS * machine.speeds.barrier / 2
     steps = [
         sum(
-            runs * _likely_cycles(nest, machine, typical)
+            runs * likely_cycles(nest, machine, typical)
             for item, runs in with_runs(loop.body)
             if isinstance(item, Kernel | Patch)
             for nest in (item.kernel if isinstance(item, Patch) else item).nests
@@ -105,7 +106,7 @@ def may_stop(block: Iterable[Item]) -> bool:
     return any(isinstance(x, Test) or (isinstance(x, Repeat) and period(x)) for x in items)
 
 
-def _likely_cycles(nest: Nest, machine: Machine, likely: Callable[[int], int]) -> float:
+def likely_cycles(nest: Nest, machine: Machine, likely: Callable[[int], int]) -> float:
     """Its arithmetic in whole vectors, and its traffic with the second cache."""
     steps = math.prod(likely(var.extent) for var in (*nest.axes, *nest.inner))
     speeds, vectors = machine.speeds, steps * nest.result.dtype.itemsize / machine.vector_bytes

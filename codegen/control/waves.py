@@ -4,11 +4,12 @@ Each sweep trails the one before it by as many bands as its stencil reaches, so 
 place, and finds in cache what the sweep ahead has just left there.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
 from tensoregg.codegen.control.bands import Grid, Sweep, lags
-from tensoregg.codegen.control.pace import LEAST_BARRIERS, UNWATCHED
+from tensoregg.codegen.control.pace import LEAST_BARRIERS, UNWATCHED, likely_cycles
 from tensoregg.codegen.control.tree import (
     Block,
     Choice,
@@ -18,6 +19,7 @@ from tensoregg.codegen.control.tree import (
     Waves,
     is_parallel,
 )
+from tensoregg.codegen.loops.sizes import typical
 from tensoregg.codegen.loops.values import Buffer
 from tensoregg.codegen.lower.nests import Nest
 from tensoregg.codegen.schedule.estimate import TICKS
@@ -66,8 +68,9 @@ def _in_waves(
     if not is_static(array.size for array in arrays):
         return None
     nbytes, speeds = sum(array.nbytes for array in arrays), machine.speeds
-    ticks = sum(item.routine.ticks for item in loop.body if isinstance(item, Kernel))
-    step = ticks / TICKS + nbytes / machine.levels[1].bytes_per_cycle
+    step = sum(likely_cycles(nest, machine, typical) for nest in nests)
+    if step < 2 * MIN_CALL_CYCLES * len(nests):
+        return None
     # Within another loop, the data would pass to the team and back at each of its steps.
     is_shared = is_parallel([loop]) or (not is_nested and loop.runs * step > 2 * speeds.team)
     machine = machine if is_shared else replace(machine, threads=1)
@@ -82,6 +85,7 @@ def _in_waves(
     written = {home(result) for nest in nests for result in nest.results}
     sweeps = [Sweep(nest, written, home, machine) for nest in nests]
     grid = Grid.of(sweeps)
+    nbytes = min(nbytes, math.ceil(nbytes * grid.band * grid.count))
     if (waves := _planned(sweeps, grid, nbytes, machine)) is None:
         return None
     # Each wave ends in two barriers, which only a loop that had its own is sure to gain by.
@@ -103,11 +107,12 @@ def _planned(sweeps: Sequence[Sweep], grid: Grid, nbytes: int, machine: Machine)
         if not skew:
             steps, front = most, width
         elif nbytes <= cache.capacity * machine.threads:
-            steps, front = most, grid.count + most * skew  # only the barriers are left to save
+            # Only the barriers are left to save.
+            steps, front = most if machine.threads > 1 else 0, grid.count + most * skew
         else:
             room = int(CACHE_SHARE * cache.capacity * grid.count / nbytes)
             steps, front = min(most, (room - width) // skew), width
-        if own and steps > 1 and steps * len(sweeps) >= least:
+        if own > 1 and steps > 1 and steps * len(sweeps) >= least:
             ends = grid.start, grid.stop
             return Waves(grid.count, ends, tuple(behind), skew, steps, front, machine.threads)
     return None

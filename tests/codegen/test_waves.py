@@ -9,7 +9,7 @@ import pytest
 
 from tensoregg.codegen.control import waves
 from tensoregg.codegen.control.building import structured
-from tensoregg.codegen.control.tree import Repeat, flattened
+from tensoregg.codegen.control.tree import Repeat, inlined
 from tensoregg.driver import pipeline
 from tensoregg.driver.options import Options
 from tensoregg.ir import Graph, build
@@ -68,7 +68,7 @@ def waves_of(shape, step):
     x = given("x", *shape, dtype="float64")
     graph = Graph((x,), tuple(loop.close([step(loop.carry(x), loop.index)])))
     program = structured(graph, SERVER.machine(2), "default")
-    return next(item.waves for item in flattened(program.block) if isinstance(item, Repeat))
+    return next(item.waves for item in inlined(program.block) if isinstance(item, Repeat))
 
 
 def smoothed(x, _):
@@ -94,6 +94,13 @@ def test_a_recurrence_along_the_rows_needs_no_skew():
         return build.update(x, after, x.select(before) * x.select(after))
 
     assert waves_of((4000, 101), step).skew == 0
+
+
+def test_a_loop_over_single_elements_of_a_large_grid_is_not_tiled():
+    def step(x, i):
+        return build.update(x, [Span(1, i + 1), Span(1, i)], x.select([Span(1, i)] * 2) * 2)
+
+    assert waves_of((4000, 1000), step) is None
 
 
 def test_a_step_that_wraps_around_is_not_tiled():

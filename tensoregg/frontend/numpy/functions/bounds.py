@@ -20,6 +20,8 @@ from tensoregg.ir.spans import Span
 from tensoregg.ir.types import ceil_div
 
 _OUT_OF_RANGE = "index {} is out of range for an axis of extent {}"
+# The likely length of a slice in a loop whose ends both vary, as a sparse matrix's row is.
+_SEGMENT = 64
 
 
 def position_of(index: int, extent: int) -> int | Traced:
@@ -66,7 +68,9 @@ def span_of(key: slice, extent: int) -> Span:
     first = 0 if step > 0 else -1
     low, high = (key.start, key.stop) if step > 0 else (key.stop, key.start)
     low = first if low is None else _clamped(low, extent, first, usual=0)
-    high = first + extent if high is None else _clamped(high, extent, first, dims.hint(extent))
+    is_segment = current().sizes.bodies and not current().sizes.are_given(low) and _is_data(high)
+    usual = min(dims.hint(extent), dims.hint(low) + _SEGMENT) if is_segment else dims.hint(extent)
+    high = first + extent if high is None else _clamped(high, extent, first, usual)
     return Span(ceil_div(_at_least(high - low, 0), abs(step)), low if step > 0 else high, step)
 
 
@@ -102,7 +106,7 @@ def positions_in(key: slice, extent: int) -> Term:
 def _clamped(bound: Any, extent: int, first: int, usual: int) -> int:
     """A slice's bound, counted from the front, and within [first, first + extent]."""
     sizes, last = current().sizes, first + extent
-    if isinstance(bound, Traced) and bound.as_size is None and current().is_data(bound.term):
+    if _is_data(bound):
         term = _integer(bound)
     elif sizes.assured((index := dims.extent(bound)) >= 0):
         return -_at_least(-index, -last)
@@ -112,6 +116,10 @@ def _clamped(bound: Any, extent: int, first: int, usual: int) -> int:
         term = build.size(index)
     from_first = build.where(term < 0, term + extent, build.minimum(term, last)) - first
     return sizes.of_data(build.maximum(from_first, 0), extent, usual) + first
+
+
+def _is_data(bound: Any) -> bool:
+    return isinstance(bound, Traced) and bound.as_size is None and current().is_data(bound.term)
 
 
 def _integer(bound: Traced) -> Term:
