@@ -45,3 +45,16 @@ def steps_as_axis(result: Result, loop: Tensor) -> Rewrite:
 def steps_as_sum(result: Result, loop: Tensor) -> Rewrite:
     """for i: s += f(x[i]) is s + sum(f(x)), or a cumulative sum if each step's s is read."""
     return apply(result, loop), lambda: at_once(apply(result, loop), rounding=True)
+
+
+@rule(
+    numerics="exact",
+    phase="plan",
+    examples=[
+        Example("n 3k kn", lambda x, a, w: looped(3, x, lambda i, x: x * x[0] + a[i] @ w)),
+        Example("n 4", lambda x, v: looped(3, x, lambda i, x: x * x - exp(v[i + 1]))),
+    ],
+)
+def steps_ahead(result: Result, loop: Tensor) -> Rewrite:
+    """for i: s = g(s, f(x[i])) is y = f(x) and then for i: s = g(s, y[i]), for a costly f."""
+    return apply(result, loop), lambda: ahead(apply(result, loop))

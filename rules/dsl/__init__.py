@@ -12,7 +12,7 @@ from tensoregg.rules.dsl.constants import as_scalar, compact, number_of, peak, v
 from tensoregg.rules.dsl.definition import Rule, rule
 from tensoregg.rules.dsl.example import Example
 from tensoregg.rules.dsl.guards import is_ordered, prefer, require
-from tensoregg.rules.dsl.loops import at_once, looped
+from tensoregg.rules.dsl.loops import ahead, at_once, looped
 from tensoregg.rules.dsl.operators import operator
 from tensoregg.rules.dsl.parts import narrowed
 from tensoregg.rules.dsl.parts.masks import in_strips, reduced_in_strips
@@ -55,6 +55,7 @@ __all__ = [
     "Span",
     "Tensor",
     "Tensors",
+    "ahead",
     "applies",
     "apply",
     "as_scalar",

@@ -194,6 +194,23 @@ def test_a_nest_of_scalar_loops_becomes_a_product(monkeypatch):
     assert [term.op.label for term in best.terms if term.args] == ["matmul"]
 
 
+def test_the_inputs_product_leaves_a_recurrence(monkeypatch):
+    def recurrence(a, b, out):
+        state, total = out[0].copy(), 0.0
+        for i in range(6, N):
+            state = np.tanh(a[i] @ b + state)
+            total += state[0]
+        out[1] = state * total
+
+    graph, (a, b, out) = traced(recurrence, monkeypatch), arguments()
+    best = pipeline.optimize(graph, Options.of()).graph
+    given = [{"a": a, "b": b, "out": out.copy()}[x.op.name] for x in graph.inputs]
+    recurrence(a, b, out)
+    products = [sum(t.op.label == "matmul" for t in part.terms) for part in graphs_in(best)]
+    assert products == [1, 0]
+    np.testing.assert_allclose(interpret(best, given)[0], out, atol=1e-11)
+
+
 def test_compiled_loops_agree_with_numpy():
     def program(a, b, out):
         for part in (rank_updates, pooling):

@@ -1,6 +1,7 @@
 """Loops whose steps can be computed at once: as an axis, a reduction or a scan."""
 
 from collections.abc import Callable, Iterable, Sequence
+from typing import TypeVar
 
 from tensoregg.ir import Graph, Term, ops, postorder
 from tensoregg.ir.control import While
@@ -9,13 +10,17 @@ from tensoregg.ir.fusion import partition
 from tensoregg.ir.ops.tuples import Result
 from tensoregg.ir.scopes import Scope
 from tensoregg.rules.dsl.guards import GuardFailed, prefer, require
-from tensoregg.rules.dsl.loops.solving import solved
+from tensoregg.rules.dsl.loops.hoisting import hoisted
+from tensoregg.rules.dsl.loops.solving import given, solved
 from tensoregg.rules.dsl.uses import Uses, current_uses
+
+Found = TypeVar("Found")
 
 # A loop needs the memory of one step. All at once, a tensor may have this many elements,
 MAX_ELEMENTS = 1 << 22
 # or this many times those of the largest that the loop had.
 MAX_GROWTH = 2
+_TOO_LARGE = "all the steps at once would take too much memory"
 
 
 def looped(count: int, x: Term, step: Callable[[int, Term], Term]) -> Term:
@@ -26,45 +31,71 @@ def looped(count: int, x: Term, step: Callable[[int, Term], Term]) -> Term:
 
 def at_once(x: Term, *, rounding: bool = False) -> Term:
     """The result `x` of a loop, with no loop. With `rounding`, by summing floats in any order."""
-    op = x.op
-    require(isinstance(op, Result) and isinstance(x.args[0].op, While), "it is no loop's result")
-    assert isinstance(op, Result)
-    outcome = current_uses().analysis(_outcome, x.args[0])
-    if isinstance(outcome, str):
-        raise GuardFailed(outcome)
-    results, rounds = outcome
+    (results, rounds), index = _of_its_loop(x, _at_once)
     require(rounding or not rounds, "a sum of floats would change its order")
     prefer(rounds or not rounding, "no sum of floats changes its order")
-    return results[op.index]
+    return results[index]
 
 
-def _outcome(_: Uses, loop: Term) -> tuple[list[Term], bool] | str:
-    """Made once for all of a loop's results: a reason, if it declines."""
+def ahead(x: Term) -> Term:
+    """The result `x` of a loop, before which all is computed that needs no earlier step."""
+    loop, index = _of_its_loop(x, _ahead)
+    return loop.results[index]
+
+
+def _at_once(op: While, operands: tuple[Term, ...]) -> tuple[list[Term], bool]:
+    solution = solved(op)
+    return _in_room(solution.results, op, operands), solution.rounds
+
+
+def _ahead(op: While, operands: tuple[Term, ...]) -> Term:
+    rest, tables = hoisted(op)
+    return Term(rest, *operands, *_in_room(tables, op, operands))
+
+
+def _of_its_loop(x: Term, make: Callable[[While, tuple[Term, ...]], Found]) -> tuple[Found, int]:
+    """What is made once for all of a loop's results, and which of them `x` is."""
+    require(isinstance(x.op, Result) and isinstance(x.args[0].op, While), "it is no loop's result")
+    assert isinstance(x.op, Result)
+    outcome = current_uses().analysis(_attempt, make, x.args[0])
+    if isinstance(outcome, str):
+        raise GuardFailed(outcome)
+    return outcome, x.op.index
+
+
+def _attempt(_: Uses, make: Callable[..., Found], loop: Term) -> Found | str:
+    """A reason, if it declines."""
     op = loop.op
     assert isinstance(op, While)
     try:
-        room = max(MAX_ELEMENTS, MAX_GROWTH * _largest([*loop.args, *op.body.terms]))
-        too_large = "all the steps at once would take too much memory"
         # A count that is no array's extent may be any number, and Ctrl-C ends only a loop.
         extents = symbols_in(extent for x in loop.args for extent in x.shape)
-        is_bounded = _are_bounded(op.count, extents) and hint(op.count) <= room
-        prefer(is_bounded, too_large)
-        solution = solved(op)
-        results = solution.given(dict(zip(op.body.inputs, loop.args, strict=True)))
-        prefer(_largest(_folded(results, loop.args)) <= room, too_large)
-        stages = partition(Graph(op.body.inputs, tuple(solution.results)))
-        prefer(_largest(stage.result for stage in stages) <= room, too_large)
+        is_bounded = _is_bounded(op.count, extents) and hint(op.count) <= _room(op, loop.args)
+        prefer(is_bounded or op.is_conditional, _TOO_LARGE)
+        return make(op, loop.args)
     except GuardFailed as failure:
         return str(failure)
-    return results, solution.rounds
 
 
-def _are_bounded(count: int, extents: Sequence[Symbol]) -> bool:
+def _is_bounded(count: int, extents: Sequence[Symbol]) -> bool:
     """Whether each symbol of `count` is among `extents`, or has a bound, as an outer index has."""
     return all(
-        symbol in extents or (symbol.high != MAX_EXTENT and _are_bounded(symbol.high, extents))
+        symbol in extents or (symbol.high != MAX_EXTENT and _is_bounded(symbol.high, extents))
         for symbol in symbols_in([count])
     )
+
+
+def _in_room(terms: Sequence[Term], op: While, operands: tuple[Term, ...]) -> list[Term]:
+    """`terms` on the operands of the loop whose body they are of, unless they store too much."""
+    results = given(terms, dict(zip(op.body.inputs, operands, strict=True)))
+    stored = (stage.result for stage in partition(Graph(op.body.inputs, tuple(terms))))
+    prefer(_largest(_folded(results, operands)) <= _room(op, operands), _TOO_LARGE)
+    prefer(_largest(stored) <= _room(op, operands), _TOO_LARGE)
+    return results
+
+
+def _room(op: While, operands: Sequence[Term]) -> int:
+    return max(MAX_ELEMENTS, MAX_GROWTH * _largest([*operands, *op.body.terms]))
 
 
 def _folded(results: Iterable[Term], operands: tuple[Term, ...]) -> list[Term]:

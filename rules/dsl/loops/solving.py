@@ -29,12 +29,14 @@ class Solution(NamedTuple):
     rounds: bool
     """Whether a sum of floats has changed its order."""
 
-    def given(self, operands: Mapping[Term, Term]) -> list[Term]:
-        new = dict(operands)
-        for term in postorder(self.results, lambda term: term.is_constant):
-            if term not in new and not term.is_constant:
-                new[term] = Term(term.op, *(new.get(arg, arg) for arg in term.args))
-        return [new.get(result, result) for result in self.results]
+
+def given(terms: Sequence[Term], operands: Mapping[Term, Term]) -> list[Term]:
+    """`terms`, with these in the place of a body's parameters."""
+    new = dict(operands)
+    for term in postorder(terms, lambda term: term.is_constant):
+        if term not in new and not term.is_constant:
+            new[term] = Term(term.op, *(new.get(arg, arg) for arg in term.args))
+    return [new.get(term, term) for term in terms]
 
 
 def solved(loop: While) -> Solution:
@@ -62,7 +64,7 @@ def _straightened(loop: While) -> tuple[list[Term], bool]:
         args = [new[arg] for arg in term.args] if not isinstance(term.op, Result) else []
         if isinstance(term.op, While):
             inner = solved(term.op)
-            results = inner.given(dict(zip(term.op.body.inputs, args, strict=True)))
+            results = given(inner.results, dict(zip(term.op.body.inputs, args, strict=True)))
             new.update(zip(term.results, _forwarded(results, new.values()), strict=True))
             rounds |= inner.rounds
         elif term not in new:
