@@ -24,6 +24,7 @@ from tensoregg.codegen.loops.values import (
     Value,
     Within,
     WordLoad,
+    looked_up,
     walk,
 )
 from tensoregg.codegen.simd import Simd
@@ -60,6 +61,7 @@ class Expressions:
         values = walk(roots)
         self._uses = Counter([*roots, *(operand for value in values for operand in value.operands)])
         self._texts: dict[tuple[Value, int], str] = {}
+        self._linear: dict[object, str] = {}
         self._mutable: set[Value] = set()
         for value in values:
             is_overwritten = isinstance(value, Load) and value.buffer in written
@@ -88,6 +90,17 @@ class Expressions:
         return self._texts[key]
 
     def index(self, index: Index) -> str:
+        """The accesses of a tile differ only in their constants, so the rest is written once."""
+        constant = index.constant
+        if isinstance(constant, Dim) or not index.terms:
+            return self._written(index)
+        if (text := self._linear.get(index.terms)) is None:
+            text = self._written(index.linear)
+            if not any(looked_up(index)):
+                self._linear[index.terms] = text
+        return f"{text} {'-' if constant < 0 else '+'} {abs(constant)}" if constant else text
+
+    def _written(self, index: Index) -> str:
         return self._integers.index(index, lambda position: self.value(position, 1))
 
     def size(self, size: int) -> str:

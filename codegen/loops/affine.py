@@ -162,7 +162,9 @@ class Index(metaclass=Interned):
             for atom, coefficient in index.terms:
                 scaled = factor if coefficient == 1 else coefficient * factor
                 terms[atom] = terms[atom] + scaled if atom in terms else scaled
-        kept = sorted((term for term in terms.items() if term[1] != 0), key=lambda t: t[0].order)
+        kept = [term for term in terms.items() if term[1] != 0]
+        if len(kept) > 1:
+            kept.sort(key=lambda term: term[0].order)
         return _rejoined(Index(tuple(kept), constant))
 
     def __add__(self, other: "Index | int") -> "Index":
@@ -174,7 +176,7 @@ class Index(metaclass=Interned):
         return self + other * -1
 
     def __mul__(self, factor: int) -> "Index":
-        return Index.sum([(self, factor)])
+        return self if factor == 1 else Index.sum([(self, factor)])
 
     def __floordiv__(self, divisor: int) -> "Index":
         whole, rest = self._split(divisor)
@@ -227,19 +229,21 @@ class Index(metaclass=Interned):
 
     @cached_property
     def variables(self) -> frozenset[Var]:
-        return frozenset().union(*(atom.variables for atom, _ in self.terms))
+        return frozenset().union(*[atom.variables for atom, _ in self.terms])
 
     @property
     def order(self) -> tuple:
         return tuple((atom.order, in_order(c)) for atom, c in self.terms), in_order(self.constant)
 
-    @property
+    @cached_property
     def lane(self) -> Lane | None:
         return lane_among(self.variables)
 
-    @cached_property
+    @property
     def first_lane(self) -> "Index":
         """The index in a vector's first lane, if it is affine in the lane."""
+        if self.lane is None:
+            return self
         return Index(tuple(t for t in self.terms if not isinstance(t[0], Lane)), self.constant)
 
     def lies_within(self, start: int, stop: int) -> bool:
@@ -247,6 +251,8 @@ class Index(metaclass=Interned):
 
     def stride(self, var: Var) -> int | None:
         """How far the index moves as `var` grows by one; None if that varies."""
+        if var not in self.variables:
+            return 0
         if any(atom is not var and var in atom.variables for atom, _ in self.terms):
             return None
         return dict(self.terms).get(var, 0)

@@ -1,7 +1,8 @@
 """Hash-consing, so that equal expressions are one object and compare in constant time."""
 
-import weakref
 from typing import Any
+
+from tensoregg.support.unique import Unique
 
 
 class Interned(type):
@@ -9,10 +10,9 @@ class Interned(type):
 
     def __init__(cls, *args: Any) -> None:
         super().__init__(*args)
-        cls._instances: weakref.WeakValueDictionary[object, Any] = weakref.WeakValueDictionary()
+        cls._instances = Unique[Any]()
 
     def __call__(cls, *fields: Any) -> Any:
-        known = cls._instances.get(fields)
-        if known is None:
-            known = cls._instances.setdefault(fields, super().__call__(*fields))
-        return known
+        if (found := cls._instances.reference(fields)) and (known := found()) is not None:
+            return known
+        return cls._instances.add(fields, type.__call__(cls, *fields))

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from weakref import WeakKeyDictionary
 
 from tensoregg.codegen.loops.affine import Var
 from tensoregg.codegen.loops.ragged import clipped, local
@@ -20,6 +21,10 @@ CONTRACTION_EXPOSURE = 0.5
 GUARD_WORK = 4
 # Time that depends on symbols is counted in whole ticks, this many to a cycle.
 TICKS = 256
+
+_Footprint = list[tuple[Buffer, int, list[tuple[Var, int]]]]
+"""For each way that a nest accesses a buffer: its bytes, and the loops that move over it."""
+_footprints: "WeakKeyDictionary[Nest, _Footprint]" = WeakKeyDictionary()
 
 
 def extents_of(nest: Nest, value: Callable[[int], int] = typical) -> dict[Var, int]:
@@ -133,11 +138,19 @@ def _guard_work(nest: Nest, extents: Mapping[Var, int]) -> int:
 def _touched(nest: Nest, extents: Mapping[Var, int]) -> dict[Buffer, int]:
     """The bytes of each buffer that a nest reaches, if its loops shrink to `extents`."""
     touched: dict[Buffer, int] = {}
-    for buffer, variables in dict.fromkeys((a.buffer, a.index.variables) for a in nest.accesses):
-        shrinkage = math.prod(extents[v] / typical(v.extent) for v in variables if v in extents)
-        nbytes = math.ceil(typical(buffer.nbytes) * shrinkage)
-        touched[buffer] = max(nbytes, touched.get(buffer, 0))
+    for buffer, whole, loops in _footprints.get(nest) or _footprint(nest):
+        shrinkage = math.prod([extents[var] / extent for var, extent in loops if var in extents])
+        touched[buffer] = max(math.ceil(whole * shrinkage), touched.get(buffer, 0))
     return touched
+
+
+def _footprint(nest: Nest) -> _Footprint:
+    """The loops are in order, so that a product of their shares always rounds alike."""
+    footprint = _footprints[nest] = []
+    for buffer, variables in dict.fromkeys((a.buffer, a.index.variables) for a in nest.accesses):
+        loops = [(var, typical(var.extent)) for var in sorted(variables, key=lambda v: v.serial)]
+        footprint.append((buffer, typical(buffer.nbytes), loops))
+    return footprint
 
 
 def _cycles_per_byte(nest: Nest, working_set: float, machine: Machine) -> float:

@@ -33,6 +33,7 @@ class Halos(NamedTuple):
 
 
 _reaches: "WeakKeyDictionary[Nest, dict[tuple[Buffer, int], Reach]]" = WeakKeyDictionary()
+_in_block: "WeakKeyDictionary[Nest, dict[int, tuple[Var, Nest]]]" = WeakKeyDictionary()
 
 
 def widest_halo(nests: Sequence[Nest], count: int) -> float:
@@ -121,8 +122,8 @@ def _reach(nest: Nest, buffer: Buffer, count: int) -> Reach:
     A vector cannot go round a ring, so one that crosses into another block reaches everything.
     """
     if (buffer, count) not in (known := _reaches.setdefault(nest, {})):
-        block, share = Var.fresh(count), buffer.size // count
-        confined, low, high = in_block(nest, block), 0, share
+        (block, confined), share = _confined(nest, count), buffer.size // count
+        low, high = 0, share
         innermost = [confined.lane, *confined.inner[-1:] * isinstance(nest, Contraction)]
         for access in confined.accesses:
             if access.buffer is buffer:
@@ -133,6 +134,13 @@ def _reach(nest: Nest, buffer: Buffer, count: int) -> Reach:
                     low = -buffer.size
         known[buffer, count] = Reach(-low, high - share)
     return known[buffer, count]
+
+
+def _confined(nest: Nest, count: int) -> tuple[Var, Nest]:
+    if count not in (known := _in_block.setdefault(nest, {})):
+        block = Var.fresh(count)
+        known[count] = block, in_block(nest, block)
+    return known[count]
 
 
 def _block_of(access: Load | Store, block: Var) -> Index:

@@ -1,7 +1,7 @@
 """Turns nests into kernels: the functions that a program calls, one after another."""
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -84,11 +84,13 @@ class Scheduler:
         self._routines: dict[Hashable, tuple[Routine, list[Buffer]]] = {}
 
     def schedule(self, lowered: Lowered, offered: Machine) -> list[Kernel]:
+        return list(self.one_by_one(lowered, offered))
+
+    def one_by_one(self, lowered: Lowered, offered: Machine) -> Iterator[Kernel]:
         steps = steps_of(lowered.nests, offered, self._kinds)
         machine = offered if self._repays_a_team(steps, offered) else replace(offered, threads=1)
         readers = Counter(buffer for step in steps for buffer in step.reads) + Counter(lowered.kept)
         plans, wanted = self._plans[offered, machine], readers + Counter(lowered.arguments)
-        kernels = []
         for group in grouped(steps, wanted, lowered.arguments, machine, plans):
             wiring, buffers = pattern(group.steps)
             is_final = not any(readers[result] for result in group.steps[-1].results)
@@ -98,19 +100,20 @@ class Scheduler:
             routine, originals = self._routines[key]
             actual = dict(zip(originals, buffers, strict=True))
             arguments = tuple(actual.get(parameter, parameter) for parameter in routine.parameters)
-            kernels.append(Kernel(tuple(step.lowered for step in group.steps), routine, arguments))
-        return kernels
+            yield Kernel(tuple(step.lowered for step in group.steps), routine, arguments)
 
     def _repays_a_team(self, steps: Sequence[Step], machine: Machine) -> bool:
-        ticks = self._ticks[machine]
+        ticks, total = self._ticks[machine], 0
         for step in steps:
             if step.kind not in ticks:
                 ticks[step.kind] = greatest(compute_ticks(step.nest, machine))
-        return sum(ticks[step.kind] for step in steps) >= machine.speeds.team * TICKS
+            if (total := total + ticks[step.kind]) >= machine.speeds.team * TICKS:
+                return True
+        return False
 
 
-def schedule(lowered: Lowered, machine: Machine) -> list[Kernel]:
-    return Scheduler().schedule(lowered, machine)
+def schedule(lowered: Lowered, machine: Machine) -> Iterator[Kernel]:
+    return Scheduler().one_by_one(lowered, machine)
 
 
 def _routine(group: Group, is_final: bool, machine: Machine) -> Routine:

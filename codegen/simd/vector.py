@@ -46,6 +46,10 @@ class Vector:
 
     def __str__(self) -> str:
         """The C type, which the unit declares from now on."""
+        return self._declared
+
+    @functools.cached_property
+    def _declared(self) -> str:
         if self.lanes == 1:
             return self.element
         name = f"{_abbreviation(self.storage)}x{self.slots}"
@@ -62,7 +66,7 @@ class Vector:
     def storage(self) -> np.dtype:
         return storage(self.dtype)
 
-    @property
+    @functools.cached_property
     def element(self) -> str:
         if is_float(self.storage):
             return "float" if self.bits == 32 else "double"
@@ -72,7 +76,7 @@ class Vector:
     def bits(self) -> int:
         return 8 * self.dtype.itemsize
 
-    @property
+    @functools.cached_property
     def code(self) -> str:
         """The dtype in short: `f32`, `u8`."""
         return _abbreviation(self.dtype)
@@ -82,7 +86,7 @@ class Vector:
         """The size of the register."""
         return max(self.lanes * self.dtype.itemsize, SMALLEST_REGISTER_BYTES)
 
-    @property
+    @functools.cached_property
     def slots(self) -> int:
         """The lanes of the register, padding included."""
         return self.nbytes // self.dtype.itemsize

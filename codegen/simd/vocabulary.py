@@ -38,6 +38,7 @@ class Simd:
     def __init__(self, target: Target) -> None:
         self.target = target
         self._unit = Unit(target)
+        self._vectors: dict[tuple[np.dtype, int], Vector] = {}
 
     def definitions(self) -> str:
         """The includes, types and helpers of everything that was asked for so far."""
@@ -194,9 +195,12 @@ class Simd:
 
     def _vector(self, dtype: np.dtype, lanes: int) -> Vector:
         """The register for numbers of `dtype`, or for bools as they are in memory."""
-        fits = lanes * dtype.itemsize <= self.target.vector_bytes
-        assert fits and lanes.bit_count() == 1, f"{self.target.name} has no {dtype} x {lanes}"
-        return Vector(self._unit, UINT8 if dtype == BOOL else dtype, lanes)
+        if (v := self._vectors.get((dtype, lanes))) is None:
+            fits = lanes * dtype.itemsize <= self.target.vector_bytes
+            assert fits and lanes.bit_count() == 1, f"{self.target.name} has no {dtype} x {lanes}"
+            v = Vector(self._unit, UINT8 if dtype == BOOL else dtype, lanes)
+            self._vectors[dtype, lanes] = v
+        return v
 
     def _widest(self, lanes: int) -> Vector:
         """The widest integers that come in `lanes`. Their mask is the bool vector."""

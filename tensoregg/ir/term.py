@@ -6,7 +6,6 @@ operator that would do nothing. They never promote dtypes, and they leave rewrit
 
 import math
 import operator
-import weakref
 from collections.abc import Iterable
 from types import EllipsisType
 from typing import Any, NoReturn, TypeAlias
@@ -27,12 +26,13 @@ from tensoregg.ir.spans import Span
 from tensoregg.ir.traits import Traits
 from tensoregg.ir.types import Axes, Shape, TensorType, replaced
 from tensoregg.support.locks import Lock
+from tensoregg.support.unique import Unique
 
 Number: TypeAlias = bool | int | float | complex | np.generic
 Operand: TypeAlias = "Term | Number"
 _Subscript: TypeAlias = int | slice | EllipsisType | None
 
-_interned: "weakref.WeakValueDictionary[object, Term]" = weakref.WeakValueDictionary()
+_interned: "Unique[Term]" = Unique()
 _interning = Lock()
 
 
@@ -67,7 +67,7 @@ class Term(Arithmetic[Operand, "Term"]):
     def __new__(cls, op: ops.Op, *args: "Term") -> "Term":
         # Keyed by id, so that the table keeps no operand alive. The term itself does.
         key = (op, *map(id, args))
-        if (known := _interned.get(key)) is not None:
+        if (found := _interned.reference(key)) and (known := found()) is not None:
             return known
         types, constants, is_static = [], [], True
         for arg in args:
@@ -81,7 +81,7 @@ class Term(Arithmetic[Operand, "Term"]):
         varying = variation(op, result.shape, constants) if len(constants) == len(args) else None
         term = _made(op, args, result, is_static and not op.dims, varying)
         with _interning.lock:
-            return _interned.setdefault(key, term)
+            return _interned.add(key, term)
 
     def __repr__(self) -> str:
         return f"<{self.op.label}: {self.type}>"

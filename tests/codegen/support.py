@@ -44,7 +44,7 @@ def arguments_for(graph):
 
 
 def kernels_of(graph, machine):
-    return schedule(lower(legalize(graph).graph, machine, "default"), machine)
+    return list(schedule(lower(legalize(graph).graph, machine, "default"), machine))
 
 
 def compiled(*outputs, threads=2, **options):
