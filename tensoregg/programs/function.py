@@ -28,7 +28,7 @@ from tensoregg.frontend.numpy.recording import is_recording
 from tensoregg.frontend.numpy.trace import Trace, Tracer
 from tensoregg.ir import Graph
 from tensoregg.ir.build import placeholder
-from tensoregg.ir.dims import Undecided
+from tensoregg.ir.dims import Undecided, closed_by
 from tensoregg.ir.ops.checks import is_of_a_check
 from tensoregg.programs.program import Program
 from tensoregg.programs.saving.archive import Reader, Writer
@@ -47,11 +47,12 @@ class _Body:
     finish: Finish
     steps: Steps
     compiled: Compiled
+    closing: str
 
     @classmethod
-    def guarded(cls, steps: Steps, compiled: Compiled) -> tuple[Guard, "_Body"]:
+    def guarded(cls, steps: Steps, compiled: Compiled, closing: str = "") -> tuple[Guard, "_Body"]:
         guard, finish = steps.compile(compiled.call_in_place)
-        return guard, cls(finish, steps, compiled)
+        return guard, cls(finish, steps, compiled, closing)
 
     def bound(self, admitted: tuple[Any, ...]) -> tuple[Compiled, Sequence[np.ndarray]]:
         return self.compiled, admitted[: len(self.steps.inputs)]
@@ -64,8 +65,8 @@ class _CompiledFunction:
         self._tracer = tracer
         self._options = options
         self._variants = Variants[Guard, _Body]()
-        self._needs_values = False
-        """Whether a stage has failed on symbols, and so would only be slow to fail again."""
+        self._fallback = ""
+        """How a stage has failed on symbols, if one has. It would only be slow to fail again."""
 
     @property
     def __traced__(self) -> Callable[..., Any]:
@@ -82,7 +83,7 @@ class _CompiledFunction:
         return body.finish(admitted)
 
     def _traced(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[Guard, _Body]:
-        trace = self._tracer.trace(args, kwargs, static=self._needs_values)
+        trace = self._tracer.trace(args, kwargs, static=bool(self._fallback))
         return self._built_or_static(trace, args, kwargs)
 
     def _built_or_static(
@@ -91,15 +92,19 @@ class _CompiledFunction:
         """`trace`, or if some stage cannot do without a size's value, the call's static trace."""
         try:
             return self._built(trace)
-        except Undecided:
-            self._needs_values = True
+        except Undecided as error:
+            self._fallback = closed_by(error)
             return self._built(self._tracer.trace(args, kwargs, static=True))
 
     def _built(self, trace: Trace) -> tuple[Guard, _Body]:
         """Traces that differ only in their steps share one program."""
         others = (variant.program.compiled for variant in self._variants.table)
         twin = next((x for x in others if x.graph.digest == trace.graph.digest), None)
-        return _Body.guarded(trace.steps, twin or build(trace.graph, self._options))
+        compiled = twin or build(trace.graph, self._options)
+        return _Body.guarded(trace.steps, compiled, self._fallback or trace.closing)
+
+    def _closing(self) -> str:
+        return self._variants.latest.program.closing if self._variants.latest else ""
 
     def _compiled(self) -> Compiled:
         if self._variants.latest is None:

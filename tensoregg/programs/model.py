@@ -10,7 +10,6 @@ import numpy as np
 from tensoregg.driver.options import Options
 from tensoregg.driver.pipeline import Compiled
 from tensoregg.driver.tuning import build
-from tensoregg.egraph import Explanation
 from tensoregg.errors import ArgumentError, UnsupportedError
 from tensoregg.export.interface import Interface, has_value
 from tensoregg.frontend.numpy import as_term, is_traced
@@ -22,12 +21,12 @@ from tensoregg.frontend.onnx.variants import Guard, Specialiser, general, name_o
 from tensoregg.frontend.samples import sample_inputs
 from tensoregg.ir import Graph
 from tensoregg.ir.binding import bind
+from tensoregg.ir.dims import closed_by
 from tensoregg.programs.program import Program
 from tensoregg.programs.remembered import origin_of
 from tensoregg.programs.saving.archive import Reader, Writer
 from tensoregg.programs.saving.models import SavedModel
 from tensoregg.programs.variants import Variant, Variants
-from tensoregg.rules import Rule
 from tensoregg.support import collector
 
 # The reader and the importer are imported where they are used: they import onnx, which takes a
@@ -88,12 +87,6 @@ class ModelProgram(Program):
         samples = sample_inputs(graph, seed, sizes, guard.example)
         return self._signature.coding.sampled(dict(zip(names_of(graph), samples, strict=True)))
 
-    def explain(self, rule: Rule | str | None = None) -> Explanation:
-        explanation = super().explain(rule)
-        if rule is not None or not (reason := self._newest().guard.fallback):
-            return explanation
-        return explanation.followed_by({"Sizes": f"Each shape is compiled anew, because {reason}."})
-
     def profile(self, /, *args: Any, **kwargs: Any) -> "Profile":
         return super().profile(*args, **(kwargs if args or kwargs else self.sample_inputs()))
 
@@ -153,6 +146,9 @@ class ModelProgram(Program):
 
     def _compiled(self) -> Compiled:
         return self._newest().program
+
+    def _closing(self) -> str:
+        return closed_by(reason) if (reason := self._newest().guard.fallback) else ""
 
     def _saved(self, writer: Writer) -> dict[str, Any]:
         saved = SavedModel(self._signature, self._outputs, self._specialiser, self._variants)

@@ -81,6 +81,10 @@ class Program(ABC):
         """The integers that an export fixes, though this program may take any value for them."""
         return {}
 
+    def _closing(self) -> str:
+        """Why the variant that was built last has fixed sizes that should be open, if it has."""
+        return ""
+
     @property
     def c_source(self) -> str:
         """The generated C, as one translation unit."""
@@ -97,7 +101,10 @@ class Program(ABC):
     def explain(self, rule: Rule | str | None = None) -> Explanation:
         """What the optimizer did, or with `rule`, what became of that rule."""
         explanation = (compiled := self._compiled()).explain(rule)
-        return explanation if rule is not None else explanation.followed_by(advice(compiled))
+        if rule is not None:
+            return explanation
+        sizes = {"Sizes": closing} if (closing := self._closing()) else {}
+        return explanation.followed_by(advice(compiled) | sizes)
 
     def to_numpy(self) -> str:
         """The source of a module whose function `program` is this one, optimized for NumPy."""

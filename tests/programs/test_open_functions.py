@@ -61,7 +61,7 @@ def test_a_saved_or_pickled_program_keeps_its_axes_open(program, tmp_path):
             assert_like_numpy(layer, *arguments(n), traced=copy)
         with pytest.raises(ShapeError, match=r"x.shape\[0\] is 0, but .* >= 1"):
             copy(*arguments(0))
-        with pytest.raises(ShapeError, match=r"y has shape \(3,\), but .*\[2\]"):
+        with pytest.raises(ShapeError, match=r"y has shape \(3,\), but .*x.shape.* is \(2,\)"):
             copy(rows(2), np.ones(3))
 
 
@@ -102,6 +102,16 @@ def test_a_stage_that_needs_a_size_gets_the_static_program(monkeypatch):
     jitted = tensoregg.jit(lambda x: -x)
     for n in (2, 3):
         assert_same(jitted(rows(n)), -rows(n))
+    assert "Each shape is compiled anew. With open sizes: no" in jitted.explain()
+
+
+def test_explain_names_the_line_that_closed_an_axis(program):
+    def f(x):
+        return x[:: len(x)]
+
+    closed = tensoregg.compile(f, rows(2), shapes={"x": ("n", "m")}).explain()
+    assert "Each value of n is compiled anew" in closed and "x[:: len(x)]" in closed
+    assert "value of m" not in closed and "Sizes:" not in program.explain()
 
 
 def test_sizes_that_the_data_decide_take_one_program(builds):

@@ -39,6 +39,8 @@ class Sizes:
     """Whether an axis or an integer that changes becomes a symbol."""
     solved: dict[str, int] = field(default_factory=dict)
     """What symbols, by name, have turned out to equal. The next run uses that in their place."""
+    closings: dict[str, None] = field(default_factory=dict)
+    """Where this run or an earlier one needed the value of a size, in words."""
     decided: dict[Symbol, Term] = field(default_factory=dict)
     """The symbols that no axis binds, each with the int64 scalar that is its value."""
     root: Scope = field(default_factory=Scope)
@@ -126,6 +128,8 @@ class Sizes:
     def value(self, size: int) -> int:
         if not self.are_given(size):
             raise _undecided("a size")
+        place = f":\n{line}" if (line := Line.current()) else "."
+        self.closings[f"Each value of {size} is compiled anew, since a step needs it{place}"] = None
         self._guard(Condition(size - dims.hint(size), "=="))
         return dims.hint(size)
 

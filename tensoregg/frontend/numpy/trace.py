@@ -4,7 +4,7 @@ import contextlib
 import inspect
 import operator
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -28,6 +28,7 @@ from tensoregg.frontend.numpy.control.syntax.code import without_blocks
 from tensoregg.frontend.numpy.diagnostics import located
 from tensoregg.frontend.numpy.recording import Recording, inputs_of
 from tensoregg.ir import Graph, TensorType, postorder
+from tensoregg.ir.dims import closed_by
 from tensoregg.ir.dtypes import is_complex, is_float
 from tensoregg.ir.ops.complex import pairs_in
 from tensoregg.ir.planes import in_real_terms
@@ -42,6 +43,8 @@ class Trace:
     counts: frozenset[str] | None
     """The paths of the integer inputs that count the steps of loops. None if it has no loops."""
     has_fixed_bounds: bool
+    closing: str
+    """Why sizes that should be open are not, if any are not."""
 
 
 @dataclass
@@ -92,9 +95,15 @@ class Tracer:
         return trace
 
     def _general(self, args: Sequence[Any], kwargs: Mapping[str, Any], *, static: bool) -> Trace:
-        if (self._history or self.axes.may_be_open) and not static:
-            with contextlib.suppress(Exception):
-                return self._settled(args, kwargs, are_open=True)
+        if static or not (self._history or self.axes.may_be_open):
+            return self._static(args, kwargs)
+        try:
+            return self._settled(args, kwargs, are_open=True)
+        except Exception as error:  # the static trace raises it again if it is real
+            closing = closed_by(error)
+        return replace(self._static(args, kwargs), closing=closing)
+
+    def _static(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Trace:
         if self._history:
             with contextlib.suppress(Exception):
                 return self._settled(args, kwargs, are_open=False)
@@ -106,6 +115,7 @@ class Tracer:
         assumed: tuple[Stretch, ...] = ()
         written: set[int] = set()
         solved: dict[str, int] = {}
+        closings: dict[str, None] = {}
         strides_show = False
         obstacle: Exception | None = None
         rerun: Rerun | None = None
@@ -114,6 +124,7 @@ class Tracer:
             flow = Flow(rolls=obstacle is None, obstacle=obstacle, warned=self._warned)
             flow.rewrites = not isinstance(obstacle, RecursionError)
             recording.sizes.are_open, recording.sizes.solved = are_open, solved
+            recording.sizes.closings = closings
             recording.reads_strides = recording.asks_for_orders = strides_show
             arrays = Arrays(recording, assumed, self.snapshots, self.required_types, self.axes)
             try:
@@ -279,4 +290,5 @@ def _trace_of(
         recording.script.steps(arrays_fed, returned),
         _counts_among(recording, flow),
         flow.has_fixed_bounds,
+        "\n".join(sizes.closings),
     )

@@ -26,7 +26,7 @@ from tensoregg.ir.dims.forms import (
     substitute,
     symbols_in,
 )
-from tensoregg.ir.dims.oracles import asking, assuming, refusing_forms
+from tensoregg.ir.dims.oracles import asking, assuming, closed_by, refusing_forms
 from tensoregg.ir.dims.proofs import (
     RELATIONS,
     Condition,
@@ -59,6 +59,7 @@ __all__ = [
     "as_symbol",
     "asking",
     "assuming",
+    "closed_by",
     "differ",
     "equal",
     "exact_quotient",

@@ -54,3 +54,8 @@ def refusing_forms(is_unaware: Callable[[FrameType], bool]) -> Iterator[None]:
         yield
     finally:
         unaware_code.reset(token)
+
+
+def closed_by(error: object) -> str:
+    """What `explain` says where a stage has failed on symbols, and was then given their values."""
+    return f"Each shape is compiled anew. With open sizes: {error}"

@@ -72,7 +72,11 @@ def mismatch(steps: Steps, named: Mapping[str, Any]) -> Mismatch:
                 if step.name == "require" and (axes := _extents_under(step)):
                     return Mismatch(i, ShapeError, _size_complaint(steps, step, axes, values))
                 kind, complaint = _complaint(step.name, *operands)
-                return Mismatch(i, kind, f"{Descriptions(steps)[step.operands[0]]} {complaint}")
+                described, wanted = Descriptions(steps), step.operands[-1]
+                if kind is ShapeError and isinstance(wanted, Step):
+                    needed = f"{described[wanted]}, which is {values[wanted]}"
+                    complaint = f"has shape {operands[0].shape}, but the program needs {needed}"
+                return Mismatch(i, kind, f"{described[step.operands[0]]} {complaint}")
         except Exception as error:
             return Mismatch(i, ArgumentError, f"{Descriptions(steps)[step]} raises {error!r}")
     return Mismatch(0, ArgumentError, "an argument changed during the call")
