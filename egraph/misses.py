@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -88,10 +89,34 @@ def nearest_miss(history: History, rule: Rule) -> Iterator[str]:
         yield f"  Nearest is {site(term)}, but nothing in the program matches the other roots."
     elif query.bind([term]) is None:
         yield verdict
-        yield f"  Nearest is {site(term)}, but its axes, shapes or numbers are not the pattern's."
+        difference = _respelled(rule, query.roots[0], term)
+        vague = "its axes, shapes or numbers are not the pattern's"
+        yield f"  Nearest is {site(term)}, but {difference or vague}."
     else:
         yield f"{rule.name} found no match within the bounds of the search."
         yield f"  Not tried: {site(term)}, which is constant or empty, or lay past a limit."
+
+
+def _respelled(rule: Rule, outline: Pattern, term: Term) -> str | None:
+    """The first attribute or number in which `term` is not what a pattern in NumPy would make."""
+    bindings: Bindings = {}
+    pairs = []
+    if rule.spelling and matches(outline, term, bindings):
+        with suppress(Exception):  # the pattern does not take these tensors
+            pairs.append((rule.spelling.roots(bindings)[0], term))
+    for wanted, found in pairs:
+        op = plain_op(found.op)
+        if type(op) is not type(wanted.op) or len(wanted.args) != len(found.args):
+            continue
+        if isinstance(op, ops.Scalar) and _found(found) != _found(wanted):
+            return f"it has {_found(found)} where the pattern has {_found(wanted)}"
+        ours, theirs = (", ".join(x.shown()) for x in (op, wanted.op))
+        if found.args and ours != theirs:
+            return f"{site(found)} has {ours} where the pattern has {theirs}"
+        pairs += (
+            pair for pair in zip(wanted.args, found.args, strict=True) if pair[0] is not pair[1]
+        )
+    return None
 
 
 def _compared(pattern: Pattern, term: Term, bindings: Bindings) -> _Miss:

@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from tensoregg.errors import RuleError
-from tensoregg.ir import ops
+from tensoregg.ir import Fn, ops
+from tensoregg.ir.elementwise import COMPARISONS
 from tensoregg.rules.dsl.pattern import (
     Attribute,
     InNumPy,
@@ -35,7 +36,7 @@ def trace(
         parameters = inspect.signature(function, eval_str=True).parameters
         variables = {name: _variable(name, p.annotation) for name, p in parameters.items()}
         roots = _roots(function(**variables), is_planned)
-        if in_numpy or any(isinstance(part, InNumPy) for part in walk(roots)):
+        if in_numpy or any(map(_needs_numpy, walk(roots))):
             forms = Spelling(function, variables).forms()
             return variables, forms[0], forms
     except Exception as error:
@@ -48,6 +49,14 @@ def trace(
             "Every parameter must appear in the pattern, since the match gives it its value."
         )
     return variables, roots, ()
+
+
+def _needs_numpy(part: Pattern) -> bool:
+    """Terms do no arithmetic on truth values, so `(a == b).sum()` means NumPy's promotion."""
+    if not isinstance(part, Node):
+        return isinstance(part, InNumPy)
+    is_arithmetic = part.operator is ops.MatMul or part.fn in (Fn.ADD, Fn.SUB, Fn.MUL, Fn.DIV)
+    return is_arithmetic and any(isinstance(x, Node) and x.fn in COMPARISONS for x in part.operands)
 
 
 def _variable(name: str, annotation: Any) -> object:

@@ -1,8 +1,10 @@
 """A rule that found no match is told what came nearest, and of any bound in its way."""
 
+import numpy as np
 import pytest
 
-from tensoregg.rules import Constant, exp, rule
+from tensoregg.ir.build import scan
+from tensoregg.rules import Constant, Fn, exp, rule
 from tests.egraph.support import graph_of, optimized, tensor, weights
 
 x, y = tensor("x", 8, 8), tensor("y", 8, 8)
@@ -20,6 +22,8 @@ def by_constant(a, c: Constant):
         (lambda a: (a - a, a), x - y, "`a` would stand for two different tensors"),
         (lambda a: (a * 2, a), x * 3, "the number 3.0 where the pattern has the number 2"),
         (by_constant, exp(x) * y, "an input float32[8, 8] where the pattern has a constant"),
+        (lambda a: (np.exp(a).cumsum(1), a), scan(Fn.ADD, exp(x), 0), "axis=0 where the pattern"),
+        (lambda a: (np.exp(a) * 2, a), exp(x) * 3, "3.0 where the pattern has the number 2.0"),
         (lambda a: (a @ a, a), x + y, "ends in matmul, and the program has none"),
     ],
 )

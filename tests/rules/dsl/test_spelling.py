@@ -101,3 +101,12 @@ def test_a_guard_on_elements_is_refused():
     positive = exact(lambda a: (-a, lambda: require((a > 0).all(), "it is not positive")))
     with pytest.raises(RuleError, match="neither true nor false"):
         rewrite(positive, -x)
+
+
+def test_arithmetic_on_a_comparison_is_read_as_numpy():
+    @exact
+    def count_equal(a: Tensor):
+        return (a == a).sum(), lambda: a.size - (a != a).sum()
+
+    result = tensoregg.optimize(lambda a: (a == a).sum(), np.ones(99), rules=[count_equal])
+    assert "matched 1 time" in result.explain(count_equal)
