@@ -62,7 +62,9 @@ def solve_for_inverse(a: Tensor, b: Tensor) -> Rewrite:
 
 
 @rule(
-    numerics="exact",
+    numerics="rounding",
+    trades_infinities=True,
+    skips_zeros=True,
     phase="plan",
     examples=[Example("n1", lambda d: concatenate([_flat(x) for x in _factored(d)], 0))],
 )
