@@ -309,7 +309,7 @@ def _by_entries(matrix: Tensor, x: Tensor) -> Tensor:
 def _triangle_times(masked: Tensor, v: Tensor) -> Tensor:
     q, k, is_lower, is_strict = _under_triangle(masked)
     (*batch, n, depth), width = q.shape, v.shape[-1]
-    prefer(n >= 4 * max(hint(depth), hint(width)), "the matrix is no larger than its factors")
+    prefer(n >= 4 * hint(depth), "the matrix is no larger than its factors")
     # The work within chunks grows with their length, and that between them shrinks.
     balanced = 2 ** round(math.log2(max(hint(depth * width), 4)) / 2)
     length, order = min(balanced, hint(n) // 2 + 1), slice(None, None, 1 if is_lower else -1)

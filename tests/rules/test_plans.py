@@ -87,6 +87,7 @@ WINS = {
     "kronecker sum": (lambda a, v: (np.kron(EYE, a) + np.kron(a, EYE)) @ v, A[:16, :16], V),
     "cosines": (lambda q, k, u, v: (q @ k.T / np.outer(u, v)).mean(1), Q, K, U, V),
     "anticausal": (lambda q, k, v: np.triu(q @ k.T, 1) @ v, Q, K, W),
+    "triangle of rank one": (lambda u, v, a: np.tril(np.outer(u, v)) @ a, U, V, A),
     "causal totals": (lambda q, k: np.tril(q @ k.T).sum(1), Q, K),
     "widest gap": (lambda u, v: (u[:, None] - v).max(), U, V),
     "powers": (lambda a, v: a[..., None] ** np.arange(6) @ v[:6], A, V),
