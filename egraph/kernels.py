@@ -5,7 +5,7 @@ from itertools import groupby
 
 from tensoregg.ir import Term, ops
 from tensoregg.ir.dtypes import FLOAT64, computed_in, is_float
-from tensoregg.ir.encodings import as_bytes, byte_kinds, narrow_weights
+from tensoregg.ir.encodings import IN_PAIRS, as_bytes, byte_kinds, narrow_weights
 from tensoregg.ir.fusion import role_of
 from tensoregg.ir.ops.foreign import OPERATIONS_PER_STEP, Foreign
 from tensoregg.ir.ops.quantized import WORD, BlockMatMul
@@ -15,7 +15,14 @@ from tensoregg.ir.traits import Access, Role
 from tensoregg.ir.types import ceil_div
 from tensoregg.machine.machine import Machine
 from tensoregg.machine.rates import Rates
-from tensoregg.machine.tiles import Tile, choose_tile, pays_to_pack, splits_bytes
+from tensoregg.machine.tiles import (
+    Tile,
+    choose_tile,
+    pays_to_pack,
+    spare_registers,
+    splits_bytes,
+    sums_in_pairs,
+)
 
 # For an element that moves in a transposed tile, alone, or alone and with its index divided out.
 TURNED_MOVE, SCALAR_MOVE, RAGGED_MOVE = 1.5, 2.5, 8.0
@@ -54,6 +61,8 @@ TILE_TURNAROUND = 4.0
 STRIDED_TILE, INTEGER_TILE = 1.2, 1.25
 # In multiply-adds: to add the sum of one quantized block to its total.
 BLOCK_TURNAROUND = 3.0
+# In multiply-adds: to sum four products of bytes by pairs, with a usual share of extra steps.
+PAIRED_DOT = 2.3
 # For each byte that narrow weights are decoded into.
 DECODING = 1.5 / 64
 # The share of its weights' journey from memory that a contraction's arithmetic can hide.
@@ -229,8 +238,15 @@ def _is_channels_first(term: Term) -> bool:
 
 def _tile(term: Term, machine: Machine) -> Tile:
     (_, rows, columns), itemsize = _matrices(term), computed_in(term.dtype).itemsize
-    splits, in_blocks = splits_bytes(byte_kinds(term), machine), isinstance(term.op, BlockMatMul)
-    return choose_tile(rows, columns, itemsize, machine, splits_bytes=splits, in_blocks=in_blocks)
+    spare = spare_registers(_kinds(term, machine), machine)
+    in_blocks = isinstance(term.op, BlockMatMul)
+    return choose_tile(rows, columns, itemsize, machine, spare=spare, in_blocks=in_blocks)
+
+
+def _kinds(term: Term, machine: Machine) -> str | None:
+    """The kinds of a product's bytes, as its microkernel will likely multiply them."""
+    kinds = byte_kinds(term)
+    return IN_PAIRS if term.args[1].is_known and sums_in_pairs(kinds, machine) else kinds
 
 
 def _tiled(term: Term, rates: Rates) -> float:
@@ -255,8 +271,9 @@ def _tiled(term: Term, rates: Rates) -> float:
 def _steps(term: Term, machine: Machine) -> float:
     """The time to make one accumulator's sum, in multiply-adds."""
     *taps, run = term.traits.summed
-    if kinds := byte_kinds(term):
+    if kinds := _kinds(term, machine):
         blocks = term.args[2].shape[1] if isinstance(term.op, BlockMatMul) else 0
         dots = math.prod(taps) * ceil_div(run, WORD)
-        return dots * (WORD if splits_bytes(kinds, machine) else 1) + blocks * BLOCK_TURNAROUND
+        each = PAIRED_DOT if kinds == IN_PAIRS else WORD if splits_bytes(kinds, machine) else 1
+        return dots * each + blocks * BLOCK_TURNAROUND
     return math.prod(taps) * run * (1 if is_float(term.dtype) else INTEGER_TILE)

@@ -12,7 +12,7 @@ from tensoregg.codegen.loops.interning import Interned
 from tensoregg.codegen.loops.sizes import in_order
 from tensoregg.ir import Fn, ops
 from tensoregg.ir.dims import proved
-from tensoregg.ir.dtypes import BOOL, FLOAT32, INT32, INT64, is_integer
+from tensoregg.ir.dtypes import BOOL, FLOAT32, INT32, INT64, UINT8, is_integer
 from tensoregg.ir.ops.quantized import WORD
 
 Conditions: TypeAlias = tuple["Within", ...]
@@ -349,6 +349,10 @@ def convert(dtype: np.dtype, value: Value) -> Value:
     """`value` as `dtype`. A widening that is undone at once is left out."""
     if isinstance(value, Convert) and value.operand.dtype == dtype and _holds(value.dtype, dtype):
         return value.operand
+    is_wrapped = isinstance(value, Convert) and value.dtype == UINT8 and dtype in (INT32, FLOAT32)
+    if is_wrapped and (source := value.operands[0]).dtype in (INT32, FLOAT32):
+        # A mask keeps the lanes where they are, where narrowing and widening would shuffle them.
+        return convert(dtype, apply(Fn.AND, convert(INT32, source), literal(0xFF, INT32)))
     return value if value.dtype == dtype else Convert(dtype, value)
 
 

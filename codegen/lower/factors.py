@@ -28,12 +28,14 @@ from tensoregg.codegen.loops.values import (
     walk,
 )
 from tensoregg.codegen.lower.elements import Elements, Indices
+from tensoregg.codegen.lower.pairs import without_saturation
 from tensoregg.codegen.lower.panels import Panels
 from tensoregg.ir import Fn, Term, ops
 from tensoregg.ir.dims import Dim, likely, symbols_in
 from tensoregg.ir.dtypes import FLOAT32, INT8, INT16, INT32, UINT8
 from tensoregg.ir.encodings import (
     IN_HALVES,
+    IN_PAIRS,
     OF_HALVES,
     Encoded,
     byte_factors,
@@ -43,7 +45,7 @@ from tensoregg.ir.encodings import (
 from tensoregg.ir.ops.contractions import LowerMatMul
 from tensoregg.ir.ops.quantized import WORD, BlockMatMul
 from tensoregg.machine.machine import Machine
-from tensoregg.machine.tiles import Tile, choose_tile, pays_to_pack, splits_bytes
+from tensoregg.machine.tiles import Tile, choose_tile, pays_to_pack, spare_registers, sums_in_pairs
 
 # Packing `w.T` transposes it, which takes as long as dot products with this many rows.
 MAX_DOT_PRODUCT_ROWS = 8
@@ -93,10 +95,10 @@ def factorize(
         matrices, bytewise = matrices.astype(dtypes[1]), dtypes[0].kind + dtypes[1].kind
     elif not is_folded and _suits_dot_products(second, inner, rows):
         return None
-    splits = splits_bytes(bytewise, machine)
+    spare = spare_registers(bytewise, machine)
     itemsize, is_lower = contraction.dtype.itemsize, isinstance(contraction.op, LowerMatMul)
     covered = LOWER_VECTORS * machine.vector_bytes // itemsize if is_lower else columns
-    tile = choose_tile(rows, covered, itemsize, machine, splits_bytes=splits)
+    tile = choose_tile(rows, covered, itemsize, machine, spare=spare)
     factors = Factors(
         axes=axes,
         indices=indices,
@@ -107,6 +109,10 @@ def factorize(
         bytewise=bytewise,
         is_folded=is_folded,
     )
+    if is_folded and sums_in_pairs(bytewise, machine):
+        tile = choose_tile(rows, columns, WORD, machine, spare=spare_registers(IN_PAIRS, machine))
+        if paired := _in_pairs(replace(factors, tile=tile, bytewise=IN_PAIRS), matrices, batch):
+            return paired
     narrow = narrow_weights(matrices) if is_folded else None
     if narrow and not narrow.blocks:
         return _with_panels(factors, narrow.parts[0], batch)
@@ -213,9 +219,30 @@ def _may_be_few(rows: int, columns: int) -> bool:
 def _with_panels(factors: Factors, matrices: Term, batch: Indices) -> Factors:
     """The factors with the second read from a packed copy of `matrices`."""
     panels = Panels(matrices, factors.tile.columns, WORD if factors.bytewise else 1)
-    depth = flatten([var.index for var in factors.inner], [var.extent for var in factors.inner])
-    read = panels.read(batch, depth, factors.axes[-1].index)
+    read = panels.read(batch, _step(factors), factors.axes[-1].index)
     return replace(factors, second=convert(factors.second.dtype, read), panels=(panels,))
+
+
+def _step(factors: Factors) -> Index:
+    return flatten([var.index for var in factors.inner], [var.extent for var in factors.inner])
+
+
+def _in_pairs(factors: Factors, matrices: Term, batch: Indices) -> Factors | None:
+    """The factors with weights whose pairs cannot saturate, and what was spilled from those."""
+    tile, step, column = factors.tile, _step(factors), factors.axes[-1].index
+    if (found := without_saturation(matrices, tile)) is None:
+        return None
+    factors = _with_panels(factors, found[0], batch)
+    if (spills := found[1]) is None:
+        return factors
+    counts, steps = Panels(spills.counts, 1), Panels(spills.steps, tile.vectors)
+    weights = Panels(spills.weights, tile.columns, WORD)
+    reads = (
+        counts.read(batch, Index.of(0), column // tile.columns),
+        steps.read(batch, step, column // tile.width),
+        weights.read(batch, step, column),
+    )
+    return replace(factors, panels=(*factors.panels, counts, steps, weights), blockwise=reads)
 
 
 def _decoding(factors: Factors, product: Term, weights: Encoded, elements: Elements) -> Factors:
@@ -242,14 +269,14 @@ def _of_blocks(product: Term, op: BlockMatMul, elements: Elements, machine: Mach
     axes, (row, _), _ = _result_loops(product, words)
     inner, (block, word, field) = loops_over((*_steps(words, scales), op.per_word // WORD))
     step, bytewise = block * _steps(words, scales)[1] + word, byte_kinds(product)
-    splits = splits_bytes(bytewise, machine)
+    spare = spare_registers(bytewise, machine)
     factors = Factors(
         axes=axes,
         indices=(row, axes[-1].index),
         inner=inner,
         first=_word_at(elements, a, row, step * op.per_word + field * WORD),
         second=literal(0, INT32),
-        tile=choose_tile(*product.shape, WORD, machine, splits_bytes=splits, in_blocks=True),
+        tile=choose_tile(*product.shape, WORD, machine, spare=spare, in_blocks=True),
         bytewise=bytewise,
         is_folded=all(x.is_known for x in product.args[1::2]),
     )

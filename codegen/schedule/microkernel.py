@@ -5,7 +5,7 @@ from collections.abc import Container, Iterable, Sequence
 from dataclasses import replace
 from typing import TypeAlias
 
-from tensoregg.codegen.loops.affine import Bindings, Index, Lane, Var, flatten
+from tensoregg.codegen.loops.affine import Bindings, Index, Lane, Var, flatten, unflatten
 from tensoregg.codegen.loops.ragged import clamped, runs_of
 from tensoregg.codegen.loops.statements import (
     Assign,
@@ -25,12 +25,14 @@ from tensoregg.codegen.loops.values import (
     Apply,
     Buffer,
     Load,
+    Lookup,
     MultiplyAdd,
     Register,
     Substitution,
     Value,
     apply,
     conjunction,
+    convert,
     literal,
     load,
     walk,
@@ -44,6 +46,8 @@ from tensoregg.codegen.schedule.tiling import Piece, Tiling
 from tensoregg.codegen.schedule.turning import turned_panel, turns_panels
 from tensoregg.ir import Fn
 from tensoregg.ir.dims import Dim, greatest, is_static, likely, minimum
+from tensoregg.ir.dtypes import INT64
+from tensoregg.ir.encodings import IN_PAIRS
 from tensoregg.ir.types import ceil_div
 from tensoregg.machine.machine import Machine
 
@@ -116,7 +120,7 @@ class Microkernel:
         finish = self._epilogue(piece, columns, sums)
         if self.slab.extent != 1:
             finish = self._across_slabs(place, registers, finish)
-        return (*clear, *products, *finish)
+        return (*clear, *products, *self._spilled(piece, columns, sums), *finish)
 
     def _across_slabs(self, place: Index, registers: list[Register], finish: Body) -> Body:
         """Adds the earlier slabs' sums to this one's, and keeps them, or after the last, finishes.
@@ -167,6 +171,28 @@ class Microkernel:
         block = (*before, *_loops(nest.in_block, unrolled, step), *after)
         return self._in_slab(loops(taps, (*points, *_loops(blocks, unrolled, block))))
 
+    def _spilled(self, piece: Piece, columns: list[Bindings], sums: Sums) -> Body:
+        """The extra steps of `lower/pairs.py`. Each vector repeats a step of its own."""
+        nest = self.nest
+        if nest.bytewise != IN_PAIRS or not nest.operands[2:]:
+            return ()
+        count, repeated, weights = nest.operands[2:]
+        extents = [var.extent for var in nest.inner]
+        extra, updates = Var.fresh(math.prod(extents)), list[Statement]()
+
+        def at(step: Index) -> Bindings:
+            return dict(zip(nest.inner, unflatten(step, extents), strict=True))
+
+        for column, totals in zip(columns, zip(*sums, strict=True), strict=True):
+            listed = Substitution({**self._whole(column), **at(extra.index)})
+            step = at(Lookup(convert(INT64, listed(repeated)), extra.extent).index)
+            for row, total in zip(piece.positions, totals, strict=True):
+                a = Substitution({**column, **step, self.rows.axis: row})(nest.operands[0])
+                updates.append(Assign(total, nest.multiply_add(a, listed(weights), total)))
+        stop = Lookup(Substitution(self._whole(columns[0]))(count), extra.extent + 1).index
+        steps = Loop(extra, tuple(updates), (Index.of(0), stop))
+        return provided([within(self.slab.index, 0, 1)], (steps,))
+
     def _in_slab(self, body: Body) -> Body:
         if self.slab.extent == 1:
             return body
@@ -182,7 +208,7 @@ class Microkernel:
         self, piece: Piece, columns: list[Bindings], sums: Sums
     ) -> tuple[Body, Sums, Body]:
         """What precedes a quantized block's products, the registers of their sums, and the rest."""
-        if not self.nest.operands[2:]:
+        if not self.nest.operands[2:] or self.nest.bytewise == IN_PAIRS:
             return (), sums, ()
         start, partial, a, b = self.nest.operands[2:]
         partials = [[Register.fresh(partial.dtype, x.width) for x in row] for row in sums]

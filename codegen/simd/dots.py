@@ -2,6 +2,7 @@
 
 `kinds` is two of NumPy's letters, "i" or "u": the signedness of each operand's bytes. The
 second may be "s", for bytes so small that they are both, and that no sum of two products saturates.
+Or it may be "p", for signed bytes of which the second promise holds.
 
 Where no instruction sums four products, a short run of them is cheaper to sum in the two int16
 halves of each lane. `IN_HALVES` does that for "is", and `OF_HALVES` adds their products
@@ -28,8 +29,8 @@ def dot(kinds: str, v: Vector) -> Helper:
         body = _in_halves(v)
     elif kinds == OF_HALVES:
         body = _of_halves(v)
-    elif kinds[1] == "s":
-        body = _with_small_bytes(kinds[0], v)
+    elif kinds[1] in "sp":
+        body = _with_small_bytes(kinds, v)
     elif kinds in v.target.byte_dots:
         body = _one_instruction(kinds, v)
     elif v.target.byte_dots:
@@ -53,14 +54,15 @@ def _accumulate(v: Vector, text: str, *operands: str) -> list[str]:
     return [f'__asm__("{text}" : "+{register}"(sum) : {inputs});', "return sum;"]
 
 
-def _with_small_bytes(kind: str, v: Vector) -> list[str]:
-    if direct := [kinds for kinds in v.target.byte_dots if kinds[0] == kind]:
+def _with_small_bytes(kinds: str, v: Vector) -> list[str]:
+    kind, signs = kinds[0], "i" if kinds[1] == "p" else "iu"
+    if direct := [kind + sign for sign in signs if kind + sign in v.target.byte_dots]:
         return _one_instruction(direct[0], v)
     words = Vector(v.unit, INT16, 2 * v.slots)
     pairs = instruction("multiply_add_bytes", v, to=words)
     fours, add = instruction("multiply_add", words, to=v), spelling("accumulate", v)
     if not (pairs and fours and add):
-        return _by_words(f"{kind}u", v)
+        return _by_words(kind + signs[-1], v)
     unsigned_first = ("a", "b") if kind == "u" else ("b", "a")
     return _accumulate(v, add, fours(pairs(*unsigned_first), constant(words, 1)))
 

@@ -22,8 +22,8 @@ NARROW_FLOATS = ("bfloat16", "float16")
 STORED_AS = {INT32: ("int8", "uint8"), FLOAT32: ("int8", "uint8", *NARROW_FLOATS)}
 # Fewer weights stay in cache as floats, where decoding them would only take time.
 MIN_ENCODED = 1 << 16
-# Two more kinds of dot product, which `codegen/simd/dots.py` describes.
-IN_HALVES, OF_HALVES = "in_halves", "of_halves"
+# More kinds of dot product, which `codegen/simd/dots.py` describes.
+IN_HALVES, OF_HALVES, IN_PAIRS = "in_halves", "of_halves", "up"
 
 _VIEWS = (ops.Reshape, ops.Transpose, ops.Slice, ops.Broadcast, ops.Windows, ops.Gather)
 # The elements that are tested at once. Most weights that do not fit fail among the first.

@@ -58,6 +58,8 @@ class Machine:
     speeds: Speeds = Speeds()
     resident_bytes: int = 0
     """In a loop, an operand of up to this size is still in cache from the step before."""
+    sums_byte_pairs: bool = False
+    """Whether one instruction sums products of unsigned and signed bytes by twos, into an int16."""
 
     @cached_property
     def levels(self) -> tuple[Level, ...]:

@@ -58,6 +58,8 @@ class Target:
     l2_bytes: int = 512 * KIB
     l3_bytes: int = 8 * MIB
     speeds: Speeds = field(default_factory=Speeds)
+    sums_byte_pairs: bool = False
+    """See `Machine.sums_byte_pairs`."""
 
     @staticmethod
     @functools.cache
@@ -109,6 +111,7 @@ class Target:
             self.l3_bytes,
             byte_dots=self.byte_dots,
             speeds=self.speeds,
+            sums_byte_pairs=self.sums_byte_pairs,
         )
 
     @property
@@ -160,6 +163,7 @@ _BASELINES = (
         extensions=(_AVX512_VNNI,),
         has_bit_masks=True,
         multiplies_bytes=False,
+        sums_byte_pairs=True,
         converts_int64=True,
     ),
     Target(
@@ -171,6 +175,7 @@ _BASELINES = (
         needs=_AVX2,
         extensions=(_AVX_VNNI,),
         multiplies_bytes=False,
+        sums_byte_pairs=True,
     ),
     Target(
         "neon",

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from tensoregg.ir.dims import Dim, greatest
+from tensoregg.ir.encodings import IN_PAIRS
 from tensoregg.ir.types import ceil_div
 from tensoregg.machine.machine import Machine, Speeds
 
@@ -16,6 +17,8 @@ LOAD_PENALTY = 0.04
 RAGGED_PENALTY = 1.02
 # Where no one instruction multiplies bytes, the halves that they are split into need registers.
 SPLIT_BYTE_REGISTERS = 5
+# Where it sums them in pairs, so do those sums, and the ones that widen them.
+PAIRED_BYTE_REGISTERS = 2
 # Packing reads an operand, writes it and reads it again: as much as this many row tiles do.
 MAX_UNPACKED_TILES = 3
 # A matrix within this share of the first cache stays there, beside the rows, however it lies.
@@ -50,7 +53,7 @@ def choose_tile(
     itemsize: int,
     machine: Machine,
     *,
-    splits_bytes: bool = False,
+    spare: int = 0,
     in_blocks: bool = False,
 ) -> Tile:
     """The tile that covers a result of `rows` by `columns` in the fewest cycles.
@@ -59,7 +62,7 @@ def choose_tile(
     A product `in_blocks` has two sums for each result: the block's, and the total.
     """
     speeds, width = machine.speeds, vector_width(columns, itemsize, machine)
-    registers = machine.vector_registers - (SPLIT_BYTE_REGISTERS if splits_bytes else 0)
+    registers = machine.vector_registers - spare
     registers //= 2 if in_blocks else 1
     rows = MANY if isinstance(rows, Dim) else rows
     needed = ceil_div(
@@ -83,6 +86,18 @@ def choose_tile(
 def splits_bytes(kinds: str | None, machine: Machine) -> bool:
     """Whether bytes of these kinds must be widened to be multiplied. Small ones never are."""
     return kinds is not None and "s" not in kinds and kinds not in machine.byte_dots
+
+
+def sums_in_pairs(kinds: str | None, machine: Machine) -> bool:
+    """Whether known weights of these kinds can be arranged so that they need not be widened."""
+    return kinds == "ui" and machine.sums_byte_pairs and splits_bytes(kinds, machine)
+
+
+def spare_registers(kinds: str | None, machine: Machine) -> int:
+    """The registers that a tile must leave free, to multiply bytes of these kinds."""
+    if kinds == IN_PAIRS:
+        return PAIRED_BYTE_REGISTERS
+    return SPLIT_BYTE_REGISTERS if splits_bytes(kinds, machine) else 0
 
 
 def pays_to_pack(
