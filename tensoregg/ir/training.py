@@ -29,7 +29,12 @@ def are_learned_weights(c: Term) -> bool:
 
 
 def is_learned_layer(term: Term) -> bool:
-    """Whether it adds a learned bias to a product with learned weights."""
+    """Whether it adds a learned bias to a product with learned weights, or divides such a sum.
+
+    That is how a quantized network rescales a layer.
+    """
+    if term.op == ops.Map(Fn.DIV) and term.args[1].is_constant:
+        term = term.args[0]
     if not isinstance(term.op, ops.Map) or term.op.fn not in (Fn.ADD, Fn.SUB):
         return False
     x, bias = sorted(term.args, key=lambda arg: arg.is_constant)

@@ -73,6 +73,8 @@ def test_a_pin_passes_learned_weights_and_stops_at_a_learned_bias():
     assert pin_of(conv, conv > 0) is Pin.ZEROS
     assert pin_of(conv, apply(Fn.SQRT, conv + 1e-10)) is Pin.ZEROS
     assert pin_of(conv, layers.biased(conv, weights(8)) > 0) is Pin.FREE
+    rescaled = layers.biased(conv, weights(8)) / 0.1
+    assert pin_of(rescaled, apply(Fn.RINT, rescaled)) is Pin.FREE
 
 
 def test_a_demand_goes_round_a_loop():
