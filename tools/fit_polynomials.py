@@ -11,7 +11,8 @@ from mpmath import mp
 mp.prec = 400
 PRECISION = {32: 24, 64: 53}
 NODES = 100
-ERF_PIECES_PER_UNIT, ERF_PIECE_TERMS = mp.mpf(3.875), 6
+# name: (how many pieces one register holds, how many of them make a unit, the terms of each)
+ERF_PIECES = {"erf_piece": (16, mp.mpf(3.875), 6), "erf_eighth": (8, mp.mpf(1.875), 7)}
 
 HALF_LN2, EIGHTH_TURN = mp.ln2 / 2 + 1e-4, mp.pi / 4 + 0.005
 
@@ -101,16 +102,16 @@ def fit(terms, low, high, count, bits):
     return coefficients
 
 
-def erf_piece(piece):
-    """erf around `piece / ERF_PIECES_PER_UNIT`, in units of a piece."""
+def erf_piece(piece, per_unit, count):
+    """erf around `piece / per_unit`, in units of a piece."""
 
     def terms(x):
-        value = mp.erf((piece + x) / ERF_PIECES_PER_UNIT)
+        value = mp.erf((piece + x) / per_unit)
         return (value, 1 / value) if piece else (value / x, x / value)
 
     if piece == 0:
-        return [0, *fit(terms, 0, 0.5, ERF_PIECE_TERMS - 1, 32)]
-    return fit(terms, -0.5, 0.5, ERF_PIECE_TERMS, 32)
+        return [0, *fit(terms, 0, 0.5, count - 1, 32)]
+    return fit(terms, -0.5, 0.5, count, 32)
 
 
 def constants(bits):
@@ -120,7 +121,7 @@ def constants(bits):
     short = precision - {32: 8, 64: 11}[bits]
     yield from {"LOG2_E": 1 / mp.ln2, "LOG10_E": 1 / mp.ln10, "LN2": mp.ln2}.items()
     yield from {"TWO_OVER_PI": 2 / mp.pi, "ERF_LIMIT": ERF_LIMIT[bits]}.items()
-    yield "ERF_PIECES_PER_UNIT", ERF_PIECES_PER_UNIT
+    yield from ((f"{name.upper()}S_PER_UNIT", row[1]) for name, row in ERF_PIECES.items())
     for name, value, widths in [
         ("LN2", mp.ln2, {"HIGH": short}),
         ("LOG10_2", mp.log10(2), {"HIGH": short}),
@@ -156,11 +157,12 @@ def main():
             low, high = interval or (0, ERF_LIMIT[bits] - 1)
             coefficients = fit(terms, low, high, count, bits)
             print_row(f"const T {name}_polynomial_f{bits}[] = ", coefficients, bits, ";")
-    print("\n// erf((piece + x) / ERF_PIECES_PER_UNIT), with a column for each piece")
-    print("const T erf_piece_f32[][16] = {")
-    for row in zip(*map(erf_piece, range(16)), strict=True):
-        print_row("    ", row, 32, ",")
-    print("};")
+    for name, (pieces, *shape) in ERF_PIECES.items():
+        print(f"\n// erf((piece + x) / {name.upper()}S_PER_UNIT), with a column for each piece")
+        print(f"const T {name}_f32[][{pieces}] = {{")
+        for row in zip(*(erf_piece(piece, *shape) for piece in range(pieces)), strict=True):
+            print_row("    ", row, 32, ",")
+        print("};")
 
 
 if __name__ == "__main__":
