@@ -18,6 +18,7 @@ from tensoregg.codegen.control.tree import (
 )
 from tensoregg.codegen.emit.entry import Entry, stamps_per_thread
 from tensoregg.codegen.emit.program import Emitter, HeadStart, Source
+from tensoregg.codegen.loops.sizes import typical
 from tensoregg.codegen.loops.values import Buffer
 from tensoregg.codegen.lower.legalize import legalize
 from tensoregg.codegen.lower.stages import lower
@@ -26,7 +27,7 @@ from tensoregg.codegen.report import KernelInfo, kernel_info
 from tensoregg.codegen.schedule.kernels import schedule
 from tensoregg.codegen.segments import segmented
 from tensoregg.codegen.widths import inner_width
-from tensoregg.codegen.work import Work, work_of_each
+from tensoregg.codegen.work import Work, passed_in_blocks, work_of_each
 from tensoregg.ir import Graph, Term, scalar
 from tensoregg.ir.dims import Sizes
 from tensoregg.ir.dtypes import INT64
@@ -109,6 +110,16 @@ def generate(
 
 def flags_for(target: Target) -> tuple[str, ...]:
     return *target.flags, *FLAGS
+
+
+def grouping(graph: Graph, machine: Machine, precision: Precision) -> list[int]:
+    """The likely bytes of each load and store that would be done block by block, loops aside."""
+    if is_structured(graph):
+        return []
+    legal = legalize(graph).graph
+    parts = segmented(lower(legal, machine, precision), legal)
+    kernels = (kernel for _, part in parts for kernel in schedule(part, machine))
+    return [typical(nbytes) for kernel in kernels for nbytes in passed_in_blocks(kernel)]
 
 
 def _straight(graph: Graph, machine: Machine, precision: Precision, emitter: Emitter) -> Program:

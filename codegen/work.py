@@ -25,6 +25,8 @@ class Work:
     weight_bytes: int
     data_bytes: int
     """Of arguments and of other kernels' results. What stays in a block's scratch is left out."""
+    passed: tuple[int, ...]
+    """The bytes of each load and store that do stay there."""
 
 
 def work_of_each(program: Program, constants: Collection[Buffer], sizes: Sizes) -> list[Work]:
@@ -36,16 +38,24 @@ def work_of_each(program: Program, constants: Collection[Buffer], sizes: Sizes) 
     works = []
     for unit in units_in(program.block):
         stages: list[tuple[Stage, float]] = []
-        touched: Counter[Buffer] = Counter()
+        touched, passed = Counter[Buffer](), list[int]()
         for kernel, times in with_runs(unit.body if isinstance(unit, Serial) else [unit]):
             if isinstance(kernel, Kernel):
                 ending = (waiting[hinted.term(nest.terms[-1])] for nest in kernel.nests)
                 stages += ((same.pop(), times) for same in ending if same)
+                passed += map(hinted.extent, passed_in_blocks(kernel))
                 reached = _bytes_touched(kernel, hinted.extent)
                 touched.update({buffer: int(n * times) for buffer, n in reached.items()})
         weights = sum(nbytes for buffer, nbytes in touched.items() if buffer in constants)
-        works.append(Work(tuple(stages), _operations(stages), weights, touched.total() - weights))
+        data = touched.total() - weights
+        works.append(Work(tuple(stages), _operations(stages), weights, data, tuple(passed)))
     return works
+
+
+def passed_in_blocks(kernel: Kernel) -> list[int]:
+    """The size of each result that the kernel never holds whole, for each nest that moves it."""
+    moved = (buffer for nest in kernel.nests for buffer in (*nest.reads, *nest.results))
+    return [buffer.nbytes for buffer in moved if buffer.whole not in kernel.buffers]
 
 
 def _operations(stages: Sequence[tuple[Stage, float]]) -> dict[str, float]:

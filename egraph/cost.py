@@ -1,6 +1,7 @@
 """The cost of a program: an estimate of the seconds that one call takes."""
 
 import math
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from numbers import Real
 from typing import Any, Literal
@@ -17,6 +18,9 @@ from tensoregg.machine.rates import Rates
 from tensoregg.rules.dsl.pinning import is_barrier, plain, unpin
 
 _Method = Literal["rates", "compute", "load", "store", "program"]
+
+Grouping = Callable[[Graph], Sequence[int]]
+"""The bytes of each load and store that a program's kernels would do block by block."""
 
 
 class CostModel:
@@ -75,18 +79,26 @@ class CostModel:
 class Prices:
     """A cost model at fixed rates, with its answers checked and remembered."""
 
-    def __init__(self, model: CostModel | None, graph: Graph, machine: Machine) -> None:
+    def __init__(
+        self,
+        model: CostModel | None,
+        graph: Graph,
+        machine: Machine,
+        grouping: Grouping | None = None,
+    ) -> None:
         if not isinstance(model, CostModel | None):
             raise ArgumentError(
                 f"cost_model must be an instance of tensoregg.CostModel, not {model!r}. "
                 "Subclass it, override `compute`, and pass cost_model=YourModel()."
             )
         self._model, self.machine = model or CostModel(), machine
+        self._grouping = None if model else grouping  # another model's seconds are its own
         self.may_overwrite = may_overwrite(graph)
         self._hinted = Hinted()
         self._rates = self._ask("rates", self._hinted.graph(graph), machine)
         self._known: dict[tuple[_Method, Term], float] = {}
         self._programs: dict[Graph, float] = {}
+        self._spared: dict[Graph, float] = {}
 
     def within(self, body: Graph) -> "Prices":
         """The same model, at the rates of a body that runs over and over."""
@@ -117,6 +129,35 @@ class Prices:
             likely = self._hinted.graph(in_place(unpin(graph)))
             self._programs[graph] = self._checked("program", likely)
         return self._programs[graph]
+
+    def fastest(self, finalists: Sequence[Graph]) -> Graph:
+        """The cheapest, once its stages are grouped into blocks; of equals, the first.
+
+        Grouping takes long, so it is done only for those that it could put first.
+        """
+        cheapest = min(finalists, key=self.program)
+        if self._grouping is None or len(finalists) == 1:
+            return cheapest
+        least = {graph: self.program(graph) - self._most_spared(graph) for graph in finalists}
+        while True:
+            leader = min(least, key=least.__getitem__)
+            if all(self.program(leader) <= low for g, low in least.items() if g is not leader):
+                return leader
+            if leader not in self._spared:
+                self._spared[leader] = sum(map(self._rates.spared, self._grouping(unpin(leader))))
+            if (cost := self.program(leader) - self._spared[leader]) <= least[leader]:
+                return leader
+            least[leader] = cost
+
+    def _most_spared(self, graph: Graph) -> float:
+        """If every result but the outputs passed on block by block."""
+        likely = self._hinted.graph(unpin(graph))
+        if not any(self._rates.spared(term.type.nbytes) for term in likely.terms):
+            return 0.0
+        stages = partition(likely)
+        passed = {stage.result for stage in stages}.difference(likely.roots)
+        moved = (term for stage in stages for term in (stage.result, *stage.reads))
+        return sum(self._rates.spared(term.type.nbytes) for term in moved if term in passed)
 
     def reads_in_place(self, term: Term) -> bool:
         return kernels.reads_in_place(self._hinted.term(term), self.machine)

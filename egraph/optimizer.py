@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from tensoregg.egraph.cost import CostModel, Prices
+from tensoregg.egraph.cost import CostModel, Grouping, Prices
 from tensoregg.egraph.egraph import EGraph
 from tensoregg.egraph.engine import Engine
 from tensoregg.egraph.explanation import Explanation, explain_program, explain_rule
@@ -58,10 +58,11 @@ def optimize(
     machine: Machine,
     cost_model: CostModel | None = None,
     limits: Limits | None = None,
+    grouping: Grouping | None = None,
 ) -> Optimized:
     """The cheapest program that the rules allowed at `precision` can make of `graph`."""
     limits, offered = limits or Limits(), RuleSet(rules)
-    prices = Prices(cost_model, graph, machine)
+    prices = Prices(cost_model, graph, machine, grouping)
     with Engine(limits.seconds) as engine:
         search = _Search(engine, list(offered.allowed(precision)), limits)
         result, passes = search.run(graph, prices)

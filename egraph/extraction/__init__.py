@@ -40,10 +40,13 @@ def extract(egraph: EGraph, best: Extraction, prices: Prices, work: int) -> Extr
     assert first is not None, "the program as written is a solution"
     quick = exchange(placement.problem, first)
     refined = refine(placement.problem, quick, work)
-    for selection in [quick] if refined is quick else [quick, refined]:
-        graph = placement.graph(selection)
-        if graph != best.graph and (cost := prices.program(graph)) < best.cost:
-            links = list(placement.links(selection))
-            nodes = frozenset(node for _, node in links)
-            best = Extraction(graph, cost, nodes, tuple(rewrites_behind(egraph, links)))
-    return best
+    selections = [quick] if refined is quick else [quick, refined]
+    found = {placement.graph(selection): selection for selection in selections}
+    cheaper = [
+        graph for graph in found if graph != best.graph and prices.program(graph) < best.cost
+    ]
+    if not cheaper or (graph := prices.fastest([best.graph, *cheaper])) is best.graph:
+        return best
+    links = list(placement.links(found[graph]))
+    nodes = frozenset(node for _, node in links)
+    return Extraction(graph, prices.program(graph), nodes, tuple(rewrites_behind(egraph, links)))

@@ -92,6 +92,11 @@ class Compiled:
 
 @collector.paused()
 def optimize(graph: Graph, options: Options) -> Optimized:
+    def grouping(finalist: Graph) -> list[int]:
+        from tensoregg.codegen import generate  # slow to import, and most searches need none
+
+        return generate.grouping(finalist, options.machine, options.precision)
+
     return egraph.optimize(
         graph,
         rules=options.rules,
@@ -99,6 +104,7 @@ def optimize(graph: Graph, options: Options) -> Optimized:
         machine=options.machine,
         cost_model=options.cost_model,
         limits=options.limits,
+        grouping=grouping,
     )
 
 

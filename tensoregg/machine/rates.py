@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 from tensoregg.machine.machine import Machine
 
-# Stages that run block by block pass a large result on in cache. About this share of them do.
-BLOCKED_SHARE = 0.5
+# A result within this share of the last cache costs much the same, whole or block by block.
+MODEST_SHARE = 0.125
 # From this share of a cache's capacity on, hits fade out gradually, so that no rewrite gains by
 # slipping under a threshold. About half are left at its capacity.
 FADING_SHARE = 2 / 3
@@ -38,9 +38,12 @@ class Rates:
 
     def load(self, nbytes: int) -> float:
         """Seconds to read an argument, or an earlier stage's result."""
-        in_blocks = self._seconds_per_byte(min(nbytes, self.machine.l3_bytes // 8))
-        whole = self._seconds_per_byte(nbytes)
-        return nbytes * (BLOCKED_SHARE * in_blocks + (1 - BLOCKED_SHARE) * whole)
+        return nbytes * self._seconds_per_byte(nbytes)
+
+    def spared(self, nbytes: int) -> float:
+        """The seconds by which a load or a store is shorter, if it is done block by block."""
+        modest = min(nbytes, int(MODEST_SHARE * self.machine.l3_bytes))
+        return self.load(nbytes) - nbytes * self._seconds_per_byte(modest)
 
     def load_weights(self, nbytes: int) -> float:
         return nbytes * self._seconds_per_byte(max(nbytes, self.weight_bytes))

@@ -110,3 +110,19 @@ def test_a_model_whose_rates_raise_is_named():
 
     with pytest.raises(ArgumentError, match=r"cost model \S*Broken raised AttributeError"):
         optimized(A @ B, [], cost_model=Broken())
+
+
+def test_finalists_are_grouped_only_where_blocks_could_change_their_order():
+    x = build.placeholder("x", "float32", (4096, 4096))
+    e = apply(Fn.EXP, x - x.max(1, keepdims=True))
+    plain, longer = (graph_of(y / y.sum(1, keepdims=True)) for y in (e, e + 1))
+    small, asked = graph_of(x[0]), []
+
+    def only_the_longer_is_blocked(graph):
+        asked.append(graph)
+        return [x.type.nbytes] * 3 * (graph == longer)
+
+    prices = Prices(None, plain, MACHINE, only_the_longer_is_blocked)
+    assert prices.fastest([plain, small]) == small and not asked
+    assert prices.program(plain) < prices.program(longer)
+    assert prices.fastest([plain, longer]) == longer
