@@ -93,6 +93,13 @@ def _widens(term: Term) -> bool:
     return isinstance(term.op, ops.Cast) and term.dtype.itemsize > term.args[0].dtype.itemsize
 
 
+def _turns_rows(term: Term) -> bool:
+    """Whether it reads across its operand's rows. One of windows only puts their channels last."""
+    if not isinstance(term.op, ops.Transpose) or isinstance(term.args[0].op, ops.Windows):
+        return False
+    return not term.traits.keeps_rows
+
+
 def _index_copies(reshape: Term) -> int:
     """How many of its operand's indices a reshape divides out of one offset, at most."""
 
@@ -204,6 +211,8 @@ class _Use(NamedTuple):
     """How many times a loop variable stands in the term's indices."""
     is_packed: bool = False
     """Whether it is evaluated in the order of a contraction's panels, across its own rows."""
+    is_mixed: bool = False
+    """Whether it is read in many copies that are then mixed, too many for a tile to transpose."""
 
 
 class _Inliner:
@@ -261,6 +270,8 @@ class _Inliner:
             return True
         if any(use.index_copies > MAX_INDEX_COPIES for use in uses):
             return True
+        if _turns_rows(term) and any(use.is_mixed for use in uses):
+            return True
         if self.roles[term] is Role.VIEW or _widens(term):
             return False
         is_mixed = term.traits.reads[0].access is Access.MIXED
@@ -292,6 +303,7 @@ class _Inliner:
                 use.copies * read.copies,
                 index_copies,
                 is_packed,
+                use.is_mixed or read.access is Access.MIXED,
             )
             yield arg, self._chain((view, i)), demand
 
