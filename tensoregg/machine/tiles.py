@@ -13,6 +13,8 @@ MAX_ROWS = 8
 MAX_VECTORS = 8
 # Loads that are free on paper still wait for the second-level cache: a tie goes to fewer of them.
 LOAD_PENALTY = 0.04
+# The cycles that a step loses to small delays, if it has only just enough sums to hide its latency.
+LATENCY_SLACK = 0.5
 # A narrower last panel doubles the code, and leaves threads with unequal shares.
 RAGGED_PENALTY = 1.02
 # Where no one instruction multiplies bytes, the halves that they are split into need registers.
@@ -132,7 +134,7 @@ def panel_cycles(rows: int, height: int, vectors: int, speeds: Speeds) -> float:
     def step(n: int) -> float:
         loads = n + vectors
         busiest = max(n * vectors / speeds.fmas_per_cycle, loads / speeds.loads_per_cycle)
-        return max(busiest, speeds.fma_latency) + LOAD_PENALTY * loads
+        return max(busiest, speeds.fma_latency + LATENCY_SLACK) + LOAD_PENALTY * loads
 
     whole, rest = divmod(rows, height)
     return whole * step(height) + (step(rest) if rest else 0)
