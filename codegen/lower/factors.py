@@ -70,8 +70,8 @@ class Factors:
     is_folded: bool
     """Whether the second operand is known at compile time, and so is packed then."""
     panels: tuple[Panels, ...] = ()
-    blockwise: tuple[Value, ...] = ()
-    """See `nests.Contraction`."""
+    others: tuple[Value, ...] = ()
+    """The operands that follow the two factors: see `nests.Contraction`."""
 
 
 def factorize(
@@ -242,7 +242,7 @@ def _in_pairs(factors: Factors, matrices: Term, batch: Indices) -> Factors | Non
         steps.read(batch, step, column // tile.width),
         weights.read(batch, step, column),
     )
-    return replace(factors, panels=(*factors.panels, counts, steps, weights), blockwise=reads)
+    return replace(factors, panels=(*factors.panels, counts, steps, weights), others=reads)
 
 
 def _decoding(factors: Factors, product: Term, weights: Encoded, elements: Elements) -> Factors:
@@ -299,7 +299,7 @@ def _of_blocks(product: Term, op: BlockMatMul, elements: Elements, machine: Mach
         second=field_of(read, field * op.bits, mask),
         panels=panels,
         bytewise=bytewise,
-        blockwise=(start, partial, exact, unit),
+        others=(start, partial, exact, unit),
     )
 
 

@@ -24,6 +24,7 @@ from tensoregg.codegen.loops.values import (
 )
 from tensoregg.ir import Fn, Term
 from tensoregg.ir.dims import is_static
+from tensoregg.ir.encodings import IN_PAIRS
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -139,7 +140,8 @@ class Contraction(Accumulation):
 
     Its operands are the two factors. If those are quantized by blocks of the depth, four more
     follow: what a block's sum starts from, the register that stands for that sum, and two values
-    whose product then joins the total.
+    whose product then joins the total. If bytes were spilled (`pairs.py`), three follow: a panel's
+    count of extra steps, and for each of those the step that it repeats, and its second factor.
     """
 
     kind = "contraction"
@@ -182,11 +184,19 @@ class Contraction(Accumulation):
         variables = variables_in((), shifts)
         return tuple(var for var in self.inner if var in variables)
 
+    @property
+    def blockwise(self) -> tuple[Value, ...]:
+        return () if self.bytewise == IN_PAIRS else self.operands[2:]
+
+    @property
+    def spilled(self) -> tuple[Value, ...]:
+        return self.operands[2:] if self.bytewise == IN_PAIRS else ()
+
     @cached_property
     def in_block(self) -> tuple[Var, ...]:
         """The inner loops that run within a quantized block, if each has a sum of its own."""
-        across = variables_in(self.operands[2:], ())
-        return tuple(var for var in self.inner if var not in across) if self.operands[2:] else ()
+        across = variables_in(self.blockwise, ())
+        return tuple(var for var in self.inner if var not in across) if self.blockwise else ()
 
     def multiply_add(self, a: Value, b: Value, total: Value) -> Value:
         return Dot(self.bytewise, a, b, total) if self.bytewise else MultiplyAdd(a, b, total)

@@ -173,7 +173,7 @@ class Lowering:
             terms=tuple(stage.computed),
             axes=factors.axes,
             inner=factors.inner,
-            operands=tuple(map(housed, (factors.first, factors.second, *factors.blockwise))),
+            operands=tuple(map(housed, (factors.first, factors.second, *factors.others))),
             stores=(store,),
             lane=factors.axes[-1],
             width=factors.tile.width,

@@ -47,7 +47,6 @@ from tensoregg.codegen.schedule.turning import turned_panel, turns_panels
 from tensoregg.ir import Fn
 from tensoregg.ir.dims import Dim, greatest, is_static, likely, minimum
 from tensoregg.ir.dtypes import INT64
-from tensoregg.ir.encodings import IN_PAIRS
 from tensoregg.ir.types import ceil_div
 from tensoregg.machine.machine import Machine
 
@@ -174,9 +173,9 @@ class Microkernel:
     def _spilled(self, piece: Piece, columns: list[Bindings], sums: Sums) -> Body:
         """The extra steps of `lower/pairs.py`. Each vector repeats a step of its own."""
         nest = self.nest
-        if nest.bytewise != IN_PAIRS or not nest.operands[2:]:
+        if not nest.spilled:
             return ()
-        count, repeated, weights = nest.operands[2:]
+        count, repeated, weights = nest.spilled
         extents = [var.extent for var in nest.inner]
         extra, updates = Var.fresh(math.prod(extents)), list[Statement]()
 
@@ -208,9 +207,9 @@ class Microkernel:
         self, piece: Piece, columns: list[Bindings], sums: Sums
     ) -> tuple[Body, Sums, Body]:
         """What precedes a quantized block's products, the registers of their sums, and the rest."""
-        if not self.nest.operands[2:] or self.nest.bytewise == IN_PAIRS:
+        if not self.nest.blockwise:
             return (), sums, ()
-        start, partial, a, b = self.nest.operands[2:]
+        start, partial, a, b = self.nest.blockwise
         partials = [[Register.fresh(partial.dtype, x.width) for x in row] for row in sums]
         before, after = list[Statement](), list[Statement]()
         for row, totals, registers in zip(piece.positions, sums, partials, strict=True):

@@ -113,7 +113,7 @@ def test_a_model_whose_rates_raise_is_named():
 
 
 def test_finalists_are_grouped_only_where_blocks_could_change_their_order():
-    x = build.placeholder("x", "float32", (4096, 4096))
+    x = tensor("x", 4096, 4096)
     e = apply(Fn.EXP, x - x.max(1, keepdims=True))
     plain, longer = (graph_of(y / y.sum(1, keepdims=True)) for y in (e, e + 1))
     small, asked = graph_of(x[0]), []
