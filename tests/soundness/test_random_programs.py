@@ -32,7 +32,7 @@ def test_the_programs_reach_every_operator_and_dtype():
     assert any(graph.sizes for graph in graphs)
     terms = [term for graph in graphs for term in graph.terms]
     reached = {type(term.op).__name__ for term in terms}
-    assert {*ops.__all__, "FFT"} - reached == {"Op", "Check", "Parameter"}
+    assert set(ops.__all__) - reached == {"Op", "Check", "Parameter"}
     assert {term.dtype for term in terms} == set(DTYPES)
     assert len({term.op.fn for term in terms if isinstance(term.op, ops.Map)}) > 0.8 * len(Fn)
     assert {0, 1, 7, 17, 67} <= {extent for term in terms for extent in term.shape}
