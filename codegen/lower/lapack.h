@@ -46,6 +46,23 @@ static inline void settle(struct stack *s) {
 #define READY if (s.status) continue
 #define PART(type, position, length) ((type *)arrays[position] + i * (length))
 
+// Up to this many rows, OpenBLAS spends longer on packing and on its threads than on substituting.
+enum { MAX_OWN_ROWS = 128, MIN_OWN_SIDES = 8 };
+#ifdef __AVX512F__
+typedef double doubles __attribute__((vector_size(64)));
+#elif defined __AVX__
+typedef double doubles __attribute__((vector_size(32)));
+#else
+typedef double doubles __attribute__((vector_size(16)));
+#endif
+// A strip of a row. Of complex numbers, the real parts fill its first half.
+union strip {
+    doubles vectors[4];
+    double parts[4 * sizeof(doubles) / sizeof(double)];
+};
+#define EACH_VECTOR _Pragma("GCC unroll 4") for (int v = 0; v < 4; v++)
+#define TIMES_I(vectors) (v < 2 ? -vectors[v ^ 2] : vectors[v ^ 2])
+
 // ---- For each kind of number
 
 // to[j, i] = from[i, j], in tiles that stay in cache.
@@ -80,6 +97,42 @@ ROUTINE $name(void *const *arrays, const int64_t *sizes) {
 }
 
 // ---- solve solve_transposed
+// Forward through one triangle and back through the other, for a strip of the sides at a time.
+ROUTINE ${name}_by_strips($T *x, int64_t k, const $T *factors, int64_t n) {
+    union strip rows[MAX_OWN_ROWS];
+    $T inverses[MAX_OWN_ROWS];
+    const int64_t width = sizeof *rows / sizeof *x, down = $mode ? n : 1, across = $mode ? 1 : n;
+    for (int64_t row = 0; row < n; row++) inverses[row] = 1 / factors[row * n + row];
+    for (int64_t left = 0; left < k; left += width) {
+        for (int64_t row = 0; row < n; row++)
+            for (int64_t j = 0; j < width; j++) {
+                const double *side = (double *)(x + row * k + MIN(left + j, k - 1));
+                rows[row].parts[j] = side[0] ${if_complex}(, rows[row].parts[width + j] = side[1]);
+            }
+        for (int64_t step = 0; step < 2 * n; step++) {
+            const int is_back = step >= n;
+            const int64_t row = is_back ? 2 * n - 1 - step : step, count = is_back ? step - n : step;
+            doubles rest[4] ${if_complex}(, turned[4] = {{0}});
+            EACH_VECTOR rest[v] = rows[row].vectors[v];
+            for (int64_t done = 0; done < count; done++) {  // the row before this one comes last
+                const int64_t j = is_back ? n - 1 - done : done;
+                const double *factor = (const double *)(factors + row * down + j * across);
+                EACH_VECTOR rest[v] -= factor[0] * rows[j].vectors[v];
+                ${if_complex}(EACH_VECTOR turned[v] -= factor[1] * rows[j].vectors[v];)
+            }
+            ${if_complex}(EACH_VECTOR rest[v] += TIMES_I(turned);)
+            const double *inverse = (const double *)(inverses + row);
+            EACH_VECTOR rows[row].vectors[v] =
+                is_back == $mode ? rest[v] : inverse[0] * rest[v] ${if_complex}(+ inverse[1] * TIMES_I(rest));
+        }
+        for (int64_t row = 0; row < n; row++)
+            for (int64_t j = 0; j < MIN(width, k - left); j++) {
+                double *side = (double *)(x + row * k + left + j);
+                side[0] = rows[row].parts[j] ${if_complex}(, side[1] = rows[row].parts[width + j]);
+            }
+    }
+}
+
 // By columns, x is its transpose, and is divided from the right by L and U, transposed too. The
 // transposed system takes the same steps backwards.
 ROUTINE $name(void *const *arrays, const int64_t *sizes) {
@@ -89,7 +142,10 @@ ROUTINE $name(void *const *arrays, const int64_t *sizes) {
     for (int64_t i = 0, n = s.n, k = s.k; i < s.count && n && k; i++) {
         $T *x = memcpy(PART($T, 3, n * k), PART($T, 0, n * k), n * k * sizeof *x);
         $T *factors = PART($T, 1, n * n);
-        if ($mode) {
+        const int is_own = n <= MAX_OWN_ROWS && k >= MIN_OWN_SIDES;
+        if ($mode && is_own) {
+            ${name}_by_strips(x, k, factors, n);
+        } else if ($mode) {
             $trsm("R", "U", "N", "N", &s.k, &s.n, &one, factors, &s.n, x, &s.k, LENGTHS, LENGTHS);
             $trsm("R", "L", "N", "U", &s.k, &s.n, &one, factors, &s.n, x, &s.k, LENGTHS, LENGTHS);
         }
@@ -101,7 +157,9 @@ ROUTINE $name(void *const *arrays, const int64_t *sizes) {
                 own[j] = other[j], other[j] = held;
             }
         }
-        if (!$mode) {
+        if (!$mode && is_own) {
+            ${name}_by_strips(x, k, factors, n);
+        } else if (!$mode) {
             $trsm("R", "L", "T", "U", &s.k, &s.n, &one, factors, &s.n, x, &s.k, LENGTHS, LENGTHS);
             $trsm("R", "U", "T", "N", &s.k, &s.n, &one, factors, &s.n, x, &s.k, LENGTHS, LENGTHS);
         }

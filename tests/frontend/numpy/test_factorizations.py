@@ -86,7 +86,11 @@ def test_every_routine_in_c_means_what_it_does_in_numpy_for_real_and_complex_mat
             results = Term(Lapack(name, is_complex), x, *others * (name == "gelsd")).results
             outputs += results
             if name == "getrf":
-                outputs.append(Term(Solve(is_complex), given(z.mT), *results[:2]))
+                for sides in (z.mT, np.tile(z.mT, 7)):  # few go to LAPACK, and many do not
+                    outputs += (
+                        Term(Solve(is_complex, is_transposed), given(sides), *results[:2])
+                        for is_transposed in (False, True)
+                    )
     graph, given = Graph(tuple(arrays), tuple(outputs)), list(arrays.values())
     assert_all_close(
         pipeline.build(graph, Options.of(rules=[])).call(*given), interpret(graph, given)
