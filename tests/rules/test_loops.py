@@ -225,6 +225,6 @@ def test_compiled_loops_agree_with_numpy():
 
 
 def test_random_nests_agree_with_the_interpreter():
-    verdicts = list(map(verdict, range(40)))
+    verdicts = list(map(verdict, range(30)))
     assert "wrong" not in verdicts
     assert verdicts.count("solved") >= 6

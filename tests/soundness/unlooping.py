@@ -23,7 +23,7 @@ from tensoregg.ir.spans import Span
 from tensoregg.ir.term import apply
 from tensoregg.rules.dsl.definition import Declined
 from tensoregg.rules.dsl.guards import ignoring_profit
-from tensoregg.rules.loops import steps_as_axis
+from tensoregg.rules.loops import steps_ahead, steps_as_axis
 
 SIDE = Symbol("side", 0, 40, hint=9)
 
@@ -110,17 +110,21 @@ class Writer:
         return loop.close(arrays)
 
 
+def rewritten(results, rule):
+    pairs = ((y, rule.rewrite(rule.queries()[0], [y])) for y in results)
+    return [(y, new[0]) for y, new in pairs if not isinstance(new, Declined)]
+
+
 def verdict(seed, show=False):
-    writer, rule = Writer(seed), steps_as_axis
+    writer = Writer(seed)
     try:
         results = writer.loop(Scope(), writer.inputs[:3], [])
     except ValueError:
         return "ill formed"
     results = [y for y in results if y.args and isinstance(y.args[0].op, While)]
     with ignoring_profit():
-        found = [rule.rewrite(rule.queries()[0], [y]) for y in results]
-    pairs = zip(results, found, strict=True)
-    pairs = [(y, new[0]) for y, new in pairs if not isinstance(new, Declined)]
+        pairs = rewritten(results, steps_as_axis)
+    pairs += rewritten(results, steps_ahead)
     if not pairs:
         return "declined"
     graphs = [Graph(tuple(writer.inputs), outputs) for outputs in zip(*pairs, strict=True)]
