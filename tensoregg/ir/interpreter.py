@@ -14,7 +14,9 @@ from tensoregg.ir.agenda import agenda
 from tensoregg.ir.binding import bind, check
 from tensoregg.ir.dims import Sizes, Symbol
 from tensoregg.ir.graph import Graph, postorder
+from tensoregg.ir.ops import Constant
 from tensoregg.ir.term import Term
+from tensoregg.support import cold
 
 
 def evaluate(
@@ -28,6 +30,8 @@ def evaluate(
     uses = Counter([*roots, *(arg for term in pending for arg in term.args)])
     with np.errstate(all="ignore"):
         for term in pending:
+            if isinstance(term.op, Constant):
+                cold.about_to_read(term.op.data.nbytes)
             value = term.op.evaluate_at(sizes or {}, *(values[arg] for arg in term.args))
             values[term] = value if isinstance(value, tuple) else np.asarray(value)
             for arg in term.args:

@@ -19,7 +19,6 @@ from tensoregg.ir.slabs import value_in_slabs
 from tensoregg.runtime.cache import Cache
 from tensoregg.runtime.cores import usable_cores
 from tensoregg.runtime.memory import allocate
-from tensoregg.support import cold
 from tensoregg.support.errands import alongside
 
 # A copy of less than this costs less than a folder of its own.
@@ -128,7 +127,6 @@ def _fetch(blocks: Blocks, term_of: Callable[[Weight], Term], version: str, weig
     """From the cache, or else evaluated, and put there."""
     if not _recall(blocks, version, weight):
         term, block = term_of(weight), blocks[weight]
-        cold.release()  # so that the originals are never all resident beside what is packed
         np.copyto(block.view(term.dtype).reshape(term.shape), value_in_slabs(term))
         Cache.default().keep(_key(weight, version), partial(_write, block))
         _loaded[weight.digest] = block

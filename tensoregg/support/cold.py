@@ -21,6 +21,8 @@ from tensoregg.errors import ModelError
 
 # Less than this is not worth a file descriptor.
 MIN_BYTES = 4 << 20
+# So much may be read before its pages are given back.
+MAX_RESIDENT_BYTES = 16 << 20
 _ALIGNMENT = 64
 # On disk, whereas /tmp is often in memory.
 _SCRATCH_FOLDER = "/var/tmp"
@@ -29,6 +31,7 @@ _SCRATCH_FOLDER = "/var/tmp"
 _POINTER = re.compile(rb"(\xef\xbb\xbf)?version https://\S+/spec/v1\s|/annex/objects/")
 
 _mappings: "weakref.WeakValueDictionary[int, mmap.mmap]" = weakref.WeakValueDictionary()
+_resident = 0
 
 
 def read(path: Path, what: str) -> memoryview:
@@ -74,8 +77,18 @@ def copies(blocks: Sequence[memoryview]) -> list[np.ndarray]:
     return [np.frombuffer(block, np.uint8).copy() for block in blocks]
 
 
+def about_to_read(nbytes: int) -> None:
+    """Keeps a pass over all the weights from leaving them all resident."""
+    global _resident
+    if _resident + nbytes > MAX_RESIDENT_BYTES:
+        release()
+    _resident += nbytes
+
+
 def release() -> None:
     """Give back the pages that reading has brought in."""
+    global _resident
+    _resident = 0
     for reference in _mappings.valuerefs():
         if (mapping := reference()) is not None:
             with contextlib.suppress(OSError):  # the process may have locked its memory
@@ -84,6 +97,7 @@ def release() -> None:
 
 def write_blocks(blocks: Sequence[memoryview], file: IO[bytes]) -> None:
     for block in blocks:
+        about_to_read(len(block))
         file.writelines([block, bytes(-len(block) % _ALIGNMENT)])
     file.flush()
 

@@ -11,6 +11,7 @@ from tensoregg.ir.dtypes import INT64
 from tensoregg.ir.ops.base import Op
 from tensoregg.ir.traits import Folding, Role, Traits
 from tensoregg.ir.types import TensorType
+from tensoregg.support import cold
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,7 @@ class Constant(Op):
     @classmethod
     def of(cls, data: np.ndarray) -> "Constant":
         """The constant that holds `data`, which must be row-major and must never change."""
+        cold.about_to_read(data.nbytes)
         digest = hashlib.sha256(data.reshape(-1).view(np.uint8).data).hexdigest()
         return cls(digest[:32], TensorType.of(data), data)
 
