@@ -15,13 +15,21 @@ from tensoregg.export.interface import Interface, has_value
 from tensoregg.frontend.numpy import as_term, is_traced
 from tensoregg.frontend.numpy.inlining import inlined, takes
 from tensoregg.frontend.numpy.recording import is_recording
-from tensoregg.frontend.onnx.signature import Shapes, Signature, UndecidedError
+from tensoregg.frontend.onnx.signature import Dimensions, Shapes, Signature, UndecidedError
 from tensoregg.frontend.onnx.syntax import Model
-from tensoregg.frontend.onnx.variants import Guard, Specialiser, general, name_of, names_of
+from tensoregg.frontend.onnx.variants import (
+    Guard,
+    Imported,
+    Specialiser,
+    general,
+    name_of,
+    names_of,
+)
 from tensoregg.frontend.samples import sample_inputs
 from tensoregg.ir import Graph
 from tensoregg.ir.binding import bind
 from tensoregg.ir.dims import closed_by
+from tensoregg.programs.apart import rehearse
 from tensoregg.programs.program import Program
 from tensoregg.programs.remembered import origin_of
 from tensoregg.programs.saving.archive import Reader, Writer
@@ -63,8 +71,16 @@ class ModelProgram(Program):
             origin.model, self._signature, partial(build, options=options)
         )
         self._undecided = ""
+
+        def imported(declared: Mapping[str, Dimensions]) -> Imported:
+            found = origin.general(declared)
+            if key := origin.kept_as(declared):
+                again = partial(ModelProgram, source, shapes and dict(shapes), options)
+                rehearse(again, found.graph, key, options)
+            return found
+
         try:
-            self._variants.add(self._specialiser.for_any_call, origin.general)
+            self._variants.add(self._specialiser.for_any_call, imported)
         except UndecidedError as error:
             self._undecided = str(error)
 

@@ -56,6 +56,9 @@ class Origin(Protocol):
     def general(self, declared: Mapping[str, Dimensions]) -> Imported:
         """The graph that is guessed to serve every call."""
 
+    def kept_as(self, declared: Mapping[str, Dimensions]) -> str | None:
+        """That graph's key in the cache, if other processes can find it there."""
+
 
 def origin_of(source: "Source | Model") -> Origin:
     if isinstance(source, str | os.PathLike) and (identity := _identity(Path(source))):
@@ -75,6 +78,9 @@ class _Given:
 
     def general(self, declared: Mapping[str, Dimensions]) -> Imported:
         return general(self._model, declared)
+
+    def kept_as(self, declared: Mapping[str, Dimensions]) -> None:
+        return None
 
 
 class _Remembered:
@@ -97,15 +103,18 @@ class _Remembered:
         return self._model
 
     def general(self, declared: Mapping[str, Dimensions]) -> Imported:
-        key = self._key("graph", self._identities, declared)
+        key = self.kept_as(declared)
         sources = [*self._blocks, *(np.frombuffer(x, np.uint8) for x in self._external.values())]
-        if self._is_kept and (folder := self._cache.find(key)):
+        if key and (folder := self._cache.find(key)):
             with suppress(Error):
                 return Imported(_read_graph(sources, folder), {})
         imported = general(self.model(), declared)
-        if self._is_kept:
+        if key:
             self._cache.keep(key, partial(_write_graph, imported.graph, sources))
         return imported
+
+    def kept_as(self, declared: Mapping[str, Dimensions]) -> str | None:
+        return self._key("graph", self._identities, declared) if self._is_kept else None
 
     def _key(self, *what: object) -> str:
         return repr(("model", own_digest(), self._identity, what))

@@ -9,7 +9,8 @@ import pytest
 import tensoregg
 from tensoregg.errors import ModelError
 from tensoregg.ir.interpreter import interpret
-from tensoregg.programs import remembered
+from tensoregg.machine.target import Target
+from tensoregg.programs import apart, remembered
 from tests.frontend.onnx.support import floats, parsed
 
 X, W, B = floats(2, 300), floats(300, 60, seed=1), floats(60, seed=2)
@@ -88,3 +89,13 @@ def test_a_file_that_has_just_changed_is_not_remembered(write, monkeypatch):
     monkeypatch.setattr(remembered, "SETTLING_NS", 10**12)
     remembered.origin_of(path := write(W)).general({"x": (2, 300)})
     assert not [*path.with_name("cache").glob("*/*")]
+
+
+@pytest.mark.parametrize("write", [False], indirect=True)
+def test_a_large_model_is_compiled_by_another_process(write, monkeypatch):
+    monkeypatch.setattr(apart, "MIN_TERMS", 0)
+    monkeypatch.setattr("tensoregg.driver.pipeline.optimize", None)
+    monkeypatch.setattr("tensoregg.driver.pipeline.generated_for", None)
+    # For this CPU the other process would measure speeds, which the tests replace.
+    target = "avx2" if Target.named("neon").runs_here else "neon"
+    assert "matmul" in tensoregg.compile(write(W), rules=[], target=target).kernels[0].operators
