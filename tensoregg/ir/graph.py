@@ -6,7 +6,16 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from tensoregg.errors import ShapeError
-from tensoregg.ir.dims import Condition, Sizes, Symbol, as_symbol, open_among, possible, symbols_in
+from tensoregg.ir.dims import (
+    MAX_EXTENT,
+    Condition,
+    Sizes,
+    Symbol,
+    as_symbol,
+    open_among,
+    possible,
+    symbols_in,
+)
 from tensoregg.ir.term import Term
 
 
@@ -50,6 +59,15 @@ class Graph:
                 types = " and ".join(str(x.type) for x in term.args or [term])
                 found.setdefault(condition, f"{term.op.label} of {types}")
         return found
+
+    @property
+    def limits(self) -> list[Condition]:
+        """The requirements and the symbols' ranges, for a caller that knows nothing of either."""
+        decided, differences = dict(self.sizes), list[int]()
+        for symbol in (*self.symbols, *decided):
+            differences += [symbol.atom - symbol.low] * (symbol.low != 0 or symbol in decided)
+            differences += [symbol.high - symbol.atom] * (symbol.high != MAX_EXTENT)
+        return [*(Condition(size, ">=") for size in differences), *self.requirements]
 
     @cached_property
     def digest(self) -> str:

@@ -84,15 +84,19 @@ def test_a_jitted_function_gives_its_latest_variant_with_its_checks():
     assert 'With precision="fast":\n  An estimated' in inverse.explain()
 
 
-def test_the_source_refuses_the_sizes_that_the_program_would():
+def test_both_refuse_the_sizes_that_the_program_would():
     text = """(float[n] x, int64[1] k) => (y, z) {
         head = Slice(x, zero, three)  y = ReduceMean(head)  z, places = TopK(x, k)
     }"""
     model = parsed(text, zero=np.array([0]), three=np.array([3]))
-    function = function_in(tensoregg.compile(model).to_numpy())
+    program = tensoregg.compile(model)
+    function, model = function_in(program.to_numpy()), program.to_onnx()
     y, z = function(np.float32([1, 2, 6, 9]), np.array([2]))
     assert (y.tolist(), z.tolist()) == ([3], [9, 6])
-    with pytest.raises(ValueError, match="needs 3 <= n"):
+    with pytest.raises(ValueError, match="needs n >= 3"):
         function(floats(2), np.array([2]))
     with pytest.raises(ValueError, match="this program needs"):
         function(floats(4), np.array([5]))
+    assert by_runtime(model, {"x": np.float32([1, 2, 6]), "k": np.array([0])})[0].tolist() == [3]
+    with pytest.raises(Exception, match="needs n >= 3"):
+        by_runtime(model, {"x": floats(2), "k": np.array([2])})

@@ -6,7 +6,7 @@ import keyword
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,7 +22,7 @@ from tensoregg.export.numpy.expressions import (
 from tensoregg.export.numpy.helpers import HELPERS, IMPORTS
 from tensoregg.ir import Graph, If, Term, While, ops, postorder
 from tensoregg.ir.agenda import agenda
-from tensoregg.ir.dims import MAX_EXTENT, Dim, Quotient, Symbol, as_symbol, symbols_in
+from tensoregg.ir.dims import MAX_EXTENT, Condition, Dim, Quotient, Symbol, as_symbol, symbols_in
 from tensoregg.ir.ops.checks import NOTE
 from tensoregg.ir.ops.tuples import Result
 from tensoregg.ir.traits import Role
@@ -60,8 +60,7 @@ def source_of(graph: Graph, complaints: Sequence[str]) -> Source:
 
 class _Module:
     def __init__(self, graph: Graph) -> None:
-        self._unchecked = list(graph.requirements)
-        self._axes, self._decided = graph.symbols, dict(graph.sizes)
+        self._limits = graph.limits
         self.lines: list[str] = []
         self.symbols: dict[Symbol, str] = {}
         self._constants: dict[Term, str] = {}
@@ -78,17 +77,12 @@ class _Module:
         self._taken.add(name)
         return name
 
-    def limits(self, symbol: Symbol) -> Iterator[str]:
-        """What the program takes its sizes to satisfy, and can test now that it has `symbol`."""
-        if symbol not in (*self._axes, *self._decided):  # a body makes its own checks
-            return
-        if symbol not in self._axes or symbol.parts != (0, MAX_EXTENT):
-            ends = (symbol.low, symbol.atom, *[symbol.high] * (symbol.high != MAX_EXTENT))
-            yield " <= ".join(map(self.size, ends))
-        for condition in list(self._unchecked):
-            if all(map(self.symbols.__contains__, symbols_in([condition.difference]))):
-                self._unchecked.remove(condition)
-                yield f"{self.size(condition.difference)} {condition.relation} 0"
+    def testable(self) -> list[Condition]:
+        """Those of the program's limits whose symbols have come to have names."""
+        named = set(self.symbols)
+        found = [c for c in self._limits if named.issuperset(symbols_in([c.difference]))]
+        self._limits = [c for c in self._limits if c not in found]
+        return found
 
     def size(self, size: int) -> str:
         if not isinstance(size, Dim):
@@ -174,8 +168,9 @@ class _Block:
             symbol.name if symbol.name.isidentifier() else "n"
         )
         self.line(f"{name} = {code}")
-        for limit in self._module.limits(symbol):
-            self.raise_unless(Text(limit), "ValueError", repr(f"this program needs {limit}"))
+        for limit in self._module.testable():
+            holds = Text(f"{self._module.size(limit.difference)} {limit.relation} 0")
+            self.raise_unless(holds, "ValueError", repr(f"this program needs {limit}"))
 
     def raise_unless(self, holds: Text, error: str, message: str) -> None:
         self.line(f"if not {holds}:")

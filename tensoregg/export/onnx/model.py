@@ -12,8 +12,18 @@ from onnx import helper, numpy_helper
 
 from tensoregg.errors import UnsupportedError
 from tensoregg.export.onnx.expansions import by_gathers, expanded
-from tensoregg.ir import Fn, Graph, If, TensorType, Term, While, ops, postorder
-from tensoregg.ir.dims import MAX_EXTENT, Atom, Dim, Quotient, Symbol, as_symbol, is_static, proved
+from tensoregg.ir import Fn, Graph, If, TensorType, Term, While, build, ops, postorder
+from tensoregg.ir.dims import (
+    MAX_EXTENT,
+    Atom,
+    Condition,
+    Dim,
+    Quotient,
+    Symbol,
+    as_symbol,
+    is_static,
+    proved,
+)
 from tensoregg.ir.dtypes import BOOL, INT64, is_float
 from tensoregg.ir.ops.tuples import Result
 
@@ -28,7 +38,7 @@ _SCATTERS = {None: "none", Fn.ADD: "add", Fn.MUL: "mul", Fn.MAX: "max", Fn.MIN: 
 
 
 def model_of(graph: Graph, outputs: Sequence[str]) -> onnx.ModelProto:
-    """With the graph's first outputs, under these names. ONNX has no way to make its checks."""
+    """With the graph's first outputs, under these names. Its checks of values are left out."""
     inputs = [getattr(x.op, "name", "") for x in graph.inputs]
     writer = _Writer(_names_but({*inputs, *outputs}), {})
     for x, name in zip(graph.inputs, inputs, strict=True):
@@ -36,6 +46,8 @@ def model_of(graph: Graph, outputs: Sequence[str]) -> onnx.ModelProto:
             if symbol is not None and symbol not in writer.sizes:
                 writer.sizes[symbol] = writer.node("Shape", name, start=axis, end=axis + 1)
     results = writer.run(graph, inputs, graph.outputs[: len(outputs)])
+    if graph.limits:
+        results[:1] = (writer.within(graph.limits, result) for result in results[:1])
     taken = set(inputs)  # an argument that is written has a result of its own name
     names = [f"{name}_out" if name in taken else name for name in outputs]
     given = zip(inputs, (x.type for x in graph.inputs), strict=True)
@@ -70,6 +82,17 @@ class _Writer:
         for symbol, term in graph.sizes:
             self.sizes[symbol] = self.node("Reshape", self._value(term), self._integers([1]))
         return list(map(self._value, outputs))
+
+    def within(self, limits: Sequence[Condition], result: str) -> str:
+        """`result`, if the sizes meet the limits. If not, an index is out of range in a node."""
+        shape = self.node("Shape", result)
+        for number, limit in enumerate(limits):
+            is_broken = self._value(build.truth(limit.opposite).astype(INT64))
+            name = f"limit {number}: this program needs {limit}"
+            shape = self.node(
+                "Add", shape, self.node("Gather", self._size(0), is_broken, name=name)
+            )
+        return self.node("Reshape", result, shape, allowzero=1)
 
     def graph(
         self,
@@ -124,8 +147,11 @@ class _Writer:
         if isinstance(atom, Symbol):
             return self.sizes[atom]
         if isinstance(atom, Quotient):
-            divisor = self.node("Max", self._size(atom.divisor), self._size(1))
-            return self.node("Div", self._size(atom.dividend), divisor)
+            dividend, divisor = map(self._size, atom.parts)
+            if not proved(atom.divisor > 0):
+                dividend = self.node("Mul", dividend, self.node("Min", divisor, self._size(1)))
+                divisor = self.node("Max", divisor, self._size(1))
+            return self.node("Div", dividend, divisor)
         return self.node("Max", self._size(atom.operand), self._size(0))
 
     def _scalar(self, size: int) -> str:
