@@ -7,12 +7,15 @@ from dataclasses import dataclass, replace
 from tensoregg.codegen.loops.affine import Bindings, Index, Lane, Var
 from tensoregg.codegen.loops.sizes import ample, in_order
 from tensoregg.codegen.loops.statements import Body, Loop, Window
-from tensoregg.codegen.loops.values import Within
+from tensoregg.codegen.loops.values import Load, Within
 from tensoregg.codegen.lower.nests import Nest
 from tensoregg.ir.dims import Dim, is_static, maximum, minimum, possible, proved
 
 # Borders get code of their own until a nest's code holds about this many values.
 MAX_SPECIALISED_VALUES = 1000
+# A body this long, as a Winograd transform's is, takes the C compiler a tenth of a second for each
+# copy. If only this share of it is guarded loads, their tests hide behind its arithmetic.
+LONG_BODY_VALUES, SLIGHT_SHARE = 100, 0.15
 # Whatever the size, a loop does not evaluate more alternatives than this to keep one.
 MAX_UNSPLIT_CHOICES = 8
 # Each cut of a symbolic axis may double the expression for where the next piece starts.
@@ -139,9 +142,23 @@ def with_borders(tilings: Sequence[Tiling], nest: Nest) -> list[Tiling]:
             continue
         if is_choice and len(edges) > MAX_UNSPLIT_CHOICES:
             result[i] = cut
+        elif _are_guards_slight(tiling.axis, nest):
+            continue
         elif around and size * len(cut.pieces()) <= MAX_SPECIALISED_VALUES:
             result[i], size = cut, size * len(cut.pieces())
     return result
+
+
+def _are_guards_slight(axis: Var, nest: Nest) -> bool:
+    """Whether they only pick the address of a few whole vectors, amid much arithmetic."""
+    if len(nest.values) < LONG_BODY_VALUES or axis is nest.lane:
+        return False
+    guards = {guard for guard in nest.guards if axis in guard.variables}
+    users = [value for value in nest.values if not guards.isdisjoint(value.operands)]
+    is_plain = all(nest.lane not in guard.variables for guard in guards)
+    is_plain &= all(guards.isdisjoint(store.conditions) for store in nest.stores)
+    are_loads = all(isinstance(value, Load) for value in users)
+    return is_plain and are_loads and len(users) <= SLIGHT_SHARE * len(nest.values)
 
 
 def interior(axis: Var, guards: Iterable[Within]) -> Var | None:
