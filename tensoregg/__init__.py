@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from tensoregg.support import collector as _collector
 
-with _collector.paused():
+with _collector.paused(is_lasting=True):
     from tensoregg import nn, rules
     from tensoregg.api import compile, jit, optimize
     from tensoregg.driver.lending import lend_stages as _lend_stages

@@ -29,6 +29,9 @@ from tensoregg.ir.dims import least, proved
 
 # A kernel that always takes more cycles gains nothing by it, and has its own line in a profile.
 MAX_INLINED_CYCLES = 2000
+# Outside loops, one that takes these is called too. Layers then share its code, and the C compiler,
+# whose time grows faster than a function does, gets short ones.
+MIN_CALLED_CYCLES = 100
 # The statements of one function, which bound the C compiler's time.
 MAX_STATEMENTS = 1500
 # A buffer of up to this many bytes may be a variable of the function.
@@ -47,8 +50,11 @@ def with_serial_parts(program: Program) -> Program:
         own = [b for b in own if isinstance(b.size, int) and proved(b.nbytes <= MAX_OWN_BYTES)]
         return Serial(body, {b: b in written for b in inside if b not in own}, tuple(own))
 
-    def gathered(block: Block) -> Iterator[Item]:
-        for are_small, items in itertools.groupby(block, _is_small):
+    def gathered(block: Block, is_repeated: bool = True) -> Iterator[Item]:
+        def is_inlined(item: Item) -> bool:
+            return (is_repeated or not _hides_a_call(item)) and _is_small(item)
+
+        for are_small, items in itertools.groupby(block, is_inlined):
             for run in _short_runs(tuple(items)) if are_small else [tuple(items)]:
                 if are_small and not (len(run) == 1 and isinstance(run[0], Kernel)):
                     yield serial(run)
@@ -65,7 +71,7 @@ def with_serial_parts(program: Program) -> Program:
                 return Abreast(tuple(tuple(gathered(loop)) for loop in item.loops))
         return item
 
-    segments = [(symbols, tuple(gathered(block))) for symbols, block in program.segments]
+    segments = [(symbols, tuple(gathered(block, False))) for symbols, block in program.segments]
     return replace(program, segments=segments)
 
 
@@ -81,6 +87,10 @@ def _is_small(item: Item) -> bool:
     )
     are_plain = are_plain and not any(map(overlaps, flattened([item])))
     return are_plain and _length(item) <= MAX_STATEMENTS
+
+
+def _hides_a_call(item: Item) -> bool:
+    return isinstance(item, Kernel) and least(item.routine.ticks) > MIN_CALLED_CYCLES * TICKS
 
 
 def _can_inline(kernel: Kernel) -> bool:

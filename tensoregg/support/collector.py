@@ -15,8 +15,11 @@ _pausing: int | None = None
 
 
 @contextmanager
-def paused() -> Iterator[None]:
-    """Does nothing if the collector is off already, so threads that overlap cannot keep it off."""
+def paused(*, is_lasting: bool = False) -> Iterator[None]:
+    """Does nothing if the collector is off already, so threads that overlap cannot keep it off.
+
+    What `is_lasting`, as modules are, goes unvisited to the oldest generation.
+    """
     global _pausing
     if not gc.isenabled():
         yield
@@ -25,6 +28,9 @@ def paused() -> Iterator[None]:
     try:
         gc.disable()
         yield
+        if is_lasting and not gc.get_freeze_count():
+            gc.freeze()
+            gc.unfreeze()
     finally:
         gc.enable()
         _pausing = None
