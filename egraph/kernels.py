@@ -174,13 +174,23 @@ def _sum(term: Term, rates: Rates) -> float:
             return taps * (SLIDING_TAP + (SHUFFLE if op.strides[-1] > 1 else 0))
         case ops.Conv() if op.groups > 1 or x.shape[-1] == 1:
             return taps * TAP
+        case ops.MatMul() if isinstance(x.op, ops.Reshape) and _slides(x.args[0]):
+            return taps * TAP
     along = term.size * (summed / _row(x) * ceil_div(_row(x), lanes) + ACROSS_LANES)
     return min(along, taps * TAP + term.size * summed * TURNED_MOVE)
 
 
+def _slides(x: Term) -> bool:
+    """Whether it is windows of which each lies one element after the one before."""
+    if not isinstance(op := x.op, ops.Windows):
+        return False
+    return dict(zip(op.axes, op.strides, strict=True)).get(x.args[0].ndim - 1, 1) == 1
+
+
 def _reduce(term: Term, op: ops.Reduce, rates: Rates) -> float:
     lanes, x = _lanes(term, rates), term.args[0]
-    if role_of(term) is Role.MAP or isinstance(x.op, ops.Windows):
+    is_weighted = isinstance(x.op, ops.Map) and any(map(_slides, x.args))
+    if role_of(term) is Role.MAP or isinstance(x.op, ops.Windows) or is_weighted:
         return _vectors(term, lanes) * math.prod(term.traits.summed) * TAP
     # Neighbouring axes that are both reduced, or both kept, are walked as one.
     long = [(axis in op.axes, extent) for axis, extent in enumerate(x.shape) if extent > 1]

@@ -76,6 +76,11 @@ WINS = {
     "top k": (lambda a: np.argsort(-a.round(1), axis=1, kind="stable")[:, :3], A.reshape(8, -1)),
     "top k by partition": (lambda a: np.argpartition(a, -3)[:, -3:], A.reshape(8, -1)),
     "counts": (lambda a, b: (a[:8].ravel() > b[:64].reshape(-1, 1)).sum(1), A, B),
+    "separable blur": (
+        lambda a, g: np.einsum("hwij,ij->hw", sliding_window_view(a, (21, 21)), np.outer(g, g)),
+        A.astype("f4"),
+        U[:21].astype("f4"),
+    ),
     "running maximum": (lambda a: sliding_window_view(a.ravel(), 301).max(-1), A),
     "running energy": (lambda a: (sliding_window_view(a.ravel(), 301) ** 2).sum(-1), A[:40]),
     "windows by indices": (lambda a: a.ravel()[STEPS[:, None] + np.arange(900)].sum(1), A),
