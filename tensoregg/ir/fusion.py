@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from tensoregg.ir import ops
-from tensoregg.ir.dims import hint, likely
+from tensoregg.ir.dims import hint, is_superlinear, likely
 from tensoregg.ir.encodings import byte_factors
 from tensoregg.ir.folding import folded_terms
 from tensoregg.ir.graph import Graph, postorder
@@ -33,6 +33,9 @@ CHOICES_PER_LEVEL = 3
 MAX_INDEX_COPIES, MAX_EPILOGUE_VIEWS = 128, 10
 # A lone element that several stages use is worth a kernel of its own above this much work.
 MAX_REPEATED_SCALAR_WORK = 64
+# A table that outgrows all that it is made of, as a causal mask does, is never stored if this much
+# work gives an element. That is a tenth of what attention spends on one of its scores.
+MAX_TABLE_WORK = 16
 # Work counts a shared operand once for each use, so it must be capped to stay a small number.
 MAX_WORK = 1e6
 # So many rows of at most so many bytes cost more to transpose than to read across.
@@ -233,7 +236,12 @@ class _Inliner:
         self.depth: dict[Term, int] = defaultdict(int)
         # The work of one element, if nothing more below it is stored.
         self.work: dict[Term, float] = {}
+        # The terms that outgrow their symbols, though no stored term that they read does.
+        self.tables: set[Term] = set()
         for term in terms:
+            large = (arg for arg in term.args if is_superlinear(arg.size))
+            if term not in stored and is_superlinear(term.size) and self.tables.issuperset(large):
+                self.tables.add(term)
             below = (self.work[arg] for arg in term.args)
             self.work[term] = 1 if term in stored else min(term.traits.work + sum(below), MAX_WORK)
 
@@ -279,6 +287,8 @@ class _Inliner:
             return True  # only a plain map can unroll its axis
         if any(use.is_packed for use in uses) and self.work[term] > STORE_WORK_NEAR:
             return True
+        if term in self.tables and self.work[term] <= MAX_TABLE_WORK:
+            return False
         if term.size == 1:
             is_shared = len({use.stage for use in uses}) > 1
             return is_shared and self.work[term] > MAX_REPEATED_SCALAR_WORK

@@ -126,6 +126,15 @@ def test_attention_needs_memory_linear_in_its_length_whatever_the_hint(hint):
     assert arena_bytes(term, length) < length * length * 4 / 20
 
 
+def test_causal_attention_stores_no_mask_once_it_is_optimized():
+    q, keys, v = (given(name, 4, n, 16) for name in "qkv")
+    bias = build.where(build.iota(n) <= build.iota(n)[:, None], scalar(0, "float32"), -np.inf)
+    term, length = softmax(q @ keys.mT + bias) @ v, 1 << 16
+    check_at([(0,), (1,), (37,)], term)
+    best = pipeline.optimize(graph_of(term), Options.of(threads=2)).graph
+    assert arena_bytes(best.outputs[0], length) < length * length / 5
+
+
 def test_every_hint_packs_a_weight_alike():
     def packed(hint):
         product = given("x", Symbol("n", hint=hint).dim, 64) @ weights(64, 336)

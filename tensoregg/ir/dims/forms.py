@@ -265,6 +265,13 @@ def is_static(sizes: Iterable[object]) -> bool:
     return Dim not in map(type, sizes)
 
 
+@_kept
+def is_superlinear(size: int) -> bool:
+    """Whether it grows faster than one of its symbols: n * (n + past) does, and batch * n not."""
+    factors = ([s for a in m for s in symbols_in([of_atom(a)])] for m, _ in terms_of(size))
+    return isinstance(size, Dim) and any(len(set(some)) < len(some) for some in factors)
+
+
 def as_symbol(size: int) -> Symbol | None:
     """The symbol that `size` is, if it is nothing more."""
     match terms_of(size):
