@@ -88,7 +88,8 @@ class Writer:
         spans = self.spans([self.count(indices), self.count(indices)], indices)
         if self.is_tame:
             for axis, i in zip(self.random.sample([0, 1], 2), indices, strict=False):
-                spans[axis] = Span(1, self.pick([i, i, i + 1, 2 * i, self.n - i, 1]))
+                places = [p for p in (i, i, i + 1, 2 * i, self.n - i) if proved(p >= 0)]
+                spans[axis] = Span(1, self.pick([1, *(p for p in places if proved(p < self.room))]))
         patch = self.value(tuple(span.count for span in spans), arrays, indices, self.pick([1, 2]))
         if self.pick([False, True]):
             source = x.select(spans)
