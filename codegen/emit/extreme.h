@@ -1,6 +1,7 @@
 // ---- extreme
 // The position of the first greatest (or least) of n elements, or of the first NaN.
-// Only the block that holds it is read twice. A last vector overlaps the one before.
+// Only the block that holds it is read twice, while later lines arrive.
+// A last vector overlaps the one before.
 static int64_t $name(const $T *x, int64_t n) {
     const int64_t block = 64 * $W, last = n - $W;
     $T best = x[0];
@@ -17,6 +18,9 @@ static int64_t $name(const $T *x, int64_t n) {
         $V a = $load(x + stop - $W), b = a, c = a, d = a;
         int64_t i = start;
         for (; i + 4 * $W <= stop; i += 4 * $W) {
+#pragma GCC unroll 4
+            for (int line = 0; line < 4 * (int)sizeof a; line += 64)
+                __builtin_prefetch((const char *)(x + i) + 2048 + line);
             a = $better(a, $load(x + i)), b = $better(b, $load(x + i + $W));
             c = $better(c, $load(x + i + 2 * $W)), d = $better(d, $load(x + i + 3 * $W));
         }

@@ -18,13 +18,15 @@ from tensoregg.ir.dtypes import INT64, is_float
 
 # From this many times the longest network on, a pivot repays the sorting of a sample.
 SAMPLED = 64
+# Of the longest network. Where that is all there are, to spill a few still beats one more split.
+NETWORK_REGISTERS = 16
 
 
 def sort_function(widest: Vector, length: int, *, positions: bool) -> Function:
     """For rows of `length` keys, of the dtype of `widest`."""
     v = widest.of(INT64) if positions else widest
     v = replace(v, lanes=_lanes(v, greatest(length)))
-    few = v.lanes * v.target.vector_registers // 2  # the others are for pivots and shuffles
+    few = v.lanes * NETWORK_REGISTERS
     is_long = greatest(length) > few
     # Runs of words, and the sides of a pivot, have any length.
     shortest = 0 if is_long or (positions and widest.bits == v.bits) else max(least(length), 0)

@@ -11,8 +11,8 @@ from collections.abc import Sequence
 from tensoregg.codegen.loops.affine import Bindings, Index
 from tensoregg.codegen.loops.ragged import clipped, runs_of
 from tensoregg.codegen.loops.sizes import typical
-from tensoregg.codegen.loops.statements import Body, Loop, Prefetch
-from tensoregg.codegen.loops.values import Substitution
+from tensoregg.codegen.loops.statements import Body, Loop, Prefetch, Store, loops
+from tensoregg.codegen.loops.values import Buffer, Substitution
 from tensoregg.codegen.lower.nests import Contraction
 from tensoregg.codegen.schedule.microkernel import CACHE_LINE, Microkernel
 from tensoregg.codegen.schedule.tiling import Piece, Tiling
@@ -23,11 +23,13 @@ from tensoregg.machine.tiles import MAX_STREAMED_ROWS, is_streamed
 
 # A slab has this many steps for each row, which repay its partial sums. Memory serves few streams
 # faster than many.
-STEPS_PER_ROW, MIN_STEPS, MAX_STEPS = 4, 16, 64
+STEPS_PER_ROW, MIN_STEPS, MAX_STEPS = 4, 8, 32
 # The share of the second-level cache for a block's partial sums.
 SUMS_SHARE = 0.25
-# The processor follows the shortest slab unaided. In others, each row is asked for this far ahead.
-BYTES_AHEAD = 512
+# The processor follows so many rows unaided. Of more, each is asked for this far ahead.
+UNAIDED_STEPS, BYTES_AHEAD = 16, 256
+# So many tiles share a copy of a panel's slab, whose own rows may all fall in one set of a cache.
+MIN_STAGED_TILES = 3
 
 
 def streams(nest: Contraction, machine: Machine) -> bool:
@@ -59,6 +61,9 @@ class Streamer(Microkernel):
             nest, rows, slabs, likely, self.tiles * (self.panels + nest.vectors), machine
         )
         self._origin = Index.of(0)
+        if likely >= MIN_STAGED_TILES:
+            self.stage = Buffer(nest.operands[1].dtype, self.steps * nest.vectors * nest.width)
+            self.scratch += (self.stage,)
 
     def of_slab(
         self, pieces: Sequence[Piece], first_tile: int, first_panel: Index, columns: list[Bindings]
@@ -66,14 +71,16 @@ class Streamer(Microkernel):
         nest = self.nest
         vector = columns[0][nest.axes[-1]].first_lane // nest.width
         self._origin = (vector // nest.vectors + vector % nest.vectors - first_panel) * self.tiles
-        return tuple(
-            Loop(
-                piece.counter,
-                self._tile(piece, piece.tile - first_tile + self._origin, columns),
-                piece.window,
-            )
-            for piece in pieces
-        )
+        first = Index.of(first_tile) - self._origin
+        tiles = (Loop(p.counter, self._tile(p, p.tile - first, columns), p.window) for p in pieces)
+        if self.stage is None:
+            return tuple(tiles)
+        pairs = zip(self._staged(columns), self._decoded(columns), strict=True)
+        copies = tuple(Store(place.buffer, place.index, value) for place, value in pairs)
+        return *self._in_slab(loops(nest.inner, copies)), *tiles
+
+    def _is_staged(self, piece: Piece) -> bool:
+        return self.stage is not None
 
     def _streams(self, piece: Piece) -> bool:
         return False
@@ -81,7 +88,7 @@ class Streamer(Microkernel):
     def _prefetch(self, column: Bindings, place: Index) -> Body:
         """Each tile asks for a share of a later panel."""
         nest, read = self.nest, self.nest.stream
-        if read is None or self.steps == MIN_STEPS:
+        if read is None or self.steps <= UNAIDED_STEPS:
             return ()
         size = read.dtype.itemsize
         line, start = CACHE_LINE // size, Substitution(column).index(read.index).first_lane
