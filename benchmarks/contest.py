@@ -45,16 +45,13 @@ def contest(
     expected = workload.reference()
     if any(np.isnan(result).any() for result in expected):
         raise SystemExit(f"{workload.name} gives NaN on these inputs. Pass others with --inputs.")
-    # These hold OpenBLAS to an older CPU's kernels. It reads its settings as a process starts.
-    for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
-        os.environ.pop(name, None)
-    os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = str(settings.threads)
+    limit_blas(settings.threads)
     outcomes: dict[str, Timing | Exception] = {}
     with ExitStack() as stack:
         cache = stack.enter_context(tempfile.TemporaryDirectory())
-        ready: dict[str, tuple[_Process, float, list[float]]] = {}
+        ready: dict[str, tuple[Process, float, list[float]]] = {}
         for name, contestant in contestants.items():
-            process = stack.enter_context(closing(_Process()))
+            process = stack.enter_context(closing(Process()))
             try:
                 first, results = process.ask(_start, contestant, workload, settings.threads, cache)
                 check(results, expected, settings.tolerance)
@@ -63,9 +60,16 @@ def contest(
                 outcomes[name] = error
         for _ in range(settings.rounds):
             for process, _, turns in ready.values():
-                turns.append(process.ask(_take_turn))
+                turns.append(process.ask(take_turn))
     outcomes |= {name: Timing(statistics.median(t), first) for name, (_, first, t) in ready.items()}
     return {name: outcomes[name] for name in contestants}
+
+
+def limit_blas(threads: int) -> None:
+    """For the processes that start from now on, since that is when it reads its settings."""
+    for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):  # they ask for an older CPU's kernels
+        os.environ.pop(name, None)
+    os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = str(threads)
 
 
 def check(results: Sequence[np.ndarray], expected: Sequence[np.ndarray], tolerance: float) -> None:
@@ -102,7 +106,7 @@ def print_header(*titles: str) -> None:
     print(header(*titles), flush=True)
 
 
-class _Process:
+class Process:
     """A process that runs only while it is being asked something."""
 
     def __init__(self) -> None:
@@ -138,7 +142,13 @@ def _start(
     return time.perf_counter() - started, [np.array(result) for result in results]
 
 
-def _take_turn() -> float:
+def enter(run: Run) -> None:
+    """Makes this the call that the process times."""
+    global _run
+    _run = run
+
+
+def take_turn() -> float:
     marks = [time.perf_counter()]
     while marks[-1] - marks[0] < TURN_SECONDS:
         _run()

@@ -29,6 +29,23 @@ class Case:
     def function(self) -> Callable:
         return eval(f"lambda {', '.join('xy'[: len(self.shapes)])}: {self.expression}", {"np": np})
 
+    @property
+    def open_shapes(self) -> dict[str, tuple[str, ...]] | None:
+        """The first axis of `y` is the last of `x`."""
+        if not self.is_open:
+            return None
+        x = tuple(f"n{i}" for i in range(len(self.shapes[0])))
+        return {"x": x, "y": (x[-1], "columns")} if self.shapes[1:] else {"x": x}
+
+    def comparable(self, result: np.ndarray, x: np.ndarray) -> np.ndarray:
+        """What is left of a result without the order that NumPy does not promise."""
+        if self.expression.startswith(("np.argsort", "np.argpartition")):
+            result = np.take_along_axis(x, result, -1)
+        if self.family != "partition":
+            return result
+        sides = np.split(result, [x.shape[-1] // 3, x.shape[-1] // 3 + 1], -1)
+        return np.concatenate([np.sort(side) for side in sides], -1)
+
     def arguments(self) -> list[np.ndarray]:
         rng, dtype = np.random.default_rng(0), np.dtype(self.dtype)
         if dtype.kind == "f":

@@ -10,7 +10,7 @@ import onnx
 import onnxruntime
 import pytest
 
-from benchmarks import ablation, contestants, kernels, open_sizes, peers
+from benchmarks import ablation, contestants, kernels, open_sizes, peers, primitives
 from benchmarks.contest import check
 from benchmarks.networks import NETWORKS
 from benchmarks.programs import PROGRAMS
@@ -54,6 +54,11 @@ def test_a_kernel_is_checked_and_set_beside_the_peak(capsys):
     with mock.patch.dict(kernels.CONTRACTIONS, int8=small):
         assert not kernels.main(["--only", "int8", "--threads", "1"])
     assert capsys.readouterr().out.count("%") == 2
+
+
+def test_a_single_call_is_checked_and_timed_beside_numpy(capsys):
+    assert not primitives.main([r"argpartition.*float32 100000x10$", "--rounds", "1"])
+    assert capsys.readouterr().out.count(" ms") == 2
 
 
 def test_ablation_times_only_the_families_that_matter(capsys):

@@ -3,10 +3,12 @@
 import math
 from functools import lru_cache
 
-from tensoregg.ir.dims import Dim, exact_quotient, hint, proved, substitute, symbols_in
+from tensoregg.ir.dims import Dim, exact_quotient, greatest, hint, proved, substitute, symbols_in
 
 # Where a choice must serve every size, each symbol is taken to be at least this.
 AMPLE = 256
+# A square matrix of this side outgrows a private cache.
+LARGE_SIDE = 1024
 
 
 def typical(size: int) -> int:
@@ -17,6 +19,13 @@ def typical(size: int) -> int:
 def ample(size: int) -> int:
     """The value where no symbol is small. A poor choice for small sizes wastes little time."""
     return _ample(size) if isinstance(size, Dim) else size
+
+
+def planned_matrix(depth: int, columns: int) -> tuple[int, int]:
+    """The shape to plan a second factor's reads for. One that is open both ways may grow large."""
+    if isinstance(depth, Dim) and isinstance(columns, Dim):
+        depth, columns = (max(typical(n), min(greatest(n), LARGE_SIDE)) for n in (depth, columns))
+    return typical(depth), typical(columns)
 
 
 def quotient(dividend: int, divisor: int) -> int | None:

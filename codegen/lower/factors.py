@@ -8,7 +8,7 @@ from functools import reduce
 import numpy as np
 
 from tensoregg.codegen.loops.affine import Index, Var, flatten, loops_over
-from tensoregg.codegen.loops.sizes import typical
+from tensoregg.codegen.loops.sizes import ample, planned_matrix, typical
 from tensoregg.codegen.loops.values import (
     Buffer,
     Convert,
@@ -45,7 +45,14 @@ from tensoregg.ir.encodings import (
 from tensoregg.ir.ops.contractions import LowerMatMul
 from tensoregg.ir.ops.quantized import WORD, BlockMatMul
 from tensoregg.machine.machine import Machine
-from tensoregg.machine.tiles import Tile, choose_tile, pays_to_pack, spare_registers, sums_in_pairs
+from tensoregg.machine.tiles import (
+    MAX_UNPACKED_TILES,
+    Tile,
+    choose_tile,
+    pays_to_pack,
+    spare_registers,
+    sums_in_pairs,
+)
 
 # Packing `w.T` transposes it, which takes as long as dot products with this many rows.
 MAX_DOT_PRODUCT_ROWS = 8
@@ -123,11 +130,8 @@ def factorize(
         return factors  # each panel is transposed just before its use
     if is_folded or bytewise:
         return _with_panels(factors, matrices, batch)
-    if _lies_in_rows(second, axes[-1]):
-        pitch = second.indices[0].stride(inner[-1]) if inner else None
-        m, k, n, pitch = map(typical, (rows, depth, columns, columns if pitch is None else pitch))
-        if not pays_to_pack(m, k, n, pitch, second.dtype.itemsize, tile, machine):
-            return factors
+    if _lies_in_rows(second, axes[-1]) and not _repays_packing(factors, rows, depth, machine):
+        return factors
     packed, as_row = _with_panels(factors, matrices, batch), Substitution({axes[-1]: indices[-2]})
     if as_row(second) is first:  # as in xᵀ @ x, whose panels then hold both factors
         return replace(packed, first=as_row(packed.second))
@@ -186,6 +190,16 @@ def _first_in_words(
 def _lies_in_rows(second: Value, column: Var) -> bool:
     """Whether a microkernel can read the second operand where it is."""
     return isinstance(second, Load) and not second.conditions and second.index.stride(column) == 1
+
+
+def _repays_packing(factors: Factors, rows: int, depth: int, machine: Machine) -> bool:
+    """Where the matrix may outgrow its hints, so may any rows that are not hinted to be a few."""
+    (index,), columns, tile = factors.second.indices, factors.axes[-1].extent, factors.tile
+    k, n = planned_matrix(depth, columns)
+    may_grow = n > typical(columns) and typical(rows) > MAX_UNPACKED_TILES * tile.rows
+    stride = index.stride(factors.inner[-1]) if factors.inner else None
+    m, pitch = (ample if may_grow else typical)(rows), n if stride is None else typical(stride)
+    return pays_to_pack(m, k, n, pitch, factors.second.dtype.itemsize, tile, machine)
 
 
 def _suits_dot_products(second: Value, inner: tuple[Var, ...], rows: int) -> bool:

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from tensoregg.codegen.loops.affine import Bindings, Index
 from tensoregg.codegen.loops.ragged import clipped, runs_of
-from tensoregg.codegen.loops.sizes import typical
+from tensoregg.codegen.loops.sizes import planned_matrix, typical
 from tensoregg.codegen.loops.statements import Body, Loop, Prefetch, Store, loops
 from tensoregg.codegen.loops.values import Buffer, Substitution
 from tensoregg.codegen.lower.nests import Contraction
@@ -37,11 +37,9 @@ def streams(nest: Contraction, machine: Machine) -> bool:
     if nest.packed or read is not nest.stream or len(nest.inner) != 1:
         return False
     assert nest.stream is not None
-    depth, row_bytes = typical(nest.inner[0].extent), typical(column.extent) * read.dtype.itemsize
-    is_wide = typical(column.extent) > nest.vectors * nest.width
-    return (
-        is_wide and nest.stream.index.stride(column) == 1 and is_streamed(depth, row_bytes, machine)
-    )
+    depth, columns = planned_matrix(nest.inner[0].extent, column.extent)
+    is_wide = columns > nest.vectors * nest.width and nest.stream.index.stride(column) == 1
+    return is_wide and is_streamed(depth, columns * read.dtype.itemsize, machine)
 
 
 class Streamer(Microkernel):

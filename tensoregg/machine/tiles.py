@@ -25,6 +25,8 @@ PAIRED_BYTE_REGISTERS = 2
 MAX_UNPACKED_TILES = 3
 # A matrix within this share of the first cache stays there, beside the rows, however it lies.
 UNPACKED_SHARE = 0.5
+# A vector that is read in place straddles two lines. A wider tile has no loads to spare for that.
+MAX_UNALIGNED_VECTORS = 4
 # A matrix beyond this share of the second cache, with rows of so many bytes, is read in order...
 STREAMED_SHARE, MIN_STREAMED_ROW = 0.5, 1024
 # ...and for up to this many rows of the other operand, that is faster than to pack it.
@@ -108,7 +110,8 @@ def pays_to_pack(
     """Whether to copy a matrix whose rows are `pitch` apart, or have each tile read it in place."""
     if rows <= MAX_UNPACKED_TILES * tile.rows:
         return False
-    if columns <= tile.columns:  # rows that lie far apart crowd a few of a cache's sets
+    if columns <= tile.columns and tile.vectors <= MAX_UNALIGNED_VECTORS:
+        # It is a panel already, unless its rows lie so far apart that they crowd a cache's sets.
         return pitch > 2 * columns and is_streamed(depth, pitch * itemsize, machine)
     if is_streamed(depth, columns * itemsize, machine):
         return rows > MAX_STREAMED_ROWS
