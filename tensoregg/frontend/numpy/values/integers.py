@@ -9,6 +9,9 @@ from tensoregg.ir import Fn, Term, apply, dims, ops
 from tensoregg.ir.dtypes import FLOAT64
 
 _BITS = 63
+# A loop would have to add a number of this size billions of times to outgrow them.
+_SMALL = 2**32
+_COMPLAINT = "in a compiled function, a Python integer must stay an integer of 64 bits"
 
 
 def check_limits(function: Callable[..., Any], a: Term, b: Term | None = None) -> None:
@@ -26,8 +29,18 @@ def check_limits(function: Callable[..., Any], a: Term, b: Term | None = None) -
         x, y = a.astype(FLOAT64), b.astype(FLOAT64)
         scale = y if function is not operator.lshift else apply(Fn.EXP2, y)
         fits = apply(Fn.ABS, x**y if function is pow else x * scale) < 2.0**_BITS
-        complaint = "in a compiled function, a Python integer must stay an integer of 64 bits"
-        fail_unless(fits if function is operator.mul else fits & (b >= 0), OverflowError, complaint)
+        fits = fits if function is operator.mul else fits & (b >= 0)
+        fail_unless(fits, OverflowError, _COMPLAINT)
+    elif function in (operator.add, operator.sub) and current().sizes.bodies:
+        if not (_is_increment(a) or _is_increment(b)):
+            result = function(a, b)
+            is_less = b < 0 if function is operator.add else b > 0
+            fail_unless(apply(Fn.EQ, result < a, is_less), OverflowError, _COMPLAINT)
+
+
+def _is_increment(x: Term) -> bool:
+    """Whether a sum with it needs no check, which would keep rules from the loop."""
+    return isinstance(x.op, ops.Size) or max(map(abs, _range(x))) <= _SMALL
 
 
 def _is_size(x: Term) -> bool:
@@ -38,6 +51,9 @@ def _range(x: Term) -> tuple[int, int]:
     if isinstance(x.op, ops.Size | ops.Scalar):
         value = dims.extent(x.op.value)
         return dims.least(value), dims.greatest(value)
+    if x.op == ops.Map(Fn.WHERE) and all(map(_is_size, x.args[1:])):
+        ends = [end for choice in x.args[1:] for end in _range(choice)]
+        return min(ends), max(ends)
     narrow = x.args[0].dtype if isinstance(x.op, ops.Cast) else x.dtype
     bits = 8 * narrow.itemsize if narrow.kind in "biu" else _BITS
     return -(2**bits), 2**bits

@@ -121,6 +121,21 @@ def test_a_python_integer_that_outgrows_its_bits_is_an_error():
         traced(X + 9)
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_sum_of_python_integers_does_not_wrap(sign):
+    def fibonacci(x):
+        a, b = 0, 1
+        for value in x:
+            if value > 0:
+                a, b = b, a + b if sign > 0 else a - b
+        return a
+
+    traced = tensoregg.jit(fibonacci)
+    assert_like_numpy(fibonacci, np.arange(100) - 10, traced=traced)
+    with pytest.raises(OverflowError, match="64 bits"):
+        traced(np.arange(100))
+
+
 def test_an_exception_that_the_function_would_catch_is_refused():
     def careful(x):
         try:
