@@ -105,10 +105,27 @@ def test_an_outside_function_takes_and_returns_complex_numbers():
     assert_like_numpy(f, drawn(5), traced=tensoregg.jit(f))
 
 
-@pytest.mark.parametrize(
-    "function",
-    [np.sort, np.max, np.argmin, lambda z: z < 1, lambda z: z.astype(float), lambda z: float(z[0])],
-)
+def test_complex_numbers_are_ordered_by_one_part_and_then_the_other():
+    def f(z):
+        w, places = z[::-1], (z.argmax(1), z.argmin(0), np.argsort(z, None, kind="stable"))
+        tests = z < w, z <= w, z > 0, z >= w
+        return tests, places, np.maximum(z, w), np.minimum(z, 0), z.max(1), z.min(0), np.sort(z)
+
+    z = np.random.default_rng(0).choice([-np.inf, -1, 0, 1], (6, 12)).view(complex)
+    assert_like_numpy(f, z)
+    z[0, 1], z[3, 2] = complex(0, np.nan), complex(np.nan, 0)
+    assert_like_numpy(f, z)
+
+
+def test_principal_components_by_eig():
+    def components(x):
+        values, vectors = np.linalg.eig(np.cov(x.T))
+        return (x @ vectors[:, values.argsort()[::-1][:2]]).real ** 2, (values > 0).all()
+
+    assert_like_numpy(components, drawn(30, 4, dtype=float))
+
+
+@pytest.mark.parametrize("function", [np.median, lambda z: z.astype(float), lambda z: float(z[0])])
 def test_what_needs_real_numbers_says_so(function):
     with pytest.raises(tensoregg.Error, match=r"needs real numbers.*\.real"):
         Interpreted(function)(drawn(3))

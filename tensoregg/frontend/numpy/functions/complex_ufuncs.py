@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from tensoregg.frontend.numpy.functions.complex_order import chosen, compared
 from tensoregg.ir import Fn, Term, apply, ops, scalar
 from tensoregg.ir.build import maximum, minimum, where
 from tensoregg.ir.complex import conjugate, from_parts, imag, parts, real
@@ -151,6 +152,12 @@ def _sign(z: Term) -> Term:
 
 
 COMPLEX_UFUNCS: dict[np.ufunc, Callable[..., Term]] = {
+    np.less: partial(compared, Fn.LT),
+    np.less_equal: partial(compared, Fn.LE),
+    np.greater: lambda z, w: compared(Fn.LT, w, z),
+    np.greater_equal: lambda z, w: compared(Fn.LE, w, z),
+    np.maximum: partial(chosen, Fn.MAX),
+    np.minimum: partial(chosen, Fn.MIN),
     np.absolute: _magnitude,
     np.conjugate: conjugate,
     np.reciprocal: lambda z: 1 / z,

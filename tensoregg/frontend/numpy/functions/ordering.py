@@ -17,7 +17,8 @@ from tensoregg.frontend.numpy.values.selection import Selection, positions_of
 from tensoregg.frontend.positions import padded
 from tensoregg.ir import Fn, Term, build, dims, scalar
 from tensoregg.ir import apply as map_
-from tensoregg.ir.dtypes import FLOAT64, INT64, is_float
+from tensoregg.ir.complex import imag, real
+from tensoregg.ir.dtypes import FLOAT64, INT64, is_complex, is_float
 from tensoregg.ir.spans import Span
 
 # Against so few candidates, comparing with each beats a search, whose gathers are slow.
@@ -32,7 +33,11 @@ _FEW = 12
 
 @implements(np.sort)
 def sort(a: Traced, axis: int | None = -1, kind: Any = None, *, stable: Any = None) -> Term:
-    return build.sort(*along(a, axis))
+    x, axis = along(a, axis)
+    if is_complex(x.dtype):
+        z = Traced.array(x)
+        return as_term(apply(np.take_along_axis, z, Traced.array(argsort(z, axis)), axis))
+    return build.sort(x, axis)
 
 
 @implements(np.ndarray.sort)
@@ -42,7 +47,10 @@ def sort_in_place(a: Traced, axis: int = -1, kind: Any = None, *, stable: Any = 
 
 @implements(np.argsort, np.ndarray.argsort)
 def argsort(a: Traced, axis: int | None = -1, kind: Any = None, *, stable: Any = None) -> Term:
-    return build.sort(*along(a, axis), positions=True)
+    x, axis = along(a, axis)
+    if is_complex(x.dtype):
+        return as_term(lexsort([*map(Traced.array, (imag(x), real(x), is_nan(x)))], axis))
+    return build.sort(x, axis, positions=True)
 
 
 @implements(np.partition, positions=False)

@@ -11,13 +11,14 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from tensoregg.errors import ArgumentError, DTypeError, ShapeError
 from tensoregg.frontend.layers import log_sum_exp
+from tensoregg.frontend.numpy.functions import complex_order
 from tensoregg.frontend.numpy.functions.table import Axis, Operand, Out, implements, refuse
 from tensoregg.frontend.numpy.functions.ufuncs import call_ufunc, is_nan, meaning_of
 from tensoregg.frontend.numpy.recording import check, require
 from tensoregg.frontend.numpy.values.array import Traced, as_term, asarray
 from tensoregg.frontend.positions import merged, padded, sliced, stacked
 from tensoregg.ir import Axes, Fn, Shape, Term, apply, build, scalar
-from tensoregg.ir.dtypes import BOOL, computed_in, is_float, is_inexact
+from tensoregg.ir.dtypes import BOOL, computed_in, is_complex, is_float, is_inexact
 from tensoregg.ir.elementwise import REDUCERS, logic_on_bools
 from tensoregg.ir.types import without
 
@@ -74,7 +75,11 @@ def reduce(
         for size in (x.shape[a] for a in axes):
             require(size > 0, no_identity(ufunc.__name__))
     start = None if initial is None else as_term(initial, x.dtype)
-    if fn := reducer_of(ufunc, x.dtype):
+    fn = reducer_of(ufunc, x.dtype)
+    if fn and fn in (Fn.MAX, Fn.MIN) and is_complex(x.dtype):
+        total = complex_order.extreme(fn, _masked(x, mask, start), axes)
+        total = total if start is None else _step(ufunc, start, total)
+    elif fn:
         total = _masked(x, mask, fn.identity(x.dtype)).reduce(fn, axes)
         total = total if start is None else apply(fn, start, total)
     elif ufunc in _COMPOSITE and is_float(x.dtype):
@@ -82,7 +87,7 @@ def reduce(
         total = composite(_masked(x, mask, neutral).astype(computed_in(x.dtype)), axes)
         total = total.astype(x.dtype)
         total = total if start is None else _step(ufunc, start, total)
-    elif ufunc in (np.fmax, np.fmin):
+    elif ufunc in (np.fmax, np.fmin) and not is_complex(x.dtype):
         plain = np.maximum if ufunc is np.fmax else np.minimum
         return reduce(plain, array, axis, dtype, out, keepdims, initial, where)
     else:
@@ -279,7 +284,7 @@ def position(
         check(has_numbers, ArgumentError("All-NaN slice encountered"))
         x = _without_nan(x, fn)
     require(x.shape[searched] > 0, ShapeError(f"arg{fn!r} of an empty sequence"))
-    found = build.arg_reduce(fn, x, searched)
+    found = (complex_order.position if is_complex(x.dtype) else build.arg_reduce)(fn, x, searched)
     return found.reshape(kept(a.shape, axes_of(a, axis), keepdims))
 
 
