@@ -137,6 +137,13 @@ def _ndindex(*shape: Any) -> _Made:
     return _product(*map(range, extents))
 
 
+def _ndenumerate(arr: Any) -> _Made:
+    if type(arr) is not Traced or (found := _ndindex(*arr.shape)) is None:
+        return None
+    count, place = found
+    return count, lambda i: (place(i), arr[place(i)])
+
+
 def _all_counted(iterables: Sequence[Any]) -> list[Counted]:
     parts = list(filter(None, map(counted, iterables)))
     return parts if len(parts) == len(iterables) else []
@@ -150,4 +157,5 @@ _MAKERS: list[tuple[Any, Callable[..., _Made]]] = [
     (itertools.count, _count),
     (itertools.product, _product),
     (np.ndindex, _ndindex),
+    (np.ndenumerate, _ndenumerate),
 ]

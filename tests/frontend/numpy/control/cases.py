@@ -381,3 +381,12 @@ def stores_at_the_positions_that_leave_a_shrinking_selection(x):
         np.add.at(last, places[is_done], x[is_done])
         x, places = x[~is_done], places[~is_done]
     return steps, last
+
+
+@case(6, 7)
+def a_centre_of_mass_by_ndenumerate(a):
+    moment = 0.0
+    for (i, j), value in np.ndenumerate(a):
+        if value > 0:
+            moment += (i + 10 * j) * value
+    return moment
