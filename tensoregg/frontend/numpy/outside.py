@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from contextvars import Context
 from dataclasses import dataclass
 from typing import Any, NamedTuple, ParamSpec, TypeVar
@@ -11,7 +12,7 @@ import numpy as np
 from tensoregg.errors import ArgumentError, DTypeError, ShapeError, UnsupportedError
 from tensoregg.frontend.numpy.calls.steps import Value
 from tensoregg.frontend.numpy.diagnostics import TracedGlobals
-from tensoregg.frontend.numpy.examples import likely_values
+from tensoregg.frontend.numpy.examples import are_guessed, likely_values, plain_values
 from tensoregg.frontend.numpy.functions.table import name_of
 from tensoregg.frontend.numpy.recording import Feed, current, is_recording
 from tensoregg.frontend.numpy.values.array import Kind, Traced, as_term
@@ -131,9 +132,7 @@ def call_outside(name: str, function: Passed, args: Any, kwargs: Any) -> Any:
         return _Leaf(len(objects) - 1, None)
 
     arguments = _Leaf(0, None), *substitute((tuple(args), dict(kwargs)), slotted)
-    given, examples = likely_values(terms), [x.example for x in objects]
-    # In a context of its own, it sees no trace.
-    returned, results = _taken_apart(Context().run(_called, arguments, given, examples), name)
+    returned, results = _taken_apart(_tried(arguments, terms, [x.example for x in objects]), name)
     types = tuple(map(TensorType.of, results))
     plan = _Plan(name, arguments, tuple(x.type for x in terms), types, returned)
     variable = recording.script.let(_handle, plan, *(x.variable for x in objects))
@@ -141,6 +140,21 @@ def call_outside(name: str, function: Passed, args: Any, kwargs: Any) -> Any:
     found = recording.sizes.scope.call_outside(Outside(name, len(terms), types), handle, terms)
     recording.examples.update(zip(found, results, strict=True))
     return substitute(returned, lambda x: _traced(found[x.position], x) if x else x)
+
+
+def _tried(arguments: Any, terms: Sequence[Term], objects: Sequence[Any]) -> Any:
+    """What a trial returns. That the function rejects a guess says nothing of the real call."""
+
+    def trial(values: Sequence[np.ndarray]) -> Any:
+        return Context().run(_called, arguments, values, objects)  # where it sees no trace
+
+    try:
+        return trial(likely_values(terms))
+    except Exception:
+        for values in plain_values(terms) if terms and are_guessed(terms) else ():
+            with suppress(Exception):
+                return trial(values)
+        raise
 
 
 def _passed(value: Any) -> Passed:

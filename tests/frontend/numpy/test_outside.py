@@ -1,13 +1,15 @@
 """Python functions and random generators that run between compiled parts."""
 
 import pickle
+import warnings
 
 import numpy as np
 import pytest
-from scipy import signal
+from scipy import signal, sparse
 
 import tensoregg
 from tensoregg.errors import ShapeError, UnsupportedError
+from tests.frontend.numpy.support import Interpreted, assert_like_numpy
 
 X = np.linspace(-1, 2, 50)
 lfilter = tensoregg.outside(signal.lfilter)
@@ -59,9 +61,10 @@ def test_results_whose_shapes_follow_the_data_are_an_error_and_not_a_wrong_resul
         mean(-X)
 
 
-def test_a_refusal_names_the_way_out():
+@pytest.mark.parametrize("function", [lambda x: signal.medfilt(x), lambda x: sparse.eye(50) @ x])
+def test_a_refusal_names_the_way_out(function):
     with pytest.raises(UnsupportedError, match=r"tensoregg\.outside"):
-        tensoregg.jit(lambda x: signal.medfilt(x))(X)
+        tensoregg.jit(function)(X)
 
 
 def walk(x, rng, seed):
@@ -84,3 +87,31 @@ def test_generators_give_numpys_own_draws_at_each_call():
         results.append([*function(X, rng, 3), *function(X, rng, 3), rng.random(), np.random.rand()])
     for got, want in zip(*results, strict=True):
         np.testing.assert_allclose(got, want, 1e-12, strict=True)
+
+
+def test_a_draw_may_take_what_a_loop_computes_or_a_branch_guards():
+    def draws(x):
+        rng, chances, count = np.random.default_rng(0), np.zeros(len(x)), 0
+        for i in range(len(x)):
+            if x[i] > 0:
+                chances[i], count = x[i], count + 1
+                count += int(rng.gamma(x[i]))
+        return rng.choice(len(x), p=chances / chances.sum()), rng.integers(5, count)
+
+    assert_like_numpy(draws, X)
+
+
+def test_only_a_call_that_gets_to_a_warning_warns():
+    def halved(x):
+        for _ in range(30):
+            x = x / 2
+            if abs(x).max() < 1e-3:
+                return x
+        warnings.warn("no convergence", RuntimeWarning, stacklevel=2)
+        return x
+
+    traced = Interpreted(halved)
+    with warnings.catch_warnings(action="error"):
+        np.testing.assert_array_equal(traced(X), halved(X))
+    with pytest.warns(RuntimeWarning, match="no convergence"):
+        traced(X * 1e12)

@@ -9,6 +9,7 @@ import queue
 import sys
 import threading
 import types
+import warnings
 import weakref
 from collections.abc import Hashable, Iterator, MappingView
 from typing import Any
@@ -16,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from tensoregg.errors import UnsupportedError
-from tensoregg.frontend.numpy.capture import draws
+from tensoregg.frontend.numpy.capture import draws, warning
 from tensoregg.frontend.numpy.capture.builtins import TYPES, converter, is_unknown, to_python
 from tensoregg.frontend.numpy.diagnostics import Line
 from tensoregg.frontend.numpy.functions.table import name_of
@@ -166,6 +167,8 @@ def _new_stand_in(value: Any) -> Any:
             return _Frozen(value, shown, remedy)
     if any(value is grid for grid in (np.r_, np.c_, np.mgrid, np.ogrid)):
         return _Subscriptable(value)
+    if value is warnings.warn:
+        return warning.warn
     if value is np.vectorize:
         return vectorize
     if isinstance(value, type) and _is_pandas(value):

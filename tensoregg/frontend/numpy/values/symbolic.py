@@ -50,8 +50,8 @@ _INTEGER = (
 )
 _FOREIGN = (
     "code that tensoregg cannot follow",
-    "Write this step with the functions listed in docs/reference/numpy-functions.md, or move it "
-    "out of the compiled function.",
+    "Write this step with the functions listed in docs/reference/numpy-functions.md, or put it in "
+    "a function that is marked with tensoregg.outside.",
 )
 _TEXT = (
     "text that is not at once printed, logged or raised",
