@@ -1,6 +1,6 @@
 """NumPy's order of complex numbers: by their real parts, and then by their imaginary ones.
 
-The results of `np.linalg.eig` are complex here even where NumPy's are real, and get sorted as often.
+It serves `np.linalg.eig` above all, whose results are complex here even where NumPy's are real.
 """
 
 import math

@@ -31,16 +31,15 @@ def check_limits(function: Callable[..., Any], a: Term, b: Term | None = None) -
         fits = apply(Fn.ABS, x**y if function is pow else x * scale) < 2.0**_BITS
         fits = fits if function is operator.mul else fits & (b >= 0)
         fail_unless(fits, OverflowError, _COMPLAINT)
-    elif function in (operator.add, operator.sub) and current().sizes.bodies:
-        if not (_is_increment(a) or _is_increment(b)):
-            result = function(a, b)
-            is_less = b < 0 if function is operator.add else b > 0
-            fail_unless(apply(Fn.EQ, result < a, is_less), OverflowError, _COMPLAINT)
+    elif function in (operator.add, operator.sub) and _may_run_away(a, b):
+        falls = b < 0 if function is operator.add else b > 0
+        fail_unless(apply(Fn.EQ, function(a, b) < a, falls), OverflowError, _COMPLAINT)
 
 
-def _is_increment(x: Term) -> bool:
-    """Whether a sum with it needs no check, which would keep rules from the loop."""
-    return isinstance(x.op, ops.Size) or max(map(abs, _range(x))) <= _SMALL
+def _may_run_away(*addends: Term) -> bool:
+    """Whether a sum needs a check. One that only counts has none, so rules can take its loop."""
+    are_small = (isinstance(x.op, ops.Size) or max(map(abs, _range(x))) <= _SMALL for x in addends)
+    return bool(current().sizes.bodies) and not any(are_small)
 
 
 def _is_size(x: Term) -> bool:
