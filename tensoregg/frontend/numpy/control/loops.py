@@ -121,7 +121,8 @@ def _rolled(loop: Loop, jump: Jump, done: int, *, may_peel: bool) -> Jump:
     if is_constant or weight.is_short:
         raise _NotWorthRolling(is_constant=is_constant)
     if is_known:
-        flow().spared += steps * max(inner, 1)
+        # Unrolled, a step that may not run is a branch, and each costs more than the one before.
+        flow().spared += steps * max(inner, steps if weight.is_ended_by_data else 1)
         flow().gives_numbers |= weight.gives_numbers
         if not sizes.bodies:
             recording.hides_numbers = flow().gives_numbers and flow().spared <= MAX_SPARED

@@ -109,6 +109,11 @@ class Weight:
         """Whether a result depends on no data, so that Python could have known it."""
         return bool(self._foreseeable(scalars_only=False)[0])
 
+    @property
+    def is_ended_by_data(self) -> bool:
+        go_on = self._step.jump.flag(Way.ON)
+        return go_on is not TRUE and go_on not in self._foreseeable(scalars_only=False)[1]
+
     def _foreseeable(self, *, scalars_only: bool) -> tuple[list[Term], set[Term]]:
         """The carried values that no data affects, and all the terms that are made of them."""
         step, index = self._step, dims.as_symbol(self._step.scope.index)

@@ -46,7 +46,7 @@ _BRANCH = (
 )
 _INTEGER = (
     "a Python integer (an axis, a step, a range)",
-    "Pass the number as an argument.",
+    "Pass the number as an argument. To index a list by it, make the list an array.",
 )
 _FOREIGN = (
     "code that tensoregg cannot follow",

@@ -259,3 +259,17 @@ def test_a_loop_that_python_cannot_run_says_what_stands_in_the_way():
         with pytest.raises(tensoregg.UnsupportedError, match=reason) as caught:
             Interpreted(function)(X)
         assert "while x.sum() > 1" in str(caught.value)
+
+
+def test_a_refusal_does_not_wait_for_a_long_loop_to_be_unrolled(capsys):
+    def solve(x):
+        for step in range(150):
+            print("traced")
+            x = x / 2
+            if x.max() < 1e-6:
+                return x, step, "converged"
+        return x, step, "failed"
+
+    with pytest.raises(tensoregg.UnsupportedError, match="converged"):
+        Interpreted(solve)(X)
+    assert 0 < capsys.readouterr().out.count("traced") < 20
