@@ -164,7 +164,7 @@ def _passed(value: Any) -> Passed:
     if isinstance(value, Symbolic):
         value = copy.copy(value.concrete("", ""))
         return Passed(recording.script.constant(value), value)
-    if found := recording.original_of(value):
+    if found := recording.lend(value):
         return Passed(found[1].variable, found[0])
     if isinstance(getattr(value, "__globals__", None), TracedGlobals):
         raise UnsupportedError(
@@ -191,7 +191,15 @@ def _called(arguments: Any, arrays: Sequence[np.ndarray], objects: Sequence[Any]
         return array[()] if leaf.kind is Kind.SCALAR else array.item()
 
     function, args, kwargs = substitute(arguments, filled)
-    return function(*args, **kwargs)
+    containers = [x for x in (*args, *kwargs.values()) if isinstance(x, tuple | list | dict)]
+    before = substitute(containers, lambda x: x)  # keeps its items, and so their ids
+    returned = function(*args, **kwargs)
+    if substitute(containers, id) != substitute(before, id):
+        raise UnsupportedError(
+            "an outside function changes a list or a dict that it is given, which is a copy. "
+            "Return what it adds instead."
+        )
+    return returned
 
 
 def _read_only(array: np.ndarray) -> np.ndarray:

@@ -17,6 +17,7 @@ from tensoregg.frontend.numpy.calls.steps import ARGS, KWARGS, Steps, Value
 from tensoregg.frontend.numpy.capture.arrays import Arrays
 from tensoregg.frontend.numpy.capture.axes import OpenAxes
 from tensoregg.frontend.numpy.capture.chance import Rerun
+from tensoregg.frontend.numpy.capture.loans import Loans
 from tensoregg.frontend.numpy.capture.mirror import Mirror
 from tensoregg.frontend.numpy.capture.overlap import Stretch, stretches
 from tensoregg.frontend.numpy.capture.results import Results
@@ -172,7 +173,8 @@ class Tracer:
         script, function = recording.script, self.function
         own_package = (getattr(function, "__module__", None) or "").partition(".")[0]
         mirror = Mirror(script, arrays, self._history, own_package)
-        recording.follow, recording.original_of = mirror.follow, mirror.original_of
+        loans = Loans(mirror)
+        recording.follow, recording.lend = mirror.follow, loans.lend
         flow.shadows, flow.source_of = mirror.shadows, mirror.source_of
         script.require(steps.HAS_LENGTHS, ARGS, len(args), KWARGS, len(kwargs))
         positional = [
@@ -197,6 +199,7 @@ class Tracer:
             if (ours := located(without_blocks(error))) is raised:
                 raise
             raise ours from None
+        loans.settle()
         return results, results.finish(result)
 
     @property

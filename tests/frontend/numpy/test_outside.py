@@ -115,3 +115,57 @@ def test_only_a_call_that_gets_to_a_warning_warns():
         np.testing.assert_array_equal(traced(X), halved(X))
     with pytest.warns(RuntimeWarning, match="no convergence"):
         traced(X * 1e12)
+
+
+class Filter:
+    def __init__(self):
+        self.state, self.calls = np.zeros(len(X)), 0
+
+    @tensoregg.outside
+    def smoothed(self, x):
+        return signal.medfilt(x + self.state)
+
+    @tensoregg.outside
+    def count(self, log=None):
+        self.calls += 1
+        if log is not None:
+            log.append(self.calls)
+
+
+def stores_first(f, x):
+    f.state += x
+    return f.smoothed(x)
+
+
+def stores_in_the_step_before(f, x):
+    for _ in range(300):
+        f.state = f.smoothed(x) / 2
+
+
+def reads_what_it_changes(f, x):
+    f.count()
+    return x * f.calls
+
+
+def passes_a_list(f, x):
+    f.count(log := [])
+    return x * len(log)
+
+
+@pytest.mark.parametrize(
+    "function", [stores_first, stores_in_the_step_before, reads_what_it_changes, passes_a_list]
+)
+def test_a_change_that_the_other_side_would_miss_is_refused(function):
+    with pytest.raises(UnsupportedError, match="function changes"):
+        Interpreted(function)(Filter(), X)
+
+
+def test_a_marked_method_sees_what_the_call_before_stored():
+    def step(f, x):
+        f.state = f.smoothed(x) / 2
+
+    ours, theirs, traced = Filter(), Filter(), Interpreted(step)
+    for _ in range(3):
+        traced(ours, X)
+        step(theirs, X)
+    np.testing.assert_allclose(ours.state, theirs.state)
