@@ -130,11 +130,13 @@ class Microkernel:
         slots = {register: first + i * self.nest.width for i, register in enumerate(registers)}
         has_earlier = [within(self.slab.index, 1, self.slab.stop)]
         has_later = conjunction([within(self.slab.index, 0, self.slab.stop - 1)]) or ()
+        is_rare = isinstance(self.slab.extent, Dim)  # there is seldom more than one
+        guards = [] if is_rare else has_earlier
         add: Body = tuple(
-            Assign(register, apply(Fn.ADD, register, load(self.partial_sums, at, has_earlier)))
+            Assign(register, apply(Fn.ADD, register, load(self.partial_sums, at, guards)))
             for register, at in slots.items()
         )
-        if isinstance(self.slab.extent, Dim):  # there is seldom more than one
+        if is_rare:
             add = provided(has_earlier, add)
         keep = tuple(Store(self.partial_sums, at, register) for register, at in slots.items())
         return (*add, Branch(has_later, keep, finish))
