@@ -25,6 +25,8 @@ Run = Callable[[Feed], Feed]
 
 # Each layer of bytes rounds its input, so two right results drift apart.
 TOLERANCE = 0.2
+# The other contestant's idle threads spin for a while.
+SETTLING_SECONDS = 0.5
 POSITIONS, LEAST_VOCABULARY = 8192, 1000
 SHAPE = {"layers": 30, "heads": 9, "groups": 3, "head": 64, "hidden": 1536, "vocabulary": 49152}
 WEIGHTS = {"bits": 4, "block": 32, "level": 4}
@@ -129,6 +131,7 @@ class Turn(NamedTuple):
 
 def converse(run: Run, names: Sequence[str], past: Feed, prompt: int, steps: int) -> Turn:
     tokens = np.random.default_rng(prompt).integers(LEAST_VOCABULARY, size=(1, prompt + steps))
+    time.sleep(SETTLING_SECONDS)
     ends, seconds = range(prompt, prompt + steps + 1), []
     for start, end in zip([0, *ends], ends, strict=False):
         feed = past | {
@@ -151,10 +154,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     for name, default in {**SHAPE, **WEIGHTS, "steps": 32, "threads": 2}.items():
         parser.add_argument(f"--{name}", type=int, default=default)
     settings = parser.parse_args(arguments)
-    source = settings.model or Llama(settings).model().SerializeToString()
+    source = settings.model or Llama(settings).model()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = settings.threads
-    session = onnxruntime.InferenceSession(source, options)
+    session = onnxruntime.InferenceSession(settings.model or source.SerializeToString(), options)
     outputs, names = ([x.name for x in xs] for xs in (session.get_outputs(), session.get_inputs()))
     empty = {
         x.name: np.zeros((1, x.shape[1], 0, settings.head), np.float32)
