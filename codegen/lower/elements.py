@@ -217,7 +217,12 @@ def _patch(op: ops.Update, elements: Elements, term: Term, at: Indices, given: C
 def _take(op: ops.Gather, elements: Elements, term: Term, at: Indices, given: Conditions) -> Value:
     x, positions = term.args
     after = op.axis + positions.ndim
-    found = Lookup(elements.at(positions, at[op.axis : after], given), x.shape[op.axis]).index
+    place = at[op.axis : after]
+    # Guards that it does not need would make a position seem to differ from lane to lane.
+    is_inside = all(i.lies_within(0, n) for i, n in zip(place, positions.shape, strict=True))
+    found = Lookup(
+        elements.at(positions, place, () if is_inside else given), x.shape[op.axis]
+    ).index
     return elements.at(
         x, (*at[: op.axis], found, *at[after:]), (*given, is_positive(x.shape[op.axis]))
     )
