@@ -25,9 +25,8 @@ from tensoregg.rules import Rule
 from tensoregg.runtime.memory import allocate
 from tensoregg.runtime.weights import offsets
 
-# Huge pages are resident whether used or not, so a new buffer has only this share of its length to
-# spare. Copies then still cost a call far less than reading the buffer does.
-SPARE_SHARE, LEAST_SPARE = 0.25, 128
+# A new buffer has this many times the room that is needed. Pages cost nothing until they are used.
+GROWTH, LEAST_CAPACITY = 2, 256
 
 # A model may have a hundred arguments, which `map` takes at a fraction of a loop's cost.
 _DTYPE, _NDIM = attrgetter("dtype"), attrgetter("ndim")
@@ -142,14 +141,14 @@ def _buffers_for(caches: list[np.ndarray], axis: int, length: int, total: int) -
             return offer.buffers
     if any(cache.shape[axis] != length for cache in caches):
         return []
-    return _copied(caches, axis, total + max(int(SPARE_SHARE * total), LEAST_SPARE))
+    return _copied(caches, axis, max(GROWTH * total, LEAST_CAPACITY))
 
 
 def _copied(caches: list[np.ndarray], axis: int, capacity: int) -> list[np.ndarray]:
-    """Into one block of huge pages, since they stream from memory on every call, as weights do."""
+    """Into one block, in which each starts on a cache line. NumPy's arrays need not."""
     shapes = [_resized(cache.shape, axis, capacity) for cache in caches]
     starts = offsets(math.prod(shape) * x.itemsize for shape, x in zip(shapes, caches, strict=True))
-    block, buffers = allocate(starts[-1]), []
+    block, buffers = allocate(starts[-1], is_lasting=False), []
     for cache, shape, start in zip(caches, shapes, starts, strict=False):
         buffers.append(np.ndarray(shape, cache.dtype, block, start))
         buffers[-1][_first(cache.shape[axis], axis)] = cache

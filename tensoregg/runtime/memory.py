@@ -25,9 +25,13 @@ MAX_SPARE_BYTES = 64 << 20
 _NOTHING = memoryview(b"")
 
 
-def allocate(nbytes: int) -> np.ndarray:
-    """Bytes that start on a page; on a huge page, if they would fill half of one."""
-    alignment = HUGE_PAGE if 2 * nbytes >= HUGE_PAGE else mmap.PAGESIZE
+def allocate(nbytes: int, *, is_lasting: bool = True) -> np.ndarray:
+    """Bytes that start on a page; on a huge page, if they will last and would fill half of one.
+
+    A virtual machine gives its free huge pages back to its host, and fresh ones then take six times
+    as long to touch as small pages do.
+    """
+    alignment = HUGE_PAGE if is_lasting and 2 * nbytes >= HUGE_PAGE else mmap.PAGESIZE
     try:
         pages = mmap.mmap(-1, nbytes + 2 * alignment, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
     except (OSError, OverflowError):
@@ -44,12 +48,18 @@ def _with_room(nbytes: int) -> int:
     return nbytes + min(nbytes, MAX_SPARE_BYTES)
 
 
+def _is_burst(nbytes: int, before: int | None) -> bool:
+    """Whether a request dwarfs the one before, as a prompt does a token, and so may not recur."""
+    return before is not None and nbytes > max(MAX_SLACK * before, HUGE_PAGE)
+
+
 class ResultPool:
     """Makes a result's arrays. An array's memory comes back once its last view has died."""
 
     def __init__(self, result: TensorType) -> None:
         self._dtype, self._is_open, self._smaller = result.dtype, not result.is_static, 0
         self._idle: list[memoryview] = []
+        self._before: int | None = None
 
     def maker(self, shape: Shape) -> Callable[[], np.ndarray]:
         if (size := math.prod(shape)) * self._dtype.itemsize >= POOLED_BYTES:
@@ -59,7 +69,7 @@ class ResultPool:
         )
 
     def _small(self, shape: Shape) -> np.ndarray:
-        self._smaller += 1
+        self._smaller, self._before = self._smaller + 1, 0
         if self._smaller > PATIENCE:
             self._idle.clear()
         return np.empty(shape, self._dtype)
@@ -70,7 +80,10 @@ class ResultPool:
             block = self._idle.pop()
         except IndexError:
             block = _NOTHING
+        is_burst, self._before = _is_burst(nbytes, self._before), nbytes
         if not nbytes <= len(block) <= MAX_SLACK * nbytes:
+            if is_burst:
+                return allocate(nbytes, is_lasting=False).view(self._dtype).reshape(shape)
             block = allocate(_with_room(nbytes) if self._is_open else nbytes).data
         # NumPy bases every view on the last array before the memoryview, which is this one.
         owner = np.frombuffer(block, self._dtype, size)
@@ -88,13 +101,18 @@ class Arena:
     def __init__(self, pointer_to: Callable[[np.ndarray], Any]) -> None:
         self._pointer_to = pointer_to
         self._pointer, self._capacity, self._smaller = None, -1, 0
+        self._before: int | None = None
+        self._is_lasting = True
 
     def holding(self, nbytes: int) -> Any:
         """A pointer to at least `nbytes`, whose contents are not kept."""
         is_wasteful = self._capacity > max(MAX_SLACK * nbytes, HUGE_PAGE)
         self._smaller = self._smaller + 1 if is_wasteful else 0
-        if nbytes > self._capacity or self._smaller > PATIENCE:
+        is_burst, self._before = _is_burst(nbytes, self._before), nbytes
+        has_recurred = not (self._is_lasting or is_wasteful or is_burst)
+        if nbytes > self._capacity or self._smaller > PATIENCE or has_recurred:
             self._pointer, self._capacity, self._smaller = None, -1, 0
-            block = allocate(_with_room(nbytes))
+            self._is_lasting = not is_burst
+            block = allocate(_with_room(nbytes), is_lasting=self._is_lasting)
             self._pointer, self._capacity = self._pointer_to(block), block.nbytes
         return self._pointer

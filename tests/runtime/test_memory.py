@@ -14,6 +14,7 @@ def test_an_arena_grows_at_once_and_shrinks_only_after_a_run_of_small_requests()
     arena = Arena(lambda block: block)
     small, large = arena.holding(100), arena.holding(40 * MIB)
     assert small.nbytes < 40 * MIB <= large.nbytes
+    assert (large := arena.holding(40 * MIB)).ctypes.data % memory.HUGE_PAGE == 0
     assert arena.holding(41 * MIB) is large
     assert all(arena.holding(100) is large for _ in range(PATIENCE))
     assert 100 <= arena.holding(100).nbytes < MIB
@@ -34,3 +35,12 @@ def test_a_large_results_memory_serves_a_longer_one_and_goes_after_a_run_of_smal
     for _ in range(PATIENCE):
         pool.maker((3,))()
     assert block() is None
+
+
+def test_a_result_that_dwarfs_the_last_is_pooled_only_if_it_recurs():
+    pool = ResultPool(TensorType(np.dtype("float32"), (Symbol("n").dim,)))
+    pool.maker((3,))()
+    burst = weakref.ref(pool.maker((MIB,))().base)
+    assert burst() is None
+    first, second = (pool.maker((MIB,))().ctypes.data for _ in range(2))
+    assert first == second
