@@ -71,9 +71,9 @@ def test_a_loop_exports_with_a_numpy_integer_as_a_parameter(tmp_path):
     make(tmp_path)
     u, at = np.arange(30.0) ** 2, np.array([3, 4])
     like = [np.float64(0), u[1:-1]]
-    assert "negative at step 0" in run(tmp_path, [-u, at], like)
-    total, changed = run(tmp_path, [u, at], like)
-    np.testing.assert_allclose([total, *changed], [smooth(u, at, 100), *u[1:-1]])
+    assert "negative at step 0" in run(tmp_path, [-u, at, np.int64(7)], like)
+    total, changed = run(tmp_path, [u, at, np.int64(7)], like)
+    np.testing.assert_allclose([total, *changed], [smooth(u, at, 7), *u[1:-1]])
 
 
 def test_a_written_argument_is_an_alias_of_the_graph():
