@@ -52,7 +52,8 @@ def profile(compiled: Compiled, arrays: Sequence[np.ndarray]) -> Profile:
     medians = np.median(runs, axis=0).tolist()
 
     def predicted(work: Work) -> float:
-        return sum(runs * model.stage(stage, rates) for stage, runs in work.stages)
+        spared = 0.0 if options.cost_model else sum(map(rates.spared, work.passed))
+        return max(sum(runs * model.stage(stage, rates) for stage, runs in work.stages) - spared, 0)
 
     kernels = (
         _judged(info, work, count, seconds, predicted(work), roof, weights)
