@@ -15,6 +15,7 @@ from tensoregg.frontend.onnx.schemas import Schema
 from tensoregg.frontend.onnx.syntax import STANDARD, Function, Node
 from tensoregg.frontend.onnx.table import Value
 from tensoregg.ir import Term
+from tensoregg.ir.dims import is_static
 
 
 def standard_function(
@@ -60,7 +61,9 @@ def _version(versions: Sequence[int], opset: int) -> int:
 def _type_of(value: Value) -> onnx.TypeProto:
     if not isinstance(value, Term):
         return onnx.TypeProto()
-    return helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(value.dtype), value.shape)
+    # To write an open size as a number would fix it, and each shape would be compiled anew.
+    shape = [extent if is_static((extent,)) else None for extent in value.shape]
+    return helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(value.dtype), shape)
 
 
 @lru_cache

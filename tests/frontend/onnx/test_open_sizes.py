@@ -177,3 +177,24 @@ def test_durations_decide_a_length():
     )
     feeds = ({"durations": abs(floats(n)) * n, "k": np.array([n // 2])} for n in (3, 8, 2))
     assert len(serve(model, *feeds)) == 1
+
+
+def test_operators_that_the_standard_defines_by_functions_keep_sizes_open():
+    model = parsed(
+        """(float[b, 4, n, 8] q, float[b, 2, n, 8] k, float[b, 2, p, 8] past, int64[b, n] places)
+            => (y, keys, values) {
+            normal = RMSNormalization(q, gain)
+            turned = RotaryEmbedding(normal, cosines, sines, places)
+            y, keys, values = Attention <is_causal = 1> (turned, k, k, , past, past)
+        }""",
+        23,
+        gain=floats(8),
+        cosines=floats(9, 4),
+        sines=floats(9, 4, seed=1),
+    )
+    feeds = (
+        {"q": floats(1, 4, n, 8), "k": floats(1, 2, n, 8, seed=1), "past": floats(1, 2, p, 8)}
+        | {"places": np.arange(p, p + n)[None]}
+        for n, p in [(3, 0), (1, 3), (2, 4)]
+    )
+    assert len(serve(model, *feeds)) == 1
