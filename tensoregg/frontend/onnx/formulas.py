@@ -117,9 +117,9 @@ class Formulas:
             case ops.Map() | ops.Cast():
                 return np.frompyfunc(partial(self._element, term), len(operands), 1)(*operands)
             case ops.Reduce(fn, axes) if term.args[0].size:
-                rows = np.moveaxis(operands[0], axes, range(len(axes))).reshape(-1, *term.shape)
+                rows = np.moveaxis(operands[0], axes, range(len(axes))).reshape(-1, term.size)
                 step = partial(self._element, Term(ops.Map(fn), term, term))
-                return reduce(np.frompyfunc(step, 2, 1), rows)
+                return reduce(np.frompyfunc(step, 2, 1), rows).reshape(term.shape)
             case ops.Gather() | ops.Position() | ops.Scatter(None):
                 place = int(not isinstance(term.op, ops.Position))
                 if not all(map(is_number, operands[place].flat)):

@@ -198,3 +198,13 @@ def test_operators_that_the_standard_defines_by_functions_keep_sizes_open():
         for n, p in [(3, 0), (1, 3), (2, 4)]
     )
     assert len(serve(model, *feeds)) == 1
+
+
+def test_a_shape_is_reduced_to_a_scalar():
+    model = parsed(
+        """(float[n, 2, 3] x) => (y) {
+            shape = Shape(x)  count = ReduceProd <keepdims = 0> (shape)  y = Range(zero, count, one)
+        }""",
+        **integers(zero=0, one=1),
+    )
+    assert len(serve(model, *({"x": floats(n, 2, 3)} for n in (3, 1)))) == 1
