@@ -138,6 +138,22 @@ FLOATS = [
         direction="bidirectional",
         outputs="y h c",
     ),
+    *(
+        case("MultiHeadAttention", X, f(2, n, 32), f(2, n, 32), num_heads=2, unidirectional=1)
+        for n in (2, 5)
+    ),
+    *(
+        case("GroupQueryAttention", *QKV, None, None, ints(2, 0), np.int32(3), **GROUPS | window)
+        for window in ({}, {"local_window_size": 2})
+    ),
+    *(
+        case(
+            "GroupQueryAttention",
+            *(*given, ints(total - 1), np.int32(total), *ANGLES, np.int64([[5, 1, 9]])),
+            **GROUPS | {"do_rotary": 1},
+        )
+        for given, total in [(ONE, 7), ((*ONE[:3], None, None), 3)]
+    ),
 ]
 BYTES = [
     case("QuantizeLinear", X, S, Z),

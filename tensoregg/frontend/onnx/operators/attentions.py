@@ -45,16 +45,22 @@ def _mixed(weights: Term, v: Term) -> Term:
     return _joined(_by_groups(weights, layers.widened(v)).astype(v.dtype))
 
 
-def _masked(scores: Term, mask: Term | None, bias: Term | None, causal: Flag, fill: float) -> Term:
-    batch, _, queries, keys = scores.shape
+def _masked(scores: Term, mask: Term | None, bias: Term | None, fill: float) -> Term:
+    batch, _, _, keys = scores.shape
     if mask is not None:
         hidden = build.where(_kept(mask, batch, keys), scalar(0, scores.dtype), fill)
         scores = plus(scores, hidden)
-    scores = plus(scores, None if bias is None else bias.astype(scores.dtype))
-    if not causal:
-        return scores
-    is_past = build.iota(keys) <= build.iota(queries)[:, None] + (keys - queries)
-    return build.where(is_past, scores, -math.inf)
+    return plus(scores, None if bias is None else bias.astype(scores.dtype))
+
+
+def _causal(scores: Term, past: Term | None) -> Term:
+    """The first query stands just after the cached keys, however many new keys there are."""
+    queries, keys = map(build.iota, scores.shape[2:])
+    cached = 0 if past is None else past.shape[-2]
+    is_seen = keys <= queries[:, None] + cached
+    if not is_shaped(keys, (queries.size + cached,)):  # ONNX Runtime hides no key from the last
+        is_seen |= queries[:, None] >= queries.size - 1
+    return build.where(is_seen, scores, -math.inf)
 
 
 def _kept(mask: Term, batch: int, keys: int) -> Term:
@@ -99,7 +105,8 @@ def attention(
     q, k, v = _projections(plus(x @ weights, bias), widths, num_heads)
     if past is not None:
         k, v = _extended(past[0], k), _extended(past[1], v)
-    scores = _masked(_scores(q, k, scale), mask, attention_bias, unidirectional, mask_filter_value)
+    scores = _masked(_scores(q, k, scale), mask, attention_bias, mask_filter_value)
+    scores = _causal(scores, past) if unidirectional else scores
     present = [stacked([k, v], 0)] if k.shape == v.shape else []
     return [_mixed(layers.softmax(scores), v), *present]
 
@@ -127,7 +134,8 @@ def quantized_attention(
     q, k, v = _projections(packed, (weights.shape[-1] // 3,) * 3, num_heads)
     if past is not None:
         k, v = _extended(past[0], k), _extended(past[1], v)
-    scores = _masked(_scores(q, k, scale), mask, None, unidirectional, mask_filter_value)
+    scores = _masked(_scores(q, k, scale), mask, None, mask_filter_value)
+    scores = _causal(scores, past) if unidirectional else scores
     return [_mixed(layers.softmax(scores), v), stacked([k, v], 0)]
 
 
@@ -175,7 +183,8 @@ def multi_head_attention(
             heads.append(_heads(plus(x, own), num_heads))
         start += hidden
     q, k, v = heads[0], _extended(past_key, heads[1]), _extended(past_value, heads[2])
-    scores = _masked(_scores(q, k, scale), mask, attention_bias, unidirectional, mask_filter_value)
+    scores = _masked(_scores(q, k, scale), mask, attention_bias, mask_filter_value)
+    scores = _causal(scores, past_key) if unidirectional else scores
     return [_mixed(layers.softmax(scores), v), k, v, scores.astype(q.dtype)]
 
 
@@ -252,6 +261,8 @@ def group_query_attention(
     else:
         q, k, v = _heads(query, num_heads), _heads(key, kv_num_heads), _heads(value, kv_num_heads)
     (batch, _, length, _), (longest,) = q.shape, total
+    if not all(is_shaped(x, (batch, kv_num_heads, length, x.shape[3])) for x in (k, v)):
+        raise ShapeError("it needs one new key and one new value for each query")
     cached = 0 if past_key is None else past_key.shape[2]
     ends = conformed(last_places.reshape((last_places.size,)), (batch,)).astype(INT64)[:, None] + 1
     is_append = node.expects(dims.equal(longest, cached + length)) and node.presumes(
@@ -266,7 +277,7 @@ def group_query_attention(
     if do_rotary:
         if cosines is None or sines is None:
             raise ModelError("it has do_rotary=1, but no tables of cosines and sines")
-        angles = places if positions is None else positions
+        angles = places if positions is None else _angles(positions, length, longest)
         q, k = (_rotated(x, angles, cosines, sines, rotary_interleaved) for x in (q, k))
     if is_append:
         k, v = _extended(past_key, k), _extended(past_value, v)
@@ -284,17 +295,28 @@ def group_query_attention(
     is_seen = keys <= places[:, None, :, None]
     if local_window_size >= 0:
         is_seen &= keys > places[:, None, :, None] - local_window_size
+    if not is_append:
+        is_seen &= keys < ends[:, None, None]
     scores = build.where(is_seen, scores, -math.inf)
-    if sinks is None and smooth_softmax != 1:
-        return [_mixed(layers.softmax(scores), v), k, v]
+    is_plain = sinks is None and smooth_softmax != 1
+    weights = layers.softmax(scores) if is_plain else _softmax_with_sinks(scores, sinks)
+    if local_window_size == 0 or (local_window_size > 0 and not is_append):  # it may hold no key
+        weights = build.where(is_seen, weights, 0)
+    return [_mixed(weights, v), k, v]
+
+
+def _angles(positions: Term, length: int, longest: int) -> Term:
+    """Of a first prompt's positions, only the very first counts."""
+    counted = positions.reshape((positions.size,))[0] + build.iota(length)
+    return build.where(build.truth(dims.equal(length, longest)), counted[None], positions)
+
+
+def _softmax_with_sinks(scores: Term, sinks: Term | None) -> Term:
+    """Each head has one more score, by default zero, whose weight goes to no value."""
     sink = scalar(0, scores.dtype) if sinks is None else sinks.astype(scores.dtype)[:, None, None]
     peak = build.maximum(scores.max(-1, keepdims=True), sink)
     weights = apply(Fn.EXP, scores - peak)
-    return [
-        _mixed(weights / (weights.sum(-1, keepdims=True) + apply(Fn.EXP, sink - peak)), v),
-        k,
-        v,
-    ]
+    return weights / (weights.sum(-1, keepdims=True) + apply(Fn.EXP, sink - peak))
 
 
 def _starts(ends: Term, length: int, longest: int, cached: int, node: Context) -> Term:
