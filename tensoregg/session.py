@@ -1,13 +1,14 @@
 """`InferenceSession`, which stands in for ONNX Runtime's."""
 
 import os
+import warnings
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
 import onnx
 
-from tensoregg.driver.options import Options
+from tensoregg.driver.options import OPTION_NAMES, Options
 from tensoregg.errors import ArgumentError
 from tensoregg.frontend.onnx.description import Argument, Metadata, describe
 from tensoregg.frontend.onnx.files import opened
@@ -39,8 +40,12 @@ class InferenceSession:
         if not isinstance(path_or_bytes, str | bytes | os.PathLike):
             kind = type(path_or_bytes).__name__
             raise ArgumentError(f"a session takes the path or the bytes of a model, not a {kind}")
-        options = {name: value for name, value in keywords.items() if name not in _IGNORED}
-        self._shapes = options.pop("shapes", None)
+        options = {name: value for name, value in keywords.items() if name in OPTION_NAMES}
+        self._shapes = keywords.get("shapes")
+        # ONNX Runtime lets any keyword pass, so applications have some that never meant anything.
+        if unknown := sorted(keywords.keys() - {*options, *_IGNORED, "shapes"}):
+            known = ", ".join(("shapes", *OPTION_NAMES))
+            warnings.warn(f"{unknown} have no effect. The options are {known}.", stacklevel=2)
         if threads := getattr(sess_options, "intra_op_num_threads", 0):
             options.setdefault("threads", threads)
         self._options, self._sess_options = Options.of(**options), sess_options
@@ -91,6 +96,11 @@ class InferenceSession:
 
     def set_providers(self, providers: Any = None, provider_options: Any = None) -> None:
         """There is only the CPU."""
+
+    def disable_fallback(self) -> None:
+        """There is no other provider to fall back on."""
+
+    enable_fallback = disable_fallback
 
     @cached_property
     def _sess(self) -> Any:

@@ -58,3 +58,10 @@ def test_unknown_outputs_are_refused_with_the_known_ones(sessions, names):
 def test_optimum_can_make_its_unused_binding_once_the_class_is_replaced(sessions, monkeypatch):
     monkeypatch.setattr(onnxruntime, "InferenceSession", tensoregg.InferenceSession)
     assert onnxruntime.IOBinding(sessions[0]).get_outputs() == []
+
+
+def test_a_keyword_that_onnx_runtime_would_ignore_is_only_a_warning(sessions):
+    with pytest.warns(UserWarning, match=r"\['sess_opts'\] have no effect"):
+        session = tensoregg.InferenceSession(MODEL.SerializeToString(), sess_opts=None, threads=1)
+    session.disable_fallback()
+    assert_same(session.run(None, FEED), sessions[1].run(None, FEED))
