@@ -53,6 +53,9 @@ def _range(x: Term) -> tuple[int, int]:
     if x.op == ops.Map(Fn.WHERE) and all(map(_is_size, x.args[1:])):
         ends = [end for choice in x.args[1:] for end in _range(choice)]
         return min(ends), max(ends)
+    masks = map(_range, filter(_is_size, x.args)) if x.op == ops.Map(Fn.AND) else ()
+    if highs := [high for low, high in masks if low >= 0]:
+        return 0, min(highs)
     narrow = x.args[0].dtype if isinstance(x.op, ops.Cast) else x.dtype
     bits = 8 * narrow.itemsize if narrow.kind in "biu" else _BITS
     return -(2**bits), 2**bits

@@ -174,3 +174,15 @@ def test_a_traceback_has_the_users_frames_and_lines():
         ("outer", "helper(x)"),
         ("helper", "x = x + x[1:]"),
     ]
+
+
+def test_a_masked_integer_is_shifted_with_no_check():
+    def checksum(x):
+        total = 0
+        for value in x:
+            total = (total & 0xFFFF) << 1 ^ int(value)
+        return total
+
+    traced, x = Interpreted(checksum), np.arange(90, dtype=np.uint8)
+    assert traced(x) == checksum(x)
+    assert not traced.graphs[0].checks
