@@ -106,11 +106,11 @@ class Scope:
         """The outputs of `body` for these arguments and sizes. Its checks join this scope's."""
         new, values = dict(zip(body.inputs, arguments, strict=True)), dict(sizes)
         for symbol, term in body.sizes:
-            (value,) = _rebuilt([term], new, values)
+            (value,) = rebuilt([term], new, values)
             values[symbol] = self.size(value, *symbol.given(values).parts, likely=symbol.hint)
-        self.checks += _rebuilt(body.checks, new, values)
+        self.checks += rebuilt(body.checks, new, values)
         self.conditions += _conditions(body.conditions, values)
-        return _rebuilt(body.outputs, new, values)
+        return rebuilt(body.outputs, new, values)
 
     def graph(
         self,
@@ -162,13 +162,13 @@ class Scope:
             taken.add(name := next(name for name in names if name not in taken))
             symbols.append(replace(symbol.given(renamed), name=name))
             renamed[symbol] = symbols[-1].dim
-        decided = _rebuilt([term for _, term in self.sizes], new, renamed)
+        decided = rebuilt([term for _, term in self.sizes], new, renamed)
         body = Graph(
             parameters,
-            tuple(_rebuilt(outputs, new, renamed)),
+            tuple(rebuilt(outputs, new, renamed)),
             tuple(zip(symbols[bool(index) :], decided, strict=True)),
             tuple(_conditions(self.conditions, renamed)),
-            checks=tuple(dict.fromkeys(_rebuilt(self.checks, new, renamed))),
+            checks=tuple(dict.fromkeys(rebuilt(self.checks, new, renamed))),
         )
         return body, symbols
 
@@ -237,9 +237,9 @@ class Loop(Scope):
         if not steady:
             return list(outputs)
         new = dict(steady)
-        self.sizes = [(symbol, _rebuilt([term], new, {})[0]) for symbol, term in self.sizes]
-        self.checks = _rebuilt(self.checks, new, {})
-        return _rebuilt(list(outputs), new, {})
+        self.sizes = [(symbol, rebuilt([term], new, {})[0]) for symbol, term in self.sizes]
+        self.checks = rebuilt(self.checks, new, {})
+        return rebuilt(list(outputs), new, {})
 
 
 def reopened(term: Term, scope: Scope) -> tuple[Loop, list[Term], list[Term]]:
@@ -271,7 +271,7 @@ def _names_in(terms: Iterable[Term], own: Sequence[Symbol]) -> set[str]:
     return names | {symbol.name for symbol in symbols_in(sizes)}
 
 
-def _rebuilt(roots: Sequence[Term], new: dict[Term, Term], sizes: Sizes) -> list[Term]:
+def rebuilt(roots: Sequence[Term], new: dict[Term, Term], sizes: Sizes) -> list[Term]:
     """`roots` with these terms and sizes put in. `new` learns what each other term became."""
     for term in postorder(roots, lambda term: term in new or term.is_known):
         if term not in new and not term.is_known:

@@ -8,10 +8,10 @@ from tensoregg.ir.control import While
 from tensoregg.ir.dims import MAX_EXTENT, Symbol, hint, symbols_in
 from tensoregg.ir.fusion import partition
 from tensoregg.ir.ops.tuples import Result
-from tensoregg.ir.scopes import Scope
+from tensoregg.ir.scopes import Scope, rebuilt
 from tensoregg.rules.dsl.guards import GuardFailed, prefer, require
 from tensoregg.rules.dsl.loops.hoisting import hoisted
-from tensoregg.rules.dsl.loops.solving import given, solved
+from tensoregg.rules.dsl.loops.solving import solved
 from tensoregg.rules.dsl.uses import Uses, current_uses
 
 Found = TypeVar("Found")
@@ -87,7 +87,7 @@ def _is_bounded(count: int, extents: Sequence[Symbol]) -> bool:
 
 def _in_room(terms: Sequence[Term], op: While, operands: tuple[Term, ...]) -> list[Term]:
     """`terms` on the operands of the loop whose body they are of, unless they store too much."""
-    results = given(terms, dict(zip(op.body.inputs, operands, strict=True)))
+    results = rebuilt(terms, dict(zip(op.body.inputs, operands, strict=True)), {})
     stored = (stage.result for stage in partition(Graph(op.body.inputs, tuple(terms))))
     prefer(_largest(_folded(results, operands)) <= _room(op, operands), _TOO_LARGE)
     prefer(_largest(stored) <= _room(op, operands), _TOO_LARGE)

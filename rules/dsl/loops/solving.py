@@ -11,6 +11,7 @@ from tensoregg.ir.control import If, While
 from tensoregg.ir.dims import Undecided, as_symbol, proved
 from tensoregg.ir.graph import requirements_of
 from tensoregg.ir.ops.tuples import Result
+from tensoregg.ir.scopes import rebuilt
 from tensoregg.ir.spans import Span
 from tensoregg.rules.dsl.guards import GuardFailed, require
 from tensoregg.rules.dsl.loops.accesses import Access, forwarded, reads_of, writes_of
@@ -28,15 +29,6 @@ class Solution(NamedTuple):
     """In terms of the body's parameters, which stand for the loop's operands."""
     rounds: bool
     """Whether a sum of floats has changed its order."""
-
-
-def given(terms: Sequence[Term], operands: Mapping[Term, Term]) -> list[Term]:
-    """`terms`, with these in the place of a body's parameters."""
-    new = dict(operands)
-    for term in postorder(terms, lambda term: term.is_constant):
-        if term not in new and not term.is_constant:
-            new[term] = Term(term.op, *(new.get(arg, arg) for arg in term.args))
-    return [new.get(term, term) for term in terms]
 
 
 def solved(loop: While) -> Solution:
@@ -64,7 +56,7 @@ def _straightened(loop: While) -> tuple[list[Term], bool]:
         args = [new[arg] for arg in term.args] if not isinstance(term.op, Result) else []
         if isinstance(term.op, While):
             inner = solved(term.op)
-            results = given(inner.results, dict(zip(term.op.body.inputs, args, strict=True)))
+            results = rebuilt(inner.results, dict(zip(term.op.body.inputs, args, strict=True)), {})
             new.update(zip(term.results, _forwarded(results, new.values()), strict=True))
             rounds |= inner.rounds
         elif term not in new:
