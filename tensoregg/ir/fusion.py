@@ -40,6 +40,8 @@ MAX_TABLE_WORK = 16
 MAX_WORK = 1e6
 # So many rows of at most so many bytes cost more to transpose than to read across.
 MIN_SLENDER_ROWS, SLENDER_BYTES = 2048, 1024
+# A transpose that more taps than a 3 x 3 window's would each turn again is stored.
+MAX_TURNED_TAPS = 9
 
 ANCHORS = (Role.TILED, Role.REDUCTION, Role.OPAQUE)
 
@@ -101,6 +103,15 @@ def _turns_rows(term: Term) -> bool:
     if not isinstance(term.op, ops.Transpose) or isinstance(term.args[0].op, ops.Windows):
         return False
     return not term.traits.keeps_rows
+
+
+def _has_many_taps(term: Term) -> bool:
+    """Whether it reads each element of its first operand for many overlapping windows."""
+    if isinstance(term.op, ops.Conv) and role_of(term) is not Role.TILED:
+        reads = elements(term) * term.traits.reads[0].evaluations
+    else:
+        reads = elements(term) if isinstance(term.op, ops.Windows) else 0
+    return reads > MAX_TURNED_TAPS * elements(term.args[0])
 
 
 def _index_copies(reshape: Term) -> int:
@@ -215,7 +226,10 @@ class _Use(NamedTuple):
     is_packed: bool = False
     """Whether it is evaluated in the order of a contraction's panels, across its own rows."""
     is_mixed: bool = False
-    """Whether it is read in many copies that are then mixed, too many for a tile to transpose."""
+    """Whether it is read in many copies that are then mixed, too many for a tile to transpose.
+
+    The taps of a large window are such copies.
+    """
 
 
 class _Inliner:
@@ -313,7 +327,7 @@ class _Inliner:
                 use.copies * read.copies,
                 index_copies,
                 is_packed,
-                use.is_mixed or read.access is Access.MIXED,
+                use.is_mixed or read.access is Access.MIXED or (i == 0 and _has_many_taps(term)),
             )
             yield arg, self._chain((view, i)), demand
 

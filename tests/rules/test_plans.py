@@ -78,8 +78,8 @@ WINS = {
     "counts": (lambda a, b: (a[:8].ravel() > b[:64].reshape(-1, 1)).sum(1), A, B),
     "separable blur": (
         lambda a, g: np.einsum("hwij,ij->hw", sliding_window_view(a, (21, 21)), np.outer(g, g)),
-        A.astype("f4"),
-        U[:21].astype("f4"),
+        A,
+        U[:21],
     ),
     "running maximum": (lambda a: sliding_window_view(a.ravel(), 301).max(-1), A),
     "running energy": (lambda a: (sliding_window_view(a.ravel(), 301) ** 2).sum(-1), A[:40]),
