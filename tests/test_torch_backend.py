@@ -116,11 +116,14 @@ def test_writes_aliases_and_strides_are_as_in_eager():
     assert (doubled.stride(), doubled.tolist()) == ((1, 3), [[2, 2]] * 3)
 
 
-def test_a_write_to_memory_that_two_arguments_come_to_share_is_refused():
+def test_a_write_reaches_another_argument_that_comes_to_share_its_memory():
     fast, shared = compiled(lambda a, b: a.add_(1) + b), torch.zeros(2)
     assert fast(torch.zeros(2), torch.zeros(2)).tolist() == [1, 1]
-    with pytest.raises(UnsupportedError, match="as_strided_scatter"):
-        fast(shared, shared[:])
+    assert (fast(shared, shared[:]).tolist(), shared.tolist()) == ([2, 2], [1, 1])
+    for view in (lambda x: x[1], lambda x: x[:, 2], lambda x: x.T[0]):
+        ours, eager = (torch.arange(9.0).reshape(3, 3) for _ in range(2))
+        assert_close(fast(view(ours), ours), view(eager).add_(1) + eager)
+        assert_close(ours, eager)
 
 
 def test_a_result_made_under_an_inner_no_grad_has_no_gradient():

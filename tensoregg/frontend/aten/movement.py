@@ -39,14 +39,54 @@ def _view(x: Term, _: Any, *, result: TensorType) -> Term:
 
 
 def _as_strided(x: Term, *_: Any, node: Any, symbols: Symbols) -> Term:
-    """Supported where it only rearranges the whole of `x`, as PyTorch's decompositions use it."""
+    """PyTorch's decompositions use it to rearrange the whole of `x`, which takes no gather."""
     old, new = node.args[0].meta["val"], node.meta["val"]
-    is_dense = all(t.permute(t.dim_order()).is_contiguous() for t in (old, new))
-    if not is_dense or (old.numel(), old.storage_offset()) != (new.numel(), new.storage_offset()):
-        raise UnsupportedError("these strides are not supported. Use slices, or Tensor.unfold.")
-    shape = (number_of(new.shape[axis], symbols) for axis in new.dim_order())
-    in_memory = x.transpose(old.dim_order()).reshape(shape)
-    return in_memory.transpose(inverse(new.dim_order()))
+    is_whole = (old.numel(), old.storage_offset()) == (new.numel(), new.storage_offset())
+    if not (is_whole and _is_dense(old) and _is_dense(new)):
+        places = _places(old, new.shape, new.stride(), new.storage_offset())
+        return build.gather(_as_stored(x, old), places)
+    return _from_storage(_as_stored(x, old), new, symbols)
+
+
+def _as_strided_scatter(
+    x: Term,
+    patch: Term,
+    size: Sequence[int],
+    stride: Sequence[int],
+    storage_offset: int | None = None,
+    *,
+    node: Any,
+    symbols: Symbols,
+) -> Term:
+    """It is how PyTorch states a write to an argument that overlaps another."""
+    old = node.args[0].meta["val"]
+    places = _places(old, size, stride, storage_offset).reshape((patch.size,))
+    written = build.scatter(_as_stored(x, old), places, patch.astype(x.dtype).reshape(places.shape))
+    return _from_storage(written, old, symbols)
+
+
+def _is_dense(example: Any) -> bool:
+    return example.permute(example.dim_order()).is_contiguous()
+
+
+def _as_stored(x: Term, example: Any) -> Term:
+    return x.transpose(example.dim_order()).reshape((x.size,))
+
+
+def _from_storage(flat: Term, example: Any, symbols: Symbols) -> Term:
+    order = example.dim_order()
+    in_memory = flat.reshape(number_of(example.shape[axis], symbols) for axis in order)
+    return in_memory.transpose(inverse(order))
+
+
+def _places(base: Any, shape: Sequence[int], strides: Sequence[int], offset: int | None) -> Term:
+    """Where in the memory of the dense tensor `base` each element of a view lies."""
+    first = 0 if offset is None else offset - base.storage_offset()
+    steps = (np.arange(n) * int(stride) for n, stride in zip(map(int, shape), strides, strict=True))
+    places = np.asarray(sum(np.ix_(*steps), int(first)))
+    if not _is_dense(base) or ((places < 0) | (places >= int(base.numel()))).any():
+        raise UnsupportedError("these strides reach outside the tensor. Use slices, or unfold.")
+    return build.constant(places, np.int64)
 
 
 def _filled(value: Operand, result: TensorType) -> Term:
@@ -158,6 +198,7 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "arange": _arange,
     "view": _view,
     "as_strided": _as_strided,
+    "as_strided_scatter": _as_strided_scatter,
     "permute": Term.transpose,
     "slice": lambda x, *where: x.select(_ranges(x, *where)),
     "slice_scatter": lambda x, patch, *where: build.update(

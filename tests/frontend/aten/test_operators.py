@@ -100,6 +100,7 @@ def written(x):
         lambda x, i: (F.pad(x, (1, -2, 0, 3), value=7), F.pad(x, (2, 1), "reflect")),
         lambda x, i: (x[i], x[:, i], x[i, i], x.view(4, 1, 6)[i, :, -i], x.gather(1, i)),
         lambda x, i: (F.embedding(i, x), x.index_select(1, i[0]), x.as_strided((3, 8), (1, 3))),
+        lambda x, i: x.as_strided((3, 3), (1, 1), 2) + 1,
         lambda x, i: (
             torch.arange(5),
             torch.arange(1, 2, 0.25),
@@ -145,7 +146,7 @@ def test_layers(function):
         (lambda x: F.dropout(x, training=True), r"model\.eval\(\)"),
         (lambda x: x.round(decimals=1), "aten.round.decimals .* this form"),
         (lambda x: x.view(torch.int32) + 1, "aten.view.dtype"),
-        (lambda x: x.as_strided((3, 3), (1, 1)) + 1, "these strides"),
+        (lambda x: x[1].as_strided((3, 3), (1, 1), 0) + 1, "these strides"),
         (lambda x: x.to(torch.float8_e5m2), "float8_e5m2"),
     ],
 )
