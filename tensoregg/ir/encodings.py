@@ -15,6 +15,7 @@ from tensoregg.ir.dtypes import FLOAT32, INT8, INT32, UINT8, is_narrow, named
 from tensoregg.ir.graph import postorder
 from tensoregg.ir.ops.quantized import BlockMatMul, Dequantize
 from tensoregg.ir.term import Term
+from tensoregg.support import cold
 
 # In the order of preference: the first is the cheaper to test for.
 NARROW_FLOATS = ("bfloat16", "float16")
@@ -92,6 +93,7 @@ def _fits(term: Term, name: str) -> bool:
     if not isinstance(term.op, ops.Constant):
         return False
     if name not in (known := _fitting.setdefault(term, {})):
+        cold.about_to_read(term.type.nbytes)
         flat = term.op.data.reshape(-1)
         runs = (flat[start : start + _RUN] for start in range(0, flat.size, _RUN))
         with np.errstate(all="ignore"):
