@@ -18,15 +18,15 @@ import onnx
 import tensoregg
 
 
-def empty_cache(path):
-    """An array of no tokens for each `past_key_values` input: [batch, heads, tokens, width]."""
-    cache = {}
-    for x in onnx.load(path, load_external_data=False).graph.input:
+def interface(path):
+    """The names of the inputs, and a cache of no tokens: [batch, heads, tokens, width]."""
+    inputs, cache = onnx.load(path, load_external_data=False).graph.input, {}
+    for x in inputs:
         if x.name.startswith("past_key_values"):
             _, heads, _, width = (axis.dim_value for axis in x.type.tensor_type.shape.dim)
             dtype = onnx.helper.tensor_dtype_to_np_dtype(x.type.tensor_type.elem_type)
             cache[x.name] = np.zeros((1, heads, 0, width or head_size(path)), dtype)
-    return cache
+    return [x.name for x in inputs], cache
 
 
 def head_size(path):
@@ -38,7 +38,7 @@ def head_size(path):
 def continuation(path, prompt):
     """The likeliest next token, again and again."""
     program = tensoregg.compile(path, append_in_place=True)
-    names, cache, new, seen = list(program.sample_inputs()), empty_cache(path), prompt, 0
+    (names, cache), new, seen = interface(path), prompt, 0
     while True:
         feed = cache | {
             "input_ids": np.array([new], np.int64),
@@ -59,17 +59,19 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("model", help="a folder, or a repository of the hub")
     parser.add_argument("prompt")
-    parser.add_argument("--file", default="onnx/model.onnx", help="the decoder, within MODEL")
+    parser.add_argument("--file", help="the decoder: by default model.onnx or onnx/model.onnx")
     parser.add_argument("--tokens", type=int, default=100, help="the most to generate")
     settings = parser.parse_args()
 
     folder = Path(settings.model)
+    files = [settings.file] if settings.file else ["model.onnx", "onnx/model.onnx"]
     if not folder.is_dir():
-        wanted = ["*.json", f"{settings.file}*"]
+        wanted = ["*.json", *(f"{file}*" for file in files)]
         folder = Path(snapshot_download(settings.model, allow_patterns=wanted))
     tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
     ends = {i for i, token in tokenizer.get_added_tokens_decoder().items() if token.special}
-    tokens = continuation(folder / settings.file, tokenizer.encode(settings.prompt).ids)
+    path = next((folder / file for file in files if (folder / file).exists()), folder / files[0])
+    tokens = continuation(path, tokenizer.encode(settings.prompt).ids)
     stream, times = DecodeStream(), []
     for _, token in zip(range(settings.tokens), tokens, strict=False):
         if token in ends:

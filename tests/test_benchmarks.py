@@ -2,6 +2,7 @@
 
 import os
 import sys
+from argparse import Namespace
 from unittest import mock
 from xml.etree import ElementTree
 
@@ -12,10 +13,13 @@ import pytest
 
 from benchmarks import ablation, contestants, kernels, open_sizes, peers, primitives
 from benchmarks.contest import check
+from benchmarks.generation import WEIGHTS, Llama
 from benchmarks.networks import NETWORKS
 from benchmarks.programs import PROGRAMS
 from benchmarks.workloads import Workload
+from tensoregg.frontend.samples import sample_inputs
 from tensoregg.programs.function import function_graph
+from tensoregg.programs.model import model_graph
 from tests.frontend.onnx.support import parsed
 from tests.support import interpret_optimized
 
@@ -104,3 +108,11 @@ def test_requests_of_open_sizes_vary_and_keep_the_inputs_in_agreement(tmp_path):
     assert {(x["x"], x["z"]) for x in shapes} == {((n, 2), (n, 2)) for n in range(4, 9)}
     if sys.platform == "linux":
         assert open_sizes.resident(contestants.onnxruntime, workload, 1, shapes) > 0
+
+
+def test_a_language_model_that_presumes_a_full_mask_has_sample_inputs():
+    small = {"layers": 1, "heads": 2, "groups": 1, "head": 16, "hidden": 32, "vocabulary": 50}
+    graph = model_graph(Llama(Namespace(**small, **WEIGHTS)).model())
+    ids, mask, *_ = sample_inputs(graph)
+    assert ids.max() < 50
+    assert mask.all()

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from tensoregg.errors import OutOfRangeError, UnsupportedError
+from tensoregg.errors import OutOfRangeError, ShapeError, UnsupportedError
 from tensoregg.ir import Graph, TensorType, Term, ops
 from tensoregg.ir.dims import Sizes, hint, substitute
 from tensoregg.ir.dtypes import BOOL, INT64, is_complex, is_float, is_integer, part_of
@@ -39,8 +39,15 @@ def sample_inputs(
     uses = [use for term in graph.terms if (use := _index_use(term))]
     limits = _limits(graph, [(indices, likely(extent)) for indices, extent in uses])
     feed = {x: draw(x, limits.get(x)) for x in graph.inputs}
+    masks = [x for x in feed if x.dtype in _MASK_DTYPES and x not in limits and x not in given]
     # Arithmetic on an index, as in x[i + 2], leaves it less room: narrow it until it fits.
     while limits and (fault := _fault(graph, uses, feed)):
+        if isinstance(fault, ShapeError):
+            if not (holed := [x for x in masks if not feed[x].all()]):
+                raise fault
+            # A language model may presume that its mask hides nothing.
+            feed |= {x: np.ones_like(feed[x]) for x in holed}
+            continue
         if max(limits.values()) <= 1:
             raise UnsupportedError(
                 f"found no inputs that keep the program's indices in range: {fault}. "
@@ -89,11 +96,11 @@ def _value_sources(term: Term) -> list[Term]:
 
 def _fault(
     graph: Graph, uses: list[tuple[Term, int]], feed: dict[Term, np.ndarray]
-) -> OutOfRangeError | None:
+) -> OutOfRangeError | ShapeError | None:
     positions = tuple(Term(ops.Position(extent), indices) for indices, extent in uses)
     try:
         interpret(Graph(graph.inputs, positions, graph.sizes), list(feed.values()))
-    except OutOfRangeError as error:
+    except (OutOfRangeError, ShapeError) as error:
         return error
     return None
 
