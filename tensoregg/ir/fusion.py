@@ -114,6 +114,11 @@ def _has_many_taps(term: Term) -> bool:
     return reads > MAX_TURNED_TAPS * elements(term.args[0])
 
 
+def _picks_elements(term: Term) -> bool:
+    """Whether it is a gather whose every lane has a position of its own."""
+    return isinstance(term.op, ops.Gather) and term.size == term.args[1].size
+
+
 def _index_copies(reshape: Term) -> int:
     """How many of its operand's indices a reshape divides out of one offset, at most."""
 
@@ -294,6 +299,9 @@ class _Inliner:
             return True
         if _turns_rows(term) and any(use.is_mixed for use in uses):
             return True
+        if _picks_elements(term) and not is_superlinear(term.size):
+            # As a mask of padding is for each query, it would be gathered again for each row.
+            return any(is_superlinear(use.stage.size) for use in uses)
         if self.roles[term] is Role.VIEW or _widens(term):
             return False
         is_mixed = term.traits.reads[0].access is Access.MIXED

@@ -9,6 +9,7 @@ from tensoregg.driver.options import Options
 from tensoregg.errors import OutOfRangeError, ShapeError
 from tensoregg.ir import Fn, Graph, apply, build, scalar
 from tensoregg.ir.dims import Symbol, substitute
+from tensoregg.ir.fusion import partition
 from tensoregg.ir.interpreter import interpret
 from tensoregg.runtime.sizing import Sizing
 from tests.codegen.support import (
@@ -133,6 +134,13 @@ def test_causal_attention_stores_no_mask_once_it_is_optimized():
     check_at([(0,), (1,), (37,)], term)
     best = pipeline.optimize(graph_of(term), Options.of(threads=2)).graph
     assert arena_bytes(best.outputs[0], length) < length * length / 5
+
+
+def test_a_mask_of_padding_is_gathered_once_and_not_for_each_query():
+    q, keys = given("q", n, 16), given("k", n, 16)
+    padding = build.gather(given("flags", m, dtype="bool"), given("places", n, dtype="int64"))
+    graph = graph_of(build.where(padding, q @ keys.mT, -np.inf))
+    assert padding in [stage.result for stage in partition(graph)]
 
 
 def test_every_hint_packs_a_weight_alike():
