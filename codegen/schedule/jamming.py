@@ -6,7 +6,7 @@ from tensoregg.codegen.loops.affine import Index, Var
 from tensoregg.codegen.loops.sizes import ample, typical
 from tensoregg.codegen.loops.values import Load, walk
 from tensoregg.codegen.lower.nests import Nest
-from tensoregg.codegen.schedule.turning import turned_axis
+from tensoregg.codegen.schedule.turning import crosswise, turned_axis
 
 # Worth it if two neighbours spare this share of their loads, and each has this many.
 MIN_SHARED_LOADS, MIN_LOADS = 0.2, 4
@@ -57,3 +57,12 @@ def side_by_side(nest: Nest, registers: int) -> dict[Var, int]:
             copies[axis] = min(DOTS_ABREAST, room, ample(axis.extent))
             room //= copies[axis]
     return copies
+
+
+def sharing_turns(nest: Nest) -> dict[Var, int]:
+    """An axis along which results read the same transposed tiles, as points do those of centres."""
+    reads = [read for read in nest.loads if crosswise(nest, read)]
+    if not reads or len(nest.values) > MAX_DOT_VALUES or nest.guards:
+        return {}
+    free = (var for var in reversed(nest.axes) if all(var not in x.variables for x in reads))
+    return {axis: min(DOTS_ABREAST * 2, ample(axis.extent)) for axis in itertools.islice(free, 1)}

@@ -45,7 +45,7 @@ from tensoregg.codegen.lower.nests import (
     Sorting,
 )
 from tensoregg.codegen.schedule.cascade import cascaded, in_pairs
-from tensoregg.codegen.schedule.jamming import jammed, side_by_side
+from tensoregg.codegen.schedule.jamming import jammed, sharing_turns, side_by_side
 from tensoregg.codegen.schedule.maps import stores_at
 from tensoregg.codegen.schedule.threads import shared
 from tensoregg.codegen.schedule.tiling import Tiling, tiled, with_borders
@@ -73,7 +73,7 @@ def schedule_sweep(nest: Nest, part: Var, machine: Machine) -> Body:
         rows = side_by_side(nest, machine.vector_registers)
         tilings = with_borders([Tiling(axis, copies=rows.get(axis, 1)) for axis in nest.axes], nest)
         return tiled(shared(tilings, part), partial(_along, nest, math.prod(rows.values())))
-    copies = jammed(nest, tap) if (tap := _unrolled_tap(nest)) else {}
+    copies = jammed(nest, tap) if (tap := _unrolled_tap(nest)) else sharing_turns(nest)
     if nest.lane and not copies:
         parts = greatest(part.extent) if len(nest.axes) == 1 else 1
         copies = {nest.lane: _copies(nest, ACCUMULATORS_ABREAST, parts)}
@@ -155,7 +155,7 @@ def _abreast(nest: Nest, positions: list[Bindings]) -> Body:
         return stores_at(nest, [Substitution(at, {nest.total: total}) for at, total in pairs])
 
     def step(places: list[Bindings]) -> Body:
-        preparation, views = turned(nest, places)
+        preparation, views = turned(nest, places, len(totals))
         each = len(views) // len(totals)
         updates = (
             Assign(total, _taken_in(nest, total, views[i * each + j]))

@@ -44,16 +44,21 @@ def turned_axis(nest: Nest) -> Var | None:
     return next(filter(None, (crosswise(nest, read) for read in nest.loads)), None)
 
 
-def turned(nest: Nest, positions: list[Bindings]) -> tuple[Body, list[Substitution]]:
-    """The statements that transpose a tile, and for each position the view that reads from it."""
-    across = turned_axis(nest)
-    if across is None or (len(positions) == 1 and isinstance(across.extent, Dim)):
+def turned(
+    nest: Nest, positions: list[Bindings], sharers: int = 1
+) -> tuple[Body, list[Substitution]]:
+    """The statements that transpose a tile, and for each position the view that reads from it.
+
+    The positions come in a run for each of `sharers`, which all read the same tile.
+    """
+    across, each = turned_axis(nest), len(positions) // sharers
+    if across is None or (each == 1 and isinstance(across.extent, Dim)):
         return (), [Substitution(position) for position in positions]
     assert nest.lane is not None
     corner, width = positions[0], nest.width
     lane = corner[nest.lane].lane
     assert lane is not None
-    row = {**corner, across: corner[across] + Lane.first(len(positions), width).index}
+    row = {**corner, across: corner[across] + Lane.first(each, width).index}
     starts = (corner[nest.lane].substitute({lane: at}) for at in lane_positions(lane))
     rows = [Substitution({**row, nest.lane: start}) for start in starts]
     reads = (read for read in nest.loads if crosswise(nest, read) is across)
@@ -66,7 +71,7 @@ def turned(nest: Nest, positions: list[Bindings]) -> tuple[Body, list[Substituti
         index = Lane.first(width, width).index + i * width
         return {read: load(tile, index) for read, tile in tiles.items()}
 
-    return tuple(body), [Substitution(at, from_tiles(i)) for i, at in enumerate(positions)]
+    return tuple(body), [Substitution(at, from_tiles(i % each)) for i, at in enumerate(positions)]
 
 
 def turns_panels(nest: Contraction) -> bool:

@@ -40,7 +40,9 @@ def test_a_symmetric_product_takes_any_size():
     check_at(SIZES, symmetric(x.mT, x), threads=3)
 
 
-def test_dot_products_abreast_and_transposed_parts_of_a_join_are_in_vectors():
+def test_sums_abreast_and_transposed_parts_of_a_join_are_in_vectors():
     x, y = given("x", 6, 70), given("y", 70, 21)
-    program = check(x @ given("z", 9, 70).mT, build.concatenate([x, y.mT], 0), threads=3)
+    offsets = y[:11, None] - given("centres", 32, 21)
+    dots, joined = x @ given("z", 9, 70).mT, build.concatenate([x, y.mT], 0)
+    program = check(dots, joined, (offsets * offsets).sum(2), threads=3)
     assert all(kernel.width > 1 for kernel in program.kernels)
