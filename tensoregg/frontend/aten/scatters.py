@@ -7,9 +7,9 @@ import numpy as np
 
 from tensoregg.errors import UnsupportedError
 from tensoregg.frontend.aten.arithmetic import as_term
-from tensoregg.frontend.positions import along, offsets_along, raveled, rows
+from tensoregg.frontend.positions import along, offsets_along, padded, raveled, rows
 from tensoregg.ir import Fn, Term, build, scalar
-from tensoregg.ir.dtypes import BOOL, is_float
+from tensoregg.ir.dtypes import BOOL, INT64, is_float
 from tensoregg.ir.spans import Span
 from tensoregg.ir.term import Operand, common_shape
 
@@ -66,6 +66,15 @@ def _masked(x: Term, picked: dict[int, Term], values: Term, fn: Fn | None) -> Te
     return build.where(chosen, new if fn is None else x | new if fn is Fn.OR else x + new, x)
 
 
+def _masked_scatter(x: Term, mask: Term, source: Term) -> Term:
+    """The n-th element under the mask takes the source's n-th, counted from one."""
+    shape = common_shape(x.shape, mask.shape)
+    chosen = rows(mask.broadcast_to(shape), len(shape))
+    ranks = build.where(chosen, build.scan(Fn.ADD, chosen.astype(INT64), 0), 0)
+    taken = build.gather(padded(rows(source, source.ndim), 0, 1, 0), ranks)
+    return build.where(mask, taken.reshape(shape), x)
+
+
 def _scattered(x: Term, dim: int, index: Term, source: Operand, fn: Fn | None) -> Term:
     table, index = x.reshape(x.shape or (1,)), index.reshape(index.shape or (1,))
     if index.size == 0:
@@ -96,6 +105,7 @@ def _scatter_reduce(
 
 OPERATORS: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(("index_put", "_unsafe_index_put"), _index_put),
+    "masked_scatter": _masked_scatter,
     "scatter": _scatter,
     "scatter_add": lambda *operands: _scatter(*operands, reduce="sum"),
     "scatter_reduce": _scatter_reduce,

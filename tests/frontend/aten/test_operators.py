@@ -184,6 +184,7 @@ def put(x, key, value):
             F.one_hot(i, 5),
         ),
         lambda x, i: x[0, 0].scatter_add(1, i, x[1, 1]),
+        lambda x, i: (x.masked_scatter(x[0, 0] > 0, -x.mT), x.masked_scatter(x != x, x[:0])),
         lambda x, i: [
             x[0, 0].scatter_reduce(-1, i, x[1, 1], how, include_self=own)
             for how in ("sum", "prod", "mean", "amax", "amin")
