@@ -22,6 +22,8 @@ from tensoregg.ir.traits import Role
 SLACK = 8
 # A larger constant is a layer's weights, which have both signs and take long to read.
 MAX_READ = 2**16
+# A sum or a multiple of 64 bits is taken for a count if it grows by no more than this at a time.
+MAX_COUNTED_STEP = 2**32
 _LEAST_POSITIVE = 1e-45
 
 
@@ -51,11 +53,12 @@ class Ranges(dict[Term, Range]):
     def __missing__(self, wanted: Term) -> Range:
         for term in postorder([wanted], self.__contains__):
             if term not in self:
-                self[term] = _held(term, _from_operands(term, [self[x] for x in term.args]))
+                operands = [self[x] for x in term.args]
+                self[term] = _held(term, _from_operands(term, operands), operands)
         return self[wanted]
 
 
-def _held(term: Term, bounds: Range) -> Range:
+def _held(term: Term, bounds: Range, operands: list[Range]) -> Range:
     """`bounds`, unless they are no numbers, or the term's integers may have wrapped."""
     if math.isnan(bounds.low) or math.isnan(bounds.high):
         bounds = Range()
@@ -63,7 +66,9 @@ def _held(term: Term, bounds: Range) -> Range:
         return bounds
     least, greatest = (0, 1) if term.dtype == BOOL else map(float, extremes(term.dtype))
     # A count or a size may have no bound, but it never fills 64 bits.
-    fits = least <= bounds.low and (bounds.high <= greatest or term.dtype.itemsize == 8)
+    step = math.prod(max(x.magnitude.high, 1) for x in operands if x.high < math.inf)
+    is_count = term.dtype.itemsize == 8 and bounds.high == math.inf and step <= MAX_COUNTED_STEP
+    fits = least <= bounds.low and (bounds.high <= greatest or is_count)
     return bounds if fits else Range(least, greatest)
 
 
