@@ -14,7 +14,7 @@ from tensoregg.codegen.loops.values import Buffer, Excerpt, Load, Value, walk
 from tensoregg.codegen.lower.nests import Contraction
 from tensoregg.codegen.schedule.cuts import Cut
 from tensoregg.codegen.schedule.halos import Halos
-from tensoregg.codegen.schedule.plans import Plan, best_plan
+from tensoregg.codegen.schedule.plans import OUTSIZE_CYCLES, Plan, best_plan
 from tensoregg.codegen.schedule.steps import Step, nests_of, pattern
 from tensoregg.machine.machine import Machine
 
@@ -22,8 +22,6 @@ from tensoregg.machine.machine import Machine
 MAX_NESTS = 8
 # The price of storing whole a result that outgrows the program's arguments, whatever the hints.
 OUTGROWING_CYCLES = 1e11
-# For a byte of one that is only larger than they and the weights: enough to settle a near tie.
-OUTSIZE_CYCLES = 0.05
 
 
 @dataclass(frozen=True)

@@ -38,6 +38,8 @@ WEIGHTS_SHARE = 0.125
 MIN_ROLLED_SHARE = 0.5
 # ...and no halo is more than this share of it, or than this many blocks.
 MAX_HALO_SHARE, MAX_HALO_BLOCKS = 0.125, 3
+# For a byte of a very large result, or of a block that outgrows its cache: it settles a near tie.
+OUTSIZE_CYCLES = 0.05
 
 
 class Plan(NamedTuple):
@@ -196,7 +198,9 @@ def _cycles(
         return extents
 
     count = typical(cut.count) * blocks
-    return blocked_cycles(nests, map(in_block, nests), count, private, machine, halos)
+    largest = max((typical(buffer.nbytes) for buffer in private), default=0) / max(count, 1)
+    outsize = OUTSIZE_CYCLES * machine.threads * max(largest - machine.l2_bytes, 0)
+    return outsize + blocked_cycles(nests, map(in_block, nests), count, private, machine, halos)
 
 
 def _primes(numbers: Sequence[int]) -> list[int]:
