@@ -133,7 +133,8 @@ def factorize(
     if _lies_in_rows(second, axes[-1]) and not _repays_packing(factors, rows, depth, machine):
         return factors
     packed, as_row = _with_panels(factors, matrices, batch), Substitution({axes[-1]: indices[-2]})
-    if as_row(second) is first:  # as in xᵀ @ x, whose panels then hold both factors
+    # The panels of xᵀ @ x hold both factors. Those of xᵀ @ x[:, :n] lack the later rows.
+    if indices[-2].lies_within(0, columns) and as_row(second) is first:
         return replace(packed, first=as_row(packed.second))
     return packed
 

@@ -40,6 +40,11 @@ def test_a_symmetric_product_takes_any_size():
     check_at(SIZES, symmetric(x.mT, x), threads=3)
 
 
+def test_a_matrix_times_a_part_of_itself_has_all_its_rows():
+    x = given("x", 150, 40)
+    check(x @ x[:70].mT, x[:70] @ x.mT)
+
+
 def test_sums_abreast_and_transposed_parts_of_a_join_are_in_vectors():
     x, y = given("x", 6, 70), given("y", 70, 21)
     offsets = y[:11, None] - given("centres", 32, 21)
