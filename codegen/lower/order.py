@@ -29,9 +29,9 @@ def partly_sorted(graph: Graph) -> Graph:
     for root in readers.keys() & set(graph.roots):
         readers[root].append(None)
 
-    def partitioned(term: Term) -> Term:
-        slices = [reader for reader in readers.get(term, ()) if isinstance(reader, ops.Slice)]
-        if not slices or len(slices) < len(readers[term]) or term.size == 0:
+    def partitioned(old: Term, term: Term) -> Term:
+        slices = [reader for reader in readers.get(old, ()) if isinstance(reader, ops.Slice)]
+        if not slices or len(slices) < len(readers[old]) or term.size == 0:
             return term
         op = term.op
         assert isinstance(op, ops.Sort)
@@ -39,7 +39,7 @@ def partly_sorted(graph: Graph) -> Graph:
         wanted = [(span.least, span.greatest + 1) for span in spans]
         return build.partition(term.args[0], op.axis, wanted, positions=op.positions)
 
-    return graph.rewritten(partitioned) if readers else graph
+    return graph.mapped(partitioned) if readers else graph
 
 
 def sorting_rows(term: Term) -> Term:

@@ -58,6 +58,12 @@ def test_a_sort_that_is_only_sliced_puts_only_those_places_in_order():
     assert sorted(sort.wanted) == [(449, 450), (450, 451), (897, 900)]
 
 
+def test_sorts_that_become_alike_each_keep_the_places_that_they_are_read_at():
+    x = given("x", 900, 5, dtype="int32")
+    columns = build.partition(x, 1, [(3, 4)])[:, 3], build.sort(x, 1)[:, 3]
+    check(build.sort(columns[0], 0)[0], build.sort(columns[1], 0)[-1])
+
+
 @pytest.mark.parametrize(("dtype", "target"), [("float32", None), ("int8", "portable")])
 def test_arg_reductions_of_long_rows_find_the_first_extreme_or_the_first_nan(dtype, target):
     x, y = given("x", 8, n, dtype=dtype), given("y", Symbol("m", hint=10**6).dim, dtype=dtype)
