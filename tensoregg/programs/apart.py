@@ -24,6 +24,8 @@ MIN_TERMS = 2500
 GRACE_SECONDS = 2
 
 _START = "import pickle, sys; function, job = pickle.load(sys.stdin.buffer); function(job)"
+# As for a path that is an `os.DirEntry`, or of a local class.
+_UNPICKLABLE = pickle.PicklingError, TypeError, AttributeError
 
 
 def rehearse(job: Callable[[], object], graph: Graph, key: str, options: Options) -> None:
@@ -39,7 +41,7 @@ def rehearse(job: Callable[[], object], graph: Graph, key: str, options: Options
     key = repr(("rehearsed", key, names, settings, options.append_in_place))
     # Noted beforehand, so that the other process does not rehearse in its turn.
     if not cache.find(key) and cache.keep(key, lambda _: None):
-        with suppress(OSError, pickle.PicklingError):
+        with suppress(OSError, *_UNPICKLABLE):
             _wait_for(pickle.dumps((_quietly, job)))
 
 

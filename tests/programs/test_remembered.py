@@ -1,5 +1,6 @@
 """A model's file that the cache has seen is not read again, unless it has changed."""
 
+import os
 import shutil
 
 import numpy as np
@@ -99,3 +100,10 @@ def test_a_large_model_is_compiled_by_another_process(write, monkeypatch):
     # For this CPU the other process would measure speeds, which the tests replace.
     target = "avx2" if Target.named("neon").runs_here else "neon"
     assert "matmul" in tensoregg.compile(write(W), rules=[], target=target).kernels[0].operators
+
+
+@pytest.mark.parametrize("write", [False], indirect=True)
+def test_a_path_that_cannot_be_sent_to_another_process_is_compiled_here(write, monkeypatch):
+    monkeypatch.setattr(apart, "MIN_TERMS", 0)
+    (entry,) = (x for x in os.scandir(write(W).parent) if x.name == "model.onnx")
+    check(compiled(entry), W)
