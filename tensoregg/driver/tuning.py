@@ -112,6 +112,9 @@ def _extractions(graph: Graph, options: Options, announce: Announce) -> list[Var
     others: dict[str, tuple[float, Variation]] = {}
     for names in list(dict.fromkeys(lowerings + families))[:MAX_SEARCHES]:
         found = pipeline.search(graph, _without(names, options), announce)
+        if found.digest == first.digest:  # other rules lead there too
+            names += tuple(name for name in found.rules if name not in first.rules)
+            found = pipeline.search(graph, _without(names, options), announce)
         if found.digest != first.digest and found.digest not in others:
             others[found.digest] = found.seconds[-1], partial(_without, names)
     bound = MAX_ESTIMATED_SLOWDOWN * first.seconds[-1]
