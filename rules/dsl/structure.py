@@ -112,12 +112,14 @@ class Structure:
                 return False
             match x.op:
                 case ops.MatMul():
-                    a, b = _unscaled(x.args[0], -2), _unscaled(x.args[1], -1)
-                    if isinstance(a[0].op, ops.MatMul) and not a[1] and not _mirrors(a, b):
-                        a, middle = _unscaled(a[0].args[0], -2), a[0].args[1]
-                        pending.append(middle)
-                    if not _mirrors(a, b):
+                    a, b = x.args
+                    if _mirrors(_unscaled(a, -2), _unscaled(b, -1)):
+                        continue
+                    # p @ m @ pᵀ is if m is. A scale on one side would not commute with m.
+                    is_nested = isinstance(a.op, ops.MatMul)
+                    if not (is_nested and _mirrors(_oriented(a.args[0]), _oriented(b))):
                         return False
+                    pending.append(a.args[1])
                 case ops.Map(Fn.ADD | Fn.MUL) if _mirrors(*map(_oriented, x.args)):
                     pass
                 case _ if isinstance(x.op, ops.Scalar) or Structure(x).is_diagonal:

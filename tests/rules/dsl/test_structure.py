@@ -27,8 +27,19 @@ BANDS = {
 PROPERTIES = {
     "is_symmetric": (
         lambda y: np.allclose(y, y.T),
-        [lambda x, v: x.T @ (v[:, None] * x), lambda x, v: np.exp(x + x.T) + np.diag(v)],
-        [lambda x, v: x.T @ (v * x), lambda x, v: x @ x, lambda x, v: x - x.T],
+        [
+            lambda x, v: x.T @ (v[:, None] * x),
+            lambda x, v: np.exp(x + x.T) + np.diag(v),
+            lambda x, v: (x * v) @ (x + x.T) @ (x * v).T,
+        ],
+        [
+            lambda x, v: x.T @ (v * x),
+            lambda x, v: x @ x,
+            lambda x, v: x - x.T,
+            lambda x, v: (x @ (x + x.T) * v) @ x.T,
+            lambda x, v: (x * v) @ (x + x.T) @ x.T,
+            lambda x, v: x @ (x + x.T) @ (x * v).T,
+        ],
     ),
     "is_diagonal": (
         lambda y: (y == np.diag(np.diag(y))).all(),
