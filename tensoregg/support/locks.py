@@ -1,8 +1,10 @@
 """Locks that a forked child finds open, although a thread that it lacks was using them."""
 
+import contextlib
 import functools
 import os
 import sys
+import tempfile
 import threading
 import time
 import weakref
@@ -60,4 +62,11 @@ def _finish_imports() -> None:
         time.sleep(_POLL_SECONDS)
 
 
+def _find_temporary_folder() -> None:
+    """`tempfile` looks for it once, under a lock of its own."""
+    with contextlib.suppress(OSError):
+        tempfile.gettempdir()
+
+
+os.register_at_fork(before=_find_temporary_folder)
 os.register_at_fork(before=_finish_imports, after_in_child=_open_abandoned_locks)
