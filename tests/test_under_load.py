@@ -82,7 +82,8 @@ def test_eight_threads_are_inside_generated_code_at_once_each_with_its_own_arena
 def test_eight_threads_that_make_a_first_call_compile_once(cache, monkeypatch):
     generated = []
     monkeypatch.setattr(
-        "tensoregg.codegen.generate.generate", lambda *a: generated.append(a) or generate(*a)
+        "tensoregg.codegen.generate.generate",
+        lambda *a, **k: generated.append(a) or generate(*a, **k),
     )
     jitted, inputs = tensoregg.jit(layer, rules=[]), [X + i for i in range(64)]
     with ThreadPoolExecutor(8) as pool:

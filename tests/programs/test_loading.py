@@ -85,7 +85,7 @@ def test_original_weights_are_not_resident_and_outlive_their_files(tmp_path):
         kilobytes = (
             entry.split("Rss:")[1].split()[0]
             for entry in maps
-            if "(deleted)" in entry and " r--s " in entry
+            if " r--s " in entry and ("(deleted)" in entry or "/entry-" in entry)
         )
         return list(map(int, kilobytes))
 
