@@ -259,22 +259,23 @@ threading.Thread(target=serve).start()
     assert python(script) == "93.0\n"
 
 
-def test_a_fork_waits_for_a_late_import_in_another_thread():
-    script = """
+@pytest.mark.parametrize("module", ["tensoregg.codegen.emit.program", "importlib.readers"])
+def test_a_fork_waits_for_a_late_import_in_another_thread(module):
+    script = f"""
 import faulthandler, os, sys, threading, time, numpy as np, tensoregg
 importing = threading.Event()
 class Slow:
     def find_spec(name, *_):
-        if name == "tensoregg.codegen.emit.program":
+        if name == {module!r}:
             importing.set()
             time.sleep(0.3)
 sys.meta_path.insert(0, Slow)
 f = tensoregg.jit(lambda x: x.sum() * 37, rules=[])
-threading.Thread(target=f, args=(np.ones(2),)).start()
-importing.wait()
+threading.Thread(target=f, args=(np.ones({len(module)}),)).start()
+importing.wait(20)
 if not os.fork():
     faulthandler.dump_traceback_later(100, exit=True)
-    print(f(np.ones(3)), flush=True)
+    print(f(np.ones((3, *[1] * {module.count(".")}))), flush=True)
     os._exit(0)
 os.wait()
 """

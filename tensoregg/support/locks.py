@@ -12,6 +12,7 @@ from typing import Any
 
 # Ours, and those that we import late. A child would find one half imported, and wait for ever.
 _LATE_PACKAGES = {"tensoregg", "_cffi_backend", "highspy", "ml_dtypes", "networkx", "onnx"}
+_LATE_PACKAGES |= {"numpy", "scipy", *sys.stdlib_module_names}  # these import their own parts late
 # The importing thread may be waiting for the forking one, so a fork gives up after this long.
 _IMPORT_SECONDS, _POLL_SECONDS = 10.0, 0.001
 
