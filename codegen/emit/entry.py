@@ -29,6 +29,7 @@ from tensoregg.ir.dtypes import INT64
 from tensoregg.machine.layout import ALIGNMENT, ENTRY_POINT, PAGE, Layout
 from tensoregg.machine.machine import Speeds
 
+TEAM_HEADERS = ["team.h", "crowding.h"]
 _STAMP = "*stamp++ = nanoseconds();"
 
 
@@ -47,7 +48,7 @@ class Entry:
         is_shared, has_status = self.layout.threads > 1, self.layout.failures is not None
         needs_clock = bool(self.stamps or is_shared) and not has_status
         has_laps = bool(self.stamps) and self._has_flow
-        headers = ["clock.h"] * needs_clock + ["team.h"] * is_shared + ["laps.h"] * has_laps
+        headers = ["clock.h"] * needs_clock + TEAM_HEADERS * is_shared + ["laps.h"] * has_laps
         bodies = [self._segment(i, calls, support) for i in range(len(self.program.segments))]
         if len(bodies) > 1:
             number = f"*(const int64_t *)arguments[{self.arrays}]"
@@ -89,13 +90,21 @@ class Entry:
             writer.line(f"if (!team.thread) end_laps(stamp, {len(self._units)});")
         lines = writer.lines
         if is_shared:
-            start = ["struct barrier barrier = BARRIER;", *self._team_size(block, integers)]
-            # A last meeting leaves OpenMP nobody to spin for at the end of its region.
-            region = _block("", [*lines, MEET])
-            lines = [*start, "#pragma omp parallel num_threads(threads)", region]
+            lines = [*self._team_size(block, integers), *self._region(lines)]
         if not integers.declarations:
             return lines
         return [f"const int64_t *sizes = arguments[{self.arrays}];", *integers.declarations, *lines]
+
+    def _region(self, work: Sequence[str]) -> list[str]:
+        """A last meeting leaves OpenMP nobody to spin for, unless a thread has lost its core."""
+        gathered, finished = (f"attendance.{x} = nanoseconds();" for x in ("gathered", "finished"))
+        return [
+            "struct barrier barrier = BARRIER;",
+            "struct attendance attendance = call_team(threads);",
+            "#pragma omp parallel num_threads(attendance.threads)",
+            _block("", [gathered, *work, finished, MEET]),
+            *["review(&attendance);"] * (not self.stamps),  # a profile is of the whole team
+        ]
 
     def _first_stamp(self, number: int, integers: Integers) -> list[str]:
         if not self.stamps:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from tensoregg.codegen.emit.entry import TEAM_HEADERS
 from tensoregg.codegen.emit.support import header
 from tensoregg.codegen.generate import generate
 from tensoregg.ir import Fn, apply, build
@@ -28,7 +29,7 @@ def softmax():
 def test_the_generated_kernels_are_the_ones_on_file_and_are_right(program):
     text = generate(graph_of(program()), TARGET, 2, "default").source.text
     kernels = text[text.index("\n// float32[") + 1 :]
-    kernels = kernels.replace(f"{header('clock.h')}\n{header('team.h')}", "")
+    kernels = kernels.replace("\n".join(map(header, ["clock.h", *TEAM_HEADERS])), "")
     path = Path(__file__).with_name("golden") / f"{program.__name__}.c"
     if os.environ.get("UPDATE_GOLDEN"):
         path.write_text(kernels)

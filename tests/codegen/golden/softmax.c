@@ -52,12 +52,16 @@ KERNEL map_0(struct team team, const float *restrict x0, float *restrict s0, flo
 
 void tensoregg_run(void *const *arguments, void *const *weights, char *arena, int threads) {
     struct barrier barrier = BARRIER;
-    #pragma omp parallel num_threads(threads)
+    struct attendance attendance = call_team(threads);
+    #pragma omp parallel num_threads(attendance.threads)
     {
+        attendance.gathered = nanoseconds();
         const struct team team = TEAM;
         char *scratch = arena + 0 + (int64_t)team.thread * 8192;
         map_0(team, arguments[0], (void *)&scratch[0], (void *)&scratch[64],
                 (void *)&scratch[4160], arguments[1]);
+        attendance.finished = nanoseconds();
         meet(&barrier, team);
     }
+    review(&attendance);
 }
