@@ -4,24 +4,38 @@ import dis
 import functools
 import inspect
 import itertools
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from types import CodeType, FrameType
 from typing import TypeAlias
 
 from tensoregg.frontend.numpy.diagnostics import is_users
 
 _Span: TypeAlias = tuple[tuple[int, int], tuple[int, int]]
+_Places: TypeAlias = dict[str, list[_Span]]
 
 # The methods of `logging`, `warnings` and their like. They count only if no result is taken.
 _LOGS = frozenset({"debug", "info", "warn", "warning", "error", "exception", "critical", "log"})
 # These only make a part of their caller's text.
 _FORMATTERS = frozenset({"__repr__", "__str__", "__format__", "<genexpr>", "<listcomp>"})
 _CALLS = frozenset({"PRECALL", "CALL", "CALL_KW", "CALL_FUNCTION_EX"})
+# The last steps of an expression that makes text.
+_WRITERS = ("BUILD_STRING", "FORMAT_", "BINARY_OP", "CALL")
 _KEPT_FUNCTIONS = 256
+
+# These builtins see the variables of the frame that calls them.
+REFLECTIVE = frozenset({"locals", "vars", "dir", "eval", "exec"})
+# The last parameter of a block. No source can spell it.
+THUNK = "<thunk>"
 
 
 def is_ours(frame: FrameType) -> bool:
     return (frame.f_globals.get("__name__") or "").partition(".")[0] == "tensoregg"
+
+
+def is_block(code: CodeType) -> bool:
+    """Whether it is a part of a function, which has been made a function of its own."""
+    return THUNK in code.co_varnames
 
 
 def users_frames() -> Iterator[FrameType]:
@@ -37,18 +51,58 @@ def only_shows(asker: FrameType) -> bool:
     """Whether the text that `asker` makes is printed, logged or raised, and so decides nothing."""
     if is_ours(asker) and dis.opname[asker.f_code.co_code[asker.f_lasti]] not in _CALLS:
         return True  # an f-string, in one of the tracer's own complaints
+    places = []
     for frame in users_frames():
         code = frame.f_code
-        here = _span(*next(itertools.islice(code.co_positions(), frame.f_lasti // 2, None)))
-        if any(start <= here[0] and here[1] <= end for start, end in _messages(code)):
+        places += [_span(*next(itertools.islice(code.co_positions(), frame.f_lasti // 2, None)))]
+        if is_block(code):
+            continue
+        if any(_is_within(place, _shown(code)) for place in places):
             return True
-        is_part = any(name.startswith("<") for name in code.co_varnames)  # of a rewritten function
-        if code.co_name not in _FORMATTERS and not is_part:
+        if code.co_name not in _FORMATTERS:
             return False
+        places.clear()
     return next(users_frames(), None) is None
 
 
+def codes_in(code: CodeType) -> list[CodeType]:
+    found = [code]
+    for outer in found:
+        found += (inner for inner in outer.co_consts if isinstance(inner, CodeType))
+    return found
+
+
 @functools.lru_cache(maxsize=_KEPT_FUNCTIONS)
+def _shown(function: CodeType) -> list[_Span]:
+    """Its messages, and what it assigns to the variables that only those read."""
+    codes = codes_in(function)
+    messages = [span for code in codes for span in _messages(code)]
+    if any(REFLECTIVE.intersection(code.co_names) for code in codes):
+        return messages
+    texts, reads = _assignments_and_reads(codes)
+    names = (texts.keys() & reads.keys()) - {*function.co_freevars}
+    while True:
+        shown = messages + [span for name in names for span in texts[name]]
+        if not (used := {x for x in names if not all(_is_within(at, shown) for at in reads[x])}):
+            return shown
+        names -= used
+
+
+def _assignments_and_reads(codes: Sequence[CodeType]) -> tuple[_Places, _Places]:
+    """For each variable, the expressions that may give it text, and where it is read."""
+    texts, reads = defaultdict[str, list[_Span]](list), defaultdict[str, list[_Span]](list)
+    for code in codes:
+        cells = {*code.co_cellvars, *code.co_freevars}
+        for last, step in itertools.pairwise(dis.get_instructions(code)):
+            if step.opname in ("STORE_FAST", "STORE_DEREF") and last.opname.startswith(_WRITERS):
+                texts[step.argval].append(_span(*last.positions or ()))
+            elif step.opcode in (*dis.haslocal, *dis.hasfree) and "LOAD" in step.opname:
+                for name in step.argval if isinstance(step.argval, tuple) else [step.argval]:
+                    if name not in cells or "DEREF" in step.opname:  # or it only makes a closure
+                        reads[name].append(_span(*step.positions or ()))
+    return texts, reads
+
+
 def _messages(code: CodeType) -> list[_Span]:
     """Where it prints, logs or raises. A call is the first one that holds its callee."""
     steps = [step for step in dis.get_instructions(code) if step.opname != "PRECALL"]
@@ -62,6 +116,10 @@ def _messages(code: CodeType) -> list[_Span]:
             if j is not None and (prints or steps[j + 1].opname == "POP_TOP"):
                 found.append(spans[j])
     return found
+
+
+def _is_within(place: _Span, spans: Sequence[_Span]) -> bool:
+    return any(start <= place[0] and place[1] <= end for start, end in spans)
 
 
 def _span(*position: int | None) -> _Span:

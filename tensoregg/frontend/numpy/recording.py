@@ -47,6 +47,8 @@ class Recording:
     """Calls a NumPy function on traced values: `apply(np.sum, x, axis=0)`."""
     follow: Callable[[Any], Callable[..., Any]] = field(init=False)
     """Gives a library's Python function as a copy that can be traced."""
+    capture: Callable[[Any, Any], Any] = field(init=False)
+    """Gives the stand-in for a value that each call finds at a source."""
     lend: Callable[[Any], tuple[Any, Any] | None] = field(init=False)
     """Gives the caller's object that a stand-in stands for, and its source, for use outside."""
     examples: dict[Term, Any] = field(default_factory=dict)

@@ -174,7 +174,7 @@ class Tracer:
         own_package = (getattr(function, "__module__", None) or "").partition(".")[0]
         mirror = Mirror(script, arrays, self._history, own_package)
         loans = Loans(mirror)
-        recording.follow, recording.lend = mirror.follow, loans.lend
+        recording.follow, recording.capture, recording.lend = mirror.follow, mirror.of, loans.lend
         flow.shadows, flow.source_of = mirror.shadows, mirror.source_of
         script.require(steps.HAS_LENGTHS, ARGS, len(args), KWARGS, len(kwargs))
         positional = [

@@ -200,6 +200,66 @@ def test_a_traced_value_can_be_printed_logged_and_raised(capsys, caplog):
         Interpreted(f)(X[None])
 
 
+def test_text_may_wait_in_variables_that_only_messages_read(capsys):
+    def f(x):
+        line = f"sum {x.sum()}"
+        for i in range(2):
+            line += f", item {x[i]}"
+        if x.ndim == 1:
+            whole = line.upper() + str(x)
+            print(whole)
+        return x
+
+    def g(x):
+        line = f"{x[3]}"
+        print(line)
+        key = line + ""
+        return {"3.0": 1}.get(key, 0)
+
+    def h(x):
+        shown = key = f"{x[3]}"
+        print(shown)
+        return len(key)
+
+    assert_like_numpy(f, X)
+    assert "SUM <TRACED FLOAT64[]>, ITEM" in capsys.readouterr().out
+    assert_refused(g)
+    assert_refused(h)
+
+
+class Offset:
+    def __radd__(self, other):
+        return other + 2
+
+
+class Deferred(Offset):
+    __array_ufunc__ = None
+
+
+class Preferred(Offset):
+    __array_priority__ = 10
+
+
+def test_an_operator_is_left_to_the_other_operand_where_numpy_leaves_it():
+    assert_like_numpy(lambda x: (x + Deferred(), x[x > 1] + Deferred(), x + Preferred()), X)
+    assert_like_numpy(lambda x: float(x.sum()) + Offset(), X)
+    assert_refused(lambda x: x + Offset())
+
+
+def test_a_file_that_numpy_loads_is_read_at_each_call(tmp_path):
+    def f(x):
+        with np.load(tmp_path / "all.npz") as archive:
+            total = sum(archive[name] for name in archive.files)
+        return x * np.load(tmp_path / "w.npy") + np.loadtxt(f"{tmp_path}/b.txt") + total
+
+    traced = Interpreted(f)
+    for k in (1, 2):
+        np.save(tmp_path / "w.npy", X + k)
+        np.savetxt(tmp_path / "b.txt", X * k)
+        np.savez(tmp_path / "all.npz", *[X] * k)
+        assert_like_numpy(f, X, traced=traced)
+
+
 def without_source(text):
     names = {"np": np, "contextlib": contextlib, "__name__": "typed_in"}
     exec(text, names)
@@ -275,7 +335,7 @@ CATCHERS = [
 @pytest.mark.parametrize("catcher", CATCHERS)
 def test_a_refusal_stands_though_the_function_catches_it(catcher):
     assert_refused(catcher(lambda x: x.view(np.int8)), saying="bits")
-    assert_refused(catcher(lambda x: x + np.load("nowhere.npy")), saying="np.load")
+    assert_refused(catcher(lambda x: np.save("nowhere.npy", x)), saying="np.save")
     assert_like_numpy(catcher(lambda x: x + x[1:]), X)
 
 

@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from tensoregg.errors import UnsupportedError
-from tensoregg.frontend.numpy.capture import draws, warning
+from tensoregg.frontend.numpy.capture import draws, files, warning
 from tensoregg.frontend.numpy.capture.builtins import TYPES, converter, is_unknown, to_python
 from tensoregg.frontend.numpy.diagnostics import Line
 from tensoregg.frontend.numpy.functions.table import name_of
@@ -38,7 +38,7 @@ _WOULD_FREEZE = {
     **dict.fromkeys(["time.time", "time.perf_counter", "time.monotonic"], _OUTSIDE),
     **dict.fromkeys(["time.process_time", "time.thread_time", "time.clock_gettime"], _OUTSIDE),
     **dict.fromkeys(["posix.urandom", "posix.getrandom"], _RANDOM),
-    **dict.fromkeys(["numpy.load", "numpy.save", "numpy.genfromtxt", "numpy.fromfile"], _OUTSIDE),
+    "numpy.save": _OUTSIDE,
 }
 # Classes of Python's and NumPy's own whose instances hold the user's numbers and arrays.
 _HOLDERS = ("types.SimpleNamespace", "argparse.Namespace", "numpy.poly")
@@ -167,6 +167,8 @@ def _new_stand_in(value: Any) -> Any:
             return _Frozen(value, shown, remedy)
     if any(value is grid for grid in (np.r_, np.c_, np.mgrid, np.ogrid)):
         return _Subscriptable(value)
+    if any(value is reader for reader in files.READERS):
+        return files.Reader(value)
     if value is warnings.warn:
         return warning.warn
     if value is np.vectorize:

@@ -1,5 +1,6 @@
 """What all stand-ins share: Python's operators and NumPy's protocols, routed to the table."""
 
+import numbers
 import operator
 import sys
 from abc import ABC, ABCMeta, abstractmethod
@@ -11,6 +12,7 @@ import numpy as np
 from tensoregg.frontend.numpy.diagnostics import is_users
 from tensoregg.frontend.numpy.frames import only_shows
 from tensoregg.frontend.numpy.recording import apply, is_recording
+from tensoregg.ir.dims import Dim
 
 UFUNC_OF_OPERATOR: dict[Callable[..., Any], np.ufunc] = {
     operator.add: np.add,
@@ -54,7 +56,7 @@ _FOREIGN = (
     "a function that is marked with tensoregg.outside.",
 )
 _TEXT = (
-    "text that is not at once printed, logged or raised",
+    "text that is not only printed, logged or raised",
     "Return the value, and format it outside the compiled function.",
 )
 _BYTES = "a string of bytes", "Return the value, and convert it outside the compiled function."
@@ -107,6 +109,8 @@ class Symbolic(ABC):
 
     def operate(self, function: Callable[..., Any], *operands: Any) -> Any:
         """Apply one of Python's operators to `operands`, among which is this value."""
+        if any(_takes_over(other, function, self) for other in operands):
+            return NotImplemented
         return apply(UFUNC_OF_OPERATOR[function], *operands)
 
     def operate_in_place(self, function: Callable[..., Any], other: Any) -> Any:
@@ -184,6 +188,20 @@ class Symbolic(ABC):
         if (text := self.placeholder) and (not is_recording() or only_shows(sys._getframe(2))):
             return text
         return render(self.concrete(*_TEXT), *options)
+
+
+def _takes_over(other: Any, function: Callable[..., Any], ours: Symbolic) -> bool:
+    """Whether NumPy would leave an operator to the class of `other`."""
+    kind = type(other)
+    if issubclass(kind, Symbolic | Dim | numbers.Number):
+        return False
+    if hasattr(kind, "__array_ufunc__"):
+        return kind.__array_ufunc__ is None
+    if getattr(kind, "__array_priority__", 0) > 0:
+        return True
+    # An array would apply the operator to each element, and give an array of objects.
+    is_single = ours.__class__ is not np.ndarray and not {"__len__", "__array__"} & {*dir(kind)}
+    return is_single and hasattr(kind, f"__r{function.__name__.rstrip('_')}__")
 
 
 def attribute_for_caller(self: Symbolic, name: str) -> Any:

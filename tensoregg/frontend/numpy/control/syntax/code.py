@@ -13,9 +13,9 @@ import warnings
 from types import CodeType, TracebackType
 from typing import Any, NamedTuple
 
-from tensoregg.frontend.numpy.control.syntax.expressions import THUNK
 from tensoregg.frontend.numpy.control.syntax.statements import BLOCK, rewrite_all
 from tensoregg.frontend.numpy.diagnostics import TracedGlobals
+from tensoregg.frontend.numpy.frames import codes_in, is_block
 
 # How a method is called depends on the rest of the file, and a jump's length on much else.
 _PLUMBING = frozenset({"PUSH_NULL", "EXTENDED_ARG", "NOP", "JUMP_FORWARD", "JUMP_BACKWARD"})
@@ -23,11 +23,6 @@ _JUMPS = frozenset(dis.hasjrel + dis.hasjabs)
 _OTHER_CONTROL = "UNARY_NOT", "CONTAINS_OP", "IS_OP", "PUSH_EXC_INFO"
 _CONTROL = _JUMPS | {dis.opmap[name] for name in _OTHER_CONTROL}
 _KEPT_FILES, _KEPT_FUNCTIONS = 16, 1024
-
-
-def is_block(code: CodeType) -> bool:
-    """Whether it is a part of a function, which has been made a function of its own."""
-    return THUNK in code.co_varnames
 
 
 def without_blocks(error: Exception) -> Exception:
@@ -56,7 +51,7 @@ def rewritten(code: CodeType, names: dict[str, Any]) -> CodeType:
 
 @functools.lru_cache(maxsize=_KEPT_FUNCTIONS)
 def _rewritten(code: CodeType, filename: str, source: str) -> CodeType:
-    if all(_CONTROL.isdisjoint(inner.co_code[::2]) for inner in _codes_in(code)):
+    if all(_CONTROL.isdisjoint(inner.co_code[::2]) for inner in codes_in(code)):
         return code
     flags = code.co_flags & __future__.annotations.compiler_flag
     try:
@@ -103,7 +98,7 @@ def _compiled(statement: ast.stmt, filename: str, flags: int) -> _Compiled:
     def codes(node: ast.stmt) -> list[CodeType]:
         with warnings.catch_warnings(action="ignore"):
             module = ast.fix_missing_locations(ast.Module([node], []))
-            return _codes_in(compile(module, filename, "exec", flags, dont_inherit=True))
+            return codes_in(compile(module, filename, "exec", flags, dont_inherit=True))
 
     asserts = (x for x in ast.walk(statement) if isinstance(x, ast.Assert))
     lines = {line for x in asserts for line in range(x.lineno, (x.end_lineno or 0) + 1)}
@@ -115,13 +110,6 @@ def _namesakes(code: CodeType, codes: list[CodeType]) -> list[CodeType]:
     place = code.co_name, code.co_firstlineno
     found = (x for x in codes if (x.co_name, x.co_firstlineno) == place and not is_block(x))
     return sorted(found, key=_last_column)
-
-
-def _codes_in(code: CodeType) -> list[CodeType]:
-    found = [code]
-    for outer in found:
-        found += (inner for inner in outer.co_consts if isinstance(inner, CodeType))
-    return found
 
 
 def _last_column(code: CodeType) -> tuple[int, int, int]:

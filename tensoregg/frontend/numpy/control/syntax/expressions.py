@@ -9,9 +9,10 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, cast
 
 from tensoregg.frontend.numpy.control.syntax.names import Function, own_nodes
+from tensoregg.frontend.numpy.frames import THUNK
 
-# No source can spell these names.
-HOOKS, THUNK = "<hooks>", "<thunk>"
+# No source can spell this name.
+HOOKS = "<hooks>"
 # What would mean something else inside a lambda.
 _OF_THEIR_FRAME = (ast.NamedExpr, ast.Yield, ast.YieldFrom, ast.Await)
 

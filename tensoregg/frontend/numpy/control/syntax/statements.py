@@ -32,12 +32,11 @@ from tensoregg.frontend.numpy.control.syntax.names import (
     mentioned,
     own_nodes,
 )
+from tensoregg.frontend.numpy.frames import REFLECTIVE
 
 BLOCK = "<block"
 _CONTROL = (ast.If, ast.For, ast.While)
 _JUMPS = (ast.Return, ast.Break, ast.Continue)
-# These builtins see the variables of the frame that calls them.
-_REFLECTIVE = frozenset({"locals", "vars", "dir", "eval", "exec"})
 _ITEM = "<item>"
 
 
@@ -67,7 +66,7 @@ def rewrite(node: Function | ast.ClassDef) -> None:
 def _needs_its_frame(body: Sequence[ast.stmt]) -> bool:
     calls = (x for x in own_nodes(body) if isinstance(x, ast.Call))
     bare = (x.func for x in calls if not x.args or getattr(x.func, "id", "") in ("eval", "exec"))
-    return not _REFLECTIVE.isdisjoint(mentioned(x for x in bare if isinstance(x, ast.Name)))
+    return not REFLECTIVE.isdisjoint(mentioned(x for x in bare if isinstance(x, ast.Name)))
 
 
 def _is_left_alone(function: ast.FunctionDef | ast.AsyncFunctionDef) -> bool:
