@@ -4,6 +4,7 @@
 
 A family's figure is how many times slower the program runs with every rule but that family's. A
 family that is not listed made no difference to the extracted program, so it was not timed.
+"Memory" is that of a call, for its arguments, results, weights and arena, over that with no rules.
 """
 
 import sys
@@ -14,6 +15,9 @@ import tensoregg
 from benchmarks import contestants
 from benchmarks.contest import contest, milliseconds, print_header, print_row
 from benchmarks.workloads import Workload, argument_parser, chosen
+from tensoregg.codegen.generate import generate
+from tensoregg.driver.calibration import calibrated
+from tensoregg.machine.target import Target
 from tensoregg.rules import DEFAULT
 
 # The rules that each variant goes without. A family's name would also select its rules' successors.
@@ -32,9 +36,16 @@ def representatives(workload: Workload, threads: int) -> dict[str, str]:
     return result
 
 
+def call_bytes(workload: Workload, threads: int, without: Sequence[str]) -> int:
+    graph = workload.given_to(tensoregg.optimize, threads=threads, rules=DEFAULT - without).graph
+    layout = generate(graph, calibrated(Target.host()), threads, "default").layout
+    arrays = sum(x.type.nbytes for x in (*graph.inputs, *graph.outputs))
+    return arrays + layout.weight_bytes + layout.arena_bytes
+
+
 def main(command_line: Sequence[str] | None = None) -> int:
     settings = argument_parser(__doc__).parse_args(command_line)
-    print_header("workload", "rules=[]", "all rules", "speed-up", "without a family")
+    print_header("workload", "rules=[]", "all rules", "speed-up", "memory", "without a family")
     for workload in chosen(settings):
         same_as = representatives(workload, settings.threads)
         entrants = {
@@ -49,11 +60,13 @@ def main(command_line: Sequence[str] | None = None) -> int:
         slowdown = {name: time / seconds["all"] for name, time in seconds.items()}
         families = [name for name, timed in same_as.items() if timed != "all" and name != "none"]
         families.sort(key=slowdown.__getitem__, reverse=True)
+        ours, plain = (call_bytes(workload, settings.threads, VARIANTS[n]) for n in ("all", "none"))
         print_row(
             workload.name,
             milliseconds(seconds["none"]),
             milliseconds(seconds["all"]),
             f"{slowdown['none']:.2f}",
+            f"{ours / plain:.2f}",
             ", ".join(f"{name} {slowdown[name]:.2f}" for name in families),
         )
     return 0
