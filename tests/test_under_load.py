@@ -272,7 +272,7 @@ class Slow:
 sys.meta_path.insert(0, Slow)
 f = tensoregg.jit(lambda x: x.sum() * 37, rules=[])
 threading.Thread(target=f, args=(np.ones({len(module)}),)).start()
-importing.wait(20)
+assert importing.wait(20)
 if not os.fork():
     faulthandler.dump_traceback_later(100, exit=True)
     print(f(np.ones((3, *[1] * {module.count(".")}))), flush=True)

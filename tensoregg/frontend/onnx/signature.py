@@ -19,6 +19,9 @@ Shapes: TypeAlias = Mapping[str, Sequence[int | str | None] | int]
 Dimensions: TypeAlias = tuple[int | str, ...]
 _Array = TypeVar("_Array", np.ndarray, Term)
 
+# Of the inputs, in a message. A language model has two for each layer.
+MAX_LISTED = 8
+
 
 class UndecidedError(ArgumentError):
     """The model cannot be imported until it is called."""
@@ -119,7 +122,10 @@ class Signature:
 
 
 def _listed(inputs: Mapping[str, Declared]) -> str:
-    return ", ".join(f"{name!r}: {x}" for name, x in inputs.items()) or "nothing"
+    shown = [f"{name!r}: {x}" for name, x in inputs.items()]
+    if len(shown) > MAX_LISTED:
+        shown[MAX_LISTED - 1 :] = [f"and {len(shown) - MAX_LISTED + 1} more"]
+    return ", ".join(shown) or "nothing"
 
 
 def _narrowed(x: Declared, wish: Any) -> Declared:
