@@ -200,7 +200,7 @@ def _takes_over(other: Any, function: Callable[..., Any], ours: Symbolic) -> boo
     if getattr(kind, "__array_priority__", 0) > 0:
         return True
     # An array would apply the operator to each element, and give an array of objects.
-    is_single = ours.__class__ is not np.ndarray and not {"__len__", "__array__"} & {*dir(kind)}
+    is_single = not isinstance(ours, np.ndarray) and not {"__len__", "__array__"} & {*dir(kind)}
     return is_single and hasattr(kind, f"__r{function.__name__.rstrip('_')}__")
 
 
