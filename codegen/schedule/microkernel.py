@@ -41,6 +41,7 @@ from tensoregg.codegen.loops.values import (
 from tensoregg.codegen.lower.nests import Contraction
 from tensoregg.codegen.schedule.lanes import widest
 from tensoregg.codegen.schedule.maps import stores_at
+from tensoregg.codegen.schedule.streaming import far_rows
 from tensoregg.codegen.schedule.threads import window
 from tensoregg.codegen.schedule.tiling import Piece, Tiling
 from tensoregg.codegen.schedule.turning import turned_panel, turns_panels
@@ -93,6 +94,7 @@ class Microkernel:
         self.scratch = tuple(filter(None, [self.partial_sums if slabs != 1 else None, self.stage]))
         self.epilogue_width = min(nest.width, machine.vector_bytes // widest(nest, nest.lane))
         self.least_prefetched = max(MIN_PREFETCHED, machine.resident_bytes)
+        self.far = far_rows(nest, rows.axis, machine)
         self.zeros: dict[int, Buffer] = {}
         self.every_lane = Lane.first(nest.width, nest.width).index
 
@@ -119,7 +121,8 @@ class Microkernel:
         finish = self._epilogue(piece, columns, sums)
         if self.slab.extent != 1:
             finish = self._across_slabs(place, registers, finish)
-        return (*clear, *products, *self._spilled(piece, columns, sums), *finish)
+        fetches = self._for_epilogue(piece, columns)
+        return (*fetches, *clear, *products, *self._spilled(piece, columns, sums), *finish)
 
     def _across_slabs(self, place: Index, registers: list[Register], finish: Body) -> Body:
         """Adds the earlier slabs' sums to this one's, and keeps them, or after the last, finishes.
@@ -316,6 +319,22 @@ class Microkernel:
                 line = read.buffer, at.linear, at.constant * size // CACHE_LINE
                 lines.setdefault(line, Prefetch(read.buffer, at + BYTES_AHEAD // size))
         return tuple(lines.values())
+
+    def _for_epilogue(self, piece: Piece, columns: list[Bindings]) -> Body:
+        """Asks for the pieces of far rows that it will read, which arrive while the sums run."""
+        if not self.far or len(piece.positions) < self.rows.length:
+            return ()
+        row, axis = Var.fresh(self.rows.length), self.nest.axes[-1]
+        at = clamped(piece.tile * self.rows.length + row.index, self.rows.axis.extent - 1)
+        corner = Substitution({**columns[0], self.rows.axis: at, axis: columns[0][axis].first_lane})
+        reach = len(columns) * self.nest.width + 1  # an argument need not start on a line
+        fetches = tuple(
+            Prefetch(read.buffer, corner.index(read.index) + offset)
+            for read in self.far
+            for offset in range(0, reach, CACHE_LINE // read.dtype.itemsize)
+        )
+        is_last = within(self.slab.index, self.slab.stop - 1, self.slab.stop)
+        return provided([is_last], (Loop(row, fetches),))
 
     def _epilogue(self, piece: Piece, columns: list[Bindings], sums: Sums) -> Body:
         """Applied in registers if it is short; else row by row, to a copy of the tile."""

@@ -1,11 +1,12 @@
-"""Help for maps over arrays that the caches cannot hold."""
+"""Help for kernels over arrays that the caches cannot hold."""
 
 from dataclasses import replace
 
-from tensoregg.codegen.loops.affine import Bindings
+from tensoregg.codegen.loops.affine import Bindings, Var
 from tensoregg.codegen.loops.sizes import typical
 from tensoregg.codegen.loops.statements import Prefetch
-from tensoregg.codegen.lower.nests import Nest
+from tensoregg.codegen.loops.values import Load, walk
+from tensoregg.codegen.lower.nests import Contraction, Nest
 from tensoregg.ir.dims import is_static, likely
 from tensoregg.machine.machine import Machine
 
@@ -40,7 +41,17 @@ def next_block(nest: Nest, onward: Bindings, machine: Machine) -> list[Prefetch]
         stride = read.index.substitute(onward) - read.index
         nbytes = 0 if stride.terms else typical(stride.constant * read.dtype.itemsize)
         is_short = 0 < nbytes <= AHEAD_SHARE * machine.l2_bytes
-        is_far = likely(read.buffer.nbytes > machine.l2_bytes * machine.threads)
-        if is_short and is_far and nest.lane and read.index.stride(nest.lane) == 1:
+        if is_short and _is_far(read, machine) and nest.lane and read.index.stride(nest.lane) == 1:
             fetches[read.buffer] = Prefetch(read.buffer, read.index + stride)
     return list(fetches.values())
+
+
+def far_rows(nest: Contraction, rows: Var, machine: Machine) -> list[Load]:
+    """What an epilogue reads a piece of each row of, in steps that no prefetcher follows."""
+    values = [] if nest.has_lookups else walk(store.value for store in nest.stores)
+    reads = (x for x in values if isinstance(x, Load) and _is_far(x, machine))
+    return [x for x in reads if rows in x.index.variables and x.index.stride(nest.axes[-1]) == 1]
+
+
+def _is_far(read: Load, machine: Machine) -> bool:
+    return likely(read.buffer.nbytes > machine.l2_bytes * machine.threads)
