@@ -12,6 +12,8 @@ from tests.soundness.programs import Grower, Program, Unfit
 
 PRECISIONS = ("exact", "default", "fast")
 NUMBERS = (0.1, 0.3, 0.999, 3, 7, 10, 48**0.5, 255, -0.7, 1 / 3)
+# Of a matrix that is multiplied by itself. The larger are worth computing below the diagonal only.
+SIDES = (2, 5, 16, 33, 64, 67, 67, 130)
 
 
 def harsh_program(seed, precision):
@@ -50,7 +52,7 @@ class HarshGrower(Grower):
         if self.rng.random() < 0.6:
             return super()._operator(kind)
         idioms = (self._tie, self._tie, self._below_top, self._variance, self._masked_softmax)
-        idioms += (self._chain, self._dilation, self._differences)
+        idioms += (self._chain, self._dilation, self._differences, self._product_of_views)
         return self.rng.choice(idioms)()
 
     def _tie(self):
@@ -108,6 +110,36 @@ class HarshGrower(Grower):
         y = x @ build.constant(np.eye(n) - np.roll(np.eye(n), 1, 0), x.dtype)
         return self._arithmetic(y.sum(0), most=1)
 
+    def _product_of_views(self):
+        """Both factors are views of one array, so the product is symmetric, or only looks so."""
+        rng, x = self.rng, self._floats()
+        if x.ndim < 2 or rng.random() < 0.5:
+            shape = (*rng.choice(((), (), (2,))), rng.choice(SIDES), rng.choice(SIDES))
+            x = self._input(Wanted(TensorType(x.dtype, shape)))
+        x = rng.choice((x, x.mT))
+        counts = [rng.choice((n, n, rng.randint(1, n))) for n in x.shape[-2:]]
+        a = b = self._window(x, *counts)
+        if rng.random() < 0.5:
+            b = self._window(x, rng.choice((counts[0], rng.randint(1, x.shape[-2]))), counts[1])
+        if rng.random() < 0.15:
+            middle = self._operand(Wanted(TensorType(x.dtype, (counts[1],) * 2)))
+            a = a @ rng.choice((middle, middle + middle.mT))
+        if rng.random() < 0.3:
+            line = rng.choice(((counts[0], 1), (1, counts[1])))
+            a = a * self._operand(Wanted(TensorType(x.dtype, line)))
+        is_square = b.shape[-2] == b.shape[-1]
+        return a @ (b if is_square and rng.random() < 0.3 else b.mT)
+
+    def _window(self, x, rows, columns):
+        """So many rows and columns of each matrix, from anywhere and in either direction."""
+        spans = []
+        for count, extent in zip((rows, columns), x.shape[-2:], strict=True):
+            step = self.rng.choice((1, 1, 2)) if 2 * count <= extent else 1
+            start = self.rng.randrange(extent - (count - 1) * step)
+            span = range(start, start + count * step, step)
+            spans.append(span[::-1] if self.rng.random() < 0.1 else span)
+        return x.select([*map(range, x.shape[:-2]), *spans])
+
     def _arithmetic(self, x, most=2):
         for _ in range(self.rng.randint(1, most)):
             x = apply(self.rng.choice((Fn.MUL, Fn.DIV, Fn.ADD)), x, self.rng.choice(NUMBERS))
@@ -130,8 +162,10 @@ class HarshGrower(Grower):
 
     def _input(self, wanted):
         term = super()._input(wanted)
-        if term.dtype.kind == "f" and (self.precision == "fast" or self.rng.random() < 0.9):
-            self.values[term] = np.array(harsh_data(term.shape, self.data_rng), term.dtype)
+        # The same draws at every precision, so that a program differs only in what each admits.
+        if term.dtype.kind == "f" and (self.rng.random() < 0.9 or self.precision == "fast"):
+            rng = np.random.default_rng([self.seed, len(self.values)])
+            self.values[term] = np.array(harsh_data(term.shape, rng), term.dtype)
         return term
 
     def _may_move(self, term):
