@@ -14,18 +14,20 @@ import tempfile
 import time
 import traceback
 
-from tensoregg.driver import pipeline
+from tensoregg.driver import calibration, pipeline
 from tensoregg.driver.options import Options
 from tensoregg.ir import postorder
 from tensoregg.ir.binding import check
 from tensoregg.ir.graph import specialized
 from tensoregg.ir.interpreter import evaluate
 from tensoregg.ir.printer import listing
+from tensoregg.machine.machine import Speeds
 from tests.egraph.support import equal_terms
 from tests.soundness import open_programs
 from tests.soundness.harsh_programs import PRECISIONS, harsh_program
 from tests.soundness.oracle import Oracle
 from tests.soundness.programs import together
+from tests.soundness.sharing import sharing_kernels
 
 # The time that a search may take of this process. Only the command checks it, and no test.
 BASE_SECONDS, SECONDS_PER_TERM = 5.0, 0.03
@@ -89,25 +91,30 @@ def failures(comparison, seeds, *, kind="plain", **options):
 
 
 def _bisect(faults, programs, options):
-    fault = programs and _first(faults, together(programs.values()), options)
-    if not fault:
+    found = _found(faults, together(programs.values()), options) if programs else {}
+    if not found:
         return []
+    fault = next(iter(found.items()))
     if len(programs) == 1:
         ((seed, program),) = programs.items()
         program, message = _smallest(faults, program, fault, options)
         return [f"program {seed}, {options}: {message}\n{listing(program.graph)}"]
-    blamed = {seed: p for seed, p in programs.items() if fault[0] in p.graph.outputs}
-    first = dict(list((blamed or programs).items())[: 1 if blamed else len(programs) // 2])
-    rest = {seed: p for seed, p in programs.items() if seed not in first}
-    reports = _bisect(faults, first, options) + _bisect(faults, rest, options)
+    items, reports = list(programs.items()), []
+    if all(any(term in p.graph.outputs for _, p in items) for term in found):
+        suspects = [[item] for item in items if found.keys() & item[1].graph.outputs]
+    else:
+        suspects = items[: len(items) // 2], items[len(items) // 2 :]
+    for suspect in suspects:
+        reports += _bisect(faults, dict(suspect), options)
     return reports or [f"programs {list(programs)} together, {options}: {fault[1]}"]
 
 
-def _first(faults, program, options):
+def _found(faults, program, options):
+    """A complaint for each term that is wrong, or else an exception's, under None."""
     try:
-        return next(faults(program, **options), None)
+        return dict(faults(program, **options))
     except Exception:
-        return None, traceback.format_exc(-3)
+        return {None: traceback.format_exc(-3)}
 
 
 def _smallest(faults, program, fault, options):
@@ -116,8 +123,8 @@ def _smallest(faults, program, fault, options):
     for term in postorder(roots):
         if term.args and not term.is_constant:
             part = program.only(term)
-            if found := _first(faults, part, options):
-                return part, found[1]
+            if found := _found(faults, part, options):
+                return part, next(iter(found.values()))
     return program, fault[1]
 
 
@@ -150,6 +157,7 @@ def main():
     arguments = parser.parse_args()
     options = {"target": arguments.target, "threads": arguments.threads}
     pipeline.optimize = _in_time(pipeline.optimize)
+    calibration._speeds = lambda *_: Speeds()  # or else a seed's code would vary with the load
     faulthandler.enable()
     failed, end = 0, arguments.first + arguments.count
     for start in range(arguments.first, end, arguments.batch):
@@ -157,7 +165,7 @@ def main():
         print(f"programs {seeds[0]} to {seeds[-1]}", file=sys.stderr, flush=True)
         for _, programs in batches(seeds, arguments.kind) if arguments.show else ():
             print(*(listing(program.graph) for program in programs.values()), sep="\n")
-        with tempfile.TemporaryDirectory() as os.environ["TENSOREGG_CACHE"]:
+        with tempfile.TemporaryDirectory() as os.environ["TENSOREGG_CACHE"], sharing_kernels():
             for comparison in arguments.only:
                 for report in failures(comparison, seeds, kind=arguments.kind, **options):
                     failed += 1
