@@ -82,8 +82,14 @@ def extremum_taken_off(term):
 
 
 def evaluate(term, values):
+    op, operands = term.op, [values[x] for x in term.args]
+    if isinstance(op, ops.Reduce) and op.fn is Fn.ADD and term.size and not term.is_constant:
+        # Sums are held to NumPy's pairwise one, which it uses along the last axis only.
+        rows = np.moveaxis(operands[0], op.axes, range(-len(op.axes), 0))
+        rows = rows.reshape((*term.shape, rows.size // term.size))
+        op, operands = ops.Reduce(Fn.ADD, (term.ndim,)), [rows]
     with np.errstate(all="ignore"):
-        return np.asarray(term.op.evaluate(*(np.array(values[x], order="C") for x in term.args)))
+        return np.asarray(op.evaluate(*(np.array(x, order="C") for x in operands)))
 
 
 class Oracle:
