@@ -5,6 +5,7 @@ from dataclasses import replace
 from tensoregg.rules.conditions import (
     merged_shift,
     prefer_effective,
+    prefer_nonzero,
     require_invariant,
     require_moderate,
     require_rounded,
@@ -119,6 +120,7 @@ def fold_row_scale_after_matmul(a: Tensor, b: Tensor, s: Constant) -> Rewrite:
     def folded() -> Tensor:
         prefer(a.is_constant or not b.is_constant, "the scale folds into the other operand")
         prefer_effective(Fn.MUL, s)
+        prefer_nonzero(a)
         require_moderate(s)
         return (a * require_invariant(s, (s.ndim - 1,), "the scale varies along a row")) @ b
 
@@ -131,6 +133,7 @@ def fold_scale_before_matmul(a: Tensor, s: Constant, w: Constant) -> Rewrite:
 
     def folded() -> Tensor:
         prefer_effective(Fn.MUL, s)
+        prefer_nonzero(w)
         return a @ (w * require_invariant(s, (s.ndim - 2,), "the scale varies down a column").mT)
 
     return (a * s) @ w, folded
@@ -156,11 +159,13 @@ def _per_channel(conv: ops.Conv, s: Tensor) -> Tensor:
 
 
 def _scale_filters(conv: ops.Conv, w: Tensor, s: Tensor) -> Tensor:
+    prefer_nonzero(w)
     ones = () if conv.channels_last else (1,) * (w.ndim - 1)
     return w * _per_channel(conv, s).reshape((-1, *ones))
 
 
 def _scale_inputs(conv: ops.Conv, w: Tensor, scales: Tensor) -> Tensor:
+    prefer_nonzero(w)
     _, inputs, outputs = conv.filter_shape(w.shape)
     if conv.groups > 1:
         grouped = scales.reshape((conv.groups, 1, inputs))
@@ -171,6 +176,7 @@ def _scale_inputs(conv: ops.Conv, w: Tensor, scales: Tensor) -> Tensor:
 
 def _scale_columns(b: Tensor, s: Tensor) -> Tensor:
     prefer_effective(Fn.MUL, s)
+    prefer_nonzero(b)
     if not b.is_constant:
         require_moderate(s)
     return b * require_invariant(s, (s.ndim - 2,), "the scale varies down a column")

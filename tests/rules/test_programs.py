@@ -181,6 +181,9 @@ def test_softmax_divides_after_its_product():
         (p := (i := tensor("i", 1, 2, 2, dtype="int32")) @ (i - i)) + p,
         scalar(0, "int8", (3, 3)) @ (2 * tensor("j", 3, 3, dtype="int8")),
         tensor("k", 1, 1, 1, dtype="int32") @ scalar(0, "int32", (1, 1, 16)),
+        (tensor("a", 8, 4) @ scalar(0, "float32", (4, 1))) @ scalar(1.5, "float32", (1, 8)),
+        (tensor("a", 8, 4) @ scalar(0, "float32", (4, 8))) * 0.3,
+        ((y := tensor("y", 2, 2) * 7) * build.constant(np.float32([[0.0], [-0.0]]))) @ y,
     ],
 )
 def test_ones_and_zeros_beside_products_saturate(term):
