@@ -57,6 +57,11 @@ def require_moderate(factor: Tensor) -> None:
     )
 
 
+def from_zero(total: Tensor) -> Tensor:
+    """What stands in for a sum, which starts from 0 and so is never -0."""
+    return total + 0 if is_float(total) else total
+
+
 def require_any_order(fn: Fn, x: Tensor) -> None:
     """For an exact rule that stores a partial result of a reduction."""
     require(
@@ -89,8 +94,8 @@ def prefer_effective(fn: Fn, *constants: Tensor) -> None:
 
 def prefer_nonzero(*factors: Tensor) -> None:
     """A product with zero equals every multiple and sum of itself, of which there is no end."""
-    numbers = [number_of(x) for x in factors if isinstance(x.op, ops.Scalar)]
-    prefer(0 not in numbers, "a factor is zero")
+    known = (x for x in factors if x.is_constant and 0 < compact(x).size <= MAX_INSPECTED)
+    prefer(all(map(peak, known)), "a factor is zero")
 
 
 def prefer_siblings(*weights: Tensor) -> None:

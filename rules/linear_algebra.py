@@ -4,6 +4,7 @@ import math
 
 from tensoregg.rules.conditions import (
     along,
+    from_zero,
     merged,
     out_of_sum,
     prefer_effective,
@@ -191,7 +192,7 @@ def outer_product(a: Tensor, b: Tensor) -> Rewrite:
     def elementwise() -> Tensor:
         require(a.shape[-1] == 1, "the inner extent is not one")
         prefer_nonzero(a, b)
-        return a * b
+        return from_zero(a * b)
 
     return a @ b, elementwise
 

@@ -5,6 +5,7 @@ from functools import partial, reduce
 
 from tensoregg.rules.conditions import (
     along,
+    from_zero,
     is_float,
     out_of_sum,
     require_any_order,
@@ -168,7 +169,8 @@ def sum_of_stack(parts: Tensors, axis: int, axes: Axes) -> Rewrite:
     def added() -> Tensor:
         require(axes == (axis,) and all(x.shape[axis] == 1 for x in parts), "it is no stack")
         require_any_order(Fn.ADD, parts[0])
-        return reduce(Tensor.__add__, (x.reshape(without(x.shape, axes)) for x in parts))
+        layers = (x.reshape(without(x.shape, axes)) for x in parts)
+        return from_zero(reduce(Tensor.__add__, layers))
 
     return concatenate([*parts], axis).sum(axes), added
 
@@ -218,7 +220,7 @@ def sort_once(keys: ops.Sort, order: ops.Sort, x: Tensor) -> Rewrite:
 
 
 def _reduced(fn: Fn, x: Tensor, axes: Axes) -> Tensor:
-    return x.reduce(fn, axes) if axes else x
+    return x.reduce(fn, axes) if axes else from_zero(x) if fn is Fn.ADD else x
 
 
 def _copies(x: Tensor, shape: Shape, axes: Axes) -> int:

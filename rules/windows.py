@@ -93,9 +93,9 @@ def box_filter_to_windows(conv: ops.Conv, x: Tensor, w: Constant) -> Rewrite:
     return apply(conv, x, w), summed
 
 
-@rule(numerics="exact", phase="plan")
+@rule(numerics="rounding", phase="plan")
 def end_of_scan(op: ops.Slice, scan: ops.Scan, x: Tensor) -> Rewrite:
-    """One element of a running sum is the sum up to there."""
+    """One element of a running sum is the sum up to there, but for the sign of a zero."""
 
     def reduced() -> Tensor:
         spans = op.spans

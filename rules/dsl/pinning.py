@@ -140,7 +140,8 @@ def obeying_pins(
     is_whole = any(isinstance(term.op, _Whole) for term in gone)
 
     def with_mark(term: Term) -> Term:
-        op = _Whole(Fn.ROUNDED) if is_whole and is_barrier(term) else _marked(term, strongest)
+        pin = Pin.WRITTEN if strongest and _clears_sign(term) else strongest
+        op = _Whole(Fn.ROUNDED) if is_whole and is_barrier(term) else _marked(term, pin)
         return Term(op, *term.args)
 
     return _rebuilt(terms, old, with_mark)
@@ -188,6 +189,12 @@ def _as_matched(term: Term, old: Container[Term]) -> Term:
     spellings = [_marked(term, pin) for pin in Pin]
     spellings += [_Whole(Fn.ROUNDED)] if is_barrier(term) else []
     return next((twin for op in spellings if (twin := Term(op, *term.args)) in old), term)
+
+
+def _clears_sign(term: Term) -> bool:
+    """Whether it is x + 0, by which a rule that takes a sum apart keeps its zeros positive."""
+    last = term.args[-1].op if term.op == ops.Map(Fn.ADD) else None
+    return isinstance(last, ops.Scalar) and last.value == 0
 
 
 def _subtracts(term: Term) -> bool:

@@ -119,6 +119,21 @@ def test_adding_zero_still_clears_its_sign_where_the_sign_is_read(fn, want, unsi
     assert (got == np.float32(want)).all()
 
 
+@pytest.mark.parametrize("precision", ["exact", "default"])
+@pytest.mark.parametrize(
+    "total",
+    [
+        x[:, :1] @ -x[:1],
+        x[:, None].sum(1),
+        x.reshape((40, 1, 5, 10)).sum(1),
+        build.concatenate([x[None], x[None, ::-1]], 0).sum(0),
+    ],
+)
+def test_a_sum_that_is_taken_apart_is_still_no_negative_zero(total, precision):
+    got, _ = results(1 / total, np.full(x.shape, -0.0, "float32"), precision=precision)
+    assert (got == np.inf).all()
+
+
 def test_an_epsilon_in_one_column_is_not_absorbed():
     shift, epsilon = (build.constant(np.float32([1] * 49 + [last])) for last in (-1, 1e-12))
     got, _ = results((x + shift) + epsilon, np.ones(x.shape, "float32"))
