@@ -16,6 +16,8 @@ ERROR_GROWTH = 4
 EPSILON_SHARE = 2.0**-10
 # A guard looks at no more elements. A larger factor is no table of powers of two.
 MAX_INSPECTED = 2**16
+# A factor is taken before other work if it leaves rows this many times shorter.
+MIN_THINNING = 4
 
 
 def prefer_streamed(w: Tensor) -> None:

@@ -63,6 +63,32 @@ def gather_to_windows(x: Tensor, indices: Constant, axis: int) -> Rewrite:
     return gather(x, indices, axis), windows
 
 
+@rule(
+    numerics="exact",
+    phase="plan",
+    examples=[
+        Example("4m", lambda x: gather(x, constant((np.arange(4)[:, None] - np.arange(4)) % 4))),
+        Example("m5", lambda x: gather(x, constant(abs(np.arange(3)[:, None] + [-2, -1, 0])), 1)),
+    ],
+)
+def gather_each_diagonal_once(x: Tensor, indices: Constant, axis: int) -> Rewrite:
+    """A table with one index on each diagonal, as a circulant matrix's has, is windows of a line.
+
+    So are windows that wrap around, or are reflected or held at the ends.
+    """
+
+    def windows() -> Tensor:
+        require(indices.ndim == 2 and min(indices.shape) > 1, "the indices are no table")
+        table = value_of(indices)
+        order = slice(None, None, 1 if _slides(table) else -1)
+        require(_slides(table := table[order]), "the indices vary along the diagonals")
+        line = gather(x, constant(np.concatenate([table[0], table[1:, -1]])), axis)
+        y = apply(ops.Windows((axis,), (table.shape[1],), (1,), (1,)), line)
+        return y[(*[slice(None)] * axis, order)].moveaxis(-1, axis + 1)
+
+    return gather(x, indices, axis), windows
+
+
 @rule(numerics="exact")
 def reshape_indices(x: Tensor, indices: Tensor, shape: Shape) -> Rewrite:
     """reshape(x[i]) = x[reshape(i)], where each gathered row stays whole."""
@@ -104,3 +130,8 @@ def gather_after_map(
         return gather(apply(f, *left, x, *right), indices, axis)
 
     return apply(f, *before, gather(x, indices, axis), *after), looked_up
+
+
+def _slides(table: np.ndarray) -> bool:
+    """Whether each row is the one before, moved on by one place."""
+    return bool((table[1:, :-1] == table[:-1, 1:]).all())

@@ -6,7 +6,7 @@ from itertools import accumulate
 
 import numpy as np
 
-from tensoregg.rules.conditions import is_float, resized
+from tensoregg.rules.conditions import MIN_THINNING, is_float, resized
 from tensoregg.rules.dsl import *
 
 # A resampling has at most so many steps, counted on every path: bicubic taps along two axes.
@@ -49,13 +49,17 @@ def _interpolated(x: Tensor) -> Tensor:
     ],
 )
 def multiply_each_part(x: Tensor, w: Tensor) -> Rewrite:
-    """[a b] @ w = a @ w[:k] + b @ w[k:], where a part repeats rows that need multiplying once."""
+    """[a b] @ w = a @ w[:k] + b @ w[k:], where a part repeats rows that need multiplying once, or
+    is a product that a thin w would shorten.
+    """
 
     def by_parts() -> Tensor:
         joined = x.args[0] if isinstance(x.op, ops.Reshape) else x
         is_joined = joined.op == ops.Concat(joined.ndim - 1) and joined.shape[-1] == x.shape[-1]
         require(is_joined, "no parts lie side by side")
-        prefer(any(map(_repeats, joined.args)), "no part is gathered or repeated")
+        is_thin = MIN_THINNING * hint(w.shape[-1]) <= hint(w.shape[-2])
+        shortens = is_thin and any(isinstance(part.op, ops.MatMul) for part in joined.args)
+        prefer(shortens or any(map(_repeats, joined.args)), "no part is gathered or repeated")
         first, *rest = (
             part.reshape((*x.shape[:-1], part.shape[-1])) @ w[..., span, :]
             for part, span in _spans(joined)

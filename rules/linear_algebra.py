@@ -3,6 +3,7 @@
 import math
 
 from tensoregg.rules.conditions import (
+    MIN_THINNING,
     along,
     from_zero,
     merged,
@@ -16,8 +17,6 @@ from tensoregg.rules.dsl import *
 
 # A longer product of one matrix stays as it is written.
 MAX_EXPONENT = 256
-# A factor is taken before other work if it leaves rows this many times shorter.
-MIN_THINNING = 4
 
 
 @rule(numerics="rounding", trades_infinities=True)

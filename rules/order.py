@@ -94,27 +94,52 @@ def sort_of_sort(outer: ops.Sort, inner: ops.Sort, x: Tensor) -> Rewrite:
     examples=[
         Example("n m", lambda x, t: (x <= t[:, None]).astype("int64").sum(1)),
         Example("n mk", lambda x, t: (t < x[:, None, None]).astype("float32").sum(0)),
+        Example("n m", lambda x, t: apply(Fn.EQ, t[:, None], x).astype("int32").sum(1)),
     ],
 )
 def count_by_search(fn: Fn, a: Tensor, b: Tensor, dtype: np.dtype, axes: Axes) -> Rewrite:
-    """How many of x are below each t is the place of t in the sorted x."""
+    """How many of x are below each t, or equal to it, follows from its place in the sorted x."""
 
     def searched() -> Tensor:
-        require(fn in (Fn.LT, Fn.LE) and len(axes) == 1, "it is no count along one axis")
-        (axis,), cores = axes, [unrepeated(x) for x in (a, b)]
-        n, is_above = int(a.shape[axis]), cores[0].shape[axis] == 1
-        x, t = reversed(cores) if is_above else cores
-        require(x.size == x.shape[axis] == n > t.shape[axis] == 1, "it compares no two vectors")
-        is_exact = dtype.kind in "iu" or (dtype.itemsize >= 4 and n <= MAX_FLOAT_COUNT)
-        require(is_exact, "the count may be rounded")
-        prefer(min(n, hint(t.size)) >= MIN_SEARCHED, "there are few comparisons")
-        if is_above:
-            x, t = (-y if is_float(y) else ~y for y in (x, t))
-        table = apply(ops.Sort(0, positions=False), x.reshape((n,)))
-        counts = _bisected(fn, table, t.reshape(without(t.shape, axes)))
+        counts = _counted(fn, a, b, axes)
+        is_small = dtype.itemsize >= 4 and a.shape[axes[0]] <= MAX_FLOAT_COUNT
+        require(dtype.kind in "iu" or is_small, "the count may be rounded")
         return counts.astype(dtype).broadcast_to(without(a.shape, axes))
 
     return apply(fn, a, b).astype(dtype).sum(axes), searched
+
+
+@rule(
+    numerics="exact",
+    phase="plan",
+    examples=[Example("n m", lambda x, t: apply(Fn.EQ, x, t[:, None]).reduce(Fn.OR, 1))],
+)
+def find_by_search(a: Tensor, b: Tensor, axes: Axes) -> Rewrite:
+    """Whether each t is among x is found in the sorted x."""
+
+    def searched() -> Tensor:
+        return (_counted(Fn.EQ, a, b, axes) > 0).broadcast_to(without(a.shape, axes))
+
+    return apply(Fn.EQ, a, b).reduce(Fn.OR, axes), searched
+
+
+def _counted(fn: Fn, a: Tensor, b: Tensor, axes: Axes) -> Tensor:
+    """How often `fn(a, b)` holds along an axis, along which only one of them varies."""
+    require(fn in (Fn.LT, Fn.LE, Fn.EQ) and len(axes) == 1, "it is no count along one axis")
+    (axis,), cores = axes, [unrepeated(x) for x in (a, b)]
+    n, is_above = int(a.shape[axis]), cores[0].shape[axis] == 1
+    x, t = reversed(cores) if is_above else cores
+    require(x.size == x.shape[axis] == n > t.shape[axis] == 1, "it compares no two vectors")
+    prefer(min(n, hint(t.size)) >= MIN_SEARCHED, "there are few comparisons")
+    if is_above:
+        x, t = (-y if is_float(y) else ~y for y in (x, t))
+    table, t = (
+        apply(ops.Sort(0, positions=False), x.reshape((n,))),
+        t.reshape(without(t.shape, axes)),
+    )
+    if fn is Fn.EQ:
+        return _bisected(Fn.LE, table, t) - _bisected(Fn.LT, table, t)
+    return _bisected(fn, table, t)
 
 
 def _selected(op: ops.Slice, sort: ops.Sort, x: Tensor) -> Tensor:

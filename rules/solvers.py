@@ -1,6 +1,7 @@
-"""A linear system is solved for the sides that are wanted, and with no more than it takes."""
+"""A linear system is solved, or a matrix decomposed, for no more than is wanted."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -98,6 +99,48 @@ def divide_by_diagonal(solve: ops.Solve, b: Tensor, factors: Tensor, pivots: Con
         return b / _diagonal(factors)[..., None]
 
     return apply(solve, b, factors, pivots), divided
+
+
+def _values_of(routine: str, index: int, a: Tensor) -> Tensor:
+    finite = where(apply(Fn.EQ, a, a), apply(Fn.TANH, a.astype(np.float64)), 0)
+    return apply(ops.Lapack(routine, is_complex=False), finite[None]).results[index]
+
+
+@rule(
+    numerics="rounding",
+    phase="plan",
+    examples=[Example("mn", partial(_values_of, name, 1)) for name in ("gesdd_uv", "gesdd_full")],
+)
+def singular_values_alone(result: ops.Result, routine: ops.Lapack, a: Tensor) -> Rewrite:
+    """svd(a)[1] = svdvals(a), if nothing reads the vectors."""
+
+    def alone() -> Tensor:
+        require(routine.routine in ("gesdd_uv", "gesdd_full"), "it finds no singular vectors")
+        return _without_vectors(result, routine, a, "gesdd", values=1)
+
+    return apply(result, apply(routine, a)), alone
+
+
+@rule(numerics="finite", phase="plan", examples=[Example("nn", partial(_values_of, "syevd_v", 0))])
+def eigenvalues_alone(result: ops.Result, routine: ops.Lapack, a: Tensor) -> Rewrite:
+    """eigh(a)[0] = eigvalsh(a) likewise, though that may lose a NaN."""
+
+    def alone() -> Tensor:
+        require(routine.routine == "syevd_v", "it finds no eigenvectors of a symmetric matrix")
+        return _without_vectors(result, routine, a, "syevd", values=0)
+
+    return apply(result, apply(routine, a)), alone
+
+
+def _without_vectors(
+    result: ops.Result, routine: ops.Lapack, a: Tensor, lesser: str, *, values: int
+) -> Tensor:
+    """From a routine whose results are the values and the status, which is always the last."""
+    whole = apply(routine, a)
+    kept = [ops.Result(values), ops.Result(len(whole.results) - 1)]
+    require(result in kept, "it is the vectors")
+    prefer(all(reader.op in kept for reader in users_of(whole)), "the vectors are read too")
+    return apply(replace(routine, routine=lesser), a).results[kept.index(result)]
 
 
 def _flat(x: Tensor) -> Tensor:

@@ -12,6 +12,8 @@ from tensoregg.rules.dsl import *
 MAX_DIAGONALS = 9
 # Fewer columns than this are a panel or two, and fewer steps take less time than the mirroring.
 MIN_MIRRORED = 64
+# The least that models add to the scores which they mask, where they avoid infinities.
+MASKING = -1e4
 
 
 def _band(like: Tensor, low: int, high: int) -> Tensor:
@@ -29,8 +31,12 @@ def _numbers(x: Tensor) -> Tensor:
 
 def _attention(s: Tensor, v: Tensor) -> Tensor:
     z = where(_band(s, -1, 0), apply(Fn.TANH, s), -math.inf if s.dtype.kind == "f" else 0)
-    e = exp(z - z.max(-1, keepdims=True))
+    e = _shifted_exp(z)
     return (e / e.sum(-1, keepdims=True)) @ v
+
+
+def _shifted_exp(z: Tensor) -> Tensor:
+    return exp(z - z.max(-1, keepdims=True))
 
 
 def _blocks(a: Tensor, b: Tensor) -> Tensor:
@@ -127,6 +133,53 @@ def sum_under_triangle(masked: Tensor, axes: Axes) -> Rewrite:
         return (q * sums).sum(-1)
 
     return masked.sum(axes), running
+
+
+@rule(
+    numerics="exact",
+    phase="plan",
+    examples=[
+        Example("bnn", lambda x: where(_band(x, -9, 0), x[:, :1], Fn.MAX.identity(x.dtype)).max(2)),
+        Example("nn", lambda x: where(_band(x, 0, 9), x[:1], Fn.MIN.identity(x.dtype)).min(1)),
+    ],
+)
+def extreme_under_triangle(fn: Fn, mask: Tensor, x: Tensor, fill: Scalar, axes: Axes) -> Rewrite:
+    """The greatest in each row of a triangle, whose rows repeat x, is the running maximum of x."""
+
+    def running() -> Tensor:
+        is_of_rows = fn in (Fn.MAX, Fn.MIN) and axes == (x.ndim - 1,) and x.ndim > 1
+        require(is_of_rows and number_of(fill) == fn.identity(x.dtype), "it is no masked extreme")
+        row, n, structure = unrepeated(x), x.shape[-1], structure_of(mask)
+        require(row.shape[-2:] == (1, n) and x.shape[-2] == n, "it is no square of one row")
+        require(structure.is_mask and structure.band in ((1 - n, 0), (0, n - 1)), "no triangle")
+        order = slice(None, None, 1 if structure.band == (1 - n, 0) else -1)
+        extremes = apply(ops.Scan(fn, x.ndim - 2), row[..., 0, order])[..., order]
+        return extremes.broadcast_to(x.shape[:-1])
+
+    return where(mask, x, fill).reduce(fn, axes), running
+
+
+@rule(
+    numerics="finite",
+    phase="plan",
+    examples=[
+        Example("bnn", lambda s: _shifted_exp(where(_band(s, -9, 0), apply(Fn.TANH, s), -3e4))),
+        Example("nn", lambda s: _shifted_exp(apply(Fn.TANH, s) + (_ones(s, -1, 1) - 1) * 1e4)),
+    ],
+)
+def mask_with_infinity(z: Tensor, peaks: Tensor) -> Rewrite:
+    """Under a softmax, a constant mask of -10⁴ or less is one of -∞, if the scores are far smaller.
+
+    What it hides can then be skipped.
+    """
+
+    def masked() -> Tensor:
+        require(
+            z.ndim > 1 and peaks is z.max(-1, keepdims=True).broadcast_to(z.shape), "no softmax"
+        )
+        return _shifted_exp(_with_infinities(z))
+
+    return exp(z - peaks), masked
 
 
 @rule(
@@ -254,6 +307,27 @@ def _shifted(x: Tensor, first: int, count: int) -> Tensor:
     before, after = ((*(0,) * (x.ndim - 2), n, 0) for n in (low, 0 if proved(high <= 0) else high))
     spans = [*map(Span, x.shape[:-2]), Span(count, first + low), Span(x.shape[-1])]
     return pad(x, before, after).select(spans)
+
+
+def _with_infinities(z: Tensor) -> Tensor:
+    """The scores, of which no row may be wholly masked, since its softmax would become NaN."""
+    if applies(z, Fn.ROUNDED):
+        return apply(z.op, _with_infinities(z.args[0]))
+    is_choice = applies(z, Fn.WHERE) and z.args[0].is_constant
+    is_taken_off = applies(z, Fn.SUB) and z.args[1].is_constant
+    require(is_choice or is_taken_off or applies(z, Fn.ADD), "nothing is masked")
+    mask, scores = sorted(z.args[-2:], key=lambda part: not part.is_constant)
+    require(mask.is_constant and mask.type.is_static, "the mask is no constant")
+    numbers = value_of(compact(-mask if is_taken_off else mask))
+    if is_choice:
+        require((numbers <= MASKING).all(), "what is chosen is no mask")
+        numbers = np.where(value_of(compact(z.args[0])) == (mask is z.args[1]), numbers, 0)
+    is_hidden = numbers <= MASKING
+    require((numbers > MASKING / 2).any(-1).all(), "a row is wholly masked")
+    prefer(np.isfinite(numbers[is_hidden]).any(), "no finite number masks")
+    if is_choice:
+        return where(constant(is_hidden), -math.inf, scores)
+    return scores + constant(np.where(is_hidden, -math.inf, numbers), z.dtype)
 
 
 def _running_sum(ones: Tensor, x: Tensor) -> Tensor:

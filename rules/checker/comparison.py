@@ -132,9 +132,9 @@ def _is_well_scaled(x: np.ndarray) -> bool:
 
 def _overflows(term: Term, values: Values) -> bool:
     """Whether the term makes an infinity of finite operands, or would in some order of its sum."""
-    operands = [np.nan_to_num(values[arg], nan=1, posinf=1, neginf=1) for arg in term.args]
-    if not operands or not (_is_float_sum(term) or isinstance(term.op, ops.Map | ops.Cast)):
+    if not term.args or not (_is_float_sum(term) or isinstance(term.op, ops.Map | ops.Cast)):
         return False
+    operands = [np.nan_to_num(values[arg], nan=1, posinf=1, neginf=1) for arg in term.args]
     with np.errstate(all="ignore"):
         if isinstance(term.op, ops.Reduce) and term.op.fn is Fn.MUL:
             operands = [np.maximum(abs(x), 1 / np.where(x == 0, 1, abs(x))) for x in operands]

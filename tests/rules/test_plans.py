@@ -110,6 +110,14 @@ WINS = {
     "pooled gates": (lambda a: np.tanh(a).reshape(64, 4, 64, 4).max((1, 3)), A),
     "repeated gates": (lambda a: np.tanh(a.repeat(4, 0).repeat(4, 1)), A),
     "upsampled": (lambda x, w: x[STEPS[:32] // 4][:, STEPS[:32] // 4] @ w, B.reshape(16, 16, N), A),
+    "columns of products": (lambda a, b, v: np.hstack([a @ b, b @ a]) @ np.tile(v, 2), A, B, V),
+    "circulant": (lambda h, x: h[(LONG[:, None] - LONG) % 2500] @ x, A.ravel(), B.ravel()[:2500]),
+    "members": (
+        lambda a, b: (a[:32].ravel().round(4) == b[:32].reshape(-1, 1).round(4)).any(1) * 1,
+        A,
+        B,
+    ),
+    "records": (lambda v: np.where(np.tri(N, dtype=bool), v, -np.inf).max(1), V),
     "totals by group": (lambda a, b, i: totals(a @ b, i), A, B, STEPS % 7),
 }
 WINS_IF_FAST = {
@@ -122,6 +130,8 @@ WINS_IF_FAST = {
     "mean field": (lambda u, v: np.sin(u[:, None] - v).sum(1), U, V),
     "exponential kernel": (lambda u, v: np.exp(u[:, None] + v) @ v, U, V),
     "greatest gate": (lambda a: (1 / (1 + np.exp(-a))).max(1), A),
+    "large negative mask": (lambda q, a: softmax(np.where(SAME_BLOCK, a, -1e9)) @ q, Q, A),
+    "added mask": (lambda q, a: softmax(a - 1e4 * ~SAME_BLOCK) @ q, Q, A),
     "padded": (lambda a, b: np.pad(a[:40, :40], [(9, 207), (200, 16)]) @ b, A, B),
 }
 
@@ -137,6 +147,20 @@ def test_most_of_the_work_is_found_to_be_needless(name):
     result = tensoregg.optimize(function, *arguments, precision=precision, threads=1)
     assert result.report.cost_after < result.report.cost_before / 2.5
     assert_close(interpret(result.graph, arguments)[0], function(*arguments))
+
+
+@pytest.mark.parametrize(
+    ("function", "routine"),
+    [
+        (lambda a: np.linalg.svd(a)[1], "gesdd"),
+        (lambda a: np.linalg.eigh(a)[0], "syevd"),
+        (lambda a: (e := np.linalg.eigh(a))[0] * e[1] ** 2, "syevd_v"),
+    ],
+)
+def test_vectors_that_nothing_reads_are_not_found(function, routine):
+    graph = tensoregg.optimize(function, A[:32, :32], precision="fast").graph
+    assert [x.op.routine for x in computed(graph, ops.Lapack)] == [routine]
+    assert_close(interpret(graph, [A[:32, :32]])[0], function(A[:32, :32]))
 
 
 def test_a_stack_of_linear_layers_becomes_one_within_the_limits():

@@ -279,7 +279,7 @@ def triu(m: Traced, k: int = 0) -> Any:
 @implements(np.vander)
 def vander(x: Traced, N: int | None = None, increasing: bool = False) -> Any:
     powers = [asarray(apply(np.ones, x.shape, np.promote_types(x.dtype, int)))]
-    for _ in range(len(x) if N is None else N):
+    count = len(range(len(x) if N is None else N))
+    while len(powers) < count:
         powers.append(powers[-1] * x)
-    columns = apply(np.stack, powers, 1)[:, :-1]
-    return columns if increasing else columns[:, ::-1]
+    return apply(np.stack, powers if increasing else powers[::-1], 1)[:, :count]
