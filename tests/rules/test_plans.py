@@ -131,7 +131,7 @@ WINS_IF_FAST = {
     "exponential kernel": (lambda u, v: np.exp(u[:, None] + v) @ v, U, V),
     "greatest gate": (lambda a: (1 / (1 + np.exp(-a))).max(1), A),
     "large negative mask": (lambda q, a: softmax(np.where(SAME_BLOCK, a, -1e9)) @ q, Q, A),
-    "added mask": (lambda q, a: softmax(a - 1e4 * ~SAME_BLOCK) @ q, Q, A),
+    "added mask": (lambda a, b: softmax(a @ b - 1e4 * ~SAME_BLOCK) @ a, A, B),
     "padded": (lambda a, b: np.pad(a[:40, :40], [(9, 207), (200, 16)]) @ b, A, B),
 }
 
