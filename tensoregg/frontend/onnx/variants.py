@@ -175,9 +175,12 @@ def _imported(
         knowledge = Knowledge(feed, specialises=specialises, aliases=sizing.aliases)
         try:
             graph = import_model(model, sizing.shapes, knowledge)
-        except Error:
+        except Error as error:
             refined = sizing.refined(knowledge.conditions, knowledge.sizes)
             if refined == sizing or passes == _MAX_PASSES:
+                has_guessed = feed is None and (knowledge.conditions or sizing.aliases)
+                if has_guessed and knowledge.sizes and isinstance(error, ShapeError):
+                    raise UndecidedError(str(error)) from None  # real data may well fit
                 raise
         else:
             if (refined := sizing.rehinted(graph)) == sizing:

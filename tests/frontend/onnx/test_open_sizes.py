@@ -4,6 +4,7 @@ import numpy as np
 import onnx
 import pytest
 
+import tensoregg
 from tensoregg.errors import ShapeError
 from tests.frontend.onnx.random_nodes import GENERATORS, Draw
 from tests.frontend.onnx.support import Served, assert_same, by_runtime, floats, parsed
@@ -208,3 +209,15 @@ def test_a_shape_is_reduced_to_a_scalar():
         **integers(zero=0, one=1),
     )
     assert len(serve(model, *({"x": floats(n, 2, 3)} for n in (3, 1)))) == 1
+
+
+def test_a_wrong_guess_at_a_size_that_data_decides_is_no_fault_of_the_model():
+    model = parsed(
+        """(float[2, 3] x, int64[2] shape) => (y) {
+            places = Expand(last, shape)  y = GatherElements <axis = 1> (x, places)
+        }""",
+        **integers(last=[[2]]),
+    )
+    feed = {"x": floats(2, 3), "shape": np.array([2, 4])}
+    outputs = tensoregg.compile(model, rules=[]).run(feed)
+    assert_same(outputs.values(), by_runtime(model, feed))
