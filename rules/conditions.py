@@ -6,6 +6,7 @@ import numpy as np
 
 from tensoregg.ir import build, dtypes, encodings
 from tensoregg.ir.dims import vanishes_with
+from tensoregg.machine.tiles import MAX_DOT_PRODUCT_ROWS as MAX_DOT_PRODUCT_ROWS
 from tensoregg.rules.dsl import *
 from tensoregg.rules.dsl.constants import unrepeated as unrepeated
 from tensoregg.rules.dsl.numerics import MODERATE

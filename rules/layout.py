@@ -4,10 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from tensoregg.rules.conditions import MAX_DOT_PRODUCT_ROWS
 from tensoregg.rules.dsl import *
 
-# Fewer rows than a vector has lanes are multiplied as dot products, which transpose nothing.
-MAX_DOT_PRODUCT_ROWS = 8
 # To transpose a product's result and one factor, the other must be so many times larger, and large.
 LOPSIDED, MIN_SWAPPED = 4, 2**17
 

@@ -46,6 +46,7 @@ from tensoregg.ir.ops.contractions import LowerMatMul
 from tensoregg.ir.ops.quantized import WORD, BlockMatMul
 from tensoregg.machine.machine import Machine
 from tensoregg.machine.tiles import (
+    MAX_DOT_PRODUCT_ROWS,
     MAX_UNPACKED_TILES,
     Tile,
     choose_tile,
@@ -54,8 +55,6 @@ from tensoregg.machine.tiles import (
     sums_in_pairs,
 )
 
-# Packing `w.T` transposes it, which takes as long as dot products with this many rows.
-MAX_DOT_PRODUCT_ROWS = 8
 # A transposed panel of this depth, which is the widest head of an attention, stays near the core.
 MAX_TURNED_DEPTH = 256
 # A panel that crosses the diagonal computes half of a square in vain, so it is a narrow one.

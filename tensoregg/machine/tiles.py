@@ -23,6 +23,8 @@ SPLIT_BYTE_REGISTERS = 5
 PAIRED_BYTE_REGISTERS = 2
 # Packing reads an operand, writes it and reads it again: as much as this many row tiles do.
 MAX_UNPACKED_TILES = 3
+# Packing `w.T` transposes it, which takes as long as dot products with this many rows.
+MAX_DOT_PRODUCT_ROWS = 8
 # A matrix within this share of the first cache stays there, beside the rows, however it lies.
 UNPACKED_SHARE = 0.5
 # A vector that is read in place straddles two lines. A wider tile has no loads to spare for that.
