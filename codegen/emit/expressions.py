@@ -1,13 +1,15 @@
 """Values and indices as C expressions."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Protocol
 
 import numpy as np
 
 from tensoregg.codegen.emit.integers import Integers
 from tensoregg.codegen.loops.affine import Index, Lane, Remainder, lane_among
 from tensoregg.codegen.loops.ragged import lane_positions
+from tensoregg.codegen.loops.statements import Store, StoreTransposed
 from tensoregg.codegen.loops.values import (
     Across,
     Apply,
@@ -34,37 +36,47 @@ from tensoregg.ir.dtypes import BOOL, INT64, UINT8
 
 # An expression that is used once stands where it is used, unless it is longer than this.
 MAX_INLINE_CHARACTERS = 60
+# So many accesses that differ only in their constants get a pointer to share.
+MIN_SHARING = 3
 
 Name = Buffer | Register | Symbol | int
 """What a C identifier stands for. A loop variable is known by its serial."""
 
 
-class Expressions:
-    """Writes the values of one run of straight-line code, each shared value once.
+class Preamble(Protocol):
+    """Adds lines before the current statement. Each method returns the name that it declares."""
 
-    `declare(type, text)` adds a temporary before the current statement and returns its name.
-    `fill(value, lane)` adds a loop that puts a value's lanes in an array, and returns the array.
-    """
+    def temporary(self, kind: str, text: str) -> str: ...
+
+    def pointer(self, element: str, address: str) -> str: ...
+
+    def lane_array(self, value: Value, lane: Lane) -> str:
+        """Filled by a loop over the value's lanes."""
+
+
+class Expressions:
+    """Writes the values of one run of straight-line code, each shared value once."""
 
     def __init__(
         self,
         simd: Simd,
         names: Mapping[Name, str],
         integers: Integers,
-        declare: Callable[[str, str], str],
-        fill: Callable[[Value, Lane], str],
+        before: Preamble,
         roots: Sequence[Value],
-        written: set[Buffer],
+        stores: Sequence[Store | StoreTransposed],
     ) -> None:
-        self.simd, self._names, self._integers, self._declare = simd, names, integers, declare
-        self._fill = fill
+        self.simd, self._names, self._integers, self._before = simd, names, integers, before
         values = walk(roots)
         self._uses = Counter([*roots, *(operand for value in values for operand in value.operands)])
         self._texts: dict[tuple[Value, int], str] = {}
-        self._linear: dict[object, str] = {}
+        self._stored = {store.buffer for store in stores}
+        accesses = (x for x in (*stores, *values) if isinstance(x, Load | Store))
+        self._accesses = Counter((x.buffer, x.index.linear) for x in accesses)
+        self._pointers: dict[tuple[Buffer, Index], tuple[str, int]] = {}
         self._mutable: set[Value] = set()
         for value in values:
-            is_overwritten = isinstance(value, Load) and value.buffer in written
+            is_overwritten = isinstance(value, Load) and value.buffer in self._stored
             changes = is_overwritten or isinstance(value, Register)
             if changes or not self._mutable.isdisjoint(value.operands):
                 self._mutable.add(value)
@@ -83,24 +95,13 @@ class Expressions:
             text = self._text(value, lanes)
             is_shared = self._uses[value] > 1 or len(text) > MAX_INLINE_CHARACTERS
             if is_shared and not text.isidentifier() and not isinstance(value, Literal):
-                text = self._declare(self.simd.type(value.dtype, lanes), text)
+                text = self._before.temporary(self.simd.type(value.dtype, lanes), text)
             self._texts[key] = text
             if value in self._mutable:
                 self._stale.append(key)
         return self._texts[key]
 
     def index(self, index: Index) -> str:
-        """The accesses of a tile differ only in their constants, so the rest is written once."""
-        constant = index.constant
-        if isinstance(constant, Dim) or not index.terms:
-            return self._written(index)
-        if (text := self._linear.get(index.terms)) is None:
-            text = self._written(index.linear)
-            if not any(looked_up(index)):
-                self._linear[index.terms] = text
-        return f"{text} {'-' if constant < 0 else '+'} {abs(constant)}" if constant else text
-
-    def _written(self, index: Index) -> str:
         return self._integers.index(index, lambda position: self.value(position, 1))
 
     def size(self, size: int) -> str:
@@ -108,9 +109,25 @@ class Expressions:
 
     def address(self, buffer: Buffer, index: Index) -> str:
         """Where the first lane of an access lies."""
-        first = index.first_lane
-        name = self._names[buffer]
+        if shared := self._pointer(buffer, index):
+            pointer, constant = shared
+            return f"&{pointer}[{self.size(index.constant - constant)}]"
+        first, name = index.first_lane, self._names[buffer]
         return name if first is Index.of(0) else f"&{name}[{self.index(first)}]"
+
+    def _pointer(self, buffer: Buffer, index: Index) -> tuple[str, int] | None:
+        """A pointer to the first of the accesses that differ only in a constant; and its constant.
+
+        The C compiler would find what a tile's addresses share, but with a sixth of all its time.
+        """
+        if (key := (buffer, index.linear)) not in self._pointers:
+            first = index.first_lane
+            if self._accesses[key] < MIN_SHARING or not first.terms or any(looked_up(first)):
+                return None
+            element = "const " * (buffer not in self._stored) + self.simd.element(buffer.dtype)
+            address = f"&{self._names[buffer]}[{self.index(first)}]"
+            self._pointers[key] = self._before.pointer(element, address), index.constant
+        return self._pointers[key]
 
     def test(self, conditions: Iterable[Value]) -> str:
         """A C condition that holds if all do. None may depend on a lane."""
@@ -177,7 +194,7 @@ class Expressions:
     def _lane_by_lane(self, value: Value, lane: Lane) -> str:
         divisions = (d for index in value.indices for d in index.divisions() if lane in d.variables)
         if not is_static([lane.extent, *(division.divisor for division in divisions)]):
-            return self.simd.load(value.dtype, value.lanes, self._fill(value, lane))
+            return self.simd.load(value.dtype, value.lanes, self._before.lane_array(value, lane))
         copies = (Substitution({lane: at})(value) for at in lane_positions(lane))
         scalars = [self.value(copy, 1) for copy in copies]
         inactive = ["0"] * (value.lanes - len(scalars))

@@ -149,10 +149,8 @@ class Writer:
 
     def _expressions(self, statements: Sequence[Statement]) -> Expressions:
         roots = [value for statement in statements for value in parts_of(statement)[0]]
-        written = {s.buffer for s in statements if isinstance(s, Store | StoreTransposed)}
-        return Expressions(
-            self.simd, self.names, self.integers, self._declare, self._fill, roots, written
-        )
+        stores = [s for s in statements if isinstance(s, Store | StoreTransposed)]
+        return Expressions(self.simd, self.names, self.integers, self, roots, stores)
 
     def _statement(self, statement: Statement, code: Expressions) -> None:
         match statement:
@@ -215,12 +213,12 @@ class Writer:
         stride, lanes = (store.index.step(lane), lane.width) if lane else (1, 1)
         value, dtype = code.value(store.value, lanes), store.buffer.dtype
         if store.streams and not value.isidentifier():
-            value = self._declare(self.simd.type(dtype, lanes), value)
+            value = self.temporary(self.simd.type(dtype, lanes), value)
         if stride:
             self._write(store, value, lane, stride, code)
             return
         assert lane is not None
-        vector = self._declare(self.simd.type(dtype, lanes), value)
+        vector = self.temporary(self.simd.type(dtype, lanes), value)
         for i, position in enumerate(lane_positions(lane)):
             at, is_active = Substitution({lane: position}), within(Index.of(i), 0, lane.extent)
             if (conditions := conjunction([is_active, *map(at, store.conditions)])) is not None:
@@ -260,16 +258,21 @@ class Writer:
             address = code.address(store.buffer, Index.of(i * width))
             self.line(f"{self.simd.store(dtype, width, address, f'{array}[{i}]')};")
 
-    def _fill(self, value: Value, lane: Lane) -> str:
+    def lane_array(self, value: Value, lane: Lane) -> str:
         array, at = Buffer(value.dtype, lane.width), Var.fresh(lane.extent)
         element, name = self.simd.element(value.dtype), self.name(array, "lanes")
         self.line(f"_Alignas({ALIGNMENT}) {element} {name}[{lane.width}] = {{0}};")
         self.body((Loop(at, (Store(array, at.index, Substitution({lane: at.index})(value)),)),))
         return name
 
-    def _declare(self, kind: str, text: str) -> str:
+    def temporary(self, kind: str, text: str) -> str:
         name = self.fresh("v")
         self.line(f"const {kind} {name} = {text};")
+        return name
+
+    def pointer(self, element: str, address: str) -> str:
+        name = self.fresh("p")
+        self.line(f"{element} *{name} = {address};")
         return name
 
     def _parameter(self, symbol: Symbol) -> str:

@@ -45,7 +45,7 @@ class Integers:
         self._scopes.pop()
 
     def size(self, size: int) -> str:
-        return self.index(Index.of(size))
+        return self.index(Index.of(size)) if isinstance(size, Dim) else str(size)
 
     def condition(self, condition: Condition) -> str:
         return f"{self.size(condition.difference)} {condition.relation} 0"

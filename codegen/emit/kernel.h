@@ -7,6 +7,15 @@ struct team {
 #ifndef KERNEL
 #define KERNEL __attribute__((noinline, visibility("hidden"))) void
 #endif
+// For a long kernel, whose vectors, unrolling and shared values are settled. These passes would take
+// a quarter of gcc's time to find nothing. -O1 is faster yet, but spills the sums of a tile of bytes.
+#if __GNUC__ >= 12 && !defined(__clang__)
+#define UNROLLED __attribute__((optimize("no-tree-vectorize,no-tree-loop-distribute-patterns", \
+    "no-tree-pre,no-gcse,no-code-hoisting,no-tree-vrp,no-tree-bit-ccp,no-thread-jumps", \
+    "no-tree-dse,no-dse,no-ipa-modref")))
+#else
+#define UNROLLED
+#endif
 #define PREFETCH(address) __builtin_prefetch(address, 0, 2)
 #define IS_ALIGNED(address, bytes) ((uintptr_t)(address) % (bytes) == 0)
 #define MIN(a, b) ((a) < (b) ? (a) : (b))

@@ -19,6 +19,8 @@ from tensoregg.machine.target import Target
 # A translation unit of about this many characters takes long enough to repay starting a compiler.
 UNIT_CHARACTERS = 40_000
 MAX_UNITS = 16
+# A kernel this long is spared some of gcc's passes: see `kernel.h`.
+LONG_KERNEL_CHARACTERS = 4000
 # An entry point only makes calls, and gcc spends on a long one a tenth of all its time, in vain.
 LONG_ENTRY_CHARACTERS = 10_000
 _LIGHTLY = """\
@@ -106,7 +108,8 @@ class Emitter:
             self._names[key] = name = f"{unit.kind.split('+')[-1]}_{len(self._names)}"
             self._prototypes.append(head := call_text(f"KERNEL {name}", parameters or ["void"], ""))
             comment = textwrap.indent(textwrap.fill(describe(unit), LINE_WIDTH - 3), "// ")
-            self._functions.append(f"{comment}\n{head} {{\n{body}\n}}\n")
+            is_unrolled = isinstance(unit, Kernel) and len(body) >= LONG_KERNEL_CHARACTERS
+            self._functions.append(f"{comment}\n{'UNROLLED ' * is_unrolled}{head} {{\n{body}\n}}\n")
             if self._head_start:
                 self._head_start(self._full_unit())
         return self._names[key]

@@ -5,6 +5,8 @@ from collections.abc import Container, Iterable, Sequence
 from dataclasses import replace
 from typing import TypeAlias
 
+import numpy as np
+
 from tensoregg.codegen.loops.affine import Bindings, Index, Lane, Var, flatten, unflatten
 from tensoregg.codegen.loops.ragged import clamped, runs_of
 from tensoregg.codegen.loops.statements import (
@@ -95,7 +97,7 @@ class Microkernel:
         self.epilogue_width = min(nest.width, machine.vector_bytes // widest(nest, nest.lane))
         self.least_prefetched = max(MIN_PREFETCHED, machine.resident_bytes)
         self.far = far_rows(nest, rows.axis, machine)
-        self.zeros: dict[int, Buffer] = {}
+        self.zeros: dict[tuple[np.dtype, int], Buffer] = {}
         self.every_lane = Lane.first(nest.width, nest.width).index
 
     def panel(self, pieces: Sequence[Piece], first_tile: Index, columns: list[Bindings]) -> Body:
@@ -129,20 +131,21 @@ class Microkernel:
 
         Each slab is summed from zero, so that rounding errors do not grow with the whole depth.
         """
-        first = place * self.tile_size + self.every_lane
-        slots = {register: first + i * self.nest.width for i, register in enumerate(registers)}
-        has_earlier = [within(self.slab.index, 1, self.slab.stop)]
-        has_later = conjunction([within(self.slab.index, 0, self.slab.stop - 1)]) or ()
-        is_rare = isinstance(self.slab.extent, Dim)  # there is seldom more than one
-        guards = [] if is_rare else has_earlier
-        add: Body = tuple(
-            Assign(register, apply(Fn.ADD, register, load(self.partial_sums, at, guards)))
-            for register, at in slots.items()
+        first, stop = place * self.tile_size, self.slab.stop
+        slots = {x: self.every_lane + i * self.nest.width for i, x in enumerate(registers)}
+        has_earlier, has_later = (
+            within(self.slab.index, 1, stop),
+            within(self.slab.index, 0, stop - 1),
         )
-        if is_rare:
-            add = provided(has_earlier, add)
-        keep = tuple(Store(self.partial_sums, at, register) for register, at in slots.items())
-        return (*add, Branch(has_later, keep, finish))
+        earlier = Buffer(self.partial_sums.dtype, self.tile_size)
+        add: Body = tuple(Assign(x, apply(Fn.ADD, x, load(earlier, at))) for x, at in slots.items())
+        if isinstance(self.slab.extent, Dim):  # there is seldom more than one
+            add = provided([has_earlier], (Point(earlier, self.partial_sums, first), *add))
+        else:
+            guards = conjunction([has_earlier]) or ()
+            add = (Point(earlier, self.partial_sums, first, guards, self._zeros(earlier)), *add)
+        keep = tuple(Store(self.partial_sums, first + at, x) for x, at in slots.items())
+        return (*add, Branch(conjunction([has_later]) or (), keep, finish))
 
     def _products(self, piece: Piece, place: Index, columns: list[Bindings], sums: Sums) -> Body:
         """The loops over depth. Row pointers settle the padding outside the innermost."""
@@ -271,9 +274,13 @@ class Microkernel:
         if factor.conditions and isinstance(pointer.size, Dim):
             return None, factor
         if factor.conditions:
-            fallback = self.zeros.setdefault(pointer.size, replace(pointer))
+            fallback = self._zeros(pointer)
         point = Point(pointer, factor.buffer, start + low, factor.conditions, fallback)
         return point, factor.moved(pointer, moving - low)
+
+    def _zeros(self, pointer: Buffer) -> Buffer:
+        """What a pointer leads to where its conditions fail."""
+        return self.zeros.setdefault((pointer.dtype, pointer.size), replace(pointer))
 
     def _prefetch(self, column: Bindings, place: Index) -> Body:
         """Fetches the next slab at an even pace while this one is in use: each row tile a share."""

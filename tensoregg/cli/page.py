@@ -24,7 +24,7 @@ from tensoregg.rules import DEFAULT
 MAX_DRAWN = 30
 
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
-_FUNCTION = re.compile(r"^(?://.*\n)*KERNEL (\w+)\((?:.*\n)+?\}\n", re.MULTILINE)
+_FUNCTION = re.compile(r"^(?://.*\n)*(?:UNROLLED )?KERNEL (\w+)\((?:.*\n)+?\}\n", re.MULTILINE)
 _TOKEN = re.compile(r"(//.*)|\b(KERNEL|EACH_PART|for|while|if|else|return)\b")
 
 

@@ -132,7 +132,7 @@ def _build_plainly(
     try:
         toolchain.build(units, flags, library, openmp=plain.layout.threads > 1)
     except Overdue as error:
-        kernel = re.search(r"^((?://.*\n)+)KERNEL (\w+)\(", error.source, re.MULTILINE)
+        kernel = re.search(r"^((?://.*\n)+).*KERNEL (\w+)\(", error.source, re.MULTILINE)
         what = f"the kernel {kernel[2]}:\n{kernel[1]}" if kernel else "the calls of the kernels.\n"
         raise CompilerError(
             f"{error}, even with the plainest schedule for {what}"
