@@ -334,6 +334,15 @@ def test_plans_hold_for_open_sizes():
         np.testing.assert_allclose(interpret(result.graph, arguments)[0], function(*arguments))
 
 
+def test_a_square_is_not_multiplied_out_for_a_gain_that_lies_elsewhere():
+    def spread(x):
+        return np.sqrt(((x / 10 / 0.1 - 10003) ** 2).sum())
+
+    x = (1e4 + A).astype("float32").ravel()
+    graph = tensoregg.optimize(spread, x, precision="fast").graph
+    np.testing.assert_allclose(interpret(graph, [x])[0], spread(x), rtol=1e-3)
+
+
 def test_a_distance_by_products_is_never_the_root_of_a_negative():
     def distances(x, y):
         return np.sqrt(((x[:, None] - y) ** 2).sum(-1))

@@ -20,7 +20,8 @@ from tensoregg.rules.dsl.uses import current_uses
 
 # A plan is proposed if it is estimated at less than this share of the work as written.
 WORTHWHILE = 0.98
-# And one that multiplies out squares, which loses digits, at less than this.
+# And one that multiplies out squares, which loses digits, at less than this share of the work
+# that is left without doing so.
 WORTH_CANCELLING = 0.5
 
 
@@ -40,11 +41,18 @@ def regrouped(x: Term, *, finite: bool) -> Term:
     require(options, "its indices cannot be matched up")
     share, formula, step = min(options, key=lambda option: option[0])
     prefer(share < WORTHWHILE, "no other order or factoring is less work")
-    result, ranges = formula.term_of(step.built()), current_uses().ranges
-    # Multiplied out, a sum of squares may round to below zero, and a root may follow.
-    loses_sign = finite and is_float(x.dtype) and ranges[result].low < 0 <= ranges[x].low
-    prefer(not loses_sign or share < WORTH_CANCELLING, "it would cancel, and gain little")
-    return maximum(result, 0) if loses_sign else result
+    result = formula.term_of(step.built())
+    if not (finite and _loses_sign(result, x)):
+        return result
+    safe = (share for share, f, step in options if not _loses_sign(f.term_of(step.built()), x))
+    prefer(share < WORTH_CANCELLING * min([1, *safe]), "it would cancel, and gain little")
+    return maximum(result, 0)
+
+
+def _loses_sign(result: Term, x: Term) -> bool:
+    """Multiplied out, a sum of squares may round to below zero, and a root may follow."""
+    ranges = current_uses().ranges
+    return is_float(x.dtype) and ranges[result].low < 0 <= ranges[x].low
 
 
 def _readings(x: Term, regions: Regions) -> Iterator[Formula]:
