@@ -8,6 +8,7 @@ from tensoregg.rules import Tensor, rule
 from tests.soundness.fuzz import failures
 from tests.soundness.open_programs import open_program
 from tests.soundness.programs import random_program
+from tests.soundness.sharing import sharing_kernels
 
 
 @pytest.mark.parametrize(
@@ -23,7 +24,8 @@ def test_random_programs_with_open_sizes_agree_with_the_interpreter():
 
 
 def test_harsh_programs_keep_the_contract_at_each_precision():
-    assert "\n\n".join(failures("compiled", range(4), kind="harsh")) == ""
+    with sharing_kernels():
+        assert "\n\n".join(failures("compiled", range(4), kind="harsh")) == ""
 
 
 def test_the_programs_reach_every_operator_and_dtype():
