@@ -81,8 +81,8 @@ def legalize_in_place(graph: Graph) -> Graph:
 
 def _with_kernels(graph: Graph) -> Graph:
     graph = _restated(partly_sorted(graph), _without_fft)
-    steps = _mirrored, searching_rows, _without_narrow_arithmetic, sorting_rows
-    for step in (*steps, _with_positions, _padded_apart):
+    steps = _without_empty_source, _mirrored, searching_rows, _without_narrow_arithmetic
+    for step in (*steps, sorting_rows, _with_positions, _padded_apart):
         graph = _restated(graph, step)
     return graph
 
@@ -117,6 +117,12 @@ def _restated(graph: Graph, step: Callable[[Term], Term]) -> Graph:
 
 def _without_fft(term: Term) -> Term:
     return in_passes(term.op, term.args[0]) if isinstance(term.op, ops.FFT) else term
+
+
+def _without_empty_source(term: Term) -> Term:
+    """A reshape of nothing is empty too, though only its requirements may say so."""
+    is_empty = isinstance(term.op, ops.Reshape) and term.args[0].size == 0
+    return scalar(0, term.dtype, term.shape) if is_empty else term
 
 
 def _mirrored(term: Term) -> Term:

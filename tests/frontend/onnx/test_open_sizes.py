@@ -221,3 +221,11 @@ def test_a_wrong_guess_at_a_size_that_data_decides_is_no_fault_of_the_model():
     feed = {"x": floats(2, 3), "shape": np.array([2, 4])}
     outputs = tensoregg.compile(model, rules=[]).run(feed)
     assert_same(outputs.values(), by_runtime(model, feed))
+
+
+def test_an_empty_tensor_takes_any_empty_shape_that_data_gives():
+    model = parsed("(float[0, 3] x, int64[2] s) => (y) { y = Reshape <allowzero = 1> (x, s) }")
+    program = tensoregg.compile(model, rules=[])
+    assert program(floats(0, 3), np.array([5, 0])).shape == (5, 0)
+    with pytest.raises(ShapeError):
+        program(floats(0, 3), np.array([5, 1]))
