@@ -5,6 +5,7 @@ Attributes and types stay in Python, so every column that crosses over is an int
     (Ref id)                the e-class of the node with this id
     (Map2 fn op a b)        a node: one table for each operator and arity; `op` numbers attributes
     (Leader class)          the least id in an e-class
+    (Leader_scalar class)   the same, only if it is a scalar's; `Leader_constant` likewise
     (Written class)         may be one of several roots of a pattern
     (Uncrowded class)       may be where those roots meet
     (Moved id leader)       reports that a node's e-class has a new leader
@@ -24,7 +25,7 @@ from tensoregg.rules.dsl.pattern import Kind, Node, Pattern, Variable
 from tensoregg.rules.dsl.query import Query
 
 # Ids come from three ranges. So an e-class is led by its scalar if it has one, or else by a
-# constant, and a pattern asks for either with one comparison.
+# constant, and one comparison tells either.
 FIRST_SCALAR, FIRST_CONSTANT, FIRST_VARYING = 0, 1 << 28, 1 << 29
 ID_BOUNDS = {"scalar": FIRST_CONSTANT, "constant": FIRST_VARYING}
 
@@ -52,6 +53,12 @@ PRELUDE = """
 (rule ((= c (Ref i)) (= j (Leader c)) (!= i j)) ((Moved i j)) :ruleset report)
 (rule ((Moved i j)) ((delete (Moved i j))) :ruleset forget)
 """
+# A comparison would apply only after a search's joins, where a small table leads them.
+PRELUDE += "".join(
+    f"(function Leader_{kind} (Class) i64 :merge (min old new))"
+    f"(rule ((NewLeaf i) (< i {bound})) ((set (Leader_{kind} (Ref i)) i)) :ruleset load)"
+    for kind, bound in ID_BOUNDS.items()
+)
 
 
 class Head(NamedTuple):
@@ -182,9 +189,7 @@ def declare_search(number: int, skeleton: Skeleton, ruleset: str) -> str:
         facts += (f"(!= c{i} c{j})" for i, j in combinations(skeleton.roots, 2))
     for i, (head, operands, kind) in enumerate(skeleton.parts):
         if head is None:
-            facts.append(f"(= n{i} (Leader c{i}))")
-            if kind in ID_BOUNDS:
-                facts.append(f"(< n{i} {ID_BOUNDS[kind]})")
+            facts.append(f"(= n{i} (Leader{f'_{kind}' * (kind in ID_BOUNDS)} c{i}))")
         else:
             fn = f"fn{i}" if head.fn is None else head.fn_number
             classes = " ".join(f"c{operand}" for operand in operands)
