@@ -3,8 +3,10 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cache
 from numbers import Real
 from typing import Any, Literal
+from weakref import WeakKeyDictionary
 
 from tensoregg.egraph import kernels
 from tensoregg.errors import ArgumentError, Error
@@ -21,6 +23,9 @@ _Method = Literal["rates", "compute", "load", "store", "program"]
 
 Grouping = Callable[[Graph], Sequence[int]]
 """The bytes of each load and store that a program's kernels would do block by block."""
+
+# A finalist is priced whole, and then for what blocks could spare it.
+_partitions = WeakKeyDictionary[Graph, list[Stage]]()
 
 
 class CostModel:
@@ -73,7 +78,7 @@ class CostModel:
 
     def program(self, graph: Graph, rates: Rates) -> float:
         """A whole program, fused as the code generator will fuse it."""
-        return sum(self.stage(stage, rates) for stage in partition(graph))
+        return sum(self.stage(stage, rates) for stage in _stages(graph))
 
 
 class Prices:
@@ -99,6 +104,8 @@ class Prices:
         self._known: dict[tuple[_Method, Term], float] = {}
         self._programs: dict[Graph, float] = {}
         self._spared: dict[Graph, float] = {}
+        # Copies, whose stages are forgotten with these prices.
+        self.unpinned = cache(lambda graph: replace(unpin(graph)))
 
     def within(self, body: Graph) -> "Prices":
         """The same model, at the rates of a body that runs over and over."""
@@ -126,7 +133,7 @@ class Prices:
 
     def program(self, graph: Graph) -> float:
         if graph not in self._programs:
-            likely = self._hinted.graph(in_place(unpin(graph)))
+            likely = self._hinted.graph(in_place(self.unpinned(graph)))
             self._programs[graph] = self._checked("program", likely)
         return self._programs[graph]
 
@@ -144,20 +151,23 @@ class Prices:
             if all(self.program(leader) <= low for g, low in least.items() if g is not leader):
                 return leader
             if leader not in self._spared:
-                self._spared[leader] = sum(map(self._rates.spared, self._grouping(unpin(leader))))
+                self._spared[leader] = sum(
+                    map(self._rates.spared, self._grouping(self.unpinned(leader)))
+                )
             if (cost := self.program(leader) - self._spared[leader]) <= least[leader]:
                 return leader
             least[leader] = cost
 
     def _most_spared(self, graph: Graph) -> float:
         """If every result but the outputs passed on block by block."""
-        likely = self._hinted.graph(unpin(graph))
-        if not any(self._rates.spared(term.type.nbytes) for term in likely.terms):
+        likely = self._hinted.graph(self.unpinned(graph))
+        spared = cache(self._rates.spared)
+        if not any(spared(term.type.nbytes) for term in likely.terms):
             return 0.0
-        stages = partition(likely)
+        stages = _stages(likely)
         passed = {stage.result for stage in stages}.difference(likely.roots)
         moved = (term for stage in stages for term in (stage.result, *stage.reads))
-        return sum(self._rates.spared(term.type.nbytes) for term in moved if term in passed)
+        return sum(spared(term.type.nbytes) for term in moved if term in passed)
 
     def reads_in_place(self, term: Term) -> bool:
         return kernels.reads_in_place(self._hinted.term(term), self.machine)
@@ -189,6 +199,12 @@ class Prices:
     def _blame(self, what: str, subject: Term | Graph) -> str:
         on = repr(subject) if isinstance(subject, Term) else "a program"
         return f"the cost model {type(self._model).__name__} {what}, pricing {on}"
+
+
+def _stages(graph: Graph) -> list[Stage]:
+    if (stages := _partitions.get(graph)) is None:
+        stages = _partitions[graph] = partition(graph)
+    return stages
 
 
 def _written(term: Term) -> tuple[Term, ...]:

@@ -7,7 +7,7 @@ nodes whose e-class changed, congruence included, so no step reads the whole gra
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import count, islice
+from itertools import count
 from typing import NamedTuple
 
 from tensoregg.egraph import encoding
@@ -137,18 +137,24 @@ class EGraph:
     def expression(self, term: Term) -> Term:
         """`term`, with the oldest form of each e-class in the place of its stand-in."""
         self.descriptions += 1
-        forms = self._expressions
-        for node in islice(self.nodes, len(forms), None):  # operands come before their users
-            enode = self.nodes[node]
-            operands = map(forms.__getitem__, enode.operands)
-            forms[node] = Term(enode.term.op, *operands) if enode.operands else enode.term
         new: dict[Term, Term] = {}
         for part in postorder([term], lambda part: part.is_constant):
             if part in self._classes:
-                new[part] = forms[self._classes[part]]
+                new[part] = self._oldest_form(self._classes[part])
             elif not part.is_constant:
                 new[part] = Term(part.op, *(new.get(arg, arg) for arg in part.args))
         return new.get(term, term)
+
+    def _oldest_form(self, root: Id) -> Term:
+        forms, pending = self._expressions, [root]
+        while pending:
+            enode = self.nodes[pending[-1]]
+            if missing := [operand for operand in enode.operands if operand not in forms]:
+                pending += missing
+            else:
+                term, operands = enode.term, [forms[operand] for operand in enode.operands]
+                forms[pending.pop()] = Term(term.op, *operands) if operands else term
+        return forms[root]
 
     def add(self, roots: Sequence[Term], known: dict[Term, Id], origin: Rewrite | None) -> list[Id]:
         """Add what lies between `roots` and the `known` terms, which it joins."""

@@ -25,7 +25,7 @@ from tensoregg.ir.pruning import pruned
 from tensoregg.ir.roundings import rounded_as
 from tensoregg.machine.machine import Machine
 from tensoregg.rules.dsl import Rule, RuleSet
-from tensoregg.rules.dsl.pinning import pin, unpin
+from tensoregg.rules.dsl.pinning import pin
 from tensoregg.rules.dsl.uses import describing
 
 # What a body of scalars may hold besides. It is not worth the exact solver's time.
@@ -124,7 +124,7 @@ class _Search:
                 best = extract(matcher.egraph, best, prices, solver_work)
             seconds = saturated - started, time.perf_counter() - saturated
             passes.append(Pass(matcher.egraph, dict(matcher.activity), tuple(runs), best, *seconds))
-        return graph if best.graph is written.graph else unpin(best.graph), passes
+        return graph if best.graph is written.graph else prices.unpinned(best.graph), passes
 
 
 def _passes(rules: Sequence[Rule]) -> Iterable[Sequence[Rule]]:

@@ -11,13 +11,13 @@ import math
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TypeAlias
 
 from tensoregg.codegen.loops.interning import Interned
 from tensoregg.codegen.loops.sizes import common_factor, in_order, magnitude, quotient
 from tensoregg.ir.dims import Dim, maximum, minimum, proved
 from tensoregg.ir.types import axis_groups
+from tensoregg.support.lazy import cached_property
 
 Bindings: TypeAlias = Mapping["Var", "Index"]
 
@@ -173,7 +173,7 @@ class Index(metaclass=Interned):
         return Index.sum([(self, 1), (other, 1)])
 
     def __sub__(self, other: "Index | int") -> "Index":
-        return self + other * -1
+        return Index.sum([(self, 1), (other, -1)]) if isinstance(other, Index) else self + -other
 
     def __mul__(self, factor: int) -> "Index":
         return self if factor == 1 else Index.sum([(self, factor)])
@@ -229,6 +229,8 @@ class Index(metaclass=Interned):
 
     @cached_property
     def variables(self) -> frozenset[Var]:
+        if self.constant != 0:
+            return self.linear.variables
         return frozenset().union(*[atom.variables for atom, _ in self.terms])
 
     @property
@@ -253,9 +255,13 @@ class Index(metaclass=Interned):
         """How far the index moves as `var` grows by one; None if that varies."""
         if var not in self.variables:
             return 0
-        if any(atom is not var and var in atom.variables for atom, _ in self.terms):
-            return None
-        return dict(self.terms).get(var, 0)
+        stride = 0
+        for atom, coefficient in self.terms:
+            if atom is var:
+                stride = coefficient
+            elif not isinstance(atom, Var) and var in atom.variables:
+                return None
+        return stride
 
     def step(self, var: Var) -> int | None:
         """The stride, if it is a plain integer."""
@@ -266,12 +272,18 @@ class Index(metaclass=Interned):
         chosen = frozenset(variables)
         return Index(tuple(term for term in self.terms if term[0].variables & chosen), 0)
 
+    @cached_property
+    def compounds(self) -> tuple[Atom, ...]:
+        """Its atoms that are no variables, and those of its dividends."""
+        found: list[Atom] = []
+        for atom, _ in self.terms:
+            if not isinstance(atom, Var):
+                found += (atom, *atom.dividend.compounds) if isinstance(atom, Division) else (atom,)
+        return tuple(found)
+
     def divisions(self) -> Iterator[Division]:
         """Every quotient and remainder, nested ones included."""
-        for atom, _ in self.terms:
-            if isinstance(atom, Division):
-                yield atom
-                yield from atom.dividend.divisions()
+        return (atom for atom in self.compounds if isinstance(atom, Division))
 
     def substitute(self, bindings: Bindings) -> "Index":
         if self.variables.isdisjoint(bindings):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
+from typing import ClassVar, NamedTuple, TypeAlias
 
 from tensoregg.codegen.loops.affine import Index, Var
 from tensoregg.codegen.loops.values import (
@@ -50,6 +50,9 @@ class Store:
     conditions: Conditions = ()
     streams: bool = False
     """Whether to write past the caches, where the address allows."""
+
+    span: ClassVar[int] = 1
+    """As a `Load`'s."""
 
     def substituted(self, substitution: Substitution) -> "tuple[Store, ...]":
         """The store after `substitution`, or nothing if it can no longer happen."""

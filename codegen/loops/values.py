@@ -1,8 +1,8 @@
 """Values: pure expressions in loads, literals and registers, shared as a DAG."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, reduce
+from functools import reduce
 from typing import ClassVar, TypeAlias
 
 import numpy as np
@@ -14,6 +14,7 @@ from tensoregg.ir import Fn, ops
 from tensoregg.ir.dims import proved
 from tensoregg.ir.dtypes import BOOL, FLOAT32, INT32, INT64, UINT8, is_integer
 from tensoregg.ir.ops.quantized import WORD
+from tensoregg.support.lazy import cached_property
 
 Conditions: TypeAlias = tuple["Within", ...]
 
@@ -60,8 +61,8 @@ class Value(metaclass=Interned):
 
     @cached_property
     def lanes(self) -> int:
-        own = (lane.width for index in self.indices if (lane := index.lane))
-        return max((1, *own, *(operand.lanes for operand in self.operands)))
+        own = [lane.width for index in self.indices if (lane := index.lane)]
+        return max([1, *own, *[operand.lanes for operand in self.operands]])
 
     def rebuilt(self, operands: "list[Value]", indices: list[Index]) -> "Value":
         """The same operation on other operands and indices, simplified."""
@@ -292,7 +293,7 @@ class Lookup(Atom):
 
 
 def variables_in(values: Iterable[Value], indices: Iterable[Index]) -> frozenset[Var]:
-    parts = [*(value.variables for value in values), *(index.variables for index in indices)]
+    parts = [value.variables for value in values] + [index.variables for index in indices]
     return frozenset().union(*parts)
 
 
@@ -411,9 +412,9 @@ class Substitution:
         return index if moved is linear else moved + index.constant
 
     def __call__(self, value: Value) -> Value:
-        if value not in self._done:
-            self._done[value] = self._rewritten(value)
-        return self._done[value]
+        if (done := self._done.get(value)) is None:
+            done = self._done[value] = self._rewritten(value)
+        return done
 
     def _rewritten(self, value: Value) -> Value:
         if self._binds_only and value.variables.isdisjoint(self._bindings):
@@ -422,25 +423,30 @@ class Substitution:
             condition, then, otherwise = value.operands
             if (known := self(condition)) in (TRUE, FALSE):
                 return self(then if known is TRUE else otherwise)
-        operands = [self(operand) for operand in value.operands]
-        result = value.rebuilt(operands, [self.index(index) for index in value.indices])
+        result = value.rebuilt([*map(self, value.operands)], [*map(self.index, value.indices)])
         return self._on_load(result) if self._on_load and isinstance(result, Load) else result
 
 
 def walk(roots: Iterable[Value]) -> list[Value]:
     """The values under `roots`, each once and after its operands. Indices are not entered."""
     order: dict[Value, None] = {}
-    stack = list(roots)[::-1]
-    while stack:
-        pending = [operand for operand in stack[-1].operands if operand not in order]
-        if pending:
-            stack += pending[::-1]
+    path: list[tuple[Value, Iterator[Value]]] = []
+    pending = iter(roots)
+    while True:
+        for value in pending:
+            if value not in order:
+                if value.operands:
+                    path.append((value, pending))
+                    pending = iter(value.operands)
+                    break
+                order[value] = None
         else:
-            order[stack.pop()] = None
-    return list(order)
+            if not path:
+                return list(order)
+            value, pending = path.pop()
+            order[value] = None
 
 
-def looked_up(index: Index) -> Iterator[Value]:
+def looked_up(index: Index) -> Sequence[Value]:
     """The values that `index` holds."""
-    for part in (index, *(division.dividend for division in index.divisions())):
-        yield from (atom.position for atom, _ in part.terms if isinstance(atom, Lookup))
+    return [atom.position for atom in index.compounds if isinstance(atom, Lookup)]

@@ -1,10 +1,10 @@
 """Nests: a stage's loops and the values inside them, before any is tiled, ordered or shared."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import ClassVar, Self
+from functools import wraps
+from typing import Any, ClassVar, Self, TypeVar, cast
 
 from tensoregg.codegen.loops.affine import Bindings, Index, Var
 from tensoregg.codegen.loops.statements import Function, Store, values_in
@@ -25,6 +25,9 @@ from tensoregg.codegen.loops.values import (
 from tensoregg.ir import Fn, Term
 from tensoregg.ir.dims import is_static
 from tensoregg.ir.encodings import IN_PAIRS
+from tensoregg.support.lazy import cached_property
+
+Question = TypeVar("Question", bound=Callable[..., object])
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -60,7 +63,7 @@ class Nest:
     def guards(self) -> list[Within]:
         return [value for value in self.values if isinstance(value, Within)]
 
-    @property
+    @cached_property
     def accesses(self) -> list[Load | Store]:
         return [*self.loads, *self.stores]
 
@@ -85,7 +88,12 @@ class Nest:
 
     @cached_property
     def has_lookups(self) -> bool:
-        return any(True for index in self.indices() for _ in looked_up(index))
+        return any(map(looked_up, self.indices()))
+
+    @cached_property
+    def answers(self) -> dict[object, Any]:
+        """To the questions that are `remembered`."""
+        return {}
 
     def indices(self) -> Iterator[Index]:
         yield from (index for value in self.values for index in value.indices)
@@ -108,6 +116,20 @@ class Nest:
         lane = self.lane and next(reversed(after([self.lane])), None)
         renamed = replace(self, axes=after(self.axes), inner=after(self.inner), lane=lane)
         return renamed.substituted(Substitution(bindings))
+
+
+def remembered(question: Question) -> Question:
+    """For a function of a nest and more. Every run that a nest may join asks the same of it."""
+
+    @wraps(question)
+    def asked(nest: Nest, *details: object) -> object:
+        try:
+            return nest.answers[question, details]
+        except KeyError:
+            pass
+        return nest.answers.setdefault((question, details), question(nest, *details))
+
+    return cast(Question, asked)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -2,15 +2,15 @@
 
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
 from tensoregg.codegen.loops.affine import Index, Var, unflatten
 from tensoregg.codegen.loops.ragged import clipped, local, runs_of
 from tensoregg.codegen.loops.sizes import quotient, typical
 from tensoregg.codegen.loops.statements import Store
 from tensoregg.codegen.loops.values import Buffer, Load, Substitution, looked_up, walk
-from tensoregg.codegen.lower.nests import Contraction, Nest
+from tensoregg.codegen.lower.nests import Contraction, Nest, remembered
 from tensoregg.codegen.schedule.threads import window
 from tensoregg.ir.dims import Dim, greatest, proved
 from tensoregg.ir.types import ceil_div
@@ -21,9 +21,6 @@ from tensoregg.machine.machine import Machine
 SCRATCH_SHARE = 0.25
 # ...but never fewer than this many register tiles, since each block reads its second factors anew.
 MIN_BLOCK_TILES = 4
-
-# Every run that a nest is in asks the same of it.
-_kept: "WeakKeyDictionary[Nest, dict[tuple[Buffer, int], bool]]" = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, order=True)
@@ -63,6 +60,13 @@ class Blocked:
     scratch: tuple[Buffer, ...]
 
 
+class Confinement(NamedTuple):
+    block: Var
+    substitution: Substitution
+    lane: Var | None
+    """The variable that vectors run along within the block."""
+
+
 class _Place(NamedTuple):
     """Where a block lies: in which run, from which row of it, and over how many."""
 
@@ -75,7 +79,8 @@ def leading(nest: Nest) -> tuple[Var, ...]:
     return nest.axes[:-1] if isinstance(nest, Contraction) else nest.axes
 
 
-def shares(nest: Nest, cut: Cut) -> dict[Var, Share] | None:
+@remembered
+def shares(nest: Nest, cut: Cut) -> Mapping[Var, Share] | None:
     """The loops that `cut` divides, and how; None if the nest cannot be cut so."""
     extents = {var: var.extent for var in leading(nest)}
     if (runs := _take(extents, cut.count)) is None or (rows := _take(extents, cut.rows)) is None:
@@ -97,7 +102,7 @@ def keeps_to_blocks(nests: Sequence[Nest], count: int) -> bool:
         if looks_up(nest, passed):
             return False
         shared = (buffer for buffer in (*nest.reads, *nest.results) if buffer in passed)
-        if not all(_keeps_to_share(nest, buffer, count) for buffer in shared):
+        if not all(keeps_to_share(nest, buffer, count) for buffer in shared):
             return False
     return True
 
@@ -107,19 +112,27 @@ def looks_up(nest: Nest, buffers: set[Buffer]) -> bool:
     return nest.has_lookups and not buffers.isdisjoint(_buffers_in(nest.indices()))
 
 
-def _keeps_to_share(nest: Nest, buffer: Buffer, count: int) -> bool:
-    if (known := _kept.setdefault(nest, {}).get((buffer, count))) is not None:
-        return known
-    block, share = Var.fresh(count), quotient(buffer.size, count)
-    confine = Substitution(_confining(nest, Cut(count), _Place(block.index))[0])
-    accesses = (access for access in nest.accesses if access.buffer is buffer)
-    _kept[nest][buffer, count] = keeps = share is not None and all(
-        (confine.index(a.index) - block.index * share).lies_within(
-            0, share + 1 - getattr(a, "span", 1)
-        )
-        for a in accesses
+@remembered
+def keeps_to_share(nest: Nest, buffer: Buffer, count: int) -> bool:
+    """Whether each of `count` equal blocks accesses only its own share of `buffer`."""
+    if (share := quotient(buffer.size, count)) is None:
+        return False
+    block, confine, _ = confinement(nest, count)
+    offset = cache(lambda linear: confine.index(linear) - block.index * share)
+    return all(
+        (offset(a.index.linear) + a.index.constant).lies_within(0, share + 1 - a.span)
+        for a in nest.accesses
+        if a.buffer is buffer
     )
-    return keeps
+
+
+@remembered
+def confinement(nest: Nest, count: int) -> Confinement:
+    """To one of `count` equal blocks. It is far less work to apply than `in_block`."""
+    block = Var.fresh(count)
+    bindings, loops = _confining(nest, Cut(count), _Place(block.index))
+    lanes = loops.get(nest.lane, [nest.lane]) if nest.lane else []
+    return Confinement(block, Substitution(bindings), next(reversed(lanes), None))
 
 
 def in_blocks(

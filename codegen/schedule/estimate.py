@@ -1,14 +1,15 @@
 """The cycles that nests take, apart or block by block: just enough to choose between schedules."""
 
 import math
-from collections.abc import Callable, Container, Iterable, Mapping, Sequence
-from weakref import WeakKeyDictionary
+from collections.abc import Callable, Container, Mapping, Sequence
+from typing import NamedTuple
 
 from tensoregg.codegen.loops.affine import Var
 from tensoregg.codegen.loops.ragged import clipped, local
 from tensoregg.codegen.loops.sizes import ample, typical
 from tensoregg.codegen.loops.values import Buffer
-from tensoregg.codegen.lower.nests import Contraction, Nest
+from tensoregg.codegen.lower.nests import Contraction, Nest, remembered
+from tensoregg.codegen.schedule.cuts import Cut, shares
 from tensoregg.codegen.schedule.halos import Halos
 from tensoregg.ir.dims import greatest, least
 from tensoregg.ir.types import ceil_div
@@ -22,9 +23,16 @@ GUARD_WORK = 4
 # Time that depends on symbols is counted in whole ticks, this many to a cycle.
 TICKS = 256
 
-_Footprint = list[tuple[Buffer, int, list[tuple[Var, int]]]]
-"""For each way that a nest accesses a buffer: its bytes, and the loops that move over it."""
-_footprints: "WeakKeyDictionary[Nest, _Footprint]" = WeakKeyDictionary()
+_WHOLE = Cut(1)
+
+
+class _Effort(NamedTuple):
+    """Of a nest, or of one block of it."""
+
+    cycles: float
+    """One core's, with all its data at hand."""
+    touched: Mapping[Buffer, int]
+    """The bytes of each buffer that it reaches."""
 
 
 def extents_of(nest: Nest, value: Callable[[int], int] = typical) -> dict[Var, int]:
@@ -70,32 +78,35 @@ def nest_parts(nests: Sequence[Nest], machine: Machine) -> int:
 
 
 def _typical_parts(nests: Sequence[Nest], machine: Machine) -> int:
-    nbytes = sum(sum(_touched(nest, {}).values()) for nest in nests)
-    compute = sum(compute_cycles(nest, machine) for nest in nests)
+    efforts = [_effort(nest, _WHOLE, machine) for nest in nests]
+    nbytes = sum(sum(touched.values()) for _, touched in efforts)
+    compute = sum(cycles for cycles, _ in efforts)
     return _useful_parts(compute + nbytes / machine.levels[1].bytes_per_cycle, machine)
 
 
+@remembered
 def separate_cycles(nest: Nest, machine: Machine) -> float:
     """The cycles of a nest that is a kernel by itself."""
-    parts, nbytes = _typical_parts([nest], machine), sum(_touched(nest, {}).values())
+    cycles, touched = _effort(nest, _WHOLE, machine)
+    parts, nbytes = _typical_parts([nest], machine), sum(touched.values())
     moving = nbytes * _cycles_per_byte(nest, max(nbytes / parts, machine.l1_bytes), machine)
-    return (compute_cycles(nest, machine) + moving) / parts + _waiting([nest], parts, machine)
+    return (cycles + moving) / parts + _waiting([nest], parts, machine)
 
 
 def blocked_cycles(
     nests: Sequence[Nest],
-    extents: Iterable[Mapping[Var, int]],
-    count: int,
+    cut: Cut,
     private: Container[Buffer],
     machine: Machine,
     halos: Halos | None = None,
 ) -> float:
-    """The cycles of `nests` in `count` blocks, each with loops of `extents`."""
-    in_block, restart = dict(zip(nests, extents, strict=True)), machine.speeds.call
-    compute = [compute_cycles(nest, machine, in_block[nest]) + restart for nest in nests]
+    """The cycles of `nests` in the blocks of `cut`."""
+    count = typical(cut.count) * cut.typical_blocks(machine.threads)
+    efforts = [_effort(nest, cut, machine) for nest in nests]
+    compute = [effort.cycles + machine.speeds.call for effort in efforts]
     parts = min(count, _useful_parts(sum(compute) * count, machine))
     turns = ceil_div(count, parts)
-    touched = {nest: _touched(nest, in_block[nest]) for nest in nests}
+    touched = {nest: effort.touched for nest, effort in zip(nests, efforts, strict=True)}
     blocks = {buffer: nbytes for sizes in touched.values() for buffer, nbytes in sizes.items()}
     repeated = 0.0
     for nest, cycles, reach, slots in zip(nests, compute, *halos, strict=True) if halos else ():
@@ -120,6 +131,15 @@ def blocked_cycles(
     return turns * sum(compute) + repeated + moving + _waiting(nests, parts, machine)
 
 
+@remembered
+def _effort(nest: Nest, cut: Cut, machine: Machine) -> _Effort:
+    found = shares(nest, cut) or {}
+    extents = extents_of(nest) | {var: typical(share.rest) for var, share in found.items()}
+    for var in [var for var, share in found.items() if share.rows != 1][-1:]:
+        extents[var] *= ceil_div(typical(cut.rows), cut.typical_blocks(machine.threads))
+    return _Effort(compute_cycles(nest, machine, extents), _touched(nest, extents))
+
+
 def _waiting(nests: Sequence[Nest], parts: int, machine: Machine) -> float:
     """Threads meet after a kernel that may be shared, whether or not it turns out to be."""
     return machine.speeds.barrier * (parts > 1 or not all(nest.is_static for nest in nests))
@@ -138,15 +158,19 @@ def _guard_work(nest: Nest, extents: Mapping[Var, int]) -> int:
 def _touched(nest: Nest, extents: Mapping[Var, int]) -> dict[Buffer, int]:
     """The bytes of each buffer that a nest reaches, if its loops shrink to `extents`."""
     touched: dict[Buffer, int] = {}
-    for buffer, whole, loops in _footprints.get(nest) or _footprint(nest):
+    for buffer, whole, loops in _footprint(nest):
         shrinkage = math.prod([extents[var] / extent for var, extent in loops if var in extents])
         touched[buffer] = max(math.ceil(whole * shrinkage), touched.get(buffer, 0))
     return touched
 
 
-def _footprint(nest: Nest) -> _Footprint:
-    """The loops are in order, so that a product of their shares always rounds alike."""
-    footprint = _footprints[nest] = []
+@remembered
+def _footprint(nest: Nest) -> list[tuple[Buffer, int, list[tuple[Var, int]]]]:
+    """For each way that a nest accesses a buffer: its bytes, and the loops that move over it.
+
+    The loops are in order, so that a product of their shares always rounds alike.
+    """
+    footprint = []
     for buffer, variables in dict.fromkeys((a.buffer, a.index.variables) for a in nest.accesses):
         loops = [(var, typical(var.extent)) for var in sorted(variables, key=lambda v: v.serial)]
         footprint.append((buffer, typical(buffer.nbytes), loops))

@@ -6,15 +6,21 @@ latest few in a ring. So a thread repeats work only at the two ends of its share
 
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
 from tensoregg.codegen.loops.affine import Bindings, Index, Var
 from tensoregg.codegen.loops.statements import Body, Loop, Store, provided
-from tensoregg.codegen.loops.values import Buffer, Load, within
-from tensoregg.codegen.lower.nests import Contraction, Nest
-from tensoregg.codegen.schedule.cuts import Blocked, in_block, looks_up, relocated
+from tensoregg.codegen.loops.values import Buffer, Conditions, Load, conjunction, within
+from tensoregg.codegen.lower.nests import Contraction, Nest, remembered
+from tensoregg.codegen.schedule.cuts import (
+    Blocked,
+    confinement,
+    in_block,
+    keeps_to_share,
+    looks_up,
+    relocated,
+)
 from tensoregg.codegen.schedule.threads import window
-from tensoregg.codegen.schedule.tiling import holding
+from tensoregg.codegen.schedule.tiling import interior
 from tensoregg.ir.types import ceil_div
 
 
@@ -30,10 +36,6 @@ class Halos(NamedTuple):
     """For each nest, the blocks that it must compute beside those of a thread's share."""
     slots: tuple[int, ...]
     """For each nest, how many of its blocks are wanted at once."""
-
-
-_reaches: "WeakKeyDictionary[Nest, dict[tuple[Buffer, int], Reach]]" = WeakKeyDictionary()
-_in_block: "WeakKeyDictionary[Nest, dict[int, tuple[Var, Nest]]]" = WeakKeyDictionary()
 
 
 def widest_halo(nests: Sequence[Nest], count: int) -> float:
@@ -94,7 +96,7 @@ def in_rings(
         if access.buffer not in rings:
             return access.buffer, access.index
         ring, share = rings[access.buffer], access.buffer.size // count
-        number = _block_of(access, block)
+        number = _block_of(access.index, access.conditions, block, share)
         return ring, access.index + (number % (ring.size // share) - number) * share
 
     confined = (relocated(in_block(nest, block), moved) for nest in nests)
@@ -116,51 +118,39 @@ def staggered(stages: Sequence[Body], halos: Halos, block: Var, part: Var) -> Bo
     return (Loop(turn, body, (first, end + delay)),)
 
 
+@remembered
 def _reach(nest: Nest, buffer: Buffer, count: int) -> Reach:
     """The elements of `buffer` that a block accesses on either side of its share.
 
     A vector cannot go round a ring, so one that crosses into another block reaches everything.
     """
-    if (buffer, count) not in (known := _reaches.setdefault(nest, {})):
-        (block, confined), share = _confined(nest, count), buffer.size // count
-        low, high = 0, share
-        innermost = [confined.lane, *confined.inner[-1:] * isinstance(nest, Contraction)]
-        for access in confined.accesses:
-            if access.buffer is buffer:
-                offset = access.index.substitute(_narrowed(access, block)) - block.index * share
-                low = min(low, offset.bounds[0])
-                high = max(high, offset.bounds[1] + getattr(access, "span", 1))
-                if not _block_of(access, block).variables.isdisjoint(innermost):
-                    low = -buffer.size
-        known[buffer, count] = Reach(-low, high - share)
-    return known[buffer, count]
+    if keeps_to_share(nest, buffer, count):
+        return Reach()
+    (block, confine, lane), share = confinement(nest, count), buffer.size // count
+    innermost, low, high = [lane, *nest.inner[-1:] * isinstance(nest, Contraction)], 0, share
+    for access in (access for access in nest.accesses if access.buffer is buffer):
+        if (conditions := conjunction(map(confine, access.conditions))) is not None:
+            index = confine.index(access.index)
+            if not _block_of(index, conditions, block, share).variables.isdisjoint(innermost):
+                return Reach(buffer.size)
+            narrowed = index.substitute(_narrowed(conditions, block))
+            least, greatest = (narrowed - block.index * share).bounds
+            low, high = min(low, least), max(high, greatest + access.span)
+    return Reach(-low, high - share)
 
 
-def _confined(nest: Nest, count: int) -> tuple[Var, Nest]:
-    if count not in (known := _in_block.setdefault(nest, {})):
-        block = Var.fresh(count)
-        known[count] = block, in_block(nest, block)
-    return known[count]
+def _block_of(index: Index, conditions: Conditions, block: Var, share: int) -> Index:
+    """The number of the block that an index falls in, wherever the conditions hold."""
+    narrowed = _narrowed(conditions, block)
+    widened = {var: old.index for old, new in narrowed.items() for var in new.variables}
+    return (index.substitute(narrowed) // share).substitute(widened)
 
 
-def _block_of(access: Load | Store, block: Var) -> Index:
-    """The number of the block that an access falls in, wherever its conditions hold."""
-    narrowed = _narrowed(access, block)
-    widened = {var: old.index for old, index in narrowed.items() for var in index.variables}
-    share = access.buffer.size // block.extent
-    return (access.index.substitute(narrowed) // share).substitute(widened)
-
-
-def _narrowed(access: Load | Store, block: Var) -> Bindings:
+def _narrowed(conditions: Conditions, block: Var) -> Bindings:
     """The variables that a condition limits by themselves, in the ranges where it holds.
 
     Padding at the end of a row then no longer seems to read the start of the next.
     """
-    narrowed = {}
-    for var in access.index.variables - {block}:
-        ranges = list(holding(var, (c for c in access.conditions if c.variables == {var})))
-        start = max([var.start, *(start for start, _ in ranges)])
-        stop = min([var.stop, *(stop for _, stop in ranges)])
-        if 0 < stop - start < var.extent:
-            narrowed[var] = var.narrowed(start, stop).index
-    return narrowed
+    alone = [c for c in conditions if len(c.variables) == 1 and block not in c.variables]
+    narrowed = {var: interior(var, alone) for c in alone for var in c.variables}
+    return {var: inner.index for var, inner in narrowed.items() if inner}

@@ -8,7 +8,6 @@ from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
-from tensoregg.codegen.loops.affine import Var
 from tensoregg.codegen.loops.sizes import ample, degree, in_order, quotient, typical
 from tensoregg.codegen.loops.values import Buffer
 from tensoregg.codegen.lower.nests import Contraction, Nest, Scatter
@@ -16,7 +15,6 @@ from tensoregg.codegen.schedule.cuts import SCRATCH_SHARE, Cut, keeps_to_blocks,
 from tensoregg.codegen.schedule.estimate import (
     blocked_cycles,
     compute_cycles,
-    extents_of,
     separate_cycles,
 )
 from tensoregg.codegen.schedule.halos import Halos, halos_of, may_roll, widest_halo
@@ -188,19 +186,10 @@ def _cycles(
     machine: Machine,
     halos: Halos | None = None,
 ) -> float:
-    blocks = cut.typical_blocks(machine.threads)
-
-    def in_block(nest: Nest) -> dict[Var, int]:
-        found = shares(nest, cut) or {}
-        extents = extents_of(nest) | {var: typical(share.rest) for var, share in found.items()}
-        for var in [var for var, share in found.items() if share.rows != 1][-1:]:
-            extents[var] *= -(-typical(cut.rows) // blocks)
-        return extents
-
-    count = typical(cut.count) * blocks
+    count = typical(cut.count) * cut.typical_blocks(machine.threads)
     largest = max((typical(buffer.nbytes) for buffer in private), default=0) / max(count, 1)
     outsize = OUTSIZE_CYCLES * machine.threads * max(largest - machine.l2_bytes, 0)
-    return outsize + blocked_cycles(nests, map(in_block, nests), count, private, machine, halos)
+    return outsize + blocked_cycles(nests, cut, private, machine, halos)
 
 
 def _primes(numbers: Sequence[int]) -> list[int]:

@@ -21,6 +21,8 @@ from tensoregg.rules.dsl.shapes import picked
 SMALL = 2**14
 # A computed constant this large, such as a grid of indices, may never be meant to exist in memory.
 HUGE = 2**26
+# The first few elements show that most weights are not uniform.
+_GLANCE = 64
 
 _ELEMENTWISE = (ops.Reshape, ops.Transpose, ops.Broadcast, ops.Slice, ops.Map, ops.Cast)
 # None stands for the term itself, which its own entry would keep alive.
@@ -163,7 +165,7 @@ def _evaluated(c: Term) -> np.ndarray | None:
 def _is_uniform(values: np.ndarray) -> bool:
     bits = values.view(f"u{values.itemsize}")
     return values.size == 0 or all(
-        (part == bits.flat[0]).all() for part in (bits.flat[:SMALL], bits)
+        (part == bits.flat[0]).all() for part in (bits.flat[:_GLANCE], bits)
     )
 
 

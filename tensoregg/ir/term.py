@@ -7,6 +7,7 @@ operator that would do nothing. They never promote dtypes, and they leave rewrit
 import math
 import operator
 from collections.abc import Iterable
+from functools import lru_cache
 from types import EllipsisType
 from typing import Any, NoReturn, TypeAlias
 
@@ -34,6 +35,8 @@ _Subscript: TypeAlias = int | slice | EllipsisType | None
 
 _interned: "Unique[Term]" = Unique()
 _interning = Lock()
+# Most terms are of these, which hold no data that a table of answers would keep alive.
+_COMMON = {ops.Map, ops.Cast, ops.Reshape, ops.Transpose, ops.Broadcast, ops.Slice, ops.Scalar}
 
 
 class Term(Arithmetic[Operand, "Term"]):
@@ -49,6 +52,7 @@ class Term(Arithmetic[Operand, "Term"]):
         "is_static",
         "op",
         "shape",
+        "size",
         "type",
     )
 
@@ -57,6 +61,7 @@ class Term(Arithmetic[Operand, "Term"]):
     type: TensorType
     dtype: np.dtype
     shape: Shape
+    size: int
     is_constant: bool
     """Whether its elements depend on no input and no symbol. Its shape may."""
     is_static: bool
@@ -77,9 +82,13 @@ class Term(Arithmetic[Operand, "Term"]):
             is_static &= arg.is_static
             if arg._variation:
                 constants.append(arg._variation)
-        result = op.infer(*types)
+        if is_static and type(op) in _COMMON and (typed := _typed(op, *types)):
+            result, traits = typed
+        else:
+            result, traits, is_static = op.infer(*types), None, is_static and not op.dims
         varying = variation(op, result.shape, constants) if len(constants) == len(args) else None
-        term = _made(op, args, result, is_static and not op.dims, varying)
+        term = _made(op, args, result, is_static, varying)
+        term._traits = traits
         with _interning.lock:
             return _interned.add(key, term)
 
@@ -119,10 +128,6 @@ class Term(Arithmetic[Operand, "Term"]):
     @property
     def ndim(self) -> int:
         return len(self.shape)
-
-    @property
-    def size(self) -> int:
-        return self.type.size
 
     def _map(self, fn: Fn, *operands: Operand) -> "Term":
         return apply(fn, *operands)
@@ -220,13 +225,21 @@ class Term(Arithmetic[Operand, "Term"]):
         return tuple(sorted(map(self.axis, axes if isinstance(axes, Iterable) else [axes])))
 
 
+@lru_cache(maxsize=1 << 12)
+def _typed(op: ops.Op, *types: TensorType) -> tuple[TensorType, Traits] | None:
+    """A search applies a few operators to a few types over and over. None if `op` has symbols."""
+    if op.dims:
+        return None
+    return (result := op.infer(*types)), op.traits(result, *types)
+
+
 def _made(
     op: ops.Op, args: tuple[Term, ...], type: TensorType, is_static: bool, varying: Variation | None
 ) -> Term:
     term = object.__new__(Term)
     term.op, term.args, term.type, term.dtype, term.shape = op, args, type, type.dtype, type.shape
     term.is_static, term.is_constant = is_static, varying is not None
-    term._variation, term._traits = varying, None
+    term.size, term._variation, term._traits = type.size, varying, None
     return term
 
 
