@@ -22,7 +22,7 @@ from tensoregg.ir import Graph, Shape, Term, build, ops
 from tensoregg.ir.binding import bind
 from tensoregg.ir.dims import Symbol, hint, substitute, symbols_in
 from tensoregg.rules import Rule
-from tensoregg.runtime.memory import allocate
+from tensoregg.runtime.memory import Reserve
 from tensoregg.runtime.weights import offsets
 
 # A new buffer has this many times the room that is needed. Pages cost nothing until they are used.
@@ -77,6 +77,7 @@ class Appending(Compiled):
         self, graph: Graph, options: Options, compiler: Callable[[Graph, Options], Compiled]
     ) -> None:
         self._groups, self._compiler = extensions(graph), compiler
+        self._reserve = Reserve()
         self._inner = compiler(_with_buffers(graph, self._groups), options)
         vars(self).update(vars(self._inner), graph=graph, call=self._call, call_in_place=self._call)
         self._dtypes, self._ranks = (list(map(kind, graph.inputs)) for kind in (_DTYPE, _NDIM))
@@ -106,8 +107,12 @@ class Appending(Compiled):
         for group in self._groups:
             length, total = substitute(group.before, sizes), substitute(group.after, sizes)
             caches = list(map(given.__getitem__, group.arguments))
-            if total < length or not (taken := _buffers_for(caches, group.axis, length, total)):
+            if total < length:
                 self._refuse(given)
+            if not (taken := _claimed(caches, group.axis, length, total)):
+                if any(cache.shape[group.axis] != length for cache in caches):
+                    self._refuse(given)
+                taken = _copied(caches, group.axis, total, self._reserve)
             for argument, buffer in zip(group.arguments, taken, strict=True):
                 buffers[argument] = buffer
             buffers.append(np.empty((length, 0), np.uint8))
@@ -132,23 +137,22 @@ def _offered(buffers: list[np.ndarray], axis: int, length: int) -> list[np.ndarr
     return views
 
 
-def _buffers_for(caches: list[np.ndarray], axis: int, length: int, total: int) -> list[np.ndarray]:
-    """Buffers that start with them and that nobody else extends; none, if one has not `length`."""
+def _claimed(caches: list[np.ndarray], axis: int, length: int, total: int) -> list[np.ndarray]:
+    """The buffers of which they are the newest views, if those have room."""
     offer = _newest.pop(id(caches[0]), None)
     if offer and (offer.axis, offer.length, len(offer.views)) == (axis, length, len(caches)):
         are_newest = all(map(is_, map(call, offer.views), caches))
         if are_newest and offer.buffers[0].shape[axis] >= total:
             return offer.buffers
-    if any(cache.shape[axis] != length for cache in caches):
-        return []
-    return _copied(caches, axis, max(GROWTH * total, LEAST_CAPACITY))
+    return []
 
 
-def _copied(caches: list[np.ndarray], axis: int, capacity: int) -> list[np.ndarray]:
+def _copied(caches: list[np.ndarray], axis: int, total: int, reserve: Reserve) -> list[np.ndarray]:
     """Into one block, in which each starts on a cache line. NumPy's arrays need not."""
+    capacity = max(GROWTH * total, LEAST_CAPACITY)
     shapes = [_resized(cache.shape, axis, capacity) for cache in caches]
     starts = offsets(math.prod(shape) * x.itemsize for shape, x in zip(shapes, caches, strict=True))
-    block, buffers = allocate(starts[-1], is_lasting=False), []
+    block, buffers = reserve.lend(starts[-1]), []
     for cache, shape, start in zip(caches, shapes, starts, strict=False):
         buffers.append(np.ndarray(shape, cache.dtype, block, start))
         buffers[-1][_first(cache.shape[axis], axis)] = cache

@@ -21,6 +21,8 @@ MAX_IDLE_RESULTS = 2
 MAX_SLACK, PATIENCE = 8, 16
 # Room to grow costs nothing until it is touched, but counts toward what the system will promise.
 MAX_SPARE_BYTES = 64 << 20
+# A block of up to this size waits for the next burst, which fresh pages would slow by a tenth.
+MAX_RESERVE_BYTES = 128 << 20
 
 _NOTHING = memoryview(b"")
 
@@ -53,17 +55,52 @@ def _is_burst(nbytes: int, before: int | None) -> bool:
     return before is not None and nbytes > max(MAX_SLACK * before, HUGE_PAGE)
 
 
+def _lent(block: memoryview, nbytes: int, idle: list[memoryview], most: int) -> np.ndarray:
+    """The start of `block`. When its last view dies, it joins up to `most` that are `idle`."""
+    # NumPy bases every view on the last array before the memoryview, which is this one.
+    owner = np.frombuffer(block, np.uint8, nbytes)
+    weakref.finalize(owner, _release, block, idle, most).atexit = False
+    return owner
+
+
+def _release(block: memoryview, idle: list[memoryview], most: int) -> None:
+    if len(idle) < most:
+        idle.append(block)
+
+
+def _taken(idle: list[memoryview]) -> memoryview:
+    try:
+        return idle.pop()
+    except IndexError:
+        return _NOTHING
+
+
+class Reserve:
+    """Small pages for requests that come seldom, as prompts do, and whose sizes differ widely."""
+
+    def __init__(self) -> None:
+        self._idle: list[memoryview] = []
+
+    def lend(self, nbytes: int) -> np.ndarray:
+        if not 0 < nbytes <= MAX_RESERVE_BYTES:
+            return allocate(nbytes, is_lasting=False)
+        if not nbytes <= len(block := _taken(self._idle)) <= 2 * MAX_SLACK * nbytes:
+            block = allocate(min(MAX_SLACK * nbytes, MAX_RESERVE_BYTES), is_lasting=False).data
+        return _lent(block, nbytes, self._idle, 1)
+
+
 class ResultPool:
     """Makes a result's arrays. An array's memory comes back once its last view has died."""
 
     def __init__(self, result: TensorType) -> None:
         self._dtype, self._is_open, self._smaller = result.dtype, not result.is_static, 0
         self._idle: list[memoryview] = []
+        self._reserve = Reserve()
         self._before: int | None = None
 
     def maker(self, shape: Shape) -> Callable[[], np.ndarray]:
-        if (size := math.prod(shape)) * self._dtype.itemsize >= POOLED_BYTES:
-            return partial(self._large, shape, size)
+        if (nbytes := math.prod(shape) * self._dtype.itemsize) >= POOLED_BYTES:
+            return partial(self._large, shape, nbytes)
         return (
             partial(self._small, shape) if self._is_open else partial(np.empty, shape, self._dtype)
         )
@@ -74,25 +111,14 @@ class ResultPool:
             self._idle.clear()
         return np.empty(shape, self._dtype)
 
-    def _large(self, shape: Shape, size: int) -> np.ndarray:
-        self._smaller, nbytes = 0, size * self._dtype.itemsize
-        try:
-            block = self._idle.pop()
-        except IndexError:
-            block = _NOTHING
+    def _large(self, shape: Shape, nbytes: int) -> np.ndarray:
+        self._smaller = 0
         is_burst, self._before = _is_burst(nbytes, self._before), nbytes
-        if not nbytes <= len(block) <= MAX_SLACK * nbytes:
+        if not nbytes <= len(block := _taken(self._idle)) <= MAX_SLACK * nbytes:
             if is_burst:
-                return allocate(nbytes, is_lasting=False).view(self._dtype).reshape(shape)
+                return np.ndarray(shape, self._dtype, self._reserve.lend(nbytes))
             block = allocate(_with_room(nbytes) if self._is_open else nbytes).data
-        # NumPy bases every view on the last array before the memoryview, which is this one.
-        owner = np.frombuffer(block, self._dtype, size)
-        weakref.finalize(owner, self._release, block).atexit = False
-        return owner.reshape(shape)
-
-    def _release(self, block: memoryview) -> None:
-        if len(self._idle) < MAX_IDLE_RESULTS:
-            self._idle.append(block)
+        return np.ndarray(shape, self._dtype, _lent(block, nbytes, self._idle, MAX_IDLE_RESULTS))
 
 
 class Arena:

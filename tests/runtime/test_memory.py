@@ -37,10 +37,23 @@ def test_a_large_results_memory_serves_a_longer_one_and_goes_after_a_run_of_smal
     assert block() is None
 
 
-def test_a_result_that_dwarfs_the_last_is_pooled_only_if_it_recurs():
+def test_bursts_share_their_memory_but_never_with_one_that_is_alive():
+    pool = ResultPool(TensorType(np.dtype("float32"), (Symbol("n").dim,)))
+
+    def burst(size):
+        for _ in range(PATIENCE + 1):
+            pool.maker((3,))()
+        return pool.maker((size,))()
+
+    burst(2 * MIB)[:] = 7
+    view = burst(3 * MIB)[5:9]
+    assert (view == 7).all()
+    burst(MIB)[:] = 0
+    assert (view == 7).all()
+
+
+def test_a_burst_that_recurs_is_pooled():
     pool = ResultPool(TensorType(np.dtype("float32"), (Symbol("n").dim,)))
     pool.maker((3,))()
-    burst = weakref.ref(pool.maker((MIB,))().base)
-    assert burst() is None
-    first, second = (pool.maker((MIB,))().ctypes.data for _ in range(2))
-    assert first == second
+    _, second, third = (pool.maker((MIB,))().ctypes.data for _ in range(3))
+    assert second == third and second % memory.HUGE_PAGE == 0
