@@ -13,7 +13,7 @@ from tensoregg.driver import pipeline
 from tensoregg.driver.building import generated_for
 from tensoregg.errors import CompilerError
 
-_KERNEL = re.compile(r"^KERNEL (\w+)(\(.*)", re.MULTILINE | re.DOTALL)
+_NAME, _COMMENT = re.compile(r"KERNEL (\w+)"), re.compile(r"^//.*\n", re.MULTILINE)
 
 
 @contextmanager
@@ -24,7 +24,7 @@ def sharing_kernels():
         code = generated_for(graph, options)
         source, kernels, start = code.source, {}, code.source.definitions
         for function in source.functions:
-            name, text = _KERNEL.search(function).groups()
+            name, text = _NAME.search(function)[1], _NAME.sub("", _COMMENT.sub("", function))
             shared = "kernel_" + hashlib.sha256(repr((text, code.flags)).encode()).hexdigest()
             kernels[shared] = function
             start += f"\n#define {name} {shared}\n"
