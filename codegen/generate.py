@@ -1,8 +1,8 @@
 """The code generator from end to end."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 
 from tensoregg.codegen.control.building import is_structured, structured
 from tensoregg.codegen.control.pace import UNWATCHED, cycles, may_stop
@@ -100,9 +100,7 @@ def generate(
         layout,
         {plan.places[buffer].offset: term for buffer, term in constants.items()},
         tuple(
-            map(
-                kernel_info, units, source.names, map(_width, units), threads_of_each(program.block)
-            )
+            map(kernel_info, units, source.names, _widths(units), threads_of_each(program.block))
         ),
         partial(work_of_each, program, constants) if timed else None,
     )
@@ -141,7 +139,9 @@ def _straight(graph: Graph, machine: Machine, precision: Precision, emitter: Emi
     )
 
 
-def _width(unit: Unit) -> int:
+def _widths(units: Sequence[Unit]) -> Iterator[int]:
     """A scalar that is written out between vector loops says nothing of them."""
-    looping = [k for k in unit.kernels if any(nest.axes or nest.inner for nest in k.nests)]
-    return min((inner_width(kernel.routine) for kernel in looping), default=1)
+    width_of = cache(inner_width)
+    for unit in units:
+        looping = [k for k in unit.kernels if any(nest.axes or nest.inner for nest in k.nests)]
+        yield min((width_of(kernel.routine) for kernel in looping), default=1)

@@ -1,7 +1,5 @@
 """How well a scheduled kernel is vectorised."""
 
-from functools import lru_cache
-
 from tensoregg.codegen.loops.affine import Index
 from tensoregg.codegen.loops.statements import (
     Assign,
@@ -15,7 +13,6 @@ from tensoregg.codegen.schedule.kernels import Routine
 from tensoregg.codegen.simd.memory import MAX_SHUFFLED_STRIDE
 
 
-@lru_cache(maxsize=64)
 def inner_width(routine: Routine) -> int:
     """The fewest lanes in any innermost loop. Lanes that move one by one count as one."""
     loops = [s for s in flattened(routine.body) if isinstance(s, Loop)]

@@ -191,7 +191,8 @@ class Pad(Op):
         return (width >= 0 for width in self.low + self.high)
 
     def evaluate(self, x: np.ndarray, fill: np.ndarray) -> np.ndarray:
-        result = np.full(tuple(map(sum, zip(self.low, x.shape, self.high, strict=True))), fill)
+        shape = tuple(map(sum, zip(self.low, x.shape, self.high, strict=True)))
+        result = np.full_like(x, fill, shape=shape)  # in its order, so that no copy transposes
         result[Slice(self.low, (1,) * x.ndim, x.shape).key()] = x
         return result
 
