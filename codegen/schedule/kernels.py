@@ -15,14 +15,14 @@ from tensoregg.codegen.schedule.contractions import schedule_contraction
 from tensoregg.codegen.schedule.cuts import in_blocks
 from tensoregg.codegen.schedule.estimate import TICKS, compute_ticks, nest_parts
 from tensoregg.codegen.schedule.halos import in_rings, staggered
-from tensoregg.codegen.schedule.maps import schedule_map
+from tensoregg.codegen.schedule.maps import map_tilings, schedule_map
 from tensoregg.codegen.schedule.plans import Plan
 from tensoregg.codegen.schedule.regions import regions
 from tensoregg.codegen.schedule.steps import Step, nests_of, pattern, steps_of
 from tensoregg.codegen.schedule.streaming import next_block, streamed
 from tensoregg.codegen.schedule.sweeps import schedule_finding, schedule_sort, schedule_sweep
 from tensoregg.codegen.schedule.threads import window
-from tensoregg.codegen.schedule.tiling import interior
+from tensoregg.codegen.schedule.tiling import are_guards_slight, interior
 from tensoregg.codegen.schedule.transposing import is_large_transposition, schedule_transposition
 from tensoregg.ir.dims import greatest, is_static
 from tensoregg.machine.machine import Machine
@@ -148,12 +148,13 @@ def _routine(group: Group, is_final: bool, machine: Machine) -> Routine:
 
 
 def _in_block(nest: Nest, block: Var, machine: Machine) -> Scheduled:
-    """One block's work. A map gets a second version, without guards, for the inner blocks."""
+    """One block's work. A map may get a second version, without guards, for the inner blocks."""
     alone = Var.fresh(1)
     if type(nest) is not Nest:
         return _scheduled(nest, alone, machine)
     general = schedule_map(nest, alone, next_block(nest, {block: block.index + 1}, machine))
-    if (inner := interior(block, nest.guards)) is None:
+    inner = interior(block, nest.guards)
+    if inner is None or are_guards_slight(block, nest, map_tilings(nest)):
         return Scheduled(general)
     unguarded = schedule_map(nest.substituted(Substitution({block: inner.index})), alone)
     conditions = conjunction([within(block.index, inner.start, inner.stop)]) or ()

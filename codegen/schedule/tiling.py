@@ -1,6 +1,7 @@
 """Cuts loops into tiles, and tiles into interior and border, so that interiors hold no guards."""
 
 import itertools
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -13,9 +14,9 @@ from tensoregg.ir.dims import Dim, is_static, maximum, minimum, possible, proved
 
 # Borders get code of their own until a nest's code holds about this many values.
 MAX_SPECIALISED_VALUES = 1000
-# A body this long, as a Winograd transform's is, takes the C compiler a tenth of a second for each
+# A tile this long, as a depthwise convolution's is, takes the C compiler 0.05 s or more for each
 # copy. If only this share of it is guarded loads, their tests hide behind its arithmetic.
-LONG_BODY_VALUES, SLIGHT_SHARE = 100, 0.15
+LONG_BODY_VALUES, SLIGHT_SHARE = 100, 0.25
 # Whatever the size, a loop does not evaluate more alternatives than this to keep one.
 MAX_UNSPLIT_CHOICES = 8
 # Each cut of a symbolic axis may double the expression for where the next piece starts.
@@ -126,9 +127,7 @@ def window_at(window: Window | None, bindings: Bindings) -> Window | None:
 
 def with_borders(tilings: Sequence[Tiling], nest: Nest) -> list[Tiling]:
     """The tilings, cut where guards begin to hold: the innermost first, while code is short."""
-    guards, result, size = nest.guards, list(tilings), len(nest.values)
-    for tiling in tilings:
-        size *= tiling.copies
+    guards, result, size = nest.guards, list(tilings), _tile_values(nest, tilings)
     for i, tiling in reversed(list(enumerate(tilings))):
         ranges = list(holding(tiling.axis, guards))
         edges = {edge for both in ranges for edge in both if _may_cut(tiling.axis, edge)}
@@ -142,23 +141,32 @@ def with_borders(tilings: Sequence[Tiling], nest: Nest) -> list[Tiling]:
             continue
         if is_choice and len(edges) > MAX_UNSPLIT_CHOICES:
             result[i] = cut
-        elif _are_guards_slight(tiling.axis, nest):
+        elif are_guards_slight(tiling.axis, nest, tilings):
             continue
         elif around and size * len(cut.pieces()) <= MAX_SPECIALISED_VALUES:
             result[i], size = cut, size * len(cut.pieces())
     return result
 
 
-def _are_guards_slight(axis: Var, nest: Nest) -> bool:
-    """Whether they only pick the address of a few whole vectors, amid much arithmetic."""
-    if len(nest.values) < LONG_BODY_VALUES or axis is nest.lane:
+def are_guards_slight(axis: Var, nest: Nest, tilings: Sequence[Tiling]) -> bool:
+    """Whether they only pick the address of a few whole vectors, or skip their stores.
+
+    Amid much arithmetic, a tile that tests them is as fast as a copy of it that need not.
+    """
+    if _tile_values(nest, tilings) < LONG_BODY_VALUES or axis is nest.lane:
         return False
     guards = {guard for guard in nest.guards if axis in guard.variables}
     users = [value for value in nest.values if not guards.isdisjoint(value.operands)]
     is_plain = all(nest.lane not in guard.variables for guard in guards)
-    is_plain &= all(guards.isdisjoint(store.conditions) for store in nest.stores)
+    if not all(guards.isdisjoint(store.conditions) for store in nest.stores):
+        inner = interior(axis, guards)  # beyond it, some of the arithmetic is in vain
+        is_plain &= inner is not None and 2 * inner.extent >= axis.extent
     are_loads = all(isinstance(value, Load) for value in users)
     return is_plain and are_loads and len(users) <= SLIGHT_SHARE * len(nest.values)
+
+
+def _tile_values(nest: Nest, tilings: Sequence[Tiling]) -> int:
+    return len(nest.values) * math.prod(tiling.copies for tiling in tilings)
 
 
 def interior(axis: Var, guards: Iterable[Within]) -> Var | None:
