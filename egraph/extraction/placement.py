@@ -51,6 +51,9 @@ class _Recipe(NamedTuple):
     casts: tuple[Id | None, ...] = ()
     """For each operand, the node that widens it on the way, if any."""
 
+    def as_choice(self, goal: Goal, cost: int) -> Choice:
+        return Choice(goal, cost, tuple(dict.fromkeys(self.operands)), self)
+
 
 class Placement:
     def __init__(self, egraph: EGraph, prices: Prices) -> None:
@@ -68,6 +71,7 @@ class Placement:
         for nodes in self._members.values():
             earliest = min(map(segment.__getitem__, nodes), default=0)
             nodes[:] = (node for node in nodes if segment[node] == earliest)
+        self._first_goals = {node: self.value_of(node) * len(_PLACES) for node in egraph.nodes}
         self.problem = self._problem()
 
     def value_of(self, node: Id) -> Id:
@@ -117,7 +121,7 @@ class Placement:
         """The problem in which each of some values has only one node to compute it."""
 
         def is_allowed(choice: Choice) -> bool:
-            value, recipe = choice.goal // len(Place), choice.label
+            value, recipe = choice.goal // len(_PLACES), choice.label
             return recipe is None or forced.get(value, recipe.node) == recipe.node
 
         return Problem(list(filter(is_allowed, self.problem.choices)), self.problem.roots)
@@ -130,33 +134,30 @@ class Placement:
         while pending:
             for choice in self._choices(pending.pop()):
                 choices.append(choice)
-                fresh = [need for need in choice.needs if need not in seen]
-                seen.update(fresh)
-                pending += fresh
+                for need in choice.needs:
+                    if need not in seen:
+                        seen.add(need)
+                        pending.append(need)
         return Problem(choices, roots)
 
     def _goal(self, node: Id, place: Place) -> Goal:
-        return self.value_of(node) * len(Place) + place
+        return self._first_goals[node] + place
 
     def _choices(self, goal: Goal) -> Iterator[Choice]:
-        value, place = goal // len(Place), _PLACES[goal % len(Place)]
-        members = self._members[value]
-        if not any(self._egraph.nodes[node].term.is_constant for node in members):
-            source, seconds = self._move(self._egraph.nodes[value].term, place)
+        value, place = goal // len(_PLACES), _PLACES[goal % len(_PLACES)]
+        nodes, members, is_fused = self._egraph.nodes, self._members[value], place is Place.FUSED
+        if not (members and nodes[members[0]].term.is_constant):
+            source, seconds = self._move(nodes[value].term, place)
             yield Choice(goal, _ticks(seconds), (self._goal(value, source),))
         for node in members:
-            enode = self._egraph.nodes[node]
-            recipes = [
-                (_Recipe(node, tuple(map(self._goal, enode.operands, places))), seconds)
-                for places, seconds in self._ways(enode.term, place)
-            ]
-            if place is Place.FUSED and enode.term.dtype == INT32:
-                recipes += self._on_bytes(node)
-            ties = _REWRITTEN_TICKS * (enode.origin is not None)
-            ties += _FUSED_TICKS * (place is Place.FUSED)
-            for recipe, seconds in recipes:
-                needs = tuple(dict.fromkeys(recipe.operands))
-                yield Choice(goal, _ticks(seconds) + ties, needs, recipe)
+            enode = nodes[node]
+            ties = _REWRITTEN_TICKS * (enode.origin is not None) + _FUSED_TICKS * is_fused
+            for places, seconds in self._ways(enode.term, place):
+                recipe = _Recipe(node, tuple(map(self._goal, enode.operands, places)))
+                yield recipe.as_choice(goal, _ticks(seconds) + ties)
+            if is_fused and enode.term.dtype == INT32:
+                for recipe, seconds in self._on_bytes(node):
+                    yield recipe.as_choice(goal, _ticks(seconds) + ties)
 
     def _on_bytes(self, node: Id) -> Iterator[tuple[_Recipe, float]]:
         """An int32 contraction of casts, by a kernel that reads the bytes under them."""

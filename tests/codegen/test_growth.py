@@ -5,7 +5,7 @@ import pytest
 
 from tensoregg.ir import build
 from tensoregg.machine.target import Target
-from tests.codegen.support import check, given, random_array, weights
+from tests.codegen.support import arguments_for, check, given, random_array, weights
 
 pytestmark = pytest.mark.usefixtures("with_and_without_rules")
 
@@ -68,3 +68,20 @@ def test_repeated_updates_that_choose_along_many_axes():
         corner = [(link >> axis) & 1 for axis in range(7)]
         x = build.update(x, [range(start, start + 2) for start in corner], patch + link)
     check(x)
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_a_depthwise_tile_is_written_once_for_its_borders_and_its_interior(target):
+    x, w = given("x", 1, 21, 21, 32), weights(3, 3, 1, 32)
+    y = build.conv(x, w, groups=32, low=(1, 1), high=(1, 1), channels_last=True)
+    kernel = check(y, target=target, threads=1).c_source.partition("UNROLLED KERNEL")[2]
+    assert kernel.partition("\n}")[0].count("store_f32") == 7
+
+
+def test_a_kernel_that_skips_passes_of_gcc_still_rounds_each_product():
+    x, w = given("x", 16, 64), given("w", 64, 64)
+    program = check(x @ w * given("a", 16, 64) + given("b", 16, 64), precision="exact")
+    a, b, w, x = arguments_for(program.graph)
+    w, x = np.rint(w), np.rint(x)  # so that the order of the sum cannot matter
+    np.testing.assert_array_equal(program.call(a, b, w, x)[0], x @ w * a + b)
+    assert "UNROLLED KERNEL" in program.c_source or program.options.target.vector_bytes < 64

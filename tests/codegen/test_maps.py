@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 
@@ -137,7 +139,8 @@ def test_identical_kernels_are_emitted_once():
 def test_a_long_concatenation_copies_each_part_once():
     x = given("x", 300, 40)
     program = check(build.concatenate([x[i : i + 1] * float(i) for i in range(300)], 0))
-    assert " ? " not in program.c_source[program.c_source.index("KERNEL map") :]
+    kernels = re.findall(r"KERNEL map.*?^}", program.c_source, re.DOTALL | re.MULTILINE)
+    assert kernels and not any(" ? " in kernel for kernel in kernels)
 
 
 def test_a_graph_thousands_of_terms_deep_compiles():
