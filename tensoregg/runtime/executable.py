@@ -27,6 +27,21 @@ Maker = Callable[[], np.ndarray]
 _UNUSED: Maker = np.empty(0).view
 # A model may have a hundred arguments, which `map` takes at a fraction of a loop's cost.
 _DTYPE, _SHAPE, _IS_WRITABLE = map(attrgetter, ("dtype", "shape", "flags.carray"))
+_USUAL_CALL = """
+def call(*arrays):
+    try:
+        [{xs}] = arrays
+        pointers = not library.has_lost_threads{fits} and [{given}]
+        arena = pointers and arenas.pop()
+    except (AttributeError, TypeError, ValueError, BufferError, IndexError):
+        pointers = None
+    if not pointers:
+        return any_call(*arrays)
+    [{ys}] = results = [{made}]
+    run([*pointers, {new}], weights, arena, threads)
+    arenas.append(arena)
+    return results
+"""
 
 
 class Executable:
@@ -44,7 +59,8 @@ class Executable:
         if layout.failures is not None:
             self._run = watched(self._run, layout.failures)
         self._layout, self._inputs = layout, dict(inputs)
-        self._types = [(x.dtype, x.shape) for x in inputs.values()]
+        # NumPy's own instance of a dtype, which arrays have, compares the fastest.
+        self._types = [(np.dtype(x.dtype.type), x.shape) for x in inputs.values()]
         self._overwritten = [x for _, x in layout.aliases]
         self._overwritten_dtypes = [self._types[x][0] for x in self._overwritten]
         self._plans = _Plans(layout, inputs) if layout.segments else None
@@ -64,7 +80,28 @@ class Executable:
 
     def function(self, *, in_place: bool = False) -> Callable[..., list[np.ndarray]]:
         """What to call. With `in_place`, an aliased output is the argument, if it can be."""
-        return partial(self._with_aliases, in_place) if self._layout.aliases else self.__call__
+        if self._layout.aliases:
+            return partial(self._with_aliases, in_place)
+        return self.__call__ if self._plans or self._layout.index_extents else self._written_out()
+
+    def _written_out(self) -> Callable[..., list[np.ndarray]]:
+        """The usual call with its loops unrolled, which spares a small program a sixth."""
+        xs = [f"x{i}" for i in range(len(self._types))]
+        ys = [f"y{i}" for i in range(len(self._makers))]
+        source = _USUAL_CALL.format(
+            xs=", ".join(xs),
+            ys=", ".join(ys),
+            fits="".join(f" and {x}.dtype is dtype_{x} and {x}.shape == shape_{x}" for x in xs),
+            made=", ".join(f"make_{y}()" for y in ys),
+            **{k: ", ".join(f"pointer({x})" for x in v) for k, v in (("given", xs), ("new", ys))},
+        )
+        names: dict[str, Any] = {"arenas": self._arenas, "library": library, "any_call": self}
+        names |= {"pointer": self._pointer, "run": self._run, "weights": self._weights_pointer}
+        names |= {f"make_{y}": make for y, make in zip(ys, self._makers, strict=True)}
+        for x, (dtype, shape) in zip(xs, self._types, strict=True):
+            names |= {f"dtype_{x}": dtype, f"shape_{x}": shape}
+        exec(source, names := names | {"threads": self._layout.threads})
+        return names.pop("call")
 
     def _with_aliases(self, in_place: bool, *arrays: Any) -> list[np.ndarray]:
         given, aliases = list(arrays), self._layout.aliases
