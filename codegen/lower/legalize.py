@@ -37,6 +37,8 @@ from tensoregg.ir.types import replaced
 # A longer reduction is summed in chunks of about this many elements. That bounds its rounding
 # error, and shares it among threads in a way that does not depend on how many there are.
 CHUNK = 8192
+# A chunk of nearly so many rows takes so many, which fill a square if they are read transposed.
+MIN_CHUNK_ROWS = 16
 # What chunks leave of a symbolic axis takes kernels of its own. To leave none, they may be shorter.
 MAX_SHORTENING = 64
 # A tiled product sums in slabs, so it is cut into chunks only if it has more than this many.
@@ -230,6 +232,7 @@ def _reduce_in_chunks(fn: Fn, x: Term, axes: tuple[int, ...]) -> Term:
     # Cut the innermost axis from which on the elements fill a chunk.
     cut = max(i for i in range(len(axes)) if math.prod(extents[i:]) > CHUNK)
     axis, most = axes[cut], CHUNK // math.prod(extents[cut + 1 :])
+    most = MIN_CHUNK_ROWS if MIN_CHUNK_ROWS // 4 < most < MIN_CHUNK_ROWS else most
     shortest = most // (min(MAX_SHORTENING, CHUNK // 2) if isinstance(x.shape[axis], Dim) else 2)
     factor = content(x.shape[axis])
     length = next((n for n in range(most, shortest, -1) if factor % n == 0), most)
