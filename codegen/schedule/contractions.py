@@ -23,6 +23,7 @@ from tensoregg.codegen.loops.values import (
 from tensoregg.codegen.lower.nests import Contraction
 from tensoregg.codegen.schedule.few_rows import Streamer, streams
 from tensoregg.codegen.schedule.microkernel import Microkernel
+from tensoregg.codegen.schedule.streaming import far_rows
 from tensoregg.codegen.schedule.threads import confined, in_runs, part_counts, window
 from tensoregg.codegen.schedule.tiling import Piece, Tiling, tiled, window_at
 from tensoregg.codegen.schedule.turning import turns_panels
@@ -36,7 +37,8 @@ BLOCK_SHARE, SLAB_SHARE = 0.3, 0.25
 # Each block reads all the panels again, so it takes enough rows to hide that, even if they spill.
 MIN_BLOCK_TILES = 16
 # If all the panels fit in this share, rows are finished one tile at a time, in the order of memory.
-RESIDENT_SHARE = 0.125
+# That order is worth the second, if the epilogue reads those rows from memory.
+RESIDENT_SHARE, FAR_RESIDENT_SHARE = 0.125, 0.25
 # Where the rows are symbolic, a last tile of up to this many has code of its own, unless they are
 # hinted to be more than a few.
 SHORT_TILE, MAX_FEW_ROWS = 2, 512
@@ -223,7 +225,8 @@ def _shares(
 
 def _tiles_in_block(nest: Contraction, rows: Tiling, machine: Machine) -> int:
     nbytes = _depth_bytes(nest) * nest.axes[-1].extent
-    if proved(nbytes <= int(RESIDENT_SHARE * machine.l2_bytes)) and not turns_panels(nest):
+    share = FAR_RESIDENT_SHARE if far_rows(nest, rows.axis, machine) else RESIDENT_SHARE
+    if proved(nbytes <= int(share * machine.l2_bytes)) and not turns_panels(nest):
         return 1
     depth_bytes = max(ample(_depth_bytes(nest)), 1)
     return max(MIN_BLOCK_TILES, int(BLOCK_SHARE * machine.l2_bytes / depth_bytes / rows.length))
