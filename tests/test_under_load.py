@@ -1,5 +1,6 @@
 """Threads, processes, forks, damage and long lives. tests/runtime holds the cache's own tests."""
 
+import ctypes
 import gc
 import multiprocessing
 import os
@@ -15,6 +16,7 @@ import numpy as np
 import pytest
 
 import tensoregg
+from tensoregg.codegen.emit.support import header
 from tensoregg.codegen.generate import generate
 from tensoregg.ir import Graph, term
 from tensoregg.machine.layout import Layout
@@ -77,6 +79,26 @@ def test_eight_threads_are_inside_generated_code_at_once_each_with_its_own_arena
         arrived, arenas = np.transpose([*pool.map(lambda _: executable()[0], range(8))])
     assert arrived.tolist() == [8] * 8
     assert len(set(arenas)) == 8
+
+
+def test_a_team_halves_while_waiting_outweighs_its_work_and_then_recovers(tmp_path):
+    clock = """#include <stdatomic.h>
+        #include <stdint.h>
+        #define INLINE static inline
+        static int64_t clock;
+        static int64_t nanoseconds(void) { return clock; }
+    """
+    call = """int call(int waited_ms, int worked_ms) {
+        struct attendance team = call_team(8);
+        team.gathered = clock += waited_ms * 1000000;
+        team.finished = clock += worked_ms * 1000000;
+        return review(&team), team.threads;
+    }"""
+    source = clock + header("kernel.h") + header("crowding.h") + call
+    call = ctypes.CDLL(library(source, tmp_path / "crowding.so", openmp=True)).call
+    assert [call(waited, 1) for waited in (0, 500, 0, 0, 0, 0)] == [8] * 6  # one accident
+    assert [call(5, 1) for _ in range(6)] == [8, 8, 4, 2, 1, 1]
+    assert [call(0, 300) for _ in range(2)] == [1, 8]
 
 
 def test_eight_threads_that_make_a_first_call_compile_once(cache, monkeypatch):

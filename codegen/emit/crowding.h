@@ -19,8 +19,9 @@ static struct {
 
 static inline struct attendance call_team(int threads) {
     const int64_t now = nanoseconds();
-    const int most = now < retreat.until ? retreat.threads : threads;
-    return (struct attendance){.threads = MIN(most, threads), .called = now};
+    const int fewer = retreat.threads;
+    if (now < retreat.until && fewer < threads) threads = fewer;
+    return (struct attendance){.threads = threads, .called = now};
 }
 
 static inline void review(const struct attendance *team) {
