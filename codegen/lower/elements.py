@@ -74,7 +74,9 @@ class Elements:
             case ops.Reduce():
                 kept, summed = iter(indices), iter(inner)
                 full = [next(summed if a in op.axes else kept) for a in range(term.args[0].ndim)]
-                return (self.at(term.args[0], full, conditions),)
+                (x,) = term.args
+                factors = x.args if self.is_fusible(x) else (x,)
+                return tuple(self.at(factor, full, conditions) for factor in factors)
             case ops.MatMul():
                 *batch, _, column = indices
                 weight = self.at(term.args[1], (*batch, *inner, column), conditions)

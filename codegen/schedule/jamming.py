@@ -1,10 +1,11 @@
-"""Computes neighbours together where they share loads, as a stencil's or a convolution's do."""
+"""Computes neighbours together where they share loads, or hide each other's latency."""
 
 import itertools
+import math
 
 from tensoregg.codegen.loops.affine import Index, Var
 from tensoregg.codegen.loops.sizes import ample, typical
-from tensoregg.codegen.loops.values import Load, walk
+from tensoregg.codegen.loops.values import Apply, Load, Value, walk
 from tensoregg.codegen.lower.nests import Nest
 from tensoregg.codegen.schedule.turning import crosswise, turned_axis
 
@@ -15,6 +16,9 @@ COPIES = (4, 7, 5, 6)
 MAX_JAMMED_VALUES = 500
 # Dot products of this many vectors or more, and so few values, run so many abreast along an axis.
 MIN_DOT_VECTORS, MAX_DOT_VALUES, DOTS_ABREAST = 16, 16, 4
+# A core looks no further ahead than a chain of this many instructions. So in a map of this many
+# vectors, and of so few values, two take turns at each function that is this costly.
+LONG_CHAIN, MANY_VECTORS, MAX_CHAINED_VALUES, COSTLY = 60, 4096, 80, 13
 
 
 def jammed(nest: Nest, unrolled: Var | None = None) -> dict[Var, int]:
@@ -57,6 +61,20 @@ def side_by_side(nest: Nest, registers: int) -> dict[Var, int]:
             copies[axis] = min(DOTS_ABREAST, room, ample(axis.extent))
             room //= copies[axis]
     return copies
+
+
+def long_chain(nest: Nest) -> list[Value]:
+    """A large map's costly functions, in order, if each vector would wait for one after another."""
+    if nest.lane is None or len(nest.values) > MAX_CHAINED_VALUES:
+        return []
+    values, depth = walk(store.value for store in nest.stores), dict[Value, int]()
+    applied = (x for x in values if isinstance(x, Apply) and nest.lane in x.variables)
+    costly: dict[Value, int] = {x: x.fn.work for x in applied if x.fn.work >= COSTLY}
+    for x in values:
+        depth[x] = costly.get(x, 0) + max(map(depth.__getitem__, x.operands), default=0)
+    is_long = len(costly) > 1 and max(depth.values()) >= LONG_CHAIN
+    is_large = math.prod(typical(axis.extent) for axis in nest.axes) >= MANY_VECTORS * nest.width
+    return [*costly] if is_long and is_large and not (nest.guards or turned_axis(nest)) else []
 
 
 def sharing_turns(nest: Nest) -> dict[Var, int]:

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from tensoregg.codegen.loops.affine import Bindings, Var
-from tensoregg.codegen.loops.statements import Body, Prefetch, Store
-from tensoregg.codegen.loops.values import Substitution
+from tensoregg.codegen.loops.statements import Assign, Body, Prefetch, Store
+from tensoregg.codegen.loops.values import Register, Substitution, Value
 from tensoregg.codegen.lower.nests import Nest
-from tensoregg.codegen.schedule.jamming import jammed
+from tensoregg.codegen.schedule.jamming import jammed, long_chain
 from tensoregg.codegen.schedule.threads import shared
 from tensoregg.codegen.schedule.tiling import Tiling, tiled, with_borders
 from tensoregg.codegen.schedule.turning import turned, turned_axis
@@ -25,16 +25,19 @@ def map_tilings(nest: Nest) -> list[Tiling]:
     """A map's loops, the outermost first."""
     across = turned_axis(nest)
     axes, copies = (nest.axes, {across: nest.width}) if across else _in_reading_order(nest)
+    if nest.lane and not copies and long_chain(nest):
+        copies = {nest.lane: 2}
     tilings = [
-        Tiling(axis, nest.width) if axis is nest.lane else Tiling(axis, copies=copies.get(axis, 1))
-        for axis in axes
+        Tiling(axis, nest.width if axis is nest.lane else 1, copies.get(axis, 1)) for axis in axes
     ]
     return with_borders(tilings, nest)
 
 
 def map_in_tiles(nest: Nest, tilings: Sequence[Tiling], ahead: Sequence[Prefetch] = ()) -> Body:
+    chain = long_chain(nest)
+
     def tile(positions: list[Bindings]) -> Body:
-        preparation, views = turned(nest, positions)
+        preparation, views = _in_turns(nest, chain, positions) if chain else turned(nest, positions)
         fetches = (Prefetch(p.buffer, v.index(p.index).first_lane) for v in views for p in ahead)
         return (*preparation, *fetches, *stores_at(nest, views))
 
@@ -45,6 +48,19 @@ def stores_at(nest: Nest, substitutions: list[Substitution]) -> tuple[Store, ...
     return tuple(
         new for s in substitutions for store in nest.stores for new in store.substituted(s)
     )
+
+
+def _in_turns(
+    nest: Nest, chain: Sequence[Value], positions: list[Bindings]
+) -> tuple[Body, list[Substitution]]:
+    """Each of `chain` at every position before the next, and the views that read the results."""
+    body, known = [], [dict[Value, Value]() for _ in positions]
+    for value in chain:
+        for at, results in zip(positions, known, strict=True):
+            register = Register.fresh(value.dtype, nest.width)
+            body.append(Assign(register, Substitution(at, results)(value)))
+            results[value] = register
+    return tuple(body), list(map(Substitution, positions, known))
 
 
 def _in_reading_order(nest: Nest) -> tuple[Sequence[Var], dict[Var, int]]:

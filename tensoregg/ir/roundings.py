@@ -59,9 +59,9 @@ def fusible_products(graph: Graph, wanted: Demands = ()) -> set[Term]:
     return {
         x
         for total in filter(_is_sum, graph.terms)
-        if is_float(total.dtype) and not total.is_constant and not _may_cancel_its_twin(total)
-        for x in total.args
-        if _is_product(x) and uses[x] == 1 and total.args[0] is not total.args[1]
+        if is_float(total.dtype) and not total.is_constant
+        for x in _taken_unrounded(total)
+        if uses[x] == 1
         if demands.get(x) is not Demand.BITS or abs(math.frexp(_factor(x))[0]) == 0.5
     }
 
@@ -83,6 +83,14 @@ def needless_barriers(graph: Graph) -> set[Term]:
         if term.op == _BARRIER
         if not (term in summed and _is_product(term.args[0]) and uses[term.args[0]] == 1)
     }
+
+
+def _taken_unrounded(total: Term) -> list[Term]:
+    """Its operands that are products, unless their rounding errors might be what cancels."""
+    products = list(filter(_is_product, total.args))
+    if isinstance(total.op, ops.Reduce):
+        return [x for x in products if x.args[0] is x.args[1]]
+    return [] if total.args[0] is total.args[1] or _may_cancel_its_twin(total) else products
 
 
 def _may_cancel_its_twin(total: Term) -> bool:
@@ -121,7 +129,8 @@ def _selected(term: Term) -> Term:
 
 
 def _is_sum(term: Term) -> bool:
-    return term.op in (ops.Map(Fn.ADD), ops.Map(Fn.SUB))
+    is_reduction = isinstance(term.op, ops.Reduce) and term.op.fn is Fn.ADD
+    return is_reduction or term.op in (ops.Map(Fn.ADD), ops.Map(Fn.SUB))
 
 
 def _is_product(term: Term) -> bool:

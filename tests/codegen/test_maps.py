@@ -156,3 +156,15 @@ def test_steps_that_differ_in_a_number_or_a_row_share_their_kernel():
         gain = float(np.cos(t + 0.5)) / 8  # small, or the steps would amplify a change in rounding
         state = apply(Fn.TANH, (state @ weights(24, 24)) * gain + x[:, t])
     assert len({kernel.name for kernel in check(state).kernels}) <= 3
+
+
+@pytest.mark.parametrize("shape", [(2**16 + 1,), (4000, 17 + 32)])
+def test_vectors_that_take_turns_at_a_chain_of_functions_keep_their_own_values(shape):
+    x = given("x", *shape)
+    check(apply(Fn.ATAN2, apply(Fn.SIN, x), apply(Fn.EXP, x[..., :1])) * x)
+
+
+def test_a_sum_of_squares_is_fused_unless_its_last_bit_matters():
+    total = ((x := given("x", 4, 64)) * x).sum(1)
+    assert "= fma_" in check(total).c_source
+    assert "= fma_" not in check(apply(Fn.FLOOR, total)).c_source
