@@ -11,7 +11,8 @@ from typing import TypeAlias
 
 from tensoregg.frontend.numpy.diagnostics import is_users
 
-_Span: TypeAlias = tuple[tuple[int, int], tuple[int, int]]
+_Point: TypeAlias = tuple[int, int]
+_Span: TypeAlias = tuple[_Point, _Point]
 _Places: TypeAlias = dict[str, list[_Span]]
 
 # The methods of `logging`, `warnings` and their like. They count only if no result is taken.
@@ -19,8 +20,7 @@ _LOGS = frozenset({"debug", "info", "warn", "warning", "error", "exception", "cr
 # These only make a part of their caller's text.
 _FORMATTERS = frozenset({"__repr__", "__str__", "__format__", "<genexpr>", "<listcomp>"})
 _CALLS = frozenset({"PRECALL", "CALL", "CALL_KW", "CALL_FUNCTION_EX"})
-# The last steps of an expression that makes text.
-_WRITERS = ("BUILD_STRING", "FORMAT_", "BINARY_OP", "CALL")
+_F_STRING_ENDS = ("BUILD_STRING", "FORMAT_")
 _KEPT_FUNCTIONS = 256
 
 # These builtins see the variables of the frame that calls them.
@@ -80,7 +80,8 @@ def _shown(function: CodeType) -> list[_Span]:
     if any(REFLECTIVE.intersection(code.co_names) for code in codes):
         return messages
     texts, reads = _assignments_and_reads(codes)
-    names = (texts.keys() & reads.keys()) - {*function.co_freevars}
+    parameters = function.co_varnames[: function.co_argcount + function.co_kwonlyargcount]
+    names = (texts.keys() & reads.keys()) - {*function.co_freevars, *parameters}
     while True:
         shown = messages + [span for name in names for span in texts[name]]
         if not (used := {x for x in names if not all(_is_within(at, shown) for at in reads[x])}):
@@ -89,24 +90,36 @@ def _shown(function: CodeType) -> list[_Span]:
 
 
 def _assignments_and_reads(codes: Sequence[CodeType]) -> tuple[_Places, _Places]:
-    """For each variable, the expressions that may give it text, and where it is read."""
+    """For each variable, the expressions that give it text, and where it is read."""
     texts, reads = defaultdict[str, list[_Span]](list), defaultdict[str, list[_Span]](list)
     for code in codes:
         cells = {*code.co_cellvars, *code.co_freevars}
-        for last, step in itertools.pairwise(dis.get_instructions(code)):
-            if step.opname in ("STORE_FAST", "STORE_DEREF") and last.opname.startswith(_WRITERS):
-                texts[step.argval].append(_span(*last.positions or ()))
+        steps = list(dis.get_instructions(code))
+        literals = {
+            _span_of(x)[0] for x in steps if x.opname == "LOAD_CONST" and type(x.argval) is str
+        }
+        for before, last, step in zip(steps, steps[1:], steps[2:], strict=False):
+            if step.opname in ("STORE_FAST", "STORE_DEREF") and _makes_text(before, last, literals):
+                texts[step.argval].append(_span_of(last))
             elif step.opcode in (*dis.haslocal, *dis.hasfree) and "LOAD" in step.opname:
                 for name in step.argval if isinstance(step.argval, tuple) else [step.argval]:
                     if name not in cells or "DEREF" in step.opname:  # or it only makes a closure
-                        reads[name].append(_span(*step.positions or ()))
+                        reads[name].append(_span_of(step))
     return texts, reads
+
+
+def _makes_text(before: dis.Instruction, last: dis.Instruction, literals: set[_Point]) -> bool:
+    """Whether an expression ends in an f-string, or starts with a string, as `"%s" % x` does."""
+    is_operator = last.opname == "BINARY_OP"
+    if (before if is_operator else last).opname.startswith(_F_STRING_ENDS):
+        return True
+    return (is_operator or last.opname in _CALLS) and _span_of(last)[0] in literals
 
 
 def _messages(code: CodeType) -> list[_Span]:
     """Where it prints, logs or raises. A call is the first one that holds its callee."""
     steps = [step for step in dis.get_instructions(code) if step.opname != "PRECALL"]
-    spans = [_span(*step.positions or ()) for step in steps]
+    spans = list(map(_span_of, steps))
     found = [x for x, step in zip(spans, steps, strict=True) if step.opname == "RAISE_VARARGS"]
     for i, step in enumerate(steps):
         prints = step.opname in ("LOAD_GLOBAL", "LOAD_NAME") and step.argval == "print"
@@ -120,6 +133,10 @@ def _messages(code: CodeType) -> list[_Span]:
 
 def _is_within(place: _Span, spans: Sequence[_Span]) -> bool:
     return any(start <= place[0] and place[1] <= end for start, end in spans)
+
+
+def _span_of(step: dis.Instruction) -> _Span:
+    return _span(*step.positions or ())
 
 
 def _span(*position: int | None) -> _Span:

@@ -206,7 +206,7 @@ def test_text_may_wait_in_variables_that_only_messages_read(capsys):
         for i in range(2):
             line += f", item {x[i]}"
         if x.ndim == 1:
-            whole = line.upper() + str(x)
+            whole = "{} of {}".format(line.upper(), str(x))  # noqa: UP032
             print(whole)
         return x
 
@@ -225,6 +225,21 @@ def test_text_may_wait_in_variables_that_only_messages_read(capsys):
     assert "SUM <TRACED FLOAT64[]>, ITEM" in capsys.readouterr().out
     assert_refused(g)
     assert_refused(h)
+
+
+def test_text_that_is_kept_on_the_way_to_a_message_is_refused():
+    history = []
+
+    def extended(x):
+        alias = history
+        alias += [f"loss {x.sum()}"]
+
+    def counted(x):
+        outcome = history.append(str(x.argmax()))
+        print(outcome)
+
+    assert_refused(extended)
+    assert_refused(counted)
 
 
 class Offset:
@@ -258,6 +273,21 @@ def test_a_file_that_numpy_loads_is_read_at_each_call(tmp_path):
         np.savetxt(tmp_path / "b.txt", X * k)
         np.savez(tmp_path / "all.npz", *[X] * k)
         assert_like_numpy(f, X, traced=traced)
+
+
+def test_a_file_that_cannot_be_read_again_is_refused(tmp_path):
+    def opened(x):
+        with (tmp_path / "w.npy").open("rb") as file:
+            return x + np.load(file)
+
+    np.save(tmp_path / "w.npy", X)
+    assert_refused(opened, saying="by its path")
+    assert_refused(caught_by_except(lambda x: np.load(tmp_path / "later.npy")), saying="try again")
+
+
+def test_a_sparse_matrix_of_scipys_is_refused():
+    matrix = scipy.sparse.eye_array(4, format="csr")
+    assert_refused(lambda x: x @ matrix)
 
 
 def without_source(text):

@@ -12,6 +12,7 @@ from tensoregg.frontend.numpy.recording import current, is_recording
 from tensoregg.frontend.numpy.values.symbolic import StandIn, static
 
 READERS = np.load, np.loadtxt, np.genfromtxt, np.fromfile
+_REMEDY = "Pass the array in, or mark the step with tensoregg.outside."
 
 
 class Reader(StandIn):
@@ -19,11 +20,18 @@ class Reader(StandIn):
         read, name = self.__real__, f"np.{self.__real__.__name__}"
         args, kwargs = static((args, kwargs), f"an argument of {name}", "Read the file outside.")
         file = args[0] if args else kwargs.get("file", kwargs.get("fname"))
-        if not is_recording() or not isinstance(file, str | os.PathLike):
-            return read(*args, **kwargs)  # what is open can be read only once
-        if kwargs.get("mmap_mode", args[1:] and args[1]) in ("r+", "w+"):
-            raise UnsupportedError(f"{name} cannot map a file for writing. Pass the array in.")
-        recording, contents = current(), _contents(read, args, kwargs)
+        if not is_recording() or isinstance(file, list):  # which holds the lines themselves
+            return read(*args, **kwargs)
+        is_written = kwargs.get("mmap_mode", args[1:] and args[1]) in ("r+", "w+")
+        if is_written or not isinstance(file, str | os.PathLike):
+            raise UnsupportedError(f"{name} can only read a file by its path. {_REMEDY}")
+        try:
+            recording, contents = current(), _contents(read, args, kwargs)
+        except Exception as error:
+            if current().may_catch(type(error)):
+                message = f"{name} failed ({error}), and a later call would not try again."
+                raise UnsupportedError(f"{message} {_REMEDY}") from None
+            raise
         variable = recording.script.let(_contents, read, args, kwargs)
         found = recording.capture(contents, Source(variable, f"{name}({os.fspath(file)!r})"))
         return _Archive(found) if isinstance(contents, dict) else found

@@ -281,6 +281,8 @@ class TypeStandIn(ABCMeta):
     def __subclasscheck__(cls, subclass: type) -> bool:
         if real_of(cls) is cls:
             return cls in subclass.__mro__
+        if type.__subclasscheck__(real_of(cls), cls):  # an ABC would ask its subclass, this, again
+            return type.__subclasscheck__(real_of(cls), real_of(subclass))
         return issubclass(real_of(subclass), real_of(cls))
 
     def __eq__(cls, other: object) -> bool:
