@@ -59,7 +59,7 @@ def multiply_each_part(x: Tensor, w: Tensor) -> Rewrite:
         require(is_joined, "no parts lie side by side")
         is_thin = MIN_THINNING * hint(w.shape[-1]) <= hint(w.shape[-2])
         shortens = is_thin and any(isinstance(part.op, ops.MatMul) for part in joined.args)
-        prefer(shortens or any(map(_repeats, joined.args)), "no part is gathered or repeated")
+        prefer(shortens or any(map(_repeats, joined.args)), "no part would take less work")
         first, *rest = (
             part.reshape((*x.shape[:-1], part.shape[-1])) @ w[..., span, :]
             for part, span in _spans(joined)

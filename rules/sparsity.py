@@ -12,7 +12,7 @@ from tensoregg.rules.dsl import *
 MAX_DIAGONALS = 9
 # Fewer columns than this are a panel or two, and fewer steps take less time than the mirroring.
 MIN_MIRRORED = 64
-# The least that models add to the scores which they mask, where they avoid infinities.
+# The mildest number with which models mask their scores, where they avoid infinities.
 MASKING = -1e4
 
 
@@ -318,6 +318,7 @@ def _with_infinities(z: Tensor) -> Tensor:
     require(is_choice or is_taken_off or applies(z, Fn.ADD), "nothing is masked")
     mask, scores = sorted(z.args[-2:], key=lambda part: not part.is_constant)
     require(mask.is_constant and mask.type.is_static, "the mask is no constant")
+    require(not _may_be_masked(scores), "another mask may hide the rest of a row")
     numbers = value_of(compact(-mask if is_taken_off else mask))
     if is_choice:
         require((numbers <= MASKING).all(), "what is chosen is no mask")
@@ -328,6 +329,16 @@ def _with_infinities(z: Tensor) -> Tensor:
     if is_choice:
         return where(constant(is_hidden), -math.inf, scores)
     return scores + constant(np.where(is_hidden, -math.inf, numbers), z.dtype)
+
+
+def _may_be_masked(scores: Tensor) -> bool:
+    """Whether they are more than one function, or one view, after another of a product."""
+    while scores.args and not isinstance(scores.op, ops.MatMul):
+        varying = [x for x in scores.args if not isinstance(x.op, ops.Scalar)]
+        if len(varying) != 1 or applies(scores, Fn.WHERE):
+            return True
+        (scores,) = varying
+    return False
 
 
 def _running_sum(ones: Tensor, x: Tensor) -> Tensor:

@@ -163,6 +163,15 @@ def test_vectors_that_nothing_reads_are_not_found(function, routine):
     assert_close(interpret(graph, [A[:32, :32]])[0], function(A[:32, :32]))
 
 
+def test_a_finite_mask_stays_where_padding_may_hide_the_rest_of_a_row():
+    def attend(a, b, padding):
+        return softmax(np.where(SAME_BLOCK, a @ b + padding, -1e4)) @ a
+
+    arguments = A, B, np.where(STEPS < 32, -np.inf, 0)
+    graph = tensoregg.optimize(attend, *arguments, precision="fast").graph
+    assert_close(interpret(graph, arguments)[0], attend(*arguments))
+
+
 def test_a_stack_of_linear_layers_becomes_one_within_the_limits():
     def stack(x):
         return functools.reduce(lambda y, w: y @ w + U[:32], B.reshape(-1, 32, 32)[:12], x)
