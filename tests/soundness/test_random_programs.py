@@ -24,8 +24,9 @@ def test_random_programs_with_open_sizes_agree_with_the_interpreter():
 
 
 def test_harsh_programs_keep_the_contract_at_each_precision():
+    assert "\n\n".join(failures("compiled", range(1), kind="harsh")) == ""
     with sharing_kernels():
-        assert "\n\n".join(failures("compiled", range(4), kind="harsh")) == ""
+        assert "\n\n".join(failures("compiled", range(1, 4), kind="harsh")) == ""
 
 
 def test_the_programs_reach_every_operator_and_dtype():
