@@ -1,8 +1,8 @@
 """Values and indices as C expressions."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from tensoregg.codegen.loops.values import (
     Apply,
     AsFloat,
     Buffer,
+    Conditions,
     Convert,
     Dot,
     IndexValue,
@@ -38,9 +39,24 @@ from tensoregg.ir.dtypes import BOOL, INT64, UINT8
 MAX_INLINE_CHARACTERS = 60
 # So many accesses that differ only in their constants get a pointer to share.
 MIN_SHARING = 3
+# How far beyond `ZEROS` of `kernel.h` a vector may start.
+ZERO_BYTES = 1 << 16
 
 Name = Buffer | Register | Symbol | int
 """What a C identifier stands for. A loop variable is known by its serial."""
+
+
+class _Row(NamedTuple):
+    """What loads share if they differ only in a constant and in their masks."""
+
+    buffer: Buffer
+    linear: Index
+    tests: Conditions
+
+    @staticmethod
+    def of(read: Load) -> "_Row":
+        tests = tuple(condition for condition in read.conditions if condition.lanes == 1)
+        return _Row(read.buffer, read.index.linear, tests)
 
 
 class Preamble(Protocol):
@@ -74,6 +90,11 @@ class Expressions:
         accesses = (x for x in (*stores, *values) if isinstance(x, Load | Store))
         self._accesses = Counter((x.buffer, x.index.linear) for x in accesses)
         self._pointers: dict[tuple[Buffer, Index], tuple[str, int]] = {}
+        self._guarded: dict[_Row, list[int]] = defaultdict(list)
+        for read in values:
+            if isinstance(read, Load) and read.conditions:
+                self._guarded[_Row.of(read)].append(read.index.constant)
+        self._rows: dict[_Row, str] = {}
         self._mutable: set[Value] = set()
         for value in values:
             is_overwritten = isinstance(value, Load) and value.buffer in self._stored
@@ -241,14 +262,29 @@ class Expressions:
         return simd.apply(Fn.EQ, UINT8, lanes, sides)
 
     def _load(self, read: Load, lane: Lane | None, stride: int) -> str:
-        address, conditions = self.address(read.buffer, read.index), read.conditions
         # Reading zeros elsewhere beats a mask with no lane set, which may still walk page tables.
-        if stride == 1 and (uniform := [c for c in conditions if c.lanes == 1]):
-            address = f"{self.test(uniform)} ? {address} : ZEROS"
-            conditions = tuple(c for c in conditions if c not in uniform)
-            address = f"(const {self.simd.element(read.buffer.dtype)} *)({address})"
+        if stride == 1 and (row := _Row.of(read)).tests:
+            address = self._or_zeros(row, read.index)
+            conditions = tuple(c for c in read.conditions if c not in row.tests)
+        else:
+            address, conditions = self.address(read.buffer, read.index), read.conditions
         if isinstance(read, WordLoad):
             if lane is None:
                 return f"load_word({address})"
             address = f"(const int32_t *){address}"
         return self.simd.load(read.dtype, read.lanes, address, self.mask(conditions, lane), stride)
+
+    def _or_zeros(self, row: _Row, index: Index) -> str:
+        """The address of a load, or of zeros if a test fails. Neighbours are tested once."""
+        element, constants = f"const {self.simd.element(row.buffer.dtype)}", self._guarded[row]
+        is_shared = len(constants) > 1 and index.constant in constants and is_static(constants)
+        span = (max(constants) - min(constants)) * row.buffer.dtype.itemsize if is_shared else 0
+        if not is_shared or span > ZERO_BYTES or looked_up(index):
+            address = self.address(row.buffer, index)
+            return f"({element} *)({self.test(row.tests)} ? {address} : ZEROS)"
+        if row not in self._rows:
+            first = self.address(row.buffer, row.linear + min(constants))
+            self._rows[row] = self._before.pointer(
+                element, f"{self.test(row.tests)} ? {first} : ZEROS"
+            )
+        return f"&{self._rows[row]}[{index.constant - min(constants)}]"

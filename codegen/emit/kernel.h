@@ -8,11 +8,10 @@ struct team {
 #define KERNEL __attribute__((noinline, visibility("hidden"))) void
 #endif
 // For a long kernel, whose vectors, unrolling and shared values are settled. These passes would take
-// a quarter of gcc's time to find nothing. -O1 is faster yet, but spills the sums of a tile of bytes.
+// a sixth of gcc's time to find nothing. -O1 is faster yet, but spills the sums of a tile of bytes.
 #if __GNUC__ >= 12 && !defined(__clang__)
 #define UNROLLED __attribute__((optimize("no-tree-vectorize,no-tree-loop-distribute-patterns", \
-    "no-tree-pre,no-gcse,no-code-hoisting,no-tree-vrp,no-tree-bit-ccp,no-thread-jumps", \
-    "no-tree-dse,no-dse,no-ipa-modref")))
+    "no-tree-pre,no-gcse,no-code-hoisting,no-tree-bit-ccp,no-tree-dse,no-dse,no-ipa-modref")))
 #else
 #define UNROLLED
 #endif
@@ -32,5 +31,6 @@ INLINE int32_t load_word(const void *bytes) {
     return word;
 }
 
-static const _Alignas(64) char zero_vector[64] __attribute__((unused));
-#define ZEROS ((const void *)zero_vector)
+// They are never written. Were they const, they would take room in the file.
+static _Alignas(64) char zero_bytes[(1 << 16) + 64] __attribute__((unused));
+#define ZEROS ((const void *)zero_bytes)
