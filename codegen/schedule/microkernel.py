@@ -161,8 +161,9 @@ class Microkernel:
         weights = self._staged(columns) if is_staged else self._decoded(columns)
         before, partials, after = self._around_block(piece, columns, sums)
         updates = (
-            Assign(partials[i][j], nest.multiply_add(pointed[i][1], weights[j], partials[i][j]))
-            for i, j in _in_order(len(pointed), len(weights), nest.registers)
+            Assign(total, nest.multiply_add(a, b, total))
+            for (_, a), row in zip(pointed, partials, strict=True)
+            for b, total in zip(weights, row, strict=True)
         )
         is_tail = len(columns) < nest.vectors and isinstance(nest.axes[-1].extent, Dim)
         if self._streams(piece):
@@ -394,16 +395,6 @@ class Microkernel:
             for column, total in totals
         ]
         return stores_at(nest, views)
-
-
-def _in_order(rows: int, vectors: int, registers: int) -> list[tuple[int, int]]:
-    """A step's products. They go by rows, unless holding a row's second factors leaves no register.
-
-    The C compiler would then load those again for each row.
-    """
-    places = [(i, j) for i in range(rows) for j in range(vectors)]
-    is_tight = rows < vectors and (rows + 1) * vectors + 1 >= registers
-    return sorted(places, key=lambda place: place[::-1]) if is_tight else places
 
 
 def _across(factor: Value, run: tuple[Var, ...]) -> Body:
