@@ -37,8 +37,9 @@ from tensoregg.ir.dtypes import BOOL, INT64, UINT8
 
 # An expression that is used once stands where it is used, unless it is longer than this.
 MAX_INLINE_CHARACTERS = 60
-# So many accesses that differ only in their constants get a pointer to share.
-MIN_SHARING = 3
+# So many accesses that differ only in their constants get a pointer to share. Fewer save the C
+# compiler little, and gcc then reloads more of the factors of a low tile.
+MIN_SHARING = 6
 # How far beyond `ZEROS` of `kernel.h` a vector may start.
 ZERO_BYTES = 1 << 16
 
