@@ -11,6 +11,7 @@ from tensoregg.rules.conditions import (
     merged_shift,
     require_kept_digits,
     require_rounded,
+    resized,
     scaled_shift,
 )
 from tensoregg.rules.dsl import *
@@ -29,6 +30,18 @@ def inline_scalar(c: Constant) -> Rewrite:
         return number or c
 
     return c, literal
+
+
+@rule(numerics="exact")
+def reshape_scalar(s: Scalar, shape: Shape) -> Rewrite:
+    """Where a tensor turns out to be one number, as x · 0 may, so does its reshape."""
+    return s.reshape(shape), lambda: resized(s, shape)
+
+
+@rule(numerics="exact")
+def broadcast_scalar(s: Scalar, shape: Shape) -> Rewrite:
+    """And so do its copies."""
+    return s.broadcast_to(shape), lambda: resized(s, shape)
 
 
 @rule(numerics="exact")

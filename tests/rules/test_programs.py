@@ -183,6 +183,7 @@ def test_softmax_divides_after_its_product():
         tensor("k", 1, 1, 1, dtype="int32") @ scalar(0, "int32", (1, 1, 16)),
         (tensor("a", 8, 4) @ scalar(0, "float32", (4, 1))) @ scalar(1.5, "float32", (1, 8)),
         (tensor("a", 8, 4) @ scalar(0, "float32", (4, 8))) * 0.3,
+        build.maximum(z := tensor("k", 5, 2, dtype="int32") @ scalar(0, "int32", (2, 67)), 7 * z),
         ((y := tensor("y", 2, 2) * 7) * build.constant(np.float32([[0.0], [-0.0]]))) @ y,
     ],
 )
