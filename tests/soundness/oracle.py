@@ -174,6 +174,8 @@ class Oracle:
         for term in self.terms:
             if term in self.inexact and not is_step(term):
                 value = evaluate(term, self._operands_this_side(term, values))
+                if isinstance(term.op, ops.MatMul) and self.precision != "exact":
+                    value = _skipping_zeros(term, values, value)
                 if rounds(term) or isinstance(term.op, ops.Cast):
                     noise = sign * rng.choice([-1, -0.5, 0.5, 1], value.shape)
                     with np.errstate(all="ignore"):
@@ -192,6 +194,19 @@ class Oracle:
                 written, nudged = (np.sign(abs(v) - edge if edge else v) for v in both)
                 operands[x] = np.where(written == nudged, values[x], self.values[x])
         return operands
+
+
+def _skipping_zeros(term, values, value):
+    """A product in which a constant's zeros carry no NaN, unless one would be lost altogether."""
+    a, b = term.args
+    if a.is_constant == b.is_constant or not np.isnan(value).any():
+        return value
+    known, x = (a, b) if a.is_constant else (b, a)
+    weighs, nans = values[known] != 0, np.isnan(values[x])
+    if not weighs.any(-2 if known is a else -1).all():
+        return value
+    rest = evaluate(term, values | {x: np.where(nans, 0, values[x])})
+    return np.where(weighs @ nans if known is a else nans @ weighs, value, rest)
 
 
 def _rounding_error(term, values, value):
