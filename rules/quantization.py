@@ -315,8 +315,9 @@ def _bytes_and_zero(w: Tensor) -> tuple[Tensor, Tensor | None]:
         views.append(w.op)
         w = w.args[0]
     wide, zero = w.args if w.op == ops.Map(Fn.SUB) else (w, scalar(0, INT32, w.shape))
-    q = wide.args[0] if isinstance(wide.op, ops.Cast) else wide
-    q = q if _is_bytes(q) else _as_bytes(wide)
+    core = wide.args[0] if isinstance(wide.op, ops.Broadcast) else wide
+    q = core.args[0] if isinstance(core.op, ops.Cast) else core
+    q = q.broadcast_to(wide.shape) if _is_bytes(q) else _as_bytes(wide)
     for view in reversed(views):
         q, zero = apply(view, q), apply(view, zero)
     return q, None if as_scalar(zero) is scalar(0, INT32, zero.shape) else zero

@@ -168,6 +168,12 @@ def test_a_small_table_is_projected_before_it_is_read():
     assert labels(best(looked_up @ tensor("w", 64, 64))) == ["matmul", "gather"]
 
 
+def test_repeated_weights_are_narrowed_to_bytes_once():
+    image = tensor("image", 1, 3, 3, dtype="uint8").astype("int32")
+    term = build.conv(image, build.iota(2).astype("int32").broadcast_to((2, 3, 2)))
+    assert optimized(term, DEFAULT).report.stop is Stop.SATURATED
+
+
 def test_softmax_divides_after_its_product():
     graph = best(layers.softmax(tensor("scores", 256, 256)) @ tensor("v", 256, 16))
     assert {t.op.label for t in computed(graph, ops.Map) if t.size == 256 * 256} == {"sub", "exp"}
