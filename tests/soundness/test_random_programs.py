@@ -31,7 +31,7 @@ def test_harsh_programs_keep_the_contract_at_each_precision():
 
 def test_the_programs_reach_every_operator_and_dtype():
     graphs = [random_program(seed).graph for seed in range(150)]
-    graphs += [open_program(seed).graph for seed in (3, 11)]
+    graphs += [open_program(seed).graph for seed in range(30)]
     assert any(graph.sizes for graph in graphs)
     terms = [term for graph in graphs for term in graph.terms]
     reached = {type(term.op).__name__ for term in terms}
