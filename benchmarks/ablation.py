@@ -8,7 +8,7 @@ family that is not listed made no difference to the extracted program, so it was
 """
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 import tensoregg
@@ -17,6 +17,7 @@ from benchmarks.contest import contest, milliseconds, print_header, print_row
 from benchmarks.workloads import Workload, argument_parser, chosen
 from tensoregg.codegen.generate import generate
 from tensoregg.driver.calibration import calibrated
+from tensoregg.ir import Graph
 from tensoregg.machine.target import Target
 from tensoregg.rules import DEFAULT
 
@@ -26,18 +27,21 @@ VARIANTS: dict[str, Sequence[str]] = {"all": (), "none": DEFAULT.families} | {
 }
 
 
-def representatives(workload: Workload, threads: int) -> dict[str, str]:
+def extracted(workload: Workload, threads: int) -> dict[str, Graph]:
+    """The program of each variant."""
+    return {
+        name: workload.given_to(tensoregg.optimize, threads=threads, rules=DEFAULT - without).graph
+        for name, without in VARIANTS.items()
+    }
+
+
+def representatives(graphs: Mapping[str, Graph]) -> dict[str, str]:
     """For each variant, the first one that extracts the same program."""
     first: dict[str, str] = {}
-    result = {}
-    for name, without in VARIANTS.items():
-        optimized = workload.given_to(tensoregg.optimize, threads=threads, rules=DEFAULT - without)
-        result[name] = first.setdefault(optimized.graph.digest, name)
-    return result
+    return {name: first.setdefault(graph.digest, name) for name, graph in graphs.items()}
 
 
-def call_bytes(workload: Workload, threads: int, without: Sequence[str]) -> int:
-    graph = workload.given_to(tensoregg.optimize, threads=threads, rules=DEFAULT - without).graph
+def call_bytes(graph: Graph, threads: int) -> int:
     layout = generate(graph, calibrated(Target.host()), threads, "default").layout
     arrays = sum(x.type.nbytes for x in (*graph.inputs, *graph.outputs))
     return arrays + layout.weight_bytes + layout.arena_bytes
@@ -47,7 +51,8 @@ def main(command_line: Sequence[str] | None = None) -> int:
     settings = argument_parser(__doc__).parse_args(command_line)
     print_header("workload", "rules=[]", "all rules", "speed-up", "memory", "without a family")
     for workload in chosen(settings):
-        same_as = representatives(workload, settings.threads)
+        graphs = extracted(workload, settings.threads)
+        same_as = representatives(graphs)
         entrants = {
             n: partial(contestants.tensoregg, without=VARIANTS[n]) for n in same_as.values()
         }
@@ -60,7 +65,7 @@ def main(command_line: Sequence[str] | None = None) -> int:
         slowdown = {name: time / seconds["all"] for name, time in seconds.items()}
         families = [name for name, timed in same_as.items() if timed != "all" and name != "none"]
         families.sort(key=slowdown.__getitem__, reverse=True)
-        ours, plain = (call_bytes(workload, settings.threads, VARIANTS[n]) for n in ("all", "none"))
+        ours, plain = (call_bytes(graphs[n], settings.threads) for n in ("all", "none"))
         print_row(
             workload.name,
             milliseconds(seconds["none"]),

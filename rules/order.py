@@ -133,10 +133,8 @@ def _counted(fn: Fn, a: Tensor, b: Tensor, axes: Axes) -> Tensor:
     prefer(min(n, hint(t.size)) >= MIN_SEARCHED, "there are few comparisons")
     if is_above:
         x, t = (-y if is_float(y) else ~y for y in (x, t))
-    table, t = (
-        apply(ops.Sort(0, positions=False), x.reshape((n,))),
-        t.reshape(without(t.shape, axes)),
-    )
+    table = apply(ops.Sort(0, positions=False), x.reshape((n,)))
+    t = t.reshape(without(t.shape, axes))
     if fn is Fn.EQ:
         return _bisected(Fn.LE, table, t) - _bisected(Fn.LT, table, t)
     return _bisected(fn, table, t)

@@ -31,9 +31,12 @@ def _by_diagonal(d: Tensor, sides: Tensor) -> Tensor:
     return apply(ops.Solve(is_complex=False), sides.astype(np.float64), factors, _numbers(d))
 
 
+def _finite(x: Tensor) -> Tensor:
+    return where(apply(Fn.EQ, x, x), apply(Fn.TANH, x.astype(np.float64)), 0)
+
+
 def _factored(d: Tensor) -> tuple[Tensor, ...]:
-    finite = where(apply(Fn.EQ, d, d), apply(Fn.TANH, d.astype(np.float64)), 0)
-    return apply(_FACTOR, where(_eye(d), finite, 0)[None]).results
+    return apply(_FACTOR, where(_eye(d), _finite(d), 0)[None]).results
 
 
 @rule(
@@ -102,8 +105,7 @@ def divide_by_diagonal(solve: ops.Solve, b: Tensor, factors: Tensor, pivots: Con
 
 
 def _values_of(routine: str, index: int, a: Tensor) -> Tensor:
-    finite = where(apply(Fn.EQ, a, a), apply(Fn.TANH, a.astype(np.float64)), 0)
-    return apply(ops.Lapack(routine, is_complex=False), finite[None]).results[index]
+    return apply(ops.Lapack(routine, is_complex=False), _finite(a)[None]).results[index]
 
 
 @rule(

@@ -6,7 +6,7 @@ import math
 from tensoregg.codegen.loops.affine import Index, Var
 from tensoregg.codegen.loops.sizes import ample, typical
 from tensoregg.codegen.loops.values import Apply, Load, Value, walk
-from tensoregg.codegen.lower.nests import Nest
+from tensoregg.codegen.lower.nests import Nest, remembered
 from tensoregg.codegen.schedule.turning import crosswise, turned_axis
 
 # Worth it if two neighbours spare this share of their loads, and each has this many.
@@ -63,9 +63,12 @@ def side_by_side(nest: Nest, registers: int) -> dict[Var, int]:
     return copies
 
 
+@remembered
 def long_chain(nest: Nest) -> list[Value]:
     """A large map's costly functions, in order, if each vector would wait for one after another."""
-    if nest.lane is None or len(nest.values) > MAX_CHAINED_VALUES:
+    if nest.lane is None or len(nest.values) > MAX_CHAINED_VALUES or nest.guards:
+        return []
+    if math.prod(typical(axis.extent) for axis in nest.axes) < MANY_VECTORS * nest.width:
         return []
     values, depth = walk(store.value for store in nest.stores), dict[Value, int]()
     applied = (x for x in values if isinstance(x, Apply) and nest.lane in x.variables)
@@ -73,8 +76,7 @@ def long_chain(nest: Nest) -> list[Value]:
     for x in values:
         depth[x] = costly.get(x, 0) + max(map(depth.__getitem__, x.operands), default=0)
     is_long = len(costly) > 1 and max(depth.values()) >= LONG_CHAIN
-    is_large = math.prod(typical(axis.extent) for axis in nest.axes) >= MANY_VECTORS * nest.width
-    return [*costly] if is_long and is_large and not (nest.guards or turned_axis(nest)) else []
+    return [*costly] if is_long and not turned_axis(nest) else []
 
 
 def sharing_turns(nest: Nest) -> dict[Var, int]:

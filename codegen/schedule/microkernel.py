@@ -133,10 +133,8 @@ class Microkernel:
         """
         first, stop = place * self.tile_size, self.slab.stop
         slots = {x: self.every_lane + i * self.nest.width for i, x in enumerate(registers)}
-        has_earlier, has_later = (
-            within(self.slab.index, 1, stop),
-            within(self.slab.index, 0, stop - 1),
-        )
+        has_earlier = within(self.slab.index, 1, stop)
+        has_later = within(self.slab.index, 0, stop - 1)
         earlier = Buffer(self.partial_sums.dtype, self.tile_size)
         add: Body = tuple(Assign(x, apply(Fn.ADD, x, load(earlier, at))) for x, at in slots.items())
         if isinstance(self.slab.extent, Dim):  # there is seldom more than one

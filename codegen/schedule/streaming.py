@@ -6,7 +6,7 @@ from tensoregg.codegen.loops.affine import Bindings, Var
 from tensoregg.codegen.loops.sizes import typical
 from tensoregg.codegen.loops.statements import Prefetch
 from tensoregg.codegen.loops.values import Load, walk
-from tensoregg.codegen.lower.nests import Contraction, Nest
+from tensoregg.codegen.lower.nests import Contraction, Nest, remembered
 from tensoregg.ir.dims import is_static, likely
 from tensoregg.machine.machine import Machine
 
@@ -46,6 +46,7 @@ def next_block(nest: Nest, onward: Bindings, machine: Machine) -> list[Prefetch]
     return list(fetches.values())
 
 
+@remembered
 def far_rows(nest: Contraction, rows: Var, machine: Machine) -> list[Load]:
     """What an epilogue reads a piece of each row of, in steps that no prefetcher follows."""
     values = [] if nest.has_lookups else walk(store.value for store in nest.stores)

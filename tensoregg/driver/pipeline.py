@@ -61,7 +61,8 @@ class Compiled:
             self._weights = load_weights(weights, folder, lambda x: terms()[x], own_digest())
             inputs = {x.op.name: x.type for x in graph.inputs if isinstance(x.op, ops.Input)}
             loaded = Executable(folder / record["library"], layout, inputs, self._weights)
-            self.call, self.call_in_place = loaded.function(), loaded.function(in_place=True)
+            self.call = loaded.function()
+            self.call_in_place = loaded.function(in_place=True) if layout.aliases else self.call
 
     @property
     def weights(self) -> list[np.ndarray]:

@@ -93,14 +93,16 @@ class Executable:
             ys=", ".join(ys),
             fits="".join(f" and {x}.dtype is dtype_{x} and {x}.shape == shape_{x}" for x in xs),
             made=", ".join(f"make_{y}()" for y in ys),
-            **{k: ", ".join(f"pointer({x})" for x in v) for k, v in (("given", xs), ("new", ys))},
+            given=", ".join(f"pointer({x})" for x in xs),
+            new=", ".join(f"pointer({y})" for y in ys),
         )
         names: dict[str, Any] = {"arenas": self._arenas, "library": library, "any_call": self}
         names |= {"pointer": self._pointer, "run": self._run, "weights": self._weights_pointer}
+        names["threads"] = self._layout.threads
         names |= {f"make_{y}": make for y, make in zip(ys, self._makers, strict=True)}
         for x, (dtype, shape) in zip(xs, self._types, strict=True):
             names |= {f"dtype_{x}": dtype, f"shape_{x}": shape}
-        exec(source, names := names | {"threads": self._layout.threads})
+        exec(source, names)
         return names.pop("call")
 
     def _with_aliases(self, in_place: bool, *arrays: Any) -> list[np.ndarray]:
