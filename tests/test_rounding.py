@@ -69,6 +69,14 @@ def test_a_value_has_the_same_bits_at_each_use():
         assert not zeros.any()
 
 
+@pytest.mark.parametrize("gram", [lambda x: (x.T @ x).T * 7, lambda x: (x.T @ x * 0.9)[None]])
+def test_a_symmetric_value_meets_the_minimum_of_its_rows_and_not_of_its_columns(gram):
+    def above_the_least(x):
+        return gram(x) - gram(x).min(-1, keepdims=True)
+
+    assert not compiled(above_the_least, rng.standard_normal((2, 67), "f4")).min(-1).any()
+
+
 def test_a_masked_softmax_is_finite_on_padded_rows():
     def cases(s, mask):
         return softmax(np.where(mask, s, -1e20) / 48**0.5), softmax(

@@ -8,6 +8,7 @@ value that is seen twice goes behind `Fn.ROUNDED`, through which no pattern sees
 from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, fields
 from functools import cache
+from itertools import combinations
 from typing import Any, ClassVar
 
 from tensoregg.ir import Fn, Graph, Term, ops, postorder
@@ -128,6 +129,8 @@ def obeying_pins(
     if any(isinstance(term.op, _Whole) for term in gone):
         takes_part = any(isinstance(term.op, ops.Slice | ops.Gather) for term in gone)
         require(not takes_part, "the part meets the whole again, so both must round alike")
+    if any(map(is_barrier, gone)):
+        require(not any(map(_may_mirror, gone)), "the value may be symmetric, but not its rounding")
     demanded = _unshielded(roots, set(gone))
     if keeps_marks:
         repeated = set(map(_kind, _fresh(terms, old)))
@@ -156,6 +159,20 @@ def dropped(roots: Sequence[Term], terms: Sequence[Term], old: Container[Term]) 
 
 def _kind(term: Term) -> object:
     return type(term.op), getattr(term.op, "fn", None)
+
+
+def _may_mirror(term: Term) -> bool:
+    """Whether it is a transpose under which a value, as xᵀ @ x · s is, may equal itself.
+
+    Its barrier would then do so too, though the halves of (xᵀ · s) @ x round differently.
+    Moving an image's channels only rotates three axes, which mirrors no pair of them.
+    """
+    if not isinstance(term.op, ops.Transpose):
+        return False
+    order, shape = term.op.permutation, term.args[0].shape
+    if term.ndim > 3 and order == (0, term.ndim - 1, *range(1, term.ndim - 1)):
+        return False
+    return any(i > j and shape[i] == shape[j] != 1 for i, j in combinations(order, 2))
 
 
 def _unshielded(roots: Sequence[Term], gone: Container[Term]) -> set[Term]:
