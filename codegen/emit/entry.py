@@ -124,8 +124,8 @@ class Entry:
         return lap if self._has_flow else _STAMP
 
     def _team_size(self, block: Block, integers: Integers) -> list[str]:
-        """Work that turns out tiny is done by the calling thread."""
-        kernels = [item for item in block if isinstance(item, Kernel)]
+        """Where the work to share turns out tiny, the calling thread does it."""
+        kernels = [item for item in block if isinstance(item, Kernel) and is_parallel([item])]
         is_tiny = sum(kernel.routine.ticks for kernel in kernels) < int(self.speeds.team * TICKS)
         if is_straight(block) and isinstance(is_tiny, Condition):
             return [f"if ({integers.condition(is_tiny)}) threads = 1;"]
