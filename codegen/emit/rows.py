@@ -14,7 +14,7 @@ from tensoregg.codegen.simd.primitives import any_lane
 from tensoregg.codegen.simd.vector import SMALLEST_REGISTER_BYTES, Vector
 from tensoregg.ir import Fn
 from tensoregg.ir.dims import greatest, least
-from tensoregg.ir.dtypes import INT64, is_float
+from tensoregg.ir.dtypes import INT32, INT64, is_float
 
 # From this many times the longest network on, a pivot repays the sorting of a sample.
 SAMPLED = 64
@@ -24,6 +24,8 @@ NETWORK_REGISTERS = 16
 
 def sort_function(widest: Vector, length: int, *, positions: bool) -> Function:
     """For rows of `length` keys, of the dtype of `widest`."""
+    if widest.dtype.itemsize < INT32.itemsize:
+        return _counting_sort(widest)
     v = widest.of(INT64) if positions else widest
     v = replace(v, lanes=_lanes(v, greatest(length)))
     few = v.lanes * NETWORK_REGISTERS
@@ -42,6 +44,13 @@ def sort_function(widest: Vector, length: int, *, positions: bool) -> Function:
     last = "positions" if positions else "floats" if is_float(v.dtype) else "integers"
     texts = section("common"), networks, section("long" if is_long else "short"), section(last)
     return Function(name, texts)
+
+
+def _counting_sort(v: Vector) -> Function:
+    name, limits = v.name("sort_by_counting"), np.iinfo(v.dtype)
+    fields = {"name": lambda: name, "LEAST": lambda: limits.min, "GREATEST": lambda: limits.max}
+    section = partial(_filled, "sort.h", _vector_fields(v) | fields)
+    return Function(name, (section("common"), section("counted")))
 
 
 def extreme_function(v: Vector, fn: Fn) -> Function:

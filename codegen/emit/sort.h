@@ -129,6 +129,21 @@ static void $name(const $T *from, $T *to, $T *spare, int64_t n, struct wanted wa
     ${f}_rows(from, to, spare, 0, n, wanted, 0);
 }
 
+// ---- counted
+// `spare` has room for a count of each value. A run is written in whole vectors, and the next run
+// covers what it spills.
+static void $name(const $T *from, $T *to, $T *spare, int64_t n, struct wanted wanted) {
+    int64_t *counts = __builtin_memset(spare, 0, ($GREATEST - ($LEAST) + 1) * sizeof *counts);
+    for (int64_t i = 0; i < n; i++) counts[from[i] - ($LEAST)]++;
+    for (int64_t value = $LEAST, start = 0; start < n; value++) {
+        const int64_t stop = start + *counts++;
+        int64_t i = start;
+        for (; i < stop && i + $W <= n; i += $W) $store(to + i, $splat(value));
+        for (; i < stop; i++) to[i] = value;
+        start = stop;
+    }
+}
+
 // ---- floats
 // Gives the elements of `to` that equal `mark` the bits of their originals in `from`, in order.
 // Where infinities stand in for NaNs, those are the last of them.

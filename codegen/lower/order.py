@@ -43,16 +43,24 @@ def partly_sorted(graph: Graph) -> Graph:
 
 
 def sorting_rows(term: Term) -> Term:
-    """A sort runs along the last axis, on keys of 32 bits or more."""
+    """A sort runs along the last axis, on keys of 32 bits or more unless it counts them."""
     is_pair = isinstance(term.op, Result) and isinstance(term.args[0].op, SortPairs)
     sort = term.args[0] if is_pair else term
     op = sort.op
     if not isinstance(op, ops.Sort | ops.Partition | SortPairs) or isinstance(term.op, SortPairs):
         return term
     x = sort.args[0].moveaxis(op.axis, -1)
-    x = x.astype(INT32) if x.dtype.itemsize < INT32.itemsize else x
+    if x.dtype.itemsize < INT32.itemsize and not _is_counted(op, x):
+        x = x.astype(INT32)
     found = Term(replace(op, axis=x.ndim - 1), x)
     return (Term(term.op, found) if is_pair else found).astype(term.dtype).moveaxis(-1, op.axis)
+
+
+def _is_counted(op: ops.Sort | ops.Partition | SortPairs, x: Term) -> bool:
+    """Whether only values are wanted, of a row as large as a count for each integer of its type."""
+    if isinstance(op, SortPairs) or op.positions or x.dtype.kind not in "iu":
+        return False
+    return proved(x.shape[-1] * x.dtype.itemsize >= INT64.itemsize << 8 * x.dtype.itemsize)
 
 
 def searching_rows(term: Term) -> Term:

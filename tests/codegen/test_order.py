@@ -50,6 +50,20 @@ def test_narrow_and_unsigned_keys_sort_along_any_axis():
     check(*(build.sort(x, axis, positions=bool(axis)) for x in xs for axis in (0, 1)))
 
 
+@pytest.mark.parametrize(
+    ("dtype", "length", "target"),
+    [("int8", 2049, None), ("uint8", 2048, "portable"), ("int16", 2**18 + 3, None)],
+)
+def test_long_rows_of_narrow_integers_are_counted(dtype, length, target):
+    x, values = given("x", 8, length, dtype=dtype), rows(length, dtype)
+    values[6, :2] = np.iinfo(dtype).max, np.iinfo(dtype).min
+    program = compiled(*(build.sort(x, 1, positions=p) for p in (False, True)), target=target)
+    keys, order = program.call(values)
+    assert "sort_by_counting" in program.c_source
+    assert_same_bits(keys, np.sort(values))
+    assert_same_bits(order, np.argsort(values, kind="stable"))
+
+
 def test_a_sort_that_is_only_sliced_puts_only_those_places_in_order():
     ranked = build.sort(given("x", 2, 900, dtype="int32"), 1)
     program = check(ranked[:, 449] + ranked[:, 450], ranked[:, :-4:-1])
