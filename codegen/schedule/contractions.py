@@ -42,6 +42,9 @@ RESIDENT_SHARE, FAR_RESIDENT_SHARE = 0.125, 0.25
 # Where the rows are symbolic, a last tile of up to this many has code of its own, unless they are
 # hinted to be more than a few.
 SHORT_TILE, MAX_FEW_ROWS = 2, 512
+# Where they are static, it has none if a whole tile in its place adds at most this share of rows.
+# Its code would take the C compiler nearly as long as all the rest.
+MAX_OVERHANG = 0.022
 
 
 def schedule_contraction(nest: Contraction, part: Var, machine: Machine) -> Scheduled:
@@ -79,7 +82,8 @@ def _in_boxes(
     kernel = Microkernel(nest, rows, _slabs(nest, panels, machine), most, most, machine)
 
     def panel(columns: list[Bindings]) -> Body:
-        return kernel.panel(replace(rows, window=tiles).pieces(), tiles[0], columns)
+        pieces = _row_pieces(rows, 0, rows.tiles, tiles, SHORT_TILE)
+        return kernel.panel(pieces, tiles[0], columns)
 
     def blocks(at: list[Bindings]) -> Body:
         return (Loop(block, tiled([own(panels)], panel, at)),)
@@ -188,6 +192,8 @@ def _row_pieces(rows: Tiling, first: int, end: int, own: Window | None, few: int
     extent, height, counter = rows.axis.extent, rows.length, Var.fresh(rows.tiles)
     if is_static([extent]):
         whole, short = divmod(extent, height)
+        if short and height - short <= MAX_OVERHANG * extent:
+            whole, short = whole + 1, 0
     else:
         is_worth_code = height >= 2 * few and typical(extent) <= MAX_FEW_ROWS
         short = few if is_worth_code and extent % height != 0 else 0
