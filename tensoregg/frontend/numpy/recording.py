@@ -2,11 +2,12 @@
 
 import contextlib
 import operator
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, MutableMapping
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from types import TracebackType
-from typing import Any
+from typing import IO, Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -64,6 +65,8 @@ class Recording:
     """For each `with` that is open, the classes that it may swallow."""
     libraries: dict[str, Line | None] = field(default_factory=dict)
     """The functions and classes that run unseen and may draw random numbers, each with a use."""
+    files: MutableMapping[IO[Any], Error] = field(default_factory=WeakKeyDictionary)
+    """The open files that NumPy has read, each with the error to raise if it stays open."""
     hides_numbers: bool = False
     """Whether a traced number may be one that Python would know, if it ran a loop itself."""
     paths: dict[Value, str] = field(default_factory=dict)

@@ -227,6 +227,40 @@ def test_text_may_wait_in_variables_that_only_messages_read(capsys):
     assert_refused(h)
 
 
+def say(message, level=1):
+    if level > 0:
+        sys.stderr.write(f"[{level}] {message}\n")
+
+
+def test_text_may_go_through_helpers_that_only_log_it(capsys):
+    def say_all(*parts):
+        say(" ".join(parts))
+
+    def f(x):
+        line = f"least {x.min()}"
+        say(line)
+        for _ in range(2):
+            say_all("sum", str(x.sum()))
+        return x
+
+    assert_like_numpy(f, X)
+    assert "[1] sum <traced float64[]>" in capsys.readouterr().err
+
+
+def test_text_that_a_helper_does_more_with_is_refused():
+    def say_and_count(message):
+        print(message)
+        return len(message)
+
+    def same(text):
+        return text
+
+    assert_refused(lambda x: say_and_count(f"{x[0]}"))
+    assert_refused(lambda x: len(same(f"{x[0]}")))
+    assert_refused(lambda x: say("", len(f"{x[0]}")))
+    assert_refused(lambda x: say(message="", level=len(f"{x[0]}")))
+
+
 def test_text_that_is_kept_on_the_way_to_a_message_is_refused():
     history = []
 
@@ -265,6 +299,8 @@ def test_a_file_that_numpy_loads_is_read_at_each_call(tmp_path):
     def f(x):
         with np.load(tmp_path / "all.npz") as archive:
             total = sum(archive[name] for name in archive.files)
+        with (tmp_path / "w.npy").open("rb") as binary, (tmp_path / "b.txt").open() as text:
+            total = total * np.load(binary) - np.loadtxt(text)
         return x * np.load(tmp_path / "w.npy") + np.loadtxt(f"{tmp_path}/b.txt") + total
 
     traced = Interpreted(f)
@@ -276,12 +312,17 @@ def test_a_file_that_numpy_loads_is_read_at_each_call(tmp_path):
 
 
 def test_a_file_that_cannot_be_read_again_is_refused(tmp_path):
-    def opened(x):
+    def second_record(x):
         with (tmp_path / "w.npy").open("rb") as file:
-            return x + np.load(file)
+            return x + np.load(file) + np.load(file)
 
-    np.save(tmp_path / "w.npy", X)
-    assert_refused(opened, saying="by its path")
+    with (tmp_path / "w.npy").open("wb") as file:
+        np.save(file, X)
+        np.save(file, -X)
+    assert_refused(second_record, saying="by its path")
+    with (tmp_path / "w.npy").open("rb") as stream:
+        assert_refused(lambda x: x + np.load(stream), saying="by its path")
+        assert stream.tell() == 0
     assert_refused(caught_by_except(lambda x: np.load(tmp_path / "later.npy")), saying="try again")
 
 

@@ -1,13 +1,16 @@
 """`np.load` and its like. Each call reads the file, whose arrays are then captured ones."""
 
+import io
 import os
-from collections.abc import Callable
-from typing import Any, Self
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import IO, Any, Self
 
 import numpy as np
 
-from tensoregg.errors import UnsupportedError
+from tensoregg.errors import Error, UnsupportedError
 from tensoregg.frontend.numpy.capture.source import Source
+from tensoregg.frontend.numpy.diagnostics import Line, at
 from tensoregg.frontend.numpy.recording import current, is_recording
 from tensoregg.frontend.numpy.values.symbolic import StandIn, static
 
@@ -23,8 +26,9 @@ class Reader(StandIn):
         if not is_recording() or isinstance(file, list):  # which holds the lines themselves
             return read(*args, **kwargs)
         is_written = kwargs.get("mmap_mode", args[1:] and args[1]) in ("r+", "w+")
-        if is_written or not isinstance(file, str | os.PathLike):
-            raise UnsupportedError(f"{name} can only read a file by its path. {_REMEDY}")
+        is_named = isinstance(file, str | os.PathLike)
+        if is_written or not (is_named or (args and _is_at_start(file))):
+            raise _unrepeatable(name)
         try:
             recording, contents = current(), _contents(read, args, kwargs)
         except Exception as error:
@@ -32,9 +36,23 @@ class Reader(StandIn):
                 message = f"{name} failed ({error}), and a later call would not try again."
                 raise UnsupportedError(f"{message} {_REMEDY}") from None
             raise
-        variable = recording.script.let(_contents, read, args, kwargs)
-        found = recording.capture(contents, Source(variable, f"{name}({os.fspath(file)!r})"))
+        if is_named:
+            path, variable = file, recording.script.let(_contents, read, args, kwargs)
+        else:
+            path, coding = file.name, {x: getattr(file, x, None) for x in ("encoding", "errors")}
+            opener = partial(open, path, file.mode, **coding)
+            variable = recording.script.let(_reopened, opener, read, args[1:], kwargs)
+            recording.files[file] = at(Line.current(), _unrepeatable(name))
+        found = recording.capture(contents, Source(variable, f"{name}({os.fspath(path)!r})"))
         return _Archive(found) if isinstance(contents, dict) else found
+
+
+def require_closed(files: Mapping[IO[Any], Error]) -> None:
+    """A file that outlives a call is not opened by the next, which would read on from here."""
+    for file, refusal in files.items():
+        if not file.closed:
+            file.seek(0)
+            raise refusal
 
 
 class _Archive(dict[str, Any]):
@@ -60,3 +78,27 @@ def _contents(read: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str,
         return found
     with found:
         return dict(found)
+
+
+def _reopened(
+    opener: Callable[[], IO[Any]],
+    read: Callable[..., Any],
+    others: tuple[Any, ...],
+    kwargs: dict[str, Any],
+) -> Any:
+    with opener() as file:
+        return _contents(read, (file, *others), kwargs)
+
+
+def _is_at_start(file: Any) -> bool:
+    """Whether it is a plain file, opened by its name for reading, and still unread."""
+    raw: Any = getattr(getattr(file, "buffer", file), "raw", None)
+    is_plain = type(raw) is io.FileIO and isinstance(raw.name, str | os.PathLike)
+    return is_plain and not raw.closed and raw.mode == "rb" and raw.seekable() and raw.tell() == 0
+
+
+def _unrepeatable(reader: str) -> UnsupportedError:
+    return UnsupportedError(
+        f"{reader} can only read a file by its path, or from the start of one that the function "
+        f"opens and closes. {_REMEDY}"
+    )

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from tensoregg.frontend.numpy.diagnostics import is_users
-from tensoregg.frontend.numpy.frames import only_shows
+from tensoregg.frontend.numpy.messages import only_shows
 from tensoregg.frontend.numpy.recording import apply, is_recording
 from tensoregg.ir.dims import Dim
 
