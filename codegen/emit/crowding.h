@@ -29,7 +29,8 @@ static inline void review(const struct attendance *team) {
     const int64_t waited = now - team->called - worked, loss = MIN(waited - worked, MAX_LOSS);
     // That a smaller team does well says nothing of the whole one.
     if (team->threads == 1 || (loss <= 0 && team->called < retreat.until)) return;
-    const int64_t sum = retreat.debt + loss, debt = retreat.debt = MIN(MAX(sum, 0), MAX_DEBT);
+    const int64_t sum = retreat.debt + loss, debt = MIN(MAX(sum, 0), MAX_DEBT);
+    retreat.debt = debt;
     if (loss > 0 && debt > GRACE) {
         retreat.threads = team->threads / 2;
         retreat.until = now + BACKOFF * (debt - GRACE);
