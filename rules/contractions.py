@@ -46,8 +46,8 @@ def _windows(x: Tensor) -> Tensor:
 )
 def expand_products(x: Tensor) -> Rewrite:
     """The same by identities that may cancel or lose a NaN: (x - y)² = x² - 2 x y + y²,
-    and one_hot(i) @ table = table[i]. Even before an edge, so that the distance between equal rows
-    is a rounding error, which is never negative, in place of 0.
+    and one_hot(i) @ table = table[i]. Where that saves a whole axis, even before an edge: the
+    distance between equal rows is then a rounding error, though never a negative one.
     """
     return x, lambda: regrouped(x, finite=True)
 

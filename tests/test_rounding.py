@@ -49,6 +49,15 @@ def test_values_on_an_edge_keep_their_zeros_and_stay_finite():
         np.testing.assert_allclose(got, want, rtol=1e-5, atol=0)
 
 
+def test_even_fast_rules_merge_no_constants_before_an_edge():
+    def distance(x):
+        return np.sqrt(((x + 0.1 + 10 + 0.3 + 2 - top) ** 2).sum())
+
+    x = np.full(2, -0.11357112, "f4")
+    top = (x + 0.1 + 10 + 0.3 + 2)[0]
+    assert interpreted(distance, x, precision="fast")[0] == 0
+
+
 def test_a_value_has_the_same_bits_at_each_use():
     def at_the_top(y):
         return (y - y.max(-1, keepdims=True)).max(-1)

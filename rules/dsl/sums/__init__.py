@@ -4,13 +4,17 @@
 gives other forms of that, and `planner` makes terms of the cheapest.
 """
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 
-from tensoregg.ir import Term
+from tensoregg.ir import Term, postorder
 from tensoregg.ir.build import maximum
+from tensoregg.ir.dims import hint
 from tensoregg.ir.dtypes import is_float
 from tensoregg.ir.ordering import Step
+from tensoregg.ir.traits import Role
 from tensoregg.rules.dsl.guards import prefer, require
+from tensoregg.rules.dsl.pinning import FEEDS_AN_EDGE, dropped, pin_of
 from tensoregg.rules.dsl.sums.factoring import expanded, factored
 from tensoregg.rules.dsl.sums.form import Formula
 from tensoregg.rules.dsl.sums.planner import SumPlanner
@@ -42,11 +46,24 @@ def regrouped(x: Term, *, finite: bool) -> Term:
     share, formula, step = min(options, key=lambda option: option[0])
     prefer(share < WORTHWHILE, "no other order or factoring is less work")
     result = formula.term_of(step.built())
+    if finite and any(map(pin_of, gone := dropped([x], [result], current_uses().position))):
+        require(share < WORTH_CANCELLING and _saves_an_axis(result, gone), FEEDS_AN_EDGE)
     if not (finite and _loses_sign(result, x)):
         return result
     safe = (share for share, f, step in options if not _loses_sign(f.term_of(step.built()), x))
     prefer(share < WORTH_CANCELLING * min([1, *safe]), "it would cancel, and gain little")
     return maximum(result, 0)
+
+
+def _saves_an_axis(result: Term, gone: Sequence[Term]) -> bool:
+    """Whether each new term is smaller than the largest loop nest that goes.
+
+    Only such a gain, and no mere merging of constants, is worth the zeros that an edge needs.
+    """
+    old = current_uses().position
+    largest = max(hint(term.size * math.prod(term.traits.summed)) for term in gone)
+    new = (term for term in postorder([result], old.__contains__) if term not in old)
+    return all(hint(term.size) < largest for term in new if term.traits.role is not Role.VIEW)
 
 
 def _loses_sign(result: Term, x: Term) -> bool:
