@@ -7,7 +7,7 @@ from tensoregg.ir import Fn, apply, build, ops, postorder
 from tensoregg.ir.dtypes import BOOL, FLOAT32, FLOAT64
 from tensoregg.ir.types import TensorType
 from tensoregg.rules.checker.operators import Wanted
-from tests.soundness.oracle import is_promised
+from tests.soundness.oracle import is_promised, rounds
 from tests.soundness.programs import Grower, Program, Unfit
 
 PRECISIONS = ("exact", "default", "fast")
@@ -173,9 +173,21 @@ class HarshGrower(Grower):
 
     def _admit(self, term):
         super()._admit(term)
-        if self.precision == "fast" and not np.isfinite(self.values[term]).all():
+        is_finite = np.isfinite(self.values[term]).all()
+        if self.precision == "fast" and (not is_finite or self._ranks_new_ties(term)):
             del self.values[term]
             raise Unfit
+
+    def _ranks_new_ties(self, term):
+        """Whether it orders values that rounding has tied, as the fast rules assume none does."""
+        if not (isinstance(term.op, ops.ArgReduce) or getattr(term.op, "positions", False)):
+            return False
+        x = keys = term.args[0]
+        while rounds(x) and isinstance(x.op, ops.Map):
+            if len(varying := [arg for arg in x.args if not arg.is_constant]) != 1:
+                break
+            (x,) = varying
+        return np.unique(self.values[keys]).size < np.unique(self.values[x]).size
 
     def _tame(self, term, value):
         return term in self.masked or super()._tame(term, value)

@@ -174,7 +174,7 @@ class Oracle:
         for term in self.terms:
             if term in self.inexact and not is_step(term):
                 value = evaluate(term, self._operands_this_side(term, values))
-                if isinstance(term.op, ops.MatMul) and self.precision != "exact":
+                if isinstance(term.op, ops.MatMul) and self.precision != "exact" and seed % 2:
                     value = _skipping_zeros(term, values, value)
                 if rounds(term) or isinstance(term.op, ops.Cast):
                     noise = sign * rng.choice([-1, -0.5, 0.5, 1], value.shape)
@@ -197,7 +197,7 @@ class Oracle:
 
 
 def _skipping_zeros(term, values, value):
-    """A product in which a constant's zeros carry no NaN, unless one would be lost altogether."""
+    """A constant's zeros need not carry a NaN through a product, unless it would be lost."""
     a, b = term.args
     if a.is_constant == b.is_constant or not np.isnan(value).any():
         return value
