@@ -44,7 +44,7 @@ RESIDENT_SHARE, FAR_RESIDENT_SHARE = 0.125, 0.25
 SHORT_TILE, MAX_FEW_ROWS = 2, 512
 # Where they are static, it has none if a whole tile in its place adds at most this share of rows.
 # Its code would take the C compiler nearly as long as all the rest.
-MAX_OVERHANG = 0.022
+MAX_OVERHANG = 0.011
 
 
 def schedule_contraction(nest: Contraction, part: Var, machine: Machine) -> Scheduled:
