@@ -10,11 +10,13 @@ Run = Callable[[], Sequence[Any]]
 Contestant = Callable[[Workload, int], Run]
 
 
-def tensoregg(workload: Workload, threads: int, without: Sequence[str] = ()) -> Run:
+def tensoregg(
+    workload: Workload, threads: int, without: Sequence[str] = (), *, tune: bool = False
+) -> Run:
     import tensoregg
 
     rules = tensoregg.rules.DEFAULT - without
-    program = workload.given_to(tensoregg.compile, threads=threads, rules=rules)
+    program = workload.given_to(tensoregg.compile, threads=threads, rules=rules, tune=tune)
     if workload.is_model:
         return lambda: list(program.run(workload.feed).values())
     return _calling(program, workload.feed.values())

@@ -11,7 +11,7 @@ import onnx
 import onnxruntime
 import pytest
 
-from benchmarks import ablation, contestants, kernels, open_sizes, peers, primitives
+from benchmarks import ablation, contestants, kernels, open_sizes, peers, primitives, tuning
 from benchmarks.contest import check
 from benchmarks.generation import WEIGHTS, Llama
 from benchmarks.networks import NETWORKS
@@ -71,6 +71,11 @@ def test_ablation_times_only_the_families_that_matter(capsys):
         assert not ablation.main(["projection", "--rounds", "1", "--threads", "1"])
     printed = capsys.readouterr().out
     assert "contractions" in printed and "winograd" not in printed
+
+
+def test_a_tuned_program_is_timed_beside_the_usual_one(capsys):
+    assert not tuning.main(["recurrent_cell", "--rounds", "1", "--threads", "1"])
+    assert capsys.readouterr().out.count(" ms") == 2
 
 
 @pytest.mark.parametrize(
