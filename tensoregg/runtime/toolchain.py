@@ -7,8 +7,9 @@ import sys
 import tempfile
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from tensoregg.errors import CompilerError
@@ -33,7 +34,7 @@ _REMEDY = (
 )
 
 _PLAIN_PROBE = "#include <stdint.h>\nint32_t probe(void) { return 1; }\n"
-_IDENTITY = "compiler.txt"
+_IDENTITY, _OBJECT = "compiler.txt", "unit.o"
 _OPENMP_PROBE = "#include <omp.h>\nint probe(void) { return omp_get_max_threads(); }\n"
 
 
@@ -47,19 +48,36 @@ class _Flags:
 
 
 class Objects:
-    """Units of C on their way to being objects, in a folder."""
+    """Units of C on their way to being objects, in a folder.
 
-    def __init__(self, command: Sequence[str], folder: Path, jobs: Jobs) -> None:
-        self._command, self._folder, self.jobs = command, folder, jobs
+    Each is cached by its text, so a model whose weights alone are new needs only to be linked.
+    """
+
+    def __init__(self, command: Sequence[str], identity: str, folder: Path, jobs: Jobs) -> None:
+        self._command, self._identity, self._folder, self.jobs = command, identity, folder, jobs
         self.sources: dict[Path, str] = {}
+        self._new: dict[str, Path] = {}
 
     def add(self, source: str | None) -> None:
         """Starts on a unit. With None, it only gives the free cores those that wait."""
-        self.jobs.start([] if source is None else [self.job(self._command, source)])
+        self.jobs.start(self._missing(self._command, [] if source is None else [source]))
 
-    def job(self, command: Sequence[str], source: str) -> Job:
-        path = self.written(source)
-        return Job([*command, "-c", path], path.with_suffix(".o"), source)
+    def finish(self, command: Sequence[str], sources: Sequence[str]) -> str | None:
+        """Compiles these too. Returns the compiler's first complaint, if any."""
+        if complaint := self.jobs.finish(self._missing(command, sources)):
+            return complaint
+        for key, path in self._new.items():
+            Cache.default().keep(key, partial(_copy_object, path))
+        return None
+
+    def _missing(self, command: Sequence[str], sources: Sequence[str]) -> list[Job]:
+        jobs = []
+        for source in sources:
+            path, key = self.written(source), repr(("object", self._identity, command, source))
+            if not _recall_object(key, output := path.with_suffix(".o")):
+                self._new[key] = output
+                jobs.append(Job([*command, "-c", path], output, source))
+        return jobs
 
     def written(self, source: str) -> Path:
         path = self._folder / f"unit{len(self.sources)}.c"
@@ -104,7 +122,7 @@ class Toolchain:
     def compiling(self, flags: Sequence[str]) -> Iterator[Objects]:
         """For units that need no OpenMP, and can be begun before the others are written."""
         with tempfile.TemporaryDirectory(prefix="tensoregg-") as folder, Jobs() as jobs:
-            yield Objects([*self.command, *BASE_FLAGS, *flags], Path(folder), jobs)
+            yield Objects([*self.command, *BASE_FLAGS, *flags], self.identity, Path(folder), jobs)
 
     def build(
         self,
@@ -186,7 +204,7 @@ class Toolchain:
         with nullcontext(begun) if begun else self.compiling(()) as objects:
             if len(sources) == 1 and not objects.sources:
                 inputs, text = [objects.written(sources[0])], sources[0]
-            elif complaint := objects.jobs.finish([objects.job(command, x) for x in sources]):
+            elif complaint := objects.finish(command, sources):
                 return complaint
             else:
                 inputs, text = [path.with_suffix(".o") for path in objects.sources], ""
@@ -213,3 +231,14 @@ def built(key: str, produce: Callable[[Toolchain, Path], None]) -> Path:
     if (first / _IDENTITY).read_bytes() == os.fsencode(identity):
         return first
     return Cache.default().entry(repr((key, identity)), signed)
+
+
+def _copy_object(path: Path, entry: Path) -> None:
+    shutil.copyfile(path, entry / _OBJECT)
+
+
+def _recall_object(key: str, path: Path) -> bool:
+    with suppress(FileNotFoundError):  # another process may have just evicted it
+        if entry := Cache.default().find(key):
+            shutil.copyfile(entry / _OBJECT, path)
+    return path.exists()

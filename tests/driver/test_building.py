@@ -123,3 +123,15 @@ def test_kernels_go_to_the_compiler_before_all_are_written(
     first = (tmp_path / "log").read_text().splitlines()[0]
     assert " -c " in first and "-fopenmp" not in first
     assert any("no OpenMP" in str(x.message) for x in recwarn) == (refused == "-fopenmp")
+
+
+def test_a_program_with_other_weights_is_only_linked(compiler_that, monkeypatch, tmp_path):
+    monkeypatch.setattr("tensoregg.codegen.emit.program.UNIT_CHARACTERS", 3000)
+    compiler_that(f'echo "$*" >> {tmp_path}/log')
+    compiles = []
+    for w in np.random.default_rng(0).standard_normal((2, 40, 40), "f4") / 9:
+        (tmp_path / "log").write_text("")
+        program = tensoregg.compile(lambda x, w=w: layers(x @ w), X, target="portable", rules=[])
+        np.testing.assert_allclose(program(X), layers(X @ w), rtol=1e-4, atol=1e-4)
+        compiles.append((tmp_path / "log").read_text().count(" -c "))
+    assert compiles[0] > 1 and compiles[1] == 0
