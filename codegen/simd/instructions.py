@@ -7,6 +7,7 @@ and `join`, and each of `byte_dots` needs a `dot_` row, for either order of its 
 """
 
 import functools
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -207,13 +208,21 @@ def instruction(verb: str, v: Vector, *operands: Vector, to: Vector | None = Non
     kinds = dict(zip("abc", operands or [v] * (2 if "%2" in text else 1), strict=False))
     register, result = syntax(v).vector, to or v
     parameters = ", ".join(f"{kind} {name}" for name, kind in kinds.items())
-    inputs = ", ".join(f'"{register}"({name})' for name in kinds)
+    inputs = ", ".join(
+        f'"{widened_constraint(kind) if re.search(f"%[tg]{i}", text) else register}"({name})'
+        for i, (name, kind) in enumerate(kinds.items(), 1)
+    )
     statement = f'__asm__("{text}" : "={register}"(r) : {inputs});'
     return v.helper(verb, result, parameters, f"{result} r;", statement, "return r;")
 
 
 def syntax(v: Vector) -> Syntax:
     return _SYNTAX[v.target.architecture]
+
+
+def widened_constraint(v: Vector) -> str:
+    """For a register that x86 assembly names as a wider one. clang 23 misnames all but 16."""
+    return syntax(v).vector if v.nbytes == v.target.vector_bytes else "x"
 
 
 def mask_constraint(v: Vector) -> str:

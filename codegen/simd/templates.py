@@ -20,7 +20,12 @@ from pathlib import Path
 import numpy as np
 
 from tensoregg.codegen.simd import polynomials, primitives
-from tensoregg.codegen.simd.instructions import instruction, lane_suffix, spelling
+from tensoregg.codegen.simd.instructions import (
+    instruction,
+    lane_suffix,
+    spelling,
+    widened_constraint,
+)
 from tensoregg.codegen.simd.vector import SMALLEST_REGISTER_BYTES, Helper, Vector, wrapped
 from tensoregg.ir.dtypes import is_float, is_signed
 
@@ -132,6 +137,7 @@ def _constants(v: Vector) -> dict[str, str]:
             "NAN": f'__builtin_nan{suffix}("")',
             "SIGN_BIT": f"INT{v.bits}_MIN",
             "LANE_SUFFIX": f'"{lane_suffix(v)}"',
+            "WIDENED": f'"{widened_constraint(v)}"',
             "FRACTION_BITS": str(info.nmant),
             "EXPONENT_BIAS": str(info.maxexp - 1),
             "SMALLEST_NORMAL": f"0x1p{info.minexp}",

@@ -31,7 +31,7 @@ INLINE V log_exponent(V x) {
 // The entry of `table` that the low four bits of `index` pick. It runs on whole registers.
 INLINE V lookup_f32(W table, U index) {
     V entry;
-    __asm__("vpermps %1, %g2, %g0" : "=v"(entry) : "v"(table), "v"(index));
+    __asm__("vpermps %1, %g2, %g0" : "=" WIDENED(entry) : "v"(table), WIDENED(index));
     return entry;
 }
 
