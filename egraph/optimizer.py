@@ -16,6 +16,7 @@ from tensoregg.egraph.matching import Matcher
 from tensoregg.egraph.planning import plan
 from tensoregg.egraph.report import Report, Saturation, Stop
 from tensoregg.egraph.saturation import saturate, sweep
+from tensoregg.egraph.symmetry import symmetric_sizes
 from tensoregg.ir import Graph, Term, ops
 from tensoregg.ir.control import Control
 from tensoregg.ir.edges import Demands, edges
@@ -111,7 +112,16 @@ class _Search:
             term.size == 1 or isinstance(term.op, _PASSING) for term in computed
         )
         solver_work = 0 if is_scalar else self._limits.solver_work
-        written = best = Extraction(pin(graph, wanted), prices.program(graph))
+        written = Extraction(pin(graph, wanted), prices.program(graph))
+        best, passes = self._searched(written, prices, solver_work)
+        if symmetric := {size for one in passes for size in symmetric_sizes(one.egraph)}:
+            written = Extraction(pin(graph, wanted, symmetric), written.cost)
+            best, passes = self._searched(written, prices, solver_work)
+        return graph if best.graph is written.graph else prices.unpinned(best.graph), passes
+
+    def _searched(
+        self, best: Extraction, prices: Prices, solver_work: int
+    ) -> tuple[Extraction, list[Pass]]:
         passes: list[Pass] = []
         for rules in _passes(self._rules):
             started = time.perf_counter()
@@ -124,7 +134,7 @@ class _Search:
                 best = extract(matcher.egraph, best, prices, solver_work)
             seconds = saturated - started, time.perf_counter() - saturated
             passes.append(Pass(matcher.egraph, dict(matcher.activity), tuple(runs), best, *seconds))
-        return graph if best.graph is written.graph else prices.unpinned(best.graph), passes
+        return best, passes
 
 
 def _passes(rules: Sequence[Rule]) -> Iterable[Sequence[Rule]]:

@@ -58,6 +58,15 @@ def test_even_fast_rules_merge_no_constants_before_an_edge():
     assert interpreted(distance, x, precision="fast")[0] == 0
 
 
+def test_even_fast_rules_put_nothing_negative_under_a_root():
+    def roots(pixels, a, w):
+        return np.sqrt((1 - pixels / 255) @ w), np.sqrt(((a[:, None] - a) ** 2) @ w)
+
+    arguments = np.full((64, 64), 255, "f4"), rng.random((200, 64), "f4"), rng.random(64, "f4")
+    darkness, distances = interpreted(roots, *arguments, precision="fast")
+    assert not darkness.any() and not distances.diagonal().any()
+
+
 def test_a_value_has_the_same_bits_at_each_use():
     def at_the_top(y):
         return (y - y.max(-1, keepdims=True)).max(-1)
@@ -78,12 +87,21 @@ def test_a_value_has_the_same_bits_at_each_use():
         assert not zeros.any()
 
 
-@pytest.mark.parametrize("gram", [lambda x: (x.T @ x).T * 7, lambda x: (x.T @ x * 0.9)[None]])
+@pytest.mark.parametrize(
+    "gram",
+    [
+        lambda x: (x.T @ x).T * 7,
+        lambda x: (x.T @ x * 0.9)[None, :, None],
+        lambda x: (x.T @ x).reshape(8, 8, 64) * 7,
+        lambda x: abs((x.T @ x * 0.9).reshape(8, 8, 64)) * 7,
+        lambda x: (x.T @ x).reshape(8, 8, 64).transpose(2, 0, 1) * 7,
+    ],
+)
 def test_a_symmetric_value_meets_the_minimum_of_its_rows_and_not_of_its_columns(gram):
     def above_the_least(x):
         return gram(x) - gram(x).min(-1, keepdims=True)
 
-    assert not compiled(above_the_least, rng.standard_normal((2, 67), "f4")).min(-1).any()
+    assert not compiled(above_the_least, rng.standard_normal((2, 64), "f4")).min(-1).any()
 
 
 def test_a_masked_softmax_is_finite_on_padded_rows():

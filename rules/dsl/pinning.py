@@ -8,14 +8,14 @@ value that is seen twice goes behind `Fn.ROUNDED`, through which no pattern sees
 from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, fields
 from functools import cache
-from itertools import combinations
 from typing import Any, ClassVar
 
-from tensoregg.ir import Fn, Graph, Term, ops, postorder
+from tensoregg.ir import Fn, Graph, TensorType, Term, ops, postorder
 from tensoregg.ir.control import While
 from tensoregg.ir.dtypes import is_float
 from tensoregg.ir.edges import Demands, Pin, edges
 from tensoregg.ir.roundings import needless_barriers, seen_twice
+from tensoregg.ir.traits import Role
 from tensoregg.rules.dsl.guards import require
 
 FEEDS_AN_EDGE = "the result feeds a comparison, a rounding, a divisor or a domain's edge"
@@ -45,6 +45,11 @@ class _Whole(ops.Map):
     """The barrier of a value of which one use takes a part, which must not be computed anew."""
 
 
+@dataclass(frozen=True)
+class _Rigid(ops.Map):
+    """The barrier of what is made of a symmetric value. No view may pass it."""
+
+
 @dataclass(frozen=True, repr=False)
 class _Demanded(While):
     """A loop, with what is wanted of its body's outputs, for a rule that opens the body."""
@@ -52,8 +57,11 @@ class _Demanded(While):
     wanted: Demands
 
 
-def pin(graph: Graph, wanted: Demands = ()) -> Graph:
-    """The graph with its marks, given what is `wanted` of each output."""
+def pin(graph: Graph, wanted: Demands = (), symmetric: Container[int] = ()) -> Graph:
+    """The graph with its marks, given what is `wanted` of each output.
+
+    `symmetric` holds the sizes of the values that `egraph/symmetry.py` has found.
+    """
     (_, pins, bodies), shared = edges(graph, wanted), dict[Term, bool]()
     for term, is_whole in seen_twice(graph).items():
         source = term  # rules may still see how a value is repeated or turned
@@ -61,11 +69,16 @@ def pin(graph: Graph, wanted: Demands = ()) -> Graph:
             source = source.args[0]
         shared[source] = is_whole or shared.get(source, False)
 
+    rigid = _made_of(graph, symmetric) if symmetric else ()
+
     def with_mark(old: Term, new: Term) -> Term:
         if isinstance(op := old.op, While) and any(bodies[op]):
             return Term(_Demanded(op.index, op.body, op.is_conditional, bodies[op]), *new.args)
         new = Term(_marked(old, pins[old]), *new.args) if pins.get(old) else new
-        return Term((_Whole if shared[old] else ops.Map)(Fn.ROUNDED), new) if old in shared else new
+        if old not in shared:
+            return new
+        barrier = _Rigid if old in rigid else _Whole if shared[old] else ops.Map
+        return Term(barrier(Fn.ROUNDED), new)
 
     return graph.mapped(with_mark)
 
@@ -100,7 +113,7 @@ def pin_of(term: Term) -> Pin:
 def plain_op(op: ops.Op) -> ops.Op:
     if isinstance(op, _Demanded):
         return While(op.index, op.body, op.is_conditional)
-    return _recast(op, type(op).__bases__[0]) if isinstance(op, _Mark | _Whole) else op
+    return _recast(op, type(op).__bases__[0]) if isinstance(op, _Mark | _Whole | _Rigid) else op
 
 
 def plain(term: Term) -> Term:
@@ -129,8 +142,8 @@ def obeying_pins(
     if any(isinstance(term.op, _Whole) for term in gone):
         takes_part = any(isinstance(term.op, ops.Slice | ops.Gather) for term in gone)
         require(not takes_part, "the part meets the whole again, so both must round alike")
-    if any(map(is_barrier, gone)):
-        require(not any(map(_may_mirror, gone)), "the value may be symmetric, but not its rounding")
+    is_rigid = any(isinstance(term.op, _Rigid) for term in gone)
+    require(not is_rigid, "the value is symmetric, but its rounding need not be")
     demanded = _unshielded(roots, set(gone))
     if keeps_marks:
         repeated = set(map(_kind, _fresh(terms, old)))
@@ -157,22 +170,18 @@ def dropped(roots: Sequence[Term], terms: Sequence[Term], old: Container[Term]) 
     return [term for term in under if term.args and not (term.is_constant or term in kept)]
 
 
+def _made_of(graph: Graph, sizes: Container[int]) -> set[Term]:
+    """The tensors of these sizes, and their views and maps."""
+    found = set[Term]()
+    for term in (term for term in graph.terms if isinstance(term.type, TensorType)):
+        follows = term.traits.role is Role.VIEW or isinstance(term.op, ops.Map | ops.Cast)
+        if term.size in sizes or (follows and not found.isdisjoint(term.args)):
+            found.add(term)
+    return found
+
+
 def _kind(term: Term) -> object:
     return type(term.op), getattr(term.op, "fn", None)
-
-
-def _may_mirror(term: Term) -> bool:
-    """Whether it is a transpose under which a value, as xᵀ @ x · s is, may equal itself.
-
-    Its barrier would then do so too, though the halves of (xᵀ · s) @ x round differently.
-    Moving an image's channels only rotates three axes, which mirrors no pair of them.
-    """
-    if not isinstance(term.op, ops.Transpose):
-        return False
-    order, shape = term.op.permutation, term.args[0].shape
-    if term.ndim > 3 and order == (0, term.ndim - 1, *range(1, term.ndim - 1)):
-        return False
-    return any(i > j and shape[i] == shape[j] != 1 for i, j in combinations(order, 2))
 
 
 def _unshielded(roots: Sequence[Term], gone: Container[Term]) -> set[Term]:
@@ -204,7 +213,7 @@ def _as_matched(term: Term, old: Container[Term]) -> Term:
     if not all(arg in old for arg in term.args):
         return term
     spellings = [_marked(term, pin) for pin in Pin]
-    spellings += [_Whole(Fn.ROUNDED)] if is_barrier(term) else []
+    spellings += [_Whole(Fn.ROUNDED), _Rigid(Fn.ROUNDED)] if is_barrier(term) else []
     return next((twin for op in spellings if (twin := Term(op, *term.args)) in old), term)
 
 
