@@ -46,7 +46,7 @@ def _windows(x: Tensor) -> Tensor:
 )
 def expand_products(x: Tensor) -> Rewrite:
     """The same by identities that may cancel or lose a NaN: (x - y)² = x² - 2 x y + y²,
-    and one_hot(i) @ table = table[i]. Where that saves a whole axis, even before an edge: the
+    and one_hot(i) @ table = table[i]. These two hold even before an edge: the
     distance between equal rows is then a rounding error, though never a negative one.
     """
     return x, lambda: regrouped(x, finite=True)

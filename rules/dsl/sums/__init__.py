@@ -4,10 +4,9 @@
 gives other forms of that, and `planner` makes terms of the cheapest.
 """
 
-import math
 from collections.abc import Iterator, Sequence
 
-from tensoregg.ir import Term, postorder
+from tensoregg.ir import Fn, Term, ops, postorder
 from tensoregg.ir.build import maximum
 from tensoregg.ir.dims import hint
 from tensoregg.ir.dtypes import is_float
@@ -46,8 +45,8 @@ def regrouped(x: Term, *, finite: bool) -> Term:
     share, formula, step = min(options, key=lambda option: option[0])
     prefer(share < WORTHWHILE, "no other order or factoring is less work")
     result = formula.term_of(step.built())
-    if finite and any(map(pin_of, gone := dropped([x], [result], current_uses().position))):
-        require(share < WORTH_CANCELLING and _saves_an_axis(result, gone), FEEDS_AN_EDGE)
+    if finite and any(map(pin_of, dropped([x], [result], current_uses().position))):
+        require(_may_precede_an_edge(result, x), FEEDS_AN_EDGE)
     if not (finite and _loses_sign(result, x)):
         return result
     safe = (share for share, f, step in options if not _loses_sign(f.term_of(step.built()), x))
@@ -55,15 +54,21 @@ def regrouped(x: Term, *, finite: bool) -> Term:
     return maximum(result, 0)
 
 
-def _saves_an_axis(result: Term, gone: Sequence[Term]) -> bool:
-    """Whether each new term is smaller than the largest loop nest that goes.
+def _may_precede_an_edge(result: Term, x: Term) -> bool:
+    """Whether it only looks up what a product chose, or multiplies out squares to save an axis.
 
-    Only such a gain, and no mere merging of constants, is worth the zeros that an edge needs.
+    The first changes no bit, and the second is kept from going below zero.
     """
     old = current_uses().position
-    largest = max(hint(term.size * math.prod(term.traits.summed)) for term in gone)
-    new = (term for term in postorder([result], old.__contains__) if term not in old)
-    return all(hint(term.size) < largest for term in new if term.traits.role is not Role.VIEW)
+    new = [term for term in postorder([result], old.__contains__) if term not in old]
+    if not _loses_sign(result, x):
+        adds = any(isinstance(t.op, ops.Map) and t.op.fn in (Fn.ADD, Fn.SUB) for t in new)
+        return not adds and any(isinstance(term.op, ops.Gather | ops.Scatter) for term in new)
+    return _largest(new) < _largest(dropped([x], [result], old))
+
+
+def _largest(terms: Sequence[Term]) -> int:
+    return max((hint(x.size) for x in terms if x.traits.role is not Role.VIEW), default=0)
 
 
 def _loses_sign(result: Term, x: Term) -> bool:
