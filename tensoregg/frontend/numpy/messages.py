@@ -1,4 +1,7 @@
-"""Whether the text of a traced value only goes into a message, as the user's bytecode shows."""
+"""Whether the text of a traced value only goes into a message, as the user's bytecode shows.
+
+Places in the code are known by their spans in the source, which its rewriting keeps.
+"""
 
 import contextlib
 import dis
@@ -6,13 +9,15 @@ import functools
 import inspect
 import itertools
 import math
-from collections import ChainMap, defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from types import CodeType, FrameType, FunctionType
 from typing import Any, NamedTuple, TypeAlias
 
 from tensoregg.frontend.numpy.frames import (
+    HOOKS,
     KEPT_FUNCTIONS,
+    READ_BACK,
     REFLECTIVE,
     codes_in,
     is_block,
@@ -26,11 +31,16 @@ _Places: TypeAlias = dict[str, list[_Span]]
 
 # The methods of `logging`, `warnings` and their like. They count only if no result is taken.
 _LOGS = frozenset({"debug", "info", "warn", "warning", "error", "exception", "critical", "log"})
+_STREAMS = ("stdout", "stderr")
 # These only make a part of their caller's text.
 _FORMATTERS = frozenset({"__repr__", "__str__", "__format__", "<genexpr>", "<listcomp>"})
+# These keep nothing of the text that they are given.
+_PASSING = frozenset(
+    {*dir(str), "str", "repr", "len", "list", "tuple", "dict", "map", "zip", "sorted", "enumerate"}
+    | {"dumps", "fill", "indent", "dedent"}
+)
 _CALLS = frozenset({"PRECALL", "CALL", "CALL_KW", "CALL_FUNCTION_EX"})
 _F_STRING_ENDS = ("BUILD_STRING", "FORMAT_")
-_STREAMS = ("stdout", "stderr")
 _VARIABLES = ("LOAD_GLOBAL", "LOAD_FAST", "LOAD_DEREF")
 _ATTRIBUTES = ("LOAD_ATTR", "LOAD_METHOD")
 # A helper that logs may do so through this many others.
@@ -38,12 +48,22 @@ MAX_HELPERS = 3
 
 
 class _Call(NamedTuple):
-    """Of a function that a variable names."""
-
-    callee: str
+    callee: dis.Instruction
+    """The step that loads it, as a variable or an attribute."""
     span: _Span
     arguments: float
     """How many of the first parameters it may fill."""
+
+
+class _Shown(NamedTuple):
+    spans: Sequence[_Span]
+    keepers: Sequence[_Span]
+    """The other calls, and whatever else might keep text on its way into a message."""
+
+    def holds(self, place: _Span) -> bool:
+        keepers = [x for x in self.keepers if x != place and _is_within(place, [x])]
+        around = (span for span in self.spans if _is_within(place, [span]))
+        return any(not any(x != span and _is_within(x, [span]) for x in keepers) for span in around)
 
 
 def only_shows(asker: FrameType) -> bool:
@@ -56,10 +76,10 @@ def only_shows(asker: FrameType) -> bool:
         places += [_span(*next(itertools.islice(code.co_positions(), frame.f_lasti // 2, None)))]
         if is_block(code):
             continue
-        if any(_is_within(place, _shown(code, ())) for place in places):
+        if any(map(_shown(code, raised := _raises(code)).holds, places)):
             return True
-        logged = _calls_that_log(code, ChainMap(frame.f_locals, frame.f_globals), MAX_HELPERS)
-        if any(_is_within(place, _shown(code, logged)) for place in places):
+        logged = _calls_that_log(code, frame.f_locals, frame.f_globals, MAX_HELPERS)
+        if any(map(_shown(code, raised + logged).holds, places)):
             return True
         if code.co_name not in _FORMATTERS:
             return False
@@ -67,46 +87,60 @@ def only_shows(asker: FrameType) -> bool:
     return next(users_frames(), None) is None
 
 
-def _calls_that_log(code: CodeType, names: Mapping[str, Any], depth: int) -> tuple[_Span, ...]:
+def _calls_that_log(
+    function: CodeType, variables: Mapping[str, Any], module: Mapping[str, Any], depth: int
+) -> tuple[_Span, ...]:
     """Where it calls helpers that put all that they are given into messages."""
-    calls = (call for inner in codes_in(code) for call in _named_calls(inner)) if depth else ()
+    codes = codes_in(function)
+    stores = Counter(x.argval for code in codes for x in _steps(code) if "STORE_" in x.opname)
+    stores.update(name for code in codes if not is_block(code) for name in _parameters(code))
+
+    def helper_of(callee: dis.Instruction) -> Any:
+        if callee.opname == "LOAD_GLOBAL":
+            return None if stores[callee.argval] else module.get(callee.argval)
+        is_settled = callee.opname not in _ATTRIBUTES and stores[callee.argval] <= 1
+        return variables.get(callee.argval) if is_settled else None
+
     return tuple(
         call.span
-        for call in calls
-        if isinstance(helper := names.get(call.callee), FunctionType)
+        for code in (codes if depth else ())
+        for call in _named_calls(code)
+        if isinstance(helper := helper_of(call.callee), FunctionType)
         if call.arguments <= _shown_parameters(helper, depth - 1)
     )
 
 
 def _shown_parameters(helper: FunctionType, depth: int) -> float:
-    """How many arguments it may be given, if none may be read but by a message."""
-    code, codes = helper.__code__, codes_in(helper.__code__)
+    """How many arguments it may be given, if none may be read but to be printed or logged."""
+    code, codes, closure = helper.__code__, codes_in(helper.__code__), {}
     if any(REFLECTIVE.intersection(inner.co_names) for inner in codes):
         return 0
-    closure = dict.fromkeys(code.co_freevars)
     for name, cell in zip(code.co_freevars, helper.__closure__ or (), strict=True):
         with contextlib.suppress(ValueError):  # it has no value yet
             closure[name] = cell.cell_contents
-    shown = _shown(code, _calls_that_log(code, ChainMap(closure, helper.__globals__), depth))
+    shown = _shown(code, _calls_that_log(code, closure, helper.__globals__, depth))
     _, reads = _assignments_and_reads(codes)
     for i, name in enumerate(_parameters(code)):
-        if not all(_is_within(at, shown) for at in reads[name]):
+        if not all(map(shown.holds, reads[name])):
             return min(i, code.co_argcount)
     return math.inf
 
 
 @functools.lru_cache(maxsize=KEPT_FUNCTIONS)
-def _shown(function: CodeType, logged: tuple[_Span, ...]) -> list[_Span]:
-    """Its messages, and what it assigns to the variables that only those read."""
+def _shown(function: CodeType, others: tuple[_Span, ...]) -> _Shown:
+    """What it prints and logs, the `others`, and what it assigns to variables only those read."""
     codes = codes_in(function)
-    messages = [*logged, *(span for code in codes for span in _messages(code))]
-    if any(REFLECTIVE.intersection(code.co_names) for code in codes):
-        return messages
+    used_names = {name for code in codes for name in code.co_names}
+    printed = () if used_names & READ_BACK else ("print",)
+    messages = [*others, *(span for code in codes for span in _messages(code, printed))]
+    keepers = [span for code in codes for span in _keepers(code)]
+    if used_names & REFLECTIVE:
+        return _Shown(messages, keepers)
     texts, reads = _assignments_and_reads(codes)
     names = (texts.keys() & reads.keys()) - {*function.co_freevars, *_parameters(function)}
     while True:
-        shown = messages + [span for name in names for span in texts[name]]
-        if not (used := {x for x in names if not all(_is_within(at, shown) for at in reads[x])}):
+        shown = _Shown(messages + [span for name in names for span in texts[name]], keepers)
+        if not (used := {x for x in names if not all(map(shown.holds, reads[x]))}):
             return shown
         names -= used
 
@@ -143,31 +177,52 @@ def _makes_text(before: dis.Instruction, last: dis.Instruction, literals: set[_P
     return (is_operator or last.opname in _CALLS) and _span_of(last)[0] in literals
 
 
-def _messages(code: CodeType) -> list[_Span]:
-    """Where it prints, logs or raises."""
+@functools.lru_cache(maxsize=KEPT_FUNCTIONS)
+def _raises(function: CodeType) -> tuple[_Span, ...]:
+    steps = (step for code in codes_in(function) for step in _steps(code))
+    return tuple(_span_of(step) for step in steps if step.opname == "RAISE_VARARGS")
+
+
+def _messages(code: CodeType, printed: Sequence[str]) -> Iterator[_Span]:
+    """Where it logs, or calls one of the builtins `printed`."""
     steps = _steps(code)
-    found = [_span_of(step) for step in steps if step.opname == "RAISE_VARARGS"]
     for i, step in enumerate(steps):
-        prints = step.opname in ("LOAD_GLOBAL", "LOAD_NAME") and step.argval == "print"
+        prints = step.opname in ("LOAD_GLOBAL", "LOAD_NAME") and step.argval in printed
         writes = step.argval == "write" and steps[i - 1].argval in _STREAMS
         logs = step.opname in _ATTRIBUTES and (writes or step.argval in _LOGS)
         j = _call_of(steps, i) if prints or logs else None
         if j is not None and (prints or steps[j + 1].opname == "POP_TOP"):
-            found.append(_span_of(steps[j]))
-    return found
+            yield _span_of(steps[j])
+
+
+def _keepers(code: CodeType) -> Iterator[_Span]:
+    """Its calls, but of what makes text or an error; each `yield`; and each `:=`."""
+    pairs = list(itertools.pairwise(_steps(code)))
+    errors = {_span_of(step) for step, after in pairs if after.opname == "RAISE_VARARGS"}
+    for call in _named_calls(code):
+        if call.callee.argval not in _PASSING and call.span not in errors:
+            yield call.span
+    for step, after in pairs:
+        is_named = step.opname == "COPY" and after.opname.startswith("STORE_")
+        if is_named or (step.opname == "YIELD_VALUE" and code.co_name not in _FORMATTERS):
+            yield _span_of(step)
 
 
 def _named_calls(code: CodeType) -> Iterator[_Call]:
+    """Those that the user wrote, and whose callee ends in a name."""
     steps = _steps(code)
-    starts = {_span_of(step)[0] for step in steps if step.opname in _CALLS}
-    for i, (step, after) in enumerate(itertools.pairwise(steps)):
-        start = _span_of(step)[0]
-        is_callee = step.opname.startswith(_VARIABLES) and after.opname not in _ATTRIBUTES
-        if is_callee and start in starts and (j := _call_of(steps, i)) is not None:
-            by_position = steps[j].opname == "CALL" and steps[j - 1].opname != "KW_NAMES"
-            if _span_of(steps[j])[0] == start:
-                count = steps[j].argval if by_position else math.inf
-                yield _Call(step.argval, _span_of(steps[j]), count)
+    hooked = {_span_of(step) for step in steps if step.argval == HOOKS}
+    latest: dict[_Point, dis.Instruction] = {}  # of the expression that starts there
+    for before, step in itertools.pairwise(steps):
+        start, _ = span = _span_of(step)
+        callee = latest.get(start)
+        if step.opname in _CALLS and callee and span not in hooked:
+            by_position = step.opname == "CALL" and before.opname != "KW_NAMES"
+            yield _Call(callee, span, step.argval if by_position else math.inf)
+        if step.opname.startswith(_VARIABLES + _ATTRIBUTES):
+            latest[start] = step
+        elif step.opname in _CALLS or step.opname.startswith("BINARY_"):
+            latest.pop(start, None)
 
 
 def _steps(code: CodeType) -> list[dis.Instruction]:

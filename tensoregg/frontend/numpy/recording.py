@@ -2,12 +2,11 @@
 
 import contextlib
 import operator
-from collections.abc import Callable, Iterable, Iterator, MutableMapping
+from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from types import TracebackType
-from typing import IO, Any
-from weakref import WeakKeyDictionary
+from typing import Any
 
 import numpy as np
 
@@ -65,8 +64,8 @@ class Recording:
     """For each `with` that is open, the classes that it may swallow."""
     libraries: dict[str, Line | None] = field(default_factory=dict)
     """The functions and classes that run unseen and may draw random numbers, each with a use."""
-    files: MutableMapping[IO[Any], Error] = field(default_factory=WeakKeyDictionary)
-    """The open files that NumPy has read, each with the error to raise if it stays open."""
+    at_end: list[Callable[[], None]] = field(default_factory=list)
+    """Checks that can be made only once the function has returned."""
     hides_numbers: bool = False
     """Whether a traced number may be one that Python would know, if it ran a loop itself."""
     paths: dict[Value, str] = field(default_factory=dict)

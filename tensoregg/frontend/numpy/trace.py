@@ -17,7 +17,6 @@ from tensoregg.frontend.numpy.calls.steps import ARGS, KWARGS, Steps, Value
 from tensoregg.frontend.numpy.capture.arrays import Arrays
 from tensoregg.frontend.numpy.capture.axes import OpenAxes
 from tensoregg.frontend.numpy.capture.chance import Rerun
-from tensoregg.frontend.numpy.capture.files import require_closed
 from tensoregg.frontend.numpy.capture.loans import Loans
 from tensoregg.frontend.numpy.capture.mirror import Mirror
 from tensoregg.frontend.numpy.capture.overlap import Stretch, stretches
@@ -201,7 +200,8 @@ class Tracer:
                 raise
             raise ours from None
         loans.settle()
-        require_closed(recording.files)
+        for check in recording.at_end:
+            check()
         return results, results.finish(result)
 
     @property

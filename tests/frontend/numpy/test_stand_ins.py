@@ -9,6 +9,7 @@ import fractions
 import functools
 import hashlib
 import importlib
+import io
 import json
 import logging
 import math
@@ -261,6 +262,55 @@ def test_text_that_a_helper_does_more_with_is_refused():
     assert_refused(lambda x: say(message="", level=len(f"{x[0]}")))
 
 
+def test_text_that_comes_back_out_of_a_message_is_refused():
+    def shadowing(message, say=len):
+        return say(message)
+
+    def rendered(message):
+        print(message, file=(buffer := io.StringIO()))
+        return buffer.getvalue()
+
+    def fail(message):
+        raise ValueError(message)
+
+    def caught(x):
+        try:
+            fail(f"{x[0]}")
+        except ValueError as error:
+            return len(str(error))
+
+    def rebound(x):
+        act = say
+        text = f"{x[0]}"
+        act = shadowing
+        return act(text)
+
+    def noted(x):
+        say((seen := {}).setdefault(str(x[0]), 1))
+        return "1.0" in seen
+
+    def named(x):
+        print(text := f"{x[0]}")
+        return len(text)
+
+    for helper in shadowing, rendered:
+        assert_refused(lambda x, helper=helper: helper(f"{x[0]}"))
+    for function in caught, rebound, noted, named, rendered:
+        assert_refused(function)
+
+
+def test_a_message_that_a_method_named_log_keeps_is_refused():
+    class History:
+        def log(self, message):
+            self.last = message
+
+    def f(x, history):
+        history.log(f"loss {x.sum()}")
+
+    with pytest.raises(tensoregg.UnsupportedError, match="keeps the message"):
+        Interpreted(f)(X, History())
+
+
 def test_text_that_is_kept_on_the_way_to_a_message_is_refused():
     history = []
 
@@ -324,6 +374,16 @@ def test_a_file_that_cannot_be_read_again_is_refused(tmp_path):
         assert_refused(lambda x: x + np.load(stream), saying="by its path")
         assert stream.tell() == 0
     assert_refused(caught_by_except(lambda x: np.load(tmp_path / "later.npy")), saying="try again")
+
+
+def test_a_file_that_the_function_rewrites_is_refused(tmp_path):
+    def f(x):
+        for text in "5", "70":
+            (tmp_path / "scratch.txt").write_text(text)
+            x = x + np.loadtxt(tmp_path / "scratch.txt")
+        return x
+
+    assert_refused(f, saying="changes or removes the file")
 
 
 def test_a_sparse_matrix_of_scipys_is_refused():

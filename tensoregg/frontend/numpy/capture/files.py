@@ -1,14 +1,17 @@
 """`np.load` and its like. Each call reads the file, whose arrays are then captured ones."""
 
+import contextlib
 import io
 import os
-from collections.abc import Callable, Mapping
+import weakref
+from collections.abc import Callable
 from functools import partial
 from typing import IO, Any, Self
 
 import numpy as np
 
 from tensoregg.errors import Error, UnsupportedError
+from tensoregg.frontend.numpy.calls.steps import same
 from tensoregg.frontend.numpy.capture.source import Source
 from tensoregg.frontend.numpy.diagnostics import Line, at
 from tensoregg.frontend.numpy.recording import current, is_recording
@@ -37,22 +40,20 @@ class Reader(StandIn):
                 raise UnsupportedError(f"{message} {_REMEDY}") from None
             raise
         if is_named:
-            path, variable = file, recording.script.let(_contents, read, args, kwargs)
+            path, again = file, partial(_contents, read, args, kwargs)
         else:
             path, coding = file.name, {x: getattr(file, x, None) for x in ("encoding", "errors")}
             opener = partial(open, path, file.mode, **coding)
-            variable = recording.script.let(_reopened, opener, read, args[1:], kwargs)
-            recording.files[file] = at(Line.current(), _unrepeatable(name))
-        found = recording.capture(contents, Source(variable, f"{name}({os.fspath(path)!r})"))
+            again = partial(_reopened, opener, read, args[1:], kwargs)
+            refusal = at(Line.current(), _unrepeatable(name))
+            recording.at_end.append(partial(_require_closed, weakref.ref(file), refusal))
+        what = f"{name}({os.fspath(path)!r})"
+        changed = UnsupportedError(f"the function changes or removes the file of {what}. {_REMEDY}")
+        refusal = at(Line.current(), changed)
+        recording.at_end.append(partial(_require_same, again, contents, refusal))
+        variable = recording.script.let(again.func, *again.args)
+        found = recording.capture(contents, Source(variable, what))
         return _Archive(found) if isinstance(contents, dict) else found
-
-
-def require_closed(files: Mapping[IO[Any], Error]) -> None:
-    """A file that outlives a call is not opened by the next, which would read on from here."""
-    for file, refusal in files.items():
-        if not file.closed:
-            file.seek(0)
-            raise refusal
 
 
 class _Archive(dict[str, Any]):
@@ -102,3 +103,18 @@ def _unrepeatable(reader: str) -> UnsupportedError:
         f"{reader} can only read a file by its path, or from the start of one that the function "
         f"opens and closes. {_REMEDY}"
     )
+
+
+def _require_closed(reference: Callable[[], IO[Any] | None], refusal: Error) -> None:
+    """A file that outlives a call is not opened by the next, which would read on from here."""
+    if (file := reference()) and not file.closed:
+        file.seek(0)
+        raise refusal
+
+
+def _require_same(again: Callable[[], Any], contents: Any, refusal: Error) -> None:
+    """A call reads its files before all else, and never writes them."""
+    with contextlib.suppress(OSError, ValueError, EOFError):
+        if same(again(), contents):
+            return
+    raise refusal

@@ -6,8 +6,8 @@ from typing import Any
 
 from tensoregg.frontend.numpy.capture.builtins import BUILTINS
 from tensoregg.frontend.numpy.control import hooks
-from tensoregg.frontend.numpy.control.syntax.expressions import HOOKS
 from tensoregg.frontend.numpy.diagnostics import TracedGlobals
+from tensoregg.frontend.numpy.frames import HOOKS
 
 # Python itself reads or writes these, and never asks `__missing__`.
 _PRESET = ("__name__", "__package__", "__spec__")
