@@ -73,9 +73,17 @@ class HarshGrower(Grower):
         )()
 
     def _below_top(self):
-        y = self._arithmetic(self._floats())
+        y = self._arithmetic(self._regrouped_gram() if self.rng.random() < 0.2 else self._floats())
         fn, axis = self.rng.choice((Fn.MAX, Fn.MIN)), self.rng.randrange(y.ndim)
         return y - y.reduce(fn, axis, keepdims=True)
+
+    def _regrouped_gram(self):
+        """A symmetric matrix, whose axes may be split or parted by others of length one."""
+        n = self.rng.choice((4, 6, 8))
+        x = self._input(Wanted(TensorType(FLOAT32, (self.rng.choice((2, 5)), n * n))))
+        shapes = (n * n, n * n), (n, n, n * n), (1, n * n, 1, n * n), (n, n, n, n)
+        y = (x.mT @ x).reshape(self.rng.choice(shapes))
+        return y.transpose(self.rng.sample(range(y.ndim), y.ndim))
 
     def _variance(self):
         x = self._arithmetic(self._floats(), most=1)
@@ -179,7 +187,7 @@ class HarshGrower(Grower):
             raise Unfit
 
     def _ranks_new_ties(self, term):
-        """Whether it orders values that rounding has tied, as the fast rules assume none does."""
+        """Whether it orders a monotone function's values, of which rounding has tied some."""
         if not (isinstance(term.op, ops.ArgReduce) or getattr(term.op, "positions", False)):
             return False
         x = keys = term.args[0]
@@ -187,7 +195,9 @@ class HarshGrower(Grower):
             if len(varying := [arg for arg in x.args if not arg.is_constant]) != 1:
                 break
             (x,) = varying
-        return np.unique(self.values[keys]).size < np.unique(self.values[x]).size
+        _, distinct = np.unique(self.values[x], return_index=True)
+        steps = np.diff(self.values[keys].ravel()[distinct].astype(float))
+        return steps.any() and not steps.all() and (steps.min() >= 0 or steps.max() <= 0)
 
     def _tame(self, term, value):
         return term in self.masked or super()._tame(term, value)

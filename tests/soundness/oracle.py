@@ -5,6 +5,8 @@ again with each step nudged by its rounding error, and the spread of those runs 
 No nudge carries a promised value across an edge, so there the result must stay finite.
 """
 
+from functools import cache
+
 import numpy as np
 
 from tensoregg.ir import Fn, ops, postorder
@@ -93,12 +95,13 @@ def evaluate(term, values):
 
 
 class Oracle:
-    def __init__(self, roots, inputs, precision):
-        self.precision, self.values = precision, dict(inputs)
+    def __init__(self, roots, inputs, precision, *, skips_zeros=False):
+        self.precision, self.values, self.skips_zeros = precision, dict(inputs), skips_zeros
+        self._sparse = cache(lambda: Oracle(roots, inputs, precision, skips_zeros=True))
         self.terms = [term for term in postorder(roots) if term not in inputs]
         self.inexact, self.either_zero, self.unpromised = set(), set(), set()
         for term in self.terms:
-            self.values[term] = evaluate(term, self.values)
+            self.values[term] = self._evaluated(term, self.values)
             if term.dtype.kind != "f":
                 continue
             if self.unpromised.intersection(term.args) or not is_promised(
@@ -112,6 +115,10 @@ class Oracle:
                 self.either_zero.add(term)
         self.nudged = []
         self._nudge(FIRST_PAIRS)
+
+    def _evaluated(self, term, values):
+        value, is_product = evaluate(term, values), isinstance(term.op, ops.MatMul)
+        return _skipping_zeros(term, values, value) if self.skips_zeros and is_product else value
 
     def _nudge(self, pairs):
         """Opposite nudges in pairs, so that one of each pair crosses any edge that is near."""
@@ -134,6 +141,12 @@ class Oracle:
         if len(self.nudged) < 2 * MOST_PAIRS:
             self._nudge(MOST_PAIRS)
             return self.complaint(term, got)
+        if self.precision != "exact" and term in self.inexact:
+            self._sparse()._nudge(MOST_PAIRS)
+            with np.errstate(all="ignore"):
+                wrong &= self._sparse()._inaccurate(term, got)
+            if not wrong.any():
+                return None
         at = tuple(np.argwhere(wrong)[0].tolist())
         return f"{wrong.sum()} of {want.size} wrong, first at {at}: {got[at]!r}, not {want[at]!r}"
 
@@ -173,9 +186,7 @@ class Oracle:
         rng, values = np.random.default_rng(seed), dict(self.values)
         for term in self.terms:
             if term in self.inexact and not is_step(term):
-                value = evaluate(term, self._operands_this_side(term, values))
-                if isinstance(term.op, ops.MatMul) and self.precision != "exact" and seed % 2:
-                    value = _skipping_zeros(term, values, value)
+                value = self._evaluated(term, self._operands_this_side(term, values))
                 if rounds(term) or isinstance(term.op, ops.Cast):
                     noise = sign * rng.choice([-1, -0.5, 0.5, 1], value.shape)
                     with np.errstate(all="ignore"):
