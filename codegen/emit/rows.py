@@ -25,7 +25,7 @@ NETWORK_REGISTERS = 16
 def sort_function(widest: Vector, length: int, *, positions: bool) -> Function:
     """For rows of `length` keys, of the dtype of `widest`."""
     if widest.dtype.itemsize < INT32.itemsize:
-        return _counting_sort(widest)
+        return _counting_sort(widest, length)
     v = widest.of(INT64) if positions else widest
     v = replace(v, lanes=_lanes(v, greatest(length)))
     few = v.lanes * NETWORK_REGISTERS
@@ -46,7 +46,8 @@ def sort_function(widest: Vector, length: int, *, positions: bool) -> Function:
     return Function(name, texts)
 
 
-def _counting_sort(v: Vector) -> Function:
+def _counting_sort(v: Vector, length: int) -> Function:
+    assert least(length) * v.dtype.itemsize >= INT64.itemsize << v.bits, "the counts need a row"
     name, limits = v.name("sort_by_counting"), np.iinfo(v.dtype)
     fields = {"name": lambda: name, "LEAST": lambda: limits.min, "GREATEST": lambda: limits.max}
     section = partial(_filled, "sort.h", _vector_fields(v) | fields)

@@ -25,6 +25,16 @@ def test_matmul_with_ragged_tiles(target):
     check(*products, given("a49", 49, 33) @ weights(33, 17), target=target)
 
 
+@pytest.mark.parametrize("target", ["avx2", None])
+def test_a_last_tile_that_overhangs_stores_each_row_once(target):
+    a, total = given("a", 661, 20), given("total", 661, 64)
+    image = given("image", 1, 23, 29, 8)
+    conv = build.conv(image, weights(3, 3, 8, 32), low=(1, 1), high=(1, 1), channels_last=True)
+    target = target if target in TARGETS else None
+    program = check(total + a @ weights(20, 64), apply(Fn.EXP, conv), target=target)
+    assert ", 660);" in program.c_source, "no row is clamped"
+
+
 def test_matmul_reads_operands_through_views():
     a, b, i = given("a", 3, 20, 4, 8), given("b", 3, 50, 32), build.constant([4, 0, 19, 4])
     merged = a.transpose((0, 2, 1, 3))[:, :, :4].transpose((0, 2, 1, 3)).reshape((3, 4, 32))
