@@ -114,8 +114,9 @@ class _Search:
         solver_work = 0 if is_scalar else self._limits.solver_work
         written = Extraction(pin(graph, wanted), prices.program(graph))
         best, passes = self._searched(written, prices, solver_work)
-        if symmetric := {size for one in passes for size in symmetric_sizes(one.egraph)}:
-            written = Extraction(pin(graph, wanted, symmetric), written.cost)
+        symmetric = {size for one in passes for size in symmetric_sizes(one.egraph)}
+        if symmetric and (rigid := pin(graph, wanted, symmetric)).roots != written.graph.roots:
+            written = Extraction(rigid, written.cost)
             best, passes = self._searched(written, prices, solver_work)
         return graph if best.graph is written.graph else prices.unpinned(best.graph), passes
 

@@ -9,13 +9,10 @@ import random
 from collections import defaultdict
 from functools import lru_cache
 
-import numpy as np
-
 from tensoregg.egraph.egraph import EGraph, Id
 from tensoregg.ir import ops
 from tensoregg.ir.dims import hint, substitute, symbols_in
 from tensoregg.ir.types import Shape, inverse
-from tensoregg.rules.dsl.pinning import is_barrier
 
 # So many elements are followed. A transpose that moves any leaves half of them in place at most.
 FOLLOWED = 32
@@ -26,9 +23,7 @@ _Move = tuple[Id, Shape, tuple[int, ...]]
 
 
 def symmetric_sizes(egraph: EGraph) -> set[int]:
-    """The size of each, which its views share. Without a barrier, none matters."""
-    if not any(is_barrier(node.term) for node in egraph.nodes.values()):
-        return set()
+    """The size of each, which its views share."""
     moves, sizes = _moves(egraph), set()
     while moves:
         start = next(iter(moves))
@@ -62,15 +57,18 @@ def _comes_back_moved(start: Id, size: int, moves: dict[Id, list[_Move]]) -> boo
 
 @lru_cache(maxsize=256)
 def _drawn(size: int) -> _Places:
-    return tuple(random.Random(0).choices(range(*_example((size,))), k=FOLLOWED))
+    rng, (count,) = random.Random(0), _example((size,))
+    return tuple(rng.randrange(count) for _ in range(FOLLOWED))
 
 
 @lru_cache(maxsize=1024)
 def _transposed(places: _Places, shape: Shape, order: tuple[int, ...]) -> _Places:
     extents = _example(shape)
-    indices = np.unravel_index(np.mod(places, math.prod(extents)), extents)
-    moved = np.ravel_multi_index([indices[i] for i in order], [extents[i] for i in order])
-    return tuple(moved.tolist())
+    moved = [0] * len(places)
+    for axis in order:
+        stride, extent = math.prod(extents[axis + 1 :]), extents[axis]
+        moved = [y * extent + x // stride % extent for x, y in zip(places, moved, strict=True)]
+    return tuple(moved)
 
 
 def _example(shape: Shape) -> list[int]:

@@ -91,6 +91,7 @@ def test_a_value_has_the_same_bits_at_each_use():
     "gram",
     [
         lambda x: (x.T @ x).T * 7,
+        lambda x: np.where(np.eye(64, dtype=bool), 9, x.T @ x * 7),
         lambda x: (x.T @ x * 0.9)[None, :, None],
         lambda x: (x.T @ x).reshape(8, 8, 64) * 7,
         lambda x: abs((x.T @ x * 0.9).reshape(8, 8, 64)) * 7,

@@ -63,13 +63,12 @@ def pin(graph: Graph, wanted: Demands = (), symmetric: Container[int] = ()) -> G
     `symmetric` holds the sizes of the values that `egraph/symmetry.py` has found.
     """
     (_, pins, bodies), shared = edges(graph, wanted), dict[Term, bool]()
-    for term, is_whole in seen_twice(graph).items():
+    rigid = _made_of(graph, symmetric) if symmetric else ()
+    for term, is_whole in seen_twice(graph, rigid).items():
         source = term  # rules may still see how a value is repeated or turned
         while isinstance(source.op, ops.Broadcast | ops.Transpose):
             source = source.args[0]
         shared[source] = is_whole or shared.get(source, False)
-
-    rigid = _made_of(graph, symmetric) if symmetric else ()
 
     def with_mark(old: Term, new: Term) -> Term:
         if isinstance(op := old.op, While) and any(bodies[op]):
@@ -171,13 +170,18 @@ def dropped(roots: Sequence[Term], terms: Sequence[Term], old: Container[Term]) 
 
 
 def _made_of(graph: Graph, sizes: Container[int]) -> set[Term]:
-    """The tensors of these sizes, and their views and maps."""
+    """The computed floats of these sizes, and their views and maps.
+
+    Sizes survive the rewrites between a term and its symmetric form. A term that has one only by
+    chance loses some freedom of layout.
+    """
     found = set[Term]()
-    for term in (term for term in graph.terms if isinstance(term.type, TensorType)):
-        follows = term.traits.role is Role.VIEW or isinstance(term.op, ops.Map | ops.Cast)
-        if term.size in sizes or (follows and not found.isdisjoint(term.args)):
-            found.add(term)
-    return found
+    for term in graph.terms:
+        if term.args and not term.is_constant and isinstance(term.type, TensorType):
+            follows = term.traits.role is Role.VIEW or isinstance(term.op, ops.Map | ops.Cast)
+            if term.size in sizes or (follows and not found.isdisjoint(term.args)):
+                found.add(term)
+    return {term for term in found if is_float(term.dtype)}
 
 
 def _kind(term: Term) -> object:

@@ -6,6 +6,7 @@ use other bits. That shows where two uses meet again.
 
 import math
 from collections import Counter
+from collections.abc import Container
 
 from tensoregg.ir import ops
 from tensoregg.ir.dtypes import is_float
@@ -23,8 +24,8 @@ _MEETINGS = {Fn.ADD, Fn.SUB, Fn.DIV, *COMPARISONS}
 _ARITHMETIC = {Fn.ADD, Fn.SUB, Fn.MUL, Fn.DIV, Fn.POW}
 
 
-def seen_twice(graph: Graph) -> dict[Term, bool]:
-    """The rounded values whose uses meet again, and for each whether one use takes only a part."""
+def seen_twice(graph: Graph, others: Container[Term] = ()) -> dict[Term, bool]:
+    """The rounded values and `others` whose uses meet again, and whether one takes only a part."""
     uses = _uses(graph)
     order = {term: i for i, term in enumerate(graph.terms)}
     below: dict[Term, dict[Term, bool]] = {}
@@ -44,7 +45,7 @@ def seen_twice(graph: Graph) -> dict[Term, bool]:
         takes_part, near = isinstance(term.op, ops.Slice | ops.Gather), dict[Term, bool]()
         for value, is_part in (item for side in sides for item in side.items()):
             near[value] = takes_part or is_part or near.get(value, False)
-        if uses[term] > 1 and _is_rounded(term):
+        if uses[term] > 1 and (term in others or _is_rounded(term)):
             near[term] = False
         below[term] = {v: near[v] for v in sorted(near, key=order.__getitem__)[-MAX_REMEMBERED:]}
     returned = dict.fromkeys(graph.outputs, False)

@@ -74,6 +74,7 @@ class HarshGrower(Grower):
 
     def _below_top(self):
         y = self._arithmetic(self._regrouped_gram() if self.rng.random() < 0.2 else self._floats())
+        y = self.rng.choice((y, y, y, apply(Fn.ABS, y), build.maximum(y, 0)))
         fn, axis = self.rng.choice((Fn.MAX, Fn.MIN)), self.rng.randrange(y.ndim)
         return y - y.reduce(fn, axis, keepdims=True)
 
@@ -197,7 +198,8 @@ class HarshGrower(Grower):
             (x,) = varying
         _, distinct = np.unique(self.values[x], return_index=True)
         steps = np.diff(self.values[keys].ravel()[distinct].astype(float))
-        return steps.any() and not steps.all() and (steps.min() >= 0 or steps.max() <= 0)
+        is_monotone = (steps >= 0).all() or (steps <= 0).all()
+        return is_monotone and not steps.all() and self.values[keys].any()
 
     def _tame(self, term, value):
         return term in self.masked or super()._tame(term, value)

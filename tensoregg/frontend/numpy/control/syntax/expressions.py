@@ -9,8 +9,10 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, cast
 
 from tensoregg.frontend.numpy.control.syntax.names import Function, own_nodes
-from tensoregg.frontend.numpy.frames import HOOKS, READ_BACK, THUNK
+from tensoregg.frontend.numpy.frames import THUNK
 
+# No source can spell this name.
+HOOKS = "<hooks>"
 # What would mean something else inside a lambda.
 _OF_THEIR_FRAME = (ast.NamedExpr, ast.Yield, ast.YieldFrom, ast.Await)
 
@@ -55,8 +57,6 @@ class Expressions(ast.NodeTransformer):
         self._receiver = positional[0].arg if positional else None
         self._inner = inner
         self._is_message = False
-        attributes = (x.attr for x in ast.walk(function) if isinstance(x, ast.Attribute))
-        self._may_read_back = not READ_BACK.isdisjoint(attributes)
 
     def visit(self, node: ast.AST) -> Any:
         if isinstance(node, Function | ast.ClassDef):
@@ -108,7 +108,7 @@ class Expressions(ast.NodeTransformer):
 
     def visit_Call(self, node: ast.Call) -> ast.expr:
         match node:
-            case ast.Call(ast.Name("print")) if not self._may_read_back:
+            case ast.Call(ast.Name("print")):
                 return _showing(self._in_message(node))
             case ast.Call(ast.Attribute(ast.Constant(str()), "format")) if self._is_message:
                 return _showing(self._in_message(node))
