@@ -13,8 +13,6 @@ KEPT_FUNCTIONS = 256
 
 # These builtins see the variables of the frame that calls them.
 REFLECTIVE = frozenset({"locals", "vars", "dir", "eval", "exec"})
-# In a function that names one of these, what is printed may be read again.
-READ_BACK = frozenset({"StringIO", "getvalue"})
 # The last parameter of a block. No source can spell it.
 THUNK = "<thunk>"
 # Nor this global, through which rewritten code calls the tracer.

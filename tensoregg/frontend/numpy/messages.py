@@ -9,15 +9,16 @@ import functools
 import inspect
 import itertools
 import math
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from types import CodeType, FrameType, FunctionType
 from typing import Any, NamedTuple, TypeAlias
 
+from tensoregg.errors import UnsupportedError
 from tensoregg.frontend.numpy.frames import (
     HOOKS,
     KEPT_FUNCTIONS,
-    READ_BACK,
     REFLECTIVE,
     codes_in,
     is_block,
@@ -34,15 +35,13 @@ _LOGS = frozenset({"debug", "info", "warn", "warning", "error", "exception", "cr
 _STREAMS = ("stdout", "stderr")
 # These only make a part of their caller's text.
 _FORMATTERS = frozenset({"__repr__", "__str__", "__format__", "<genexpr>", "<listcomp>"})
-# These keep nothing of the text that they are given.
-_PASSING = frozenset(
-    {*dir(str), "str", "repr", "len", "list", "tuple", "dict", "map", "zip", "sorted", "enumerate"}
-    | {"dumps", "fill", "indent", "dedent"}
-)
+# The methods by which a container keeps what it is given.
+_KEEPING = frozenset({"add", "append", "appendleft", "extend", "insert", "setdefault", "update"})
 _CALLS = frozenset({"PRECALL", "CALL", "CALL_KW", "CALL_FUNCTION_EX"})
 _F_STRING_ENDS = ("BUILD_STRING", "FORMAT_")
 _VARIABLES = ("LOAD_GLOBAL", "LOAD_FAST", "LOAD_DEREF")
 _ATTRIBUTES = ("LOAD_ATTR", "LOAD_METHOD")
+_PLACEHOLDER = re.compile(r"<traced (\w+\[.*?\]|number \d.*?)>")
 # A helper that logs may do so through this many others.
 MAX_HELPERS = 3
 
@@ -58,7 +57,7 @@ class _Call(NamedTuple):
 class _Shown(NamedTuple):
     spans: Sequence[_Span]
     keepers: Sequence[_Span]
-    """The other calls, and whatever else might keep text on its way into a message."""
+    """What would keep text on its way into a message."""
 
     def holds(self, place: _Span) -> bool:
         keepers = [x for x in self.keepers if x != place and _is_within(place, [x])]
@@ -85,6 +84,15 @@ def only_shows(asker: FrameType) -> bool:
             return False
         places.clear()
     return next(users_frames(), None) is None
+
+
+def refuse_kept(text: str) -> None:
+    """A message that is kept would lack its traced values, in every call."""
+    if found := _PLACEHOLDER.search(text):
+        raise UnsupportedError(
+            f"the function keeps a message that shows {found[0]} in place of the value. "
+            "Keep the value itself, or mark the step with tensoregg.outside."
+        )
 
 
 def _calls_that_log(
@@ -130,11 +138,9 @@ def _shown_parameters(helper: FunctionType, depth: int) -> float:
 def _shown(function: CodeType, others: tuple[_Span, ...]) -> _Shown:
     """What it prints and logs, the `others`, and what it assigns to variables only those read."""
     codes = codes_in(function)
-    used_names = {name for code in codes for name in code.co_names}
-    printed = () if used_names & READ_BACK else ("print",)
-    messages = [*others, *(span for code in codes for span in _messages(code, printed))]
+    messages = [*others, *(span for code in codes for span in _messages(code))]
     keepers = [span for code in codes for span in _keepers(code)]
-    if used_names & REFLECTIVE:
+    if any(REFLECTIVE.intersection(code.co_names) for code in codes):
         return _Shown(messages, keepers)
     texts, reads = _assignments_and_reads(codes)
     names = (texts.keys() & reads.keys()) - {*function.co_freevars, *_parameters(function)}
@@ -183,11 +189,11 @@ def _raises(function: CodeType) -> tuple[_Span, ...]:
     return tuple(_span_of(step) for step in steps if step.opname == "RAISE_VARARGS")
 
 
-def _messages(code: CodeType, printed: Sequence[str]) -> Iterator[_Span]:
-    """Where it logs, or calls one of the builtins `printed`."""
+def _messages(code: CodeType) -> Iterator[_Span]:
+    """Where it prints or logs."""
     steps = _steps(code)
     for i, step in enumerate(steps):
-        prints = step.opname in ("LOAD_GLOBAL", "LOAD_NAME") and step.argval in printed
+        prints = step.opname in ("LOAD_GLOBAL", "LOAD_NAME") and step.argval == "print"
         writes = step.argval == "write" and steps[i - 1].argval in _STREAMS
         logs = step.opname in _ATTRIBUTES and (writes or step.argval in _LOGS)
         j = _call_of(steps, i) if prints or logs else None
@@ -196,13 +202,9 @@ def _messages(code: CodeType, printed: Sequence[str]) -> Iterator[_Span]:
 
 
 def _keepers(code: CodeType) -> Iterator[_Span]:
-    """Its calls, but of what makes text or an error; each `yield`; and each `:=`."""
-    pairs = list(itertools.pairwise(_steps(code)))
-    errors = {_span_of(step) for step, after in pairs if after.opname == "RAISE_VARARGS"}
-    for call in _named_calls(code):
-        if call.callee.argval not in _PASSING and call.span not in errors:
-            yield call.span
-    for step, after in pairs:
+    """Where it adds to a container, yields, or names a value with `:=`."""
+    yield from (call.span for call in _named_calls(code) if call.callee.argval in _KEEPING)
+    for step, after in itertools.pairwise(_steps(code)):
         is_named = step.opname == "COPY" and after.opname.startswith("STORE_")
         if is_named or (step.opname == "YIELD_VALUE" and code.co_name not in _FORMATTERS):
             yield _span_of(step)

@@ -17,6 +17,7 @@ import numbers
 import pickle
 import struct
 import sys
+import textwrap
 import types
 import typing
 import warnings
@@ -248,6 +249,19 @@ def test_text_may_go_through_helpers_that_only_log_it(capsys):
     assert "[1] sum <traced float64[]>" in capsys.readouterr().err
 
 
+def test_text_may_be_dressed_on_its_way_into_a_message(capsys):
+    def green(text):
+        return f"\033[32m{text}\033[0m"
+
+    def f(x):
+        print(green(f"sum {x.sum()}"))
+        LOG.info(textwrap.shorten(f"x = {x}", 60))
+        return x
+
+    assert_like_numpy(f, X)
+    assert "[32msum <traced float64[]>" in capsys.readouterr().out
+
+
 def test_text_that_a_helper_does_more_with_is_refused():
     def say_and_count(message):
         print(message)
@@ -307,7 +321,7 @@ def test_a_message_that_a_method_named_log_keeps_is_refused():
     def f(x, history):
         history.log(f"loss {x.sum()}")
 
-    with pytest.raises(tensoregg.UnsupportedError, match="keeps the message"):
+    with pytest.raises(tensoregg.UnsupportedError, match="keeps a message"):
         Interpreted(f)(X, History())
 
 
@@ -374,6 +388,11 @@ def test_a_file_that_cannot_be_read_again_is_refused(tmp_path):
         assert_refused(lambda x: x + np.load(stream), saying="by its path")
         assert stream.tell() == 0
     assert_refused(caught_by_except(lambda x: np.load(tmp_path / "later.npy")), saying="try again")
+
+
+def test_a_file_may_hold_objects(tmp_path):
+    np.savez(path := tmp_path / "model.npz", w=X, config={"layers": 2})
+    assert_like_numpy(lambda x: x * np.load(path, allow_pickle=True)["w"], X)
 
 
 def test_a_file_that_the_function_rewrites_is_refused(tmp_path):

@@ -2,6 +2,7 @@
 
 import builtins
 import functools
+import io
 import operator
 import types
 from collections.abc import Callable
@@ -10,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from tensoregg.errors import UnsupportedError
+from tensoregg.frontend.numpy.messages import refuse_kept
 from tensoregg.frontend.numpy.recording import apply
 from tensoregg.frontend.numpy.values.array import (
     Traced,
@@ -171,6 +173,12 @@ def _len(value: Any, /) -> Any:
     return value.shape[0] if isinstance(value, Traced | Selection) and value.ndim else len(value)
 
 
+def _print(*values: Any, file: Any = None, **options: Any) -> None:
+    print(*values, file=file, **options)
+    if isinstance(file, io.StringIO):
+        refuse_kept(file.getvalue())
+
+
 def _specimen(value: Any) -> Any:
     return value.specimen if isinstance(value, Symbolic) else value
 
@@ -196,6 +204,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "all": _quantifier(all, operator.and_),
     "sum": _sum,
     "len": _len,
+    "print": _print,
     "getattr": _getattr,
     "hasattr": lambda owner, name, /: hasattr(_specimen(owner), name),
     "isinstance": lambda value, kinds, /: isinstance(_specimen(value), kinds),

@@ -1,17 +1,18 @@
 """`np.load` and its like. Each call reads the file, whose arrays are then captured ones."""
 
 import contextlib
+import hashlib
 import io
 import os
 import weakref
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import IO, Any, Self
 
 import numpy as np
 
 from tensoregg.errors import Error, UnsupportedError
-from tensoregg.frontend.numpy.calls.steps import same
 from tensoregg.frontend.numpy.capture.source import Source
 from tensoregg.frontend.numpy.diagnostics import Line, at
 from tensoregg.frontend.numpy.recording import current, is_recording
@@ -50,7 +51,7 @@ class Reader(StandIn):
         what = f"{name}({os.fspath(path)!r})"
         changed = UnsupportedError(f"the function changes or removes the file of {what}. {_REMEDY}")
         refusal = at(Line.current(), changed)
-        recording.at_end.append(partial(_require_same, again, contents, refusal))
+        recording.at_end.append(partial(_require_same, path, _digest(path), refusal))
         variable = recording.script.let(again.func, *again.args)
         found = recording.capture(contents, Source(variable, what))
         return _Archive(found) if isinstance(contents, dict) else found
@@ -112,9 +113,13 @@ def _require_closed(reference: Callable[[], IO[Any] | None], refusal: Error) -> 
         raise refusal
 
 
-def _require_same(again: Callable[[], Any], contents: Any, refusal: Error) -> None:
+def _require_same(path: Any, digest: bytes | None, refusal: Error) -> None:
     """A call reads its files before all else, and never writes them."""
-    with contextlib.suppress(OSError, ValueError, EOFError):
-        if same(again(), contents):
-            return
-    raise refusal
+    if _digest(path) != digest:
+        raise refusal
+
+
+def _digest(path: Any) -> bytes | None:
+    with contextlib.suppress(OSError), Path(os.fsdecode(path)).open("rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()
+    return None

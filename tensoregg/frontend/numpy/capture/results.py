@@ -4,7 +4,6 @@ import collections
 import copy
 import gc
 import operator
-import re
 import types
 from collections.abc import Iterator
 from typing import Any
@@ -18,6 +17,7 @@ from tensoregg.frontend.numpy.capture import classes, library
 from tensoregg.frontend.numpy.capture.arrays import ArrayInput
 from tensoregg.frontend.numpy.capture.mirror import Mirror
 from tensoregg.frontend.numpy.capture.source import VALUES
+from tensoregg.frontend.numpy.messages import refuse_kept
 from tensoregg.frontend.numpy.recording import Recording
 from tensoregg.frontend.numpy.values.array import Kind, Traced
 from tensoregg.frontend.numpy.values.buffer import Buffer
@@ -32,7 +32,6 @@ from tensoregg.ir.ops.complex import complex_in
 _Store = tuple[Any, ...]  # a function and its operands
 # What a walk over an object's contents does not enter: from these, all of Python can be reached.
 _CODE = (type, types.ModuleType, types.BuiltinFunctionType)
-_PLACEHOLDER = re.compile(r"<traced \w+\[.*\]>", re.IGNORECASE)
 _RUNNABLE = (types.FunctionType, types.GeneratorType, types.MethodType)
 
 
@@ -119,11 +118,8 @@ class Results:
         """How the script finds the real counterpart of `value`."""
         if isinstance(value, Number):
             return value.variable
-        if isinstance(value, str) and _PLACEHOLDER.search(value):
-            raise UnsupportedError(
-                f"the function keeps the message {value!r}, which lacks the traced value. "
-                "Keep the value itself, or mark the step with tensoregg.outside."
-            )
+        if isinstance(value, str):
+            refuse_kept(value)
         if not isinstance(value, Symbolic) and isinstance(value, VALUES):
             return self._script.constant(value)
         is_copied = isinstance(value, Traced) and not self._is_shared(value)

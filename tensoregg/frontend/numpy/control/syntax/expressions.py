@@ -9,10 +9,8 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, cast
 
 from tensoregg.frontend.numpy.control.syntax.names import Function, own_nodes
-from tensoregg.frontend.numpy.frames import THUNK
+from tensoregg.frontend.numpy.frames import HOOKS, THUNK
 
-# No source can spell this name.
-HOOKS = "<hooks>"
 # What would mean something else inside a lambda.
 _OF_THEIR_FRAME = (ast.NamedExpr, ast.Yield, ast.YieldFrom, ast.Await)
 
