@@ -332,7 +332,7 @@ def _with_infinities(z: Tensor) -> Tensor:
 
 
 def _may_be_masked(scores: Tensor) -> bool:
-    """Whether they are more than one function, or one view, after another of a product."""
+    """Whether anything but unary maps and views lies between them and a product."""
     while scores.args and not isinstance(scores.op, ops.MatMul):
         varying = [x for x in scores.args if not isinstance(x.op, ops.Scalar)]
         if len(varying) != 1 or applies(scores, Fn.WHERE):

@@ -67,6 +67,16 @@ def test_even_fast_rules_put_nothing_negative_under_a_root():
     assert not darkness.any() and not distances.diagonal().any()
 
 
+def test_a_fast_lookup_may_feed_an_edge():
+    def best(ids, table):
+        return ((ids[:, None] == np.arange(500)).astype("f4") @ table).argmax(1)
+
+    arguments = rng.integers(0, 500, 300), rng.random((500, 64), "f4")
+    result = tensoregg.optimize(best, *arguments, precision="fast")
+    assert "expand_products" in result.report.rules
+    assert np.array_equal(interpret(result.graph, arguments)[0], best(*arguments))
+
+
 def test_a_value_has_the_same_bits_at_each_use():
     def at_the_top(y):
         return (y - y.max(-1, keepdims=True)).max(-1)

@@ -31,6 +31,7 @@ INLINE int32_t load_word(const void *bytes) {
     return word;
 }
 
+// As many as ZERO_BYTES of expressions.py, and a vector.
 // They are never written. Were they const, they would take room in the file.
 static _Alignas(64) char zero_bytes[(1 << 16) + 64] __attribute__((unused));
 #define ZEROS ((const void *)zero_bytes)

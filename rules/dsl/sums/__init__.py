@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from tensoregg.ir import Fn, Term, ops, postorder
 from tensoregg.ir.build import maximum
 from tensoregg.ir.dims import hint
-from tensoregg.ir.dtypes import is_float
+from tensoregg.ir.dtypes import BOOL, is_float
 from tensoregg.ir.ordering import Step
 from tensoregg.ir.traits import Role
 from tensoregg.rules.dsl.guards import prefer, require
@@ -18,7 +18,7 @@ from tensoregg.rules.dsl.sums.factoring import expanded, factored
 from tensoregg.rules.dsl.sums.form import Formula
 from tensoregg.rules.dsl.sums.planner import SumPlanner
 from tensoregg.rules.dsl.sums.reading import read
-from tensoregg.rules.dsl.sums.regions import Regions
+from tensoregg.rules.dsl.sums.regions import Regions, under_views
 from tensoregg.rules.dsl.uses import current_uses
 
 # A plan is proposed if it is estimated at less than this share of the work as written.
@@ -57,14 +57,22 @@ def regrouped(x: Term, *, finite: bool) -> Term:
 def _may_precede_an_edge(result: Term, x: Term) -> bool:
     """Whether it only looks up what a product chose, or multiplies out squares to save an axis.
 
-    The first changes no bit, and the second is kept from going below zero.
+    The first rounds nothing, and the second is kept from going below zero.
     """
     old = current_uses().position
     new = [term for term in postorder([result], old.__contains__) if term not in old]
     if not _loses_sign(result, x):
-        adds = any(isinstance(t.op, ops.Map) and t.op.fn in (Fn.ADD, Fn.SUB) for t in new)
-        return not adds and any(isinstance(term.op, ops.Gather | ops.Scatter) for term in new)
+        return not any(map(_rounds, new))
     return _largest(new) < _largest(dropped([x], [result], old))
+
+
+def _rounds(term: Term) -> bool:
+    """A product with a mask does not."""
+    if term.op == ops.Map(Fn.MUL):
+        casts = (x for x in map(under_views, term.args) if isinstance(x.op, ops.Cast))
+        if any(x.args[0].dtype == BOOL for x in casts):
+            return False
+    return is_float(term.dtype) and isinstance(term.op, ops.Map | ops.MatMul | ops.Reduce)
 
 
 def _largest(terms: Sequence[Term]) -> int:
