@@ -168,7 +168,8 @@ class Oracle:
         wrong = steady & ~(abs(got - want) <= TOLERANCE * (spread + floor))
         if self.precision != "exact" and self._may_spread_nans(term):
             wrong &= ~np.isnan(got)
-        wrong |= np.isnan(want) & np.isnan(runs).all(0) & ~np.isnan(got)
+        if (lost := np.isnan(want) & np.isnan(runs).all(0) & ~np.isnan(got)).any():
+            wrong |= lost & np.isnan(self._lucky()[term])
         if fn_of(term) is Fn.SQRT and term not in self.unpromised:
             wrong |= (want == 0) & (got != 0)
         if top := extremum_taken_off(term):
@@ -176,6 +177,17 @@ class Oracle:
             wrong |= steady.all(top.axes, keepdims=True) & (nearest != 0)
         wrong |= np.isinf(want) & (runs == want).all(0) & (got != want)
         return np.asarray(wrong)
+
+    def _lucky(self):
+        """A run without the NaNs of rounding, one or another of which a reduction always meets."""
+        values = dict(self.values)
+        for term in filter(self.inexact.__contains__, self.terms):
+            value = self._evaluated(term, values)
+            if fn_of(term) in EDGES:
+                for run in self.nudged:
+                    value = np.where(np.isnan(value), run[term], value)
+            values[term] = value
+        return values
 
     def _may_spread_nans(self, term):
         """Winograd's tiles and a transposed convolution's phases carry a NaN to its neighbours."""
