@@ -62,12 +62,16 @@ def roofline(target: Target, threads: int) -> Roofline:
     def produce(folder: Path) -> None:
         (folder / "roofline.json").write_text(json.dumps(asdict(measure(target, threads))))
 
-    machine = (platform.node(), target.machine(threads), target.flags)
-    key = repr(
-        ("roofline", own_digest(), machine, _pace(target, threads), Toolchain.find().identity)
-    )
-    folder = Cache.default().entry(key, produce)
-    return Roofline(**json.loads((folder / "roofline.json").read_text()))
+    def remembered() -> Roofline:
+        folder = Cache.default().entry(key, produce)
+        return Roofline(**json.loads((folder / "roofline.json").read_text()))
+
+    machine, pace = (platform.node(), target.machine(threads), target.flags), _pace(target, threads)
+    key = repr(("roofline", own_digest(), machine, pace, Toolchain.find().identity))
+    if (roof := remembered()).peaks["float32"] >= PACE_STEP ** (pace - 2):
+        return roof
+    Cache.default().forget(key)  # other work came between the probe of the pace and the rest
+    return remembered()
 
 
 def measure(target: Target, threads: int) -> Roofline:

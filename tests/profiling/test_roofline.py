@@ -40,3 +40,10 @@ def test_a_target_is_measured_once_for_each_pace_of_the_machine(name, monkeypatc
         assert roofline.roofline(target, 1) == measured
         monkeypatch.setattr(roofline, "_pace", lambda *_: 2)
         assert roofline.roofline(target, 1) == ROOF
+
+
+def test_a_roofline_far_below_its_pace_is_measured_again(monkeypatch):
+    calm = replace(ROOF, peaks={"float32": roofline.PACE_STEP**100})
+    monkeypatch.setattr(roofline, "_pace", lambda *_: 100)
+    monkeypatch.setattr(roofline, "measure", mock.Mock(side_effect=[ROOF, calm]))
+    assert roofline.roofline(Target.host(), 1) == roofline.roofline(Target.host(), 1) == calm
