@@ -27,7 +27,7 @@ from tensoregg.rules.dsl.numerics import (
     require_free_to_round,
 )
 from tensoregg.rules.dsl.pattern import Pattern, Run
-from tensoregg.rules.dsl.pinning import dropped, obeying_pins
+from tensoregg.rules.dsl.pinning import dropped, fresh, obeying_pins
 from tensoregg.rules.dsl.query import Bindings, Query, queries, run_of
 from tensoregg.rules.dsl.spelling import Spelling
 from tensoregg.rules.dsl.symbolic import (
@@ -177,10 +177,10 @@ class Rule:
 
     def _finished(self, terms: Sequence[Term], matched: set[Term]) -> tuple[Term, ...]:
         """The replacements, with new constants in normal form."""
-        fresh = [term for term in postorder(terms, matched.__contains__) if term not in matched]
-        require_no_more((term for term in fresh if not term.is_static), matched)
+        added = fresh(terms, matched)
+        require_no_more((term for term in added if not term.is_static), matched)
         if self.numerics != "exact":
-            for term in fresh:
+            for term in added:
                 if term.is_constant:
                     require_foldable(term)
         new: dict[Term, Term] = {}
@@ -189,7 +189,7 @@ class Rule:
             is_new_constant = term.is_constant and term not in matched
             return normalized(term) if is_new_constant else new.get(term, term)
 
-        for term in fresh:
+        for term in added:
             if not term.is_constant:
                 new[term] = Term(term.op, *map(finished, term.args))
         return tuple(map(finished, terms))

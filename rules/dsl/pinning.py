@@ -145,12 +145,12 @@ def obeying_pins(
     require(not is_rigid, "the value is symmetric, but its rounding need not be")
     demanded = _unshielded(roots, set(gone))
     if keeps_marks:
-        repeated = set(map(_kind, _fresh(terms, old)))
+        repeated = set(map(_kind, fresh(terms, old)))
         gone = [term for term in gone if _kind(term) not in repeated]
     strongest = max(map(pin_of, demanded.intersection(gone)), default=Pin.FREE)
     if numerics == "rounding":
         require(not any(map(is_barrier, gone)), "the value has another use, which must agree")
-        subtracts = any(map(_subtracts, _fresh(terms, old)))
+        subtracts = any(map(_subtracts, fresh(terms, old)))
         require(strongest < (Pin.ZEROS if subtracts else Pin.WRITTEN), FEEDS_AN_EDGE)
     is_whole = any(isinstance(term.op, _Whole) for term in gone)
 
@@ -160,6 +160,11 @@ def obeying_pins(
         return Term(op, *term.args)
 
     return _rebuilt(terms, old, with_mark)
+
+
+def fresh(terms: Sequence[Term], old: Container[Term]) -> list[Term]:
+    """What is computed under `terms`, and was not there before."""
+    return [term for term in postorder(terms, old.__contains__) if term not in old]
 
 
 def dropped(roots: Sequence[Term], terms: Sequence[Term], old: Container[Term]) -> list[Term]:
@@ -198,15 +203,11 @@ def _unshielded(roots: Sequence[Term], gone: Container[Term]) -> set[Term]:
     return set(postorder(roots, shields))
 
 
-def _fresh(terms: Sequence[Term], old: Container[Term]) -> list[Term]:
-    return [term for term in postorder(terms, old.__contains__) if term not in old]
-
-
 def _rebuilt(
     terms: Sequence[Term], old: Container[Term], change: Callable[[Term], Term]
 ) -> tuple[Term, ...]:
     new: dict[Term, Term] = {}
-    for term in _fresh(terms, old):
+    for term in fresh(terms, old):
         if not term.is_constant:
             new[term] = change(Term(term.op, *(new.get(arg, arg) for arg in term.args)))
     return tuple(new.get(term, term) for term in terms)

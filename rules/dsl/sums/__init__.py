@@ -6,14 +6,14 @@ gives other forms of that, and `planner` makes terms of the cheapest.
 
 from collections.abc import Iterator, Sequence
 
-from tensoregg.ir import Fn, Term, ops, postorder
+from tensoregg.ir import Fn, Term, ops
 from tensoregg.ir.build import maximum
 from tensoregg.ir.dims import hint
 from tensoregg.ir.dtypes import BOOL, is_float
 from tensoregg.ir.ordering import Step
 from tensoregg.ir.traits import Role
 from tensoregg.rules.dsl.guards import prefer, require
-from tensoregg.rules.dsl.pinning import FEEDS_AN_EDGE, dropped, pin_of
+from tensoregg.rules.dsl.pinning import FEEDS_AN_EDGE, dropped, fresh, pin_of
 from tensoregg.rules.dsl.sums.factoring import expanded, factored
 from tensoregg.rules.dsl.sums.form import Formula
 from tensoregg.rules.dsl.sums.planner import SumPlanner
@@ -45,25 +45,24 @@ def regrouped(x: Term, *, finite: bool) -> Term:
     share, formula, step = min(options, key=lambda option: option[0])
     prefer(share < WORTHWHILE, "no other order or factoring is less work")
     result = formula.term_of(step.built())
-    if finite and any(map(pin_of, dropped([x], [result], current_uses().position))):
-        require(_may_precede_an_edge(result, x), FEEDS_AN_EDGE)
-    if not (finite and _loses_sign(result, x)):
+    if not finite:
+        return result
+    old, loses_sign = current_uses().position, _loses_sign(result, x)
+    if any(map(pin_of, gone := dropped([x], [result], old))):
+        require(_may_precede_an_edge(fresh([result], old), gone, loses_sign), FEEDS_AN_EDGE)
+    if not loses_sign:
         return result
     safe = (share for share, f, step in options if not _loses_sign(f.term_of(step.built()), x))
     prefer(share < WORTH_CANCELLING * min([1, *safe]), "it would cancel, and gain little")
     return maximum(result, 0)
 
 
-def _may_precede_an_edge(result: Term, x: Term) -> bool:
+def _may_precede_an_edge(new: Sequence[Term], gone: Sequence[Term], loses_sign: bool) -> bool:
     """Whether it only looks up what a product chose, or multiplies out squares to save an axis.
 
     The first rounds nothing, and the second is kept from going below zero.
     """
-    old = current_uses().position
-    new = [term for term in postorder([result], old.__contains__) if term not in old]
-    if not _loses_sign(result, x):
-        return not any(map(_rounds, new))
-    return _largest(new) < _largest(dropped([x], [result], old))
+    return _largest(new) < _largest(gone) if loses_sign else not any(map(_rounds, new))
 
 
 def _rounds(term: Term) -> bool:

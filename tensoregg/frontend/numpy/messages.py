@@ -60,9 +60,9 @@ class _Shown(NamedTuple):
     """What would keep text on its way into a message."""
 
     def holds(self, place: _Span) -> bool:
-        keepers = [x for x in self.keepers if x != place and _is_within(place, [x])]
-        around = (span for span in self.spans if _is_within(place, [span]))
-        return any(not any(x != span and _is_within(x, [span]) for x in keepers) for span in around)
+        keepers = [x for x in self.keepers if x != place and _is_within(place, x)]
+        around = (span for span in self.spans if _is_within(place, span))
+        return any(not any(x != span and _is_within(x, span) for x in keepers) for span in around)
 
 
 def only_shows(asker: FrameType) -> bool:
@@ -227,8 +227,9 @@ def _named_calls(code: CodeType) -> Iterator[_Call]:
             latest.pop(start, None)
 
 
-def _steps(code: CodeType) -> list[dis.Instruction]:
-    return [step for step in dis.get_instructions(code) if step.opname != "PRECALL"]
+@functools.lru_cache(maxsize=KEPT_FUNCTIONS)
+def _steps(code: CodeType) -> tuple[dis.Instruction, ...]:
+    return tuple(step for step in dis.get_instructions(code) if step.opname != "PRECALL")
 
 
 def _call_of(steps: Sequence[dis.Instruction], callee: int) -> int | None:
@@ -238,8 +239,8 @@ def _call_of(steps: Sequence[dis.Instruction], callee: int) -> int | None:
     return next((j for j in calls if _span_of(steps[j])[0] < end < _span_of(steps[j])[1]), None)
 
 
-def _is_within(place: _Span, spans: Sequence[_Span]) -> bool:
-    return any(start <= place[0] and place[1] <= end for start, end in spans)
+def _is_within(place: _Span, span: _Span) -> bool:
+    return span[0] <= place[0] and place[1] <= span[1]
 
 
 def _span_of(step: dis.Instruction) -> _Span:

@@ -41,18 +41,17 @@ class Reader(StandIn):
                 raise UnsupportedError(f"{message} {_REMEDY}") from None
             raise
         if is_named:
-            path, again = file, partial(_contents, read, args, kwargs)
+            path, variable = file, recording.script.let(_contents, read, args, kwargs)
         else:
             path, coding = file.name, {x: getattr(file, x, None) for x in ("encoding", "errors")}
             opener = partial(open, path, file.mode, **coding)
-            again = partial(_reopened, opener, read, args[1:], kwargs)
+            variable = recording.script.let(_reopened, opener, read, args[1:], kwargs)
             refusal = at(Line.current(), _unrepeatable(name))
             recording.at_end.append(partial(_require_closed, weakref.ref(file), refusal))
         what = f"{name}({os.fspath(path)!r})"
         changed = UnsupportedError(f"the function changes or removes the file of {what}. {_REMEDY}")
         refusal = at(Line.current(), changed)
         recording.at_end.append(partial(_require_same, path, _digest(path), refusal))
-        variable = recording.script.let(again.func, *again.args)
         found = recording.capture(contents, Source(variable, what))
         return _Archive(found) if isinstance(contents, dict) else found
 
